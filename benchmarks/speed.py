@@ -1,77 +1,43 @@
 """gen-ops against PyTorch eager, torch.compile and jax.jit. The method is in docs/speed.md.
 
-Usage: python benchmarks/speed.py --docs    (needs torch, jax and matplotlib)
+Usage: python benchmarks/speed.py --docs    (needs torch and jax)
 """
 
 from __future__ import annotations
 
 import itertools
-import json
-from pathlib import Path
+from typing import Any
 
 import click
 from harness import options, report
-from harness.cells import DTYPES, OPS, POWERS, Cell
-from harness.race import Race, check_agreement
+from harness.cells import DTYPES, OPS, POWERS, Cell, passes
+from harness.race import LIMIT, measure
 
 CONTENDERS = {
     "gen-ops": "harness.with_gen_ops:engine",
     "eager": "harness.with_torch:eager",
     "compile": "harness.with_torch:compiled",
     "jit": "harness.with_jax:jitted",
-    "g*x": "harness.with_torch:bare_pass",
+    LIMIT: "harness.with_torch:bare_pass",
 }
+ENGINE = report.Comparison("The quickest peer", ["gen-ops"], ["eager", "compile", "jit"])
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--op", "ops", type=click.Choice(OPS), multiple=True, default=OPS)
-@click.option("--dtype", "dtypes", type=click.Choice(DTYPES), multiple=True, default=DTYPES)
+@options.among("--op", "ops", OPS)
+@options.among("--dtype", "dtypes", DTYPES)
 @click.option("--power", "powers", type=click.IntRange(10), multiple=True, default=POWERS)
-@click.option(
-    "--contender", "names", type=click.Choice(CONTENDERS), multiple=True, default=list(CONTENDERS)
-)
+@options.among("--contender", "names", CONTENDERS)
 @options.package
 @options.seconds
 @options.cache
-@click.option("--warm", is_flag=True, help="Only compile, one contender after another.")
-@click.option("--results", type=Path, help="A JSON file of times to merge with and update.")
+@options.warm
+@options.results
 @options.docs
-def main(
-    ops: tuple[str, ...],
-    dtypes: tuple[str, ...],
-    powers: tuple[int, ...],
-    names: tuple[str, ...],
-    package: str,
-    seconds: float,
-    cache: Path,
-    warm: bool,
-    results: Path | None,
-    docs: bool,
-) -> None:
+def main(ops: Any, dtypes: Any, powers: Any, names: Any, docs: bool, **rest: Any) -> None:
     cells = [Cell(op, dtype, power) for power, dtype, op in itertools.product(powers, dtypes, ops)]
-    chosen = {name: CONTENDERS[name] for name in names}
-    if warm:
-        for name, contender in chosen.items():
-            with Race({name: contender}, package, cache) as race:
-                for cell in cells:
-                    race.prepare(cell)
-                    click.echo(f"{cell}: {name} is ready", err=True)
-        return
-
-    saved = json.loads(results.read_text()) if results and results.exists() else {}
-    with Race(chosen, package, cache) as race:
-        for cell in cells:
-            samples = race.prepare(cell)
-            samples.pop(report.LIMIT, None)
-            check_agreement(cell, samples)
-            saved.setdefault(str(cell), {}).update(race.time(seconds, report.PEERS))
-            click.echo(report.progress(cell, saved[str(cell)]), err=True)
-            if results:
-                results.write_text(json.dumps(saved, indent=1))
-    times = {cell: saved[str(cell)] for cell in cells}
-    click.echo(f"{report.details(times)}\n\n{report.summary(times)}")
-    if docs:
-        report.publish(times, options.DOCS)
+    if times := measure(cells, {name: CONTENDERS[name] for name in names}, ENGINE.theirs, **rest):
+        report.publish("engine", times, [ENGINE], passes, options.DOCS if docs else None)
 
 
 if __name__ == "__main__":

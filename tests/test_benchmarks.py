@@ -33,7 +33,7 @@ def test_one_cell_is_timed_and_merged_with_saved_results(tmp_path):
     assert run.returncode == 0, run.stderr
     [times] = json.loads(results.read_text()).values()
     assert set(times) == {"gen-ops", "eager", "jit", "compile"}
-    assert "| tanh float32 2^10 |" in run.stdout
+    assert "\ntanh float32 2^10," in run.stdout
 
 
 @pytest.mark.parametrize("wrong", [[1.0, 2.01], [1.0, np.nan], [1.0]])
@@ -44,20 +44,33 @@ def test_a_contender_with_another_result_stops_the_run(harness, wrong):
         harness("race").check_agreement(cell, samples)
 
 
+@pytest.mark.parametrize("work", ["step", "penalty"])
+def test_every_layer_agrees_with_pytorchs_own(harness, generate, work):
+    pytest.importorskip("torch")
+    package = generate((ROOT / "benchmarks" / "layers.toml").read_text(encoding="utf-8")).__name__
+    for name in harness("cpu_layers").LAYERS:
+        cell, race = harness("cells").Cell(name, "float32", 18, work), harness("race")
+        contenders = (f"harness.with_torch:{each}" for each in ("layer", "our_layer"))
+        race.check_agreement(cell, {c: race._prepare(c, cell, package) for c in contenders})
+
+
 def test_figures_replace_the_last_ones_on_the_page(harness, tmp_path):
     for package in ("matplotlib", "torch", "jax"):
         pytest.importorskip(package)
-    page = Path(shutil.copy(ROOT / "docs" / "speed.md", tmp_path))
+    page, report = Path(shutil.copy(ROOT / "docs" / "speed.md", tmp_path)), harness("report")
     log, sin = (harness("cells").Cell(op, "float64", 10) for op in ("log", "sin"))
+    comparisons = [report.Comparison("Peers", ["gen-ops"], ["eager", "jit"])]
     for ours in (1.0, 2.0):
         times = {
-            log: {"gen-ops": ours, "eager": 1.0, "jit": 3.0, "g*x": 0.1},
-            sin: {"gen-ops": ours, "eager": 20.0, "jit": 16.0, "g*x": 0.1},
+            log: {"gen-ops": ours, "eager": 1.0, "jit": 3.0, "g*x": 0.3},
+            sin: {"gen-ops": ours, "eager": 20.0, "jit": 16.0, "g*x": 0.3},
         }
-        harness("report").publish(times, tmp_path)
+        report.publish("engine", times, comparisons, harness("cells").passes, tmp_path)
     text = page.read_text(encoding="utf-8")
-    assert text.count("geometric mean of the ratios") == 1
-    assert "**2.00**. The lowest is 0.50, for log float64 2^10" in text
+    assert text.count("| Peers |") == 1
+    assert "| **2.00** | 1 of 2 | 0.50, `log float64 2^10` |" in text
+    assert (tmp_path / "speed-engine.csv").read_text(encoding="utf-8").endswith(",8.00,0.45\n")
+    report.draw(times, comparisons, tmp_path / "speed.svg")
     assert "<svg" in (tmp_path / "speed.svg").read_text(encoding="utf-8")
 
 

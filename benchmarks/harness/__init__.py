@@ -1,1 +1,1 @@
-"""What `speed.py` and `bindings.py` share: cells, contenders, timing and reporting."""
+"""What the benchmarks share: cells, contenders, timing and reporting."""

@@ -26,9 +26,10 @@ class Cell(NamedTuple):
     op: str
     dtype: str
     power: int  # of 2, the number of elements
+    work: str = ""  # for a layer, one of `cpu_layers.WORKS`
 
     def __str__(self) -> str:
-        return f"{self.op} {self.dtype} 2^{self.power}"
+        return f"{self.op} {self.dtype} 2^{self.power} {self.work}".rstrip()
 
 
 class Problem(NamedTuple):
@@ -62,6 +63,13 @@ def problem(cell: Cell) -> Problem:
             weight, bias, *heads = np.random.default_rng(0).standard_normal((4, ROW), cell.dtype)
             return Problem([x, weight, bias], [], y_grad, [h, *heads])
     return Problem([x], [], y_grad, [h])
+
+
+def passes(cell: Cell) -> float:
+    """The least that a cell reads and writes, as a number of passes `g*x` of its size."""
+    inputs, data, y_grad, _ = problem(cell._replace(power=min(cell.power, 16)))
+    size, read = sum(x.size for x in inputs), sum(x.size for x in (*inputs, *data, y_grad))
+    return (3 * read + 3 * size) / (3 * inputs[0].size)
 
 
 @functools.lru_cache(maxsize=1)

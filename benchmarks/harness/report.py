@@ -1,44 +1,41 @@
-"""The tables and the chart of `speed.py`."""
+"""The tables and the chart of the benchmarks."""
 
 from __future__ import annotations
 
+import csv
+import io
+import itertools
 import math
 import os
 import platform
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+import click
 from gen_ops.native.runtime import usable_cpus
 
 from .cells import Cell
+from .race import LIMIT
 
-OURS, PEERS, LIMIT = "gen-ops", ("eager", "compile", "jit"), "g*x"
-_CHART, _PAGE = "speed.svg", "speed.md"
-
-Seconds: TypeAlias = Mapping[str, float]  # by contender
+Times: TypeAlias = Mapping[Cell, Mapping[str, float]]  # seconds, by contender
 
 
-def ratio(seconds: Seconds) -> float:
-    """How many times as fast gen-ops is as the fastest peer; NaN if either was not timed."""
-    fastest = min((seconds[peer] for peer in PEERS if peer in seconds), default=math.nan)
-    return fastest / seconds.get(OURS, math.nan)
+class Comparison(NamedTuple):
+    name: str
+    ours: Sequence[str]
+    theirs: Sequence[str]
 
-
-def progress(cell: Cell, seconds: Seconds) -> str:
-    times = ", ".join(f"{name} {microseconds(time)}" for name, time in seconds.items())
-    return f"{cell}: {ratio(seconds):.2f} ({times} us)"
-
-
-def microseconds(seconds: float) -> str:
-    return f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
-
-
-def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
+    def ratio(self, seconds: Mapping[str, float]) -> float:
+        """How many times as fast our quickest is as theirs; NaN if either side was not timed."""
+        ours, theirs = (
+            min((seconds[name] for name in side if name in seconds), default=math.nan)
+            for side in (self.ours, self.theirs)
+        )
+        return theirs / ours
 
 
 def machine() -> str:
@@ -54,72 +51,74 @@ def machine() -> str:
     )
 
 
-def summary(times: Mapping[Cell, Seconds]) -> str:
-    """The headline, and the ratio of each cell."""
-    ratios = {cell: ratio(seconds) for cell, seconds in times.items()}
-    worst = min(ratios, key=ratios.__getitem__)
-    headline = (
-        f"Over {len(ratios)} cells, the geometric mean of the ratios is "
-        f"**{geometric_mean(ratios.values()):.2f}**. The lowest is {ratios[worst]:.2f}, for "
-        f"{worst}, and {sum(value < 1 for value in ratios.values())} are under 1."
+def summary(times: Times, comparisons: Sequence[Comparison]) -> str:
+    lines = ["| Comparison | Geometric mean | Cells under 1 | Lowest |", "|---|---|---|---|"]
+    for each, work in itertools.product(comparisons, dict.fromkeys(cell.work for cell in times)):
+        ratios = {cell: each.ratio(seconds) for cell, seconds in times.items() if cell.work == work}
+        worst, losses = min(ratios, key=ratios.__getitem__), sum(r < 1 for r in ratios.values())
+        lines.append(
+            f"| {each.name}{work and ': '}{work} | **{geometric_mean(ratios.values()):.2f}** | "
+            f"{losses} of {len(ratios)} | {ratios[worst]:.2f}, `{worst._replace(work='')}` |"
+        )
+    return "\n".join(lines)
+
+
+def publish(
+    name: str,
+    times: Times,
+    comparisons: Sequence[Comparison],
+    passes: Callable[[Cell], float],
+    docs: Path | None,
+    note: str = "",
+) -> None:
+    """Prints every cell and the summary. With `docs`, they go to a data file and to the page."""
+    table, shares = io.StringIO(), []
+    names, writer = max(map(list, times.values()), key=len), csv.writer(table, lineterminator="\n")
+    writer.writerow(
+        ["cell", *(f"{n}, us" for n in names), *(c.name for c in comparisons), "share of the limit"]
     )
-    ops, columns = _axes(times)
-    rows = [[op, *(f"{ratios[Cell(op, *column)]:.2f}" for column in columns)] for op in ops]
-    means = (geometric_mean(ratios[Cell(op, *column)] for op in ops) for column in columns)
-    rows.append(["geometric mean", *(f"{mean:.2f}" for mean in means)])
-    return f"{headline}\n\n{table(['op', *(f'{d} 2^{p}' for d, p in columns)], rows)}"
-
-
-def details(times: Mapping[Cell, Seconds]) -> str:
-    """Every time, in microseconds."""
-    names = [name for name in (OURS, *PEERS, LIMIT) if all(name in s for s in times.values())]
-    rows = (
-        [str(cell), *(microseconds(seconds[name]) for name in names), f"{ratio(seconds):.2f}"]
-        for cell, seconds in sorted(times.items())
+    for cell, seconds in sorted(times.items()):
+        ours = seconds.get(comparisons[0].ours[0], math.nan)
+        shares.append(seconds.get(LIMIT, math.nan) * passes(cell) / ours)
+        ratios = (f"{r:.2f}" for r in (*(c.ratio(seconds) for c in comparisons), shares[-1]))
+        writer.writerow([cell, *(f"{seconds.get(n, math.nan) * 1e6:.1f}" for n in names), *ratios])
+    largest = max(cell.power for cell in times)
+    share = geometric_mean(
+        s for c, s in zip(sorted(times), shares, strict=True) if c.power == largest
     )
-    return table(["cell", *(f"{name}, us" for name in names), "ratio"], rows)
+    notes = [
+        f"At 2^{largest}, {comparisons[0].ours[0]} runs at {share:.0%} of the limit.",
+        f"Measured on {machine()}.",
+        f"Every cell is in [speed-{name}.csv](speed-{name}.csv).",
+    ]
+    text = "\n".join([summary(times, comparisons), "", *filter(None, [note, *notes])])
+    click.echo(f"{table.getvalue()}\n{text}")
+    if docs:
+        (docs / f"speed-{name}.csv").write_text(table.getvalue(), encoding="utf-8")
+        page, start, end = docs / "speed.md", f"<!-- {name} -->", f"<!-- /{name} -->"
+        before, rest = page.read_text(encoding="utf-8").split(start)
+        page.write_text(f"{before}{start}\n\n{text}\n\n{end}{rest.split(end)[1]}", encoding="utf-8")
 
 
-def publish(times: Mapping[Cell, Seconds], docs: Path) -> None:
-    draw(times, docs / _CHART)
-    picture = f"![The ratio of each cell]({_CHART})"
-    fill(docs, "ratios", f"Measured on {machine()}.\n\n{summary(times)}\n\n{picture}")
-    fill(docs, "times", details(times))
-
-
-def fill(docs: Path, section: str, text: str) -> None:
-    """Replace what the page has between `<!-- section -->` and `<!-- /section -->`."""
-    page, start, end = docs / _PAGE, f"<!-- {section} -->", f"<!-- /{section} -->"
-    before, rest = page.read_text(encoding="utf-8").split(start)
-    _, after = rest.split(end)
-    page.write_text(f"{before}{start}\n\n{text}\n\n{end}{after}", encoding="utf-8")
-
-
-def draw(times: Mapping[Cell, Seconds], path: Path) -> None:
+def draw(times: Times, comparisons: Sequence[Comparison], path: Path) -> None:
+    """A panel for each comparison, and a mark for each cell of the first kind of work."""
     from matplotlib import rc_context, ticker
     from matplotlib.figure import Figure
 
-    ops, columns = _axes(times)
-    dtypes = list(dict.fromkeys(dtype for dtype, _ in columns))
-    figure = Figure(figsize=(9, 1.5 + 0.27 * len(ops)), layout="constrained")
-    [panels] = figure.subplots(1, len(dtypes), sharex=True, sharey=True, squeeze=False)
-    for dtype, panel in zip(dtypes, panels, strict=True):
-        for i, power in enumerate(power for each, power in columns if each == dtype):
-            ratios = [ratio(times[Cell(op, dtype, power)]) for op in ops]
-            panel.plot(ratios, ops, "os^D"[i % 4], alpha=0.8, label=f"$2^{{{power}}}$")
+    work, ops = next(iter(times)).work, list(dict.fromkeys(cell.op for cell in times))
+    figure = Figure(figsize=(10, 1.6 + 0.27 * len(ops)), layout="constrained")
+    [panels] = figure.subplots(1, len(comparisons), sharex=True, sharey=True, squeeze=False)
+    for each, panel in zip(comparisons, panels, strict=True):
+        for i, (dtype, power) in enumerate(sorted({cell[1:3] for cell in times})):
+            ratios = [each.ratio(times[Cell(op, dtype, power, work)]) for op in ops]
+            panel.plot(ratios, ops, "os^D"[i % 4], alpha=0.8, label=f"{dtype}, 2^{power}")
         panel.axvline(1, color="black", linewidth=1)
         panel.set_xscale("log", base=2)
         panel.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        panel.set_title(dtype)
+        panel.set_title(each.name)
         panel.grid(alpha=0.25)
     panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), title="elements", loc="outside right")
-    figure.supxlabel("Times as fast as the fastest of PyTorch eager, torch.compile and jax.jit")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.supxlabel("Times as fast as the library's own layer, forward plus backward")
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "gen-ops"}):
         figure.savefig(path, metadata={"Date": None})
-
-
-def _axes(cells: Iterable[Cell]) -> tuple[list[str], list[tuple[str, int]]]:
-    """The ops, and the pairs of dtype and power."""
-    ops = list(dict.fromkeys(cell.op for cell in cells))
-    return ops, sorted({(cell.dtype, cell.power) for cell in cells})

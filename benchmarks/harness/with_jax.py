@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, nn
 
+from . import cpu_layers as layers
 from .cells import Cell, Step, problem
 
 jax.config.update("jax_enable_x64", True)
@@ -23,12 +24,6 @@ def _focal(f: Array, y: Array) -> Array:
     miss = 1 - (p * y + (1 - p) * (1 - y))
     entropy = -y * nn.log_sigmoid(f) - (1 - y) * nn.log_sigmoid(-f)
     return (0.25 * y + 0.75 * (1 - y)) * miss**2 * entropy
-
-
-def _typed_focal(f: Array, y: Array) -> Array:
-    p = 1 / (1 + jnp.exp(-f))
-    pt = y * p + (1 - y) * (1 - p)
-    return -(0.25 * y + 0.75 * (1 - y)) * (1 - pt) ** 2 * jnp.log(pt)
 
 
 def _cross_entropy(z: Array, label: Array) -> Array:
@@ -52,9 +47,43 @@ BUILT_IN: dict[str, Callable[..., Array]] = {
     "softmax_cross_entropy": _cross_entropy,
     "layer_norm": lambda x, weight, bias: nn.standardize(x, epsilon=1e-5) * weight + bias,
 }
-TYPED: dict[str, Callable[..., Array]] = {
-    "mish": lambda x: x * jnp.tanh(jnp.log(1 + jnp.exp(x))),
-    "focal": _typed_focal,
+
+
+def _rope(x: Array, c: Array, s: Array) -> Array:
+    a, b = layers.halves(x)
+    return jnp.concatenate([a * c - b * s, b * c + a * s], -1)
+
+
+def _swiglu(a: Array, b: Array) -> Array:
+    return nn.silu(a) * b
+
+
+def _in_float32(function: Callable[..., Array]) -> Callable[..., Array]:
+    """As libraries compute a norm or a loss, and as PyTorch does by itself."""
+
+    def widened(*arrays: Array) -> Array:
+        wide = (x.astype("float32") if x.dtype == jnp.bfloat16 else x for x in arrays)
+        return function(*wide).astype(arrays[0].dtype)
+
+    return widened
+
+
+_ROWS: dict[str, Callable[..., Array]] = {
+    "rms_norm": lambda x, w: w * x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6),
+    "layer_norm": BUILT_IN["layer_norm"],
+    "layer_norm_on_axis_1": lambda x, w, b: (
+        nn.standardize(x, 1) * w[:, None, None] + b[:, None, None]
+    ),
+    "cross_entropy": _cross_entropy,
+    "capped_cross_entropy": lambda z, label: _cross_entropy(30 * jnp.tanh(z / 30), label),
+}
+LAYERS: dict[str, Callable[..., Array]] = {
+    "mish": nn.mish,
+    "swiglu": _swiglu,
+    "swiglu_of_halves": lambda x: _swiglu(*layers.halves(x)),
+    "dyt": _in_float32(lambda x, alpha, weight: weight * jnp.tanh(alpha * x)),
+    "rope": _rope,
+    **{name: _in_float32(function) for name, function in _ROWS.items()},
 }
 
 
@@ -78,24 +107,30 @@ def jitted(cell: Cell, package: str) -> Step:
     )
 
 
-def binding(cell: Cell, package: str) -> Step:
-    return _training(getattr(import_module(f"{package}.jax_ops"), cell.op), cell)
+def our_layer(cell: Cell, package: str) -> Step:
+    return _layer(layers.generated(cell.op, import_module(f"{package}.jax_ops"), jnp), cell)
 
 
-def typed(cell: Cell, package: str) -> Step:
-    return _training(TYPED[cell.op], cell)
+def layer(cell: Cell, package: str) -> Step:
+    return _layer(LAYERS[cell.op], cell)
 
 
-def _training(op: Callable[..., Array], cell: Cell) -> Step:
-    """Forward plus backward, under one `jit`."""
-    inputs, data, y_grad, _ = problem(cell).converted(jnp.asarray)
+def _layer(op: Callable[..., Array], cell: Cell) -> Step:
+    """All of the work is under one `jit`."""
+    inputs, data, y_grad, _ = layers.problem(cell).converted(
+        lambda x: jnp.asarray(x, cell.dtype if x.dtype.kind == "f" else None)
+    )
 
-    @jax.jit
-    def both(inputs: Any, data: Any, y_grad: Any) -> list[Array]:
-        y, pullback = jax.vjp(lambda *xs: op(*xs, *data), *inputs)
-        return [y, *pullback(y_grad)]
+    def step(data: Any, y_grad: Array, *inputs: Array) -> list[Array]:
+        y, pull_back = jax.vjp(lambda *xs: op(*xs, *data), *inputs)
+        return [y, *pull_back(y_grad)]
 
-    return lambda: _finished(*both(inputs, data, y_grad))
+    def penalty(data: Any, *leaves: Array) -> list[Array]:
+        x_grad, pull_back, y = jax.vjp(lambda *xs: step(data, *xs)[1::-1], *leaves, has_aux=True)
+        return [y, *pull_back(x_grad)]
+
+    run = jax.jit(step if cell.work == "step" else penalty)
+    return lambda: _finished(*run(data, y_grad, *inputs))
 
 
 def _finished(*results: Array) -> list[Array]:
