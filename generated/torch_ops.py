@@ -3416,7 +3416,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="6c871fce")
+_op = _registered(build="dcd19e58")
 
 
 def _log_value(x: Any) -> Any:

@@ -40,9 +40,9 @@ def _row_sum(x: Array) -> Array:
 
 
 def _row_max(x: Array) -> Array:
-    # XLA's maximum of a long row can overlook a NaN.
-    largest = jnp.max(x, -1, keepdims=True, initial=-jnp.inf)
-    return largest * jnp.where(jnp.isnan(x).any(-1, keepdims=True), jnp.nan, 1).astype(x.dtype)
+    # XLA's maximum of a long row can overlook a NaN, and its compiled gradient always does.
+    spoilt = jnp.where(jnp.isnan(x).any(-1, keepdims=True), jnp.nan, 1).astype(x.dtype)
+    return jnp.max(x * spoilt, -1, keepdims=True, initial=-jnp.inf) * spoilt
 
 
 _ARRAYS = _Arrays(
