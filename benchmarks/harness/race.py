@@ -32,14 +32,14 @@ _BATCH_SECONDS = 0.002
 _REST_SECONDS = 0.01  # for the last contender's threads to stop spinning
 _MOST_WARM_UPS = 6
 _SAMPLE = 4001  # elements of each result that are compared
-# In bfloat16, PyTorch rounds the running sum of a layer norm's weight gradient at each row.
+# In bfloat16, the weight gradient of PyTorch's layer norm is far off for many rows.
 _TOLERANCE = {"bfloat16": 0.25, "float32": 1e-3, "float64": 1e-9}
 # glibc keeps freed memory, in huge pages, for every contender. gen-ops keeps none of its own.
 _WARM_ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**40),
     "MALLOC_ARENA_MAX": "1",
-    # Small cached chunks would keep PyTorch's aligned blocks from merging, and so from being reused.
+    # Small cached chunks would keep PyTorch's aligned blocks from merging for reuse.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
     "GEN_OPS_SPARE_MB": "0",
 }
