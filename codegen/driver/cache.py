@@ -29,7 +29,12 @@ OUTSIDE_THE_PIPELINE = frozenset(
     {"atomic.py", "cli.py", "commands", "driver", "output", "read", "stamp.py", "targets"}
     | {"api", "audit", "custom", "explain", "holes", "notation", "report"}
 )
-RUN_TIME_IN_THE_PIPELINE = ("symbolic", "accuracy")
+RUN_TIME_IN_THE_PIPELINE = (
+    "symbolic/*.py",
+    "accuracy/*.py",
+    "standalone/__init__.py",
+    "standalone/entries.py",
+)
 
 
 def load(spec: OpSpec | Subject | str) -> Any:
@@ -53,7 +58,7 @@ def pipeline_sources() -> list[Path]:
             for path in sorted(generator.rglob("*.py"))
             if path.relative_to(generator).parts[0] not in OUTSIDE_THE_PIPELINE
         ),
-        *(p for name in RUN_TIME_IN_THE_PIPELINE for p in sorted((run_time / name).rglob("*.py"))),
+        *(p for name in RUN_TIME_IN_THE_PIPELINE for p in sorted(run_time.glob(name))),
     ]
 
 
