@@ -32,10 +32,10 @@ def arguments(scale=1.0):
 
 
 def saved_and_loaded(model, *example):
-    file, traced = io.BytesIO(), torch.jit.trace(model, example)
-    if not hasattr(torch.jit, "save"):  # as in PyTorch 2.16 on Python 3.15
-        return traced
-    torch.jit.save(traced, file)
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no TorchScript")
+    file = io.BytesIO()
+    torch.jit.save(torch.jit.trace(model, example), file)
     return torch.jit.load(io.BytesIO(file.getvalue()))
 
 
