@@ -152,7 +152,9 @@ def _incomplete(n: int, a: Expr, x: Expr, plain: Expr) -> Expr:
     far = functools.reduce(differentiate, [shape.name] * n, far)
     if n <= 0:
         far = [density, select(is_lower, 1, -far), select(is_lower, far, 1)][n + 2]
-    is_lost = call("and", call("lt", abs(plain), number(2.0**-1000)), call("lt", 1 / _FAR, a))
+    is_lost = call(
+        "and", call("lt", abs(plain), number(2.0**-1000)), call("lt", number(1) / _FAR, a)
+    )
     is_lost = call("and", is_lost, call("and", call("lt", 0, x), call("lt", a + x, INF)))
     return select(is_lost, substitute(far, {shape: a, place: x}), plain)
 
