@@ -1890,10 +1890,10 @@ def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
             t2 = cos(alpha*x)
 
     Caveats:
-        partials of order 1 and 2, float64: loses digits for |alpha*x| > 1e+307, or |alpha| >
-            4e+307 and |x| < 1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154;
-            at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]",
-            alpha = "[-1e+36, 1e+36]" }
+        partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits
+            for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| < 1e-16, or x < -3e+300 and
+            |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit is left; to exclude it,
+            declare domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return [x, alpha]
 

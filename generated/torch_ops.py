@@ -3416,7 +3416,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="dcd19e58")
+_op = _registered(build="a65a9f19")
 
 
 def _log_value(x: Any) -> Any:
@@ -7500,10 +7500,10 @@ def snake(x: Tensor | float, alpha: Tensor | float) -> Tensor:
         x + sin(alpha*x)**2 / alpha
 
     Caveats:
-        partials of order 1 and 2, float64: loses digits for |alpha*x| > 1e+307, or |alpha| >
-            4e+307 and |x| < 1e-16, or x < -3e+300 and |alpha| < 2e-244, or 2e+153 < x < 2e+154;
-            at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]",
-            alpha = "[-1e+36, 1e+36]" }
+        partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits
+            for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| < 1e-16, or x < -3e+300 and
+            |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit is left; to exclude it,
+            declare domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 

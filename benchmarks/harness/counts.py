@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-import triton
 from gen_ops.gpu import launch
+from triton.backends.nvidia.compiler import get_ptxas
 from triton.runtime.interpreter import interpreter_builder
 
 
@@ -46,7 +46,7 @@ def registers(each):
     """A thread's registers on sm_90, and what it spills: bytes there, and registers on gfx942."""
     with tempfile.TemporaryDirectory() as folder:
         (ptx := Path(folder, "kernel.ptx")).write_text(each.compile("sm_90").asm["ptx"])
-        command = [triton.knobs.nvidia.ptxas.path, "-v", "--fmad=false", "--gpu-name=sm_90a", ptx]
+        command = [get_ptxas(90).path, "-v", "--fmad=false", "--gpu-name=sm_90a", ptx]
         report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     spilled = re.findall(r"(\d+) bytes spill stores", report.stderr)
     spilled += re.findall(r"\.vgpr_spill_count: +(\d+)", each.compile("gfx942").asm["amdgcn"])

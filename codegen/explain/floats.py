@@ -12,7 +12,7 @@ from gen_ops.symbolic.evaluate import expanded, numpy_function
 from gen_ops.symbolic.expr import CONDITIONS, Expr, call, fold, number, variable
 from gen_ops.symbolic.scaled import FLOAT64_TOP, Scaler
 
-from ..graph.machine import constant
+from ..graph.machine import constant, decided
 from ..program import Argument, Constant, Dtype, Operand, Partial, Program
 
 
@@ -50,9 +50,10 @@ class Floats:
         values = self(graph(partial.kernel.full[dtype], self._names)).copy()
         if slow and (guarded := slow.guarded[dtype]):
             unsafe = self(graph(guarded, self._names, 1))
+            slow_path = fold(Scaler(FLOAT64_TOP)(slow.form), decided)
             wide = Floats(self._names, self._table[unsafe], "float64")
             with np.errstate(over="ignore"):
-                values[unsafe] = wide(Scaler(FLOAT64_TOP)(slow.form)) if unsafe.any() else 0
+                values[unsafe] = wide(slow_path) if unsafe.any() else 0
         return values
 
     def _value(self, node: Expr, args: list[Array]) -> Array:

@@ -19,6 +19,7 @@ from ..graph.machine import to_machine
 from ..program import partial_label
 from .evidence import Batch, Evidence
 from .regions import DOUBTFUL, failing_regions
+from .simulate import slow_path
 
 __all__ = ["Finished", "failing_regions", "verdict", "widened"]
 
@@ -38,9 +39,8 @@ class Finished(NamedTuple):
         if self.is_final:
             seen = batch.expected(wrt).excess(batch.simulator.value(self.form))
             excess = np.minimum(excess, _UNSEEN * seen)
-        if self.widened is not FALSE:
-            wanted = batch.simulator.value(self.widened) & (excess > DOUBTFUL)
-            excess[wanted] = batch.excess_in_float64(self.slow, wrt, wanted)
+        if (wanted := batch.simulator.value(self.widened) & (excess > DOUBTFUL)).any():
+            excess[wanted] = batch.excess_in_float64(slow_path(self.slow), wrt, wanted)
         return excess
 
 

@@ -1179,6 +1179,17 @@ CASES = [
         ),
         caveats=[
             suite.Caveat(
+                (1,),
+                "d/dalpha",
+                "float32",
+                "loses digits",
+                (
+                    (
+                        suite.Bound("alpha", 1e999, 1e999, True),
+                    ),
+                ),
+            ),
+            suite.Caveat(
                 (0,),
                 "d/dx",
                 "float64",

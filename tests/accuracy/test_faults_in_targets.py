@@ -16,7 +16,7 @@ expr = "log(sum(exp(x)))"
 """
 TESTS = {"wave": ("elementwise", "every_order"), "pooled": ("rowwise", "to_second_order")}
 SECOND_ORDER = r"(def _wave_d0_0\(.*?\n    return )"
-HEADS = r"y_grads\[i]( for i in given)"
+HEADS = r"(operands\.append\()y_grad\)"
 # For each fault: the op, the file, a pattern, its replacement, and the run that must find it.
 FAULTS = {
     "C loop's sign": ("wave", "c/wave.c", r"(LOOP\(loop_d0_0,.*?out\[0]\[i] = )", r"\1-", "c"),
@@ -29,8 +29,8 @@ FAULTS = {
     "NumPy row's sign": ("pooled", "numpy_ops.py", r"(_backward2\(.*?return \[)", r"\1-", "numpy"),
     "NumPy row's sum": ("pooled", "numpy_ops.py", r"\.sum\(-1", ".mean(-1", "numpy_ops"),
     "torch sign": ("wave", "torch_ops.py", SECOND_ORDER, r"\1-", "torch_alone"),
-    "torch head frozen": ("wave", "torch_ops.py", HEADS, r"y_grads[i].detach()\1", "torch"),
-    "torch row's head": ("pooled", "torch_ops.py", HEADS, r"-y_grads[i]\1", "torch"),
+    "torch head frozen": ("wave", "torch_ops.py", HEADS, r"\1y_grad.detach())", "torch"),
+    "torch row's head": ("pooled", "torch_ops.py", HEADS, r"\1-y_grad)", "torch"),
     "torch row's sum": ("pooled", "torch_ops.py", r"x\.sum\(-1", "x.mean(-1", "torch_alone"),
     "JAX sign": ("wave", "jax_ops.py", SECOND_ORDER, r"\1-", "jax"),
     "JAX order stuck": ("wave", "jax_ops.py", r"\(\*wrt, i\)", "(i,)", "jax"),

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gen_ops.codegen.read import read_formula
-from gen_ops.standalone import graphs
+from gen_ops.standalone import entries, graphs
 from gen_ops.symbolic.evaluate import plain_partial
 from gen_ops.symbolic.expr import call, variable
 from gen_ops.symbolic.primitives import PRIMITIVES
@@ -104,7 +104,8 @@ def test_a_file_holds_the_engines_own_source(library):
     text = files("gen_ops.ops").joinpath(f"{library}_ops.py").read_text(encoding="utf-8")
     [copy] = (node for node in ast.parse(text).body if getattr(node, "name", "") == "_engine")
     copied = [node for node in copy.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    sources = [*Path(files("gen_ops.symbolic")).glob("*.py"), Path(graphs.__file__)]
+    sources = [*Path(files("gen_ops.symbolic")).glob("*.py")]
+    sources += [Path(module.__file__) for module in (entries, graphs)]
     originals = dumped(node for path in sources for node in ast.parse(path.read_bytes()).body)
     assert {"differentiate", "Evaluator"} <= {node.name for node in copied}
     assert set(dumped(copied)) <= set(originals)

@@ -114,6 +114,9 @@ def operands(name, shape=(2, 3)):
             found.append(torch.tensor(value, dtype=torch.float64))
         else:
             x = torch.full(shape[-1:], value) if i == 1 else torch.full(shape[::-1], value).T
+            if trailing := getattr(op, "shapes", {}).get(variable):
+                x = torch.rand(x.shape + trailing, generator=torch.Generator().manual_seed(i))
+                x += torch.eye(3) if len(trailing) == 2 else 0
             found.append(x.requires_grad_(variable in op.inputs))
     return (*found, *[[-1]] * hasattr(op, "labels"))
 
