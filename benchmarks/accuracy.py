@@ -106,7 +106,7 @@ def main() -> None:
     ops = cells = 0
     for spec in library.ops:
         steps = {node.op for node in postorder(spec.results) if node.args}
-        elementwise = steps <= {*PRIMITIVES, *CONDITIONS, "select"}
+        elementwise = steps <= {*PRIMITIVES, *CONDITIONS, "select"} and not spec.is_shaped
         spelt = all(spelling(step, peer.homes) for step in steps for peer in peers.values())
         if not (elementwise and spelt and is_exact(spec.results[0])) or spec.returns_tuple:
             continue
