@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -81,13 +82,16 @@ def state(package, *versions):
 )
 def test_a_kill_at_each_step(tmp_path, tmp_path_factory, old, new):
     libraries = [library_in(tmp_path / f"{step:03}", old) for step in range(MOST_STEPS)]
+    # Replacing a file of this second takes a step more. Dated ahead, all runs take the same steps.
+    later = time.time() + 3600
+    for path in tmp_path.glob("*/generated/**/*"):
+        os.utime(path, (later, later))
     output = subprocess.check_output([sys.executable, "-c", KILLED, repr(new)], cwd=tmp_path)
     statuses = list(map(int, output.split()))
     assert set(statuses) == {-signal.SIGKILL, 0} and statuses[-1] == 0
 
     states = [state(library.package, old, new) for library in libraries]
-    # The runs need not take equally many steps, so a state may come again. None is mixed.
-    assert [kind for i, kind in enumerate(states) if kind not in states[:i]] == [old, None, new]
+    assert [kind for kind, _ in itertools.groupby(states)] == [old, None, new]
 
     for files in (new, OLD):  # the user runs it again, or takes the change back first
         clean = contents(library_in(tmp_path_factory.mktemp("clean"), files).package)
