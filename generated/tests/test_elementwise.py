@@ -2147,5 +2147,6 @@ def test_c_agrees_with_numpy(case, dtype):
 
 
 @pytest.mark.parametrize("framework", ["torch", "jax"])
-def test_gpu_agrees_with_cpu(framework):
-    suite.check_gpu(PACKAGE, CASES, framework)
+@every_case
+def test_gpu_agrees_with_cpu(case, framework):
+    suite.check_gpu(PACKAGE, [case], framework)

@@ -203,3 +203,9 @@ def test_to_second_order(case, dtype, implementation, monkeypatch):
         implementation = pytest.importorskip("torch").__name__
         monkeypatch.setattr(f"{PACKAGE}.torch_ops._library", lambda name: None)
     row_suite.check_orders(PACKAGE, case, dtype, implementation)
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_on_a_gpu(case, framework):
+    row_suite.check_gpu(PACKAGE, case, framework)

@@ -16,12 +16,13 @@ from .shaped_reference import in_engine, several
 Runner = Callable[[Sequence[Any], Sequence[Any], Sequence[Any], dict[str, Any]], Any]
 
 
-def runner(package: str, name: str, count: int, implementation: str) -> Runner:
+def runner(package: str, name: str, count: int, implementation: str, device: str = "cpu") -> Runner:
     """For the op `name` with `count` inputs. Skips the test if `implementation` cannot be had."""
     if implementation in ("torch", "jax"):
         pytest.importorskip(implementation)
         op = getattr(import_module(f"{package}.{implementation}_ops"), name)
-        return functools.partial(_in_torch if implementation == "torch" else _in_jax, op, count)
+        run = _in_torch if implementation == "torch" else _in_jax
+        return functools.partial(run, op, count, device)
     if implementation == "numpy_ops":
         op = getattr(import_module(f"{package}.numpy_ops"), name)
         return lambda arguments, heads, second, keywords: [several(op(*arguments, **keywords))]
@@ -35,9 +36,10 @@ def runner(package: str, name: str, count: int, implementation: str) -> Runner:
 
 
 def _in_torch(
-    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
+    op: Any, count: int, device: str, arguments: Any, heads: Any, second: Any, keywords: Any
 ) -> list[list[Any]]:
     torch = import_module("torch")
+    tensor = functools.partial(torch.tensor, device=device)
 
     def grad(outputs: Any, inputs: Any, grads: Any) -> Any:
         # The zero term keeps a constant output, or an unused input, in the graph.
@@ -45,16 +47,16 @@ def _in_torch(
         total = total + sum(0 * x.sum() for x in inputs)
         return torch.autograd.grad(total, inputs, create_graph=True)
 
-    xs = [torch.tensor(x, requires_grad=True) for x in arguments[:count]]
-    y_grads = [torch.tensor(head, requires_grad=True) for head in heads]
-    ys = several(op(*xs, *map(torch.tensor, arguments[count:]), **keywords))
+    xs = [tensor(x, requires_grad=True) for x in arguments[:count]]
+    y_grads = [tensor(head, requires_grad=True) for head in heads]
+    ys = several(op(*xs, *map(tensor, arguments[count:]), **keywords))
     x_grads = grad(ys, xs, y_grads)
-    seconds = grad(x_grads, xs + y_grads, map(torch.tensor, second))
-    return [[tensor.detach().numpy() for tensor in order] for order in (ys, x_grads, seconds)]
+    seconds = grad(x_grads, xs + y_grads, map(tensor, second))
+    return [[x.numpy(force=True) for x in order] for order in (ys, x_grads, seconds)]
 
 
 def _in_jax(
-    op: Any, count: int, arguments: Any, heads: Any, second: Any, keywords: dict[str, Any]
+    op: Any, count: int, device: str, arguments: Any, heads: Any, second: Any, keywords: Any
 ) -> list[list[Any]]:
     jax = import_module("jax")
 
@@ -69,5 +71,5 @@ def _in_jax(
         x_grads, pull_back, ys = jax.vjp(backward, *operands, has_aux=True)
         return [ys, x_grads, list(pull_back(list(second)))]
 
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), jax.default_device(jax.devices(device)[0]):
         return list(jax.jit(orders)(*arguments[:count], *heads))

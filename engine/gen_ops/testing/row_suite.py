@@ -16,6 +16,7 @@ from ..symbolic.rows import labels_of, unreduced
 from ..symbolic.shapes import shape_of
 from .row_reference import RowReference
 from .row_runners import Runner, runner
+from .runners import gpu_of
 from .shaped_reference import ShapedTruth
 
 _ROWS = 2
@@ -49,9 +50,16 @@ class Sample(NamedTuple):
     exact: list[list[Any]]  # by order: results; gradients of inputs; of inputs and heads
 
 
-def check_orders(package: str, case: Case, dtype: str, implementation: str) -> None:
+def check_gpu(package: str, case: Case, framework: str) -> None:
+    for dtype in ("float32", "float64"):
+        check_orders(package, case, dtype, framework, gpu_of(framework))
+
+
+def check_orders(
+    package: str, case: Case, dtype: str, implementation: str, device: str = "cpu"
+) -> None:
     """The value, and two backward passes with random head gradients, along each axis."""
-    run = runner(package, case.name, len(case.inputs), implementation)
+    run = runner(package, case.name, len(case.inputs), implementation, device)
     if case.cores:
         return _check_shaped(run, case, dtype, f"{case}, {implementation}, {dtype}")
     for length, axis in zip(_LENGTHS, (0, -1), strict=True):

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import pytest
 
 from .. import autograd
 from ..accuracy.measure import Array
@@ -109,3 +110,13 @@ RUNNERS: Mapping[str, Callable[..., Gradients]] = {
     "torch": through_torch,
     "jax": through_jax,
 }
+
+
+def gpu_of(framework: str) -> str:
+    """Its name for a GPU. Skips the test if it sees none."""
+    library = pytest.importorskip(framework)
+    if framework == "torch" and library.cuda.is_available():
+        return "cuda"
+    if framework == "jax" and library.default_backend() == "gpu":
+        return "gpu"
+    pytest.skip(f"{framework} sees no GPU")

@@ -24,7 +24,7 @@ from ..symbolic.domain import Domain
 from ..symbolic.expr import is_exact, loads
 from ..symbolic.naming import Wrt
 from ..symbolic.validity import tested_for_nan
-from .runners import RUNNERS, Gradients, Job
+from .runners import RUNNERS, Gradients, Job, gpu_of
 
 __all__ = ["Bound", "Case", "Caveat", "check_backends_agree", "check_every_order", "check_gpu"]
 
@@ -239,12 +239,7 @@ def check_backends_agree(package: str, case: Case, dtype: str) -> None:
 
 def check_gpu(package: str, cases: Sequence[Case], framework: str) -> None:
     """On a GPU, every case meets the measure and agrees with the CPU."""
-    library = pytest.importorskip(framework)
-    if not (
-        library.cuda.is_available() if framework == "torch" else library.default_backend() == "gpu"
-    ):
-        pytest.skip(f"{framework} sees no GPU")
-    check_device(package, cases, framework, "cuda" if framework == "torch" else "gpu")
+    check_device(package, cases, framework, gpu_of(framework))
 
 
 def check_device(package: str, cases: Sequence[Case], framework: str, device: str) -> None:
