@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gen_ops.symbolic import naming
-from gen_ops.symbolic.expr import dumps, is_exact, value_only
+from gen_ops.symbolic.expr import Expr, dumps, is_exact, value_only
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.text import to_text
@@ -16,28 +16,41 @@ from .cut import Stabiliser, solve, stabilise_atom
 from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
 from .rowwise import build_rowwise
 from .schedule.lower import lower_kernel, lower_plain, lower_slow_path, lower_special
-from .shaped import build_shaped, is_a_vector_in_parts
+from .shaped import build_shaped, by_partial, is_a_vector_in_parts
 from .spec import OpSpec
-from .stabilise import subject_of
-from .stabilise.specialise import specialise
+from .stabilise import Stabilised, subject_of
+from .stabilise.specialise import Special, specialise
 
 
 def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
     """`stabiliser` is asked for each atom, and so may take it from a cache."""
     if is_rowwise(spec.results):
         return build_rowwise(spec, functools.partial(solve, stabiliser=stabiliser))
-    if spec.is_shaped or is_a_vector_in_parts(spec):
-        return build_shaped(spec, functools.partial(build_op, stabiliser=stabiliser))
-    return Op(spec, tuple(_build_result(spec, i, stabiliser) for i in range(len(spec.results))))
+    build = functools.partial(build_op, stabiliser=stabiliser)
+    if spec.is_shaped:
+        return build_shaped(spec, build)
+    subjects = list(enumerate(subject_of(spec, formula) for formula in spec.results))
+    if is_a_vector_in_parts(spec) and (shaped := build_shaped(spec, build).shaped):
+        scalars = (_result(spec, i, *by_partial(shaped, i, subject)) for i, subject in subjects)
+        return Op(spec, (), shaped=replace(shaped, scalars=tuple(scalars)))
+    results = []
+    for i, subject in subjects:
+        plain, stable = solve(subject, stabiliser)
+        results.append(_result(spec, i, plain, stable, specialise(spec, subject.formula, stable)))
+    return Op(spec, tuple(results))
 
 
-def _build_result(spec: OpSpec, index: int, stabiliser: Stabiliser) -> Result:
+def _result(
+    spec: OpSpec,
+    index: int,
+    plain: Mapping[Wrt, Expr],
+    stable: Stabilised,
+    special: Special | None = None,
+) -> Result:
     formula, prefix = spec.results[index], naming.result_prefix(index)
     names = [variable.name for variable in spec.variables]
     inputs = names[: len(spec.inputs)]
-    plain, stable = solve(subject_of(spec, formula), stabiliser)
-    flagged = stable.flagged
-    special, probes = specialise(spec, formula, stable), stable.probes
+    flagged, probes = stable.flagged, stable.probes
     if special:
         probes = ByDtype(*(probes[dtype] + special.probes[dtype] for dtype in DTYPES))
 

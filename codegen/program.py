@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeAlias, TypeVar
 
 from gen_ops.symbolic.caveat import Caveat
-from gen_ops.symbolic.expr import NAN, TRUE, Expr
+from gen_ops.symbolic.expr import NAN, TRUE, Expr, call, number, variable
 from gen_ops.symbolic.naming import Wrt, row_kernel
 
 from .spec import OpSpec
@@ -77,6 +77,21 @@ class Program:
     steps: tuple[Step, ...]
     results: tuple[Operand, ...]
     calls: tuple[Call, ...] = ()  # `steps` is complete without them
+
+    def graphs(
+        self, names: Sequence[str], constant: Callable[[float], Expr] = number
+    ) -> list[Expr]:
+        """Its results, with the arguments called `names`."""
+        nodes: list[Expr] = []
+
+        def node(x: Operand) -> Expr:
+            if isinstance(x, Constant):
+                return constant(x.value)
+            return variable(names[x.position]) if isinstance(x, Argument) else nodes[x.position]
+
+        for step in self.steps:
+            nodes.append(call(step.op, *map(node, step.operands)))
+        return list(map(node, self.results))
 
 
 @dataclass(frozen=True)
@@ -238,6 +253,7 @@ class Shaped:
     atoms: tuple[Op, ...]  # elementwise ops of one input, which that form calls by name
     kernels: tuple[ShapedKernel, ...]  # by rising order
     caveats: tuple[str, ...]  # besides those of the atoms
+    scalars: tuple[Result, ...] = ()  # for a C header and custom targets, if nothing has a shape
 
 
 @dataclass(frozen=True)

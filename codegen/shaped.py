@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from gen_ops.accuracy.subject import Subject
 from gen_ops.standalone.entries import EntryGraphs
-from gen_ops.symbolic.calculus import ATOM_PREFIX
+from gen_ops.symbolic.calculus import ATOM_PREFIX, differentiate
 from gen_ops.symbolic.domain import REALS, Domain, Interval
 from gen_ops.symbolic.expr import (
     CONDITIONS,
+    FALSE,
     Expr,
     call,
     dumps,
     fold,
     is_exact,
+    loads,
     postorder,
     rebuild,
     substitute,
 )
+from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
@@ -29,9 +34,10 @@ from .graph.entries import in_range, in_standard_form, with_signs_outside
 from .graph.identities import with_nan_slopes
 from .graph.machine import to_machine
 from .graph.radicals import SMOOTH, Radicals, X, is_rational, narrows
-from .program import Op, Shaped, ShapedKernel
+from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel
 from .schedule.lower import lower
 from .spec import OpSpec, Variable
+from .stabilise import Stabilised
 from .verify.rules import check_primitives
 
 _MOST_KERNELS = 3  # the value and two backward passes; each is about three times the one before
@@ -94,6 +100,36 @@ def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
         caveats=caveats,
     )
     return Op(spec, (), shaped=shaped)
+
+
+def by_partial(
+    shaped: Shaped, index: int, subject: Subject
+) -> tuple[Mapping[Wrt, Expr], Stabilised]:
+    """The plain and the stable partials of one result, for an op whose variables are scalars."""
+    atoms = {atom.spec.name: atom.results[0].partials for atom in shaped.atoms}
+    plain: dict[Wrt, Expr] = {(): subject.formula}
+    stable: dict[Wrt, Expr] = {(): loads(shaped.stable[index])}
+    for wrt, forms in itertools.product(subject.partials()[1:], (plain, stable)):
+        forms[wrt] = differentiate(forms[wrt[:-1]], subject.inputs[wrt[-1]])
+
+    def written_out(dtype: Dtype) -> list[Expr]:
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            if not (partials := atoms.get(node.op.rstrip("'"))):
+                return rebuild(node, args)
+            [form] = partials[node.op.count("'")].kernel.full[dtype].graphs([X.name])
+            return substitute(form, {X: args[0]})
+
+        return _everywhere(list(map(to_machine, stable.values())), visit)
+
+    return plain, Stabilised(
+        forms=dict(zip(stable, map(ByDtype, *map(written_out, DTYPES)), strict=True)),
+        pieces=dict.fromkeys(stable, ByDtype((), ())),
+        caveats=(),
+        probes=ByDtype((), ()),
+        outlines=dict.fromkeys(stable, ByDtype(None, None)),
+        unsafe=dict.fromkeys(stable, ByDtype(FALSE, FALSE)),
+        slow=stable,
+    )
 
 
 def _everywhere(roots: Sequence[Expr], visit: Callable[[Expr, list[Expr]], Expr]) -> list[Expr]:

@@ -5938,21 +5938,44 @@ select:70,73,69 select:26,27,74
 
 
 def _celu_value(x: Any, alpha: Any) -> Any:
-    # where x < 0 and alpha < 32768:|128: the plain form collapses to 0 or loses digits
-    # where x < 0 and alpha >= 32768:|128: the plain form collapses to 0 or loses digits
+    if _is_float32(x):
+        # the plain form collapses to 0 or loses digits
+        c0 = x > 0.0
+        c1 = ~c0
+        c2 = c1 & jnp.isnan(alpha)
+        t3 = x / alpha
+        c4 = c1 & ~(jnp.abs(t3) < jnp.inf)
+        t5 = 0.5 * _keep(t3)
+        t6 = jnp.exp(t5)
+        t7 = jnp.exp(-t5)
+        t8 = -(t6 * (t6 / _keep(t3) * (1.0 - _keep(t7) * _keep(t7))))
+        t9 = jnp.where(t3 == 0.0, -1.0, -(jnp.expm1(t3) / _keep(t3)))
+        t10 = -(jnp.where(~(t3 < 64.0), jnp.where(t3 == jnp.inf, -jnp.inf, t8), t9) * x)
+        t11 = jnp.where(c0, x, t10)
+        c12 = jnp.isnan(t11)
+        t13 = jnp.where(c0, x, alpha * (jnp.exp(t3) - 1.0))
+        t14 = jnp.where(c12, t13, t11)
+        t15 = jnp.abs(t14)
+        c16 = 256.0 + 6.1897002e26 * t15 < jnp.where(c12, 0.0, jnp.where(c0, 0.0, jnp.abs(x)))
+        c17 = ~c2 & (c4 | ~(jnp.abs(t11) < jnp.inf) | (~c12 & c4) | ~(t15 < jnp.inf) | c16)
+        c18 = alpha < 0.0
+        t19 = jnp.where(c2, jnp.nan, jnp.where(c18, t13, t14))
+        return _rescued((c17 | (alpha >= 3e31)) & ~c18, t19, _celu_value_slow, x, alpha)
+    # where x < 0 and alpha < 128: the plain form collapses to 0 or loses digits
+    # where x < 0 and alpha >= 128: the plain form collapses to 0 or loses digits
     c0 = x > 0.0
     c1 = ~c0
     c2 = c1 & jnp.isnan(alpha)
     c3 = x < 0.0
-    c4 = alpha < _pick(x, 32768.0, 128.0)
+    c4 = alpha < 128.0
     t5 = x / alpha
-    c6 = t5 < _pick(x, 64.0, 128.0)
+    c6 = t5 < 128.0
     c7 = ~c6
     c8 = t5 == jnp.inf
     t9 = 0.5 * _keep(t5)
     c10 = ~(jnp.abs(t9) < jnp.inf)
     t11 = jnp.abs(t5)
-    c12 = ~(t11 < jnp.inf) | (t11 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c12 = ~(t11 < jnp.inf) | (t11 < 1.0020841800044864e-292)
     c13 = t5 == 0.0
     c14 = c1 & ((c7 & (~c8 & (c10 | (c10 | c12 | c10)))) | (c6 & (~c13 & c12)))
     c15 = (c3 & (c4 & c14)) | (~c3 & c14)
@@ -5968,16 +5991,15 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t25 = jnp.where(c0, x, alpha * (jnp.exp(t5) - 1.0))
     t26 = jnp.where(c24, t25, t23)
     t27 = jnp.abs(t26)
-    t28 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t27
-    t29 = 1.0 / t11
-    t30 = jnp.where(c8, 0.0, jnp.abs(t19) + (1.0 + (1.0 + t29) * jnp.abs(t18)) * t16)
-    t31 = jnp.where(c0, 0.0, (1.0 + jnp.where(c7, t30, jnp.where(c13, 0.0, t29))) * jnp.abs(x))
-    t32 = jnp.where(c24, 0.0, jnp.where(c3, jnp.where(c4, t31, jnp.abs(alpha)), t31))
-    c33 = c15 | ~(jnp.abs(t23) < jnp.inf) | (~c24 & c15) | ~(t27 < jnp.inf)
-    c34 = alpha < 0.0
-    c35 = ~c2 & (c33 | (_pick(x, 4194304.0, 2251799813685248.0) + t28 < t32)) & ~c34
-    t36 = jnp.where(c2, jnp.nan, jnp.where(c34, t25, t26))
-    return _rescued(c35, t36, _celu_value_slow, x, alpha)
+    t28 = 1.0 / t11
+    t29 = jnp.where(c8, 0.0, jnp.abs(t19) + (1.0 + (1.0 + t28) * jnp.abs(t18)) * t16)
+    t30 = jnp.where(c0, 0.0, (1.0 + jnp.where(c7, t29, jnp.where(c13, 0.0, t28))) * jnp.abs(x))
+    t31 = jnp.where(c24, 0.0, jnp.where(c3, jnp.where(c4, t30, jnp.abs(alpha)), t30))
+    c32 = c15 | ~(jnp.abs(t23) < jnp.inf) | (~c24 & c15) | ~(t27 < jnp.inf)
+    c33 = alpha < 0.0
+    c34 = ~c2 & (c32 | (2251799813685248.0 + 9.9792015476736e291 * t27 < t31)) & ~c33
+    t35 = jnp.where(c2, jnp.nan, jnp.where(c33, t25, t26))
+    return _rescued(c34, t35, _celu_value_slow, x, alpha)
 
 
 _celu_d0_slow = """
@@ -6394,27 +6416,13 @@ select:26,65,68 mul:69,15
 
 def _snake_value(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # the plain form gives NaN
         t0 = x * alpha
-        t1 = jnp.abs(t0)
-        c2 = t1 < 512.0
-        c3 = t0 == 0.0
-        c4 = t1 <= 0.125
-        c5 = ~(t1 < jnp.inf)
-        c6 = c5 | (c5 | (t1 < 9.8607613e-32))
-        c7 = t1 == jnp.inf
-        t8 = t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * _keep(t0)))))
-        t9 = jnp.sin(t0)
-        t10 = t9 * t9 / t0
-        t11 = 1.0 + t10
-        t12 = jnp.where(c3, jnp.where(c4, 1.0 + t8, t11), t11)
-        t13 = jnp.where(c2, t12, 1.0 + jnp.where(c7, 0.0, t10)) * x
-        t14 = jnp.abs(t13)
-        t15 = 1.0 / t1
-        t16 = jnp.where(c2, jnp.where(c3, jnp.where(c4, 0.0, t15), t15), jnp.where(c7, 0.0, t15))
-        c17 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < jnp.inf)
-        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 < (1.0 + t16) * jnp.abs(x))
-        return _rescued(c18, t13, _snake_value_slow, x, alpha)
+        t1 = jnp.sin(t0)
+        t2 = x + t1 * t1 / alpha
+        t3 = jnp.abs(t2)
+        c4 = 4194304.0 + 1.0141205e31 * t3 < 1.0 / jnp.abs(alpha)
+        c5 = ~(jnp.abs(t0) < jnp.inf) | ~(t3 < jnp.inf) | c4
+        return _rescued(c5, t2, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = jnp.abs(t0)
@@ -6449,17 +6457,21 @@ cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 add:24,29 m
 
 def _snake_d0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where alpha < 48: the plain form loses digits
-        c0 = alpha < 48.0
-        c1 = ~c0
-        t2 = x * alpha
-        c3 = ~(jnp.abs(t2) < jnp.inf)
-        c4 = (jnp.abs(alpha) >= jnp.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
-        t5 = jnp.cos(t2)
-        t6 = jnp.sin(t2)
-        t7 = t5 + t6
-        t8 = jnp.where(c1, 1.0 + t5 * (2.0 * t6), t7 * t7)
-        return _rescued((c1 & c3) | (c0 & c3) | c4, t8, _snake_d0_slow, x, alpha)
+        # where abs(x*alpha) < 2048: the plain form loses digits
+        # where abs(x*alpha) >= 2048 and x >= 128: the plain form loses digits
+        t0 = x * alpha
+        t1 = jnp.abs(t0)
+        c2 = t1 < 2048.0
+        c3 = ~c2
+        c4 = x < 128.0
+        c5 = ~(t1 < jnp.inf)
+        t6 = jnp.cos(t0)
+        t7 = jnp.sin(t0)
+        t8 = t6 + t7
+        t9 = t8 * t8
+        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t1 >= 900.0) & (t1 <= 4000.0))
+        t11 = jnp.where(c3, jnp.where(c4, 1.0 + t6 * (2.0 * t7), t9), t9)
+        return _rescued(c10, t11, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = jnp.cos(t0) + jnp.sin(t0)
@@ -6481,39 +6493,43 @@ mul:49,15 mul:73,53 mul:48,74 div:75,22 mul:22,22 div:57,77 sub:76,78 select:72,
 
 def _snake_d1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where x < 36: the plain form gives NaN
-        c0 = x < 36.0
-        c1 = ~c0
-        t2 = x * alpha
-        t3 = jnp.abs(t2)
-        c4 = t3 < jnp.inf
-        c5 = ~c4
-        t6 = alpha * alpha
-        t7 = jnp.abs(t6)
-        c8 = c5 | (c5 | (~(t7 < jnp.inf) | (t7 < 9.8607613e-32)))
-        c9 = (c1 & c8) | (c0 & c5)
-        t10 = jnp.cos(t2)
-        t11 = 2.0 * x
-        t12 = jnp.sin(t2)
-        t13 = t12 * t12
-        t14 = t10 * (t11 * t12) / alpha - t13 / t6
-        t15 = _keep(t2) * _keep(t2)
-        t16 = t12 * (_keep(t2) * _keep(2.0 * t10) - t12) / t15
-        t17 = jnp.where(c4, t10 * (2.0 * t12) / t2 - t13 / t15, jnp.where(t3 == jnp.inf, 0.0, t16))
-        t18 = 1.0 + t15 * (-0.99999696 + 0.22170193 * t15)
-        t19 = jnp.where(t3 < 2.2737368e-13, t18, jnp.where(~(t3 < 2.305843e18), t17, t16))
-        t20 = x * x
-        t21 = jnp.where(c1, t14, t19 * t20)
-        c22 = jnp.isnan(t21)
-        t23 = jnp.where(c22, t14, t21)
-        t24 = jnp.abs(t23)
-        t25 = jnp.abs(alpha)
-        t26 = (1.0 + jnp.abs(t11)) * _keep(1.0 / t25) + 1.0 / t7
-        t27 = jnp.where(c22, t26, jnp.where(c1, t26, jnp.abs(t20) + jnp.abs(t19)))
-        c28 = c9 | ~(jnp.abs(t21) < jnp.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < jnp.inf)
-        c29 = (t25 >= jnp.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
-        c30 = c28 | (256.0 + 6.1897002e26 * t24 < t27) | c29
-        return _rescued(c30, t23, _snake_d1_slow, x, alpha)
+        # where abs(alpha) < 262144 and x >= 128: the plain form loses digits
+        # where abs(alpha) >= 262144: the plain form gives NaN
+        t0 = jnp.abs(alpha)
+        c1 = t0 < 262144.0
+        c2 = ~c1
+        t3 = x * alpha
+        t4 = jnp.abs(t3)
+        c5 = t4 < jnp.inf
+        c6 = ~c5
+        c7 = x < 128.0
+        c8 = ~c7
+        t9 = alpha * alpha
+        t10 = jnp.abs(t9)
+        c11 = c6 | (c6 | (~(t10 < jnp.inf) | (t10 < 9.8607613e-32)))
+        c12 = (c2 & c6) | (c1 & ((c8 & c6) | (c7 & c11)))
+        t13 = _keep(t3) * _keep(t3)
+        t14 = jnp.cos(t3)
+        t15 = jnp.sin(t3)
+        t16 = t15 * t15
+        t17 = t15 * (_keep(t3) * _keep(2.0 * t14) - t15) / t13
+        t18 = jnp.where(c5, t14 * (2.0 * t15) / t3 - t16 / t13, jnp.where(t4 == jnp.inf, 0.0, t17))
+        t19 = 1.0 + t13 * (-0.99999696 + 0.22170193 * t13)
+        t20 = jnp.where(t4 < 2.2737368e-13, t19, jnp.where(~(t4 < 2.305843e18), t18, t17))
+        t21 = x * x
+        t22 = t20 * t21
+        t23 = 2.0 * x
+        t24 = t14 * (t23 * t15) / alpha - t16 / t9
+        t25 = jnp.where(c2, t22, jnp.where(c8, t22, t24))
+        c26 = jnp.isnan(t25)
+        t27 = jnp.where(c26, t24, t25)
+        t28 = jnp.abs(t27)
+        t29 = (1.0 + jnp.abs(t23)) * _keep(1.0 / t0) + 1.0 / t10
+        t30 = jnp.abs(t21) + jnp.abs(t20)
+        t31 = jnp.where(c26, t29, jnp.where(c2, t30, jnp.where(c8, t30, t29)))
+        c32 = c12 | ~(jnp.abs(t25) < jnp.inf) | (c26 & c11) | (~c26 & c12) | ~(t28 < jnp.inf)
+        c33 = c32 | (256.0 + 6.1897002e26 * t28 < t31) | (t0 >= jnp.inf)
+        return _rescued(c33, t27, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = jnp.abs(t0)
@@ -6627,59 +6643,61 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t7 = t0 * t6
         t8 = jnp.abs(t7)
         t9 = jnp.abs(t6)
-        c10 = c5 | (~(t8 < jnp.inf) | (t8 < 9.8607613e-32 * (1.0 + (t9 + t1))))
+        c10 = ~(t8 < jnp.inf) | (t8 < 9.8607613e-32 * (1.0 + (t9 + t1)))
         c11 = c5 | (c5 | (t1 < 9.8607613e-32))
         c12 = c5 | (~(t9 < jnp.inf) | (t9 < 9.8607613e-32))
         c13 = t1 == jnp.inf
-        c14 = t1 < 0.25
-        c15 = c3 & ((c4 & (c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c10)))
-        c16 = c15 | (c2 & (~c14 & c10))
-        t17 = jnp.sin(t0)
-        t18 = t17 * t17
-        t19 = 2.0 * t18
+        c14 = c5 | (t1 * t1 > 8.507059e37) | c5 | c10
+        c15 = t1 < 0.25
+        c16 = c3 & ((c4 & (c5 | c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c14)))
+        t17 = 1.0 / t8
+        t18 = 1.0 / t9
+        t19 = 1.0 + t1
         t20 = jnp.cos(t0)
-        t21 = 2.0 * t17
-        t22 = t19 / t7 + t20 * (_keep(2.0 * t20) / _keep(t0) - t21 / t6) - _keep(t19) / _keep(t0)
-        t23 = t17 + t0 * (t17 - t20)
-        t24 = t0 * (t20 + t17)
-        t25 = 2.0 * (t24 - t17)
-        t26 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
-        t27 = 2.0 * (t17 - t24)
-        t28 = jnp.where(c4, t22 - t20 * t21 / t6, -jnp.where(c13, 0.0, t23 * t25 / t7))
-        t29 = jnp.where(c3, t28, jnp.where(c14, t0 * t26, t23 * t27 / t7))
-        t30 = x * x
-        t31 = x * t30
-        t32 = t29 * t31
-        c33 = jnp.isnan(t32)
-        t34 = alpha * alpha
-        t35 = alpha * t34
-        t36 = jnp.abs(t35)
-        t37 = jnp.abs(alpha)
-        t38 = jnp.abs(t34)
-        c39 = c5 | (~(t38 < jnp.inf) | (t38 < 9.8607613e-32))
-        c40 = c5 | (~(t36 < jnp.inf) | (t36 < 9.8607613e-32 * (1.0 + t37))) | (c5 | (c5 | c39)) | c5
-        t41 = x * t20
-        t42 = 2.0 * x
-        t43 = t42 * t20 / alpha - _keep(t21) / t34
-        t44 = 2.0 * t30
-        t45 = _keep(t19) / t35 + t41 * t43 - t44 * t18 / alpha - t20 * (t42 * t17) / t34
-        t46 = jnp.where(c33, t45, t32)
-        t47 = jnp.abs(t46)
-        c48 = c16 | ~(jnp.abs(t32) < jnp.inf) | (c33 & (c40 | c39)) | (~c33 & c16)
-        t49 = 1.0 / t37
-        t50 = 1.0 / t38
-        t51 = 1.0 / t36 + (jnp.abs(t43) + (1.0 + (t49 + t50)) * jnp.abs(t41))
-        t52 = 1.0 / t8
-        t53 = 1.0 / t9
-        t54 = 1.0 + t1
-        t55 = t54 * jnp.abs(t23)
-        t56 = jnp.where(c13, 0.0, (1.0 + (t54 * jnp.abs(t25) + t55)) * t52)
-        t57 = jnp.where(c14, jnp.abs(t26), (1.0 + (t54 * jnp.abs(t27) + t55)) * t52)
-        t58 = 1.0 + jnp.where(c3, jnp.where(c4, t52 + t53 + 1.0 / t1 + t53, t56), t57)
-        t59 = t51 + (1.0 + jnp.abs(t44)) * _keep(t49) + (1.0 + jnp.abs(t42)) * _keep(t50)
-        t60 = jnp.where(c33, t59, t58 * jnp.abs(t31) + (1.0 + jnp.abs(x)) * jnp.abs(t29))
-        c61 = c48 | ~(t47 < jnp.inf) | (1048576.0 + 2.5353012e30 * t47 < t60)
-        return _rescued(c61, t46, _snake_d1_1_slow, x, alpha)
+        t21 = jnp.sin(t0)
+        t22 = t0 * (t20 + t21)
+        t23 = 2.0 * (t22 - t21)
+        t24 = t21 + t0 * (t21 - t20)
+        t25 = t19 * jnp.abs(t24)
+        t26 = jnp.where(c13, 0.0, (1.0 + (t19 * jnp.abs(t23) + t25)) * t17)
+        t27 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
+        t28 = 2.0 * (t21 - t22)
+        t29 = jnp.where(c15, jnp.abs(t27), (1.0 + (t19 * jnp.abs(t28) + t25)) * t17)
+        t30 = jnp.where(c3, jnp.where(c4, t17 + t18 + 1.0 / t1 + t18, t26), t29)
+        t31 = jnp.abs(x)
+        c32 = c16 | (c2 & (~c15 & c14)) | (t30 * t31 > 8.507059e37)
+        t33 = t21 * t21
+        t34 = 2.0 * t33
+        t35 = 2.0 * t21
+        t36 = t34 / t7 + t20 * (_keep(2.0 * t20) / _keep(t0) - t35 / t6) - _keep(t34) / _keep(t0)
+        t37 = jnp.where(c4, t36 - t20 * t35 / t6, -jnp.where(c13, 0.0, t24 * t23 / t7))
+        t38 = jnp.where(c3, t37, jnp.where(c15, t0 * t27, t24 * t28 / t7))
+        t39 = x * x
+        t40 = x * t39
+        t41 = t38 * t40
+        c42 = jnp.isnan(t41)
+        t43 = alpha * alpha
+        t44 = alpha * t43
+        t45 = jnp.abs(t44)
+        t46 = jnp.abs(alpha)
+        t47 = jnp.abs(t43)
+        c48 = c5 | (~(t47 < jnp.inf) | (t47 < 9.8607613e-32))
+        c49 = c5 | (~(t45 < jnp.inf) | (t45 < 9.8607613e-32 * (1.0 + t46))) | (c5 | (c5 | c48)) | c5
+        t50 = x * t20
+        t51 = 2.0 * x
+        t52 = t51 * t20 / alpha - _keep(t35) / t43
+        t53 = 2.0 * t39
+        t54 = _keep(t34) / t44 + t50 * t52 - t53 * t33 / alpha - t20 * (t51 * t21) / t43
+        t55 = jnp.where(c42, t54, t41)
+        t56 = jnp.abs(t55)
+        c57 = c32 | ~(jnp.abs(t41) < jnp.inf) | (c42 & (c49 | c48)) | (~c42 & c32)
+        t58 = 1.0 / t46
+        t59 = 1.0 / t47
+        t60 = 1.0 / t45 + (jnp.abs(t52) + (1.0 + (t58 + t59)) * jnp.abs(t50))
+        t61 = t60 + (1.0 + jnp.abs(t53)) * _keep(t58) + (1.0 + jnp.abs(t51)) * _keep(t59)
+        t62 = jnp.where(c42, t61, (1.0 + t30) * jnp.abs(t40) + (1.0 + t31) * jnp.abs(t38))
+        c63 = c57 | ~(t56 < jnp.inf) | (1048576.0 + 2.5353012e30 * t56 < t62)
+        return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = jnp.abs(t0)
@@ -7776,19 +7794,21 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t4 = jnp.where(c1, t3, -1.0 * _keep(t3))
     t5 = jnp.abs(t4)
     c6 = ~(jnp.abs(t5) < jnp.inf)
-    t7 = 2.0 * t0
-    t8 = 1.0 + jnp.where(t5 < 0.015625, t4, 0.0)
-    t9 = jnp.exp(jnp.where(c1, t7, -t7)) * t8
-    t10 = 1.0 + t9
-    t11 = t10 * t10
-    t12 = jnp.abs(t11)
-    t13 = 1.0 + jnp.abs(t8)
-    c14 = t12 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t13 * jnp.abs(t10))
-    t15 = 4.0 * t9 / t11
-    t16 = jnp.abs(t15)
-    t17 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t16
-    c18 = c6 | (c6 | ~(t12 < jnp.inf) | c14) | ~(t16 < jnp.inf) | (t17 < t13 * (1.0 / t12))
-    return _rescued(c18, t15, _log_cosh_d0_0_slow, f, y)
+    t7 = 1.0 + jnp.where(t5 < 0.015625, t4, 0.0)
+    t8 = jnp.abs(t7)
+    t9 = 2.0 * t0
+    t10 = jnp.exp(jnp.where(c1, t9, -t9)) * t7
+    t11 = 1.0 + t10
+    t12 = t11 * t11
+    t13 = jnp.abs(t12)
+    t14 = 1.0 + t8
+    c15 = c6 | (t8 * t8 > _pick(f, 8.507059e37, 4.49423283715579e307)) | c6 | ~(t13 < jnp.inf)
+    c16 = t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t14 * jnp.abs(t11))
+    t17 = 4.0 * t10 / t12
+    t18 = jnp.abs(t17)
+    t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
+    c20 = c6 | (c15 | c16) | ~(t18 < jnp.inf) | (t19 < t14 * (1.0 / t13))
+    return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
 
 
 _log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
@@ -8053,43 +8073,48 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = -t6
         t8 = t3 + t6
         t9 = jnp.where(c1, jnp.where(c2, t3 - t6, t7), jnp.where(c2, t7, -t8))
-        t10 = jnp.exp(t9)
-        t11 = 1.0 - alpha
-        t12 = t5 + t6
-        t13 = t11 * t12
-        t14 = t11 * (1.0 + t5 * t8)
+        c10 = ~(jnp.abs(t9) < jnp.inf)
+        t11 = jnp.abs(gamma)
+        c12 = t11 * t11 > 8.507059e37
+        c13 = ~c2
+        t14 = jnp.abs(t8) + t11
         t15 = t6 - t3
-        t16 = alpha * (1.0 + t5 * t15)
-        t17 = alpha * t12
-        t18 = jnp.where(c2, t10 * _keep(t13), t10 * _keep(t14))
-        t19 = jnp.where(c1, t18, jnp.where(c2, t10 * _keep(t16), _keep(t17) * t10)) / (1.0 + t5)
-        t20 = jnp.where(c1, t19, -t19)
-        t21 = jnp.abs(t20)
-        t22 = jnp.abs(gamma)
-        t23 = 1.0 + t22
-        t24 = t23 * t10
-        t25 = t23 * jnp.abs(t14) + (1.0 + _keep(jnp.abs(t8) + t22)) * t10
-        t26 = t23 * jnp.abs(t16) + (1.0 + _keep(jnp.abs(t15) + t22)) * t10
-        t27 = jnp.where(c2, t23 * jnp.abs(t13) + t24, t25)
-        t28 = jnp.where(c1, t27, jnp.where(c2, t26, t24 + t23 * jnp.abs(t17)))
-        c29 = ~(jnp.abs(t9) < jnp.inf) | ~(t21 < jnp.inf) | (4194304.0 + 1.0141205e31 * t21 < t28)
-        c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t31 = 1.0 - y
-        t32 = -(y * alpha) - t31 * t11
-        t33 = jnp.exp(-f)
-        t34 = 1.0 + t33
-        t35 = t34 * t34
-        t36 = t31 / t35
-        t37 = y / t35
-        t38 = 1.0 / t34
-        t39 = t31 * (1.0 - t38)
-        t40 = y * _keep(t38) + t39
-        t41 = 1.0 - t40
-        t42 = _keep((t37 - t36) * _keep(jnp.log(t40) * (gamma * t33 * jnp.power(t41, gamma - 1.0))))
-        t43 = -(t32 * _keep((t36 - t37) * _keep(t33 * jnp.power(t41, gamma)))) / (y / t34 + t39)
-        t44 = jnp.where(c0, jnp.nan, jnp.where(c30, t43 - t32 * t42, t20))
-        c45 = ((~c0 & c29) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c30
-        return _rescued(c45, t44, _focal_d0_slow, f, y, alpha, gamma)
+        t16 = jnp.abs(t15) + t11
+        c17 = ~c1 & ((c2 & (c10 | (t11 * t16 > 8.507059e37))) | (c13 & (c12 | c10)))
+        t18 = jnp.exp(t9)
+        t19 = 1.0 - alpha
+        t20 = t5 + t6
+        t21 = t19 * t20
+        t22 = t19 * (1.0 + t5 * t8)
+        t23 = alpha * (1.0 + t5 * t15)
+        t24 = alpha * t20
+        t25 = jnp.where(c2, t18 * _keep(t21), t18 * _keep(t22))
+        t26 = jnp.where(c1, t25, jnp.where(c2, t18 * _keep(t23), _keep(t24) * t18)) / (1.0 + t5)
+        t27 = jnp.where(c1, t26, -t26)
+        t28 = jnp.abs(t27)
+        c29 = (c1 & ((c2 & (c10 | c12)) | (c13 & (c10 | (t11 * t14 > 8.507059e37))))) | c17
+        t30 = 1.0 + t11
+        t31 = t30 * t18
+        t32 = jnp.where(c2, t30 * jnp.abs(t21) + t31, t30 * jnp.abs(t22) + (1.0 + _keep(t14)) * t18)
+        t33 = jnp.where(c2, t30 * jnp.abs(t23) + (1.0 + _keep(t16)) * t18, t31 + t30 * jnp.abs(t24))
+        c34 = c29 | ~(t28 < jnp.inf) | (4194304.0 + 1.0141205e31 * t28 < jnp.where(c1, t32, t33))
+        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t36 = 1.0 - y
+        t37 = -(y * alpha) - t36 * t19
+        t38 = jnp.exp(-f)
+        t39 = 1.0 + t38
+        t40 = t39 * t39
+        t41 = t36 / t40
+        t42 = y / t40
+        t43 = 1.0 / t39
+        t44 = t36 * (1.0 - t43)
+        t45 = y * _keep(t43) + t44
+        t46 = 1.0 - t45
+        t47 = _keep((t42 - t41) * _keep(jnp.log(t45) * (gamma * t38 * jnp.power(t46, gamma - 1.0))))
+        t48 = -(t37 * _keep((t41 - t42) * _keep(t38 * jnp.power(t46, gamma)))) / (y / t39 + t44)
+        t49 = jnp.where(c0, jnp.nan, jnp.where(c35, t48 - t37 * t47, t27))
+        c50 = ((~c0 & c34) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c35
+        return _rescued(c50, t49, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -8103,43 +8128,48 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t6 = -t5
     t7 = t3 + t5
     t8 = jnp.where(c1, jnp.where(c2, t3 - t5, t6), jnp.where(c2, t6, -t7))
-    t9 = jnp.exp(t8)
-    t10 = 1.0 - alpha
-    t11 = t4 + t5
-    t12 = t10 * t11
-    t13 = t10 * (1.0 + t4 * t7)
+    c9 = ~(jnp.abs(t8) < jnp.inf)
+    t10 = jnp.abs(gamma)
+    c11 = t10 * t10 > 4.49423283715579e307
+    c12 = ~c2
+    t13 = jnp.abs(t7) + t10
     t14 = t5 - t3
-    t15 = alpha * (1.0 + t4 * t14)
-    t16 = alpha * t11
-    t17 = jnp.where(c2, t9 * _keep(t12), t9 * _keep(t13))
-    t18 = jnp.where(c1, t17, jnp.where(c2, t9 * _keep(t15), _keep(t16) * t9)) / (1.0 + t4)
-    t19 = jnp.where(c1, t18, -t18)
-    t20 = jnp.abs(t19)
-    t21 = jnp.abs(gamma)
-    t22 = 1.0 + t21
-    t23 = t22 * t9
-    t24 = t22 * jnp.abs(t13) + (1.0 + _keep(jnp.abs(t7) + t21)) * t9
-    t25 = t22 * jnp.abs(t15) + (1.0 + _keep(jnp.abs(t14) + t21)) * t9
-    t26 = jnp.where(c2, t22 * jnp.abs(t12) + t23, t24)
-    t27 = jnp.where(c1, t26, jnp.where(c2, t25, t23 + t22 * jnp.abs(t16)))
-    c28 = 2251799813685248.0 + 9.9792015476736e291 * t20 < t27
-    c29 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t30 = 1.0 - y
-    t31 = -(y * alpha) - t30 * t10
-    t32 = jnp.exp(-f)
-    t33 = 1.0 + t32
-    t34 = t33 * t33
-    t35 = t30 / t34
-    t36 = y / t34
-    t37 = 1.0 / t33
-    t38 = t30 * (1.0 - t37)
-    t39 = y * _keep(t37) + t38
-    t40 = 1.0 - t39
-    t41 = _keep((t36 - t35) * _keep(jnp.log(t39) * (gamma * t32 * jnp.power(t40, gamma - 1.0))))
-    t42 = -(t31 * _keep((t35 - t36) * _keep(t32 * jnp.power(t40, gamma)))) / (y / t33 + t38)
-    c43 = ~c0 & (~(jnp.abs(t8) < jnp.inf) | ~(t20 < jnp.inf) | c28) & ~c29
-    t44 = jnp.where(c0, jnp.nan, jnp.where(c29, t42 - t31 * t41, t19))
-    return _rescued(c43, t44, _focal_d0_slow, f, y, alpha, gamma)
+    t15 = jnp.abs(t14) + t10
+    c16 = ~c1 & ((c2 & (c9 | (t10 * t15 > 4.49423283715579e307))) | (c12 & (c11 | c9)))
+    t17 = jnp.exp(t8)
+    t18 = 1.0 - alpha
+    t19 = t4 + t5
+    t20 = t18 * t19
+    t21 = t18 * (1.0 + t4 * t7)
+    t22 = alpha * (1.0 + t4 * t14)
+    t23 = alpha * t19
+    t24 = jnp.where(c2, t17 * _keep(t20), t17 * _keep(t21))
+    t25 = jnp.where(c1, t24, jnp.where(c2, t17 * _keep(t22), _keep(t23) * t17)) / (1.0 + t4)
+    t26 = jnp.where(c1, t25, -t25)
+    t27 = jnp.abs(t26)
+    c28 = (c1 & ((c2 & (c9 | c11)) | (c12 & (c9 | (t10 * t13 > 4.49423283715579e307))))) | c16
+    t29 = 1.0 + t10
+    t30 = t29 * t17
+    t31 = jnp.where(c2, t29 * jnp.abs(t20) + t30, t29 * jnp.abs(t21) + (1.0 + _keep(t13)) * t17)
+    t32 = jnp.where(c2, t29 * jnp.abs(t22) + (1.0 + _keep(t15)) * t17, t30 + t29 * jnp.abs(t23))
+    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 < jnp.where(c1, t31, t32)
+    c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t35 = 1.0 - y
+    t36 = -(y * alpha) - t35 * t18
+    t37 = jnp.exp(-f)
+    t38 = 1.0 + t37
+    t39 = t38 * t38
+    t40 = t35 / t39
+    t41 = y / t39
+    t42 = 1.0 / t38
+    t43 = t35 * (1.0 - t42)
+    t44 = y * _keep(t42) + t43
+    t45 = 1.0 - t44
+    t46 = _keep((t41 - t40) * _keep(jnp.log(t44) * (gamma * t37 * jnp.power(t45, gamma - 1.0))))
+    t47 = -(t36 * _keep((t40 - t41) * _keep(t37 * jnp.power(t45, gamma)))) / (y / t38 + t43)
+    t48 = jnp.where(c0, jnp.nan, jnp.where(c34, t47 - t36 * t46, t26))
+    c49 = ~c0 & (c28 | ~(t27 < jnp.inf) | c33) & ~c34
+    return _rescued(c49, t48, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -8176,73 +8206,79 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = gamma * t6
         t8 = -t7
         t9 = jnp.where(c1, jnp.where(c2, t3 - t7, t8), jnp.where(c2, t8, -(t3 + t7)))
-        t10 = jnp.exp(t9)
-        t11 = 1.0 - alpha
+        c10 = ~(jnp.abs(t9) < jnp.inf)
+        t11 = jnp.abs(gamma)
         t12 = gamma * gamma
-        t13 = t6 * t12
-        t14 = 1.0 + 2.0 * gamma
-        t15 = t14 - t7
-        t16 = t5 * t15
-        t17 = t11 * (t13 + t16)
-        t18 = t7 - t14
-        t19 = f * t12
-        t20 = t12 * t6
-        t21 = t19 + t20
-        t22 = t11 * (t3 + t18 - t5 * t21)
-        t23 = t5 * _keep(t22)
-        t24 = t13 - t19
-        t25 = alpha * (t3 + t15 + t5 * t24)
-        t26 = t5 * _keep(t25)
-        t27 = alpha * (t20 + t16)
-        t28 = jnp.where(c2, t10 * _keep(t17), t10 * _keep(t23))
-        t29 = 1.0 + t5
-        t30 = jnp.where(c1, t28, jnp.where(c2, t10 * _keep(t26), t10 * _keep(t27))) / (t29 * t29)
-        t31 = jnp.where(c1, jnp.where(c2, t30, -t30), t30)
-        t32 = jnp.abs(t31)
-        t33 = jnp.abs(gamma)
-        t34 = 1.0 + t33
-        t35 = jnp.abs(t12)
-        t36 = jnp.abs(t6)
-        t37 = t35 + t36
-        t38 = jnp.abs(t18) + t33
-        t39 = t36 + t35
-        t40 = (1.0 + _keep(jnp.abs(t22) + (t33 + (jnp.abs(t21) + (t4 + _keep(t39)))))) * t10
-        t41 = t34 * jnp.abs(t17) + (1.0 + (_keep(t37) + _keep(t38))) * t10
-        t42 = (1.0 + _keep(jnp.abs(t25) + (t33 + (jnp.abs(t24) + (_keep(t37) + t4))))) * t10
-        t43 = t34 * jnp.abs(t27) + (1.0 + (_keep(t39) + _keep(t38))) * t10
-        t44 = jnp.where(c2, t41, t34 * jnp.abs(t23) + t40)
-        t45 = jnp.where(c1, t44, jnp.where(c2, t34 * jnp.abs(t26) + t42, t43))
-        c46 = ~(jnp.abs(t9) < jnp.inf) | ~(t32 < jnp.inf) | (4194304.0 + 1.0141205e31 * t32 < t45)
-        c47 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t48 = 1.0 - y
-        t49 = -(y * alpha) - t48 * t11
-        t50 = gamma - 1.0
-        t51 = jnp.exp(-f)
-        t52 = 1.0 + t51
-        t53 = t52 * t52
-        t54 = y / t53
-        t55 = t48 / t53
-        t56 = t54 - t55
-        t57 = _keep(t51) * _keep(t51)
-        t58 = 1.0 / t52
-        t59 = t48 * (1.0 - t58)
-        t60 = y * _keep(t58) + t59
-        t61 = jnp.log(t60)
-        t62 = 1.0 - t60
-        t63 = _keep(t50 * (t56 * t56 * _keep(t57 * (gamma * t61 * jnp.power(t62, gamma - 2.0)))))
-        t64 = t55 - t54
-        t65 = jnp.power(t62, t50)
-        t66 = y / t52 + t59
-        t67 = _keep(t49 * _keep(t64 * _keep(t56 * _keep(t57 * _keep(gamma * t65))))) / t66
-        t68 = t52 * t53
-        t69 = _keep(2.0 * y) / t68
-        t70 = _keep(2.0 * t48) / t68
-        t71 = t64 * (t51 * t56) / (t66 * t66) + (t64 / t66 + t51 * (t69 - t70) / t66)
-        t72 = -(_keep(t49 * _keep(t61 * (gamma * t51 * t65))) * (t54 + t51 * (t70 - t69) - t55))
-        t73 = t49 * t63 + (t67 + _keep(t49 * _keep(t51 * jnp.power(t62, gamma))) * t71)
-        t74 = jnp.where(c0, jnp.nan, jnp.where(c47, t73 - (t72 - t67), t31))
-        c75 = ((~c0 & c46) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c47
-        return _rescued(c75, t74, _focal_d0_0_slow, f, y, alpha, gamma)
+        t13 = jnp.abs(t12)
+        t14 = jnp.abs(t6)
+        t15 = t13 + t14
+        t16 = 1.0 + 2.0 * gamma
+        t17 = t7 - t16
+        t18 = jnp.abs(t17) + t11
+        t19 = _keep(t15) + _keep(t18)
+        c20 = ~c2
+        t21 = 1.0 - alpha
+        t22 = f * t12
+        t23 = t12 * t6
+        t24 = t22 + t23
+        t25 = t21 * (t3 + t17 - t5 * t24)
+        t26 = t14 + t13
+        t27 = jnp.abs(t25) + (t11 + (jnp.abs(t24) + (t4 + _keep(t26))))
+        c28 = (c2 & (c10 | (t11 * t19 > 8.507059e37))) | (c20 & (c10 | (t11 * t27 > 8.507059e37)))
+        t29 = t16 - t7
+        t30 = t6 * t12
+        t31 = t30 - t22
+        t32 = alpha * (t3 + t29 + t5 * t31)
+        t33 = jnp.abs(t32) + (t11 + (jnp.abs(t31) + (_keep(t15) + t4)))
+        t34 = _keep(t26) + _keep(t18)
+        c35 = (c2 & (c10 | (t11 * t33 > 8.507059e37))) | (c20 & (c10 | (t11 * t34 > 8.507059e37)))
+        t36 = jnp.exp(t9)
+        t37 = t5 * t29
+        t38 = t21 * (t30 + t37)
+        t39 = t5 * _keep(t25)
+        t40 = t5 * _keep(t32)
+        t41 = alpha * (t23 + t37)
+        t42 = jnp.where(c2, t36 * _keep(t38), t36 * _keep(t39))
+        t43 = 1.0 + t5
+        t44 = jnp.where(c1, t42, jnp.where(c2, t36 * _keep(t40), t36 * _keep(t41))) / (t43 * t43)
+        t45 = jnp.where(c1, jnp.where(c2, t44, -t44), t44)
+        t46 = jnp.abs(t45)
+        t47 = 1.0 + t11
+        t48 = t47 * jnp.abs(t39) + (1.0 + _keep(t27)) * t36
+        t49 = t47 * jnp.abs(t40) + (1.0 + _keep(t33)) * t36
+        t50 = jnp.where(c2, t47 * jnp.abs(t38) + (1.0 + t19) * t36, t48)
+        t51 = jnp.where(c1, t50, jnp.where(c2, t49, t47 * jnp.abs(t41) + (1.0 + t34) * t36))
+        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < jnp.inf) | (4194304.0 + 1.0141205e31 * t46 < t51)
+        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t54 = 1.0 - y
+        t55 = -(y * alpha) - t54 * t21
+        t56 = gamma - 1.0
+        t57 = jnp.exp(-f)
+        t58 = 1.0 + t57
+        t59 = t58 * t58
+        t60 = y / t59
+        t61 = t54 / t59
+        t62 = t60 - t61
+        t63 = _keep(t57) * _keep(t57)
+        t64 = 1.0 / t58
+        t65 = t54 * (1.0 - t64)
+        t66 = y * _keep(t64) + t65
+        t67 = jnp.log(t66)
+        t68 = 1.0 - t66
+        t69 = _keep(t56 * (t62 * t62 * _keep(t63 * (gamma * t67 * jnp.power(t68, gamma - 2.0)))))
+        t70 = t61 - t60
+        t71 = jnp.power(t68, t56)
+        t72 = y / t58 + t65
+        t73 = _keep(t55 * _keep(t70 * _keep(t62 * _keep(t63 * _keep(gamma * t71))))) / t72
+        t74 = t58 * t59
+        t75 = _keep(2.0 * y) / t74
+        t76 = _keep(2.0 * t54) / t74
+        t77 = t70 * (t57 * t62) / (t72 * t72) + (t70 / t72 + t57 * (t75 - t76) / t72)
+        t78 = -(_keep(t55 * _keep(t67 * (gamma * t57 * t71))) * (t60 + t57 * (t76 - t75) - t61))
+        t79 = t55 * t69 + (t73 + _keep(t55 * _keep(t57 * jnp.power(t68, gamma))) * t77)
+        t80 = jnp.where(c0, jnp.nan, jnp.where(c53, t79 - (t78 - t73), t45))
+        c81 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c53
+        return _rescued(c81, t80, _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits
@@ -8257,73 +8293,80 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t7 = gamma * t6
     t8 = -t7
     t9 = jnp.where(c1, jnp.where(c2, t3 - t7, t8), jnp.where(c2, t8, -(t3 + t7)))
-    t10 = jnp.exp(t9)
-    t11 = 1.0 - alpha
+    c10 = ~(jnp.abs(t9) < jnp.inf)
+    t11 = jnp.abs(gamma)
     t12 = gamma * gamma
-    t13 = t6 * t12
-    t14 = 1.0 + 2.0 * gamma
-    t15 = t14 - t7
-    t16 = t5 * t15
-    t17 = t11 * (t13 + t16)
-    t18 = t7 - t14
-    t19 = f * t12
-    t20 = t12 * t6
-    t21 = t19 + t20
-    t22 = t11 * (t3 + t18 - t5 * t21)
-    t23 = t5 * _keep(t22)
-    t24 = t13 - t19
-    t25 = alpha * (t3 + t15 + t5 * t24)
-    t26 = t5 * _keep(t25)
-    t27 = alpha * (t20 + t16)
-    t28 = jnp.where(c2, t10 * _keep(t17), t10 * _keep(t23))
-    t29 = 1.0 + t5
-    t30 = jnp.where(c1, t28, jnp.where(c2, t10 * _keep(t26), t10 * _keep(t27))) / (t29 * t29)
-    t31 = jnp.where(c1, jnp.where(c2, t30, -t30), t30)
-    t32 = jnp.abs(t31)
-    t33 = jnp.abs(gamma)
-    t34 = 1.0 + t33
-    t35 = jnp.abs(t12)
-    t36 = jnp.abs(t6)
-    t37 = t35 + t36
-    t38 = jnp.abs(t18) + t33
-    t39 = t36 + t35
-    t40 = (1.0 + _keep(jnp.abs(t22) + (t33 + (jnp.abs(t21) + (t4 + _keep(t39)))))) * t10
-    t41 = t34 * jnp.abs(t17) + (1.0 + (_keep(t37) + _keep(t38))) * t10
-    t42 = (1.0 + _keep(jnp.abs(t25) + (t33 + (jnp.abs(t24) + (_keep(t37) + t4))))) * t10
-    t43 = t34 * jnp.abs(t27) + (1.0 + (_keep(t39) + _keep(t38))) * t10
-    t44 = jnp.where(c2, t41, t34 * jnp.abs(t23) + t40)
-    t45 = jnp.where(c1, t44, jnp.where(c2, t34 * jnp.abs(t26) + t42, t43))
-    c46 = 2251799813685248.0 + 9.9792015476736e291 * t32 < t45
-    c47 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t48 = 1.0 - y
-    t49 = -(y * alpha) - t48 * t11
-    t50 = gamma - 1.0
-    t51 = jnp.exp(-f)
-    t52 = 1.0 + t51
-    t53 = t52 * t52
-    t54 = y / t53
-    t55 = t48 / t53
-    t56 = t54 - t55
-    t57 = _keep(t51) * _keep(t51)
-    t58 = 1.0 / t52
-    t59 = t48 * (1.0 - t58)
-    t60 = y * _keep(t58) + t59
-    t61 = jnp.log(t60)
-    t62 = 1.0 - t60
-    t63 = t55 - t54
-    t64 = jnp.power(t62, t50)
-    t65 = y / t52 + t59
-    t66 = _keep(t49 * _keep(t63 * _keep(t56 * _keep(t57 * _keep(gamma * t64))))) / t65
-    t67 = t52 * t53
-    t68 = _keep(2.0 * y) / t67
-    t69 = _keep(2.0 * t48) / t67
-    t70 = t63 * (t51 * t56) / (t65 * t65) + (t63 / t65 + t51 * (t68 - t69) / t65)
-    t71 = t49 * _keep(t50 * (t56 * t56 * _keep(t57 * (gamma * t61 * jnp.power(t62, gamma - 2.0)))))
-    t72 = -(_keep(t49 * _keep(t61 * (gamma * t51 * t64))) * (t54 + t51 * (t69 - t68) - t55)) - t66
-    t73 = t71 + (t66 + _keep(t49 * _keep(t51 * jnp.power(t62, gamma))) * t70) - t72
-    c74 = ~c0 & (~(jnp.abs(t9) < jnp.inf) | ~(t32 < jnp.inf) | c46) & ~c47
-    t75 = jnp.where(c0, jnp.nan, jnp.where(c47, t73, t31))
-    return _rescued(c74, t75, _focal_d0_0_slow, f, y, alpha, gamma)
+    t13 = jnp.abs(t12)
+    t14 = jnp.abs(t6)
+    t15 = t13 + t14
+    t16 = 1.0 + 2.0 * gamma
+    t17 = t7 - t16
+    t18 = jnp.abs(t17) + t11
+    t19 = _keep(t15) + _keep(t18)
+    c20 = ~c2
+    t21 = 1.0 - alpha
+    t22 = f * t12
+    t23 = t12 * t6
+    t24 = t22 + t23
+    t25 = t21 * (t3 + t17 - t5 * t24)
+    t26 = t14 + t13
+    t27 = jnp.abs(t25) + (t11 + (jnp.abs(t24) + (t4 + _keep(t26))))
+    c28 = c20 & (c10 | (t11 * t27 > 4.49423283715579e307))
+    t29 = t16 - t7
+    t30 = t6 * t12
+    t31 = t30 - t22
+    t32 = alpha * (t3 + t29 + t5 * t31)
+    t33 = jnp.abs(t32) + (t11 + (jnp.abs(t31) + (_keep(t15) + t4)))
+    t34 = _keep(t26) + _keep(t18)
+    c35 = c20 & (c10 | (t11 * t34 > 4.49423283715579e307))
+    c36 = ~c1 & ((c2 & (c10 | (t11 * t33 > 4.49423283715579e307))) | c35)
+    t37 = jnp.exp(t9)
+    t38 = t5 * t29
+    t39 = t21 * (t30 + t38)
+    t40 = t5 * _keep(t25)
+    t41 = t5 * _keep(t32)
+    t42 = alpha * (t23 + t38)
+    t43 = jnp.where(c2, t37 * _keep(t39), t37 * _keep(t40))
+    t44 = 1.0 + t5
+    t45 = jnp.where(c1, t43, jnp.where(c2, t37 * _keep(t41), t37 * _keep(t42))) / (t44 * t44)
+    t46 = jnp.where(c1, jnp.where(c2, t45, -t45), t45)
+    t47 = jnp.abs(t46)
+    t48 = 1.0 + t11
+    t49 = t48 * jnp.abs(t40) + (1.0 + _keep(t27)) * t37
+    t50 = t48 * jnp.abs(t41) + (1.0 + _keep(t33)) * t37
+    t51 = jnp.where(c2, t48 * jnp.abs(t39) + (1.0 + t19) * t37, t49)
+    t52 = jnp.where(c1, t51, jnp.where(c2, t50, t48 * jnp.abs(t42) + (1.0 + t34) * t37))
+    c53 = (c1 & ((c2 & (c10 | (t11 * t19 > 4.49423283715579e307))) | c28)) | c36 | ~(t47 < jnp.inf)
+    c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t55 = 1.0 - y
+    t56 = -(y * alpha) - t55 * t21
+    t57 = gamma - 1.0
+    t58 = jnp.exp(-f)
+    t59 = 1.0 + t58
+    t60 = t59 * t59
+    t61 = y / t60
+    t62 = t55 / t60
+    t63 = t61 - t62
+    t64 = _keep(t58) * _keep(t58)
+    t65 = 1.0 / t59
+    t66 = t55 * (1.0 - t65)
+    t67 = y * _keep(t65) + t66
+    t68 = jnp.log(t67)
+    t69 = 1.0 - t67
+    t70 = t62 - t61
+    t71 = jnp.power(t69, t57)
+    t72 = y / t59 + t66
+    t73 = _keep(t56 * _keep(t70 * _keep(t63 * _keep(t64 * _keep(gamma * t71))))) / t72
+    t74 = t59 * t60
+    t75 = _keep(2.0 * y) / t74
+    t76 = _keep(2.0 * t55) / t74
+    t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
+    t78 = t56 * _keep(t57 * (t63 * t63 * _keep(t64 * (gamma * t68 * jnp.power(t69, gamma - 2.0)))))
+    t79 = -(_keep(t56 * _keep(t68 * (gamma * t58 * t71))) * (t61 + t58 * (t76 - t75) - t62)) - t73
+    t80 = t78 + (t73 + _keep(t56 * _keep(t58 * jnp.power(t69, gamma))) * t77) - t79
+    c81 = ~c0 & (c53 | (2251799813685248.0 + 9.9792015476736e291 * t47 < t52)) & ~c54
+    t82 = jnp.where(c0, jnp.nan, jnp.where(c54, t80, t46))
+    return _rescued(c81, t82, _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(

@@ -5574,21 +5574,43 @@ select:70,73,69 select:26,27,74
 
 
 def _celu_value(x: Any, alpha: Any) -> Any:
-    # where x < 0 and alpha < 32768:|128: the plain form collapses to 0 or loses digits
-    # where x < 0 and alpha >= 32768:|128: the plain form collapses to 0 or loses digits
+    if _is_float32(x):
+        # the plain form collapses to 0 or loses digits
+        c0 = x > 0.0
+        c1 = ~c0
+        c2 = c1 & np.isnan(alpha)
+        t3 = x / alpha
+        c4 = c1 & ~(np.abs(t3) < np.inf)
+        t5 = 0.5 * t3
+        t6 = np.exp(t5)
+        t7 = np.exp(-t5)
+        t8 = np.where(t3 == np.inf, -np.inf, -(t6 * (t6 / t3 * (1.0 - t7 * t7))))
+        t9 = -(np.where(~(t3 < 64.0), t8, np.where(t3 == 0.0, -1.0, -(np.expm1(t3) / t3))) * x)
+        t10 = np.where(c0, x, t9)
+        c11 = np.isnan(t10)
+        t12 = np.where(c0, x, alpha * (np.exp(t3) - 1.0))
+        t13 = np.where(c11, t12, t10)
+        t14 = np.abs(t13)
+        c15 = 256.0 + 6.1897002e26 * t14 < np.where(c11, 0.0, np.where(c0, 0.0, np.abs(x)))
+        c16 = ~c2 & (c4 | ~(np.abs(t10) < np.inf) | (~c11 & c4) | ~(t14 < np.inf) | c15)
+        c17 = alpha < 0.0
+        t18 = np.where(c2, np.nan, np.where(c17, t12, t13))
+        return _rescued((c16 | (alpha >= 3e31)) & ~c17, t18, _celu_value_slow, x, alpha)
+    # where x < 0 and alpha < 128: the plain form collapses to 0 or loses digits
+    # where x < 0 and alpha >= 128: the plain form collapses to 0 or loses digits
     c0 = x > 0.0
     c1 = ~c0
     c2 = c1 & np.isnan(alpha)
     c3 = x < 0.0
-    c4 = alpha < _pick(x, 32768.0, 128.0)
+    c4 = alpha < 128.0
     t5 = x / alpha
-    c6 = t5 < _pick(x, 64.0, 128.0)
+    c6 = t5 < 128.0
     c7 = ~c6
     c8 = t5 == np.inf
     t9 = 0.5 * t5
     c10 = ~(np.abs(t9) < np.inf)
     t11 = np.abs(t5)
-    c12 = ~(t11 < np.inf) | (t11 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c12 = ~(t11 < np.inf) | (t11 < 1.0020841800044864e-292)
     c13 = t5 == 0.0
     c14 = c1 & ((c7 & (~c8 & (c10 | (c10 | c12 | c10)))) | (c6 & (~c13 & c12)))
     c15 = (c3 & (c4 & c14)) | (~c3 & c14)
@@ -5604,15 +5626,14 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t25 = np.where(c0, x, alpha * (np.exp(t5) - 1.0))
     t26 = np.where(c24, t25, t23)
     t27 = np.abs(t26)
-    t28 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t27
-    t29 = 1.0 / t11
-    t30 = np.where(c8, 0.0, np.abs(t19) + (1.0 + (1.0 + t29) * np.abs(t18)) * t16)
-    t31 = np.where(c0, 0.0, (1.0 + np.where(c7, t30, np.where(c13, 0.0, t29))) * np.abs(x))
-    t32 = np.where(c24, 0.0, np.where(c3, np.where(c4, t31, np.abs(alpha)), t31))
-    c33 = c15 | ~(np.abs(t23) < np.inf) | (~c24 & c15) | ~(t27 < np.inf)
-    c34 = alpha < 0.0
-    c35 = ~c2 & (c33 | (_pick(x, 4194304.0, 2251799813685248.0) + t28 < t32)) & ~c34
-    return _rescued(c35, np.where(c2, np.nan, np.where(c34, t25, t26)), _celu_value_slow, x, alpha)
+    t28 = 1.0 / t11
+    t29 = np.where(c8, 0.0, np.abs(t19) + (1.0 + (1.0 + t28) * np.abs(t18)) * t16)
+    t30 = np.where(c0, 0.0, (1.0 + np.where(c7, t29, np.where(c13, 0.0, t28))) * np.abs(x))
+    t31 = np.where(c24, 0.0, np.where(c3, np.where(c4, t30, np.abs(alpha)), t30))
+    c32 = c15 | ~(np.abs(t23) < np.inf) | (~c24 & c15) | ~(t27 < np.inf)
+    c33 = alpha < 0.0
+    c34 = ~c2 & (c32 | (2251799813685248.0 + 9.9792015476736e291 * t27 < t31)) & ~c33
+    return _rescued(c34, np.where(c2, np.nan, np.where(c33, t25, t26)), _celu_value_slow, x, alpha)
 
 
 _celu_d0_slow = """
@@ -6035,27 +6056,13 @@ select:26,65,68 mul:69,15
 
 def _snake_value(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # the plain form gives NaN
         t0 = x * alpha
-        t1 = np.abs(t0)
-        c2 = t1 < 512.0
-        c3 = t0 == 0.0
-        c4 = t1 <= 0.125
-        c5 = ~(t1 < np.inf)
-        c6 = c5 | (c5 | (t1 < 9.8607613e-32))
-        c7 = t1 == np.inf
-        t8 = np.sin(t0)
-        t9 = t8 * t8 / t0
-        t10 = 1.0 + t9
-        t11 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
-        t12 = np.where(c2, np.where(c3, np.where(c4, t11, t10), t10), 1.0 + np.where(c7, 0.0, t9))
-        t13 = t12 * x
-        t14 = np.abs(t13)
-        t15 = 1.0 / t1
-        t16 = 1.0 + np.where(c2, np.where(c3, np.where(c4, 0.0, t15), t15), np.where(c7, 0.0, t15))
-        c17 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < np.inf)
-        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 < t16 * np.abs(x))
-        return _rescued(c18, t13, _snake_value_slow, x, alpha)
+        t1 = np.sin(t0)
+        t2 = x + t1 * t1 / alpha
+        t3 = np.abs(t2)
+        c4 = 4194304.0 + 1.0141205e31 * t3 < 1.0 / np.abs(alpha)
+        c5 = ~(np.abs(t0) < np.inf) | ~(t3 < np.inf) | c4
+        return _rescued(c5, t2, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -6090,17 +6097,21 @@ cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 add:24,29 m
 
 def _snake_d0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where alpha < 48: the plain form loses digits
-        c0 = alpha < 48.0
-        c1 = ~c0
-        t2 = x * alpha
-        c3 = ~(np.abs(t2) < np.inf)
-        c4 = (np.abs(alpha) >= np.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
-        t5 = np.cos(t2)
-        t6 = np.sin(t2)
-        t7 = t5 + t6
-        t8 = np.where(c1, 1.0 + t5 * (2.0 * t6), t7 * t7)
-        return _rescued((c1 & c3) | (c0 & c3) | c4, t8, _snake_d0_slow, x, alpha)
+        # where abs(x*alpha) < 2048: the plain form loses digits
+        # where abs(x*alpha) >= 2048 and x >= 128: the plain form loses digits
+        t0 = x * alpha
+        t1 = np.abs(t0)
+        c2 = t1 < 2048.0
+        c3 = ~c2
+        c4 = x < 128.0
+        c5 = ~(t1 < np.inf)
+        t6 = np.cos(t0)
+        t7 = np.sin(t0)
+        t8 = t6 + t7
+        t9 = t8 * t8
+        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t1 >= 900.0) & (t1 <= 4000.0))
+        t11 = np.where(c3, np.where(c4, 1.0 + t6 * (2.0 * t7), t9), t9)
+        return _rescued(c10, t11, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = np.cos(t0) + np.sin(t0)
@@ -6122,39 +6133,43 @@ mul:49,15 mul:73,53 mul:48,74 div:75,22 mul:22,22 div:57,77 sub:76,78 select:72,
 
 def _snake_d1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where x < 36: the plain form gives NaN
-        c0 = x < 36.0
-        c1 = ~c0
-        t2 = x * alpha
-        t3 = np.abs(t2)
-        c4 = t3 < np.inf
-        c5 = ~c4
-        t6 = alpha * alpha
-        t7 = np.abs(t6)
-        c8 = c5 | (c5 | (~(t7 < np.inf) | (t7 < 9.8607613e-32)))
-        c9 = (c1 & c8) | (c0 & c5)
-        t10 = np.cos(t2)
-        t11 = 2.0 * x
-        t12 = np.sin(t2)
-        t13 = t12 * t12
-        t14 = t10 * (t11 * t12) / alpha - t13 / t6
-        t15 = t2 * t2
-        t16 = t12 * (t2 * (2.0 * t10) - t12) / t15
-        t17 = np.where(c4, t10 * (2.0 * t12) / t2 - t13 / t15, np.where(t3 == np.inf, 0.0, t16))
-        t18 = 1.0 + t15 * (-0.99999696 + 0.22170193 * t15)
-        t19 = np.where(t3 < 2.2737368e-13, t18, np.where(~(t3 < 2.305843e18), t17, t16))
-        t20 = x * x
-        t21 = np.where(c1, t14, t19 * t20)
-        c22 = np.isnan(t21)
-        t23 = np.where(c22, t14, t21)
-        t24 = np.abs(t23)
-        t25 = np.abs(alpha)
-        t26 = (1.0 + np.abs(t11)) * (1.0 / t25) + 1.0 / t7
-        t27 = np.where(c22, t26, np.where(c1, t26, np.abs(t20) + np.abs(t19)))
-        c28 = c9 | ~(np.abs(t21) < np.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < np.inf)
-        c29 = (t25 >= np.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
-        c30 = c28 | (256.0 + 6.1897002e26 * t24 < t27) | c29
-        return _rescued(c30, t23, _snake_d1_slow, x, alpha)
+        # where abs(alpha) < 262144 and x >= 128: the plain form loses digits
+        # where abs(alpha) >= 262144: the plain form gives NaN
+        t0 = np.abs(alpha)
+        c1 = t0 < 262144.0
+        c2 = ~c1
+        t3 = x * alpha
+        t4 = np.abs(t3)
+        c5 = t4 < np.inf
+        c6 = ~c5
+        c7 = x < 128.0
+        c8 = ~c7
+        t9 = alpha * alpha
+        t10 = np.abs(t9)
+        c11 = c6 | (c6 | (~(t10 < np.inf) | (t10 < 9.8607613e-32)))
+        c12 = (c2 & c6) | (c1 & ((c8 & c6) | (c7 & c11)))
+        t13 = t3 * t3
+        t14 = np.cos(t3)
+        t15 = np.sin(t3)
+        t16 = t15 * t15
+        t17 = t15 * (t3 * (2.0 * t14) - t15) / t13
+        t18 = np.where(c5, t14 * (2.0 * t15) / t3 - t16 / t13, np.where(t4 == np.inf, 0.0, t17))
+        t19 = 1.0 + t13 * (-0.99999696 + 0.22170193 * t13)
+        t20 = np.where(t4 < 2.2737368e-13, t19, np.where(~(t4 < 2.305843e18), t18, t17))
+        t21 = x * x
+        t22 = t20 * t21
+        t23 = 2.0 * x
+        t24 = t14 * (t23 * t15) / alpha - t16 / t9
+        t25 = np.where(c2, t22, np.where(c8, t22, t24))
+        c26 = np.isnan(t25)
+        t27 = np.where(c26, t24, t25)
+        t28 = np.abs(t27)
+        t29 = (1.0 + np.abs(t23)) * (1.0 / t0) + 1.0 / t10
+        t30 = np.abs(t21) + np.abs(t20)
+        t31 = np.where(c26, t29, np.where(c2, t30, np.where(c8, t30, t29)))
+        c32 = c12 | ~(np.abs(t25) < np.inf) | (c26 & c11) | (~c26 & c12) | ~(t28 < np.inf)
+        c33 = c32 | (256.0 + 6.1897002e26 * t28 < t31) | (t0 >= np.inf)
+        return _rescued(c33, t27, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -6267,59 +6282,61 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t7 = t0 * t6
         t8 = np.abs(t7)
         t9 = np.abs(t6)
-        c10 = c5 | (~(t8 < np.inf) | (t8 < 9.8607613e-32 * (1.0 + (t9 + t1))))
+        c10 = ~(t8 < np.inf) | (t8 < 9.8607613e-32 * (1.0 + (t9 + t1)))
         c11 = c5 | (c5 | (t1 < 9.8607613e-32))
         c12 = c5 | (~(t9 < np.inf) | (t9 < 9.8607613e-32))
         c13 = t1 == np.inf
-        c14 = t1 < 0.25
-        c15 = c3 & ((c4 & (c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c10)))
-        c16 = c15 | (c2 & (~c14 & c10))
-        t17 = np.sin(t0)
-        t18 = t17 * t17
-        t19 = 2.0 * t18
+        c14 = c5 | (t1 * t1 > 8.507059e37) | c5 | c10
+        c15 = t1 < 0.25
+        c16 = c3 & ((c4 & (c5 | c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c14)))
+        t17 = 1.0 / t8
+        t18 = 1.0 / t9
+        t19 = 1.0 + t1
         t20 = np.cos(t0)
-        t21 = 2.0 * t17
-        t22 = t17 + t0 * (t17 - t20)
-        t23 = t0 * (t20 + t17)
-        t24 = 2.0 * (t23 - t17)
-        t25 = t19 / t7 + t20 * (2.0 * t20 / t0 - t21 / t6) - t19 / t0 - t20 * t21 / t6
-        t26 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
-        t27 = 2.0 * (t17 - t23)
-        t28 = np.where(c4, t25, -np.where(c13, 0.0, t22 * t24 / t7))
-        t29 = np.where(c3, t28, np.where(c14, t0 * t26, t22 * t27 / t7))
-        t30 = x * x
-        t31 = x * t30
-        t32 = t29 * t31
-        c33 = np.isnan(t32)
-        t34 = alpha * alpha
-        t35 = alpha * t34
-        t36 = np.abs(t35)
-        t37 = np.abs(alpha)
-        t38 = np.abs(t34)
-        c39 = c5 | (~(t38 < np.inf) | (t38 < 9.8607613e-32))
-        c40 = c5 | (~(t36 < np.inf) | (t36 < 9.8607613e-32 * (1.0 + t37))) | (c5 | (c5 | c39)) | c5
-        t41 = x * t20
-        t42 = 2.0 * x
-        t43 = t42 * t20 / alpha - t21 / t34
-        t44 = 2.0 * t30
-        t45 = t19 / t35 + t41 * t43 - t44 * t18 / alpha - t20 * (t42 * t17) / t34
-        t46 = np.where(c33, t45, t32)
-        t47 = np.abs(t46)
-        t48 = 1.0 / t37
-        t49 = 1.0 / t38
-        t50 = 1.0 / t36 + (np.abs(t43) + (1.0 + (t48 + t49)) * np.abs(t41))
-        t51 = 1.0 / t8
-        t52 = 1.0 / t9
-        t53 = 1.0 + t1
-        t54 = t53 * np.abs(t22)
-        t55 = np.where(c13, 0.0, (1.0 + (t53 * np.abs(t24) + t54)) * t51)
-        t56 = np.where(c14, np.abs(t26), (1.0 + (t53 * np.abs(t27) + t54)) * t51)
-        t57 = (1.0 + np.where(c3, np.where(c4, t51 + t52 + 1.0 / t1 + t52, t55), t56)) * np.abs(t31)
-        t58 = t50 + (1.0 + np.abs(t44)) * t48 + (1.0 + np.abs(t42)) * t49
-        t59 = np.where(c33, t58, t57 + (1.0 + np.abs(x)) * np.abs(t29))
-        c60 = c16 | ~(np.abs(t32) < np.inf) | (c33 & (c40 | c39)) | (~c33 & c16) | ~(t47 < np.inf)
-        c61 = c60 | (1048576.0 + 2.5353012e30 * t47 < t59)
-        return _rescued(c61, t46, _snake_d1_1_slow, x, alpha)
+        t21 = np.sin(t0)
+        t22 = t0 * (t20 + t21)
+        t23 = 2.0 * (t22 - t21)
+        t24 = t21 + t0 * (t21 - t20)
+        t25 = t19 * np.abs(t24)
+        t26 = np.where(c13, 0.0, (1.0 + (t19 * np.abs(t23) + t25)) * t17)
+        t27 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
+        t28 = 2.0 * (t21 - t22)
+        t29 = np.where(c15, np.abs(t27), (1.0 + (t19 * np.abs(t28) + t25)) * t17)
+        t30 = np.where(c3, np.where(c4, t17 + t18 + 1.0 / t1 + t18, t26), t29)
+        t31 = np.abs(x)
+        c32 = c16 | (c2 & (~c15 & c14)) | (t30 * t31 > 8.507059e37)
+        t33 = t21 * t21
+        t34 = 2.0 * t33
+        t35 = 2.0 * t21
+        t36 = t34 / t7 + t20 * (2.0 * t20 / t0 - t35 / t6) - t34 / t0 - t20 * t35 / t6
+        t37 = np.where(c4, t36, -np.where(c13, 0.0, t24 * t23 / t7))
+        t38 = np.where(c3, t37, np.where(c15, t0 * t27, t24 * t28 / t7))
+        t39 = x * x
+        t40 = x * t39
+        t41 = t38 * t40
+        c42 = np.isnan(t41)
+        t43 = alpha * alpha
+        t44 = alpha * t43
+        t45 = np.abs(t44)
+        t46 = np.abs(alpha)
+        t47 = np.abs(t43)
+        c48 = c5 | (~(t47 < np.inf) | (t47 < 9.8607613e-32))
+        c49 = c5 | (~(t45 < np.inf) | (t45 < 9.8607613e-32 * (1.0 + t46))) | (c5 | (c5 | c48)) | c5
+        t50 = x * t20
+        t51 = 2.0 * x
+        t52 = t51 * t20 / alpha - t35 / t43
+        t53 = 2.0 * t39
+        t54 = t34 / t44 + t50 * t52 - t53 * t33 / alpha - t20 * (t51 * t21) / t43
+        t55 = np.where(c42, t54, t41)
+        t56 = np.abs(t55)
+        t57 = 1.0 / t46
+        t58 = 1.0 / t47
+        t59 = 1.0 / t45 + (np.abs(t52) + (1.0 + (t57 + t58)) * np.abs(t50))
+        t60 = t59 + (1.0 + np.abs(t53)) * t57 + (1.0 + np.abs(t51)) * t58
+        t61 = np.where(c42, t60, (1.0 + t30) * np.abs(t40) + (1.0 + t31) * np.abs(t38))
+        c62 = c32 | ~(np.abs(t41) < np.inf) | (c42 & (c49 | c48)) | (~c42 & c32) | ~(t56 < np.inf)
+        c63 = c62 | (1048576.0 + 2.5353012e30 * t56 < t61)
+        return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -7429,19 +7446,21 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t4 = np.where(c1, t3, -1.0 * t3)
     t5 = np.abs(t4)
     c6 = ~(np.abs(t5) < np.inf)
-    t7 = 2.0 * t0
-    t8 = 1.0 + np.where(t5 < 0.015625, t4, 0.0)
-    t9 = np.exp(np.where(c1, t7, -t7)) * t8
-    t10 = 1.0 + t9
-    t11 = t10 * t10
-    t12 = np.abs(t11)
-    t13 = 1.0 + np.abs(t8)
-    c14 = t12 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t13 * np.abs(t10))
-    t15 = 4.0 * t9 / t11
-    t16 = np.abs(t15)
-    t17 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t16
-    c18 = c6 | (c6 | ~(t12 < np.inf) | c14) | ~(t16 < np.inf) | (t17 < t13 * (1.0 / t12))
-    return _rescued(c18, t15, _log_cosh_d0_0_slow, f, y)
+    t7 = 1.0 + np.where(t5 < 0.015625, t4, 0.0)
+    t8 = np.abs(t7)
+    t9 = 2.0 * t0
+    t10 = np.exp(np.where(c1, t9, -t9)) * t7
+    t11 = 1.0 + t10
+    t12 = t11 * t11
+    t13 = np.abs(t12)
+    t14 = 1.0 + t8
+    c15 = c6 | (t8 * t8 > _pick(f, 8.507059e37, 4.49423283715579e307)) | c6 | ~(t13 < np.inf)
+    c16 = c15 | (t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t14 * np.abs(t11)))
+    t17 = 4.0 * t10 / t12
+    t18 = np.abs(t17)
+    t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
+    c20 = c6 | c16 | ~(t18 < np.inf) | (t19 < t14 * (1.0 / t13))
+    return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
 
 
 _log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
@@ -7707,43 +7726,48 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = -t6
         t8 = t3 + t6
         t9 = np.where(c1, np.where(c2, t3 - t6, t7), np.where(c2, t7, -t8))
-        t10 = np.exp(t9)
-        t11 = 1.0 - alpha
-        t12 = t5 + t6
-        t13 = t11 * t12
-        t14 = t11 * (1.0 + t5 * t8)
+        c10 = ~(np.abs(t9) < np.inf)
+        t11 = np.abs(gamma)
+        c12 = t11 * t11 > 8.507059e37
+        c13 = ~c2
+        t14 = np.abs(t8) + t11
         t15 = t6 - t3
-        t16 = alpha * (1.0 + t5 * t15)
-        t17 = alpha * t12
-        t18 = np.where(c1, np.where(c2, t10 * t13, t10 * t14), np.where(c2, t10 * t16, t17 * t10))
-        t19 = t18 / (1.0 + t5)
-        t20 = np.where(c1, t19, -t19)
-        t21 = np.abs(t20)
-        t22 = np.abs(gamma)
-        t23 = 1.0 + t22
-        t24 = t23 * t10
-        t25 = t23 * np.abs(t14) + (1.0 + (np.abs(t8) + t22)) * t10
-        t26 = t23 * np.abs(t16) + (1.0 + (np.abs(t15) + t22)) * t10
-        t27 = np.where(c2, t23 * np.abs(t13) + t24, t25)
-        t28 = np.where(c1, t27, np.where(c2, t26, t24 + t23 * np.abs(t17)))
-        c29 = ~(np.abs(t9) < np.inf) | ~(t21 < np.inf) | (4194304.0 + 1.0141205e31 * t21 < t28)
-        c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t31 = 1.0 - y
-        t32 = -(y * alpha) - t31 * t11
-        t33 = np.exp(-f)
-        t34 = 1.0 + t33
-        t35 = t34 * t34
-        t36 = t31 / t35
-        t37 = y / t35
-        t38 = 1.0 / t34
-        t39 = t31 * (1.0 - t38)
-        t40 = y * t38 + t39
-        t41 = 1.0 - t40
-        t42 = t32 * ((t37 - t36) * (np.log(t40) * (gamma * t33 * np.power(t41, gamma - 1.0))))
-        t43 = -(t32 * ((t36 - t37) * (t33 * np.power(t41, gamma)))) / (y / t34 + t39) - t42
-        c44 = ((~c0 & c29) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c30
-        t45 = np.where(c0, np.nan, np.where(c30, t43, t20))
-        return _rescued(c44, t45, _focal_d0_slow, f, y, alpha, gamma)
+        t16 = np.abs(t15) + t11
+        c17 = ~c1 & ((c2 & (c10 | (t11 * t16 > 8.507059e37))) | (c13 & (c12 | c10)))
+        t18 = np.exp(t9)
+        t19 = 1.0 - alpha
+        t20 = t5 + t6
+        t21 = t19 * t20
+        t22 = t19 * (1.0 + t5 * t8)
+        t23 = alpha * (1.0 + t5 * t15)
+        t24 = alpha * t20
+        t25 = np.where(c1, np.where(c2, t18 * t21, t18 * t22), np.where(c2, t18 * t23, t24 * t18))
+        t26 = t25 / (1.0 + t5)
+        t27 = np.where(c1, t26, -t26)
+        t28 = np.abs(t27)
+        c29 = (c1 & ((c2 & (c10 | c12)) | (c13 & (c10 | (t11 * t14 > 8.507059e37))))) | c17
+        t30 = 1.0 + t11
+        t31 = t30 * t18
+        t32 = np.where(c2, t30 * np.abs(t21) + t31, t30 * np.abs(t22) + (1.0 + t14) * t18)
+        t33 = np.where(c2, t30 * np.abs(t23) + (1.0 + t16) * t18, t31 + t30 * np.abs(t24))
+        c34 = c29 | ~(t28 < np.inf) | (4194304.0 + 1.0141205e31 * t28 < np.where(c1, t32, t33))
+        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t36 = 1.0 - y
+        t37 = -(y * alpha) - t36 * t19
+        t38 = np.exp(-f)
+        t39 = 1.0 + t38
+        t40 = t39 * t39
+        t41 = t36 / t40
+        t42 = y / t40
+        t43 = 1.0 / t39
+        t44 = t36 * (1.0 - t43)
+        t45 = y * t43 + t44
+        t46 = 1.0 - t45
+        t47 = t37 * ((t42 - t41) * (np.log(t45) * (gamma * t38 * np.power(t46, gamma - 1.0))))
+        t48 = -(t37 * ((t41 - t42) * (t38 * np.power(t46, gamma)))) / (y / t39 + t44) - t47
+        c49 = ((~c0 & c34) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c35
+        t50 = np.where(c0, np.nan, np.where(c35, t48, t27))
+        return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -7757,42 +7781,48 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t6 = -t5
     t7 = t3 + t5
     t8 = np.where(c1, np.where(c2, t3 - t5, t6), np.where(c2, t6, -t7))
-    t9 = np.exp(t8)
-    t10 = 1.0 - alpha
-    t11 = t4 + t5
-    t12 = t10 * t11
-    t13 = t10 * (1.0 + t4 * t7)
+    c9 = ~(np.abs(t8) < np.inf)
+    t10 = np.abs(gamma)
+    c11 = t10 * t10 > 4.49423283715579e307
+    c12 = ~c2
+    t13 = np.abs(t7) + t10
     t14 = t5 - t3
-    t15 = alpha * (1.0 + t4 * t14)
-    t16 = alpha * t11
-    t17 = np.where(c1, np.where(c2, t9 * t12, t9 * t13), np.where(c2, t9 * t15, t16 * t9))
-    t18 = t17 / (1.0 + t4)
-    t19 = np.where(c1, t18, -t18)
-    t20 = np.abs(t19)
-    t21 = np.abs(gamma)
-    t22 = 1.0 + t21
-    t23 = t22 * t9
-    t24 = t22 * np.abs(t15) + (1.0 + (np.abs(t14) + t21)) * t9
-    t25 = np.where(c2, t22 * np.abs(t12) + t23, t22 * np.abs(t13) + (1.0 + (np.abs(t7) + t21)) * t9)
-    t26 = np.where(c1, t25, np.where(c2, t24, t23 + t22 * np.abs(t16)))
-    c27 = 2251799813685248.0 + 9.9792015476736e291 * t20 < t26
-    c28 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t29 = 1.0 - y
-    t30 = -(y * alpha) - t29 * t10
-    t31 = np.exp(-f)
-    t32 = 1.0 + t31
-    t33 = t32 * t32
-    t34 = t29 / t33
-    t35 = y / t33
-    t36 = 1.0 / t32
-    t37 = t29 * (1.0 - t36)
-    t38 = y * t36 + t37
-    t39 = 1.0 - t38
-    t40 = t30 * ((t35 - t34) * (np.log(t38) * (gamma * t31 * np.power(t39, gamma - 1.0))))
-    t41 = -(t30 * ((t34 - t35) * (t31 * np.power(t39, gamma)))) / (y / t32 + t37) - t40
-    c42 = ~c0 & (~(np.abs(t8) < np.inf) | ~(t20 < np.inf) | c27) & ~c28
-    t43 = np.where(c0, np.nan, np.where(c28, t41, t19))
-    return _rescued(c42, t43, _focal_d0_slow, f, y, alpha, gamma)
+    t15 = np.abs(t14) + t10
+    c16 = ~c1 & ((c2 & (c9 | (t10 * t15 > 4.49423283715579e307))) | (c12 & (c11 | c9)))
+    t17 = np.exp(t8)
+    t18 = 1.0 - alpha
+    t19 = t4 + t5
+    t20 = t18 * t19
+    t21 = t18 * (1.0 + t4 * t7)
+    t22 = alpha * (1.0 + t4 * t14)
+    t23 = alpha * t19
+    t24 = np.where(c1, np.where(c2, t17 * t20, t17 * t21), np.where(c2, t17 * t22, t23 * t17))
+    t25 = t24 / (1.0 + t4)
+    t26 = np.where(c1, t25, -t25)
+    t27 = np.abs(t26)
+    c28 = (c1 & ((c2 & (c9 | c11)) | (c12 & (c9 | (t10 * t13 > 4.49423283715579e307))))) | c16
+    t29 = 1.0 + t10
+    t30 = t29 * t17
+    t31 = np.where(c2, t29 * np.abs(t20) + t30, t29 * np.abs(t21) + (1.0 + t13) * t17)
+    t32 = np.where(c2, t29 * np.abs(t22) + (1.0 + t15) * t17, t30 + t29 * np.abs(t23))
+    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 < np.where(c1, t31, t32)
+    c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t35 = 1.0 - y
+    t36 = -(y * alpha) - t35 * t18
+    t37 = np.exp(-f)
+    t38 = 1.0 + t37
+    t39 = t38 * t38
+    t40 = t35 / t39
+    t41 = y / t39
+    t42 = 1.0 / t38
+    t43 = t35 * (1.0 - t42)
+    t44 = y * t42 + t43
+    t45 = 1.0 - t44
+    t46 = t36 * ((t41 - t40) * (np.log(t44) * (gamma * t37 * np.power(t45, gamma - 1.0))))
+    t47 = -(t36 * ((t40 - t41) * (t37 * np.power(t45, gamma)))) / (y / t38 + t43) - t46
+    t48 = np.where(c0, np.nan, np.where(c34, t47, t26))
+    c49 = ~c0 & (c28 | ~(t27 < np.inf) | c33) & ~c34
+    return _rescued(c49, t48, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -7829,70 +7859,78 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = gamma * t6
         t8 = -t7
         t9 = np.where(c1, np.where(c2, t3 - t7, t8), np.where(c2, t8, -(t3 + t7)))
-        t10 = np.exp(t9)
-        t11 = 1.0 - alpha
+        c10 = ~(np.abs(t9) < np.inf)
+        t11 = np.abs(gamma)
         t12 = gamma * gamma
-        t13 = t6 * t12
-        t14 = 1.0 + 2.0 * gamma
-        t15 = t14 - t7
-        t16 = t5 * t15
-        t17 = t11 * (t13 + t16)
-        t18 = t7 - t14
-        t19 = f * t12
-        t20 = t12 * t6
-        t21 = t19 + t20
-        t22 = t11 * (t3 + t18 - t5 * t21)
-        t23 = t5 * t22
-        t24 = t13 - t19
-        t25 = alpha * (t3 + t15 + t5 * t24)
-        t26 = t5 * t25
-        t27 = alpha * (t20 + t16)
-        t28 = 1.0 + t5
-        t29 = np.where(c1, np.where(c2, t10 * t17, t10 * t23), np.where(c2, t10 * t26, t10 * t27))
-        t30 = t29 / (t28 * t28)
-        t31 = np.where(c1, np.where(c2, t30, -t30), t30)
-        t32 = np.abs(t31)
-        t33 = np.abs(gamma)
-        t34 = 1.0 + t33
-        t35 = np.abs(t12)
-        t36 = np.abs(t6)
-        t37 = t35 + t36
-        t38 = np.abs(t18) + t33
-        t39 = t36 + t35
-        t40 = t34 * np.abs(t23) + (1.0 + (np.abs(t22) + (t33 + (np.abs(t21) + (t4 + t39))))) * t10
-        t41 = t34 * np.abs(t26) + (1.0 + (np.abs(t25) + (t33 + (np.abs(t24) + (t37 + t4))))) * t10
-        t42 = np.where(c2, t34 * np.abs(t17) + (1.0 + (t37 + t38)) * t10, t40)
-        t43 = np.where(c1, t42, np.where(c2, t41, t34 * np.abs(t27) + (1.0 + (t39 + t38)) * t10))
-        c44 = ~(np.abs(t9) < np.inf) | ~(t32 < np.inf) | (4194304.0 + 1.0141205e31 * t32 < t43)
-        c45 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t46 = 1.0 - y
-        t47 = -(y * alpha) - t46 * t11
-        t48 = gamma - 1.0
-        t49 = np.exp(-f)
-        t50 = 1.0 + t49
-        t51 = t50 * t50
-        t52 = y / t51
-        t53 = t46 / t51
-        t54 = t52 - t53
-        t55 = t49 * t49
-        t56 = 1.0 / t50
-        t57 = t46 * (1.0 - t56)
-        t58 = y * t56 + t57
-        t59 = np.log(t58)
-        t60 = 1.0 - t58
-        t61 = t53 - t52
-        t62 = np.power(t60, t48)
-        t63 = y / t50 + t57
-        t64 = t47 * (t61 * (t54 * (t55 * (gamma * t62)))) / t63
-        t65 = t50 * t51
-        t66 = 2.0 * y / t65
-        t67 = 2.0 * t46 / t65
-        t68 = t61 * (t49 * t54) / (t63 * t63) + (t61 / t63 + t49 * (t66 - t67) / t63)
-        t69 = t47 * (t48 * (t54 * t54 * (t55 * (gamma * t59 * np.power(t60, gamma - 2.0)))))
-        t70 = -(t47 * (t59 * (gamma * t49 * t62)) * (t52 + t49 * (t67 - t66) - t53)) - t64
-        t71 = np.where(c45, t69 + (t64 + t47 * (t49 * np.power(t60, gamma)) * t68) - t70, t31)
-        c72 = ((~c0 & c44) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c45
-        return _rescued(c72, np.where(c0, np.nan, t71), _focal_d0_0_slow, f, y, alpha, gamma)
+        t13 = np.abs(t12)
+        t14 = np.abs(t6)
+        t15 = t13 + t14
+        t16 = 1.0 + 2.0 * gamma
+        t17 = t7 - t16
+        t18 = np.abs(t17) + t11
+        t19 = t15 + t18
+        c20 = ~c2
+        t21 = 1.0 - alpha
+        t22 = f * t12
+        t23 = t12 * t6
+        t24 = t22 + t23
+        t25 = t21 * (t3 + t17 - t5 * t24)
+        t26 = t14 + t13
+        t27 = np.abs(t25) + (t11 + (np.abs(t24) + (t4 + t26)))
+        c28 = (c2 & (c10 | (t11 * t19 > 8.507059e37))) | (c20 & (c10 | (t11 * t27 > 8.507059e37)))
+        t29 = t16 - t7
+        t30 = t6 * t12
+        t31 = t30 - t22
+        t32 = alpha * (t3 + t29 + t5 * t31)
+        t33 = np.abs(t32) + (t11 + (np.abs(t31) + (t15 + t4)))
+        t34 = t26 + t18
+        c35 = (c2 & (c10 | (t11 * t33 > 8.507059e37))) | (c20 & (c10 | (t11 * t34 > 8.507059e37)))
+        t36 = np.exp(t9)
+        t37 = t5 * t29
+        t38 = t21 * (t30 + t37)
+        t39 = t5 * t25
+        t40 = t5 * t32
+        t41 = alpha * (t23 + t37)
+        t42 = 1.0 + t5
+        t43 = np.where(c1, np.where(c2, t36 * t38, t36 * t39), np.where(c2, t36 * t40, t36 * t41))
+        t44 = t43 / (t42 * t42)
+        t45 = np.where(c1, np.where(c2, t44, -t44), t44)
+        t46 = np.abs(t45)
+        t47 = 1.0 + t11
+        t48 = t47 * np.abs(t38) + (1.0 + t19) * t36
+        t49 = t47 * np.abs(t40) + (1.0 + t33) * t36
+        t50 = np.where(c2, t48, t47 * np.abs(t39) + (1.0 + t27) * t36)
+        t51 = np.where(c1, t50, np.where(c2, t49, t47 * np.abs(t41) + (1.0 + t34) * t36))
+        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < np.inf) | (4194304.0 + 1.0141205e31 * t46 < t51)
+        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t54 = 1.0 - y
+        t55 = -(y * alpha) - t54 * t21
+        t56 = gamma - 1.0
+        t57 = np.exp(-f)
+        t58 = 1.0 + t57
+        t59 = t58 * t58
+        t60 = y / t59
+        t61 = t54 / t59
+        t62 = t60 - t61
+        t63 = t57 * t57
+        t64 = 1.0 / t58
+        t65 = t54 * (1.0 - t64)
+        t66 = y * t64 + t65
+        t67 = np.log(t66)
+        t68 = 1.0 - t66
+        t69 = t61 - t60
+        t70 = np.power(t68, t56)
+        t71 = y / t58 + t65
+        t72 = t55 * (t69 * (t62 * (t63 * (gamma * t70)))) / t71
+        t73 = t58 * t59
+        t74 = 2.0 * y / t73
+        t75 = 2.0 * t54 / t73
+        t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
+        t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
+        t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
+        t79 = np.where(c53, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t45)
+        c80 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c53
+        return _rescued(c80, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits
@@ -7907,70 +7945,77 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t7 = gamma * t6
     t8 = -t7
     t9 = np.where(c1, np.where(c2, t3 - t7, t8), np.where(c2, t8, -(t3 + t7)))
-    t10 = np.exp(t9)
-    t11 = 1.0 - alpha
+    c10 = ~(np.abs(t9) < np.inf)
+    t11 = np.abs(gamma)
     t12 = gamma * gamma
-    t13 = t6 * t12
-    t14 = 1.0 + 2.0 * gamma
-    t15 = t14 - t7
-    t16 = t5 * t15
-    t17 = t11 * (t13 + t16)
-    t18 = t7 - t14
-    t19 = f * t12
-    t20 = t12 * t6
-    t21 = t19 + t20
-    t22 = t11 * (t3 + t18 - t5 * t21)
-    t23 = t5 * t22
-    t24 = t13 - t19
-    t25 = alpha * (t3 + t15 + t5 * t24)
-    t26 = t5 * t25
-    t27 = alpha * (t20 + t16)
-    t28 = 1.0 + t5
-    t29 = np.where(c1, np.where(c2, t10 * t17, t10 * t23), np.where(c2, t10 * t26, t10 * t27))
-    t30 = t29 / (t28 * t28)
-    t31 = np.where(c1, np.where(c2, t30, -t30), t30)
-    t32 = np.abs(t31)
-    t33 = np.abs(gamma)
-    t34 = 1.0 + t33
-    t35 = np.abs(t12)
-    t36 = np.abs(t6)
-    t37 = t35 + t36
-    t38 = np.abs(t18) + t33
-    t39 = t36 + t35
-    t40 = t34 * np.abs(t23) + (1.0 + (np.abs(t22) + (t33 + (np.abs(t21) + (t4 + t39))))) * t10
-    t41 = t34 * np.abs(t26) + (1.0 + (np.abs(t25) + (t33 + (np.abs(t24) + (t37 + t4))))) * t10
-    t42 = np.where(c2, t34 * np.abs(t17) + (1.0 + (t37 + t38)) * t10, t40)
-    t43 = np.where(c1, t42, np.where(c2, t41, t34 * np.abs(t27) + (1.0 + (t39 + t38)) * t10))
-    c44 = 2251799813685248.0 + 9.9792015476736e291 * t32 < t43
-    c45 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t46 = 1.0 - y
-    t47 = -(y * alpha) - t46 * t11
-    t48 = gamma - 1.0
-    t49 = np.exp(-f)
-    t50 = 1.0 + t49
-    t51 = t50 * t50
-    t52 = y / t51
-    t53 = t46 / t51
-    t54 = t52 - t53
-    t55 = t49 * t49
-    t56 = 1.0 / t50
-    t57 = t46 * (1.0 - t56)
-    t58 = y * t56 + t57
-    t59 = np.log(t58)
-    t60 = 1.0 - t58
-    t61 = t53 - t52
-    t62 = np.power(t60, t48)
-    t63 = y / t50 + t57
-    t64 = t47 * (t61 * (t54 * (t55 * (gamma * t62)))) / t63
-    t65 = t50 * t51
-    t66 = 2.0 * y / t65
-    t67 = 2.0 * t46 / t65
-    t68 = t61 * (t49 * t54) / (t63 * t63) + (t61 / t63 + t49 * (t66 - t67) / t63)
-    t69 = t47 * (t48 * (t54 * t54 * (t55 * (gamma * t59 * np.power(t60, gamma - 2.0)))))
-    t70 = -(t47 * (t59 * (gamma * t49 * t62)) * (t52 + t49 * (t67 - t66) - t53)) - t64
-    t71 = np.where(c45, t69 + (t64 + t47 * (t49 * np.power(t60, gamma)) * t68) - t70, t31)
-    c72 = ~c0 & (~(np.abs(t9) < np.inf) | ~(t32 < np.inf) | c44) & ~c45
-    return _rescued(c72, np.where(c0, np.nan, t71), _focal_d0_0_slow, f, y, alpha, gamma)
+    t13 = np.abs(t12)
+    t14 = np.abs(t6)
+    t15 = t13 + t14
+    t16 = 1.0 + 2.0 * gamma
+    t17 = t7 - t16
+    t18 = np.abs(t17) + t11
+    t19 = t15 + t18
+    c20 = ~c2
+    t21 = 1.0 - alpha
+    t22 = f * t12
+    t23 = t12 * t6
+    t24 = t22 + t23
+    t25 = t21 * (t3 + t17 - t5 * t24)
+    t26 = t14 + t13
+    t27 = np.abs(t25) + (t11 + (np.abs(t24) + (t4 + t26)))
+    c28 = c20 & (c10 | (t11 * t27 > 4.49423283715579e307))
+    t29 = t16 - t7
+    t30 = t6 * t12
+    t31 = t30 - t22
+    t32 = alpha * (t3 + t29 + t5 * t31)
+    t33 = np.abs(t32) + (t11 + (np.abs(t31) + (t15 + t4)))
+    t34 = t26 + t18
+    c35 = c20 & (c10 | (t11 * t34 > 4.49423283715579e307))
+    c36 = ~c1 & ((c2 & (c10 | (t11 * t33 > 4.49423283715579e307))) | c35)
+    t37 = np.exp(t9)
+    t38 = t5 * t29
+    t39 = t21 * (t30 + t38)
+    t40 = t5 * t25
+    t41 = t5 * t32
+    t42 = alpha * (t23 + t38)
+    t43 = 1.0 + t5
+    t44 = np.where(c1, np.where(c2, t37 * t39, t37 * t40), np.where(c2, t37 * t41, t37 * t42))
+    t45 = t44 / (t43 * t43)
+    t46 = np.where(c1, np.where(c2, t45, -t45), t45)
+    t47 = np.abs(t46)
+    t48 = 1.0 + t11
+    t49 = np.where(c2, t48 * np.abs(t39) + (1.0 + t19) * t37, t48 * np.abs(t40) + (1.0 + t27) * t37)
+    t50 = np.where(c2, t48 * np.abs(t41) + (1.0 + t33) * t37, t48 * np.abs(t42) + (1.0 + t34) * t37)
+    c51 = (c1 & ((c2 & (c10 | (t11 * t19 > 4.49423283715579e307))) | c28)) | c36 | ~(t47 < np.inf)
+    c52 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    c53 = ~c0 & (c51 | (2251799813685248.0 + 9.9792015476736e291 * t47 < np.where(c1, t49, t50)))
+    t54 = 1.0 - y
+    t55 = -(y * alpha) - t54 * t21
+    t56 = gamma - 1.0
+    t57 = np.exp(-f)
+    t58 = 1.0 + t57
+    t59 = t58 * t58
+    t60 = y / t59
+    t61 = t54 / t59
+    t62 = t60 - t61
+    t63 = t57 * t57
+    t64 = 1.0 / t58
+    t65 = t54 * (1.0 - t64)
+    t66 = y * t64 + t65
+    t67 = np.log(t66)
+    t68 = 1.0 - t66
+    t69 = t61 - t60
+    t70 = np.power(t68, t56)
+    t71 = y / t58 + t65
+    t72 = t55 * (t69 * (t62 * (t63 * (gamma * t70)))) / t71
+    t73 = t58 * t59
+    t74 = 2.0 * y / t73
+    t75 = 2.0 * t54 / t73
+    t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
+    t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
+    t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
+    t79 = np.where(c52, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t46)
+    return _rescued(c53 & ~c52, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(

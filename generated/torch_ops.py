@@ -2279,12 +2279,62 @@ class _RowPass(_Pass):
         ]
 
 
+# ---- gen_ops/standalone/torch/shaped.py ----
+
+class _ShapedPass(_Pass):
+    @functools.cached_property
+    def sweep(self) -> Any:
+        return self.parent.sweep.after(self.given, self.wanted) if self.parent else self.rule.value
+
+    def _summed(self, plan: _Plan, results: Sequence[Tensor]) -> list[Tensor]:
+        pairs = zip(self.outputs, results, strict=True)
+        return [result.sum_to_size(plan.layout.shapes[like]) for like, result in pairs]
+
+    def natively(
+        self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> bool:
+        if not (all(x.is_cpu for x in operands) and (own := _load("shaped", self.rule.name))):
+            return False
+
+        def launch(stage: Any, order: int, taken: Sequence[Any], targets: Sequence[Any]) -> bool:
+            if is_there := bool(own.has(order)):
+                own.run(stage, order, taken, targets, plan.layout.whole, torch.get_num_threads())
+            return is_there
+
+        return self.filled(launch, plan, operands, outputs)
+
+    def filled(
+        self, launch: _Function, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> bool:
+        """`launch` runs a stage's kernel into contiguous targets, and says whether there is one."""
+        device = next((x.device for x in operands if not x.is_cpu), operands[0].device)
+        batch, spare = plan.layout.whole, dict(enumerate(outputs))
+
+        def run(stage: Any, order: int, taken: Sequence[Any], places: Any) -> list[Any] | None:
+            targets = []
+            for place, core in zip(places, stage.output_cores, strict=True):
+                x, shape = spare.pop(place, None), (*batch, *core)
+                found = x is not None and x.is_contiguous() and (x.shape, x.dtype, x.device)
+                is_ready = place is None or found == (shape, plan.working, device)
+                targets.append(x if is_ready else taken[0].new_empty(shape, device=device))
+            return targets if launch(stage, order, taken, targets) else None
+
+        results = self.sweep.natively([x.to(plan.working) for x in operands], run)
+        for output, result in zip(
+            outputs, self._summed(plan, results) if results else (), strict=False
+        ):
+            if result.data_ptr() != output.data_ptr():
+                output.copy_(result)
+        return results is not None
+
+    def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
+        return self._summed(plan, self.sweep.evaluate(operands, plan.layout.whole))
+
+
 # ---- gen_ops/standalone/torch/gpu.py ----
 
 @functools.cache
 def _triton_kernels(name: str, is_asked_for: bool) -> Any:
-    if isinstance(_RULES[name], _ShapedRule):
-        return None
     try:
         if not _FILES or "triton.toml" not in _FILES:
             raise ImportError('it needs its package, with "triton" among the targets')
@@ -2316,31 +2366,64 @@ def _triton_sums(step: Any) -> Any:
     return tuple(tuple((partial(i, wrt), by) for i, wrt, by in terms) for terms in step.sums)
 
 
-def _in_triton(
-    kernels: Any, call: Any, plan: _Plan, operands: Sequence[Tensor], outputs: list[Tensor]
+def _shaped_in_triton(
+    kernels: Any, step: _ShapedPass, plan: _Plan, operands: Sequence[Tensor], outputs: list[Tensor]
 ) -> bool:
-    """Fills `outputs`, unless there is no kernel for this derivative or nothing to compute."""
+    """As a row's kernel with no axis, whose arrays are the entries."""
+    batch = plan.layout.whole
+
+    def entries(arrays: Sequence[Any], cores: Sequence[tuple[int, ...]]) -> list[Any]:
+        return [
+            x if x is None else x[(*[None] * (len(batch) + len(core) - x.ndim), ..., *place)]
+            for x, core in zip(arrays, cores, strict=True)
+            for place in itertools.product(*map(range, core))
+        ]
+
+    def launch(stage: Any, order: int, taken: Sequence[Any], targets: Sequence[Any]) -> bool:
+        if not kernels.has(name := _stage_name(order)):
+            return False
+        read, written = entries(taken, stage.cores), entries(targets, stage.output_cores)
+        count = itertools.count()
+        places = tuple(None if x is None else next(count) for x in read)
+        wanted = tuple(i for i, y in enumerate(written) if y is not None)
+        read, written = [x for x in read if x is not None], [written[i] for i in wanted]
+        work = name, places, wanted, (False,) * len(wanted), (False,) * len(read + written)
+        if job := kernels.rows(work, (), None, read, written, plan.working, batch):
+            job(read, written, None)
+        return bool(job)
+
+    return 0 not in batch and step.filled(launch, plan, operands, outputs)
+
+
+def _stage_name(order: int) -> str:
+    return f"backward{order}" if order else "value"
+
+
+def _triton_job(
+    kernels: Any, call: Any, plan: _Plan, operands: Sequence[Tensor], outputs: list[Tensor]
+) -> Any:
+    """None if there is no kernel for this derivative, or nothing to compute."""
     if 0 in plan.layout.whole:
-        return False
+        return None
     step, rule, layout = call.step, call.step.rule, plan.layout
     likes = *step.operands, *step.outputs
     views = [x.view(layout.padded[k]) for k, x in zip(likes, [*operands, *outputs], strict=True)]
     arrays = views[: len(operands)], views[len(operands) :], plan.working, layout.whole
     if not isinstance(step, _RowPass):
-        return bool(kernels.elementwise(_triton_sums(step), *arrays))
+        return kernels.elementwise(_triton_sums(step), *arrays)
     if not (stage := step.stage):
-        return False
+        return None
     if all(x.is_cpu for x in operands):  # on a GPU the kernel asserts it
         rule.check_labels(lambda i: layout.line_up(torch, i, operands[i]), layout.shape[-1])
     places = tuple(map(stage.outputs.index, range(len(outputs))))
-    job = (
-        f"backward{stage.order}" if stage.order else "value",
+    work = (
+        _stage_name(stage.order),
         tuple(stage.operands),
         places,
         tuple(stage.reduced[i] for i in places),
         tuple(layout.dropped[like] and not rule.per_row[like] for like in likes),
     )
-    return bool(kernels.rows(job, layout.axes, call.notes, *arrays))
+    return kernels.rows(work, layout.axes, call.notes, *arrays)
 
 
 # ---- gen_ops/symbolic/incomplete_gamma.py ----
@@ -2716,7 +2799,7 @@ def _signature(operands: Sequence[Any], keys: int = 0) -> tuple[Any, ...] | None
         if isinstance(x, Tensor):
             if (keys | (own := _keys_of(x).raw_repr())) & _OTHER_KEYS:
                 return None
-            found += x.shape, x.stride(), x.dtype, own
+            found += x.shape, x.stride(), x.dtype, own, x.get_device()
         elif isinstance(x, float) and not keys & _OTHER_KEYS:
             found += (None,)
         else:
@@ -2800,27 +2883,29 @@ def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
 def _blank(output: Tensor, operands: Sequence[Any]) -> tuple[Any, ...]:
     """How to make another such output: quickest from an operand of its layout, if there is one."""
     tensors = ((i, x) for i, x in enumerate(operands) if isinstance(x, Tensor))
-    layout = output.shape, output.stride(), output.dtype
-    return next((i for i, x in tensors if (x.shape, x.stride(), x.dtype) == layout), None), *layout
+    layout = output.shape, output.stride(), output.dtype, output.device
+    like = (i for i, x in tensors if (x.shape, x.stride(), x.dtype, x.device) == layout)
+    return next(like, None), *layout
 
 
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    _, step, axes, dtype, _, signature = call
-    key = step, axes, dtype, signature or _signature(operands)
-    known, rule = _JOBS.get(key), step.rule
-    if known and _library(rule.name) and os.environ.get("GEN_OPS_BACKEND") != "triton":
-        job, blanks, checked = known
+    _, step, axes, dtype, notes, signature = call
+    signature, backend = signature or _signature(operands), os.environ.get("GEN_OPS_BACKEND")
+    noted = None if notes is None else (*notes[:1],)
+    key, rule = (step, axes, dtype, signature, backend, noted), step.rule
+    if (known := _JOBS.get(key)) and (known[-1] or _library(rule.name)):
+        job, blanks, checked, is_triton = known
         for i in checked:
             rule.check_domain(rule.variables[i], operands[i].item())
         outputs = []
-        for like, shape, strides, dtype in blanks:
+        for like, shape, strides, dtype, device in blanks:
             outputs.append(
-                torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+                torch.empty_strided(shape, strides, dtype=dtype, device=device)
                 if like is None
                 else torch.empty_like(operands[like])
             )
-        job([*operands, *outputs])
+        job(operands, outputs, notes) if is_triton else job([*operands, *outputs])
         return outputs
 
     triton = _triton_for(rule.name, operands)
@@ -2834,14 +2919,24 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
             rule.check_domain(rule.variables[i], x.item())
             checked.append(i)
     outputs = _allocated(step, plan, tensors)
-    if triton and _in_triton(triton, call, plan, tensors, outputs):
+
+    def remember(job: Any) -> None:
+        if len(_JOBS) >= _MOST_JOBS:
+            _JOBS.clear()
+        if signature:
+            _JOBS[key] = job, [_blank(x, operands) for x in outputs], checked, bool(triton)
+
+    if triton and isinstance(step, _ShapedPass):
+        if _shaped_in_triton(triton, step, plan, tensors, outputs):
+            return outputs
+    elif job := triton and _triton_job(triton, call, plan, tensors, outputs):
+        if job.is_lasting:
+            remember(job)
+        job(tensors, outputs, notes)
         return outputs
     if job := kernels and step.natively(kernels, plan, tensors, outputs):
         if callable(job):
-            if len(_JOBS) >= _MOST_JOBS:
-                _JOBS.clear()
-            if key[-1]:
-                _JOBS[key] = job, [_blank(x, operands) for x in outputs], checked
+            remember(job)
             job([*tensors, *outputs])
         return outputs
     for i, x in enumerate(operands):
@@ -2977,48 +3072,6 @@ def _at_autograd(call: _Call, operands: Sequence[Tensor], keys: Any) -> Sequence
 
     with torch._functorch.utils.enable_single_level_autograd_function():
         return _recorded(below, call, operands)
-
-
-# ---- gen_ops/standalone/torch/shaped.py ----
-
-class _ShapedPass(_Pass):
-    @functools.cached_property
-    def sweep(self) -> Any:
-        return self.parent.sweep.after(self.given, self.wanted) if self.parent else self.rule.value
-
-    def _summed(self, plan: _Plan, results: Sequence[Tensor]) -> list[Tensor]:
-        pairs = zip(self.outputs, results, strict=True)
-        return [result.sum_to_size(plan.layout.shapes[like]) for like, result in pairs]
-
-    def natively(
-        self, kernels: Any, plan: _Plan, operands: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> bool:
-        if not (all(x.is_cpu for x in operands) and (own := _load("shaped", self.rule.name))):
-            return False
-        batch, spare = plan.layout.whole, dict(enumerate(outputs))
-
-        def run(stage: Any, order: int, taken: Sequence[Any], places: Any) -> list[Any] | None:
-            if not own.has(order):
-                return None
-            targets = []
-            for place, core in zip(places, stage.output_cores, strict=True):
-                x, shape = spare.pop(place, None), (*batch, *core)
-                fits = x is not None and x.shape == shape and x.dtype == plan.working
-                is_ready = place is None or (fits and x is not None and x.is_contiguous())
-                targets.append(x if is_ready else taken[0].new_empty(shape))
-            own.run(stage, order, taken, targets, batch, torch.get_num_threads())
-            return targets
-
-        results = self.sweep.natively([x.to(plan.working) for x in operands], run)
-        for output, result in zip(
-            outputs, self._summed(plan, results) if results else (), strict=False
-        ):
-            if result.data_ptr() != output.data_ptr():
-                output.copy_(result)
-        return results is not None
-
-    def in_torch(self, plan: _Plan, operands: Sequence[Tensor]) -> list[Tensor]:
-        return self._summed(plan, self.sweep.evaluate(operands, plan.layout.whole))
 
 
 # ---- gen_ops/standalone/torch/transforms.py ----
@@ -3416,7 +3469,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="a65a9f19")
+_op = _registered(build="f976bf8c")
 
 
 def _log_value(x: Any) -> Any:
@@ -6700,21 +6753,43 @@ select:70,73,69 select:26,27,74
 
 
 def _celu_value(x: Any, alpha: Any) -> Any:
-    # where x < 0 and alpha < 32768:|128: the plain form collapses to 0 or loses digits
-    # where x < 0 and alpha >= 32768:|128: the plain form collapses to 0 or loses digits
+    if _is_float32(x):
+        # the plain form collapses to 0 or loses digits
+        c0 = x > 0.0
+        c1 = ~c0
+        c2 = c1 & torch.isnan(alpha)
+        t3 = x / alpha
+        c4 = c1 & ~(torch.abs(t3) < torch.inf)
+        t5 = 0.5 * t3
+        t6 = torch.exp(t5)
+        t7 = torch.exp(-t5)
+        t8 = torch.where(t3 == torch.inf, -torch.inf, -(t6 * (t6 / t3 * (1.0 - t7 * t7))))
+        t9 = -(torch.where(~(t3 < 64.0), t8, torch.where(t3 == 0.0, -1.0, -(_expm1(t3) / t3))) * x)
+        t10 = torch.where(c0, x, t9)
+        c11 = torch.isnan(t10)
+        t12 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
+        t13 = torch.where(c11, t12, t10)
+        t14 = torch.abs(t13)
+        c15 = 256.0 + 6.1897002e26 * t14 < torch.where(c11, 0.0, torch.where(c0, 0.0, torch.abs(x)))
+        c16 = ~c2 & (c4 | ~(torch.abs(t10) < torch.inf) | (~c11 & c4) | ~(t14 < torch.inf) | c15)
+        c17 = alpha < 0.0
+        t18 = torch.where(c2, torch.nan, torch.where(c17, t12, t13))
+        return _rescued((c16 | (alpha >= 3e31)) & ~c17, t18, _celu_value_slow, x, alpha)
+    # where x < 0 and alpha < 128: the plain form collapses to 0 or loses digits
+    # where x < 0 and alpha >= 128: the plain form collapses to 0 or loses digits
     c0 = x > 0.0
     c1 = ~c0
     c2 = c1 & torch.isnan(alpha)
     c3 = x < 0.0
-    c4 = alpha < _pick(x, 32768.0, 128.0)
+    c4 = alpha < 128.0
     t5 = x / alpha
-    c6 = t5 < _pick(x, 64.0, 128.0)
+    c6 = t5 < 128.0
     c7 = ~c6
     c8 = t5 == torch.inf
     t9 = 0.5 * t5
     c10 = ~(torch.abs(t9) < torch.inf)
     t11 = torch.abs(t5)
-    c12 = ~(t11 < torch.inf) | (t11 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c12 = ~(t11 < torch.inf) | (t11 < 1.0020841800044864e-292)
     c13 = t5 == 0.0
     c14 = c1 & ((c7 & (~c8 & (c10 | (c10 | c12 | c10)))) | (c6 & (~c13 & c12)))
     c15 = (c3 & (c4 & c14)) | (~c3 & c14)
@@ -6730,17 +6805,16 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t25 = torch.where(c0, x, alpha * (torch.exp(t5) - 1.0))
     t26 = torch.where(c24, t25, t23)
     t27 = torch.abs(t26)
-    t28 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t27
-    t29 = 1.0 / t11
-    t30 = torch.where(c8, 0.0, torch.abs(t19) + (1.0 + (1.0 + t29) * torch.abs(t18)) * t16)
-    t31 = (1.0 + torch.where(c7, t30, torch.where(c13, 0.0, t29))) * torch.abs(x)
-    t32 = torch.where(c0, 0.0, t31)
-    t33 = torch.where(c24, 0.0, torch.where(c3, torch.where(c4, t32, torch.abs(alpha)), t32))
-    c34 = c15 | ~(torch.abs(t23) < torch.inf) | (~c24 & c15) | ~(t27 < torch.inf)
-    c35 = alpha < 0.0
-    c36 = ~c2 & (c34 | (_pick(x, 4194304.0, 2251799813685248.0) + t28 < t33)) & ~c35
-    t37 = torch.where(c2, torch.nan, torch.where(c35, t25, t26))
-    return _rescued(c36, t37, _celu_value_slow, x, alpha)
+    t28 = 1.0 / t11
+    t29 = torch.where(c8, 0.0, torch.abs(t19) + (1.0 + (1.0 + t28) * torch.abs(t18)) * t16)
+    t30 = (1.0 + torch.where(c7, t29, torch.where(c13, 0.0, t28))) * torch.abs(x)
+    t31 = torch.where(c0, 0.0, t30)
+    t32 = torch.where(c24, 0.0, torch.where(c3, torch.where(c4, t31, torch.abs(alpha)), t31))
+    c33 = c15 | ~(torch.abs(t23) < torch.inf) | (~c24 & c15) | ~(t27 < torch.inf)
+    c34 = alpha < 0.0
+    c35 = ~c2 & (c33 | (2251799813685248.0 + 9.9792015476736e291 * t27 < t32)) & ~c34
+    t36 = torch.where(c2, torch.nan, torch.where(c34, t25, t26))
+    return _rescued(c35, t36, _celu_value_slow, x, alpha)
 
 
 _celu_d0_slow = """
@@ -7165,28 +7239,13 @@ select:26,65,68 mul:69,15
 
 def _snake_value(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # the plain form gives NaN
         t0 = x * alpha
-        t1 = torch.abs(t0)
-        c2 = t1 < 512.0
-        c3 = t0 == 0.0
-        c4 = t1 <= 0.125
-        c5 = ~(t1 < torch.inf)
-        c6 = c5 | (c5 | (t1 < 9.8607613e-32))
-        c7 = t1 == torch.inf
-        t8 = torch.sin(t0)
-        t9 = t8 * t8 / t0
-        t10 = 1.0 + t9
-        t11 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
-        t12 = torch.where(c3, torch.where(c4, t11, t10), t10)
-        t13 = torch.where(c2, t12, 1.0 + torch.where(c7, 0.0, t9)) * x
-        t14 = torch.abs(t13)
-        t15 = 1.0 / t1
-        t16 = torch.where(c3, torch.where(c4, 0.0, t15), t15)
-        t17 = (1.0 + torch.where(c2, t16, torch.where(c7, 0.0, t15))) * torch.abs(x)
-        c18 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < torch.inf)
-        c19 = c18 | (4194304.0 + 1.0141205e31 * t14 < t17)
-        return _rescued(c19, t13, _snake_value_slow, x, alpha)
+        t1 = torch.sin(t0)
+        t2 = x + t1 * t1 / alpha
+        t3 = torch.abs(t2)
+        c4 = 4194304.0 + 1.0141205e31 * t3 < 1.0 / torch.abs(alpha)
+        c5 = ~(torch.abs(t0) < torch.inf) | ~(t3 < torch.inf) | c4
+        return _rescued(c5, t2, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)
@@ -7222,17 +7281,21 @@ cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 add:24,29 m
 
 def _snake_d0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where alpha < 48: the plain form loses digits
-        c0 = alpha < 48.0
-        c1 = ~c0
-        t2 = x * alpha
-        c3 = ~(torch.abs(t2) < torch.inf)
-        c4 = (torch.abs(alpha) >= torch.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
-        t5 = torch.cos(t2)
-        t6 = torch.sin(t2)
-        t7 = t5 + t6
-        t8 = torch.where(c1, 1.0 + t5 * (2.0 * t6), t7 * t7)
-        return _rescued((c1 & c3) | (c0 & c3) | c4, t8, _snake_d0_slow, x, alpha)
+        # where abs(x*alpha) < 2048: the plain form loses digits
+        # where abs(x*alpha) >= 2048 and x >= 128: the plain form loses digits
+        t0 = x * alpha
+        t1 = torch.abs(t0)
+        c2 = t1 < 2048.0
+        c3 = ~c2
+        c4 = x < 128.0
+        c5 = ~(t1 < torch.inf)
+        t6 = torch.cos(t0)
+        t7 = torch.sin(t0)
+        t8 = t6 + t7
+        t9 = t8 * t8
+        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t1 >= 900.0) & (t1 <= 4000.0))
+        t11 = torch.where(c3, torch.where(c4, 1.0 + t6 * (2.0 * t7), t9), t9)
+        return _rescued(c10, t11, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = torch.cos(t0) + torch.sin(t0)
@@ -7254,40 +7317,44 @@ mul:49,15 mul:73,53 mul:48,74 div:75,22 mul:22,22 div:57,77 sub:76,78 select:72,
 
 def _snake_d1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where x < 36: the plain form gives NaN
-        c0 = x < 36.0
-        c1 = ~c0
-        t2 = x * alpha
-        t3 = torch.abs(t2)
-        c4 = t3 < torch.inf
-        c5 = ~c4
-        t6 = alpha * alpha
-        t7 = torch.abs(t6)
-        c8 = c5 | (c5 | (~(t7 < torch.inf) | (t7 < 9.8607613e-32)))
-        c9 = (c1 & c8) | (c0 & c5)
-        t10 = torch.cos(t2)
-        t11 = 2.0 * x
-        t12 = torch.sin(t2)
-        t13 = t12 * t12
-        t14 = t10 * (t11 * t12) / alpha - t13 / t6
-        t15 = t2 * t2
-        t16 = t12 * (t2 * (2.0 * t10) - t12) / t15
-        t17 = torch.where(t3 == torch.inf, 0.0, t16)
-        t18 = torch.where(c4, t10 * (2.0 * t12) / t2 - t13 / t15, t17)
-        t19 = 1.0 + t15 * (-0.99999696 + 0.22170193 * t15)
-        t20 = torch.where(t3 < 2.2737368e-13, t19, torch.where(~(t3 < 2.305843e18), t18, t16))
-        t21 = x * x
-        t22 = torch.where(c1, t14, t20 * t21)
-        c23 = torch.isnan(t22)
-        t24 = torch.where(c23, t14, t22)
-        t25 = torch.abs(t24)
-        t26 = torch.abs(alpha)
-        t27 = (1.0 + torch.abs(t11)) * (1.0 / t26) + 1.0 / t7
-        t28 = torch.where(c23, t27, torch.where(c1, t27, torch.abs(t21) + torch.abs(t20)))
-        c29 = c9 | ~(torch.abs(t22) < torch.inf) | (c23 & c8) | (~c23 & c9) | ~(t25 < torch.inf)
-        c30 = (t26 >= torch.inf) | ((t2 >= 7000000.0) & (t2 <= 80000000.0))
-        c31 = c29 | (256.0 + 6.1897002e26 * t25 < t28) | c30
-        return _rescued(c31, t24, _snake_d1_slow, x, alpha)
+        # where abs(alpha) < 262144 and x >= 128: the plain form loses digits
+        # where abs(alpha) >= 262144: the plain form gives NaN
+        t0 = torch.abs(alpha)
+        c1 = t0 < 262144.0
+        c2 = ~c1
+        t3 = x * alpha
+        t4 = torch.abs(t3)
+        c5 = t4 < torch.inf
+        c6 = ~c5
+        c7 = x < 128.0
+        c8 = ~c7
+        t9 = alpha * alpha
+        t10 = torch.abs(t9)
+        c11 = c6 | (c6 | (~(t10 < torch.inf) | (t10 < 9.8607613e-32)))
+        c12 = (c2 & c6) | (c1 & ((c8 & c6) | (c7 & c11)))
+        t13 = t3 * t3
+        t14 = torch.cos(t3)
+        t15 = torch.sin(t3)
+        t16 = t15 * t15
+        t17 = t15 * (t3 * (2.0 * t14) - t15) / t13
+        t18 = torch.where(t4 == torch.inf, 0.0, t17)
+        t19 = torch.where(c5, t14 * (2.0 * t15) / t3 - t16 / t13, t18)
+        t20 = 1.0 + t13 * (-0.99999696 + 0.22170193 * t13)
+        t21 = torch.where(t4 < 2.2737368e-13, t20, torch.where(~(t4 < 2.305843e18), t19, t17))
+        t22 = x * x
+        t23 = t21 * t22
+        t24 = 2.0 * x
+        t25 = t14 * (t24 * t15) / alpha - t16 / t9
+        t26 = torch.where(c2, t23, torch.where(c8, t23, t25))
+        c27 = torch.isnan(t26)
+        t28 = torch.where(c27, t25, t26)
+        t29 = torch.abs(t28)
+        t30 = (1.0 + torch.abs(t24)) * (1.0 / t0) + 1.0 / t10
+        t31 = torch.abs(t22) + torch.abs(t21)
+        t32 = torch.where(c27, t30, torch.where(c2, t31, torch.where(c8, t31, t30)))
+        c33 = c12 | ~(torch.abs(t26) < torch.inf) | (c27 & c11) | (~c27 & c12) | ~(t29 < torch.inf)
+        c34 = c33 | (256.0 + 6.1897002e26 * t29 < t32) | (t0 >= torch.inf)
+        return _rescued(c34, t28, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)
@@ -7403,59 +7470,61 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t7 = t0 * t6
         t8 = torch.abs(t7)
         t9 = torch.abs(t6)
-        c10 = c5 | (~(t8 < torch.inf) | (t8 < 9.8607613e-32 * (1.0 + (t9 + t1))))
+        c10 = ~(t8 < torch.inf) | (t8 < 9.8607613e-32 * (1.0 + (t9 + t1)))
         c11 = c5 | (c5 | (t1 < 9.8607613e-32))
         c12 = c5 | (~(t9 < torch.inf) | (t9 < 9.8607613e-32))
         c13 = t1 == torch.inf
-        c14 = t1 < 0.25
-        c15 = c3 & ((c4 & (c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c10)))
-        c16 = c15 | (c2 & (~c14 & c10))
-        t17 = torch.sin(t0)
-        t18 = t17 * t17
-        t19 = 2.0 * t18
+        c14 = c5 | (t1 * t1 > 8.507059e37) | c5 | c10
+        c15 = t1 < 0.25
+        c16 = c3 & ((c4 & (c5 | c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c14)))
+        t17 = 1.0 / t8
+        t18 = 1.0 / t9
+        t19 = 1.0 + t1
         t20 = torch.cos(t0)
-        t21 = 2.0 * t17
-        t22 = t17 + t0 * (t17 - t20)
-        t23 = t0 * (t20 + t17)
-        t24 = 2.0 * (t23 - t17)
-        t25 = t19 / t7 + t20 * (2.0 * t20 / t0 - t21 / t6) - t19 / t0 - t20 * t21 / t6
-        t26 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
-        t27 = 2.0 * (t17 - t23)
-        t28 = torch.where(c4, t25, -torch.where(c13, 0.0, t22 * t24 / t7))
-        t29 = torch.where(c3, t28, torch.where(c14, t0 * t26, t22 * t27 / t7))
-        t30 = x * x
-        t31 = x * t30
-        t32 = t29 * t31
-        c33 = torch.isnan(t32)
-        t34 = alpha * alpha
-        t35 = alpha * t34
-        t36 = torch.abs(t35)
-        t37 = torch.abs(alpha)
-        t38 = torch.abs(t34)
-        c39 = c5 | (~(t38 < torch.inf) | (t38 < 9.8607613e-32))
-        c40 = c5 | (~(t36 < torch.inf) | (t36 < 9.8607613e-32 * (1.0 + t37))) | (c5 | (c5 | c39))
-        t41 = x * t20
-        t42 = 2.0 * x
-        t43 = t42 * t20 / alpha - t21 / t34
-        t44 = 2.0 * t30
-        t45 = t19 / t35 + t41 * t43 - t44 * t18 / alpha - t20 * (t42 * t17) / t34
-        t46 = torch.where(c33, t45, t32)
-        t47 = torch.abs(t46)
-        c48 = c16 | ~(torch.abs(t32) < torch.inf) | (c33 & (c40 | c5 | c39)) | (~c33 & c16)
-        t49 = 1.0 / t37
-        t50 = 1.0 / t38
-        t51 = 1.0 / t36 + (torch.abs(t43) + (1.0 + (t49 + t50)) * torch.abs(t41))
-        t52 = 1.0 / t8
-        t53 = 1.0 / t9
-        t54 = 1.0 + t1
-        t55 = t54 * torch.abs(t22)
-        t56 = torch.where(c13, 0.0, (1.0 + (t54 * torch.abs(t24) + t55)) * t52)
-        t57 = torch.where(c14, torch.abs(t26), (1.0 + (t54 * torch.abs(t27) + t55)) * t52)
-        t58 = 1.0 + torch.where(c3, torch.where(c4, t52 + t53 + 1.0 / t1 + t53, t56), t57)
-        t59 = t51 + (1.0 + torch.abs(t44)) * t49 + (1.0 + torch.abs(t42)) * t50
-        t60 = torch.where(c33, t59, t58 * torch.abs(t31) + (1.0 + torch.abs(x)) * torch.abs(t29))
-        c61 = c48 | ~(t47 < torch.inf) | (1048576.0 + 2.5353012e30 * t47 < t60)
-        return _rescued(c61, t46, _snake_d1_1_slow, x, alpha)
+        t21 = torch.sin(t0)
+        t22 = t0 * (t20 + t21)
+        t23 = 2.0 * (t22 - t21)
+        t24 = t21 + t0 * (t21 - t20)
+        t25 = t19 * torch.abs(t24)
+        t26 = torch.where(c13, 0.0, (1.0 + (t19 * torch.abs(t23) + t25)) * t17)
+        t27 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
+        t28 = 2.0 * (t21 - t22)
+        t29 = torch.where(c15, torch.abs(t27), (1.0 + (t19 * torch.abs(t28) + t25)) * t17)
+        t30 = torch.where(c3, torch.where(c4, t17 + t18 + 1.0 / t1 + t18, t26), t29)
+        t31 = torch.abs(x)
+        c32 = c16 | (c2 & (~c15 & c14)) | (t30 * t31 > 8.507059e37)
+        t33 = t21 * t21
+        t34 = 2.0 * t33
+        t35 = 2.0 * t21
+        t36 = t34 / t7 + t20 * (2.0 * t20 / t0 - t35 / t6) - t34 / t0 - t20 * t35 / t6
+        t37 = torch.where(c4, t36, -torch.where(c13, 0.0, t24 * t23 / t7))
+        t38 = torch.where(c3, t37, torch.where(c15, t0 * t27, t24 * t28 / t7))
+        t39 = x * x
+        t40 = x * t39
+        t41 = t38 * t40
+        c42 = torch.isnan(t41)
+        t43 = alpha * alpha
+        t44 = alpha * t43
+        t45 = torch.abs(t44)
+        t46 = torch.abs(alpha)
+        t47 = torch.abs(t43)
+        c48 = c5 | (~(t47 < torch.inf) | (t47 < 9.8607613e-32))
+        c49 = c5 | (~(t45 < torch.inf) | (t45 < 9.8607613e-32 * (1.0 + t46))) | (c5 | (c5 | c48))
+        t50 = x * t20
+        t51 = 2.0 * x
+        t52 = t51 * t20 / alpha - t35 / t43
+        t53 = 2.0 * t39
+        t54 = t34 / t44 + t50 * t52 - t53 * t33 / alpha - t20 * (t51 * t21) / t43
+        t55 = torch.where(c42, t54, t41)
+        t56 = torch.abs(t55)
+        c57 = c32 | ~(torch.abs(t41) < torch.inf) | (c42 & (c49 | c5 | c48)) | (~c42 & c32)
+        t58 = 1.0 / t46
+        t59 = 1.0 / t47
+        t60 = 1.0 / t45 + (torch.abs(t52) + (1.0 + (t58 + t59)) * torch.abs(t50))
+        t61 = t60 + (1.0 + torch.abs(t53)) * t58 + (1.0 + torch.abs(t51)) * t59
+        t62 = torch.where(c42, t61, (1.0 + t30) * torch.abs(t40) + (1.0 + t31) * torch.abs(t38))
+        c63 = c57 | ~(t56 < torch.inf) | (1048576.0 + 2.5353012e30 * t56 < t62)
+        return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = torch.abs(t0)
@@ -8577,19 +8646,21 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t4 = torch.where(c1, t3, -1.0 * t3)
     t5 = torch.abs(t4)
     c6 = ~(torch.abs(t5) < torch.inf)
-    t7 = 2.0 * t0
-    t8 = 1.0 + torch.where(t5 < 0.015625, t4, 0.0)
-    t9 = torch.exp(torch.where(c1, t7, -t7)) * t8
-    t10 = 1.0 + t9
-    t11 = t10 * t10
-    t12 = torch.abs(t11)
-    t13 = 1.0 + torch.abs(t8)
-    c14 = t12 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t13 * torch.abs(t10))
-    t15 = 4.0 * t9 / t11
-    t16 = torch.abs(t15)
-    t17 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t16
-    c18 = c6 | (c6 | ~(t12 < torch.inf) | c14) | ~(t16 < torch.inf) | (t17 < t13 * (1.0 / t12))
-    return _rescued(c18, t15, _log_cosh_d0_0_slow, f, y)
+    t7 = 1.0 + torch.where(t5 < 0.015625, t4, 0.0)
+    t8 = torch.abs(t7)
+    t9 = 2.0 * t0
+    t10 = torch.exp(torch.where(c1, t9, -t9)) * t7
+    t11 = 1.0 + t10
+    t12 = t11 * t11
+    t13 = torch.abs(t12)
+    t14 = 1.0 + t8
+    c15 = c6 | (t8 * t8 > _pick(f, 8.507059e37, 4.49423283715579e307)) | c6 | ~(t13 < torch.inf)
+    c16 = t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t14 * torch.abs(t11))
+    t17 = 4.0 * t10 / t12
+    t18 = torch.abs(t17)
+    t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
+    c20 = c6 | (c15 | c16) | ~(t18 < torch.inf) | (t19 < t14 * (1.0 / t13))
+    return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
 
 
 _log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
@@ -8858,44 +8929,48 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = -t6
         t8 = t3 + t6
         t9 = torch.where(c1, torch.where(c2, t3 - t6, t7), torch.where(c2, t7, -t8))
-        t10 = torch.exp(t9)
-        t11 = 1.0 - alpha
-        t12 = t5 + t6
-        t13 = t11 * t12
-        t14 = t11 * (1.0 + t5 * t8)
+        c10 = ~(torch.abs(t9) < torch.inf)
+        t11 = torch.abs(gamma)
+        c12 = t11 * t11 > 8.507059e37
+        c13 = ~c2
+        t14 = torch.abs(t8) + t11
         t15 = t6 - t3
-        t16 = alpha * (1.0 + t5 * t15)
-        t17 = alpha * t12
-        t18 = torch.where(c2, t10 * t13, t10 * t14)
-        t19 = torch.where(c1, t18, torch.where(c2, t10 * t16, t17 * t10)) / (1.0 + t5)
-        t20 = torch.where(c1, t19, -t19)
-        t21 = torch.abs(t20)
-        t22 = torch.abs(gamma)
-        t23 = 1.0 + t22
-        t24 = t23 * t10
-        t25 = t23 * torch.abs(t14) + (1.0 + (torch.abs(t8) + t22)) * t10
-        t26 = t23 * torch.abs(t16) + (1.0 + (torch.abs(t15) + t22)) * t10
-        t27 = torch.where(c2, t23 * torch.abs(t13) + t24, t25)
-        t28 = torch.where(c1, t27, torch.where(c2, t26, t24 + t23 * torch.abs(t17)))
-        c29 = ~(torch.abs(t9) < torch.inf) | ~(t21 < torch.inf)
-        c30 = ~c0 & (c29 | (4194304.0 + 1.0141205e31 * t21 < t28))
-        c31 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t32 = 1.0 - y
-        t33 = -(y * alpha) - t32 * t11
-        t34 = torch.exp(-f)
-        t35 = 1.0 + t34
-        t36 = t35 * t35
-        t37 = t32 / t36
-        t38 = y / t36
-        t39 = 1.0 / t35
-        t40 = t32 * (1.0 - t39)
-        t41 = y * t39 + t40
-        t42 = 1.0 - t41
-        t43 = t33 * ((t38 - t37) * (torch.log(t41) * (gamma * t34 * torch.pow(t42, gamma - 1.0))))
-        t44 = -(t33 * ((t37 - t38) * (t34 * torch.pow(t42, gamma)))) / (y / t35 + t40) - t43
-        t45 = torch.where(c0, torch.nan, torch.where(c31, t44, t20))
-        c46 = (c30 | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c31
-        return _rescued(c46, t45, _focal_d0_slow, f, y, alpha, gamma)
+        t16 = torch.abs(t15) + t11
+        c17 = ~c1 & ((c2 & (c10 | (t11 * t16 > 8.507059e37))) | (c13 & (c12 | c10)))
+        t18 = torch.exp(t9)
+        t19 = 1.0 - alpha
+        t20 = t5 + t6
+        t21 = t19 * t20
+        t22 = t19 * (1.0 + t5 * t8)
+        t23 = alpha * (1.0 + t5 * t15)
+        t24 = alpha * t20
+        t25 = torch.where(c2, t18 * t21, t18 * t22)
+        t26 = torch.where(c1, t25, torch.where(c2, t18 * t23, t24 * t18)) / (1.0 + t5)
+        t27 = torch.where(c1, t26, -t26)
+        t28 = torch.abs(t27)
+        c29 = (c1 & ((c2 & (c10 | c12)) | (c13 & (c10 | (t11 * t14 > 8.507059e37))))) | c17
+        t30 = 1.0 + t11
+        t31 = t30 * t18
+        t32 = torch.where(c2, t30 * torch.abs(t21) + t31, t30 * torch.abs(t22) + (1.0 + t14) * t18)
+        t33 = torch.where(c2, t30 * torch.abs(t23) + (1.0 + t16) * t18, t31 + t30 * torch.abs(t24))
+        c34 = 4194304.0 + 1.0141205e31 * t28 < torch.where(c1, t32, t33)
+        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t36 = 1.0 - y
+        t37 = -(y * alpha) - t36 * t19
+        t38 = torch.exp(-f)
+        t39 = 1.0 + t38
+        t40 = t39 * t39
+        t41 = t36 / t40
+        t42 = y / t40
+        t43 = 1.0 / t39
+        t44 = t36 * (1.0 - t43)
+        t45 = y * t43 + t44
+        t46 = 1.0 - t45
+        t47 = t37 * ((t42 - t41) * (torch.log(t45) * (gamma * t38 * torch.pow(t46, gamma - 1.0))))
+        t48 = -(t37 * ((t41 - t42) * (t38 * torch.pow(t46, gamma)))) / (y / t39 + t44) - t47
+        c49 = ((~c0 & (c29 | ~(t28 < torch.inf) | c34)) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c35
+        t50 = torch.where(c0, torch.nan, torch.where(c35, t48, t27))
+        return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -8909,43 +8984,48 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t6 = -t5
     t7 = t3 + t5
     t8 = torch.where(c1, torch.where(c2, t3 - t5, t6), torch.where(c2, t6, -t7))
-    t9 = torch.exp(t8)
-    t10 = 1.0 - alpha
-    t11 = t4 + t5
-    t12 = t10 * t11
-    t13 = t10 * (1.0 + t4 * t7)
+    c9 = ~(torch.abs(t8) < torch.inf)
+    t10 = torch.abs(gamma)
+    c11 = t10 * t10 > 4.49423283715579e307
+    c12 = ~c2
+    t13 = torch.abs(t7) + t10
     t14 = t5 - t3
-    t15 = alpha * (1.0 + t4 * t14)
-    t16 = alpha * t11
-    t17 = torch.where(c1, torch.where(c2, t9 * t12, t9 * t13), torch.where(c2, t9 * t15, t16 * t9))
-    t18 = t17 / (1.0 + t4)
-    t19 = torch.where(c1, t18, -t18)
-    t20 = torch.abs(t19)
-    t21 = torch.abs(gamma)
-    t22 = 1.0 + t21
-    t23 = t22 * t9
-    t24 = t22 * torch.abs(t13) + (1.0 + (torch.abs(t7) + t21)) * t9
-    t25 = t22 * torch.abs(t15) + (1.0 + (torch.abs(t14) + t21)) * t9
-    t26 = torch.where(c2, t22 * torch.abs(t12) + t23, t24)
-    t27 = torch.where(c1, t26, torch.where(c2, t25, t23 + t22 * torch.abs(t16)))
-    c28 = 2251799813685248.0 + 9.9792015476736e291 * t20 < t27
-    c29 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t30 = 1.0 - y
-    t31 = -(y * alpha) - t30 * t10
-    t32 = torch.exp(-f)
-    t33 = 1.0 + t32
-    t34 = t33 * t33
-    t35 = t30 / t34
-    t36 = y / t34
-    t37 = 1.0 / t33
-    t38 = t30 * (1.0 - t37)
-    t39 = y * t37 + t38
-    t40 = 1.0 - t39
-    t41 = t31 * ((t36 - t35) * (torch.log(t39) * (gamma * t32 * torch.pow(t40, gamma - 1.0))))
-    t42 = -(t31 * ((t35 - t36) * (t32 * torch.pow(t40, gamma)))) / (y / t33 + t38) - t41
-    c43 = ~c0 & (~(torch.abs(t8) < torch.inf) | ~(t20 < torch.inf) | c28) & ~c29
-    t44 = torch.where(c0, torch.nan, torch.where(c29, t42, t19))
-    return _rescued(c43, t44, _focal_d0_slow, f, y, alpha, gamma)
+    t15 = torch.abs(t14) + t10
+    c16 = ~c1 & ((c2 & (c9 | (t10 * t15 > 4.49423283715579e307))) | (c12 & (c11 | c9)))
+    t17 = torch.exp(t8)
+    t18 = 1.0 - alpha
+    t19 = t4 + t5
+    t20 = t18 * t19
+    t21 = t18 * (1.0 + t4 * t7)
+    t22 = alpha * (1.0 + t4 * t14)
+    t23 = alpha * t19
+    t24 = torch.where(c2, t17 * t20, t17 * t21)
+    t25 = torch.where(c1, t24, torch.where(c2, t17 * t22, t23 * t17)) / (1.0 + t4)
+    t26 = torch.where(c1, t25, -t25)
+    t27 = torch.abs(t26)
+    c28 = (c1 & ((c2 & (c9 | c11)) | (c12 & (c9 | (t10 * t13 > 4.49423283715579e307))))) | c16
+    t29 = 1.0 + t10
+    t30 = t29 * t17
+    t31 = torch.where(c2, t29 * torch.abs(t20) + t30, t29 * torch.abs(t21) + (1.0 + t13) * t17)
+    t32 = torch.where(c2, t29 * torch.abs(t22) + (1.0 + t15) * t17, t30 + t29 * torch.abs(t23))
+    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 < torch.where(c1, t31, t32)
+    c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t35 = 1.0 - y
+    t36 = -(y * alpha) - t35 * t18
+    t37 = torch.exp(-f)
+    t38 = 1.0 + t37
+    t39 = t38 * t38
+    t40 = t35 / t39
+    t41 = y / t39
+    t42 = 1.0 / t38
+    t43 = t35 * (1.0 - t42)
+    t44 = y * t42 + t43
+    t45 = 1.0 - t44
+    t46 = t36 * ((t41 - t40) * (torch.log(t44) * (gamma * t37 * torch.pow(t45, gamma - 1.0))))
+    t47 = -(t36 * ((t40 - t41) * (t37 * torch.pow(t45, gamma)))) / (y / t38 + t43) - t46
+    t48 = torch.where(c0, torch.nan, torch.where(c34, t47, t26))
+    c49 = ~c0 & (c28 | ~(t27 < torch.inf) | c33) & ~c34
+    return _rescued(c49, t48, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -8982,73 +9062,78 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = gamma * t6
         t8 = -t7
         t9 = torch.where(c1, torch.where(c2, t3 - t7, t8), torch.where(c2, t8, -(t3 + t7)))
-        t10 = torch.exp(t9)
-        t11 = 1.0 - alpha
+        c10 = ~(torch.abs(t9) < torch.inf)
+        t11 = torch.abs(gamma)
         t12 = gamma * gamma
-        t13 = t6 * t12
-        t14 = 1.0 + 2.0 * gamma
-        t15 = t14 - t7
-        t16 = t5 * t15
-        t17 = t11 * (t13 + t16)
-        t18 = t7 - t14
-        t19 = f * t12
-        t20 = t12 * t6
-        t21 = t19 + t20
-        t22 = t11 * (t3 + t18 - t5 * t21)
-        t23 = t5 * t22
-        t24 = t13 - t19
-        t25 = alpha * (t3 + t15 + t5 * t24)
-        t26 = t5 * t25
-        t27 = alpha * (t20 + t16)
-        t28 = torch.where(c2, t10 * t17, t10 * t23)
-        t29 = 1.0 + t5
-        t30 = torch.where(c1, t28, torch.where(c2, t10 * t26, t10 * t27)) / (t29 * t29)
-        t31 = torch.where(c1, torch.where(c2, t30, -t30), t30)
-        t32 = torch.abs(t31)
-        t33 = torch.abs(gamma)
-        t34 = 1.0 + t33
-        t35 = torch.abs(t12)
-        t36 = torch.abs(t6)
-        t37 = t35 + t36
-        t38 = torch.abs(t18) + t33
-        t39 = t36 + t35
-        t40 = (1.0 + (torch.abs(t22) + (t33 + (torch.abs(t21) + (t4 + t39))))) * t10
-        t41 = t34 * torch.abs(t17) + (1.0 + (t37 + t38)) * t10
-        t42 = (1.0 + (torch.abs(t25) + (t33 + (torch.abs(t24) + (t37 + t4))))) * t10
-        t43 = t34 * torch.abs(t27) + (1.0 + (t39 + t38)) * t10
-        t44 = torch.where(c2, t41, t34 * torch.abs(t23) + t40)
-        t45 = torch.where(c1, t44, torch.where(c2, t34 * torch.abs(t26) + t42, t43))
-        c46 = ~(torch.abs(t9) < torch.inf) | ~(t32 < torch.inf)
-        c47 = ~c0 & (c46 | (4194304.0 + 1.0141205e31 * t32 < t45))
-        c48 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t49 = 1.0 - y
-        t50 = -(y * alpha) - t49 * t11
-        t51 = gamma - 1.0
-        t52 = torch.exp(-f)
-        t53 = 1.0 + t52
-        t54 = t53 * t53
-        t55 = y / t54
-        t56 = t49 / t54
-        t57 = t55 - t56
-        t58 = t52 * t52
-        t59 = 1.0 / t53
-        t60 = t49 * (1.0 - t59)
-        t61 = y * t59 + t60
-        t62 = torch.log(t61)
-        t63 = 1.0 - t61
-        t64 = t56 - t55
-        t65 = torch.pow(t63, t51)
-        t66 = y / t53 + t60
-        t67 = t50 * (t64 * (t57 * (t58 * (gamma * t65)))) / t66
-        t68 = t53 * t54
-        t69 = 2.0 * y / t68
-        t70 = 2.0 * t49 / t68
-        t71 = t64 * (t52 * t57) / (t66 * t66) + (t64 / t66 + t52 * (t69 - t70) / t66)
-        t72 = t50 * (t51 * (t57 * t57 * (t58 * (gamma * t62 * torch.pow(t63, gamma - 2.0)))))
-        t73 = -(t50 * (t62 * (gamma * t52 * t65)) * (t55 + t52 * (t70 - t69) - t56)) - t67
-        t74 = torch.where(c48, t72 + (t67 + t50 * (t52 * torch.pow(t63, gamma)) * t71) - t73, t31)
-        c75 = (c47 | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c48
-        return _rescued(c75, torch.where(c0, torch.nan, t74), _focal_d0_0_slow, f, y, alpha, gamma)
+        t13 = torch.abs(t12)
+        t14 = torch.abs(t6)
+        t15 = t13 + t14
+        t16 = 1.0 + 2.0 * gamma
+        t17 = t7 - t16
+        t18 = torch.abs(t17) + t11
+        t19 = t15 + t18
+        c20 = ~c2
+        t21 = 1.0 - alpha
+        t22 = f * t12
+        t23 = t12 * t6
+        t24 = t22 + t23
+        t25 = t21 * (t3 + t17 - t5 * t24)
+        t26 = t14 + t13
+        t27 = torch.abs(t25) + (t11 + (torch.abs(t24) + (t4 + t26)))
+        c28 = (c2 & (c10 | (t11 * t19 > 8.507059e37))) | (c20 & (c10 | (t11 * t27 > 8.507059e37)))
+        t29 = t16 - t7
+        t30 = t6 * t12
+        t31 = t30 - t22
+        t32 = alpha * (t3 + t29 + t5 * t31)
+        t33 = torch.abs(t32) + (t11 + (torch.abs(t31) + (t15 + t4)))
+        t34 = t26 + t18
+        c35 = (c2 & (c10 | (t11 * t33 > 8.507059e37))) | (c20 & (c10 | (t11 * t34 > 8.507059e37)))
+        t36 = torch.exp(t9)
+        t37 = t5 * t29
+        t38 = t21 * (t30 + t37)
+        t39 = t5 * t25
+        t40 = t5 * t32
+        t41 = alpha * (t23 + t37)
+        t42 = torch.where(c2, t36 * t38, t36 * t39)
+        t43 = 1.0 + t5
+        t44 = torch.where(c1, t42, torch.where(c2, t36 * t40, t36 * t41)) / (t43 * t43)
+        t45 = torch.where(c1, torch.where(c2, t44, -t44), t44)
+        t46 = torch.abs(t45)
+        t47 = 1.0 + t11
+        t48 = t47 * torch.abs(t38) + (1.0 + t19) * t36
+        t49 = t47 * torch.abs(t40) + (1.0 + t33) * t36
+        t50 = torch.where(c2, t48, t47 * torch.abs(t39) + (1.0 + t27) * t36)
+        t51 = torch.where(c1, t50, torch.where(c2, t49, t47 * torch.abs(t41) + (1.0 + t34) * t36))
+        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < torch.inf) | (4194304.0 + 1.0141205e31 * t46 < t51)
+        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t54 = 1.0 - y
+        t55 = -(y * alpha) - t54 * t21
+        t56 = gamma - 1.0
+        t57 = torch.exp(-f)
+        t58 = 1.0 + t57
+        t59 = t58 * t58
+        t60 = y / t59
+        t61 = t54 / t59
+        t62 = t60 - t61
+        t63 = t57 * t57
+        t64 = 1.0 / t58
+        t65 = t54 * (1.0 - t64)
+        t66 = y * t64 + t65
+        t67 = torch.log(t66)
+        t68 = 1.0 - t66
+        t69 = t61 - t60
+        t70 = torch.pow(t68, t56)
+        t71 = y / t58 + t65
+        t72 = t55 * (t69 * (t62 * (t63 * (gamma * t70)))) / t71
+        t73 = t58 * t59
+        t74 = 2.0 * y / t73
+        t75 = 2.0 * t54 / t73
+        t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
+        t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * torch.pow(t68, gamma - 2.0)))))
+        t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
+        t79 = torch.where(c53, t77 + (t72 + t55 * (t57 * torch.pow(t68, gamma)) * t76) - t78, t45)
+        c80 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c53
+        return _rescued(c80, torch.where(c0, torch.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits
@@ -9063,72 +9148,80 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t7 = gamma * t6
     t8 = -t7
     t9 = torch.where(c1, torch.where(c2, t3 - t7, t8), torch.where(c2, t8, -(t3 + t7)))
-    t10 = torch.exp(t9)
-    t11 = 1.0 - alpha
+    c10 = ~(torch.abs(t9) < torch.inf)
+    t11 = torch.abs(gamma)
     t12 = gamma * gamma
-    t13 = t6 * t12
-    t14 = 1.0 + 2.0 * gamma
-    t15 = t14 - t7
-    t16 = t5 * t15
-    t17 = t11 * (t13 + t16)
-    t18 = t7 - t14
-    t19 = f * t12
-    t20 = t12 * t6
-    t21 = t19 + t20
-    t22 = t11 * (t3 + t18 - t5 * t21)
-    t23 = t5 * t22
-    t24 = t13 - t19
-    t25 = alpha * (t3 + t15 + t5 * t24)
-    t26 = t5 * t25
-    t27 = alpha * (t20 + t16)
-    t28 = torch.where(c2, t10 * t17, t10 * t23)
-    t29 = 1.0 + t5
-    t30 = torch.where(c1, t28, torch.where(c2, t10 * t26, t10 * t27)) / (t29 * t29)
-    t31 = torch.where(c1, torch.where(c2, t30, -t30), t30)
-    t32 = torch.abs(t31)
-    t33 = torch.abs(gamma)
-    t34 = 1.0 + t33
-    t35 = torch.abs(t12)
-    t36 = torch.abs(t6)
-    t37 = t35 + t36
-    t38 = torch.abs(t18) + t33
-    t39 = t36 + t35
-    t40 = (1.0 + (torch.abs(t22) + (t33 + (torch.abs(t21) + (t4 + t39))))) * t10
-    t41 = t34 * torch.abs(t17) + (1.0 + (t37 + t38)) * t10
-    t42 = (1.0 + (torch.abs(t25) + (t33 + (torch.abs(t24) + (t37 + t4))))) * t10
-    t43 = t34 * torch.abs(t27) + (1.0 + (t39 + t38)) * t10
-    t44 = torch.where(c2, t41, t34 * torch.abs(t23) + t40)
-    t45 = torch.where(c1, t44, torch.where(c2, t34 * torch.abs(t26) + t42, t43))
-    c46 = 2251799813685248.0 + 9.9792015476736e291 * t32 < t45
-    c47 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t48 = 1.0 - y
-    t49 = -(y * alpha) - t48 * t11
-    t50 = gamma - 1.0
-    t51 = torch.exp(-f)
-    t52 = 1.0 + t51
-    t53 = t52 * t52
-    t54 = y / t53
-    t55 = t48 / t53
-    t56 = t54 - t55
-    t57 = t51 * t51
-    t58 = 1.0 / t52
-    t59 = t48 * (1.0 - t58)
-    t60 = y * t58 + t59
-    t61 = torch.log(t60)
-    t62 = 1.0 - t60
-    t63 = t55 - t54
-    t64 = torch.pow(t62, t50)
-    t65 = y / t52 + t59
-    t66 = t49 * (t63 * (t56 * (t57 * (gamma * t64)))) / t65
-    t67 = t52 * t53
-    t68 = 2.0 * y / t67
-    t69 = 2.0 * t48 / t67
-    t70 = t63 * (t51 * t56) / (t65 * t65) + (t63 / t65 + t51 * (t68 - t69) / t65)
-    t71 = t49 * (t50 * (t56 * t56 * (t57 * (gamma * t61 * torch.pow(t62, gamma - 2.0)))))
-    t72 = -(t49 * (t61 * (gamma * t51 * t64)) * (t54 + t51 * (t69 - t68) - t55)) - t66
-    t73 = torch.where(c47, t71 + (t66 + t49 * (t51 * torch.pow(t62, gamma)) * t70) - t72, t31)
-    c74 = ~c0 & (~(torch.abs(t9) < torch.inf) | ~(t32 < torch.inf) | c46) & ~c47
-    return _rescued(c74, torch.where(c0, torch.nan, t73), _focal_d0_0_slow, f, y, alpha, gamma)
+    t13 = torch.abs(t12)
+    t14 = torch.abs(t6)
+    t15 = t13 + t14
+    t16 = 1.0 + 2.0 * gamma
+    t17 = t7 - t16
+    t18 = torch.abs(t17) + t11
+    t19 = t15 + t18
+    c20 = ~c2
+    t21 = 1.0 - alpha
+    t22 = f * t12
+    t23 = t12 * t6
+    t24 = t22 + t23
+    t25 = t21 * (t3 + t17 - t5 * t24)
+    t26 = t14 + t13
+    t27 = torch.abs(t25) + (t11 + (torch.abs(t24) + (t4 + t26)))
+    c28 = c20 & (c10 | (t11 * t27 > 4.49423283715579e307))
+    t29 = t16 - t7
+    t30 = t6 * t12
+    t31 = t30 - t22
+    t32 = alpha * (t3 + t29 + t5 * t31)
+    t33 = torch.abs(t32) + (t11 + (torch.abs(t31) + (t15 + t4)))
+    t34 = t26 + t18
+    c35 = c20 & (c10 | (t11 * t34 > 4.49423283715579e307))
+    c36 = ~c1 & ((c2 & (c10 | (t11 * t33 > 4.49423283715579e307))) | c35)
+    t37 = torch.exp(t9)
+    t38 = t5 * t29
+    t39 = t21 * (t30 + t38)
+    t40 = t5 * t25
+    t41 = t5 * t32
+    t42 = alpha * (t23 + t38)
+    t43 = torch.where(c2, t37 * t39, t37 * t40)
+    t44 = 1.0 + t5
+    t45 = torch.where(c1, t43, torch.where(c2, t37 * t41, t37 * t42)) / (t44 * t44)
+    t46 = torch.where(c1, torch.where(c2, t45, -t45), t45)
+    t47 = torch.abs(t46)
+    c48 = (c1 & ((c2 & (c10 | (t11 * t19 > 4.49423283715579e307))) | c28)) | c36
+    t49 = 1.0 + t11
+    t50 = t49 * torch.abs(t39) + (1.0 + t19) * t37
+    t51 = t49 * torch.abs(t41) + (1.0 + t33) * t37
+    t52 = torch.where(c2, t50, t49 * torch.abs(t40) + (1.0 + t27) * t37)
+    t53 = torch.where(c1, t52, torch.where(c2, t51, t49 * torch.abs(t42) + (1.0 + t34) * t37))
+    c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    c55 = ~c0 & (c48 | ~(t47 < torch.inf) | (2251799813685248.0 + 9.9792015476736e291 * t47 < t53))
+    t56 = 1.0 - y
+    t57 = -(y * alpha) - t56 * t21
+    t58 = gamma - 1.0
+    t59 = torch.exp(-f)
+    t60 = 1.0 + t59
+    t61 = t60 * t60
+    t62 = y / t61
+    t63 = t56 / t61
+    t64 = t62 - t63
+    t65 = t59 * t59
+    t66 = 1.0 / t60
+    t67 = t56 * (1.0 - t66)
+    t68 = y * t66 + t67
+    t69 = torch.log(t68)
+    t70 = 1.0 - t68
+    t71 = t63 - t62
+    t72 = torch.pow(t70, t58)
+    t73 = y / t60 + t67
+    t74 = t57 * (t71 * (t64 * (t65 * (gamma * t72)))) / t73
+    t75 = t60 * t61
+    t76 = 2.0 * y / t75
+    t77 = 2.0 * t56 / t75
+    t78 = t71 * (t59 * t64) / (t73 * t73) + (t71 / t73 + t59 * (t76 - t77) / t73)
+    t79 = t57 * (t58 * (t64 * t64 * (t65 * (gamma * t69 * torch.pow(t70, gamma - 2.0)))))
+    t80 = -(t57 * (t69 * (gamma * t59 * t72)) * (t62 + t59 * (t77 - t76) - t63)) - t74
+    t81 = torch.where(c54, t79 + (t74 + t57 * (t59 * torch.pow(t70, gamma)) * t78) - t80, t46)
+    t82 = torch.where(c0, torch.nan, t81)
+    return _rescued(c55 & ~c54, t82, _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(

@@ -14,7 +14,8 @@ def launches(op, rule, dtype):
     def argument(position):
         if position in rule.labels:
             return torch.zeros(64, dtype=torch.int64)
-        return torch.empty(64, 1024, dtype=dtype, requires_grad=position < len(rule.inputs))
+        shape = (64, 1024, *(rule.cores[position] if hasattr(rule, "cores") else ()))
+        return torch.empty(shape, dtype=dtype, requires_grad=position < len(rule.inputs))
 
     arguments = list(map(argument, range(rule.first_param)))
     inputs = arguments[: len(rule.inputs)]

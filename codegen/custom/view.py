@@ -130,7 +130,9 @@ def view(op: program.Op) -> Op:
         data=tuple(map(_variable, spec.data)),
         params=tuple(map(_variable, spec.params)),
         order=spec.order,
-        results=tuple(_result(spec, result) for result in op.results),
+        results=tuple(
+            _result(spec, result) for result in (op.shaped.scalars if op.shaped else op.results)
+        ),
         row_kernels=_row_kernels(spec, op.rows) if op.rows else (),
         caveats=tuple(caveats(op)),
         shaped_kernels=_shaped_kernels(spec, op.shaped) if op.shaped else (),

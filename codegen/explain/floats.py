@@ -9,26 +9,16 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.evaluate import expanded, numpy_function
-from gen_ops.symbolic.expr import CONDITIONS, Expr, call, fold, number, variable
+from gen_ops.symbolic.expr import CONDITIONS, Expr, fold
 from gen_ops.symbolic.scaled import FLOAT64_TOP, Scaler
 
 from ..graph.machine import constant, decided
-from ..program import Argument, Constant, Dtype, Operand, Partial, Program
+from ..program import Dtype, Partial, Program
 
 
 def graph(program: Program, names: Sequence[str], result: int = 0) -> Expr:
     """One result of `program`, whose arguments are called `names`."""
-    nodes: list[Expr] = []
-
-    def node(operand: Operand) -> Expr:
-        if isinstance(operand, Constant):
-            return number(operand.value)
-        position = operand.position
-        return variable(names[position]) if isinstance(operand, Argument) else nodes[position]
-
-    for step in program.steps:
-        nodes.append(call(step.op, *map(node, step.operands)))
-    return expanded(node(program.results[result]))
+    return expanded(program.graphs(names)[result])
 
 
 class Floats:
@@ -50,10 +40,10 @@ class Floats:
         values = self(graph(partial.kernel.full[dtype], self._names)).copy()
         if slow and (guarded := slow.guarded[dtype]):
             unsafe = self(graph(guarded, self._names, 1))
-            slow_path = fold(Scaler(FLOAT64_TOP)(slow.form), decided)
-            wide = Floats(self._names, self._table[unsafe], "float64")
-            with np.errstate(over="ignore"):
-                values[unsafe] = wide(slow_path) if unsafe.any() else 0
+            if unsafe.any():
+                wide = Floats(self._names, self._table[unsafe], "float64")
+                with np.errstate(over="ignore"):
+                    values[unsafe] = wide(fold(Scaler(FLOAT64_TOP)(slow.form), decided))
         return values
 
     def _value(self, node: Expr, args: list[Array]) -> Array:

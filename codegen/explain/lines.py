@@ -11,6 +11,8 @@ import numpy as np
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet
 
+from ..verify.draw import typical
+
 _FAR_POWERS = (6, 8, 10, 15, 20, 25, 30, 37, 50, 100, 150, 200, 300)
 _MOST_SETTINGS = 8
 
@@ -57,15 +59,14 @@ class Line:
 
 def lines(subject: Subject) -> list[Line]:
     """One for each input."""
-    base = tuple(_typical(subject, i, name) for i, name in enumerate(subject.names))
-    return [Line(subject, position, base) for position in range(len(subject.inputs))]
+    return [Line(subject, i, typical(subject)) for i in range(len(subject.inputs))]
 
 
 def round_rows(subject: Subject, dtype: str) -> list[Row]:
     """Every line's round points, for each value that a label may take."""
     choices = [
         domain.values if isinstance(domain := subject.domain(name), FiniteSet) else (value,)
-        for name, value in zip(subject.names, lines(subject)[0].base, strict=True)
+        for name, value in zip(subject.names, typical(subject), strict=True)
     ]
     rows: list[Row] = []
     for base in itertools.islice(itertools.product(*choices), _MOST_SETTINGS):
@@ -73,18 +74,6 @@ def round_rows(subject: Subject, dtype: str) -> list[Row]:
             line = Line(subject, position, tuple(rounded(value, dtype) for value in base))
             rows += map(line.row, line.round_values(dtype))
     return list(dict.fromkeys(rows))
-
-
-def _typical(subject: Subject, position: int, name: str) -> float:
-    domain = subject.domain(name)
-    if name in subject.params:
-        return subject.params[name]
-    if isinstance(domain, FiniteSet):
-        return max(domain.values)
-    # Rising values keep bounds such as `lo` and `hi` in order, and avoid 0, 1 and ties.
-    step = position + 0.5
-    options = (step, (domain.low + domain.high) / 2, domain.low + step, domain.high - step)
-    return next((x for x in options if x in domain and math.isfinite(x)), domain.low)
 
 
 def oddness(row: Row) -> float:

@@ -14,7 +14,7 @@ from gen_ops.accuracy.measure import ROUNDINGS, Array, Expected, tolerance
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
 
-from .draw import Draw
+from ..verify.draw import Draw
 from .findings import Error, Findings
 from .trial import Trial
 

@@ -14,7 +14,7 @@ from gen_ops.accuracy.sampling import Sampler
 from gen_ops.symbolic.domain import Interval
 
 from ..program import DTYPES, Op
-from .draw import Draw
+from ..verify.draw import Draw
 from .findings import Findings
 from .hunt import Hunt
 from .package import scratch_package, shipped

@@ -13,7 +13,7 @@ from gen_ops.testing.shaped_reference import ShapedTruth, in_engine
 
 from ..program import Op
 from ..spec import Variable
-from .draw import admitted
+from ..verify.draw import admitted
 from .findings import Error, Findings
 
 _SIZES = (0, 1e-30, 1e-15, 1e-6, 1e-3, 0.1, 0.5, 1, 1, 1, 1, 2, 10, 1e3)

@@ -6,7 +6,7 @@ import numpy as np
 from gen_ops.accuracy.measure import Array, tolerance
 from gen_ops.symbolic.domain import Interval
 
-from .draw import Draw, admitted
+from ..verify.draw import Draw, admitted
 from .hunt import Hunt
 
 _BLOCK, _BINADE = 2**15, 2**23  # floats

@@ -86,6 +86,7 @@ class _Analysis:
     def __init__(self, form: Expr, domains: Mapping[str, Domain], dtype: str) -> None:
         self._ranges, info = node_ranges(form, domains), np.finfo(dtype)
         self._eps, self._floor = float(info.eps), float(info.tiny) / float(info.eps)
+        self._vast = number(1 / float(info.tiny))
         self._risks: dict[Expr, Risk] = {}
         fold(form, self._visit, self._risks)
 
@@ -177,6 +178,8 @@ class _Analysis:
         if node.op == "mul" and x is y and a.moving is ZERO:
             return [a]
         if node.op == "mul":
+            if a.moving is not ZERO and b.moving is not ZERO:  # each may hide the other's size
+                a = a._replace(lost=any_of([a.lost, call("lt", self._vast, a.moving * b.moving)]))
             return [
                 _spoiled(risk if _is_horner(own, other) else self._times(risk, other), spoils)
                 for risk, own, other in ((a, x, y), (b, y, x))

@@ -14,7 +14,6 @@ from gen_ops.symbolic.expr import (
     any_of,
     call,
     fold,
-    number,
     postorder,
     select,
     substitute,
@@ -80,16 +79,7 @@ def in_one_program(partial: Partial, dtype: Dtype, names: Sequence[str]) -> Prog
     guarded = partial.slow and partial.slow.guarded[dtype]
     if not (partial.slow and guarded):
         return partial.kernel.full[dtype]
-    values: list[Expr] = []
-
-    def graph(x: Operand) -> Expr:
-        if isinstance(x, Constant):
-            return number(x.value)
-        return variable(names[x.position]) if isinstance(x, Argument) else values[x.position]
-
-    for step in guarded.steps:
-        values.append(call(step.op, *map(graph, step.operands)))
-    value, unsafe = map(graph, guarded.results)
+    value, unsafe = guarded.graphs(names)
     slow = fold(Scaler(int(np.finfo(dtype).maxexp))(partial.slow.form), decided)
     return lower([select(unsafe, slow, value)], names)
 

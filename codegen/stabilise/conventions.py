@@ -28,6 +28,7 @@ from ..verify.evidence import Batch
 from ..verify.simulate import Simulator
 
 _NAN, _TRUE, _FALSE, _UNKNOWN = range(4)
+_NOISY = 0.005  # of the points: too many to be just those beside the edge of the domain
 
 
 class Conventions:
@@ -41,12 +42,21 @@ class Conventions:
         sets = {name: domain for name, domain in used.items() if isinstance(domain, FiniteSet)}
         self.off_set = off_set(subject)
         self.undefined = to_machine(not_real(subject.formula, sets))
-        # The test runs on the formula as typed, where rounding can push a log's argument below 0.
-        real = batch.expected(()).status <= Status.UNKNOWN
-        self.reliable = not (batch.simulator.value(self.undefined) & real).any()
+        self.reliable = self._is_reliable(batch)
         sides = (side for name, d in used.items() if name not in sets for side in _outside(name, d))
         self.off_interval = any_of(side for side in sides if not self._undefined_beyond(side))
         self.typed = to_machine(subject.formula)
+
+    def _is_reliable(self, batch: Batch) -> bool:
+        """`undefined` runs as typed, where rounding can push a log's argument below 0."""
+        real = batch.expected(()).status <= Status.UNKNOWN
+        compared = (n.args for n in postorder([self.undefined]) if n.op in COMPARISONS)
+        outcomes = (batch.simulator.outcome(a - b) for a, b in compared)
+        is_noise = any(
+            (real & batch.usual & (error > abs(value))).mean() > _NOISY
+            for value, error, _ in outcomes
+        )
+        return not (is_noise or (batch.simulator.value(self.undefined) & real).any())
 
     def _undefined_beyond(self, side: Expr) -> bool:
         """Whether the op is NaN anyway past this end of a domain, as log(1 + x) is below -1."""

@@ -20,6 +20,7 @@ from ..safety import unsafe
 from ..verify.boundaries import boundary_rows, comparisons, critical_conditions
 from ..verify.evidence import Batch, Evidence
 from ..verify.rules import check_form, check_partials
+from ..verify.sieve import Sieve, Trial
 from ..verify.truth import QuickReference
 from ..verify.verdict import Finished, verdict, widened
 from .conventions import Conventions
@@ -29,7 +30,7 @@ from .propose import Proposer
 from .search import Search
 
 _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
-_MOST_ROUNDS = 5
+_MOST_ROUNDS, _MOST_WIDENINGS = 5, 3
 _MOST_EDGES = 200  # thresholds tested in a round
 _MOST_PROBES = 24
 _LARGEST_POWER = 4  # times an exponent's default; the verdict alone looks further
@@ -76,6 +77,7 @@ class Rounds:
             if shared.joins:
                 search.start_from(shared.joins(search.wrt, dtype))
         self._edges: dict[Expr, list[Row]] = {}
+        self._sieve = Sieve(self.subject)
 
     def run(self) -> Choice:
         unsettled = self.searches
@@ -109,10 +111,7 @@ class Rounds:
             s.wrt: Finished(inside[s.wrt], self.shared.slow[s.wrt], s.is_spent, s.is_final)
             for s in self.searches
         }
-        caveats = verdict(self.evidence, finished, self._batch)
-        if caveats and self.dtype == "float32" and self.subject.has_slow_path:
-            finished = widened(finished, caveats)
-            caveats = verdict(self.evidence, finished, self._batch)
+        finished, caveats = self._judged(finished)
         outlines = {search.wrt: search.outline for search in self.searches}
         on_domain = call("not", self.conventions.off_interval)
         risks = {
@@ -122,6 +121,24 @@ class Rounds:
             for wrt, f in finished.items()
         }
         return Choice(forms, pieces, tuple(caveats), probes, outlines, risks)
+
+    def _judged(self, forms: dict[Wrt, Finished]) -> tuple[dict[Wrt, Finished], list[Caveat]]:
+        """Float32 gives way to float64 where it fails, until the sieve finds no other place."""
+        caveats, finished = verdict(self.evidence, forms, self._batch), forms
+        if not self.evidence.can_widen:
+            return finished, caveats
+        for _ in range(_MOST_WIDENINGS):
+            finished = widened(forms, caveats)
+            rows = self._sieve.suspects(
+                [Trial(f.form, f.slow, f.widened) for f in finished.values()]
+            )
+            unseen = self._batch(rows) if rows else None
+            if not unseen or all(f.excess(unseen, w).max() <= 1 for w, f in finished.items()):
+                break
+            self.evidence.batches.append(unseen)
+            caveats = verdict(self.evidence, forms, self._batch)
+        finished = widened(forms, caveats)
+        return finished, verdict(self.evidence, finished, self._batch) if caveats else []
 
     def _batch(self, rows: Sequence[Row]) -> Batch:
         rows = list(dict.fromkeys(rows))
@@ -182,6 +199,11 @@ class Rounds:
             rows += [
                 self.sampler.beside(seen[i]) for i in close if excess[i] > 0.35 for _ in range(5)
             ]
+        fitted = [
+            Trial(s.form, self.shared.slow.get(s.wrt, s.form)) for s in changed if s.is_fitted
+        ]
+        if fitted and self.subject.has_slow_path:
+            rows += self._sieve.suspects(fitted)
         return rows
 
     def _probes(self) -> tuple[Row, ...]:

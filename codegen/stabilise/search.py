@@ -65,6 +65,11 @@ class Search:
         """Whether the budget is too small for another witness."""
         return self._work_left <= len(steps([self.candidates[0].form])) ** 2 // 4
 
+    @property
+    def is_fitted(self) -> bool:
+        """Whether samples chose the form, which may then fail between them."""
+        return self.tree != self.base
+
     def start_from(self, forms: Iterable[Joined]) -> None:
         """Take the quickest joined form that fails least, unless the plain one does as well."""
         plain, best, least = self.candidates[0], None, math.inf
@@ -114,8 +119,8 @@ class Search:
     def _improve(self) -> None:
         base, first = self.candidates[self.base], len(self.evidence.batches) == 1
         # Several atoms of one variable may have more in common than joining them shows.
-        is_final = self.outline and (len(self.outline.atoms) < 2 or self._is_wide)
-        if self.is_final or (is_final and self.losses(base).max() < FAILS):
+        stays = self.outline and (len(self.outline.atoms) < 2 or self._is_wide)
+        if self.is_final or (stays and self.losses(base).max() < FAILS):
             self.tree, self.form = self.base, base.form
             return
         flawed = self.losses(self.candidates[0]).max() >= NEEDS_WORK
@@ -124,7 +129,7 @@ class Search:
         if first and flawed:
             self._add(*self.proposer.asymptotes(self.wrt, self.evidence.rows))
         # A wide formula has steps enough for accuracy alone.
-        may_hasten = may_change and not is_final and not (self._is_wide and flawed)
+        may_hasten = may_change and not stays and not (self._is_wide and flawed)
         if first and may_hasten and _WORTH_SPEEDING_UP < cost(self.form) < _BEYOND_HELP:
             self._add_cheaper_forms()
         witnesses = _FIRST_WITNESSES if first else _LATER_WITNESSES
@@ -135,7 +140,7 @@ class Search:
             if first:  # candidates are of no use without a tree
                 Meter.limit = max(Meter.limit, Meter.reading + self._work_left)
             chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses)
-            tree = chooser.tree(not (self.wrt or self.base), self.base if is_final else 0)
+            tree = chooser.tree(not (self.wrt or self.base), self.base if stays else 0)
             if first or Meter.reading <= Meter.limit:  # half a tree is worse than the last one
                 self.tree = tree
         self.form = Assembler(self.candidates, self.evidence).form(self.tree)
@@ -178,12 +183,12 @@ class Search:
     def loss(self, option: Candidate, batch: Batch) -> Array:
         loss = losses_at(batch, option, self.wrt)
         loss[batch.simulator.value(self.undefined)] = 0
-        base = self.candidates[self.base].form
-        if self._is_wide:
-            # Samples are too thin here to fit branches to the range's limits, or to near misses.
-            left = ~batch.moderate | (batch.excess(base, self.wrt) < _NEAR_MISS)
-            a, b = (batch.simulator.value(form) for form in (option.form, base))
-            loss[left & (loss < UNGUARDED) & ((a == b) | (np.isnan(a) & np.isnan(b)))] = 0
+        base = self.candidates[self.base]
+        # A branch fitted to a few such failures would reach where it does more harm than good.
+        if self._is_wide or (self.base and self.evidence.can_widen):
+            left = ~batch.moderate | batch.chaotic
+            left |= self._is_wide and batch.excess(base.form, self.wrt) < _NEAR_MISS
+            loss[left & (loss < UNGUARDED) & (loss <= losses_at(batch, base, self.wrt))] = 0
         return loss
 
     def losses(self, option: Candidate) -> Array:

@@ -9,25 +9,24 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from math import isfinite
+from math import isfinite, prod
 
 from gen_ops.standalone.graphs import RowGraphs
 from gen_ops.symbolic.expr import TRUE, Expr, any_of, call, dumps, number, substitute, variable
 from gen_ops.symbolic.plain import expanded, nearest_float
 from gen_ops.symbolic.rows import LENGTH, Levels, computed, mark
 
-from ..program import DTYPES, Argument, Constant, Dtype, Op, Operand, Partial, Program, Rows
+from ..program import DTYPES, Dtype, Op, Partial, Program, Rows, Shaped
 from .c.maths import maths_header
 from .c.selection import selected
 from .environment import render_template
 from .layout import WIDTH, fit, wrap
 from .programs import to_float32
+from .shaped import written_out
 
 
 def render(ops: Sequence[Op]) -> dict[str, str]:
-    programs = render_template(
-        "triton/triton.toml.j2", tables=[_table(op) for op in ops if not op.shaped]
-    )
+    programs = render_template("triton/triton.toml.j2", tables=list(map(_table, ops)))
     return {"triton.toml": programs, "c/gen-ops-math.h": fit(maths_header())}
 
 
@@ -37,6 +36,9 @@ def _table(op: Op) -> dict[str, object]:
         labels = list(map(names.index, rows.labels))
         kernels = [kernel.name for kernel in rows.kernels]
         roots = [*_row_kernels(rows, labels), *_readings(op, rows, names)]
+    elif shaped := op.shaped:
+        labels, kernels = [], [kernel.name for kernel in shaped.kernels]
+        roots = list(_shaped_kernels(shaped))
     else:
         partials = [partial for result in op.results for partial in result.partials]
         labels, kernels = [], [partial.kernel.name for partial in partials]
@@ -55,18 +57,11 @@ def _operands(count: int) -> list[str]:
 
 
 def _graphs(program: Program, names: Sequence[str], dtype: Dtype) -> list[Expr]:
-    nodes: list[Expr] = []
+    def constant(value: float) -> Expr:
+        value = to_float32(value) if dtype == "float32" else value
+        return number(Fraction(repr(value)) if isfinite(value) else value)
 
-    def node(operand: Operand) -> Expr:
-        if isinstance(operand, Constant):
-            value = to_float32(operand.value) if dtype == "float32" else operand.value
-            return number(Fraction(repr(value)) if isfinite(value) else value)
-        is_argument = isinstance(operand, Argument)
-        return variable(names[operand.position]) if is_argument else nodes[operand.position]
-
-    for step in program.steps:
-        nodes.append(call(step.op, *map(node, step.operands)))
-    return list(map(node, program.results))
+    return program.graphs(names, constant)
 
 
 def _partial(partial: Partial, dtype: Dtype, count: int) -> Expr:
@@ -84,6 +79,15 @@ def _row_kernels(rows: Rows, labels: Sequence[int]) -> Iterator[Expr]:
         for kernel in rows[dtype].kernels:
             names = ["length", *(f"at{i}" for i in labels), *_operands(len(kernel.per_row))]
             yield call("list", *_graphs(selected(kernel.program), names, dtype))
+
+
+def _shaped_kernels(shaped: Shaped) -> Iterator[Expr]:
+    """Each entry is an operand or a result of its own."""
+    for dtype in DTYPES:
+        for kernel in shaped.kernels:
+            names = _operands(sum(map(prod, kernel.operands)))
+            program = selected(written_out(kernel.program, shaped, dtype))
+            yield call("list", *_graphs(program, names, dtype))
 
 
 def _readings(op: Op, rows: Rows, names: Sequence[str]) -> Iterator[Expr]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -46,6 +45,8 @@ class Batch:
         errors = [self.simulator.outcome(wave.args[0]).error for wave in waves]
         self.chaotic: Array = np.max([np.zeros(len(rows)), *errors], axis=0) > 2.0**-5
         self._expected: dict[Wrt, Expected] = {}
+        self._excesses: dict[tuple[Expr, Wrt, Expr | None], Array] = {}
+        self._slowly: dict[Expr, tuple[Array, Array]] = {}  # values, and which are known so far
         sizes = np.abs(np.array(list(self.simulator.columns.values())))
         moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
@@ -69,6 +70,11 @@ class Batch:
         A search has no `slow` yet. It tries `form` itself there, and for float32 trusts float64
         wherever the formula is smooth.
         """
+        if (key := (form, wrt, slow)) not in self._excesses:
+            self._excesses[key] = self._rescued_excess(*key)
+        return self._excesses[key].copy()
+
+    def _rescued_excess(self, form: Expr, wrt: Wrt, slow: Expr | None) -> Array:
         excess = self._native_excess(form, wrt)
         wanted = excess > (-1 if slow else _WORTH_A_RESCUE)
         if not (wanted.any() and self.subject.has_slow_path):
@@ -78,15 +84,26 @@ class Batch:
             excess[wanted & ~self.awkward] = 0
             wanted, slow = wanted & self.awkward, self.slow.get(wrt)
         if wanted.any():
-            excess[wanted] = self.excess_in_float64(slow_path(slow or form), wrt, wanted)
+            excess[wanted] = self.slow_excess(slow or form, wrt, wanted)
         return excess
 
-    def excess_in_float64(self, form: Expr, wrt: Wrt, wanted: Array) -> Array:
-        rows, values = list(itertools.compress(self.rows, wanted)), np.zeros(len(self.rows))
-        wide = Simulator(self.subject.names, rows, "float64")
+    def slow_excess(self, form: Expr, wrt: Wrt, wanted: Array) -> Array:
+        """Of a float64 form as the slow path computes it: scaled, wherever that matters."""
+        blank = np.zeros(len(self.rows))
+        values, known = self._slowly.setdefault(form, (blank, blank != 0))
+        if (missing := wanted & ~known).any():
+            rows = np.array(self.rows)[missing]
+            found, risky = np.zeros(len(rows)), np.ones(len(rows), bool)
+            if self.dtype == "float32":
+                wide = Simulator(self.subject.names, rows, "float64")
+                found = wide.value(form).copy()
+                risky = wide.value(unsafe(form, self.subject, "float64"))
+            if risky.any():
+                scaled = Simulator(self.subject.names, rows[risky], "float64")
+                found[risky] = scaled.value(slow_path(form))
+            values[missing], known[missing] = found, True
         with np.errstate(over="ignore"):
-            values[wanted] = wide.value(form).astype(self.dtype)
-        excess: Array = self.expected(wrt).excess(values)[wanted]
+            excess: Array = self.expected(wrt).excess(values.astype(self.dtype))[wanted]
         return excess
 
     def _native_excess(self, form: Expr, wrt: Wrt) -> Array:
@@ -112,6 +129,7 @@ class Evidence:
     def __init__(self, first: Batch) -> None:
         self.batches = [first]
         self.dtype = first.dtype
+        self.can_widen = self.dtype == "float32" and first.subject.has_slow_path  # to float64
 
     @property
     def rows(self) -> list[Row]:
@@ -136,8 +154,8 @@ class Evidence:
     def value(self, form: Expr) -> Array:
         return _joined([batch.simulator.value(form) for batch in self.batches])
 
-    def excess(self, form: Expr, wrt: Wrt, slow: Expr | None = None) -> Array:
-        return _joined([batch.excess(form, wrt, slow) for batch in self.batches])
+    def excess(self, form: Expr, wrt: Wrt) -> Array:
+        return _joined([batch.excess(form, wrt) for batch in self.batches])
 
 
 def _joined(parts: Sequence[Any]) -> Array:

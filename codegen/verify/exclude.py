@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.caveat import NO_LIMIT, Bound, Caveat
+from gen_ops.symbolic.caveat import NO_LIMIT, SLIGHT, Bound, Caveat
 from gen_ops.symbolic.domain import FiniteSet, Interval
 from gen_ops.symbolic.expr import Expr, loads, variable
 
@@ -36,13 +36,19 @@ _ENDS = [
     for sign in (1, -1)
 ]
 _STARTS, _ORDINARY_POINTS = 3, 200
+_USEFUL = 0.3  # the share of ordinary points that a domain must keep to be worth suggesting
 _BESIDE_ZERO = 2.0**-1022
 
 
 def with_domain(subject: Subject, caveats: Sequence[Caveat]) -> tuple[Caveat, ...]:
-    """`caveats`, each with the same narrower intervals, if any exclude them all."""
-    if not caveats:
-        return ()
+    """`caveats`, each with narrower intervals, if any exclude it and those of its kind."""
+    kinds = (
+        [c for c in caveats if (c.cause == SLIGHT) == is_slight] for is_slight in (False, True)
+    )
+    return tuple(caveat for kind in kinds if kind for caveat in _with_one_domain(subject, kind))
+
+
+def _with_one_domain(subject: Subject, caveats: Sequence[Caveat]) -> tuple[Caveat, ...]:
     sampler, boxes = Sampler(subject, "float32", "domain"), _Boxes(subject, caveats)
     rows = [sampler.ordinary() for _ in range(_ORDINARY_POINTS)]
     # Positive values count twice, so that of two like halves the positive one is kept.
@@ -54,7 +60,7 @@ def with_domain(subject: Subject, caveats: Sequence[Caveat]) -> tuple[Caveat, ..
     def kept(box: Box) -> int:
         return sum(all(low <= p[n] <= high for n, (low, high) in box.items()) for p in points)
 
-    best = max(grown, key=kept, default={})
+    best = max((box for box in grown if kept(box) > _USEFUL * len(points)), key=kept, default={})
     narrowed = tuple((n, boxes.interval(n, *ends)) for n, ends in best.items())
     narrowed = tuple(pair for pair in narrowed if pair[1] != subject.domain(pair[0]))
     return tuple(replace(caveat, domain=narrowed) for caveat in caveats)

@@ -25,12 +25,16 @@ from ..graph.machine import ATOM, EXACT, MARKS, constant, decided, to_machine
 from ..safety import with_tails
 from .meter import Meter
 
-_IEEE = {name for name, p in PRIMITIVES.items() if p.error <= 0.5} | CONDITIONS | {"select"}
+IEEE = {name for name, p in PRIMITIVES.items() if p.error <= 0.5} | CONDITIONS | {"select"}
 # The exact steps of scaled arithmetic. Any exponent near the true one gives the same result.
 _SCALING: Mapping[str, Callable[[Array], Array]] = {
     "exact log2": lambda x: np.where((x > 0) & (x < np.inf), np.frexp(x)[1], np.log2(x)),
-    "exact exp2": lambda k: np.ldexp(k * 0 + 1, np.clip(np.nan_to_num(k), -4096, 4096).astype(int)),
+    "exact exp2": lambda k: np.ldexp(k * 0 + 1, np.fmax(np.fmin(k, 4096), -4096).astype(int)),
 }
+# Every library's float64 has these to within `_DOUBT` of their size.
+_TRUSTED = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "erf", "erfc", "erfcx"}
+_TRUSTED |= {"sinh", "cosh", "tanh", "asinh", "atan", "atan2", "cbrt", "hypot"}
+_DOUBT = 2.0**-38
 _STEPS_A_NODE, _POINTS_A_STEP = 6, 40  # on the `Meter`
 _FEW = 20  # points
 
@@ -75,23 +79,26 @@ class Simulator:
         return self._apply(node.op, args)
 
     def _apply(self, op: str, args: list[Array]) -> Array:
-        result = np.array(numpy_function(op)(*args))
-        if op not in _IEEE:
+        result = np.asarray(numpy_function(op)(*args))
+        if op not in IEEE:
             # Infinities, NaN and a 0 far past underflow are the same in every library.
             sizes = np.abs(args).max(axis=0)
             where = np.isfinite(result) & np.where(result == 0, sizes < 2000, sizes < np.inf)
+            if self.dtype == "float32" and op in _TRUSTED:  # unless it is near a tie, any will do
+                where &= self._round(result * (1 - _DOUBT)) != self._round(result * (1 + _DOUBT))
             points = np.transpose([arg[where] for arg in args])
             if len(args) == 1 and len(points) > _FEW:  # clamps and whole exponents repeat
                 _, first, back = np.unique(points.view(np.int64), True, True)
                 result[where] = _rounded(op, points[first], result[where][first])[back.ravel()]
-            else:
+            elif len(points):
                 result[where] = _rounded(op, points, result[where])
-        if op == "mul":  # where subnormal numbers are flushed, this is 0*inf
-            result[np.isinf(result) & (np.abs(args).min(axis=0) < self.tiny)] = np.nan
+        # Where subnormal numbers are flushed, this is 0*inf.
+        if op == "mul" and np.count_nonzero(infinite := np.isinf(result)):
+            result[infinite & (np.minimum(np.abs(args[0]), np.abs(args[1])) < self.tiny)] = np.nan
         return result if result.dtype == bool else self._round(result)
 
     def _round(self, values: Array) -> Array:
-        return values.astype(self.dtype).astype(np.float64, copy=False)
+        return values if self.dtype == "float64" else values.astype(np.float32).astype(np.float64)
 
     def _outcome(self, node: Expr, args: list[Outcome]) -> Outcome:
         value = self._values[node]

@@ -11,7 +11,7 @@ from gen_ops.accuracy.measure import ROUNDINGS, Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.caveat import LOSES_DIGITS, NAN, NO_LIMIT, SPENT, Bound, Caveat
+from gen_ops.symbolic.caveat import LOSES_DIGITS, NAN, NO_LIMIT, SLIGHT, SPENT, Bound, Caveat
 from gen_ops.symbolic.expr import FALSE, INF, Expr, all_of, any_of, call, loads, number, variable
 from gen_ops.symbolic.naming import Wrt
 
@@ -19,11 +19,11 @@ from ..graph.machine import to_machine
 from ..program import partial_label
 from .evidence import Batch, Evidence
 from .regions import DOUBTFUL, failing_regions
-from .simulate import slow_path
 
 __all__ = ["Finished", "failing_regions", "verdict", "widened"]
 
 _UNSEEN = 3  # times the simulated error: what a real library's functions may make of it
+_SLIGHT = 256  # times the tolerance: under four digits
 _SCOUTINGS, _SCOUTS = 4, 100  # rounds around the failures, and points in each
 
 
@@ -40,7 +40,7 @@ class Finished(NamedTuple):
             seen = batch.expected(wrt).excess(batch.simulator.value(self.form))
             excess = np.minimum(excess, _UNSEEN * seen)
         if (wanted := batch.simulator.value(self.widened) & (excess > DOUBTFUL)).any():
-            excess[wanted] = batch.excess_in_float64(slow_path(self.slow), wrt, wanted)
+            excess[wanted] = batch.slow_excess(self.slow, wrt, wanted)
         return excess
 
 
@@ -58,7 +58,9 @@ def widened(forms: Mapping[Wrt, Finished], caveats: Sequence[Caveat]) -> dict[Wr
         where = any_of(all_of(map(holds, region)) for region in caveat.regions)
         anywhere = [call("le", -INF, variable(x)) for x in sorted(found[caveat.wrt].slow.variables)]
         where = where if where.variables else any_of(anywhere[:1])
-        found[caveat.wrt] = found[caveat.wrt]._replace(widened=where)
+        found[caveat.wrt] = found[caveat.wrt]._replace(
+            widened=any_of([found[caveat.wrt].widened, where])
+        )
     return found
 
 
@@ -87,14 +89,20 @@ def verdict(
         no_limit[:, i] &= all(
             x in subject.domain(n) for n, x in zip(subject.names, rows[i], strict=True)
         )
+    is_slight, moderate = excess <= _SLIGHT, evidence.moderate & np.isfinite(rows).all(axis=1)
+    has_two_causes = 1 < excess[:, moderate].max(initial=0) <= _SLIGHT and not is_slight.all()
+    slight = np.where(is_slight & has_two_causes, excess, 0)
+    excess = np.where(is_slight & has_two_causes, 0, excess)
     is_nan = np.isnan([evidence.value(finished.form) for finished in forms.values()])
     fault = NAN if is_nan[excess > 1].all() else LOSES_DIGITS
     if any(f.is_spent for f, own in zip(forms.values(), excess, strict=True) if own.max() > 1):
         fault = SPENT + fault
     caveats = []
-    for text, amounts in ((NO_LIMIT, np.where(no_limit, np.inf, 0)), (fault, excess)):
+    causes = {NO_LIMIT: np.where(no_limit, np.inf, 0), fault: excess, SLIGHT: slight}
+    for text, amounts in causes.items():
         if (worst := amounts.max(axis=0)).max() > 1:
             is_neutral = (worst == 0) & (status >= Status.FREE).all(axis=0)
+            is_neutral |= (text == SLIGHT) & (excess > 1).any(axis=0) & (worst <= 1)
             regions = failing_regions(subject, rows, np.where(is_neutral, np.nan, worst))
             caveats += [
                 Caveat(

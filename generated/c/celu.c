@@ -14,7 +14,7 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 96, loop_value_f32, rare_value_f32, NULL, 0},
+    {4, 2, 1, 0, 1, 72, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 1, 0, 1, 96, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 1, 0, 1, 38, loop_d0_f32, rare_d0_f32, NULL, 1},
@@ -25,36 +25,49 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 1, 3, 140, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {4, 2, 1, 1, 3, 115, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
     {8, 2, 1, 1, 3, 140, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 118, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 1, 0, 2, 93, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 1, 0, 2, 118, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_x / v_alpha, t4 = -(gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)) * v_x);
+    const gen_real t5 = gen_select(c0, v_x, t4), t6 = gen_select(c2, GEN_NAN, t5);
+    const bool c7 = c1 & !(gen_abs(t3) < GEN_INF);
+    const gen_real t8 = gen_abs(t5);
+    const bool c9 = !(t8 < GEN_INF);
+    const bool c10 = 256 + 6.1897002e+26f * t8 < gen_select(c0, 0, gen_abs(v_x)), c11 = v_alpha < 0;
+    const bool c12 = (((!c2) & (c7 | c9 | c7 | c9 | c10)) | (v_alpha >= 3e+31f)) & !c11;
+    *rare |= (!(t3 < 64)) | (t5 != t5) | c12 | c11;
+    return t6;
+}
+#else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha), c3 = v_x < 0;
-    const bool c4 = v_alpha < GEN_PICK(32768, 128);
+    const bool c4 = v_alpha < 128;
     const gen_real t5 = v_x / v_alpha;
     const bool c6 = t5 == 0;
     const gen_real t7 = gen_expm1(t5);
     const gen_real t8 = gen_select(c0, v_x, -(gen_select(c6, -1, -(t7 / t5)) * v_x));
     const gen_real t9 = gen_select(c3, gen_select(c4, t8, v_alpha * t7), t8);
     const gen_real t10 = gen_select(c2, GEN_NAN, t9), t11 = gen_abs(t5);
-    const bool c12 = t11 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c13 = c1 & ((!c6) & ((!(t11 < GEN_INF)) | c12));
-    const bool c14 = (c3 & (c4 & c13)) | ((!c3) & c13);
-    const gen_real t15 = gen_abs(t9);
-    const bool c16 = !(t15 < GEN_INF);
-    const gen_real t17 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t15;
-    const gen_real t18 = gen_select(c0, 0, (1 + gen_select(c6, 0, 1 / t11)) * gen_abs(v_x));
-    const gen_real t19 = gen_select(c3, gen_select(c4, t18, gen_abs(v_alpha)), t18);
-    const bool c20 = GEN_PICK(4194304, 2251799813685248.0) + t17 < t19, c21 = v_alpha < 0;
-    const bool c22 = (!c2) & (c14 | c16 | c14 | c16 | c20) & !c21;
-    *rare |= (!(t5 < GEN_PICK(64, 128))) | (t9 != t9) | c22 | c21;
+    const bool c12 = c1 & ((!c6) & ((!(t11 < GEN_INF)) | (t11 < 1.0020841800044864e-292)));
+    const bool c13 = (c3 & (c4 & c12)) | ((!c3) & c12);
+    const gen_real t14 = gen_abs(t9);
+    const bool c15 = !(t14 < GEN_INF);
+    const gen_real t16 = gen_select(c0, 0, (1 + gen_select(c6, 0, 1 / t11)) * gen_abs(v_x));
+    const gen_real t17 = gen_select(c3, gen_select(c4, t16, gen_abs(v_alpha)), t16);
+    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t14 < t17, c19 = v_alpha < 0;
+    const bool c20 = (!c2) & (c13 | c15 | c13 | c15 | c18) & !c19;
+    *rare |= (!(t5 < 128)) | (t9 != t9) | c20 | c19;
     return t10;
 }
+#endif
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);

@@ -90,43 +90,65 @@ GEN_SLOW double celu_d0_0_scaled(double v_x, double v_alpha) {
 }
 #endif
 
+#if GEN_OPS_BITS == 32
 /* celu_value_f32, celu_value_f64: value
-   where x < 0 and alpha < 32768:|128: x if x > 0 else -x*g1(_u1), with _u1 = x/alpha, the atom
-       g1 (the plain form collapses to 0 or loses digits)
-   where x < 0 and alpha >= 32768:|128: alpha*expm1(x/alpha) (the plain form collapses to 0 or
-       loses digits)
+   x if x > 0 else -x*g1(_u1), with _u1 = x/alpha, the atom g1 (the plain form collapses to 0 or
+       loses digits) */
+GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
+    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
+    const gen_real t3 = v_x / v_alpha;
+    const bool c4 = c1 & !(gen_abs(t3) < GEN_INF);
+    const gen_real t5 = 0.5f * t3, t6 = gen_exp(t5), t7 = gen_exp(-t5);
+    const gen_real t8 = gen_select(t3 == GEN_INF, -GEN_INF, -(t6 * (t6 / t3 * (1 - t7 * t7))));
+    const gen_real t9 = gen_select(!(t3 < 64), t8, gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)));
+    const gen_real t10 = gen_select(c0, v_x, -(t9 * v_x));
+    const bool c11 = t10 != t10;
+    const gen_real t12 = gen_select(c0, v_x, v_alpha * (gen_exp(t3) - 1));
+    const gen_real t13 = gen_select(c11, t12, t10), t14 = gen_abs(t13);
+    const gen_real t15 = gen_select(c11, 0, gen_select(c0, 0, gen_abs(v_x)));
+    const bool c16 = c4 | !(gen_abs(t10) < GEN_INF) | ((!c11) & c4) | !(t14 < GEN_INF);
+    const bool c17 = v_alpha < 0;
+    const bool c18 = ((!c2) & (c16 | (256 + 6.1897002e+26f * t14 < t15))) | (v_alpha >= 3e+31f);
+    const gen_real t19 = gen_select(c2, GEN_NAN, gen_select(c17, t12, t13));
+    return (c18 & !c17) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t19;
+}
+#else
+/* celu_value_f32, celu_value_f64: value
+   where x < 0 and alpha < 128: x if x > 0 else -x*g1(_u1), with _u1 = x/alpha, the atom g1 (the
+       plain form collapses to 0 or loses digits)
+   where x < 0 and alpha >= 128: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses
+       digits)
    where x >= 0: x if x > 0 else -x*g1(_u1), with _u1 = x/alpha, the atom g1 */
 GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha), c3 = v_x < 0;
-    const bool c4 = v_alpha < GEN_PICK(32768, 128);
+    const bool c4 = v_alpha < 128;
     const gen_real t5 = v_x / v_alpha;
-    const bool c6 = t5 < GEN_PICK(64, 128), c7 = !c6, c8 = t5 == GEN_INF;
-    const gen_real t9 = (gen_real)0.5 * t5;
+    const bool c6 = t5 < 128, c7 = !c6, c8 = t5 == GEN_INF;
+    const gen_real t9 = 0.5 * t5;
     const bool c10 = !(gen_abs(t9) < GEN_INF);
     const gen_real t11 = gen_abs(t5);
-    const bool c12 = t11 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c13 = (!(t11 < GEN_INF)) | c12, c14 = t5 == 0;
-    const bool c15 = c1 & ((c7 & ((!c8) & (c10 | (c10 | c13 | c10)))) | (c6 & ((!c14) & c13)));
-    const bool c16 = (c3 & (c4 & c15)) | ((!c3) & c15);
-    const gen_real t17 = gen_exp(t9), t18 = gen_exp(-t9), t19 = 1 - t18 * t18, t20 = t17 / t5 * t19;
-    const gen_real t21 = gen_expm1(t5), t22 = gen_select(c8, -GEN_INF, -(t17 * t20));
-    const gen_real t23 = -(gen_select(c7, t22, gen_select(c14, -1, -(t21 / t5))) * v_x);
-    const gen_real t24 = gen_select(c0, v_x, t23);
-    const gen_real t25 = gen_select(c3, gen_select(c4, t24, v_alpha * t21), t24);
-    const bool c26 = t25 != t25;
-    const gen_real t27 = gen_select(c0, v_x, v_alpha * (gen_exp(t5) - 1));
-    const gen_real t28 = gen_select(c26, t27, t25), t29 = gen_abs(t28);
-    const gen_real t30 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t29, t31 = 1 / t11;
-    const gen_real t32 = gen_select(c8, 0, gen_abs(t20) + gen_fma(1 + t31, gen_abs(t19), 1) * t17);
-    const gen_real t33 = (1 + gen_select(c7, t32, gen_select(c14, 0, t31))) * gen_abs(v_x);
-    const gen_real t34 = gen_select(c0, 0, t33);
-    const gen_real t35 = gen_select(c3, gen_select(c4, t34, gen_abs(v_alpha)), t34);
-    const bool c36 = GEN_PICK(4194304, 2251799813685248.0) + t30 < gen_select(c26, 0, t35);
-    const bool c37 = c16 | !(gen_abs(t25) < GEN_INF) | ((!c26) & c16) | !(t29 < GEN_INF) | c36;
-    const bool c38 = v_alpha < 0;
-    const gen_real t39 = gen_select(c2, GEN_NAN, gen_select(c38, t27, t28));
-    return ((!c2) & c37 & !c38) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t39;
+    const bool c12 = (!(t11 < GEN_INF)) | (t11 < 1.0020841800044864e-292), c13 = t5 == 0;
+    const bool c14 = c1 & ((c7 & ((!c8) & (c10 | (c10 | c12 | c10)))) | (c6 & ((!c13) & c12)));
+    const bool c15 = (c3 & (c4 & c14)) | ((!c3) & c14);
+    const gen_real t16 = gen_exp(t9), t17 = gen_exp(-t9), t18 = 1 - t17 * t17, t19 = t16 / t5 * t18;
+    const gen_real t20 = gen_expm1(t5), t21 = gen_select(c8, -GEN_INF, -(t16 * t19));
+    const gen_real t22 = -(gen_select(c7, t21, gen_select(c13, -1, -(t20 / t5))) * v_x);
+    const gen_real t23 = gen_select(c0, v_x, t22);
+    const gen_real t24 = gen_select(c3, gen_select(c4, t23, v_alpha * t20), t23);
+    const bool c25 = t24 != t24;
+    const gen_real t26 = gen_select(c0, v_x, v_alpha * (gen_exp(t5) - 1));
+    const gen_real t27 = gen_select(c25, t26, t24), t28 = gen_abs(t27), t29 = 1 / t11;
+    const gen_real t30 = gen_select(c8, 0, gen_abs(t19) + gen_fma(1 + t29, gen_abs(t18), 1) * t16);
+    const gen_real t31 = (1 + gen_select(c7, t30, gen_select(c13, 0, t29))) * gen_abs(v_x);
+    const gen_real t32 = gen_select(c0, 0, t31);
+    const gen_real t33 = gen_select(c3, gen_select(c4, t32, gen_abs(v_alpha)), t32);
+    const bool c34 = 2251799813685248.0 + 9.9792015476736e+291 * t28 < gen_select(c25, 0, t33);
+    const bool c35 = c15 | !(gen_abs(t24) < GEN_INF) | ((!c25) & c15) | !(t28 < GEN_INF) | c34;
+    const bool c36 = v_alpha < 0;
+    const gen_real t37 = gen_select(c2, GEN_NAN, gen_select(c36, t26, t27));
+    return ((!c2) & c35 & !c36) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t37;
 }
+#endif
 
 /* celu_d0_f32, celu_d0_f64: d/dx
    1 if x > 0 else -g2(_u1), with _u1 = x/alpha, the atom g2 */

@@ -17,20 +17,20 @@ GEN_OPS_KERNEL(value) = {
     {4, 4, 2, 3, 1, 129, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
     {8, 4, 2, 3, 1, 125, choose_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 4, 2, 3, 1, 149, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
-    {8, 4, 2, 3, 1, 145, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
+    {4, 4, 2, 3, 1, 170, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
+    {8, 4, 2, 3, 1, 166, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 4, 2, 3, 1, 185, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
-    {8, 4, 2, 3, 1, 181, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
+    {4, 4, 2, 3, 1, 208, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {8, 4, 2, 3, 1, 204, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 4, 2, 3, 3, 318, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 4, 2, 3, 3, 312, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {4, 4, 2, 3, 3, 360, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 4, 2, 3, 3, 354, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 4, 2, 3, 2, 219, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
+    {4, 4, 2, 3, 2, 240, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
-    {8, 4, 2, 3, 2, 214, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
+    {8, 4, 2, 3, 2, 235, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
@@ -193,15 +193,20 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t17 = v_alpha * t12, t18 = gen_select(c2, t10 * t13, t10 * t14);
     const gen_real t19 = gen_select(c1, t18, gen_select(c2, t10 * t16, t17 * t10)) / (1 + t5);
     const gen_real t20 = gen_select(c1, t19, -t19), t21 = gen_select(c0, GEN_NAN, t20);
-    const gen_real t22 = gen_abs(t20), t23 = gen_abs(v_gamma), t24 = 1 + t23, t25 = t24 * t10;
-    const gen_real t26 = t24 * gen_abs(t14) + (1 + (gen_abs(t8) + t23)) * t10;
-    const gen_real t27 = t24 * gen_abs(t16) + (1 + (gen_abs(t15) + t23)) * t10;
-    const gen_real t28 = gen_select(c2, t24 * gen_abs(t13) + t25, t26);
-    const gen_real t29 = gen_select(c1, t28, gen_select(c2, t27, t25 + t24 * gen_abs(t17)));
-    const bool c30 = (!(gen_abs(t9) < GEN_INF)) | !(t22 < GEN_INF);
-    const bool c31 = (!c0) & (c30 | (4194304 + 1.0141205e+31f * t22 < t29));
-    const bool c32 = (c31 | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c32 | (hoisted1 != 0);
+    const bool c22 = !(gen_abs(t9) < GEN_INF);
+    const gen_real t23 = gen_abs(v_gamma);
+    const bool c24 = t23 * t23 > 8.507059e+37f, c25 = !c2;
+    const gen_real t26 = gen_abs(t8) + t23, t27 = gen_abs(t15) + t23;
+    const bool c28 = (!c1) & ((c2 & (c22 | (t23 * t27 > 8.507059e+37f))) | (c25 & (c24 | c22)));
+    const bool c29 = c1 & ((c2 & (c22 | c24)) | (c25 & (c22 | (t23 * t26 > 8.507059e+37f))));
+    const gen_real t30 = gen_abs(t20), t31 = 1 + t23, t32 = t31 * t10;
+    const gen_real t33 = t31 * gen_abs(t14) + (1 + t26) * t10;
+    const gen_real t34 = t31 * gen_abs(t16) + (1 + t27) * t10;
+    const gen_real t35 = gen_select(c2, t31 * gen_abs(t13) + t32, t33);
+    const gen_real t36 = gen_select(c1, t35, gen_select(c2, t34, t32 + t31 * gen_abs(t17)));
+    const bool c37 = c29 | c28 | !(t30 < GEN_INF) | (4194304 + 1.0141205e+31f * t30 < t36);
+    const bool c38 = (((!c0) & c37) | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
+    *rare |= c38 | (hoisted1 != 0);
     return t21;
 }
 #else
@@ -217,14 +222,21 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t16 = v_alpha * t11, t17 = gen_select(c2, t9 * t12, t9 * t13);
     const gen_real t18 = gen_select(c1, t17, gen_select(c2, t9 * t15, t16 * t9)) / (1 + t4);
     const gen_real t19 = gen_select(c1, t18, -t18), t20 = gen_select(c0, GEN_NAN, t19);
-    const gen_real t21 = gen_abs(t19), t22 = gen_abs(v_gamma), t23 = 1 + t22, t24 = t23 * t9;
-    const gen_real t25 = t23 * gen_abs(t13) + (1 + (gen_abs(t7) + t22)) * t9;
-    const gen_real t26 = t23 * gen_abs(t15) + (1 + (gen_abs(t14) + t22)) * t9;
-    const gen_real t27 = gen_select(c2, t23 * gen_abs(t12) + t24, t25);
-    const gen_real t28 = gen_select(c1, t27, gen_select(c2, t26, t24 + t23 * gen_abs(t16)));
-    const bool c29 = 2251799813685248.0 + 9.9792015476736e+291 * t21 < t28;
-    const bool c30 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t21 < GEN_INF) | c29);
-    *rare |= (c30 & (hoisted2 != 0)) | (hoisted1 != 0);
+    const bool c21 = !(gen_abs(t8) < GEN_INF);
+    const gen_real t22 = gen_abs(v_gamma);
+    const bool c23 = t22 * t22 > 4.49423283715579e+307, c24 = !c2;
+    const gen_real t25 = gen_abs(t7) + t22;
+    const bool c26 = (c2 & (c21 | c23)) | (c24 & (c21 | (t22 * t25 > 4.49423283715579e+307)));
+    const gen_real t27 = gen_abs(t14) + t22;
+    const bool c28 = (c2 & (c21 | (t22 * t27 > 4.49423283715579e+307))) | (c24 & (c23 | c21));
+    const gen_real t29 = gen_abs(t19), t30 = 1 + t22, t31 = t30 * t9;
+    const gen_real t32 = t30 * gen_abs(t13) + (1 + t25) * t9;
+    const gen_real t33 = t30 * gen_abs(t15) + (1 + t27) * t9;
+    const gen_real t34 = gen_select(c2, t30 * gen_abs(t12) + t31, t32);
+    const gen_real t35 = gen_select(c1, t34, gen_select(c2, t33, t31 + t30 * gen_abs(t16)));
+    const bool c36 = 2251799813685248.0 + 9.9792015476736e+291 * t29 < t35;
+    const bool c37 = (!c0) & ((c1 & c26) | ((!c1) & c28) | !(t29 < GEN_INF) | c36);
+    *rare |= (c37 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t20;
 }
 #endif
@@ -291,16 +303,22 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t37 = gen_select(c2, gen_abs(t7) + t36, gen_abs(t8) + t36);
     const bool c38 = (!(gen_abs(t3) < GEN_INF)) | c34 | !(t35 < GEN_INF);
     const bool c39 = c33 & (c38 | (2097152 + 5.0706024e+30f * t35 < t37)) & (hoisted0 != 0);
-    const gen_real t40 = gen_abs(t31), t41 = gen_abs(v_gamma), t42 = 1 + t41, t43 = t42 * t22;
-    const gen_real t44 = t42 * gen_abs(t25) + (1 + (gen_abs(t19) + t41)) * t22;
-    const gen_real t45 = t42 * gen_abs(t27) + (1 + (gen_abs(t26) + t41)) * t22;
-    const gen_real t46 = gen_select(c13, t42 * gen_abs(t24) + t43, t44);
-    const gen_real t47 = gen_select(c2, t46, gen_select(c13, t45, t43 + t42 * gen_abs(t28)));
-    const bool c48 = (!(gen_abs(t21) < GEN_INF)) | !(t40 < GEN_INF);
-    const bool c49 = c33 & (c48 | (4194304 + 1.0141205e+31f * t40 < t47));
-    const bool c50 = (c49 | ((v_gamma >= 5) & (t15 <= 0.5f))) & (hoisted2 != 0);
-    const bool c51 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c51 | ((!c0) & (c50 | (hoisted1 != 0)));
+    const bool c40 = !(gen_abs(t21) < GEN_INF);
+    const gen_real t41 = gen_abs(v_gamma);
+    const bool c42 = t41 * t41 > 8.507059e+37f, c43 = !c13;
+    const gen_real t44 = gen_abs(t19) + t41, t45 = gen_abs(t26) + t41;
+    const bool c46 = (c13 & (c40 | (t41 * t45 > 8.507059e+37f))) | (c43 & (c42 | c40));
+    const bool c47 = c2 & ((c13 & (c40 | c42)) | (c43 & (c40 | (t41 * t44 > 8.507059e+37f))));
+    const gen_real t48 = gen_abs(t31), t49 = 1 + t41, t50 = t49 * t22;
+    const gen_real t51 = t49 * gen_abs(t25) + (1 + t44) * t22;
+    const gen_real t52 = t49 * gen_abs(t27) + (1 + t45) * t22;
+    const gen_real t53 = gen_select(c13, t49 * gen_abs(t24) + t50, t51);
+    const gen_real t54 = gen_select(c2, t53, gen_select(c13, t52, t50 + t49 * gen_abs(t28)));
+    const bool c55 = c47 | ((!c2) & c46) | !(t48 < GEN_INF);
+    const bool c56 = c33 & (c55 | (4194304 + 1.0141205e+31f * t48 < t54));
+    const bool c57 = (c56 | ((v_gamma >= 5) & (t15 <= 0.5f))) & (hoisted2 != 0);
+    const bool c58 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c58 | ((!c0) & (c57 | (hoisted1 != 0)));
     return t32;
 }
 #else
@@ -326,15 +344,22 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t39 = gen_select(c2, t38, gen_select(c3, gen_abs(t13), gen_abs(t14)));
     const bool c40 = 1125899906842624.0 + 4.9896007738368e+291 * t37 < t39;
     const bool c41 = c36 & ((!(t37 < GEN_INF)) | c40) & (hoisted0 != 0);
-    const gen_real t42 = gen_abs(t34), t43 = gen_abs(v_gamma), t44 = 1 + t43, t45 = t44 * t25;
-    const gen_real t46 = t44 * gen_abs(t28) + (1 + (gen_abs(t23) + t43)) * t25;
-    const gen_real t47 = t44 * gen_abs(t30) + (1 + (gen_abs(t29) + t43)) * t25;
-    const gen_real t48 = gen_select(c3, t44 * gen_abs(t27) + t45, t46);
-    const gen_real t49 = gen_select(c2, t48, gen_select(c3, t47, t45 + t44 * gen_abs(t31)));
-    const bool c50 = 2251799813685248.0 + 9.9792015476736e+291 * t42 < t49;
-    const bool c51 = c36 & ((!(gen_abs(t24) < GEN_INF)) | !(t42 < GEN_INF) | c50);
-    const bool c52 = (!c0) & ((c51 & (hoisted2 != 0)) | (hoisted1 != 0));
-    *rare |= (c0 & (c41 | ((v_alpha < 0) | (v_alpha > 1)))) | c52;
+    const bool c42 = !(gen_abs(t24) < GEN_INF);
+    const gen_real t43 = gen_abs(v_gamma);
+    const bool c44 = t43 * t43 > 4.49423283715579e+307, c45 = !c3;
+    const gen_real t46 = gen_abs(t23) + t43;
+    const bool c47 = (c3 & (c42 | c44)) | (c45 & (c42 | (t43 * t46 > 4.49423283715579e+307)));
+    const gen_real t48 = gen_abs(t29) + t43;
+    const bool c49 = (c3 & (c42 | (t43 * t48 > 4.49423283715579e+307))) | (c45 & (c44 | c42));
+    const gen_real t50 = gen_abs(t34), t51 = 1 + t43, t52 = t51 * t25;
+    const gen_real t53 = t51 * gen_abs(t28) + (1 + t46) * t25;
+    const gen_real t54 = t51 * gen_abs(t30) + (1 + t48) * t25;
+    const gen_real t55 = gen_select(c3, t51 * gen_abs(t27) + t52, t53);
+    const gen_real t56 = gen_select(c2, t55, gen_select(c3, t54, t52 + t51 * gen_abs(t31)));
+    const bool c57 = 2251799813685248.0 + 9.9792015476736e+291 * t50 < t56;
+    const bool c58 = c36 & ((c2 & c47) | ((!c2) & c49) | !(t50 < GEN_INF) | c57);
+    const bool c59 = (!c0) & ((c58 & (hoisted2 != 0)) | (hoisted1 != 0));
+    *rare |= (c0 & (c41 | ((v_alpha < 0) | (v_alpha > 1)))) | c59;
     return t35;
 }
 #endif
@@ -357,19 +382,25 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t30 = 1 + t5;
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
-    const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(t32), t35 = gen_abs(v_gamma);
-    const gen_real t36 = 1 + t35, t37 = gen_abs(t13), t38 = gen_abs(t6), t39 = t37 + t38;
-    const gen_real t40 = gen_abs(t19) + t35, t41 = t38 + t37;
-    const gen_real t42 = (1 + (gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t41))))) * t11;
-    const gen_real t43 = t36 * gen_abs(t18) + (1 + (t39 + t40)) * t11;
-    const gen_real t44 = (1 + (gen_abs(t26) + (t35 + (gen_abs(t25) + (t39 + t4))))) * t11;
-    const gen_real t45 = t36 * gen_abs(t28) + (1 + (t41 + t40)) * t11;
-    const gen_real t46 = gen_select(c2, t43, t36 * gen_abs(t24) + t42);
-    const gen_real t47 = gen_select(c1, t46, gen_select(c2, t36 * gen_abs(t27) + t44, t45));
-    const bool c48 = (!(gen_abs(t10) < GEN_INF)) | !(t34 < GEN_INF);
-    const bool c49 = (!c0) & (c48 | (4194304 + 1.0141205e+31f * t34 < t47));
-    const bool c50 = (c49 | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c50 | (hoisted1 != 0);
+    const gen_real t33 = gen_select(c0, GEN_NAN, t32);
+    const bool c34 = !(gen_abs(t10) < GEN_INF);
+    const gen_real t35 = gen_abs(v_gamma), t36 = gen_abs(t13), t37 = gen_abs(t6), t38 = t36 + t37;
+    const gen_real t39 = gen_abs(t19) + t35, t40 = t38 + t39;
+    const bool c41 = !c2;
+    const gen_real t42 = t37 + t36, t43 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t42)));
+    const bool c44 = c41 & (c34 | (t35 * t43 > 8.507059e+37f));
+    const gen_real t45 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
+    const bool c47 = c41 & (c34 | (t35 * t46 > 8.507059e+37f));
+    const bool c48 = (!c1) & ((c2 & (c34 | (t35 * t45 > 8.507059e+37f))) | c47);
+    const gen_real t49 = gen_abs(t32);
+    const bool c50 = (c1 & ((c2 & (c34 | (t35 * t40 > 8.507059e+37f))) | c44)) | c48;
+    const gen_real t51 = 1 + t35, t52 = t51 * gen_abs(t18) + (1 + t40) * t11;
+    const gen_real t53 = t51 * gen_abs(t27) + (1 + t45) * t11;
+    const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t43) * t11);
+    const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t46) * t11);
+    const bool c56 = 4194304 + 1.0141205e+31f * t49 < gen_select(c1, t54, t55);
+    const bool c57 = ((!c0) & (c50 | !(t49 < GEN_INF) | c56)) | ((v_gamma >= 5) & (t4 <= 0.5f));
+    *rare |= (c57 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t33;
 }
 #else
@@ -390,18 +421,25 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t30 = 1 + t5;
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
-    const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(t32), t35 = gen_abs(v_gamma);
-    const gen_real t36 = 1 + t35, t37 = gen_abs(t13), t38 = gen_abs(t6), t39 = t37 + t38;
-    const gen_real t40 = gen_abs(t19) + t35, t41 = t38 + t37;
-    const gen_real t42 = (1 + (gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t41))))) * t11;
-    const gen_real t43 = t36 * gen_abs(t18) + (1 + (t39 + t40)) * t11;
-    const gen_real t44 = (1 + (gen_abs(t26) + (t35 + (gen_abs(t25) + (t39 + t4))))) * t11;
-    const gen_real t45 = t36 * gen_abs(t28) + (1 + (t41 + t40)) * t11;
-    const gen_real t46 = gen_select(c2, t43, t36 * gen_abs(t24) + t42);
-    const gen_real t47 = gen_select(c1, t46, gen_select(c2, t36 * gen_abs(t27) + t44, t45));
-    const bool c48 = 2251799813685248.0 + 9.9792015476736e+291 * t34 < t47;
-    const bool c49 = (!c0) & ((!(gen_abs(t10) < GEN_INF)) | !(t34 < GEN_INF) | c48);
-    *rare |= (c49 & (hoisted2 != 0)) | (hoisted1 != 0);
+    const gen_real t33 = gen_select(c0, GEN_NAN, t32);
+    const bool c34 = !(gen_abs(t10) < GEN_INF);
+    const gen_real t35 = gen_abs(v_gamma), t36 = gen_abs(t13), t37 = gen_abs(t6), t38 = t36 + t37;
+    const gen_real t39 = gen_abs(t19) + t35, t40 = t38 + t39;
+    const bool c41 = !c2;
+    const gen_real t42 = t37 + t36, t43 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t42)));
+    const bool c44 = c41 & (c34 | (t35 * t43 > 4.49423283715579e+307));
+    const gen_real t45 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
+    const bool c47 = c41 & (c34 | (t35 * t46 > 4.49423283715579e+307));
+    const bool c48 = (!c1) & ((c2 & (c34 | (t35 * t45 > 4.49423283715579e+307))) | c47);
+    const gen_real t49 = gen_abs(t32);
+    const bool c50 = (c1 & ((c2 & (c34 | (t35 * t40 > 4.49423283715579e+307))) | c44)) | c48;
+    const gen_real t51 = 1 + t35, t52 = t51 * gen_abs(t18) + (1 + t40) * t11;
+    const gen_real t53 = t51 * gen_abs(t27) + (1 + t45) * t11;
+    const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t43) * t11);
+    const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t46) * t11);
+    const bool c56 = 2251799813685248.0 + 9.9792015476736e+291 * t49 < gen_select(c1, t54, t55);
+    const bool c57 = (!c0) & (c50 | !(t49 < GEN_INF) | c56) & (hoisted2 != 0);
+    *rare |= c57 | (hoisted1 != 0);
     return t33;
 }
 #endif
@@ -478,19 +516,25 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t50 = gen_select(c2, gen_abs(t9) + t49, gen_abs(t10) + t49);
     const bool c51 = (!(gen_abs(t3) < GEN_INF)) | c47 | !(t48 < GEN_INF);
     const bool c52 = c46 & (c51 | (1048576 + 2.5353012e+30f * t48 < t50)) & (hoisted0 != 0);
-    const gen_real t53 = gen_abs(t44), t54 = gen_abs(v_gamma), t55 = 1 + t54, t56 = gen_abs(t25);
-    const gen_real t57 = gen_abs(t19), t58 = t56 + t57, t59 = gen_abs(t31) + t54, t60 = t57 + t56;
-    const gen_real t61 = (1 + (gen_abs(t35) + (t54 + (gen_abs(t34) + (t17 + t60))))) * t24;
-    const gen_real t62 = t55 * gen_abs(t30) + (1 + (t58 + t59)) * t24;
-    const gen_real t63 = (1 + (gen_abs(t38) + (t54 + (gen_abs(t37) + (t58 + t17))))) * t24;
-    const gen_real t64 = t55 * gen_abs(t40) + (1 + (t60 + t59)) * t24;
-    const gen_real t65 = gen_select(c15, t62, t55 * gen_abs(t36) + t61);
-    const gen_real t66 = gen_select(c2, t65, gen_select(c15, t55 * gen_abs(t39) + t63, t64));
-    const bool c67 = (!(gen_abs(t23) < GEN_INF)) | !(t53 < GEN_INF);
-    const bool c68 = c46 & (c67 | (4194304 + 1.0141205e+31f * t53 < t66));
-    const bool c69 = (c68 | ((v_gamma >= 5) & (t17 <= 0.5f))) & (hoisted2 != 0);
-    const bool c70 = c0 & (c52 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c70 | ((!c0) & (c69 | (hoisted1 != 0)));
+    const bool c53 = !(gen_abs(t23) < GEN_INF);
+    const gen_real t54 = gen_abs(v_gamma), t55 = gen_abs(t25), t56 = gen_abs(t19), t57 = t55 + t56;
+    const gen_real t58 = gen_abs(t31) + t54, t59 = t57 + t58;
+    const bool c60 = !c15;
+    const gen_real t61 = t56 + t55, t62 = gen_abs(t35) + (t54 + (gen_abs(t34) + (t17 + t61)));
+    const bool c63 = c15 & (c53 | (t54 * t59 > 8.507059e+37f));
+    const gen_real t64 = gen_abs(t38) + (t54 + (gen_abs(t37) + (t57 + t17))), t65 = t61 + t58;
+    const bool c66 = c15 & (c53 | (t54 * t64 > 8.507059e+37f));
+    const bool c67 = (!c2) & (c66 | (c60 & (c53 | (t54 * t65 > 8.507059e+37f))));
+    const gen_real t68 = gen_abs(t44);
+    const bool c69 = (c2 & (c63 | (c60 & (c53 | (t54 * t62 > 8.507059e+37f))))) | c67;
+    const gen_real t70 = 1 + t54, t71 = t70 * gen_abs(t30) + (1 + t59) * t24;
+    const gen_real t72 = t70 * gen_abs(t39) + (1 + t64) * t24;
+    const gen_real t73 = gen_select(c15, t71, t70 * gen_abs(t36) + (1 + t62) * t24);
+    const gen_real t74 = gen_select(c15, t72, t70 * gen_abs(t40) + (1 + t65) * t24);
+    const bool c75 = 4194304 + 1.0141205e+31f * t68 < gen_select(c2, t73, t74);
+    const bool c76 = (c46 & (c69 | !(t68 < GEN_INF) | c75)) | ((v_gamma >= 5) & (t17 <= 0.5f));
+    const bool c77 = (!c0) & ((c76 & (hoisted2 != 0)) | (hoisted1 != 0));
+    *rare |= (c0 & (c52 | ((v_alpha < 0) | (v_alpha > 1)))) | c77;
     return t45;
 }
 #else
@@ -527,18 +571,25 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t63 = gen_select(c2, t62, gen_select(c6, t61, gen_abs(t21) + t59));
     const bool c64 = 562949953421312.0 + 2.4948003869184e+291 * t58 < t63;
     const bool c65 = c56 & ((!(gen_abs(t7) < GEN_INF)) | c57 | !(t58 < GEN_INF) | c64);
-    const gen_real t66 = gen_abs(t54), t67 = gen_abs(v_gamma), t68 = 1 + t67, t69 = gen_abs(t35);
-    const gen_real t70 = gen_abs(t29), t71 = t69 + t70, t72 = gen_abs(t41) + t67, t73 = t70 + t69;
-    const gen_real t74 = (1 + (gen_abs(t45) + (t67 + (gen_abs(t44) + (t4 + t73))))) * t34;
-    const gen_real t75 = t68 * gen_abs(t40) + (1 + (t71 + t72)) * t34;
-    const gen_real t76 = (1 + (gen_abs(t48) + (t67 + (gen_abs(t47) + (t71 + t4))))) * t34;
-    const gen_real t77 = t68 * gen_abs(t50) + (1 + (t73 + t72)) * t34;
-    const gen_real t78 = gen_select(c3, t75, t68 * gen_abs(t46) + t74);
-    const gen_real t79 = gen_select(c2, t78, gen_select(c3, t68 * gen_abs(t49) + t76, t77));
-    const bool c80 = 2251799813685248.0 + 9.9792015476736e+291 * t66 < t79;
-    const bool c81 = c56 & ((!(gen_abs(t33) < GEN_INF)) | !(t66 < GEN_INF) | c80);
-    const bool c82 = c0 & ((c65 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c82 | ((!c0) & ((c81 & (hoisted2 != 0)) | (hoisted1 != 0)));
+    const bool c66 = !(gen_abs(t33) < GEN_INF);
+    const gen_real t67 = gen_abs(v_gamma), t68 = gen_abs(t35), t69 = gen_abs(t29), t70 = t68 + t69;
+    const gen_real t71 = gen_abs(t41) + t67, t72 = t70 + t71;
+    const bool c73 = !c3;
+    const gen_real t74 = t69 + t68, t75 = gen_abs(t45) + (t67 + (gen_abs(t44) + (t4 + t74)));
+    const bool c76 = c73 & (c66 | (t67 * t75 > 4.49423283715579e+307));
+    const gen_real t77 = gen_abs(t48) + (t67 + (gen_abs(t47) + (t70 + t4))), t78 = t74 + t71;
+    const bool c79 = c73 & (c66 | (t67 * t78 > 4.49423283715579e+307));
+    const bool c80 = (!c2) & ((c3 & (c66 | (t67 * t77 > 4.49423283715579e+307))) | c79);
+    const gen_real t81 = gen_abs(t54);
+    const bool c82 = (c2 & ((c3 & (c66 | (t67 * t72 > 4.49423283715579e+307))) | c76)) | c80;
+    const gen_real t83 = 1 + t67, t84 = t83 * gen_abs(t40) + (1 + t72) * t34;
+    const gen_real t85 = t83 * gen_abs(t49) + (1 + t77) * t34;
+    const gen_real t86 = gen_select(c3, t84, t83 * gen_abs(t46) + (1 + t75) * t34);
+    const gen_real t87 = gen_select(c3, t85, t83 * gen_abs(t50) + (1 + t78) * t34);
+    const bool c88 = 2251799813685248.0 + 9.9792015476736e+291 * t81 < gen_select(c2, t86, t87);
+    const bool c89 = (c56 & (c82 | !(t81 < GEN_INF) | c88) & (hoisted2 != 0)) | (hoisted1 != 0);
+    const bool c90 = c0 & ((c65 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c90 | ((!c0) & c89);
     return t55;
 }
 #endif

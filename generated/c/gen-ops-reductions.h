@@ -29,16 +29,19 @@
     gen_real lanes_##name[GEN_OPS_LANES] __attribute__((aligned(64)));                             \
     GEN_EACH_LANE lanes_##name[lane] = start
 #define GEN_TAKE(kind, name, term)                                                                 \
-    lanes_##name[lane] = GEN_T(gen_lane_##kind)(lanes_##name[lane], term, inside[lane])
-#define GEN_FINISH(kind, name) GEN_T(gen_block_##kind)(&total_##name, lanes_##name)
+    lanes_##name[lane] = GEN_T(gen_pair_##kind)(lanes_##name[lane], term)
+#define GEN_FINISH(kind, name)                                                                     \
+    GEN_T(gen_block_##kind)(&total_##name, lanes_##name, length - group + GEN_OPS_LANES)
 
 typedef struct { double value, lost; } gen_total;
 #define GEN_NO_SUM {0, 0}
 #define GEN_NO_MAX {-INFINITY, 0}
 #define GEN_NO_PEAK GEN_NO_MAX
 
+/* A group with padding is a block of its own, so that no loop needs a mask. */
 GEN_INLINE ptrdiff_t gen_block_end(ptrdiff_t start, ptrdiff_t length) {
-    return length - start < GEN_BLOCK ? length : start + GEN_BLOCK;
+    const ptrdiff_t whole = (length - start) & -GEN_OPS_LANES;
+    return start + (whole > GEN_BLOCK ? GEN_BLOCK : whole ? whole : 1);
 }
 
 /* Asks the cache for one half of a group of a row that is to come. */
@@ -80,11 +83,9 @@ GEN_INLINE float gen_pair_max_f32(float a, float b) { return gen_max_f32(a, b); 
 /* One instruction, because it may overlook a NaN. */
 GEN_INLINE float gen_pair_peak_f32(float a, float b) { return b > a ? b : a; }
 
-GEN_INLINE float gen_lane_sum_f32(float so_far, float term, float inside) {
-    return gen_pair_sum_f32(so_far, gen_select_f32(inside != 0, term, 0));
-}
-
-GEN_INLINE void gen_block_sum_f32(gen_total *total, float *lanes) {
+GEN_INLINE void gen_block_sum_f32(gen_total *total, float *lanes, ptrdiff_t used) {
+    const float *const inside = gen_inside_f32(used);
+    GEN_EACH_LANE lanes[lane] = gen_select_f32(inside[lane] != 0, lanes[lane], 0);
 #pragma omp simd
     for (int i = 0; i < 16; i++) lanes[i] = gen_pair_sum_f32(lanes[i], lanes[i + 16]);
 #pragma omp simd
@@ -96,11 +97,9 @@ GEN_INLINE void gen_block_sum_f32(gen_total *total, float *lanes) {
     gen_total_add(total, block);
 }
 
-GEN_INLINE float gen_lane_max_f32(float so_far, float term, float inside) {
-    return gen_pair_max_f32(so_far, gen_select_f32(inside != 0, term, -GEN_INF_f32));
-}
-
-GEN_INLINE void gen_block_max_f32(gen_total *total, float *lanes) {
+GEN_INLINE void gen_block_max_f32(gen_total *total, float *lanes, ptrdiff_t used) {
+    const float *const inside = gen_inside_f32(used);
+    GEN_EACH_LANE lanes[lane] = gen_select_f32(inside[lane] != 0, lanes[lane], -GEN_INF_f32);
 #pragma omp simd
     for (int i = 0; i < 16; i++) lanes[i] = gen_pair_max_f32(lanes[i], lanes[i + 16]);
 #pragma omp simd
@@ -112,11 +111,9 @@ GEN_INLINE void gen_block_max_f32(gen_total *total, float *lanes) {
     total->value = gen_pair_max_f32((float)total->value, block);
 }
 
-GEN_INLINE float gen_lane_peak_f32(float so_far, float term, float inside) {
-    return gen_pair_peak_f32(so_far, gen_select_f32(inside != 0, term, -GEN_INF_f32));
-}
-
-GEN_INLINE void gen_block_peak_f32(gen_total *total, float *lanes) {
+GEN_INLINE void gen_block_peak_f32(gen_total *total, float *lanes, ptrdiff_t used) {
+    const float *const inside = gen_inside_f32(used);
+    GEN_EACH_LANE lanes[lane] = gen_select_f32(inside[lane] != 0, lanes[lane], -GEN_INF_f32);
 #pragma omp simd
     for (int i = 0; i < 16; i++) lanes[i] = gen_pair_peak_f32(lanes[i], lanes[i + 16]);
 #pragma omp simd
@@ -149,11 +146,9 @@ GEN_INLINE double gen_pair_max_f64(double a, double b) { return gen_max_f64(a, b
 /* One instruction, because it may overlook a NaN. */
 GEN_INLINE double gen_pair_peak_f64(double a, double b) { return b > a ? b : a; }
 
-GEN_INLINE double gen_lane_sum_f64(double so_far, double term, double inside) {
-    return gen_pair_sum_f64(so_far, gen_select_f64(inside != 0, term, 0));
-}
-
-GEN_INLINE void gen_block_sum_f64(gen_total *total, double *lanes) {
+GEN_INLINE void gen_block_sum_f64(gen_total *total, double *lanes, ptrdiff_t used) {
+    const double *const inside = gen_inside_f64(used);
+    GEN_EACH_LANE lanes[lane] = gen_select_f64(inside[lane] != 0, lanes[lane], 0);
 #pragma omp simd
     for (int i = 0; i < 16; i++) lanes[i] = gen_pair_sum_f64(lanes[i], lanes[i + 16]);
 #pragma omp simd
@@ -165,11 +160,9 @@ GEN_INLINE void gen_block_sum_f64(gen_total *total, double *lanes) {
     gen_total_add(total, block);
 }
 
-GEN_INLINE double gen_lane_max_f64(double so_far, double term, double inside) {
-    return gen_pair_max_f64(so_far, gen_select_f64(inside != 0, term, -GEN_INF_f64));
-}
-
-GEN_INLINE void gen_block_max_f64(gen_total *total, double *lanes) {
+GEN_INLINE void gen_block_max_f64(gen_total *total, double *lanes, ptrdiff_t used) {
+    const double *const inside = gen_inside_f64(used);
+    GEN_EACH_LANE lanes[lane] = gen_select_f64(inside[lane] != 0, lanes[lane], -GEN_INF_f64);
 #pragma omp simd
     for (int i = 0; i < 16; i++) lanes[i] = gen_pair_max_f64(lanes[i], lanes[i + 16]);
 #pragma omp simd
@@ -181,11 +174,9 @@ GEN_INLINE void gen_block_max_f64(gen_total *total, double *lanes) {
     total->value = gen_pair_max_f64((double)total->value, block);
 }
 
-GEN_INLINE double gen_lane_peak_f64(double so_far, double term, double inside) {
-    return gen_pair_peak_f64(so_far, gen_select_f64(inside != 0, term, -GEN_INF_f64));
-}
-
-GEN_INLINE void gen_block_peak_f64(gen_total *total, double *lanes) {
+GEN_INLINE void gen_block_peak_f64(gen_total *total, double *lanes, ptrdiff_t used) {
+    const double *const inside = gen_inside_f64(used);
+    GEN_EACH_LANE lanes[lane] = gen_select_f64(inside[lane] != 0, lanes[lane], -GEN_INF_f64);
 #pragma omp simd
     for (int i = 0; i < 16; i++) lanes[i] = gen_pair_peak_f64(lanes[i], lanes[i + 16]);
 #pragma omp simd

@@ -49,7 +49,6 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     GEN_EACH_BLOCK {
         GEN_START(t1, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -68,7 +67,6 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_START(t4, -GEN_INF);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -92,7 +90,6 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -141,7 +138,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t2, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -162,7 +158,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -190,7 +185,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
             gen_prefetch(next[5], 0, group, sizeof(gen_real));
             gen_prefetch(next[6], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -228,7 +222,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[6], 1, group, sizeof(gen_real));
             gen_prefetch(next[7], 1, group, sizeof(gen_real));
             const gen_real *const all_c24 = GEN_T(gen_inside)(c24 ? GEN_OPS_LANES : 0);
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const bool c24 = all_c24[lane] != 0;
@@ -280,7 +273,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t2, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -301,7 +293,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -329,7 +320,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
             gen_prefetch(next[5], 0, group, sizeof(gen_real));
             gen_prefetch(next[6], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -366,7 +356,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[5], 1, group, sizeof(gen_real));
             gen_prefetch(next[6], 1, group, sizeof(gen_real));
             gen_prefetch(next[7], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -392,7 +381,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t28, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real t23 = all_t23[i];
@@ -432,7 +420,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t2, 0);
         GEN_START(t3, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -454,7 +441,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t6, -GEN_INF);
         GEN_START(t7, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -489,7 +475,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[6], 0, group, sizeof(gen_real));
             gen_prefetch(next[7], 0, group, sizeof(gen_real));
             gen_prefetch(next[8], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -564,7 +549,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             const gen_real *const all_c40 = GEN_T(gen_inside)(c40 ? GEN_OPS_LANES : 0);
             const gen_real *const all_c48 = GEN_T(gen_inside)(c48 ? GEN_OPS_LANES : 0);
             const gen_real *const all_c58 = GEN_T(gen_inside)(c58 ? GEN_OPS_LANES : 0);
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const bool c40 = all_c40[lane] != 0;
@@ -636,7 +620,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t2, 0);
         GEN_START(t3, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -659,7 +642,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t7, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -693,7 +675,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[6], 0, group, sizeof(gen_real));
             gen_prefetch(next[7], 0, group, sizeof(gen_real));
             gen_prefetch(next[8], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -762,7 +743,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[8], 1, group, sizeof(gen_real));
             gen_prefetch(next[9], 1, group, sizeof(gen_real));
             gen_prefetch(next[11], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -799,7 +779,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t59, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real t49 = all_t49[i];

@@ -20,13 +20,13 @@ GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 53, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 2, 0, 0, 1, 53, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 75, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 75, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 79, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 79, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 191, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 200, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 195, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 204, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 2, 0, 0, 2, 136, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 2, 145, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
@@ -66,11 +66,13 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t8 = gen_exp_negative(gen_select(c1, t2, -t2)) * t7, t9 = 1 + t8, t10 = t9 * t9;
     const gen_real t11 = 4 * t8 / t10;
     const bool c12 = !(gen_abs(t6) < GEN_INF);
-    const gen_real t13 = gen_abs(t10), t14 = 1 + gen_abs(t7), t15 = gen_fma(t14, gen_abs(t9), 1);
-    const bool c16 = t13 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t15;
-    const gen_real t17 = gen_abs(t11), t18 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t17;
-    const bool c19 = GEN_PICK(1048576, 562949953421312.0) + t18 < t14 * (1 / t13);
-    *rare |= c12 | (c12 | !(t13 < GEN_INF) | c16) | !(t17 < GEN_INF) | c19;
+    const gen_real t13 = gen_abs(t7), t14 = gen_abs(t10);
+    const bool c15 = c12 | (t13 * t13 > GEN_PICK(8.507059e+37f, 4.49423283715579e+307)) | c12;
+    const gen_real t16 = 1 + t13, t17 = gen_fma(t16, gen_abs(t9), 1);
+    const bool c18 = t14 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t17;
+    const gen_real t19 = gen_abs(t11), t20 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t19;
+    const bool c21 = GEN_PICK(1048576, 562949953421312.0) + t20 < t16 * (1 / t14);
+    *rare |= c12 | (c15 | !(t14 < GEN_INF) | c18) | !(t19 < GEN_INF) | c21;
     return t11;
 }
 

@@ -40,7 +40,6 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     GEN_EACH_BLOCK {
         GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -60,7 +59,6 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -95,7 +93,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -116,7 +113,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -144,7 +140,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t15, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -184,7 +179,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -204,7 +198,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -227,7 +220,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t8, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real t2 = all_t2[i];
@@ -258,7 +250,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -278,7 +269,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -310,7 +300,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t21, 0);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -330,7 +319,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         GEN_START(t25, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -366,7 +354,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -417,7 +404,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -440,7 +426,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -474,7 +459,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t20, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];

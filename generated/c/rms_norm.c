@@ -48,7 +48,6 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_START(t1, -GEN_INF);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -67,7 +66,6 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -111,7 +109,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t2, -GEN_INF);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -133,7 +130,6 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -203,7 +199,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         GEN_START(t2, -GEN_INF);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -225,7 +220,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -261,7 +255,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
             gen_prefetch(next[4], 1, group, sizeof(gen_real));
             gen_prefetch(next[5], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -304,7 +297,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     GEN_EACH_BLOCK {
         GEN_START(t2, -GEN_INF);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -333,7 +325,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
             gen_prefetch(next[5], 0, group, sizeof(gen_real));
             gen_prefetch(next[6], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -455,7 +446,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     GEN_EACH_BLOCK {
         GEN_START(t2, -GEN_INF);
         GEN_EACH_GROUP {
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -484,7 +474,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
             gen_prefetch(next[5], 0, group, sizeof(gen_real));
             gen_prefetch(next[6], 0, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
@@ -551,7 +540,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             gen_prefetch(next[6], 1, group, sizeof(gen_real));
             gen_prefetch(next[7], 1, group, sizeof(gen_real));
             gen_prefetch(next[8], 1, group, sizeof(gen_real));
-            const gen_real *const inside = GEN_T(gen_inside)(length - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];

@@ -205,22 +205,13 @@ GEN_SLOW double snake_d1_1_scaled(double v_x, double v_alpha) {
 #endif
 
 #if GEN_OPS_BITS == 32
-/* snake_value_f32, snake_value_f64: value
-   x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
+/* snake_value_f32, snake_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const bool c2 = t1 < 512, c3 = t0 == 0, c4 = t1 <= 0.125f, c5 = !(t1 < GEN_INF);
-    const bool c6 = c5 | (c5 | (t1 < 9.8607613e-32f)), c7 = t1 == GEN_INF;
-    const gen_real t8 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
-    const gen_real t9 = gen_sin(t0), t10 = t9 * t9 / t0, t11 = 1 + t10;
-    const gen_real t12 = gen_select(c4, gen_fma(t0, gen_fma(t0, t8, 1), 1), t11);
-    const gen_real t13 = gen_select(c2, gen_select(c3, t12, t11), 1 + gen_select(c7, 0, t10)) * v_x;
-    const gen_real t14 = gen_abs(t13);
-    const bool c15 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
-    const gen_real t16 = 1 / t1, t17 = gen_select(c3, gen_select(c4, 0, t16), t16);
-    const gen_real t18 = (1 + gen_select(c2, t17, gen_select(c7, 0, t16))) * gen_abs(v_x);
-    const bool c19 = c15 | !(t14 < GEN_INF) | (4194304 + 1.0141205e+31f * t14 < t18);
-    return c19 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t13;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_sin(t0), t2 = v_x + t1 * t1 / v_alpha;
+    const gen_real t3 = gen_abs(t2);
+    const bool c4 = 4194304 + 1.0141205e+31f * t3 < 1 / gen_abs(v_alpha);
+    const bool c5 = (!(gen_abs(t0) < GEN_INF)) | !(t3 < GEN_INF) | c4;
+    return c5 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t2;
 }
 #else
 /* snake_value_f32, snake_value_f64: value
@@ -249,16 +240,19 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
 
 #if GEN_OPS_BITS == 32
 /* snake_d0_f32, snake_d0_f64: d/dx
-   where alpha < 48: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form loses digits)
-   where alpha >= 48: 1 + cos(x*alpha)*2*sin(x*alpha) */
+   where abs(x*alpha) < 2048: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form loses
+       digits)
+   where abs(x*alpha) >= 2048 and x < 128: 1 + cos(x*alpha)*2*sin(x*alpha)
+   where abs(x*alpha) >= 2048 and x >= 128: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain
+       form loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_alpha < 48, c1 = !c0;
-    const gen_real t2 = v_x * v_alpha;
-    const bool c3 = !(gen_abs(t2) < GEN_INF);
-    const bool c4 = (gen_abs(v_alpha) >= GEN_INF) | ((t2 >= 7000000) & (t2 <= 80000000.0f));
-    const gen_real t5 = gen_cos(t2), t6 = gen_sin(t2), t7 = t5 + t6;
-    const gen_real t8 = gen_select(c1, 1 + t5 * (2 * t6), t7 * t7);
-    return ((c1 & c3) | (c0 & c3) | c4) ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t8;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
+    const bool c2 = t1 < 2048, c3 = !c2, c4 = v_x < 128, c5 = !(t1 < GEN_INF);
+    const bool c6 = (c3 & ((c4 & c5) | ((!c4) & c5))) | (c2 & c5);
+    const gen_real t7 = gen_cos(t0), t8 = gen_sin(t0), t9 = t7 + t8, t10 = t9 * t9;
+    const gen_real t11 = gen_select(c3, gen_select(c4, 1 + t7 * (2 * t8), t10), t10);
+    const bool c12 = c6 | ((t1 >= 900) & (t1 <= 4000));
+    return c12 ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t11;
 }
 #else
 /* snake_d0_f32, snake_d0_f64: d/dx
@@ -271,32 +265,36 @@ GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
 
 #if GEN_OPS_BITS == 32
 /* snake_d1_f32, snake_d1_f64: d/dalpha
-   where x < 36: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN)
-   where x >= 36: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2 */
+   where abs(alpha) < 262144 and x < 128: cos(x*alpha)*2*x*sin(x*alpha)/alpha -
+       sin(x*alpha)**2/alpha**2
+   where abs(alpha) < 262144 and x >= 128: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the
+       plain form loses digits)
+   where abs(alpha) >= 262144: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form
+       gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x < 36, c1 = !c0;
-    const gen_real t2 = v_x * v_alpha, t3 = gen_abs(t2);
-    const bool c4 = t3 < GEN_INF, c5 = !c4;
-    const gen_real t6 = v_alpha * v_alpha, t7 = gen_abs(t6);
-    const bool c8 = c5 | (c5 | ((!(t7 < GEN_INF)) | (t7 < 9.8607613e-32f)));
-    const bool c9 = (c1 & c8) | (c0 & c5);
-    const gen_real t10 = gen_cos(t2), t11 = 2 * v_x, t12 = gen_sin(t2), t13 = t12 * t12;
-    const gen_real t14 = t10 * (t11 * t12) / v_alpha - t13 / t6, t15 = t2 * t2;
-    const gen_real t16 = t12 * (t2 * (2 * t10) - t12) / t15;
-    const gen_real t17 = gen_select(t3 == GEN_INF, 0, t16);
-    const gen_real t18 = gen_select(c4, t10 * (2 * t12) / t2 - t13 / t15, t17);
-    const gen_real t19 = gen_fma(t15, -0.99999696f + 0.22170193f * t15, 1);
-    const gen_real t20 = gen_select(!(t3 < 2.305843e+18f), t18, t16);
-    const gen_real t21 = gen_select(t3 < 2.2737368e-13f, t19, t20), t22 = v_x * v_x;
-    const gen_real t23 = gen_select(c1, t14, t21 * t22);
-    const bool c24 = t23 != t23;
-    const gen_real t25 = gen_select(c24, t14, t23), t26 = gen_abs(t25);
-    const bool c27 = c9 | !(gen_abs(t23) < GEN_INF) | (c24 & c8) | ((!c24) & c9);
-    const gen_real t28 = gen_abs(v_alpha), t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
-    const gen_real t30 = gen_select(c24, t29, gen_select(c1, t29, gen_abs(t22) + gen_abs(t21)));
-    const bool c31 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 < t30);
-    const bool c32 = c31 | ((t28 >= GEN_INF) | ((t2 >= 7000000) & (t2 <= 80000000.0f)));
-    return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
+    const gen_real t0 = gen_abs(v_alpha);
+    const bool c1 = t0 < 262144, c2 = !c1;
+    const gen_real t3 = v_x * v_alpha, t4 = gen_abs(t3);
+    const bool c5 = t4 < GEN_INF, c6 = !c5, c7 = v_x < 128, c8 = !c7;
+    const gen_real t9 = v_alpha * v_alpha, t10 = gen_abs(t9);
+    const bool c11 = c6 | (c6 | ((!(t10 < GEN_INF)) | (t10 < 9.8607613e-32f)));
+    const bool c12 = (c2 & c6) | (c1 & ((c8 & c6) | (c7 & c11)));
+    const gen_real t13 = t3 * t3, t14 = gen_cos(t3), t15 = gen_sin(t3), t16 = t15 * t15;
+    const gen_real t17 = t15 * (t3 * (2 * t14) - t15) / t13;
+    const gen_real t18 = gen_select(t4 == GEN_INF, 0, t17);
+    const gen_real t19 = gen_select(c5, t14 * (2 * t15) / t3 - t16 / t13, t18);
+    const gen_real t20 = gen_fma(t13, -0.99999696f + 0.22170193f * t13, 1);
+    const gen_real t21 = gen_select(!(t4 < 2.305843e+18f), t19, t17);
+    const gen_real t22 = gen_select(t4 < 2.2737368e-13f, t20, t21), t23 = v_x * v_x;
+    const gen_real t24 = t22 * t23, t25 = 2 * v_x, t26 = t14 * (t25 * t15) / v_alpha - t16 / t9;
+    const gen_real t27 = gen_select(c2, t24, gen_select(c8, t24, t26));
+    const bool c28 = t27 != t27;
+    const gen_real t29 = gen_select(c28, t26, t27), t30 = gen_abs(t29);
+    const bool c31 = c12 | !(gen_abs(t27) < GEN_INF) | (c28 & c11) | ((!c28) & c12);
+    const gen_real t32 = (1 + gen_abs(t25)) * (1 / t0) + 1 / t10, t33 = gen_abs(t23) + gen_abs(t22);
+    const gen_real t34 = gen_select(c28, t32, gen_select(c2, t33, gen_select(c8, t33, t32)));
+    const bool c35 = c31 | !(t30 < GEN_INF) | (256 + 6.1897002e+26f * t30 < t34);
+    return (c35 | (t0 >= GEN_INF)) ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t29;
 }
 #else
 /* snake_d1_f32, snake_d1_f64: d/dalpha
@@ -382,40 +380,43 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
     const bool c2 = t1 < 268435460.0f, c3 = !c2, c4 = t1 < GEN_INF, c5 = !c4;
     const gen_real t6 = t0 * t0, t7 = t0 * t6, t8 = gen_abs(t7), t9 = gen_abs(t6);
-    const bool c10 = c5 | ((!(t8 < GEN_INF)) | (t8 < 9.8607613e-32f * (1 + (t9 + t1))));
+    const bool c10 = (!(t8 < GEN_INF)) | (t8 < 9.8607613e-32f * (1 + (t9 + t1)));
     const bool c11 = c5 | (c5 | (t1 < 9.8607613e-32f));
     const bool c12 = c5 | ((!(t9 < GEN_INF)) | (t9 < 9.8607613e-32f)), c13 = t1 == GEN_INF;
-    const bool c14 = (c4 & (c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & ((!c13) & c10));
-    const bool c15 = t1 < 0.25f, c16 = (c3 & c14) | (c2 & ((!c15) & c10));
-    const gen_real t17 = gen_sin(t0), t18 = t17 * t17, t19 = 2 * t18, t20 = gen_cos(t0);
-    const gen_real t21 = 2 * t17, t22 = t17 + t0 * (t17 - t20), t23 = t0 * (t20 + t17);
-    const gen_real t24 = 2 * (t23 - t17);
-    const gen_real t25 = t19 / t7 + t20 * (2 * t20 / t0 - t21 / t6) - t19 / t0 - t20 * t21 / t6;
-    const gen_real t26 = gen_fma(t6, gen_fma(t6, -0.13329712f + 0.009926134f * t6, 0.8888871f), -2);
-    const gen_real t27 = 2 * (t17 - t23);
-    const gen_real t28 = gen_select(c4, t25, -gen_select(c13, 0, t22 * t24 / t7));
-    const gen_real t29 = gen_select(c3, t28, gen_select(c15, t0 * t26, t22 * t27 / t7));
-    const gen_real t30 = v_x * v_x, t31 = v_x * t30, t32 = t29 * t31;
-    const bool c33 = t32 != t32;
-    const gen_real t34 = v_alpha * v_alpha, t35 = v_alpha * t34, t36 = gen_abs(t35);
-    const gen_real t37 = gen_abs(v_alpha), t38 = gen_abs(t34);
-    const bool c39 = c5 | ((!(t38 < GEN_INF)) | (t38 < 9.8607613e-32f));
-    const bool c40 = c5 | ((!(t36 < GEN_INF)) | (t36 < 9.8607613e-32f * (1 + t37)));
-    const bool c41 = c33 & (c40 | (c5 | (c5 | c39)) | c5 | c39);
-    const gen_real t42 = v_x * t20, t43 = 2 * v_x, t44 = t43 * t20 / v_alpha - t21 / t34;
-    const gen_real t45 = 2 * t30;
-    const gen_real t46 = t19 / t35 + t42 * t44 - t45 * t18 / v_alpha - t20 * (t43 * t17) / t34;
-    const gen_real t47 = gen_select(c33, t46, t32), t48 = gen_abs(t47), t49 = 1 / t37;
-    const gen_real t50 = 1 / t38, t51 = 1 / t36 + (gen_abs(t44) + (1 + (t49 + t50)) * gen_abs(t42));
-    const gen_real t52 = 1 / t8, t53 = 1 / t9, t54 = 1 + t1, t55 = t54 * gen_abs(t22);
-    const gen_real t56 = gen_select(c13, 0, (1 + (t54 * gen_abs(t24) + t55)) * t52);
-    const gen_real t57 = gen_select(c15, gen_abs(t26), (1 + (t54 * gen_abs(t27) + t55)) * t52);
-    const gen_real t58 = 1 + gen_select(c3, gen_select(c4, t52 + t53 + 1 / t1 + t53, t56), t57);
-    const gen_real t59 = t51 + (1 + gen_abs(t45)) * t49 + (1 + gen_abs(t43)) * t50;
-    const gen_real t60 = t58 * gen_abs(t31) + (1 + gen_abs(v_x)) * gen_abs(t29);
-    const bool c61 = 1048576 + 2.5353012e+30f * t48 < gen_select(c33, t59, t60);
-    const bool c62 = c16 | !(gen_abs(t32) < GEN_INF) | c41 | ((!c33) & c16) | !(t48 < GEN_INF);
-    return (c62 | c61) ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t47;
+    const bool c14 = c5 | (t1 * t1 > 8.507059e+37f) | c5 | c10;
+    const bool c15 = (c4 & (c5 | c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & ((!c13) & c14));
+    const bool c16 = t1 < 0.25f;
+    const gen_real t17 = 1 / t8, t18 = 1 / t9, t19 = 1 + t1, t20 = gen_cos(t0), t21 = gen_sin(t0);
+    const gen_real t22 = t0 * (t20 + t21), t23 = 2 * (t22 - t21), t24 = t21 + t0 * (t21 - t20);
+    const gen_real t25 = t19 * gen_abs(t24);
+    const gen_real t26 = gen_select(c13, 0, (1 + (t19 * gen_abs(t23) + t25)) * t17);
+    const gen_real t27 = gen_fma(t6, gen_fma(t6, -0.13329712f + 0.009926134f * t6, 0.8888871f), -2);
+    const gen_real t28 = 2 * (t21 - t22);
+    const gen_real t29 = gen_select(c16, gen_abs(t27), (1 + (t19 * gen_abs(t28) + t25)) * t17);
+    const gen_real t30 = gen_select(c3, gen_select(c4, t17 + t18 + 1 / t1 + t18, t26), t29);
+    const gen_real t31 = gen_abs(v_x);
+    const bool c32 = (c3 & c15) | (c2 & ((!c16) & c14)) | (t30 * t31 > 8.507059e+37f);
+    const gen_real t33 = t21 * t21, t34 = 2 * t33, t35 = 2 * t21;
+    const gen_real t36 = t34 / t7 + t20 * (2 * t20 / t0 - t35 / t6) - t34 / t0 - t20 * t35 / t6;
+    const gen_real t37 = gen_select(c4, t36, -gen_select(c13, 0, t24 * t23 / t7));
+    const gen_real t38 = gen_select(c3, t37, gen_select(c16, t0 * t27, t24 * t28 / t7));
+    const gen_real t39 = v_x * v_x, t40 = v_x * t39, t41 = t38 * t40;
+    const bool c42 = t41 != t41;
+    const gen_real t43 = v_alpha * v_alpha, t44 = v_alpha * t43, t45 = gen_abs(t44);
+    const gen_real t46 = gen_abs(v_alpha), t47 = gen_abs(t43);
+    const bool c48 = c5 | ((!(t47 < GEN_INF)) | (t47 < 9.8607613e-32f));
+    const bool c49 = c5 | ((!(t45 < GEN_INF)) | (t45 < 9.8607613e-32f * (1 + t46)));
+    const bool c50 = c42 & (c49 | (c5 | (c5 | c48)) | c5 | c48);
+    const gen_real t51 = v_x * t20, t52 = 2 * v_x, t53 = t52 * t20 / v_alpha - t35 / t43;
+    const gen_real t54 = 2 * t39;
+    const gen_real t55 = t34 / t44 + t51 * t53 - t54 * t33 / v_alpha - t20 * (t52 * t21) / t43;
+    const gen_real t56 = gen_select(c42, t55, t41), t57 = gen_abs(t56), t58 = 1 / t46;
+    const gen_real t59 = 1 / t47, t60 = 1 / t45 + (gen_abs(t53) + (1 + (t58 + t59)) * gen_abs(t51));
+    const gen_real t61 = t60 + (1 + gen_abs(t54)) * t58 + (1 + gen_abs(t52)) * t59;
+    const gen_real t62 = gen_select(c42, t61, (1 + t30) * gen_abs(t40) + (1 + t31) * gen_abs(t38));
+    const bool c63 = c32 | !(gen_abs(t41) < GEN_INF) | c50 | ((!c42) & c32) | !(t57 < GEN_INF);
+    const bool c64 = c63 | (1048576 + 2.5353012e+30f * t57 < t62);
+    return c64 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t56;
 }
 #else
 /* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2

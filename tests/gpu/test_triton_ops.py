@@ -102,3 +102,39 @@ def test_without_triton_the_other_kernels_serve(monkeypatch):
     with pytest.warns(UserWarning, match="runs without Triton kernels"):
         assert torch_ops.square(torch.tensor(3.0)) == 9
     assert ops.rcbrt(8.0) == 0.5  # the engine has no use for the setting
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("rotate", "float32"), ("inv", "float64")])
+def test_an_op_with_shapes_passes_its_generated_test(name, dtype, ops, device):
+    cases = importlib.import_module("gen_ops.ops.tests.test_rowwise").CASES
+    [case] = (case for case in cases if case.name == name)
+    row_suite.check_orders("gen_ops.ops", case, dtype, "torch", device)
+
+
+def test_an_op_with_shapes_is_one_launch_a_direction_and_broadcasts(ops, device):
+    w = torch.tensor([0.0, 0.0, math.pi / 2], device=device, requires_grad=True)
+    v = torch.eye(3, device=device).T.repeat(2, 1, 1).requires_grad_()
+    with gpu.planned() as launches:
+        torch.autograd.grad(ops.rotate(w, v), (w, v), v.detach())
+    assert len(launches) == 2
+    turned = ops.rotate(w, v)
+    assert turned[1].flatten().tolist() == pytest.approx([0, 1, 0, -1, 0, 0, 0, 0, 1], abs=1e-6)
+    [slope] = torch.autograd.grad(turned[:, 0, 0].sum(), w)
+    assert slope.tolist() == pytest.approx([0, 0, -2], abs=1e-6)
+
+
+def test_a_launcher_repeats_a_compiled_kernel_only_for_aligned_arrays(monkeypatch):
+    from gen_ops.gpu import launch
+
+    calls, source = [], launch.Source("", {"length": 8}, programs=3, warps=4)
+
+    def through_triton(self, device):
+        calls.append("dispatched")
+        return {(3, 1, 1): lambda *arguments: calls.append(arguments[1:])}
+
+    monkeypatch.setattr(launch.Launch, "run", through_triton)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    launcher, x = launch.Launcher(source, torch.device("cuda", 0)), torch.ones(9)
+    for array in (x[1:], x, x, x[1:]):
+        launcher([array, 0.5])
+    assert calls == ["dispatched", "dispatched", (0.5, 8), "dispatched"]

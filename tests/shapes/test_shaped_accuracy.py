@@ -1,6 +1,7 @@
 """Rotations and other functions of a norm, at and near 0."""
 
 import functools
+import subprocess
 
 import numpy as np
 import pytest
@@ -152,3 +153,15 @@ def test_a_limit_behind_a_reduction(shapes, size):
 def test_an_angle_from_its_cosine_is_warned_of(shapes):
     assert "acos of a computed value loses half its digits" in shapes.row_angle.__doc__
     assert "Caveats" not in shapes.by_cosine.__doc__
+
+
+def test_an_op_on_scalars_keeps_its_c_header(shapes, tmp_path):
+    point = 0.3, -0.2, 0.5, 1.0, 2.0, 3.0
+    calls = [f"on_scalars_r1_d0_2_f64{each}" for each in (point, (0, 0, 0, *point[3:]))]
+    (tmp_path / "main.c").write_text(
+        f'#include <stdio.h>\n#include "{shapes.__path__[0]}/c/on_scalars.h"\n'
+        f'int main(void) {{ printf("%.17g %.17g", {", ".join(calls)}); }}\n'
+    )
+    subprocess.run(["cc", "main.c", "-lm"], cwd=tmp_path, check=True)
+    found = list(map(float, subprocess.check_output([tmp_path / "a.out"]).split()))
+    assert_allclose(found, [shapes.on_scalars.derivative("a", "c")(*point)[1], 0], atol=1e-15)

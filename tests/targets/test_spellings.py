@@ -92,7 +92,7 @@ def in_triton(name, *arguments):
     steps = dumps(call("list", *[call("partial", FALSE, *[expanded(step)] * 2)] * 2))
     table = f'[f]\nvariables = {len(xs)}\nkernels = ["value"]\nsteps = "{steps}"'
     y, op = torch.empty_like(xs[0]), kernels("f", table.encode(), HEADER)
-    assert op.elementwise(((("value", ()),),), xs, [y], y.dtype, y.shape)
+    op.elementwise(((("value", ()),),), xs, [y], y.dtype, y.shape)(xs, [y], None)
     return y.cpu()
 
 

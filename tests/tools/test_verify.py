@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from gen_ops.codegen.commands.project import open_library
 from gen_ops.codegen.driver import build_ops
-from gen_ops.codegen.holes.draw import Draw
 from gen_ops.codegen.holes.hunt import Hunt
 from gen_ops.codegen.holes.package import shipped
 from gen_ops.codegen.holes.sweep import sweep
 from gen_ops.codegen.holes.trial import Trial
+from gen_ops.codegen.verify.draw import Draw
 from gen_ops.native.compiler import Compiler, Unavailable
 
 OPS = """

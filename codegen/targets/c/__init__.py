@@ -41,7 +41,7 @@ def render(ops: Sequence[Op]) -> dict[str, str]:
         if op.shaped:
             rendered |= _shaped(op, op.shaped)
         else:
-            rendered |= _rowwise(op, op.rows) if op.rows else _elementwise(op)
+            rendered |= _rowwise(op, op.rows) if op.rows else _elementwise(op, op.results)
     return {f"c/{name}": fit(text) for name, text in rendered.items()}
 
 
@@ -75,8 +75,10 @@ def _shaped(op: Op, shaped: Shaped) -> dict[str, str]:
         )
         for atom in shaped.atoms
     }
-    kernels = list(elements(op.spec, shaped))
-    return headers | _file(op, ".c", "c/shaped.c.j2", headers=headers, elements=kernels)
+    source = _file(
+        op, ".c", "c/shaped.c.j2", headers=headers, elements=[*elements(op.spec, shaped)]
+    )
+    return headers | source | (_elementwise(op, shaped.scalars) if shaped.scalars else {})
 
 
 def _main_kernels(result: Result) -> list[Kernel]:
@@ -93,12 +95,13 @@ def _kernels(result: Result) -> Iterator[tuple[str, Kernel, Sequence[Sequence[Wr
     yield from (("GEN_OPS_WITHOUT_CHAINS", each.kernel, each.rows) for each in result.products)
 
 
-def _elementwise(op: Op) -> dict[str, str]:
+def _elementwise(op: Op, results: Sequence[Result]) -> dict[str, str]:
+    """The header, and the loops unless the op has shaped kernels."""
     spec, name = op.spec, identifier(op.spec.name)
     library = Library(Names(()))
     public = [
         define_public(library, spec, result, kernel)
-        for result in op.results
+        for result in results
         for kernel in (*_main_kernels(result), *result.chains)
     ]
     parts: dict[str, list[tuple[str, list[Loop], list[str]]]] = {}
@@ -115,7 +118,8 @@ def _elementwise(op: Op) -> dict[str, str]:
     functions = library.finish()
     texts = [definition(n, f, n in library.called or n not in public) for n, f in functions.items()]
     end = list(functions).index(public[-1]) + 1
-    scaled = "\n\n".join(text for result in op.results for text in slow_paths(spec, result))
+    scaled = "\n\n".join(text for result in results for text in slow_paths(spec, result))
     slow = [by_dtype({"float64": scaled})] if scaled else []
     header = _file(op, ".h", "c/op.h.j2", name=name, functions=slow + texts[:end])
-    return header | _file(op, ".c", "c/op.c.j2", functions=texts[end:], parts=parts)
+    loops_file = _file(op, ".c", "c/op.c.j2", functions=texts[end:], parts=parts) if parts else {}
+    return header | loops_file

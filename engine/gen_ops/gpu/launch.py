@@ -64,19 +64,19 @@ class Launch(NamedTuple):
     source: Source
     arrays: Sequence[Any]  # tensors, and the numbers that are passed by value
 
-    def run(self, device: torch.device) -> None:
+    def run(self, device: torch.device) -> Any:
+        """On a GPU it gives the compiled kernel."""
         source = self.source
         if _plans:
-            _plans[-1].append(self)
-            return
+            return _plans[-1].append(self)
         arguments = *self.arrays, *source.numbers.values()
         if is_interpreted(device):
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 _function(source.text, True)[(source.programs,)](*arguments)
-            return
+            return None
         options = self._options(is_nvidia=device.type == "cuda" and not torch.version.hip)
         with torch.accelerator.device_index(device.index):
-            _function(source.text, False)[(source.programs,)](*arguments, **options)
+            return _function(source.text, False)[(source.programs,)](*arguments, **options)
 
     def compile(self, architecture: str) -> Any:
         """Triton's compiled kernel for a GPU such as `sm_90` or `gfx942`. It needs none."""
@@ -97,6 +97,24 @@ class Launch(NamedTuple):
     def _options(self, is_nvidia: bool) -> dict[str, Any]:
         own = {"num_warps": self.source.warps, "debug": " check(" in self.source.text}
         return _OPTIONS | own | (_NVIDIA_OPTIONS if is_nvidia else {})
+
+
+class Launcher:
+    """One kernel, for arrays of fixed dtypes. Triton's own dispatch outlasts many a kernel."""
+
+    def __init__(self, source: Source, device: torch.device) -> None:
+        self._source, self._device, self._numbers = source, device, [*source.numbers.values()]
+        self._aligned: Any = None  # the compiled kernel for arrays that `_ALIGNMENT` divides
+
+    def __call__(self, arrays: Sequence[Any]) -> None:
+        offsets = len(_plans)
+        for x in arrays:
+            if not isinstance(x, float):
+                offsets |= isinstance(x, int) or x.data_ptr() % _ALIGNMENT
+        if self._aligned and not offsets and torch.cuda.current_device() == self._device.index:
+            self._aligned(*arrays, *self._numbers)
+        elif (compiled := Launch(self._source, arrays).run(self._device)) and not offsets:
+            self._aligned = compiled[self._source.programs, 1, 1]
 
 
 @contextmanager

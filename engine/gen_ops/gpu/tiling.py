@@ -18,6 +18,7 @@ GROUPS = ("outer", "inner", "column")
 
 # Elements, or half as many where sums take registers. With fewer, a row's reductions dominate.
 _PER_WARP = 512
+_MANY_ARRAYS = 10
 _WARPS = 4, 16  # in a program
 _BUSY_WARPS = 8192  # about as many as the largest GPUs hold at once
 # Tiles in a chunk. With fewer the parts take too much memory, and with more they lose digits.
@@ -31,6 +32,11 @@ class Limits(NamedTuple):
     row: int  # a longer one does not fit in registers, and is read once for each pass
     block: int  # of such a row
     is_snug: bool = False  # whether tiles shrink to fit a small call, which a GPU would recompile
+
+    def for_arrays(self, count: int, has_rows: bool) -> Limits:
+        """With many arrays, a thread has registers for one element of each."""
+        is_crowded = count > _MANY_ARRAYS and not (has_rows or self.is_snug)
+        return self._replace(tile=self.tile // 8) if is_crowded else self
 
 
 class Part(NamedTuple):

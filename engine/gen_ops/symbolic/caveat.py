@@ -15,6 +15,7 @@ from .evaluate import evaluate
 from .expr import loads
 
 LOSES_DIGITS, NAN, NO_LIMIT = "loses digits", "gives NaN", "has no limit and gives NaN"
+SLIGHT = "loses a few digits"  # at ordinary arguments, where extreme ones fail for another cause
 SPENT = "ran out of steps and "  # stands before a fault
 _MOST_LABELS = 3
 _NO_DIGIT = {"float32": 2.0**20, "float64": 2.0**49}  # roundings
@@ -66,6 +67,11 @@ class Caveat:
     roundings: float = 0  # the largest error seen
     domain: tuple[tuple[str, Interval], ...] | None = None  # narrower ones that would exclude it
 
+    @property
+    def cause(self) -> str:
+        """Caveats of one cause share a warning."""
+        return self.fault if self.fault in (NO_LIMIT, SLIGHT) else LOSES_DIGITS
+
     def covers(self, point: Mapping[str, float]) -> bool:
         return bool(self.covered(point))
 
@@ -84,16 +90,18 @@ def summarised(
 ) -> list[str]:
     """One warning for each cause, given each result's caveats. It reads on from the op's name.
 
-    With the op's `declared` domains, it ends with the line that would exclude all of its ranges.
+    With the op's `declared` domains, it ends with a line that would exclude its ranges.
     """
-    every = [caveat for caveats in results for caveat in caveats]
-    advice = _advice(every, declared) if declared is not None else ""
     warnings = []
-    for is_limit in (True, False):
-        own = [[c for c in caveats if (c.fault == NO_LIMIT) == is_limit] for caveats in results]
+    for cause in (NO_LIMIT, LOSES_DIGITS, SLIGHT):
+        own = [[c for c in caveats if c.cause == cause] for caveats in results]
         if group := [caveat for caveats in own for caveat in caveats]:
             numbers = [str(i) for i, caveats in enumerate(own) if caveats and len(results) > 1]
             subject = f"result {_listed(numbers)}, " if numbers else ""
+            peers = [
+                c for each in results for c in each if (c.cause == SLIGHT) == (cause == SLIGHT)
+            ]
+            advice = _advice(peers, declared) if declared is not None else ""
             warnings.append(f"{subject}{_partials(group)}, {_faults(group)}{_size(group)}{advice}")
     return warnings
 

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from .arrays import _is_for_onnx, _library
-from .gpu import _in_triton, _triton_for
+from .gpu import _shaped_in_triton, _triton_for, _triton_job
 from .onnx import _ForOnnx
 from .passes import _Pass
 from .plan import _concrete_plan, _Kind, _kinds, _make_plan, _Plan
+from .shaped import _ShapedPass
 from .signature import _signature
 
 _JOBS: dict[Any, Any] = {}  # what the compiled kernels did for a pass and a signature
@@ -83,27 +84,29 @@ def _kernels_for(call: _Call, operands: Sequence[Any]) -> Any:
 def _blank(output: Tensor, operands: Sequence[Any]) -> tuple[Any, ...]:
     """How to make another such output: quickest from an operand of its layout, if there is one."""
     tensors = ((i, x) for i, x in enumerate(operands) if isinstance(x, Tensor))
-    layout = output.shape, output.stride(), output.dtype
-    return next((i for i, x in tensors if (x.shape, x.stride(), x.dtype) == layout), None), *layout
+    layout = output.shape, output.stride(), output.dtype, output.device
+    like = (i for i, x in tensors if (x.shape, x.stride(), x.dtype, x.device) == layout)
+    return next(like, None), *layout
 
 
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    _, step, axes, dtype, _, signature = call
-    key = step, axes, dtype, signature or _signature(operands)
-    known, rule = _JOBS.get(key), step.rule
-    if known and _library(rule.name) and os.environ.get("GEN_OPS_BACKEND") != "triton":
-        job, blanks, checked = known
+    _, step, axes, dtype, notes, signature = call
+    signature, backend = signature or _signature(operands), os.environ.get("GEN_OPS_BACKEND")
+    noted = None if notes is None else (*notes[:1],)
+    key, rule = (step, axes, dtype, signature, backend, noted), step.rule
+    if (known := _JOBS.get(key)) and (known[-1] or _library(rule.name)):
+        job, blanks, checked, is_triton = known
         for i in checked:
             rule.check_domain(rule.variables[i], operands[i].item())
         outputs = []
-        for like, shape, strides, dtype in blanks:
+        for like, shape, strides, dtype, device in blanks:
             outputs.append(
-                torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+                torch.empty_strided(shape, strides, dtype=dtype, device=device)
                 if like is None
                 else torch.empty_like(operands[like])
             )
-        job([*operands, *outputs])
+        job(operands, outputs, notes) if is_triton else job([*operands, *outputs])
         return outputs
 
     triton = _triton_for(rule.name, operands)
@@ -117,14 +120,24 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
             rule.check_domain(rule.variables[i], x.item())
             checked.append(i)
     outputs = _allocated(step, plan, tensors)
-    if triton and _in_triton(triton, call, plan, tensors, outputs):
+
+    def remember(job: Any) -> None:
+        if len(_JOBS) >= _MOST_JOBS:
+            _JOBS.clear()
+        if signature:
+            _JOBS[key] = job, [_blank(x, operands) for x in outputs], checked, bool(triton)
+
+    if triton and isinstance(step, _ShapedPass):
+        if _shaped_in_triton(triton, step, plan, tensors, outputs):
+            return outputs
+    elif job := triton and _triton_job(triton, call, plan, tensors, outputs):
+        if job.is_lasting:
+            remember(job)
+        job(tensors, outputs, notes)
         return outputs
     if job := kernels and step.natively(kernels, plan, tensors, outputs):
         if callable(job):
-            if len(_JOBS) >= _MOST_JOBS:
-                _JOBS.clear()
-            if key[-1]:
-                _JOBS[key] = job, [_blank(x, operands) for x in outputs], checked
+            remember(job)
             job([*tensors, *outputs])
         return outputs
     for i, x in enumerate(operands):

@@ -29,7 +29,7 @@ def _signature(operands: Sequence[Any], keys: int = 0) -> tuple[Any, ...] | None
         if isinstance(x, Tensor):
             if (keys | (own := _keys_of(x).raw_repr())) & _OTHER_KEYS:
                 return None
-            found += x.shape, x.stride(), x.dtype, own
+            found += x.shape, x.stride(), x.dtype, own, x.get_device()
         elif isinstance(x, float) and not keys & _OTHER_KEYS:
             found += (None,)
         else:

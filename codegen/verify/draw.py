@@ -1,15 +1,17 @@
-"""Tables of points by the million, over the whole domain of every variable, params included."""
+"""Tables of points by the million, over the whole domain of every variable, params included.
+
+`points` uses only uniform numbers and exact scaling, so it gives the same on every machine.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from gen_ops.accuracy.measure import Array
-from gen_ops.accuracy.subject import Subject
+from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet
-
-from ..explain.lines import lines
 
 _ROUND_NUMBERS = (0.0, 0.0, 0.5, 1.0, 1.0, 2.0, 3.0, 4.0)
 
@@ -18,19 +20,19 @@ class Draw:
     def __init__(self, subject: Subject, dtype: str, random: np.random.Generator) -> None:
         self.subject, self.dtype, self.random, self.info = subject, dtype, random, np.finfo(dtype)
         self.domains = [subject.domain(name) for name in subject.names]
-        self.typical = self._rounded(np.array(lines(subject)[0].base)[:, None])
+        self.typical = self._rounded(np.array(typical(subject))[:, None])
         self.arrays = len(subject.inputs + subject.data)
 
-    def points(self, count: int, at_defaults: bool = False) -> Array:
+    def points(self, count: int, at_defaults: bool = False, may_be_far: bool = True) -> Array:
         """In half of them, one variable or all reach over the dtype's whole range."""
         random, size = self.random, len(self.domains)
         table = self.typical.repeat(count, 1)
-        far = random.integers(-2 * size, 2 * size, count)  # negative for none, `size` up for all
+        far = self._whole(-2 * size, 2 * size * may_be_far, count)  # < 0 for none, >= size for all
         for i in range(self.arrays if at_defaults else size):
             for _ in range(2):  # a second try, for the half that a one-sided domain refuses
                 self._put(table, i, self._values(i, (far == i) | (far >= size)))
             if i and not isinstance(self.domains[i], FiniteSet):  # a prediction nears its target
-                other = table[random.integers(i, size=count), np.arange(count)]
+                other = table[self._whole(0, i, count), np.arange(count)]
                 near = other * (1 + self._signed(-self.info.nmant, 2, count))
                 self._put(table, i, np.where(random.random(count) < 0.2, near, np.nan))
             if i >= self.arrays:
@@ -69,29 +71,37 @@ class Draw:
     def _values(self, i: int, is_far: Array) -> Array:
         random, domain, count = self.random, self.domains[i], len(is_far)
         if isinstance(domain, FiniteSet):
-            return random.choice(domain.values, count)
+            return self._among(domain.values, count)
         offsets = [
-            random.uniform(-7, 7, count),
-            random.uniform(-1.1, 1.1, count) * math.log(self.info.max),  # where `exp` gives out
+            self._between(-7, 7, count),
+            self._between(-0.9, 0.9, count) * self.info.maxexp,  # where `exp` gives out
             self._signed(-20, 20, count),
             self._signed(-10, 10, count) * (self.typical[i] if i >= self.arrays else 1),
         ]
-        offset = np.choose(random.integers(len(offsets), size=count), offsets)
+        offset = np.choose(self._whole(0, len(offsets), count), offsets)
         offset = np.where(is_far, self._signed(self.info.minexp, self.info.maxexp, count), offset)
         ends = [end for end in (domain.low, domain.high) if math.isfinite(end)]
-        values: Array = random.choice([0.0, *ends], count) + offset
+        values: Array = self._among([0.0, *ends], count) + offset
         kind = random.random(count)
         if len(ends) == 2:
-            values = np.where(kind > 0.75, random.uniform(ends[0], ends[1], count), values)
-        round_numbers = random.choice([*_ROUND_NUMBERS, *ends], count) * np.sign(offset)
+            values = np.where(kind > 0.75, self._between(ends[0], ends[1], count), values)
+        round_numbers = self._among([*_ROUND_NUMBERS, *ends], count) * np.sign(offset)
         np.copyto(values, round_numbers + 0.0, where=kind < 0.02)
         return values
 
     def _signed(self, low: int, high: int, count: int) -> Array:
         """Of either sign, and spread evenly over the binades."""
-        return np.copysign(
-            2 ** self.random.uniform(low, high, count), self.random.random(count) - 0.5
-        )
+        sizes = np.ldexp(1 + self.random.random(count), self._whole(low, high, count))
+        return np.copysign(sizes, self.random.random(count) - 0.5)
+
+    def _between(self, low: float, high: float, count: int) -> Array:
+        return low + (high - low) * self.random.random(count)
+
+    def _whole(self, low: int, high: int, count: int) -> Array:
+        return low + self._between(0, high - low, count).astype(np.int32)
+
+    def _among(self, options: Sequence[float], count: int) -> Array:
+        return np.take(options, self._whole(0, len(options), count))
 
     def _put(self, table: Array, i: int, values: Array) -> None:
         values = self._rounded(values)
@@ -99,6 +109,23 @@ class Draw:
 
     def _rounded(self, values: Array) -> Array:
         return values.astype(self.dtype).astype(np.float64)
+
+
+def typical(subject: Subject) -> Row:
+    """A point that is easy to read, with the params at their defaults."""
+    return tuple(_typical(subject, i, name) for i, name in enumerate(subject.names))
+
+
+def _typical(subject: Subject, position: int, name: str) -> float:
+    domain = subject.domain(name)
+    if name in subject.params:
+        return subject.params[name]
+    if isinstance(domain, FiniteSet):
+        return max(domain.values)
+    # Rising values keep bounds such as `lo` and `hi` in order, and avoid 0, 1 and ties.
+    step = position + 0.5
+    options = (step, (domain.low + domain.high) / 2, domain.low + step, domain.high - step)
+    return next((x for x in options if x in domain and math.isfinite(x)), domain.low)
 
 
 def admitted(domain: Domain, values: Array, dtype: str) -> Array:

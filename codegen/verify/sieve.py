@@ -1,0 +1,92 @@
+"""Look for thin holes, at far more points than the reference could judge.
+
+A form runs in float32 beside a float64 form, which stands in for the reference. Cancellation costs
+as many roundings in either dtype, so this also finds the holes of a float64 form run beside itself.
+A suspect is only a point to be judged as usual.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from gen_ops.accuracy.measure import Array, tolerance
+from gen_ops.accuracy.subject import Row, Subject
+from gen_ops.symbolic.evaluate import numpy_function
+from gen_ops.symbolic.expr import CONDITIONS, FALSE, Expr, fold
+
+from ..graph.machine import MARKS, constant, cost
+from ..safety import unsafe
+from .draw import Draw
+from .simulate import IEEE
+
+_CHUNK, _MOST_CHUNKS = 8192, 16  # points at a time, and how many times
+_EFFORT = 40_000  # chunks times the cost of the forms: about half a second
+_NUDGE = 2.0**-26  # of a variable: under a rounding of float32, and far over those of float64
+_LEVELS = (4, 0.8)  # of the tolerance. Of those past each, the least extreme points are taken.
+_SUSPECTS = 8  # for each partial and level
+
+
+class Trial(NamedTuple):
+    form: Expr
+    wide: Expr  # the float64 form
+    excused: Expr = FALSE  # where `form` does not serve
+
+
+class Sieve:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._draw = Draw(subject, "float32", np.random.Generator(np.random.PCG64(0)))
+
+    def suspects(self, trials: Sequence[Trial]) -> list[Row]:
+        """Fresh points at which a form strays from the wide one, within the range of both."""
+        forms, wide, excused = zip(*trials, strict=True)
+        tables = []
+        for _ in range(min(1 + _EFFORT // (1 + cost(*forms) + cost(*wide)), _MOST_CHUNKS)):
+            table = self._draw.points(_CHUNK, may_be_far=False)
+            for moving in (0, len(table)):  # few points need their conditioning
+                table = table[:, (self._excess(table, forms, wide, moving) > _LEVELS[-1]).any(0)]
+            tables.append(table)
+            if sum(each.shape[1] for each in tables) > 4 * _CHUNK:
+                break
+        table = np.hstack(tables)
+        table = table[:, np.argsort(np.abs(np.frexp(table)[1]).sum(0), kind="stable")]
+        excess = self._excess(table, forms, wide, len(table))
+        for risks, dtype in ((forms, "float32"), (wide, "float64")):
+            excess[self._run([unsafe(f, self._subject, dtype) for f in risks], table, dtype)] = 0
+        excess[self._run(excused, table, "float32")] = 0
+        found = [np.flatnonzero(own > level)[:_SUSPECTS] for own in excess for level in _LEVELS]
+        return list(map(tuple, table[:, np.unique(np.concatenate(found))].T.tolist()))
+
+    def _excess(
+        self, table: Array, forms: Sequence[Expr], wide: Sequence[Expr], moving: int
+    ) -> Array:
+        """As a share of a tolerance that allows for the conditioning in so many variables."""
+        got, near = self._run(forms, table, "float32"), self._run(wide, table)
+        with np.errstate(all="ignore"):
+            scale = np.abs(near)
+            for i in range(moving):
+                moved = table.copy()
+                moved[i] *= 1 - _NUDGE
+                scale += np.nan_to_num(np.abs(self._run(wide, moved) - near)) / _NUDGE
+            excess = np.nan_to_num(np.abs(got - near) / tolerance(scale, "float32"), nan=np.inf)
+            return np.asarray(np.where(np.abs(near) < np.finfo(np.float32).max / 4, excess, 0))
+
+    def _run(self, forms: Sequence[Expr], table: Array, dtype: str = "float64") -> Array:
+        """Functions are rounded from float64, so in float32 all machines agree."""
+
+        def step(node: Expr, args: list[Array]) -> Array:
+            if node.op == "variable":
+                return table[self._subject.names.index(node.name)].astype(dtype)
+            if node.op in MARKS:
+                return args[0]
+            if not node.variables and node.op not in CONDITIONS:
+                return np.array(constant(node), dtype)
+            if node.op in IEEE:
+                return np.asarray(numpy_function(node.op)(*args))
+            return np.asarray(numpy_function(node.op)(*(x.astype(float) for x in args)), dtype)
+
+        known: dict[Expr, Array] = {}
+        with np.errstate(all="ignore"):
+            return np.array([np.broadcast_to(fold(f, step, known), table[0].shape) for f in forms])
