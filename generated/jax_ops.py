@@ -3035,24 +3035,11 @@ def _log1mexp_d0(x: Any) -> Any:
 
 
 def _log1mexp_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # where x < 0: the plain form overflows or loses digits
-        # where x >= 0: the plain form overflows or loses digits
-        t0 = -jnp.abs(x)
-        t1 = jnp.expm1(t0)
-        return -(_keep(jnp.exp(t0) / t1) / t1)
-    # where abs(x) < 1.2513019344894381e-147 and x >= 0: the plain form overflows
-    # where abs(x) >= 1.2513019344894381e-147 and x < 0: the plain form overflows or loses digits
-    # where abs(x) >= 1.2513019344894381e-147 and x >= 0: the plain form overflows or loses digits
-    t0 = jnp.abs(x)
-    t1 = jnp.exp(x)
-    t2 = 1.0 - t1
-    t3 = -x
-    t4 = jnp.expm1(t3)
-    t5 = -t0
-    t6 = jnp.expm1(t5)
-    t7 = jnp.where(x < 0.0, -(t1 / (t2 * t2)), -(_keep(jnp.exp(t3) / t4) / t4))
-    return jnp.where(t0 < 1.2513019344894381e-147, t7, -(jnp.exp(t5) / (t6 * t6)))
+    # where x < 0: the plain form overflows or loses digits
+    # where x >= 0: the plain form overflows or loses digits
+    t0 = -jnp.abs(x)
+    t1 = jnp.expm1(t0)
+    return -(_keep(jnp.exp(t0) / t1) / t1)
 
 
 _log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])

@@ -2634,24 +2634,11 @@ def _log1mexp_d0(x: Any) -> Any:
 
 
 def _log1mexp_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # where x < 0: the plain form overflows or loses digits
-        # where x >= 0: the plain form overflows or loses digits
-        t0 = -np.abs(x)
-        t1 = np.expm1(t0)
-        return -(np.exp(t0) / t1 / t1)
-    # where abs(x) < 1.2513019344894381e-147 and x >= 0: the plain form overflows
-    # where abs(x) >= 1.2513019344894381e-147 and x < 0: the plain form overflows or loses digits
-    # where abs(x) >= 1.2513019344894381e-147 and x >= 0: the plain form overflows or loses digits
-    t0 = np.abs(x)
-    t1 = np.exp(x)
-    t2 = 1.0 - t1
-    t3 = -x
-    t4 = np.expm1(t3)
-    t5 = -t0
-    t6 = np.expm1(t5)
-    t7 = np.where(x < 0.0, -(t1 / (t2 * t2)), -(np.exp(t3) / t4 / t4))
-    return np.where(t0 < 1.2513019344894381e-147, t7, -(np.exp(t5) / (t6 * t6)))
+    # where x < 0: the plain form overflows or loses digits
+    # where x >= 0: the plain form overflows or loses digits
+    t0 = -np.abs(x)
+    t1 = np.expm1(t0)
+    return -(np.exp(t0) / t1 / t1)
 
 
 _log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])

@@ -3469,7 +3469,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="f976bf8c")
+_op = _registered(build="3ec5b644")
 
 
 def _log_value(x: Any) -> Any:
@@ -3778,24 +3778,11 @@ def _log1mexp_d0(x: Any) -> Any:
 
 
 def _log1mexp_d0_0(x: Any) -> Any:
-    if _is_float32(x):
-        # where x < 0: the plain form overflows or loses digits
-        # where x >= 0: the plain form overflows or loses digits
-        t0 = -torch.abs(x)
-        t1 = _expm1(t0)
-        return -(torch.exp(t0) / t1 / t1)
-    # where abs(x) < 1.2513019344894381e-147 and x >= 0: the plain form overflows
-    # where abs(x) >= 1.2513019344894381e-147 and x < 0: the plain form overflows or loses digits
-    # where abs(x) >= 1.2513019344894381e-147 and x >= 0: the plain form overflows or loses digits
-    t0 = torch.abs(x)
-    t1 = torch.exp(x)
-    t2 = 1.0 - t1
-    t3 = -x
-    t4 = _expm1(t3)
-    t5 = -t0
-    t6 = _expm1(t5)
-    t7 = torch.where(x < 0.0, -(t1 / (t2 * t2)), -(torch.exp(t3) / t4 / t4))
-    return torch.where(t0 < 1.2513019344894381e-147, t7, -(torch.exp(t5) / (t6 * t6)))
+    # where x < 0: the plain form overflows or loses digits
+    # where x >= 0: the plain form overflows or loses digits
+    t0 = -torch.abs(x)
+    t1 = _expm1(t0)
+    return -(torch.exp(t0) / t1 / t1)
 
 
 _log1mexp = _Rule("log1mexp", _ARRAYS, inputs=["x"])

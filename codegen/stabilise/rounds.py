@@ -81,7 +81,9 @@ class Rounds:
 
     def run(self) -> Choice:
         unsettled = self.searches
-        for _ in range(max(2, int(_MOST_ROUNDS * self.subject.density))):
+        # With one variable a round is cheap, and a threshold may take several to close in.
+        most = _MOST_ROUNDS * (2 if len(self.subject.names) == 1 else 1)
+        for _ in range(max(2, int(most * self.subject.density))):
             for search in unsettled:
                 search.improve()
             unseen = self._batch(self._curable(self._test_rows(unsettled)))
@@ -193,6 +195,8 @@ class Rounds:
             self._edges[condition] = boundary_rows(condition, seen, holds, self.sampler, pairs)
             rows += self._edges[condition]
             rows += map(self.sampler.beside, self._edges[condition])
+            if len(self.subject.names) == 1:  # a threshold on a size has an edge on either side
+                rows += filter(self.sampler.admits, ((-x,) for (x,) in self._edges[condition] if x))
         for search in changed[: int(24 * self.subject.density)]:
             excess = self.evidence.excess(search.form, search.wrt)
             close = np.argsort(-np.where(excess < 8, excess, 0), kind="stable")[:5]

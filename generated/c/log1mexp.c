@@ -21,26 +21,17 @@ GEN_OPS_KERNEL(d0) = {
     {8, 1, 0, 0, 1, 47, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 1, 0, 0, 1, 51, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 1, 0, 0, 1, 47, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {8, 1, 0, 0, 1, 51, loop_d0_0_f64, NULL, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 1, 0, 0, 3, 115, loop_chain0_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 3, 117, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {8, 1, 0, 0, 3, 115, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 1, 0, 0, 2, 108, loop_value_and_gradient_f32, NULL, NULL, 0},
     {8, 1, 0, 0, 2, 108, loop_value_and_gradient_f64, NULL, NULL, 0}};
 #endif
 #else /* read once for each dtype */
-
-#if GEN_OPS_BITS == 64
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const gen_real t0 = gen_abs(v_x), t1 = -t0, t2 = gen_expm1_negative(t1);
-    const gen_real t3 = -(gen_exp_negative(t1) / (t2 * t2));
-    *rare |= t0 < 1.2513019344894381e-147;
-    return t3;
-}
-#endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_LOOP(loop_value, 1, 1) {
@@ -53,46 +44,18 @@ GEN_OPS_LOOP(loop_d0, 1, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(log1mexp_d0)(v_x));
 }
 
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_d0_0, 1) {
-    const gen_real v_x = in[0][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(log1mexp_d0_0)(v_x));
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_d0_0, 1, 1) {
     const gen_real v_x = in[0][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(log1mexp_d0_0)(v_x));
 }
-#else
-GEN_OPS_LOOP(loop_d0_0, 1, 1) {
-    const gen_real v_x = in[0][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(v_x, rare));
-}
-#endif
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-#if GEN_OPS_BITS == 64
-GEN_OPS_ELEMENT(rare_chain0, 1) {
-    const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log1mexp_value)(v_x), out[1][i] = GEN_T(log1mexp_d0)(v_x);
-    out[2][i] = GEN_T(log1mexp_d0_0)(v_x);
-}
-#endif
-#if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
     const gen_real v_x = in[0][i];
     out[0][i] = GEN_T(log1mexp_value)(v_x), out[1][i] = GEN_T(log1mexp_d0)(v_x);
     out[2][i] = GEN_T(log1mexp_d0_0)(v_x);
 }
-#else
-GEN_OPS_LOOP(loop_chain0, 1, 3) {
-    const gen_real v_x = in[0][i];
-    out[0][i] = GEN_T(log1mexp_value)(v_x), out[1][i] = GEN_T(log1mexp_d0)(v_x);
-    out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
-}
-#endif
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
     const gen_real v_x = in[0][i];

@@ -44,7 +44,6 @@ GEN_INLINE gen_real GEN_T(log1mexp_d0)(gen_real v_x) {
     return gen_select(v_x < 0, t1, -t1);
 }
 
-#if GEN_OPS_BITS == 32
 /* log1mexp_d0_0_f32, log1mexp_d0_0_f64: d^2/dx^2
    where x < 0: -exp(x)/expm1(x)/expm1(x) (the plain form overflows or loses digits)
    where x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain form overflows or loses digits) */
@@ -52,23 +51,6 @@ GEN_INLINE gen_real GEN_T(log1mexp_d0_0)(gen_real v_x) {
     const gen_real t0 = -gen_abs(v_x), t1 = gen_expm1_negative(t0);
     return -(gen_exp_negative(t0) / t1 / t1);
 }
-#else
-/* log1mexp_d0_0_f32, log1mexp_d0_0_f64: d^2/dx^2
-   where abs(x) < 1.2513019344894381e-147 and x < 0: -exp(x)/(1 - exp(x))**2
-   where abs(x) < 1.2513019344894381e-147 and x >= 0: -exp(-x)/expm1(-x)/expm1(-x) (the plain
-       form overflows)
-   where abs(x) >= 1.2513019344894381e-147 and x < 0: -exp(x)/expm1(x)**2 (the plain form
-       overflows or loses digits)
-   where abs(x) >= 1.2513019344894381e-147 and x >= 0: -exp(-x)/expm1(-x)**2 (the plain form
-       overflows or loses digits) */
-GEN_INLINE gen_real GEN_T(log1mexp_d0_0)(gen_real v_x) {
-    const gen_real t0 = gen_abs(v_x), t1 = gen_exp(v_x), t2 = 1 - t1, t3 = -v_x, t4 = gen_expm1(t3);
-    const gen_real t5 = -t0, t6 = gen_expm1_negative(t5);
-    const gen_real t7 = gen_select(v_x < 0, -(t1 / (t2 * t2)), -(gen_exp(t3) / t4 / t4));
-    const gen_real t8 = -(gen_exp_negative(t5) / (t6 * t6));
-    return gen_select(t0 < 1.2513019344894381e-147, t7, t8);
-}
-#endif
 
 /* log1mexp_chain0_f32, log1mexp_chain0_f64: value, d/dx, d^2/dx^2 */
 GEN_FUSED void GEN_T(log1mexp_chain0)(gen_real v_x, gen_real out[3]) {

@@ -48,6 +48,11 @@ def test_one_near_miss_does_not_bring_the_plain_form_back():
     assert ops.snake.derivative("x")(x, alpha) == pytest.approx(9.62284153e-09, rel=5e-3)
 
 
+def test_a_threshold_on_a_size_is_tested_on_both_sides():
+    x = np.array([-1, 1]) * 6.879308195396425e-148
+    assert ops.log1mexp.derivative("x", "x")(x) == pytest.approx(-1 / x**2, rel=1e-14)
+
+
 @pytest.mark.parametrize(
     ("dtype", "row", "exact"),
     [
