@@ -6403,13 +6403,27 @@ select:26,65,68 mul:69,15
 
 def _snake_value(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
+        # the plain form gives NaN
         t0 = x * alpha
-        t1 = jnp.sin(t0)
-        t2 = x + t1 * t1 / alpha
-        t3 = jnp.abs(t2)
-        c4 = 4194304.0 + 1.0141205e31 * t3 < 1.0 / jnp.abs(alpha)
-        c5 = ~(jnp.abs(t0) < jnp.inf) | ~(t3 < jnp.inf) | c4
-        return _rescued(c5, t2, _snake_value_slow, x, alpha)
+        t1 = jnp.abs(t0)
+        c2 = t1 < 512.0
+        c3 = t0 == 0.0
+        c4 = t1 <= 0.125
+        c5 = ~(t1 < jnp.inf)
+        c6 = c5 | (c5 | (t1 < 9.8607613e-32))
+        c7 = t1 == jnp.inf
+        t8 = t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * _keep(t0)))))
+        t9 = jnp.sin(t0)
+        t10 = t9 * t9 / t0
+        t11 = 1.0 + t10
+        t12 = jnp.where(c3, jnp.where(c4, 1.0 + t8, t11), t11)
+        t13 = jnp.where(c2, t12, 1.0 + jnp.where(c7, 0.0, t10)) * x
+        t14 = jnp.abs(t13)
+        t15 = 1.0 / t1
+        t16 = jnp.where(c2, jnp.where(c3, jnp.where(c4, 0.0, t15), t15), jnp.where(c7, 0.0, t15))
+        c17 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < jnp.inf)
+        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 < (1.0 + t16) * jnp.abs(x))
+        return _rescued(c18, t13, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = jnp.abs(t0)
@@ -6456,7 +6470,7 @@ def _snake_d0(x: Any, alpha: Any) -> Any:
         t7 = jnp.sin(t0)
         t8 = t6 + t7
         t9 = t8 * t8
-        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t1 >= 900.0) & (t1 <= 4000.0))
+        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t0 >= 900.0) & (t0 <= 4000.0))
         t11 = jnp.where(c3, jnp.where(c4, 1.0 + t6 * (2.0 * t7), t9), t9)
         return _rescued(c10, t11, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits

@@ -3469,7 +3469,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="3ec5b644")
+_op = _registered(build="cf9aba2e")
 
 
 def _log_value(x: Any) -> Any:
@@ -7226,13 +7226,28 @@ select:26,65,68 mul:69,15
 
 def _snake_value(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
+        # the plain form gives NaN
         t0 = x * alpha
-        t1 = torch.sin(t0)
-        t2 = x + t1 * t1 / alpha
-        t3 = torch.abs(t2)
-        c4 = 4194304.0 + 1.0141205e31 * t3 < 1.0 / torch.abs(alpha)
-        c5 = ~(torch.abs(t0) < torch.inf) | ~(t3 < torch.inf) | c4
-        return _rescued(c5, t2, _snake_value_slow, x, alpha)
+        t1 = torch.abs(t0)
+        c2 = t1 < 512.0
+        c3 = t0 == 0.0
+        c4 = t1 <= 0.125
+        c5 = ~(t1 < torch.inf)
+        c6 = c5 | (c5 | (t1 < 9.8607613e-32))
+        c7 = t1 == torch.inf
+        t8 = torch.sin(t0)
+        t9 = t8 * t8 / t0
+        t10 = 1.0 + t9
+        t11 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
+        t12 = torch.where(c3, torch.where(c4, t11, t10), t10)
+        t13 = torch.where(c2, t12, 1.0 + torch.where(c7, 0.0, t9)) * x
+        t14 = torch.abs(t13)
+        t15 = 1.0 / t1
+        t16 = torch.where(c3, torch.where(c4, 0.0, t15), t15)
+        t17 = (1.0 + torch.where(c2, t16, torch.where(c7, 0.0, t15))) * torch.abs(x)
+        c18 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < torch.inf)
+        c19 = c18 | (4194304.0 + 1.0141205e31 * t14 < t17)
+        return _rescued(c19, t13, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)
@@ -7280,7 +7295,7 @@ def _snake_d0(x: Any, alpha: Any) -> Any:
         t7 = torch.sin(t0)
         t8 = t6 + t7
         t9 = t8 * t8
-        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t1 >= 900.0) & (t1 <= 4000.0))
+        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t0 >= 900.0) & (t0 <= 4000.0))
         t11 = torch.where(c3, torch.where(c4, 1.0 + t6 * (2.0 * t7), t9), t9)
         return _rescued(c10, t11, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits

@@ -97,7 +97,7 @@ class Batch:
             if self.dtype == "float32":
                 wide = Simulator(self.subject.names, rows, "float64")
                 found = wide.value(form).copy()
-                risky = wide.value(unsafe(form, self.subject, "float64"))
+                risky = wide.value(unsafe(form, self.subject, "float64")) | self.awkward[missing]
             if risky.any():
                 scaled = Simulator(self.subject.names, rows[risky], "float64")
                 found[risky] = scaled.value(slow_path(form))

@@ -14,7 +14,7 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 51, loop_value_f32, rare_value_f32, NULL, 0},
+    {4, 2, 0, 0, 1, 72, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 0, 0, 1, 72, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 61, loop_d0_f32, rare_d0_f32, NULL, 1},
@@ -37,13 +37,13 @@ GEN_OPS_KERNEL(gradient) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 95, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 117, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 113, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 217, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 244, loop_chain1_f32, rare_chain1_f32, NULL, 0},
     {8, 2, 0, 0, 3, 189, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 140, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 168, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 3, 143, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 124, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
@@ -54,36 +54,28 @@ GEN_OPS_KERNEL(hessian_product) = {
 #endif
 #else /* read once for each dtype */
 
-#if GEN_OPS_BITS == 32
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_sin_near(t0), t2 = v_x + t1 * t1 / v_alpha;
-    const gen_real t3 = gen_abs(t2);
-    const bool c4 = 4194304 + 1.0141205e+31f * t3 < 1 / gen_abs(v_alpha), c5 = gen_is_far(t0);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t3 < GEN_INF) | c4 | c5;
-    return t2;
-}
-#else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
     const bool c2 = t1 < 512;
     const gen_real t3 = gen_sin_near(t0), t4 = t3 * t3 / t0;
     const bool c5 = t1 == GEN_INF;
     const gen_real t6 = gen_select(c2, 1 + t4, 1 + gen_select(c5, 0, t4)) * v_x;
-    const bool c7 = !(t1 < GEN_INF), c8 = c7 | (c7 | (t1 < 1.0020841800044864e-292));
-    const gen_real t9 = gen_abs(t6), t10 = 1 / t1;
-    const gen_real t11 = (1 + gen_select(c2, t10, gen_select(c5, 0, t10))) * gen_abs(v_x);
-    const bool c12 = (c2 & c8) | ((!c2) & ((!c5) & c8)) | !(t9 < GEN_INF);
-    const bool c13 = (t0 == 0) | (c12 | (2251799813685248.0 + 9.9792015476736e+291 * t9 < t11));
-    *rare |= c13 | gen_is_far(t0);
+    const bool c7 = !(t1 < GEN_INF);
+    const bool c8 = c7 | (c7 | (t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292)));
+    const gen_real t9 = gen_abs(t6), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
+    const gen_real t11 = 1 / t1;
+    const gen_real t12 = (1 + gen_select(c2, t11, gen_select(c5, 0, t11))) * gen_abs(v_x);
+    const bool c13 = (c2 & c8) | ((!c2) & ((!c5) & c8)) | !(t9 < GEN_INF), c14 = gen_is_far(t0);
+    const bool c15 = (t0 == 0) | (c13 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < t12));
+    *rare |= c15 | c14;
     return t6;
 }
-#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0) + gen_sin_near(t0), t2 = t1 * t1;
     const gen_real t3 = gen_abs(t0);
-    const bool c4 = (!(t3 < 2048)) | ((!(t3 < GEN_INF)) | ((t3 >= 900) & (t3 <= 4000)));
+    const bool c4 = (!(t3 < 2048)) | ((!(t3 < GEN_INF)) | ((t0 >= 900) & (t0 <= 4000)));
     *rare |= c4 | gen_is_far(t0);
     return t2;
 }

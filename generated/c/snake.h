@@ -205,13 +205,22 @@ GEN_SLOW double snake_d1_1_scaled(double v_x, double v_alpha) {
 #endif
 
 #if GEN_OPS_BITS == 32
-/* snake_value_f32, snake_value_f64: value */
+/* snake_value_f32, snake_value_f64: value
+   x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_sin(t0), t2 = v_x + t1 * t1 / v_alpha;
-    const gen_real t3 = gen_abs(t2);
-    const bool c4 = 4194304 + 1.0141205e+31f * t3 < 1 / gen_abs(v_alpha);
-    const bool c5 = (!(gen_abs(t0) < GEN_INF)) | !(t3 < GEN_INF) | c4;
-    return c5 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t2;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
+    const bool c2 = t1 < 512, c3 = t0 == 0, c4 = t1 <= 0.125f, c5 = !(t1 < GEN_INF);
+    const bool c6 = c5 | (c5 | (t1 < 9.8607613e-32f)), c7 = t1 == GEN_INF;
+    const gen_real t8 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
+    const gen_real t9 = gen_sin(t0), t10 = t9 * t9 / t0, t11 = 1 + t10;
+    const gen_real t12 = gen_select(c4, gen_fma(t0, gen_fma(t0, t8, 1), 1), t11);
+    const gen_real t13 = gen_select(c2, gen_select(c3, t12, t11), 1 + gen_select(c7, 0, t10)) * v_x;
+    const gen_real t14 = gen_abs(t13);
+    const bool c15 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
+    const gen_real t16 = 1 / t1, t17 = gen_select(c3, gen_select(c4, 0, t16), t16);
+    const gen_real t18 = (1 + gen_select(c2, t17, gen_select(c7, 0, t16))) * gen_abs(v_x);
+    const bool c19 = c15 | !(t14 < GEN_INF) | (4194304 + 1.0141205e+31f * t14 < t18);
+    return c19 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t13;
 }
 #else
 /* snake_value_f32, snake_value_f64: value
@@ -251,7 +260,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
     const bool c6 = (c3 & ((c4 & c5) | ((!c4) & c5))) | (c2 & c5);
     const gen_real t7 = gen_cos(t0), t8 = gen_sin(t0), t9 = t7 + t8, t10 = t9 * t9;
     const gen_real t11 = gen_select(c3, gen_select(c4, 1 + t7 * (2 * t8), t10), t10);
-    const bool c12 = c6 | ((t1 >= 900) & (t1 <= 4000));
+    const bool c12 = c6 | ((t0 >= 900) & (t0 <= 4000));
     return c12 ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t11;
 }
 #else
