@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import signal
 import sys
@@ -95,6 +96,7 @@ cli.add_command(wheel)
 def main() -> None:
     # As with Ctrl-C, so that workers are stopped and temporary files removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(100_000)  # graphs have millions of nodes, and no cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -12,7 +12,17 @@ from collections.abc import Sequence
 
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Interval
-from gen_ops.symbolic.expr import CONDITIONS, ONE, Expr, call, fold, postorder, rebuild, variable
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    ONE,
+    Expr,
+    call,
+    fold,
+    postorder,
+    rebuild,
+    substitute,
+    variable,
+)
 from gen_ops.symbolic.ranges import value_range
 
 from ..derive import derive
@@ -65,6 +75,8 @@ class Narrower:
                 opens = any(map(self.symbols.homes, divisors))  # 1 + 1/x, to show its pole
                 opens = opens and self.symbols.is_polynomial(node)
                 return self.collected(self.collected.opened(node)) if opens else Polynomial.of(node)
+        if of_a_ratio := self._of_a_ratio(node):
+            return self.convert(of_a_ratio)
         a, b = args[0], args[-1]
         match node.op:
             case "add" | "sub" | "neg":
@@ -80,6 +92,16 @@ class Narrower:
             case "log":
                 return self._log(a, node.args[0])
         return self._call(node, args)
+
+    def _of_a_ratio(self, node: Expr) -> Expr | None:
+        """The shares `a/(a + b)` and `b/(a + b)` of positive inputs are functions of one cut."""
+        match node.op, node.args:
+            case "div", (part, total) if total.op == "add" and part in total.args:
+                a, b = sorted(total.args, key=lambda x: x.name)
+                inputs = {a.name, b.name} <= {*self.symbols.subject.inputs}
+                if inputs and a is not b and all(map(self.symbols.is_positive, total.args)):
+                    return substitute(node, {a: a / b, b: ONE})
+        return None
 
     def _call(self, node: Expr, args: Sequence[Polynomial]) -> Polynomial:
         result = rebuild(node, list(map(self._single, args, node.args)))

@@ -16,6 +16,13 @@ domain = { x = "(0, inf)", n = "[0, inf)" }
 expr = "lgamma(x + n) - lgamma(x) - n*log(x)"
 order = 1
 
+[ops.counts]
+inputs = ["mu", "r"]
+data = ["y"]
+domain = { mu = "(0, inf)", r = "(0, inf)", y = "(0, inf)" }
+expr = "lgamma(r) - lgamma(y + r) - r*log(r/(r + mu)) - y*log(mu/(r + mu))"
+order = 1
+
 [ops.band]
 inputs = ["a", "b"]
 expr = "log(ndtr(b) - ndtr(a))"
@@ -63,6 +70,12 @@ def test_a_difference_of_gammas(package, exactly, x, n):
     slope = b.digamma() - a.digamma() - n / a
     assert package.rising(x, n) == pytest.approx(float(value), rel=32 * EPS, abs=0)
     assert package.rising.derivative("x")(x, n) == pytest.approx(float(slope), rel=32 * EPS, abs=0)
+
+
+def test_a_negative_binomial_near_its_poisson_limit(package, exactly):
+    mu, r, y = map(exactly, point := (0.389, 4.67e5, 1.78))
+    slope = r.digamma() - (y + r).digamma() - (r / (r + mu)).log() + (y - mu) / (r + mu)
+    assert package.counts.derivative("r")(*point) == pytest.approx(float(slope), rel=1e-8, abs=0)
 
 
 @pytest.mark.parametrize(

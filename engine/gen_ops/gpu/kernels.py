@@ -40,7 +40,6 @@ Partial: TypeAlias = str | tuple[str, tuple[str, ...], tuple[int, ...]]
 # For each output, its terms: a partial, and the operands that multiply it.
 Sums: TypeAlias = tuple[tuple[tuple[Partial, tuple[int, ...]], ...], ...]
 _PLANS_KEPT = 256  # for each op
-KEEP = True
 _read = functools.lru_cache(8)(lambda text: tomllib.loads(text.decode()))
 _header = functools.lru_cache(8)(lambda text: Header(text.decode()))
 
@@ -87,15 +86,15 @@ class Kernels:
         working: torch.dtype,
         shape: tuple[int, ...],
     ) -> Job | None:
-        """One call of the op and all of its gradients may share `notes`. The value leaves its
-        reductions there, so that no other kernel repeats them."""
+        """One call of the op and all of its gradients may share `notes`. For long rows the value
+        leaves its reductions there, which saves a pass for each."""
         work, is_quick = RowPass(*stage), _is_quick(outputs)
         is_long = math.prod(shape[axis] for axis in axes) > launch.limits(outputs[0].device).row
         kept = None
         if notes:
             is_quick, *totals = notes  # the peak must equal the entry that it came from
             work, operands = work._replace(has_totals=True), [*operands, *totals]
-        elif notes is not None and work.kernel == "value" and (is_long or KEEP):
+        elif notes is not None and work.kernel == "value" and is_long:
             batch = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
             kept = Kept(is_quick, len(self._totals(8 * working.itemsize)), batch)
             totals = [torch.empty(batch, dtype=working, device="meta")] * kept.reductions
