@@ -101,4 +101,5 @@ def _result(
         probes=probes,
         value_and_gradient=kernel(naming.VALUE_AND_GRADIENT, (), *first) if first else None,
         products=tuple(products),
+        needs_float64=stable.needs_float64,
     )

@@ -183,6 +183,7 @@ class Result:
     probes: ByDtype[tuple[tuple[float, ...], ...]]
     value_and_gradient: Kernel | None = None  # if the order is 1 or more
     products: tuple[Product, ...] = ()  # of the gradient and the Hessian, with several inputs
+    needs_float64: bool = False  # whether much ordinary float32 data takes the slow path
 
 
 @dataclass(frozen=True)

@@ -1471,6 +1471,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 # ---- gen_ops/standalone/jax.py ----
 
 _LEAST_SIZE = 2**12  # on a smaller array, XLA gains more by fusing the steps with their neighbours
+_MOST_STEPS = 14  # of a formula in several variables; XLA takes seconds to compile a longer one
 
 
 def _library(name: str) -> Any:
@@ -1529,8 +1530,9 @@ def _in_jax(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> l
 def _on_cpu(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> list[Array]:
     size = math.prod(jnp.broadcast_shapes(*(variable.shape for variable in variables)))
     found: dict[_Wrt, Array] = {}
-    if size >= _LEAST_SIZE and (kernels := _library(name)):
-        rule = _RULES[name]
+    rule = _RULES[name]
+    is_long = len(variables) > 1 and len(rule.results[index].formula.split()) > _MOST_STEPS
+    if (size >= _LEAST_SIZE or (size and is_long)) and (kernels := _library(name)):
         generated = [wrt for wrt in wrts if wrt in rule.results[index].kernels]
         found = kernels.partials(index, len(rule.inputs), generated, variables)
     rest = [wrt for wrt in wrts if wrt not in found]
@@ -6458,21 +6460,19 @@ cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 add:24,29 m
 
 def _snake_d0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where abs(x*alpha) < 2048: the plain form loses digits
-        # where abs(x*alpha) >= 2048 and x >= 128: the plain form loses digits
+        # where x*alpha < 2048: the plain form loses digits
+        # where x*alpha >= 2048 and abs(alpha) <= abs(x): the plain form loses digits
         t0 = x * alpha
-        t1 = jnp.abs(t0)
-        c2 = t1 < 2048.0
-        c3 = ~c2
-        c4 = x < 128.0
-        c5 = ~(t1 < jnp.inf)
-        t6 = jnp.cos(t0)
-        t7 = jnp.sin(t0)
-        t8 = t6 + t7
-        t9 = t8 * t8
-        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t0 >= 900.0) & (t0 <= 4000.0))
-        t11 = jnp.where(c3, jnp.where(c4, 1.0 + t6 * (2.0 * t7), t9), t9)
-        return _rescued(c10, t11, _snake_d0_slow, x, alpha)
+        c1 = t0 < 2048.0
+        c2 = ~c1
+        c3 = jnp.abs(x) < jnp.abs(alpha)
+        c4 = ~(jnp.abs(t0) < jnp.inf)
+        t5 = jnp.cos(t0)
+        t6 = jnp.sin(t0)
+        t7 = t5 + t6
+        t8 = t7 * t7
+        t9 = jnp.where(c2, jnp.where(c3, 1.0 + t5 * (2.0 * t6), t8), t8)
+        return _rescued((c2 & ((c3 & c4) | (~c3 & c4))) | (c1 & c4), t9, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = jnp.cos(t0) + jnp.sin(t0)
@@ -6494,43 +6494,39 @@ mul:49,15 mul:73,53 mul:48,74 div:75,22 mul:22,22 div:57,77 sub:76,78 select:72,
 
 def _snake_d1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where abs(alpha) < 262144 and x >= 128: the plain form loses digits
-        # where abs(alpha) >= 262144: the plain form gives NaN
-        t0 = jnp.abs(alpha)
-        c1 = t0 < 262144.0
-        c2 = ~c1
-        t3 = x * alpha
-        t4 = jnp.abs(t3)
-        c5 = t4 < jnp.inf
-        c6 = ~c5
-        c7 = x < 128.0
-        c8 = ~c7
-        t9 = alpha * alpha
-        t10 = jnp.abs(t9)
-        c11 = c6 | (c6 | (~(t10 < jnp.inf) | (t10 < 9.8607613e-32)))
-        c12 = (c2 & c6) | (c1 & ((c8 & c6) | (c7 & c11)))
-        t13 = _keep(t3) * _keep(t3)
-        t14 = jnp.cos(t3)
-        t15 = jnp.sin(t3)
-        t16 = t15 * t15
-        t17 = t15 * (_keep(t3) * _keep(2.0 * t14) - t15) / t13
-        t18 = jnp.where(c5, t14 * (2.0 * t15) / t3 - t16 / t13, jnp.where(t4 == jnp.inf, 0.0, t17))
-        t19 = 1.0 + t13 * (-0.99999696 + 0.22170193 * t13)
-        t20 = jnp.where(t4 < 2.2737368e-13, t19, jnp.where(~(t4 < 2.305843e18), t18, t17))
-        t21 = x * x
-        t22 = t20 * t21
-        t23 = 2.0 * x
-        t24 = t14 * (t23 * t15) / alpha - t16 / t9
-        t25 = jnp.where(c2, t22, jnp.where(c8, t22, t24))
-        c26 = jnp.isnan(t25)
-        t27 = jnp.where(c26, t24, t25)
-        t28 = jnp.abs(t27)
-        t29 = (1.0 + jnp.abs(t23)) * _keep(1.0 / t0) + 1.0 / t10
-        t30 = jnp.abs(t21) + jnp.abs(t20)
-        t31 = jnp.where(c26, t29, jnp.where(c2, t30, jnp.where(c8, t30, t29)))
-        c32 = c12 | ~(jnp.abs(t25) < jnp.inf) | (c26 & c11) | (~c26 & c12) | ~(t28 < jnp.inf)
-        c33 = c32 | (256.0 + 6.1897002e26 * t28 < t31) | (t0 >= jnp.inf)
-        return _rescued(c33, t27, _snake_d1_slow, x, alpha)
+        # where x < 36: the plain form gives NaN
+        c0 = x < 36.0
+        c1 = ~c0
+        t2 = x * alpha
+        t3 = jnp.abs(t2)
+        c4 = t3 < jnp.inf
+        c5 = ~c4
+        t6 = alpha * alpha
+        t7 = jnp.abs(t6)
+        c8 = c5 | (c5 | (~(t7 < jnp.inf) | (t7 < 9.8607613e-32)))
+        c9 = (c1 & c8) | (c0 & c5)
+        t10 = jnp.cos(t2)
+        t11 = 2.0 * x
+        t12 = jnp.sin(t2)
+        t13 = t12 * t12
+        t14 = t10 * (t11 * t12) / alpha - t13 / t6
+        t15 = _keep(t2) * _keep(t2)
+        t16 = t12 * (_keep(t2) * _keep(2.0 * t10) - t12) / t15
+        t17 = jnp.where(c4, t10 * (2.0 * t12) / t2 - t13 / t15, jnp.where(t3 == jnp.inf, 0.0, t16))
+        t18 = 1.0 + t15 * (-0.99999696 + 0.22170193 * t15)
+        t19 = jnp.where(t3 < 2.2737368e-13, t18, jnp.where(~(t3 < 2.305843e18), t17, t16))
+        t20 = x * x
+        t21 = jnp.where(c1, t14, t19 * t20)
+        c22 = jnp.isnan(t21)
+        t23 = jnp.where(c22, t14, t21)
+        t24 = jnp.abs(t23)
+        t25 = jnp.abs(alpha)
+        t26 = (1.0 + jnp.abs(t11)) * _keep(1.0 / t25) + 1.0 / t7
+        t27 = jnp.where(c22, t26, jnp.where(c1, t26, jnp.abs(t20) + jnp.abs(t19)))
+        c28 = c9 | ~(jnp.abs(t21) < jnp.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < jnp.inf)
+        c29 = (t25 >= jnp.inf) | ((x >= 100000.0) & (x <= 800000.0))
+        c30 = c28 | (256.0 + 6.1897002e26 * t24 < t27) | c29
+        return _rescued(c30, t23, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = jnp.abs(t0)

@@ -3469,7 +3469,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="cf9aba2e")
+_op = _registered(build="f5763d1c")
 
 
 def _log_value(x: Any) -> Any:
@@ -7283,21 +7283,19 @@ cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 add:24,29 m
 
 def _snake_d0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where abs(x*alpha) < 2048: the plain form loses digits
-        # where abs(x*alpha) >= 2048 and x >= 128: the plain form loses digits
+        # where x*alpha < 2048: the plain form loses digits
+        # where x*alpha >= 2048 and abs(alpha) <= abs(x): the plain form loses digits
         t0 = x * alpha
-        t1 = torch.abs(t0)
-        c2 = t1 < 2048.0
-        c3 = ~c2
-        c4 = x < 128.0
-        c5 = ~(t1 < torch.inf)
-        t6 = torch.cos(t0)
-        t7 = torch.sin(t0)
-        t8 = t6 + t7
-        t9 = t8 * t8
-        c10 = (c3 & ((c4 & c5) | (~c4 & c5))) | (c2 & c5) | ((t0 >= 900.0) & (t0 <= 4000.0))
-        t11 = torch.where(c3, torch.where(c4, 1.0 + t6 * (2.0 * t7), t9), t9)
-        return _rescued(c10, t11, _snake_d0_slow, x, alpha)
+        c1 = t0 < 2048.0
+        c2 = ~c1
+        c3 = torch.abs(x) < torch.abs(alpha)
+        c4 = ~(torch.abs(t0) < torch.inf)
+        t5 = torch.cos(t0)
+        t6 = torch.sin(t0)
+        t7 = t5 + t6
+        t8 = t7 * t7
+        t9 = torch.where(c2, torch.where(c3, 1.0 + t5 * (2.0 * t6), t8), t8)
+        return _rescued((c2 & ((c3 & c4) | (~c3 & c4))) | (c1 & c4), t9, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = torch.cos(t0) + torch.sin(t0)
@@ -7319,44 +7317,40 @@ mul:49,15 mul:73,53 mul:48,74 div:75,22 mul:22,22 div:57,77 sub:76,78 select:72,
 
 def _snake_d1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where abs(alpha) < 262144 and x >= 128: the plain form loses digits
-        # where abs(alpha) >= 262144: the plain form gives NaN
-        t0 = torch.abs(alpha)
-        c1 = t0 < 262144.0
-        c2 = ~c1
-        t3 = x * alpha
-        t4 = torch.abs(t3)
-        c5 = t4 < torch.inf
-        c6 = ~c5
-        c7 = x < 128.0
-        c8 = ~c7
-        t9 = alpha * alpha
-        t10 = torch.abs(t9)
-        c11 = c6 | (c6 | (~(t10 < torch.inf) | (t10 < 9.8607613e-32)))
-        c12 = (c2 & c6) | (c1 & ((c8 & c6) | (c7 & c11)))
-        t13 = t3 * t3
-        t14 = torch.cos(t3)
-        t15 = torch.sin(t3)
-        t16 = t15 * t15
-        t17 = t15 * (t3 * (2.0 * t14) - t15) / t13
-        t18 = torch.where(t4 == torch.inf, 0.0, t17)
-        t19 = torch.where(c5, t14 * (2.0 * t15) / t3 - t16 / t13, t18)
-        t20 = 1.0 + t13 * (-0.99999696 + 0.22170193 * t13)
-        t21 = torch.where(t4 < 2.2737368e-13, t20, torch.where(~(t4 < 2.305843e18), t19, t17))
-        t22 = x * x
-        t23 = t21 * t22
-        t24 = 2.0 * x
-        t25 = t14 * (t24 * t15) / alpha - t16 / t9
-        t26 = torch.where(c2, t23, torch.where(c8, t23, t25))
-        c27 = torch.isnan(t26)
-        t28 = torch.where(c27, t25, t26)
-        t29 = torch.abs(t28)
-        t30 = (1.0 + torch.abs(t24)) * (1.0 / t0) + 1.0 / t10
-        t31 = torch.abs(t22) + torch.abs(t21)
-        t32 = torch.where(c27, t30, torch.where(c2, t31, torch.where(c8, t31, t30)))
-        c33 = c12 | ~(torch.abs(t26) < torch.inf) | (c27 & c11) | (~c27 & c12) | ~(t29 < torch.inf)
-        c34 = c33 | (256.0 + 6.1897002e26 * t29 < t32) | (t0 >= torch.inf)
-        return _rescued(c34, t28, _snake_d1_slow, x, alpha)
+        # where x < 36: the plain form gives NaN
+        c0 = x < 36.0
+        c1 = ~c0
+        t2 = x * alpha
+        t3 = torch.abs(t2)
+        c4 = t3 < torch.inf
+        c5 = ~c4
+        t6 = alpha * alpha
+        t7 = torch.abs(t6)
+        c8 = c5 | (c5 | (~(t7 < torch.inf) | (t7 < 9.8607613e-32)))
+        c9 = (c1 & c8) | (c0 & c5)
+        t10 = torch.cos(t2)
+        t11 = 2.0 * x
+        t12 = torch.sin(t2)
+        t13 = t12 * t12
+        t14 = t10 * (t11 * t12) / alpha - t13 / t6
+        t15 = t2 * t2
+        t16 = t12 * (t2 * (2.0 * t10) - t12) / t15
+        t17 = torch.where(t3 == torch.inf, 0.0, t16)
+        t18 = torch.where(c4, t10 * (2.0 * t12) / t2 - t13 / t15, t17)
+        t19 = 1.0 + t15 * (-0.99999696 + 0.22170193 * t15)
+        t20 = torch.where(t3 < 2.2737368e-13, t19, torch.where(~(t3 < 2.305843e18), t18, t16))
+        t21 = x * x
+        t22 = torch.where(c1, t14, t20 * t21)
+        c23 = torch.isnan(t22)
+        t24 = torch.where(c23, t14, t22)
+        t25 = torch.abs(t24)
+        t26 = torch.abs(alpha)
+        t27 = (1.0 + torch.abs(t11)) * (1.0 / t26) + 1.0 / t7
+        t28 = torch.where(c23, t27, torch.where(c1, t27, torch.abs(t21) + torch.abs(t20)))
+        c29 = c9 | ~(torch.abs(t22) < torch.inf) | (c23 & c8) | (~c23 & c9) | ~(t25 < torch.inf)
+        c30 = (t26 >= torch.inf) | ((x >= 100000.0) & (x <= 800000.0))
+        c31 = c29 | (256.0 + 6.1897002e26 * t25 < t28) | c30
+        return _rescued(c31, t24, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)

@@ -13,7 +13,7 @@ from gen_ops.symbolic.expr import INF, ONE, ZERO, Expr, call, fold, number, rebu
 
 from ..graph.machine import ATOM, EXACT, constant, to_machine
 
-_STEEP = ("exp", "expm1", "erfc")
+_STEEP = ("exp", "expm1", "erfc", "erfcx")
 _FOLLOWED = ("add", "sub", "neg", "mul", "div", "exp", "log", "sqrt", "abs", "min", "max", "select")
 _SMALL = ONE / 64  # a larger residual is an overflow in the steps that found it
 
@@ -26,8 +26,11 @@ def compensated(form: Expr, dtype: str) -> Expr:
         if lost is ZERO:
             return old
         node = call(old.op, call(EXACT, old.args[0]))
+        if old.op == "erfcx":  # which is steep only on the left, where it is near 2*exp(x**2)
+            lost = select(call("lt", old.args[0], -1), 2 * old.args[0] * lost, 0)
         small = select(call("lt", abs(lost), _SMALL), call(EXACT, lost), 0)
-        return node * (1 + small) if old.op == "exp" else node + to_machine(chain(node, [small]))
+        is_relative = old.op in ("exp", "erfcx")
+        return node * (1 + small) if is_relative else node + to_machine(chain(node, [small]))
 
     return fold(form, visit)
 

@@ -33,6 +33,7 @@ class Stabilised:
     outlines: Mapping[Wrt, ByDtype[Outline | None]] = field(default_factory=dict)
     unsafe: Mapping[Wrt, ByDtype[Expr]] = field(default_factory=dict)  # where `slow` serves
     slow: Mapping[Wrt, Expr] = field(default_factory=dict)
+    needs_float64: bool = False
 
     @property
     def flagged(self) -> dict[Wrt, ByDtype[Expr]]:
@@ -73,4 +74,5 @@ def stabilised(
         outlines={wrt: ByDtype(single.outlines[wrt], double.outlines[wrt]) for wrt in plain},
         unsafe={wrt: ByDtype(single.unsafe[wrt], double.unsafe[wrt]) for wrt in plain},
         slow=shared.slow,
+        needs_float64=single.needs_float64,
     )

@@ -33,6 +33,7 @@ _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
 _MOST_ROUNDS, _MOST_WIDENINGS = 5, 3
 _MOST_EDGES = 200  # thresholds tested in a round
 _MOST_PROBES = 24
+_COMMON = 0.2  # of ordinary points; computing so many again costs more than float64 for all
 _LARGEST_POWER = 4  # times an exponent's default; the verdict alone looks further
 _SQUARES = Interval(0, math.inf, includes_low=True)
 
@@ -58,6 +59,7 @@ class Choice:
     probes: tuple[Row, ...]
     outlines: Mapping[Wrt, Outline | None] = field(default_factory=dict)
     unsafe: Mapping[Wrt, Expr] = field(default_factory=dict)
+    needs_float64: bool = False
 
 
 class Rounds:
@@ -122,7 +124,11 @@ class Rounds:
             )
             for wrt, f in finished.items()
         }
-        return Choice(forms, pieces, tuple(caveats), probes, outlines, risks)
+        first = self.evidence.batches[0]
+        trained = any_of(f.widened for wrt, f in finished.items() if len(wrt) < 2)
+        taken = first.simulator.value(trained) & first.usual
+        is_common = bool(taken.sum() > _COMMON * first.usual.sum())
+        return Choice(forms, pieces, tuple(caveats), probes, outlines, risks, is_common)
 
     def _judged(self, forms: dict[Wrt, Finished]) -> tuple[dict[Wrt, Finished], list[Caveat]]:
         """Float32 gives way to float64 where it fails, until the sieve finds no other place."""

@@ -40,6 +40,7 @@ def _source(path: str, ops: Sequence[Op], targets: Collection[str]) -> str:
     source = render_template(
         f"{path}.j2",
         ops=ops,
+        is_elementwise=bool(ops[0].results),
         implementations=implementations(targets),
         dtypes=DTYPES,
         frameworks=[name for name in implementations(targets) if name in ("torch", "jax")],

@@ -1,6 +1,6 @@
 """Tables of points by the million, over the whole domain of every variable, params included.
 
-`points` uses only uniform numbers and exact scaling, so it gives the same on every machine.
+The generator draws from `points` and `beside`, so in float32 those are the same on every machine.
 """
 
 from __future__ import annotations

@@ -22,9 +22,10 @@ from .draw import Draw
 from .simulate import IEEE
 
 _CHUNK, _MOST_CHUNKS = 8192, 16  # points at a time, and how many times
-_EFFORT = 40_000  # chunks times the cost of the forms: about half a second
+_EFFORT = 24_000  # chunks times the cost of the forms
 _NUDGE = 2.0**-26  # of a variable: under a rounding of float32, and far over those of float64
 _LEVELS = (4, 0.8)  # of the tolerance. Of those past each, the least extreme points are taken.
+_CLIMBS, _CLIMBERS, _FARTHEST = 3, 16, 20  # rounds; points for each form; the largest exponent
 _SUSPECTS = 8  # for each partial and level
 
 
@@ -42,22 +43,31 @@ class Sieve:
     def suspects(self, trials: Sequence[Trial]) -> list[Row]:
         """Fresh points at which a form strays from the wide one, within the range of both."""
         forms, wide, excused = zip(*trials, strict=True)
-        tables = []
-        for _ in range(min(1 + _EFFORT // (1 + cost(*forms) + cost(*wide)), _MOST_CHUNKS)):
-            table = self._draw.points(_CHUNK, may_be_far=False)
-            for moving in (0, len(table)):  # few points need their conditioning
-                table = table[:, (self._excess(table, forms, wide, moving) > _LEVELS[-1]).any(0)]
-            tables.append(table)
-            if sum(each.shape[1] for each in tables) > 4 * _CHUNK:
-                break
-        table = np.hstack(tables)
-        table = table[:, np.argsort(np.abs(np.frexp(table)[1]).sum(0), kind="stable")]
-        excess = self._excess(table, forms, wide, len(table))
-        for risks, dtype in ((forms, "float32"), (wide, "float64")):
-            excess[self._run([unsafe(f, self._subject, dtype) for f in risks], table, dtype)] = 0
-        excess[self._run(excused, table, "float32")] = 0
-        found = [np.flatnonzero(own > level)[:_SUSPECTS] for own in excess for level in _LEVELS]
-        return list(map(tuple, table[:, np.unique(np.concatenate(found))].T.tolist()))
+
+        def judged(table: Array) -> tuple[Array, Array]:
+            """Few points need their conditioning, so the others are dropped first."""
+            table = table[:, (self._excess(table, forms, wide, 0) > _LEVELS[-1]).any(axis=0)]
+            excess = self._excess(table, forms, wide, len(table))
+            for risks, dtype in ((forms, "float32"), (wide, "float64")):
+                tests = [unsafe(form, self._subject, dtype) for form in risks]
+                excess[self._run(tests, table, dtype)] = 0
+            excess[self._run(excused, table, "float32")] = 0
+            return table, excess
+
+        chunks = min(1 + _EFFORT // (1 + cost(*forms) + cost(*wide)), _MOST_CHUNKS)
+        drawn = [judged(self._draw.points(_CHUNK, may_be_far=False)) for _ in range(chunks)]
+        table, excess = map(np.hstack, zip(*drawn, strict=True))
+        count = table.shape[1]
+        # An error grows on the way to a hole, so the worst points' neighbours are tried.
+        for _ in range(_CLIMBS if table.size else 0):
+            worst = np.argsort(-np.minimum(excess, _LEVELS[0]), kind="stable")[:, :_CLIMBERS]
+            near = self._draw.beside(table[:, np.resize(worst, _CHUNK // 2)])
+            near, found = judged(near[:, (np.abs(np.frexp(near)[1]) <= _FARTHEST).all(axis=0)])
+            table, excess = np.hstack([table, near]), np.hstack([excess, found])
+        excess[:, count:] *= excess[:, count:] > _LEVELS[0]  # it also finds unlucky roundings
+        order = np.argsort(np.abs(np.frexp(table)[1]).sum(axis=0), kind="stable")
+        past = [order[own[order] > level][:_SUSPECTS] for own in excess for level in _LEVELS]
+        return list(map(tuple, table[:, np.unique(np.concatenate(past))].T.tolist()))
 
     def _excess(
         self, table: Array, forms: Sequence[Expr], wide: Sequence[Expr], moving: int
@@ -89,4 +99,5 @@ class Sieve:
 
         known: dict[Expr, Array] = {}
         with np.errstate(all="ignore"):
-            return np.array([np.broadcast_to(fold(f, step, known), table[0].shape) for f in forms])
+            values = [fold(form, step, known) for form in forms]
+        return np.stack(np.broadcast_arrays(table[0], *values)[1:])

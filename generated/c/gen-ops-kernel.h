@@ -20,7 +20,8 @@ typedef struct {
     int cost; /* of one element, in multiplications */
 
     /* `arrays` are contiguous and no output overlaps another array: two head gradients, the
-       variables, the hoisted values, the results, and one flag an element. */
+       variables, the hoisted values, the results, and one flag an element. Where float32 has
+       no loop, the float64 kernel after it serves. */
     void (*loop)(size_t groups, void *const *arrays);
     /* Computes element `i` again, after `loop` has flagged it. May be null. */
     void (*rare)(size_t i, void *const *arrays);

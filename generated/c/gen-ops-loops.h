@@ -15,7 +15,10 @@
 /* Every element. The block sets `*rare` if its results must be computed again. The pointers are
    copied, or the compiler would have to assume that a store can change them. With
    `rare` as a local of the loop's own function, clang would test the arrays for overlap. */
-#define GEN_OPS_LOOP(name, inputs, results)                                                        \
+#define GEN_OPS_LOOP(name, inputs, results) GEN_OPS_ANY_LOOP(name, inputs, results, GEN_OPS_BY_FOUR)
+#define GEN_OPS_LONG_LOOP(name, inputs, results)                                                   \
+    GEN_OPS_ANY_LOOP(name, inputs, results, GEN_OPS_BY_ONE)
+#define GEN_OPS_ANY_LOOP(name, inputs, results, walk)                                              \
     GEN_INLINE void GEN_T(name##_at)(GEN_OPS_ARRAYS, bool *rare);                                  \
     GEN_INLINE bool GEN_T(name##_flag)(size_t i, gen_real *const *a) {                             \
         bool rare = false;                                                                         \
@@ -26,10 +29,20 @@
         typedef struct { gen_real *a[2 + inputs + results]; } pointers;                            \
         const pointers copy = *(const pointers *)arrays;                                           \
         GEN_T(gen_ops_flag) *const flags = arrays[2 + inputs + results];                           \
-        GEN_OPS_VECTORIZE                                                                          \
-        GEN_OPS_EACH(i, groups) flags[i] = GEN_T(name##_flag)(i, copy.a);                          \
+        walk(GEN_T(name##_flag))                                                                   \
     }                                                                                              \
     GEN_INLINE void GEN_T(name##_at)(GEN_OPS_ARRAYS, bool *rare)
+
+#define GEN_OPS_BY_FOUR(flag) GEN_OPS_VECTORIZE GEN_OPS_EACH(i, groups) flags[i] = flag(i, copy.a);
+
+/* One vector at a time. Four copies of a long body would take the compiler a minute. */
+#define GEN_OPS_BY_ONE(flag)                                                                       \
+    enum { GROUP = GEN_OPS_GROUP_BYTES / sizeof(gen_real) };                                       \
+    for (size_t start = 0; start < groups * GROUP; start += GROUP) {                               \
+        gen_real wide[GROUP];                                                                      \
+        _Pragma("omp simd") GEN_OPS_EACH(i, 1) wide[i] = flag(start + i, copy.a) ? 1 : 0;          \
+        GEN_OPS_EACH(i, 1) flags[start + i] = wide[i] != 0;                                        \
+    }
 
 /* One element. */
 #define GEN_OPS_ELEMENT(name, inputs)                                                              \

@@ -17,10 +17,10 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 72, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 0, 0, 1, 72, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 61, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {4, 2, 0, 0, 1, 57, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 2, 0, 0, 1, 54, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 114, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {4, 2, 0, 0, 1, 99, loop_d1_f32, rare_d1_f32, NULL, 1},
     {8, 2, 0, 0, 1, 95, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 63, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
@@ -32,21 +32,21 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 138, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 103, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 124, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {4, 2, 0, 0, 2, 105, loop_gradient_f32, rare_gradient_f32, NULL, 1},
     {8, 2, 0, 0, 2, 98, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 117, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 113, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 113, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 244, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 228, loop_chain1_f32, rare_chain1_f32, NULL, 0},
     {8, 2, 0, 0, 3, 189, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 168, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 150, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 3, 143, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 124, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {4, 4, 0, 0, 1, 105, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
     {8, 4, 0, 0, 1, 98, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
     {4, 4, 0, 0, 2, 156, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
@@ -74,9 +74,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0) + gen_sin_near(t0), t2 = t1 * t1;
-    const gen_real t3 = gen_abs(t0);
-    const bool c4 = (!(t3 < 2048)) | ((!(t3 < GEN_INF)) | ((t0 >= 900) & (t0 <= 4000)));
-    *rare |= c4 | gen_is_far(t0);
+    const bool c3 = gen_is_far(t0);
+    *rare |= (!(t0 < 2048)) | !(gen_abs(t0) < GEN_INF) | c3;
     return t2;
 }
 #else
@@ -90,18 +89,17 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) 
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha, t1 = 2 * v_x, t2 = gen_sin_near(t0), t3 = v_alpha * v_alpha;
-    const gen_real t4 = gen_cos_near(t0) * (t1 * t2) / v_alpha - t2 * t2 / t3;
-    const gen_real t5 = gen_abs(v_alpha);
-    const bool c6 = !(gen_abs(t0) < GEN_INF);
-    const gen_real t7 = gen_abs(t3);
-    const bool c8 = c6 | (c6 | ((!(t7 < GEN_INF)) | (t7 < 9.8607613e-32f)));
-    const gen_real t9 = gen_abs(t4);
-    const bool c10 = !(t9 < GEN_INF);
-    const bool c11 = 256 + 6.1897002e+26f * t9 < (1 + gen_abs(t1)) * (1 / t5) + 1 / t7;
-    const bool c12 = (!(t5 < 262144)) | !(v_x < 128) | (t4 != t4);
-    *rare |= c12 | (c8 | c10 | c8 | c10 | c11 | (t5 >= GEN_INF)) | gen_is_far(t0);
-    return t4;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = t0 * t0, t3 = gen_sin_near(t0);
+    const gen_real t4 = gen_fma(t2, -0.99999696f + 0.22170193f * t2, 1);
+    const gen_real t5 = t3 * (t0 * (2 * gen_cos_near(t0)) - t3) / t2;
+    const gen_real t6 = gen_select(t1 < 2.2737368e-13f, t4, t5), t7 = v_x * v_x, t8 = t6 * t7;
+    const bool c9 = !(t1 < GEN_INF);
+    const gen_real t10 = gen_abs(t8);
+    const bool c11 = !(t10 < GEN_INF), c12 = 256 + 6.1897002e+26f * t10 < gen_abs(t7) + gen_abs(t6);
+    const bool c13 = (gen_abs(v_alpha) >= GEN_INF) | ((v_x >= 100000) & (v_x <= 800000));
+    const bool c14 = (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8);
+    *rare |= c14 | (c9 | c11 | c9 | c11 | c12 | c13) | gen_is_far(t0);
+    return t8;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) {

@@ -249,19 +249,18 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
 
 #if GEN_OPS_BITS == 32
 /* snake_d0_f32, snake_d0_f64: d/dx
-   where abs(x*alpha) < 2048: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form loses
-       digits)
-   where abs(x*alpha) >= 2048 and x < 128: 1 + cos(x*alpha)*2*sin(x*alpha)
-   where abs(x*alpha) >= 2048 and x >= 128: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain
-       form loses digits) */
+   where x*alpha < 2048: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form loses digits)
+   where x*alpha >= 2048 and abs(x) < abs(alpha): 1 + cos(x*alpha)*2*sin(x*alpha)
+   where x*alpha >= 2048 and abs(alpha) <= abs(x): g2(_u1), with _u1 = x*alpha, the atom g2 (the
+       plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const bool c2 = t1 < 2048, c3 = !c2, c4 = v_x < 128, c5 = !(t1 < GEN_INF);
-    const bool c6 = (c3 & ((c4 & c5) | ((!c4) & c5))) | (c2 & c5);
-    const gen_real t7 = gen_cos(t0), t8 = gen_sin(t0), t9 = t7 + t8, t10 = t9 * t9;
-    const gen_real t11 = gen_select(c3, gen_select(c4, 1 + t7 * (2 * t8), t10), t10);
-    const bool c12 = c6 | ((t0 >= 900) & (t0 <= 4000));
-    return c12 ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t11;
+    const gen_real t0 = v_x * v_alpha;
+    const bool c1 = t0 < 2048, c2 = !c1, c3 = gen_abs(v_x) < gen_abs(v_alpha);
+    const bool c4 = !(gen_abs(t0) < GEN_INF);
+    const gen_real t5 = gen_cos(t0), t6 = gen_sin(t0), t7 = t5 + t6, t8 = t7 * t7;
+    const gen_real t9 = gen_select(c2, gen_select(c3, 1 + t5 * (2 * t6), t8), t8);
+    const bool c10 = (c2 & ((c3 & c4) | ((!c3) & c4))) | (c1 & c4);
+    return c10 ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t9;
 }
 #else
 /* snake_d0_f32, snake_d0_f64: d/dx
@@ -274,36 +273,32 @@ GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
 
 #if GEN_OPS_BITS == 32
 /* snake_d1_f32, snake_d1_f64: d/dalpha
-   where abs(alpha) < 262144 and x < 128: cos(x*alpha)*2*x*sin(x*alpha)/alpha -
-       sin(x*alpha)**2/alpha**2
-   where abs(alpha) < 262144 and x >= 128: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the
-       plain form loses digits)
-   where abs(alpha) >= 262144: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form
-       gives NaN) */
+   where x < 36: g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN)
+   where x >= 36: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2 */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = gen_abs(v_alpha);
-    const bool c1 = t0 < 262144, c2 = !c1;
-    const gen_real t3 = v_x * v_alpha, t4 = gen_abs(t3);
-    const bool c5 = t4 < GEN_INF, c6 = !c5, c7 = v_x < 128, c8 = !c7;
-    const gen_real t9 = v_alpha * v_alpha, t10 = gen_abs(t9);
-    const bool c11 = c6 | (c6 | ((!(t10 < GEN_INF)) | (t10 < 9.8607613e-32f)));
-    const bool c12 = (c2 & c6) | (c1 & ((c8 & c6) | (c7 & c11)));
-    const gen_real t13 = t3 * t3, t14 = gen_cos(t3), t15 = gen_sin(t3), t16 = t15 * t15;
-    const gen_real t17 = t15 * (t3 * (2 * t14) - t15) / t13;
-    const gen_real t18 = gen_select(t4 == GEN_INF, 0, t17);
-    const gen_real t19 = gen_select(c5, t14 * (2 * t15) / t3 - t16 / t13, t18);
-    const gen_real t20 = gen_fma(t13, -0.99999696f + 0.22170193f * t13, 1);
-    const gen_real t21 = gen_select(!(t4 < 2.305843e+18f), t19, t17);
-    const gen_real t22 = gen_select(t4 < 2.2737368e-13f, t20, t21), t23 = v_x * v_x;
-    const gen_real t24 = t22 * t23, t25 = 2 * v_x, t26 = t14 * (t25 * t15) / v_alpha - t16 / t9;
-    const gen_real t27 = gen_select(c2, t24, gen_select(c8, t24, t26));
-    const bool c28 = t27 != t27;
-    const gen_real t29 = gen_select(c28, t26, t27), t30 = gen_abs(t29);
-    const bool c31 = c12 | !(gen_abs(t27) < GEN_INF) | (c28 & c11) | ((!c28) & c12);
-    const gen_real t32 = (1 + gen_abs(t25)) * (1 / t0) + 1 / t10, t33 = gen_abs(t23) + gen_abs(t22);
-    const gen_real t34 = gen_select(c28, t32, gen_select(c2, t33, gen_select(c8, t33, t32)));
-    const bool c35 = c31 | !(t30 < GEN_INF) | (256 + 6.1897002e+26f * t30 < t34);
-    return (c35 | (t0 >= GEN_INF)) ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t29;
+    const bool c0 = v_x < 36, c1 = !c0;
+    const gen_real t2 = v_x * v_alpha, t3 = gen_abs(t2);
+    const bool c4 = t3 < GEN_INF, c5 = !c4;
+    const gen_real t6 = v_alpha * v_alpha, t7 = gen_abs(t6);
+    const bool c8 = c5 | (c5 | ((!(t7 < GEN_INF)) | (t7 < 9.8607613e-32f)));
+    const bool c9 = (c1 & c8) | (c0 & c5);
+    const gen_real t10 = gen_cos(t2), t11 = 2 * v_x, t12 = gen_sin(t2), t13 = t12 * t12;
+    const gen_real t14 = t10 * (t11 * t12) / v_alpha - t13 / t6, t15 = t2 * t2;
+    const gen_real t16 = t12 * (t2 * (2 * t10) - t12) / t15;
+    const gen_real t17 = gen_select(t3 == GEN_INF, 0, t16);
+    const gen_real t18 = gen_select(c4, t10 * (2 * t12) / t2 - t13 / t15, t17);
+    const gen_real t19 = gen_fma(t15, -0.99999696f + 0.22170193f * t15, 1);
+    const gen_real t20 = gen_select(!(t3 < 2.305843e+18f), t18, t16);
+    const gen_real t21 = gen_select(t3 < 2.2737368e-13f, t19, t20), t22 = v_x * v_x;
+    const gen_real t23 = gen_select(c1, t14, t21 * t22);
+    const bool c24 = t23 != t23;
+    const gen_real t25 = gen_select(c24, t14, t23), t26 = gen_abs(t25);
+    const bool c27 = c9 | !(gen_abs(t23) < GEN_INF) | (c24 & c8) | ((!c24) & c9);
+    const gen_real t28 = gen_abs(v_alpha), t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
+    const gen_real t30 = gen_select(c24, t29, gen_select(c1, t29, gen_abs(t22) + gen_abs(t21)));
+    const bool c31 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 < t30);
+    const bool c32 = c31 | ((t28 >= GEN_INF) | ((v_x >= 100000) & (v_x <= 800000)));
+    return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
 }
 #else
 /* snake_d1_f32, snake_d1_f64: d/dalpha

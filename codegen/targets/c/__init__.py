@@ -109,7 +109,10 @@ def _elementwise(op: Op, results: Sequence[Result]) -> dict[str, str]:
         alone = {partial.wrt: partial.kernel for partial in result.partials}
         for guard, kernel, rows in _kernels(result):
             singles = [alone[wrt] for wrt in kernel.partials]
-            loops = {dtype: Loop(spec, kernel, dtype, library, singles, rows) for dtype in DTYPES}
+            dtypes = DTYPES[result.needs_float64 :]
+            loops = {dtype: Loop(spec, kernel, dtype, library, singles, rows) for dtype in dtypes}
+            if result.needs_float64:
+                loops = {DTYPES[0]: loops["float64"].for_float32()} | loops
             roles = (
                 {d: x.functions[r] for d, x in loops.items() if r in x.functions} for r in ROLES
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 from gen_ops.symbolic.naming import Wrt
@@ -16,6 +17,7 @@ from .functions import RARE, argument_names, block, calls, is_made_of
 from .spelling import SUFFIX, CPrinter
 from .vector import VectorForm
 
+_LONG = 600  # multiplications: enough work to keep a processor busy with one vector
 ROLES = ("hoist", "rare", "loop", "loop_whole", "loop_mixed", "choose")  # each before its caller
 _HEADS = 2
 
@@ -50,7 +52,8 @@ class Loop:
         self.functions: dict[str, str] = {}
         for variant in form.variants:
             role, body = f"loop_{variant}".rstrip("_"), self._stores(self._element(variant))
-            head = f"GEN_OPS_LOOP({role}_{kernel.name}, {inputs}, {results})"
+            macro = "GEN_OPS_LONG_LOOP" if form.cost > _LONG else "GEN_OPS_LOOP"
+            head = f"{macro}({role}_{kernel.name}, {inputs}, {results})"
             self.functions[role] = block(head, body)
         if len(form.variant("").results) > len(parts):
             head = f"GEN_OPS_ELEMENT(rare_{kernel.name}, {inputs})"
@@ -73,6 +76,13 @@ class Loop:
             ),
             self._heads,
         ]
+
+    def for_float32(self) -> Loop:
+        """A float32 kernel with no loop, for which the run time runs this float64 one."""
+        narrow, (_, variables, params, _, results, cost, *_, heads) = copy.copy(self), self.fields
+        narrow.fields = [4, variables, params, 0, results, cost, *["NULL"] * 3, heads]
+        narrow.functions = {}
+        return narrow
 
     def _names(self, form: VectorForm) -> list[str]:
         return [*self._variables, *(f"hoisted{k}" for k in range(len(form.hoisted)))]

@@ -41,7 +41,29 @@ __attribute__((constructor)) static void fill_ones(void) {
 static void *ones(int size) { return size == 4 ? (void *)ones_f32 : (void *)ones_f64; }
 
 static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
+                     const uintptr_t *lines, ptrdiff_t count);
+
+/* The float64 kernel on the arrays of a float32 one that has no loop, a group at a time. */
+static void run_widened(const gen_ops_kernel *wide, void *const *arrays, ptrdiff_t n) {
+    enum { GROUP = GEN_OPS_GROUP_BYTES / sizeof(float) };
+    const int given = HEADS + wide->variables, first = given + wide->hoisted;
+    _Alignas(CACHE_LINE) double copies[first + wide->results + 1][GROUP];
+    void *own[first + wide->results + 1];
+    for (int a = 0; a <= first + wide->results; a++) own[a] = copies[a];
+    for (ptrdiff_t start = 0; start < n; start += GROUP) {
+        for (int a = 0; a < given; a++)
+            for (int i = 0; i < GROUP; i++) copies[a][i] = ((const float *)arrays[a])[start + i];
+        for (int i = 0; wide->hoist && i < GROUP; i++) wide->hoist(i, own);
+        run_loop(wide, own, least(GROUP, n - start), NULL, 0);
+        for (int a = 0; a < wide->results; a++)
+            for (int i = 0; i < GROUP; i++)
+                ((float *)arrays[given + a])[start + i] = (float)copies[first + a][i];
+    }
+}
+
+static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
                      const uintptr_t *lines, ptrdiff_t count) {
+    if (!k->loop) return run_widened(k + 1, arrays, n);
     const size_t groups = (n * k->item_size + GEN_OPS_GROUP_BYTES - 1) / GEN_OPS_GROUP_BYTES;
     const int last = HEADS + k->variables + k->hoisted + k->results;
     const size_t step = count ? PREFETCH_GROUPS : groups;
