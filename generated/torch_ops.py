@@ -2907,7 +2907,12 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
             )
         job(operands, outputs, notes) if is_triton else job([*operands, *outputs])
         return outputs
+    return _planned(call, operands, signature and key)
 
+
+def _planned(call: _Call, operands: Sequence[Any], key: Any) -> list[Tensor]:
+    """The first call of a kind. With a `key`, its job is kept for the next."""
+    step, rule, notes = call.step, call.step.rule, call.notes
     triton = _triton_for(rule.name, operands)
     kernels = not triton and _kernels_for(call, operands)
     plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
@@ -2923,7 +2928,7 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     def remember(job: Any) -> None:
         if len(_JOBS) >= _MOST_JOBS:
             _JOBS.clear()
-        if signature:
+        if key:
             _JOBS[key] = job, [_blank(x, operands) for x in outputs], checked, bool(triton)
 
     if triton and isinstance(step, _ShapedPass):
@@ -3469,7 +3474,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="f5763d1c")
+_op = _registered(build="c8e34638")
 
 
 def _log_value(x: Any) -> Any:

@@ -20,7 +20,7 @@ from ..safety import unsafe
 from ..verify.boundaries import boundary_rows, comparisons, critical_conditions
 from ..verify.evidence import Batch, Evidence
 from ..verify.rules import check_form, check_partials
-from ..verify.sieve import Sieve, Trial
+from ..verify.sieve import Comparison, Sieve
 from ..verify.truth import QuickReference
 from ..verify.verdict import Finished, verdict, widened
 from .conventions import Conventions
@@ -138,7 +138,7 @@ class Rounds:
         for _ in range(_MOST_WIDENINGS):
             finished = widened(forms, caveats)
             rows = self._sieve.suspects(
-                [Trial(f.form, f.slow, f.widened) for f in finished.values()]
+                [Comparison(f.form, f.slow, f.widened) for f in finished.values()]
             )
             unseen = self._batch(rows) if rows else None
             if not unseen or all(f.excess(unseen, w).max() <= 1 for w, f in finished.items()):
@@ -210,7 +210,7 @@ class Rounds:
                 self.sampler.beside(seen[i]) for i in close if excess[i] > 0.35 for _ in range(5)
             ]
         fitted = [
-            Trial(s.form, self.shared.slow.get(s.wrt, s.form)) for s in changed if s.is_fitted
+            Comparison(s.form, self.shared.slow.get(s.wrt, s.form)) for s in changed if s.is_fitted
         ]
         if fitted and self.subject.has_slow_path:
             rows += self._sieve.suspects(fitted)

@@ -107,6 +107,7 @@ class Draw:
         values = self._rounded(values)
         np.copyto(table[i], values, where=admitted(self.domains[i], values, self.dtype))
 
+    @np.errstate(over="ignore")
     def _rounded(self, values: Array) -> Array:
         return values.astype(self.dtype).astype(np.float64)
 

@@ -29,7 +29,7 @@ _CLIMBS, _CLIMBERS, _FARTHEST = 3, 16, 20  # rounds; points for each form; the l
 _SUSPECTS = 8  # for each partial and level
 
 
-class Trial(NamedTuple):
+class Comparison(NamedTuple):
     form: Expr
     wide: Expr  # the float64 form
     excused: Expr = FALSE  # where `form` does not serve
@@ -40,9 +40,10 @@ class Sieve:
         self._subject = subject
         self._draw = Draw(subject, "float32", np.random.Generator(np.random.PCG64(0)))
 
-    def suspects(self, trials: Sequence[Trial]) -> list[Row]:
+    @np.errstate(all="ignore")
+    def suspects(self, comparisons: Sequence[Comparison]) -> list[Row]:
         """Fresh points at which a form strays from the wide one, within the range of both."""
-        forms, wide, excused = zip(*trials, strict=True)
+        forms, wide, excused = zip(*comparisons, strict=True)
 
         def judged(table: Array) -> tuple[Array, Array]:
             """Few points need their conditioning, so the others are dropped first."""
@@ -61,7 +62,7 @@ class Sieve:
         # An error grows on the way to a hole, so the worst points' neighbours are tried.
         for _ in range(_CLIMBS if table.size else 0):
             worst = np.argsort(-np.minimum(excess, _LEVELS[0]), kind="stable")[:, :_CLIMBERS]
-            near = self._draw.beside(table[:, np.resize(worst, _CHUNK // 2)])
+            near = self._draw.beside(table[:, np.resize(np.sort(worst), _CHUNK // 2)])
             near, found = judged(near[:, (np.abs(np.frexp(near)[1]) <= _FARTHEST).all(axis=0)])
             table, excess = np.hstack([table, near]), np.hstack([excess, found])
         excess[:, count:] *= excess[:, count:] > _LEVELS[0]  # it also finds unlucky roundings
@@ -74,21 +75,20 @@ class Sieve:
     ) -> Array:
         """As a share of a tolerance that allows for the conditioning in so many variables."""
         got, near = self._run(forms, table, "float32"), self._run(wide, table)
-        with np.errstate(all="ignore"):
-            scale = np.abs(near)
-            for i in range(moving):
-                moved = table.copy()
-                moved[i] *= 1 - _NUDGE
-                scale += np.nan_to_num(np.abs(self._run(wide, moved) - near)) / _NUDGE
-            excess = np.nan_to_num(np.abs(got - near) / tolerance(scale, "float32"), nan=np.inf)
-            return np.asarray(np.where(np.abs(near) < np.finfo(np.float32).max / 4, excess, 0))
+        scale = np.abs(near)
+        for i in range(moving):
+            moved = table.copy()
+            moved[i] *= 1 - _NUDGE
+            scale += np.nan_to_num(np.abs(self._run(wide, moved) - near)) / _NUDGE
+        excess = np.nan_to_num(np.abs(got - near) / tolerance(scale, "float32"), nan=np.inf)
+        return np.asarray(np.where(np.abs(near) < np.finfo(np.float32).max / 4, excess, 0))
 
     def _run(self, forms: Sequence[Expr], table: Array, dtype: str = "float64") -> Array:
         """Functions are rounded from float64, so in float32 all machines agree."""
 
         def step(node: Expr, args: list[Array]) -> Array:
             if node.op == "variable":
-                return table[self._subject.names.index(node.name)].astype(dtype)
+                return np.asarray(table[self._subject.names.index(node.name)], dtype)
             if node.op in MARKS:
                 return args[0]
             if not node.variables and node.op not in CONDITIONS:
@@ -98,6 +98,5 @@ class Sieve:
             return np.asarray(numpy_function(node.op)(*(x.astype(float) for x in args)), dtype)
 
         known: dict[Expr, Array] = {}
-        with np.errstate(all="ignore"):
-            values = [fold(form, step, known) for form in forms]
+        values = [fold(form, step, known) for form in forms]
         return np.stack(np.broadcast_arrays(table[0], *values)[1:])

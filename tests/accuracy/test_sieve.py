@@ -12,7 +12,7 @@ from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.read import read_formula
 from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.stabilise import subject_of
-from gen_ops.codegen.verify.sieve import Sieve, Trial
+from gen_ops.codegen.verify.sieve import Comparison, Sieve
 from gen_ops.symbolic.expr import call, select, variable
 
 X, Y = map(variable, "xy")
@@ -31,15 +31,17 @@ def test_a_planted_hole_is_found_unless_it_is_excused():
     spec = read_table("f", {"inputs": ["x", "y"], "expr": "x*y"})
     inside = to_machine(call("and", call("lt", abs(X - 3), 0.1), call("lt", abs(Y - 2), 0.5)))
     sieve, holed = Sieve(subject_of(spec, X * Y)), select(inside, X * Y * 1.001, X * Y)
-    rows = np.array(sieve.suspects([Trial(holed, X * Y)]))
+    rows = np.array(sieve.suspects([Comparison(holed, X * Y)]))
     assert len(rows) and (abs(rows - [3, 2]) < [0.11, 0.51]).all()
-    assert sieve.suspects([Trial(holed, X * Y, excused=inside), Trial(X * Y, X * Y)]) == []
+    assert (
+        sieve.suspects([Comparison(holed, X * Y, excused=inside), Comparison(X * Y, X * Y)]) == []
+    )
 
 
 def test_a_float64_form_shows_its_cancellation_beside_itself():
     spec = read_formula("exp(x) - 1")
     form = to_machine(spec.results[0])
-    rows = Sieve(subject_of(spec, form)).suspects([Trial(form, form)])
+    rows = Sieve(subject_of(spec, form)).suspects([Comparison(form, form)])
     assert rows and all(abs(x) < 0.1 for (x,) in rows)
 
 

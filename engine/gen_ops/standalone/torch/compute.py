@@ -108,7 +108,12 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
             )
         job(operands, outputs, notes) if is_triton else job([*operands, *outputs])
         return outputs
+    return _planned(call, operands, signature and key)
 
+
+def _planned(call: _Call, operands: Sequence[Any], key: Any) -> list[Tensor]:
+    """The first call of a kind. With a `key`, its job is kept for the next."""
+    step, rule, notes = call.step, call.step.rule, call.notes
     triton = _triton_for(rule.name, operands)
     kernels = not triton and _kernels_for(call, operands)
     plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
@@ -124,7 +129,7 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     def remember(job: Any) -> None:
         if len(_JOBS) >= _MOST_JOBS:
             _JOBS.clear()
-        if signature:
+        if key:
             _JOBS[key] = job, [_blank(x, operands) for x in outputs], checked, bool(triton)
 
     if triton and isinstance(step, _ShapedPass):
