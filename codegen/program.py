@@ -41,6 +41,9 @@ class Constant:
 class Temporary:
     position: int  # in `Program.steps`
 
+    def __hash__(self) -> int:
+        return self.position
+
 
 Operand: TypeAlias = Argument | Constant | Temporary
 
@@ -203,6 +206,7 @@ class RowKernel:
     # A quicker one, or None. Its extra last results are conditions on the whole row: if any of
     # them holds, the others must come from `program`.
     usual: Program | None
+    rounds_alike: bool = True  # whether `usual` gives the same bits, and so may be passed over
 
     @property
     def name(self) -> str:

@@ -30,7 +30,7 @@ from .graph.pivots import without_pivots
 from .program import Dtype, Op, RowKernel, RowResult, Rows
 from .schedule.differentiable import differentiable
 from .schedule.lower import lower
-from .schedule.usual import undominated, usual_values
+from .schedule.usual import ordinary, usual_values
 from .spec import OpSpec
 from .stabilise import subject_of
 from .verify.rules import check_primitives
@@ -104,20 +104,19 @@ def _spread_by(formula: Expr, names: Sequence[str], per_row: frozenset[str]) -> 
 
 
 def _kernels(stage: Stage, extras: Sequence[str]) -> Iterator[RowKernel]:
-    forms, assumed = undominated(stage.results)
-    ordinary = stage._replace(results=tuple(forms))
+    assumed = ordinary(stage.results)
+    quick = stage._replace(results=assumed.forms)
     for order in itertools.count():
         names = [*extras, *stage.operands]
-        full, usual = (
-            computed(stage.results, Levels(stage.per_row)),
-            usual_values(ordinary, assumed),
-        )
+        full = computed(stage.results, Levels(stage.per_row))
+        # Past a sum's exponentials, the value has too little left to save.
+        usual = usual_values(quick, assumed) if order or not assumed.rounds_alike else None
         yield RowKernel(
             order=order,
             per_row=tuple(name in stage.per_row for name in stage.operands),
             reduced=stage.reduced,
             program=lower(list(map(to_machine, full)), names),
-            # Past a sum's exponentials, the value has too little left to save.
-            usual=lower(list(map(to_machine, usual)), names) if usual and order else None,
+            usual=lower(list(map(to_machine, usual)), names) if usual else None,
+            rounds_alike=assumed.rounds_alike,
         )
-        stage, ordinary = stage.backward(), ordinary.backward()
+        stage, quick = stage.backward(), quick.backward()

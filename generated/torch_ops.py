@@ -373,14 +373,19 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
     def _node(
         op: str, args: tuple[Expr, ...] = (), name: str = "", value: Fraction = _NO_VALUE
     ) -> Expr:
-        key = (op, args, name, value.numerator, value.denominator)
+        above, below = (0, 1) if args else value.as_integer_ratio()
+        key = (op, args, name, above, below)
         node = _interned.get(key)
         if node is None:
             node = Expr()
             node.op, node.args, node.name, node.value = op, args, name, value
-            node.variables = frozenset([name] if name else []).union(*(a.variables for a in args))
-            node.size = 1 + sum(a.size for a in args)
-            label = f"{op} {name} {key[3]:x} {key[4]:x} {[a.digest for a in args]}"
+            names, size, digests = frozenset([name] if name else ()), 1, []
+            for arg in args:
+                names = arg.variables if names <= arg.variables else names | arg.variables
+                size += arg.size
+                digests.append(arg.digest)
+            node.variables, node.size = names, size
+            label = f"{op} {name} {above:x} {below:x} {digests}"
             node.digest = zlib.crc32(label.encode())
             node = _interned.setdefault(key, node)
         return node
@@ -392,7 +397,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         """The exact value of `value`, which may be an infinity or NaN."""
         if value != value:
             return NAN
-        if value in (float("inf"), float("-inf")):
+        if not isinstance(value, Fraction | int) and math.isinf(value):
             return INF if value > 0 else -INF
         return _node("number", value=Fraction(value))
 
@@ -402,8 +407,8 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
     def call(op: str, *operands: Operand) -> Expr:
         """Apply `op`. Only exact identities are folded, so a careful form keeps its roundings."""
-        args = tuple(a if isinstance(a, Expr) else number(a) for a in operands)
-        if args and all(a.op == "number" for a in args):
+        args = tuple([a if isinstance(a, Expr) else number(a) for a in operands])
+        if args and args[0].op == args[-1].op == "number" and all(a.op == "number" for a in args):
             folded = _fold_numbers(op, [a.value for a in args])
             if folded is not None:
                 return folded
@@ -458,36 +463,39 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         return None
 
     def postorder(
-        roots: Iterable[Expr], children: Callable[[Expr],
-                Sequence[Expr]] = operator.attrgetter("args")
-    ) -> list[Expr]:
+        roots: Iterable[T], children: Callable[[T], Iterable[T]] = operator.attrgetter("args")
+    ) -> list[T]:
         """Every node under `roots` once, each after its `children`."""
-        order: list[Expr] = []
-        seen: set[Expr] = set()
-        stack = [(root, False) for root in reversed(list(roots))]
-        while stack:
-            node, expanded = stack.pop()
-            if expanded:
-                order.append(node)
-            elif node not in seen:
-                seen.add(node)
-                stack.append((node, True))
-                stack.extend((child, False) for child in reversed(children(node)))
+        order: list[T] = []
+        seen: set[T] = set()
+        path, waiting = [], [iter(roots)]
+        while waiting:
+            for node in waiting[-1]:
+                if node not in seen:
+                    seen.add(node)
+                    path.append(node)
+                    waiting.append(iter(children(node)))
+                    break
+            else:
+                waiting.pop()
+                if path:
+                    order.append(path.pop())
         return order
 
     def fold(root: Expr, visit: Callable[[Expr, list[T]], T], known: dict[Expr, T]
             | None = None) -> T:
         """Compute `visit(node, results of its args)` bottom up. `known` is read and extended."""
         known = {} if known is None else known
-        stack = [root]
+        stack = [] if root in known else [root]
         while stack:
-            node = stack[-1]
-            if node in known:
-                stack.pop()
-            elif waiting := [arg for arg in node.args if arg not in known]:
-                stack += reversed(waiting)
+            node, args = stack[-1], []
+            for arg in node.args:
+                if arg not in known:
+                    stack.append(arg)
+                    break
+                args.append(known[arg])
             else:
-                known[node] = visit(node, [known[arg] for arg in node.args])
+                known[stack.pop()] = visit(node, args)
         return known[root]
 
     def rebuild(node: Expr, args: Sequence[Expr]) -> Expr:
@@ -3474,7 +3482,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="c8e34638")
+_op = _registered(build="4f9307fd")
 
 
 def _log_value(x: Any) -> Any:
@@ -7634,7 +7642,8 @@ mul:51,53 mul:47,54
 
 
 def _swiglu_d0_0(a: Any, b: Any) -> Any:
-    # the plain form loses|gives digits|NaN
+    # float32: the plain form loses digits
+    # float64: the plain form gives NaN
     t0 = _silu_d0_0(a) * b
     t1 = torch.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1

@@ -152,10 +152,16 @@ def with_exact_centring(root: Expr) -> Expr:
         node = rebuild(old, args)
         if node.op != "sub" or node.args[1] is not _mean(node.args[0]):
             return node
-        rough[old] = first = node.args[0] - call("stop_grad", node.args[1])
-        return first - _mean(first)
+        exact = recentred(node.args[0])
+        rough[old] = exact.args[0]
+        return exact
 
     return fold(root, visit)
+
+
+def recentred(row: Expr) -> Expr:
+    first = row - call("stop_grad", _mean(row))
+    return first - _mean(first)
 
 
 def with_marks(root: Expr) -> Expr:

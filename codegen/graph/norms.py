@@ -148,8 +148,18 @@ def _unit(row: Expr, least: Expr | None, degree: Expr) -> Expr:
     peak = call("stop_grad", call("max", peak, least) if least else peak)
     # Where subnormal numbers are flushed, the reciprocal of the largest floats is 0.
     unit = select(call("eq", 1 / peak, 0), 4, 1) / peak
-    is_usable = call("and", call("lt", 0, unit), call("lt", unit, INF))
-    return select(call("and", is_usable, call("lt", 0, degree)), unit, 1)
+    return select(call("and", _is_usable(unit), call("lt", 0, degree)), unit, 1)
+
+
+def _is_usable(unit: Expr) -> Expr:
+    return call("and", call("lt", 0, unit), call("lt", unit, INF))
+
+
+def is_unit(node: Expr) -> bool:
+    """Whether `node` is what a row was scaled by for a fixed power, so that 1 is as right."""
+    if node.op != "select" or node.args[0] is not _is_usable(unit := node.args[1]):
+        return False
+    return unit.op == "div" and unit.args[1].op == "stop_grad" and unit.args[0].op == "select"
 
 
 def _over(above: Expr, norm: Scaled) -> Expr | None:

@@ -42,6 +42,7 @@ from ..safety import with_tails
 from .share import share_magnitudes
 
 _ARGUMENT = variable("_x")
+_Values = Callable[[Sequence[Expr]], list[Expr]]
 
 
 def lower_kernel(
@@ -112,7 +113,7 @@ def lower_plain(partial: Expr, names: Sequence[str]) -> Program:
 
 def lower(roots: Sequence[Expr], names: Sequence[str]) -> Program:
     positions = {node: i for i, node in enumerate(steps(roots))}
-    operand = functools.partial(_operand, names=names, positions=positions)
+    operand = functools.cache(functools.partial(_operand, names=names, positions=positions))
     program = tuple(Step(node.op, tuple(map(operand, node.args))) for node in positions)
     return Program(program, tuple(map(operand, roots)))
 
@@ -125,17 +126,22 @@ def _operand(node: Expr, names: Sequence[str], positions: Mapping[Expr, int]) ->
 
 
 def _full(roots: Sequence[Expr], names: Sequence[str]) -> Program:
-    return _with_calls(roots, names, lambda forms: list(map(unmarked, forms)))
+    return _with_calls(roots, names, _unmarked)
+
+
+def _unmarked(roots: Sequence[Expr]) -> list[Expr]:
+    return list(map(unmarked, roots))
 
 
 def _usual(
     roots: Sequence[Expr], names: Sequence[str], switch: Expr | None = None
 ) -> Program | None:
-    program = _with_calls(roots, names, functools.partial(_unless_rare, switch=switch))
+    values = functools.partial(_unless_rare, switch=switch) if switch else _unless_rare
+    program = _with_calls(roots, names, values)
     return program if len(program.results) > len(roots) else None
 
 
-def _unless_rare(roots: Sequence[Expr], switch: Expr | None) -> list[Expr]:
+def _unless_rare(roots: Sequence[Expr], switch: Expr | None = None) -> list[Expr]:
     """The values of `roots` if nothing is rare, and then the condition that something is.
 
     A loop may know `switch`, and then computes the conditions of one side alone.
@@ -162,23 +168,28 @@ def _unless_rare(roots: Sequence[Expr], switch: Expr | None) -> list[Expr]:
     return [value for value, _ in results] + [rare] * bool(rare.variables)
 
 
-def _with_calls(
-    roots: Sequence[Expr], names: Sequence[str], values: Callable[[Sequence[Expr]], list[Expr]]
-) -> Program:
+def _with_calls(roots: Sequence[Expr], names: Sequence[str], values: _Values) -> Program:
     """The program for `values(roots)`, with a call for each atom that it holds whole."""
     computed, calls = values(roots), []
     positions = {node: i for i, node in enumerate(steps(computed))}
     for atom in (node for node in postorder(roots) if node.op == ATOM):
-        body = substitute(atom.args[0], {atom.args[1]: _ARGUMENT})
-        fixed = [name for name in names if name in body.variables]
-        operands = [values(atom.args[1:])[0], *map(variable, fixed)]
-        own, results = values([body]), values([atom])
-        used = all(node in positions for node in results) and len(own) == len(results)
+        name, program, operands, results = _alone(atom, tuple(names), values)
+        used = all(node in positions for node in results) and len(program.results) == len(results)
         if used and (operands[0] in positions or operands[0].op == "variable"):
-            program = lower(own, [_ARGUMENT.name, *fixed])
-            name = f"atom_{hashlib.sha256(repr(program).encode()).hexdigest()[:8]}"
             passed = tuple(_operand(node, names, positions) for node in operands)
             calls.append(
                 Call(name, program, passed, tuple(Temporary(positions[r]) for r in results))
             )
     return replace(lower(computed, names), calls=tuple(dict.fromkeys(calls)))
+
+
+@functools.lru_cache(500)
+def _alone(
+    atom: Expr, names: tuple[str, ...], values: _Values
+) -> tuple[str, Program, list[Expr], list[Expr]]:
+    """An atom's name and program, and its operands and results inside a host."""
+    body = substitute(atom.args[0], {atom.args[1]: _ARGUMENT})
+    fixed = [name for name in names if name in body.variables]
+    program = lower(values([body]), [_ARGUMENT.name, *fixed])
+    name = f"atom_{hashlib.sha256(repr(program).encode()).hexdigest()[:8]}"
+    return name, program, [values(atom.args[1:])[0], *map(variable, fixed)], values([atom])

@@ -14,7 +14,7 @@ from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, call, postorder, select
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 
-from ..graph.machine import RARELY, cost, steps, unmarked, usual_cost
+from ..graph.machine import ATOM, RARELY, cost, steps, unmarked, usual_cost
 from ..program import Outline
 from ..verify.evidence import Batch, Evidence
 from ..verify.meter import Meter
@@ -57,6 +57,7 @@ class Search:
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
         self._chaotic_tries, self.is_final = 0, False
+        self.is_settled = False  # on its joined form, which gets no exceptions
         share = self.subject.density / (2 if len(self.subject.free) > 1 else 1)
         self._work_left = int(_WORK_FOR_AN_OP * share) // max(len(self.subject.partials()), 4)
 
@@ -80,7 +81,7 @@ class Search:
                 break
         if not best:
             return
-        self.is_final = best.is_final and least <= self._failures(plain)
+        self.is_settled = self.is_final = best.is_final and least <= self._failures(plain)
         if self.is_final:
             self.base, self.outline = len(self.candidates), best.outline
             self.candidates.append(Candidate(best.form))
@@ -99,6 +100,9 @@ class Search:
             self.base, self.outline = len(self.candidates), best.outline
             self._is_wide = self.subject.is_wide or (cuts > 1 and len(self.subject.inputs) > 1)
             self._work_left //= 4 if self._is_wide else 1  # its atoms have had their own
+            # Exceptions fitted to samples would bring back the pole that an inner atom removed.
+            arguments = (node.args[1] for node in postorder([best.form]) if node.op == ATOM)
+            self.is_settled = cuts > 1 and any(node.op == ATOM for node in postorder(arguments))
         self.candidates.append(Candidate(best.form))
         self._losses.clear()
 
@@ -120,7 +124,7 @@ class Search:
         base, first = self.candidates[self.base], len(self.evidence.batches) == 1
         # Several atoms of one variable may have more in common than joining them shows.
         stays = self.outline and (len(self.outline.atoms) < 2 or self._is_wide)
-        if self.is_final or (stays and self.losses(base).max() < FAILS):
+        if self.is_settled or (stays and self.losses(base).max() < FAILS):
             self.tree, self.form = self.base, base.form
             return
         flawed = self.losses(self.candidates[0]).max() >= NEEDS_WORK
@@ -165,7 +169,7 @@ class Search:
 
     def learns_from(self, unseen: Batch) -> bool:
         """Whether `unseen` has failures that are news, not more of what could not be mended."""
-        if self.is_final:
+        if self.is_settled:
             return False
         failing = np.flatnonzero(self.loss(Candidate(self.form), unseen) > NEEDS_WORK).tolist()
         if not failing or self.is_spent:

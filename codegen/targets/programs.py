@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from gen_ops.symbolic.expr import CONDITIONS
+from gen_ops.symbolic.expr import CONDITIONS, postorder
 
-from ..program import Argument, Constant, Dtype, Operand, Partial, Program, Step, Temporary
+from ..program import Argument, Call, Constant, Dtype, Operand, Partial, Program, Step, Temporary
 
 _NAN = Constant(math.nan)  # one object, so that programs which hold it can be equal
 
@@ -48,17 +48,12 @@ def needed(
 
     They come depth first, so their order depends on nothing else that the program holds.
     """
-    positions, seen = [], set(given)
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        value, is_ready = stack.pop()
-        if isinstance(value, Temporary) and is_ready:
-            positions.append(value.position)
-        elif isinstance(value, Temporary) and value not in seen:
-            seen.add(value)
-            stack.append((value, True))
-            stack += ((inner, False) for inner in reversed(program.steps[value.position].operands))
-    return positions
+    known = {value.position for value in given if isinstance(value, Temporary)}
+
+    def unknown(values: Iterable[Operand]) -> list[int]:
+        return [x.position for x in values if type(x) is Temporary and x.position not in known]
+
+    return postorder(unknown(roots), lambda position: unknown(program.steps[position].operands))
 
 
 def inputs(program: Program, root: Operand, given: Collection[Operand] = ()) -> list[Operand]:
@@ -88,8 +83,9 @@ def extract(program: Program, roots: Sequence[Operand], given: Sequence[Operand]
     calls = []
     for call in program.calls:
         results = tuple(r for r in map(moved.get, call.results) if isinstance(r, Temporary))
-        passed = tuple(filter(None, map(moved.get, call.operands)))
-        calls += [replace(call, operands=passed, results=results)] if results else []
+        if results:
+            passed = tuple(filter(None, map(moved.get, call.operands)))
+            calls.append(Call(call.name, call.program, passed, results))
     return Program(tuple(steps), tuple(map(new, roots)), tuple(calls))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from .names import Names
 from .printer import CALL
 from .programs import arguments, extract, inputs, is_condition, paired
 
+_NUMBER = re.compile(r"-?\d[\d.]*(e[-+]\d+)?")
 _FEWEST_STEPS = 6  # anything shorter is easier to read in place than behind a call
 
 
@@ -120,9 +122,9 @@ def merged(variants: Variants) -> Function | None:
 
 
 def _notes(single: Sequence[str], double: Sequence[str]) -> list[str]:
-    """Words that differ, as the ends of a branch often do, become `float32's|float64's`."""
+    """Numbers that differ, as the ends of a branch often do, become `float32's|float64's`."""
     first, second = ([note.split(" ") for note in notes] for notes in (single, double))
-    if list(map(len, first)) != list(map(len, second)):
+    if [_NUMBER.sub("", note) for note in single] != [_NUMBER.sub("", note) for note in double]:
         return [
             *(note if note in double else f"float32: {note}" for note in single),
             *(f"float64: {note}" for note in double if note not in single),
@@ -132,7 +134,7 @@ def _notes(single: Sequence[str], double: Sequence[str]) -> list[str]:
 
 
 def _content(dtype: Dtype, function: Function) -> object:
-    program, count = function.program, len(function.parameters)
+    program, count = replace(function.program, calls=()), len(function.parameters)
     whole = extract(program, program.results, arguments(count))
     return dtype, count, whole.steps, whole.results
 
@@ -147,11 +149,11 @@ def _parts(function: Function) -> Iterator[_Part]:
     for k, call in enumerate(program.calls, 1):
         given = [operand for operand in call.operands if not is_condition(program, operand)]
         cuts += [(f"_atom{k}", r, given) for r in call.results if not is_condition(program, r)]
-    seen = set()
+    seen, program = set(), replace(program, calls=())
     for suffix, result, given in cuts:
         operands = inputs(program, result, given)
         if isinstance(result, Temporary) and operands and set(operands) <= set(given):
-            body = replace(extract(program, [result], operands), calls=())
+            body = extract(program, [result], operands)
             if len(body.steps) >= _FEWEST_STEPS and (result, body) not in seen:
                 seen.add((result, body))
                 yield _Part(suffix, result.position, operands, body)

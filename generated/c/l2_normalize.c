@@ -24,18 +24,72 @@
 
 /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {4, 2, 1, 0, 25, "r1r", row_value_f32, NULL},
-    {8, 2, 1, 0, 25, "r1r", row_value_f64, NULL}};
+    {4, 2, 1, 0, 22, "r1r", row_value_f32, NULL},
+    {8, 2, 1, 0, 22, "r1r", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {4, 3, 1, 0, 40, "r1rr", row_backward1_f32, usual_backward1_f32},
-    {8, 3, 1, 0, 40, "r1rr", row_backward1_f64, usual_backward1_f64}};
+    {4, 3, 1, 0, 36, "r1rr", row_backward1_f32, NULL},
+    {8, 3, 1, 0, 36, "r1rr", row_backward1_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {4, 4, 2, 0, 69, "r1rrrr", row_backward2_f32, usual_backward2_f32},
-    {8, 4, 2, 0, 69, "r1rrrr", row_backward2_f64, usual_backward2_f64}};
+    {4, 4, 2, 0, 63, "r1rrrr", row_backward2_f32, NULL},
+    {8, 4, 2, 0, 63, "r1rrrr", row_backward2_f64, NULL}};
 #else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, an ordinary row */
+static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_eps = *(const gen_real *)arrays[1];
+    gen_real *const out_y = arrays[2];
+
+    gen_total total_t0 = GEN_NO_SUM;
+    gen_total total_t1 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, 0);
+        GEN_START(t1, -GEN_INF);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(sum, t0, v_x * v_x);
+                GEN_TAKE(peak, t1, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(sum, t0);
+        GEN_FINISH(peak, t1);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = 1 / gen_max(gen_select(t0 == 0, 0, gen_sqrt(t0)), v_eps);
+    const gen_real t3 = gen_select(1 / t1 == 0, 4, 1) / t1;
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+    if (!((t4 > (gen_real)6.103515625e-05) & (t4 < 16384))) return false;
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t6 = v_x * t2;
+                out_y[i] = t6;
+                GEN_TAKE(sum, t5, t6);
+            }
+        }
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    if (!(gen_abs(t5) < GEN_INF)) return false;
+    return true;
+}
 
 /* value, any row */
 static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_value)(length, arrays, next)) return true;
     const gen_real *const all_v_x = arrays[0];
     const gen_real v_eps = *(const gen_real *)arrays[1];
     gen_real *const out_y = arrays[2];
@@ -88,8 +142,77 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     return true;
 }
 
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_eps = *(const gen_real *)arrays[1];
+    const gen_real *const all_v_y_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+
+    gen_total total_t0 = GEN_NO_SUM;
+    gen_total total_t1 = GEN_NO_SUM;
+    gen_total total_t2 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, 0);
+        GEN_START(t1, 0);
+        GEN_START(t2, -GEN_INF);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                GEN_TAKE(sum, t0, v_x * v_x);
+                GEN_TAKE(sum, t1, v_y_grad * v_x);
+                GEN_TAKE(peak, t2, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(sum, t0);
+        GEN_FINISH(sum, t1);
+        GEN_FINISH(peak, t2);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+
+    const bool c3 = t0 == 0;
+    const gen_real t4 = gen_sqrt(t0), t5 = gen_select(c3, 0, t4), t6 = 1 / gen_max(t5, v_eps);
+    const gen_real t7 = gen_select(t1 != 0, t1 * t6, 0), t8 = -gen_select(t7 != 0, t6 * t7, 0);
+    const gen_real t9 = gen_select(v_eps < t5, 1, gen_select(t5 < v_eps, 0, (gen_real)0.5)) * t8;
+    const gen_real t10 = gen_select(c3, 0, gen_select(t8 != 0, t9, 0));
+    const gen_real t11 = gen_select(t10 != 0, 1 / (2 * t4) * t10, 0);
+    const gen_real t12 = gen_select(1 / t2 == 0, 4, 1) / t2;
+    const gen_real t13 = gen_select((t12 > 0) & (t12 < GEN_INF), t12, 1);
+    if (!((t13 > (gen_real)6.103515625e-05) & (t13 < 16384))) return false;
+    gen_total total_t14 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t14, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t15 = v_y_grad * t6 + 2 * v_x * t11;
+                out_x_grad[i] = t15;
+                GEN_TAKE(sum, t14, t15);
+            }
+        }
+        GEN_FINISH(sum, t14);
+    }
+    const gen_real t14 = (gen_real)gen_result(total_t14);
+
+    if (!(gen_abs(t14) < GEN_INF)) return false;
+    return true;
+}
+
 /* backward, any row */
 static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_backward1)(length, arrays, next)) return true;
     const gen_real *const all_v_x = arrays[0];
     const gen_real v_eps = *(const gen_real *)arrays[1];
     const gen_real *const all_v_y_grad = arrays[2];
@@ -163,86 +286,120 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     return true;
 }
 
-/* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const gen_real *const all_v_x = arrays[0];
     const gen_real v_eps = *(const gen_real *)arrays[1];
     const gen_real *const all_v_y_grad = arrays[2];
-    gen_real *const out_x_grad = arrays[3];
+    const gen_real *const all_v_x_grad_grad = arrays[3];
+    gen_real *const out_x_grad = arrays[4];
+    gen_real *const out_y_grad_grad = arrays[5];
 
-    gen_total total_t0 = GEN_NO_PEAK;
+    gen_total total_t0 = GEN_NO_SUM;
+    gen_total total_t1 = GEN_NO_SUM;
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
-        GEN_START(t0, -GEN_INF);
+        GEN_START(t0, 0);
+        GEN_START(t1, 0);
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_START(t4, -GEN_INF);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t0, gen_abs(v_x));
-            }
-        }
-        GEN_FINISH(peak, t0);
-    }
-    const gen_real t0 = (gen_real)gen_result(total_t0);
-
-    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
-    gen_total total_t4 = GEN_NO_SUM;
-    gen_total total_t5 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t4, 0);
-        GEN_START(t5, 0);
-        GEN_EACH_GROUP {
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t6 = v_x * t2;
-                GEN_TAKE(sum, t4, t6 * t6);
-                GEN_TAKE(sum, t5, v_y_grad * t6);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                GEN_TAKE(sum, t0, v_x * v_x);
+                GEN_TAKE(sum, t1, v_y_grad * v_x);
+                GEN_TAKE(sum, t2, v_x_grad_grad * (2 * v_x));
+                GEN_TAKE(sum, t3, v_y_grad * v_x_grad_grad);
+                GEN_TAKE(peak, t4, gen_abs(v_x));
             }
         }
-        GEN_FINISH(sum, t4);
-        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t0);
+        GEN_FINISH(sum, t1);
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(peak, t4);
     }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
     const gen_real t4 = (gen_real)gen_result(total_t4);
-    const gen_real t5 = (gen_real)gen_result(total_t5);
 
-    const bool c7 = t4 == 0;
-    const gen_real t8 = gen_sqrt(t4), t9 = gen_select(c7, 0, t8), t10 = 1 / gen_max(t9, t3);
-    const gen_real t11 = gen_select(t5 != 0, t5 * t10, 0);
-    const gen_real t12 = -gen_select(t11 != 0, t10 * t11, 0);
-    const gen_real t13 = gen_select(t3 < t9, 1, gen_select(t9 < t3, 0, (gen_real)0.5)) * t12;
-    const gen_real t14 = gen_select(c7, 0, gen_select(t12 != 0, t13, 0));
-    const gen_real t15 = gen_select(t14 != 0, 1 / (2 * t8) * t14, 0);
-    gen_total total_t16 = GEN_NO_SUM;
+    const bool c5 = t0 == 0;
+    const gen_real t6 = gen_sqrt(t0), t7 = gen_select(c5, 0, t6), t8 = 1 / gen_max(t7, v_eps);
+    const bool c9 = t1 != 0;
+    const gen_real t10 = gen_select(c9, t1 * t8, 0);
+    const bool c11 = t10 != 0;
+    const gen_real t12 = -gen_select(c11, t8 * t10, 0);
+    const gen_real t13 = gen_select(v_eps < t7, 1, gen_select(t7 < v_eps, 0, (gen_real)0.5));
+    const gen_real t14 = gen_select(c5, 0, gen_select(t12 != 0, t13 * t12, 0));
+    const bool c15 = t14 != 0;
+    const gen_real t16 = 1 / (2 * t6), t17 = gen_select(c15, t16 * t14, 0);
+    const bool c18 = t2 != 0;
+    const gen_real t19 = gen_select(c5, 0, gen_select(c18, t2 * t16, 0));
+    const gen_real t20 = -gen_select(t19 != 0, t19 * t13, 0);
+    const bool c21 = t20 != 0;
+    const gen_real t22 = gen_select(c21, t8 * t20, 0);
+    const bool c23 = t22 != 0;
+    const gen_real t24 = gen_select(c23, t8 * t22, 0), t25 = gen_select(c18 & c15, t2 * t14, 0);
+    const gen_real t26 = gen_select(t25 != 0, t16 * t25, 0);
+    const gen_real t27 = gen_select(c21 & c11, t10 * t20, 0) + gen_select(c23 & c9, t1 * t22, 0);
+    const gen_real t28 = t3 + t27, t29 = gen_select(t28 != 0, t8 * t28, 0);
+    const gen_real t30 = -gen_select(t29 != 0, t8 * t29, 0);
+    const gen_real t31 = gen_select(c5, 0, gen_select(t30 != 0, t13 * t30, 0));
+    const gen_real t32 = 2 * -gen_select(t26 != 0, t16 * t26, 0) + t31;
+    const gen_real t33 = gen_select(t32 != 0, t16 * t32, 0);
+    const gen_real t34 = gen_select(1 / t4 == 0, 4, 1) / t4;
+    const gen_real t35 = gen_select((t34 > 0) & (t34 < GEN_INF), t34, 1);
+    if (!((t35 > (gen_real)6.103515625e-05) & (t35 < 16384))) return false;
+    gen_total total_t36 = GEN_NO_SUM;
+    gen_total total_t37 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t16, 0);
+        GEN_START(t36, 0);
+        GEN_START(t37, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t17 = t2 * (v_y_grad * t10 + 2 * (v_x * t2) * t15);
-                out_x_grad[i] = t17;
-                GEN_TAKE(sum, t16, t17);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t38 = 2 * (v_x_grad_grad * t17) + v_y_grad * t24 + 2 * v_x * t33;
+                const gen_real t39 = v_x_grad_grad * t8 + v_x * t24;
+                out_x_grad[i] = t38;
+                out_y_grad_grad[i] = t39;
+                GEN_TAKE(sum, t36, t39);
+                GEN_TAKE(sum, t37, t38);
             }
         }
-        GEN_FINISH(sum, t16);
+        GEN_FINISH(sum, t36);
+        GEN_FINISH(sum, t37);
     }
-    const gen_real t16 = (gen_real)gen_result(total_t16);
+    const gen_real t36 = (gen_real)gen_result(total_t36);
+    const gen_real t37 = (gen_real)gen_result(total_t37);
 
-    if (t16 != t16) return false;
+    if (!(gen_abs(t36 + t37) < GEN_INF)) return false;
     return true;
 }
 
 /* double backward, any row */
 static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_backward2)(length, arrays, next)) return true;
     const gen_real *const all_v_x = arrays[0];
     const gen_real v_eps = *(const gen_real *)arrays[1];
     const gen_real *const all_v_y_grad = arrays[2];
@@ -361,128 +518,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real *const all_v_x = arrays[0];
-    const gen_real v_eps = *(const gen_real *)arrays[1];
-    const gen_real *const all_v_y_grad = arrays[2];
-    const gen_real *const all_v_x_grad_grad = arrays[3];
-    gen_real *const out_x_grad = arrays[4];
-    gen_real *const out_y_grad_grad = arrays[5];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    GEN_EACH_BLOCK {
-        GEN_START(t0, -GEN_INF);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t0, gen_abs(v_x));
-            }
-        }
-        GEN_FINISH(peak, t0);
-    }
-    const gen_real t0 = (gen_real)gen_result(total_t0);
-
-    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
-    gen_total total_t4 = GEN_NO_SUM;
-    gen_total total_t5 = GEN_NO_SUM;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t7 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t4, 0);
-        GEN_START(t5, 0);
-        GEN_START(t6, 0);
-        GEN_START(t7, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            gen_prefetch(next[2], 0, group, sizeof(gen_real));
-            gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t8 = v_x * t2, t9 = v_x_grad_grad * t2;
-                GEN_TAKE(sum, t4, t8 * t8);
-                GEN_TAKE(sum, t5, v_y_grad * t8);
-                GEN_TAKE(sum, t6, t9 * (2 * t8));
-                GEN_TAKE(sum, t7, v_y_grad * t9);
-            }
-        }
-        GEN_FINISH(sum, t4);
-        GEN_FINISH(sum, t5);
-        GEN_FINISH(sum, t6);
-        GEN_FINISH(sum, t7);
-    }
-    const gen_real t4 = (gen_real)gen_result(total_t4);
-    const gen_real t5 = (gen_real)gen_result(total_t5);
-    const gen_real t6 = (gen_real)gen_result(total_t6);
-    const gen_real t7 = (gen_real)gen_result(total_t7);
-
-    const bool c10 = t4 == 0;
-    const gen_real t11 = gen_sqrt(t4), t12 = gen_select(c10, 0, t11), t13 = 1 / gen_max(t12, t3);
-    const bool c14 = t5 != 0;
-    const gen_real t15 = gen_select(c14, t5 * t13, 0);
-    const bool c16 = t15 != 0;
-    const gen_real t17 = -gen_select(c16, t13 * t15, 0);
-    const gen_real t18 = gen_select(t3 < t12, 1, gen_select(t12 < t3, 0, (gen_real)0.5));
-    const gen_real t19 = gen_select(c10, 0, gen_select(t17 != 0, t18 * t17, 0));
-    const bool c20 = t19 != 0;
-    const gen_real t21 = 1 / (2 * t11), t22 = gen_select(c20, t21 * t19, 0);
-    const bool c23 = t6 != 0;
-    const gen_real t24 = gen_select(c10, 0, gen_select(c23, t6 * t21, 0));
-    const gen_real t25 = -gen_select(t24 != 0, t24 * t18, 0);
-    const bool c26 = t25 != 0;
-    const gen_real t27 = gen_select(c26, t13 * t25, 0);
-    const bool c28 = t27 != 0;
-    const gen_real t29 = gen_select(c28, t13 * t27, 0), t30 = gen_select(c23 & c20, t6 * t19, 0);
-    const gen_real t31 = gen_select(t30 != 0, t21 * t30, 0);
-    const gen_real t32 = gen_select(c26 & c16, t15 * t25, 0) + gen_select(c28 & c14, t5 * t27, 0);
-    const gen_real t33 = t7 + t32, t34 = gen_select(t33 != 0, t13 * t33, 0);
-    const gen_real t35 = -gen_select(t34 != 0, t13 * t34, 0);
-    const gen_real t36 = gen_select(c10, 0, gen_select(t35 != 0, t18 * t35, 0));
-    const gen_real t37 = 2 * -gen_select(t31 != 0, t21 * t31, 0) + t36;
-    const gen_real t38 = gen_select(t37 != 0, t21 * t37, 0);
-    gen_total total_t39 = GEN_NO_SUM;
-    gen_total total_t40 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t39, 0);
-        GEN_START(t40, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[5], 0, group, sizeof(gen_real));
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            gen_prefetch(next[2], 1, group, sizeof(gen_real));
-            gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            gen_prefetch(next[4], 1, group, sizeof(gen_real));
-            gen_prefetch(next[5], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t9 = v_x_grad_grad * t2, t8 = v_x * t2;
-                const gen_real t41 = t2 * (2 * (t9 * t22) + v_y_grad * t29 + 2 * t8 * t38);
-                const gen_real t42 = t9 * t13 + t8 * t29;
-                out_x_grad[i] = t41;
-                out_y_grad_grad[i] = t42;
-                GEN_TAKE(sum, t39, t42);
-                GEN_TAKE(sum, t40, t41);
-            }
-        }
-        GEN_FINISH(sum, t39);
-        GEN_FINISH(sum, t40);
-    }
-    const gen_real t39 = (gen_real)gen_result(total_t39);
-    const gen_real t40 = (gen_real)gen_result(total_t40);
-
-    const gen_real t43 = t39 + t40;
-    if (t43 != t43) return false;
     return true;
 }
 #endif

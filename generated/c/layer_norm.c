@@ -25,18 +25,99 @@
 
 /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {4, 4, 1, 0, 51, "rrr1r", row_value_f32, NULL},
-    {8, 4, 1, 0, 51, "rrr1r", row_value_f64, NULL}};
+    {4, 4, 1, 0, 45, "rrr1r", row_value_f32, NULL},
+    {8, 4, 1, 0, 45, "rrr1r", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {4, 5, 3, 1, 88, "rrr1rrrr", row_backward1_f32, usual_backward1_f32},
-    {8, 5, 3, 1, 88, "rrr1rrrr", row_backward1_f64, usual_backward1_f64}};
+    {4, 5, 3, 1, 82, "rrr1rrrr", row_backward1_f32, NULL},
+    {8, 5, 3, 1, 82, "rrr1rrrr", row_backward1_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {4, 8, 4, 1, 148, "rrr1rrrrrr0r", row_backward2_f32, usual_backward2_f32},
-    {8, 8, 4, 1, 148, "rrr1rrrrrr0r", row_backward2_f64, usual_backward2_f64}};
+    {4, 8, 4, 1, 142, "rrr1rrrrrr0r", row_backward2_f32, NULL},
+    {8, 8, 4, 1, 142, "rrr1rrrrrr0r", row_backward2_f64, NULL}};
 #else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, an ordinary row */
+static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real *const all_v_bias = arrays[2];
+    const gen_real v_eps = *(const gen_real *)arrays[3];
+    gen_real *const out_y = arrays[4];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    gen_total total_t1 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t1, 0);
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(sum, t1, v_x);
+            }
+        }
+        GEN_FINISH(sum, t1);
+    }
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = t1 / v_length, t3 = gen_abs(t2);
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_START(t5, -GEN_INF);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t6 = v_x - t2;
+                GEN_TAKE(sum, t4, t6 * t6);
+                GEN_TAKE(peak, t5, gen_abs(t6));
+            }
+        }
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(peak, t5);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const gen_real t7 = v_eps + t4 / v_length, t8 = 1 / gen_select(t7 == 0, 0, gen_sqrt(t7));
+    const gen_real t9 = gen_max(t5, t0), t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
+    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
+    if (t5 < t3) return false;
+    if (!((t11 > (gen_real)6.103515625e-05) & (t11 < 16384))) return false;
+    gen_total total_t12 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t12, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_bias = all_v_bias[i];
+                const gen_real t13 = v_bias + v_weight * ((v_x - t2) * t8);
+                out_y[i] = t13;
+                GEN_TAKE(sum, t12, t13);
+            }
+        }
+        GEN_FINISH(sum, t12);
+    }
+    const gen_real t12 = (gen_real)gen_result(total_t12);
+
+    if (!(gen_abs(t12) < GEN_INF)) return false;
+    return true;
+}
 
 /* value, any row */
 static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_value)(length, arrays, next)) return true;
     const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_weight = arrays[1];
@@ -121,8 +202,130 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     return true;
 }
 
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[3];
+    const gen_real *const all_v_y_grad = arrays[4];
+    gen_real *const out_x_grad = arrays[5];
+    gen_real *const out_weight_grad = arrays[6];
+    gen_real *const out_bias_grad = arrays[7];
+
+    const gen_real t0 = 1 / v_length, t1 = gen_sqrt(gen_abs(v_eps));
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                out_bias_grad[i] = v_y_grad;
+                GEN_TAKE(sum, t2, v_x);
+                GEN_TAKE(sum, t3, v_weight * v_y_grad);
+            }
+        }
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+
+    const gen_real t4 = t2 / v_length, t5 = gen_abs(t4);
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
+    gen_total total_t8 = GEN_NO_SUM;
+    gen_total total_t9 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
+        GEN_START(t8, 0);
+        GEN_START(t9, -GEN_INF);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t10 = v_x - t4;
+                GEN_TAKE(sum, t6, t10 * t10);
+                GEN_TAKE(sum, t7, v_weight * v_y_grad * t10);
+                GEN_TAKE(sum, t8, 2 * t10);
+                GEN_TAKE(peak, t9, gen_abs(t10));
+            }
+        }
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
+        GEN_FINISH(sum, t8);
+        GEN_FINISH(peak, t9);
+    }
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
+    const gen_real t8 = (gen_real)gen_result(total_t8);
+    const gen_real t9 = (gen_real)gen_result(total_t9);
+
+    const gen_real t11 = v_eps + t6 / v_length;
+    const bool c12 = t11 == 0;
+    const gen_real t13 = gen_sqrt(t11), t14 = 1 / gen_select(c12, 0, t13);
+    const gen_real t15 = gen_select(t7 != 0, t7 * t14, 0);
+    const gen_real t16 = gen_select(c12, 0, -gen_select(t15 != 0, t14 * t15, 0));
+    const gen_real t17 = gen_select(t16 != 0, 1 / (2 * t13) * t16, 0);
+    const gen_real t18 = gen_select(t17 != 0, t0 * t17, 0), t19 = t3 * -t14 + t8 * -t18;
+    const gen_real t20 = gen_select(t19 != 0, t0 * t19, 0), t21 = gen_max(t9, t1);
+    const gen_real t22 = gen_select(1 / t21 == 0, 4, 1) / t21;
+    const gen_real t23 = gen_select((t22 > 0) & (t22 < GEN_INF), t22, 1);
+    if (t9 < t5) return false;
+    if (!((t23 > (gen_real)6.103515625e-05) & (t23 < 16384))) return false;
+    gen_total total_t24 = GEN_NO_SUM;
+    gen_total total_t25 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t24, 0);
+        GEN_START(t25, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            gen_prefetch(next[6], 1, group, sizeof(gen_real));
+            gen_prefetch(next[7], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t10 = v_x - t4;
+                const gen_real t26 = v_weight * v_y_grad * t14 + 2 * t10 * t18 + t20;
+                const gen_real t27 = v_y_grad * (t10 * t14);
+                out_x_grad[i] = t26;
+                out_weight_grad[i] = t27;
+                GEN_TAKE(sum, t24, t27);
+                GEN_TAKE(sum, t25, t26);
+            }
+        }
+        GEN_FINISH(sum, t24);
+        GEN_FINISH(sum, t25);
+    }
+    const gen_real t24 = (gen_real)gen_result(total_t24);
+    const gen_real t25 = (gen_real)gen_result(total_t25);
+
+    if (!(gen_abs(t24 + t25) < GEN_INF)) return false;
+    return true;
+}
+
 /* backward, any row */
 static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_backward1)(length, arrays, next)) return true;
     const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_weight = arrays[1];
@@ -256,150 +459,199 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     return true;
 }
 
-/* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_weight = arrays[1];
     const gen_real v_eps = *(const gen_real *)arrays[3];
     const gen_real *const all_v_y_grad = arrays[4];
-    gen_real *const out_x_grad = arrays[5];
-    gen_real *const out_weight_grad = arrays[6];
-    gen_real *const out_bias_grad = arrays[7];
-    gen_real *const all_t23 = arrays[8];
+    const gen_real *const all_v_x_grad_grad = arrays[5];
+    const gen_real *const all_v_weight_grad_grad = arrays[6];
+    const gen_real *const all_v_bias_grad_grad = arrays[7];
+    gen_real *const out_x_grad = arrays[8];
+    gen_real *const out_weight_grad = arrays[9];
+    gen_real *const out_y_grad_grad = arrays[11];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
+    const gen_real t0 = 1 / v_length, t1 = gen_sqrt(gen_abs(v_eps));
     gen_total total_t2 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t2, 0);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                out_bias_grad[i] = v_y_grad;
-                GEN_TAKE(sum, t2, v_x);
-            }
-        }
-        GEN_FINISH(sum, t2);
-    }
-    const gen_real t2 = (gen_real)gen_result(total_t2);
-
-    const gen_real t3 = t2 / v_length;
-    gen_total total_t4 = GEN_NO_PEAK;
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
     gen_total total_t5 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t4, -GEN_INF);
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
         GEN_START(t5, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real t6 = v_x - t3;
-                GEN_TAKE(peak, t4, gen_abs(t6));
-                GEN_TAKE(sum, t5, t6);
-            }
-        }
-        GEN_FINISH(peak, t4);
-        GEN_FINISH(sum, t5);
-    }
-    const gen_real t4 = (gen_real)gen_result(total_t4);
-    const gen_real t5 = (gen_real)gen_result(total_t5);
-
-    const gen_real t7 = gen_max(t4, t0), t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
-    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1), t10 = t9 * (v_eps * t9);
-    const gen_real t11 = t5 / v_length;
-    gen_total total_t12 = GEN_NO_SUM;
-    gen_total total_t13 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t12, 0);
-        GEN_START(t13, 0);
-        GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
-            gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            gen_prefetch(next[5], 0, group, sizeof(gen_real));
-            gen_prefetch(next[6], 0, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t14 = (v_x - t3 - t11) * t9;
-                GEN_TAKE(sum, t12, t14 * t14);
-                GEN_TAKE(sum, t13, v_weight * v_y_grad * t14);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                GEN_TAKE(sum, t2, v_x);
+                GEN_TAKE(sum, t3, v_x_grad_grad);
+                GEN_TAKE(sum, t4, v_weight * v_y_grad);
+                GEN_TAKE(sum, t5, v_weight_grad_grad * v_y_grad);
             }
         }
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const gen_real t6 = t2 / v_length, t7 = -gen_select(t3 != 0, t3 * t0, 0), t8 = gen_abs(t6);
+    gen_total total_t9 = GEN_NO_SUM;
+    gen_total total_t10 = GEN_NO_SUM;
+    gen_total total_t11 = GEN_NO_SUM;
+    gen_total total_t12 = GEN_NO_SUM;
+    gen_total total_t13 = GEN_NO_SUM;
+    gen_total total_t14 = GEN_NO_SUM;
+    gen_total total_t15 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t9, 0);
+        GEN_START(t10, 0);
+        GEN_START(t11, 0);
+        GEN_START(t12, 0);
+        GEN_START(t13, 0);
+        GEN_START(t14, 0);
+        GEN_START(t15, -GEN_INF);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[8], 0, group, sizeof(gen_real));
+            gen_prefetch(next[9], 0, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real t16 = v_x - t6, t17 = 2 * t16, t18 = v_x_grad_grad + t7;
+                const gen_real t19 = v_weight * v_y_grad;
+                GEN_TAKE(sum, t9, t16 * t16);
+                GEN_TAKE(sum, t10, t17 * t18);
+                GEN_TAKE(sum, t11, t19 * t16);
+                GEN_TAKE(sum, t12, v_weight_grad_grad * v_y_grad * t16 + t19 * t18);
+                GEN_TAKE(sum, t13, t18);
+                GEN_TAKE(sum, t14, t17);
+                GEN_TAKE(peak, t15, gen_abs(t16));
+            }
+        }
+        GEN_FINISH(sum, t9);
+        GEN_FINISH(sum, t10);
+        GEN_FINISH(sum, t11);
         GEN_FINISH(sum, t12);
         GEN_FINISH(sum, t13);
+        GEN_FINISH(sum, t14);
+        GEN_FINISH(peak, t15);
     }
+    const gen_real t9 = (gen_real)gen_result(total_t9);
+    const gen_real t10 = (gen_real)gen_result(total_t10);
+    const gen_real t11 = (gen_real)gen_result(total_t11);
     const gen_real t12 = (gen_real)gen_result(total_t12);
     const gen_real t13 = (gen_real)gen_result(total_t13);
+    const gen_real t14 = (gen_real)gen_result(total_t14);
+    const gen_real t15 = (gen_real)gen_result(total_t15);
 
-    const gen_real t15 = t10 + t12 / v_length;
-    const bool c16 = t15 == 0;
-    const gen_real t17 = gen_sqrt(t15), t18 = 1 / gen_select(c16, 0, t17);
-    const gen_real t19 = gen_select(t13 != 0, t13 * t18, 0);
-    const gen_real t20 = gen_select(c16, 0, -gen_select(t19 != 0, t18 * t19, 0));
-    const gen_real t21 = gen_select(t20 != 0, 1 / (2 * t17) * t20, 0);
-    const gen_real t22 = gen_select(t21 != 0, t1 * t21, 0);
-    gen_total total_t24 = GEN_NO_SUM;
-    gen_total total_t25 = GEN_NO_SUM;
+    const gen_real t20 = v_eps + t9 / v_length;
+    const bool c21 = t20 == 0;
+    const gen_real t22 = gen_sqrt(t20), t23 = 1 / gen_select(c21, 0, t22);
+    const gen_real t24 = gen_select(t10 != 0, t0 * t10, 0);
+    const bool c25 = t24 != 0;
+    const gen_real t26 = 1 / (2 * t22), t27 = -gen_select(c21, 0, gen_select(c25, t26 * t24, 0));
+    const bool c28 = t27 != 0;
+    const gen_real t29 = gen_select(c28, t23 * t27, 0);
+    const bool c30 = t29 != 0;
+    const gen_real t31 = gen_select(c30, t23 * t29, 0);
+    const bool c32 = t11 != 0;
+    const gen_real t33 = gen_select(c32, t11 * t23, 0);
+    const bool c34 = t33 != 0;
+    const gen_real t35 = gen_select(c21, 0, -gen_select(c34, t23 * t33, 0));
+    const bool c36 = t35 != 0;
+    const gen_real t37 = gen_select(c36, t26 * t35, 0), t38 = gen_select(t37 != 0, t0 * t37, 0);
+    const gen_real t39 = gen_select(c25 & c36, t24 * t35, 0);
+    const gen_real t40 = gen_select(t39 != 0, t26 * t39, 0);
+    const gen_real t41 = gen_select(c28 & c34, t33 * t27, 0) + gen_select(c30 & c32, t11 * t29, 0);
+    const gen_real t42 = t12 + t41, t43 = gen_select(t42 != 0, t23 * t42, 0);
+    const gen_real t44 = gen_select(c21, 0, -gen_select(t43 != 0, t23 * t43, 0));
+    const gen_real t45 = 2 * -gen_select(t40 != 0, t26 * t40, 0) + t44;
+    const gen_real t46 = gen_select(t45 != 0, t26 * t45, 0);
+    const gen_real t47 = gen_select(t46 != 0, t0 * t46, 0);
+    const gen_real t48 = t4 * -t31 + (t5 * -t23 + t13 * -(2 * t38)) + t14 * -t47;
+    const gen_real t49 = gen_select(t48 != 0, t0 * t48, 0), t50 = gen_max(t15, t1);
+    const gen_real t51 = gen_select(1 / t50 == 0, 4, 1) / t50;
+    const gen_real t52 = gen_select((t51 > 0) & (t51 < GEN_INF), t51, 1);
+    if (t15 < t8) return false;
+    if (!((t52 > (gen_real)6.103515625e-05) & (t52 < 16384))) return false;
+    gen_total total_t53 = GEN_NO_SUM;
+    gen_total total_t54 = GEN_NO_SUM;
+    gen_total total_t55 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t24, 0);
-        GEN_START(t25, 0);
+        GEN_START(t53, 0);
+        GEN_START(t54, 0);
+        GEN_START(t55, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[11], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[1], 1, group, sizeof(gen_real));
             gen_prefetch(next[4], 1, group, sizeof(gen_real));
             gen_prefetch(next[5], 1, group, sizeof(gen_real));
             gen_prefetch(next[6], 1, group, sizeof(gen_real));
             gen_prefetch(next[7], 1, group, sizeof(gen_real));
+            gen_prefetch(next[8], 1, group, sizeof(gen_real));
+            gen_prefetch(next[9], 1, group, sizeof(gen_real));
+            gen_prefetch(next[11], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t14 = (v_x - t3 - t11) * t9;
-                const gen_real t23 = t9 * (v_weight * v_y_grad * t18 + 2 * t14 * t22);
-                const gen_real t26 = v_y_grad * (t14 * t18);
-                all_t23[i] = t23;
-                out_weight_grad[i] = t26;
-                GEN_TAKE(sum, t24, -t23);
-                GEN_TAKE(sum, t25, t26);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_bias_grad_grad = all_v_bias_grad_grad[i];
+                const gen_real t18 = v_x_grad_grad + t7;
+                const gen_real t56 = v_weight_grad_grad * v_y_grad * t23 + 2 * (t18 * t38);
+                const gen_real t16 = v_x - t6;
+                const gen_real t57 = v_weight * v_y_grad * t31 + t56 + 2 * t16 * t47 + t49;
+                const gen_real t58 = t18 * t23 + t16 * t31, t59 = v_y_grad * t58;
+                const gen_real t60 = v_bias_grad_grad + v_weight_grad_grad * (t16 * t23);
+                const gen_real t61 = t60 + v_weight * t58;
+                out_x_grad[i] = t57;
+                out_weight_grad[i] = t59;
+                out_y_grad_grad[i] = t61;
+                GEN_TAKE(sum, t53, t61);
+                GEN_TAKE(sum, t54, t59);
+                GEN_TAKE(sum, t55, t57);
             }
         }
-        GEN_FINISH(sum, t24);
-        GEN_FINISH(sum, t25);
+        GEN_FINISH(sum, t53);
+        GEN_FINISH(sum, t54);
+        GEN_FINISH(sum, t55);
     }
-    const gen_real t24 = (gen_real)gen_result(total_t24);
-    const gen_real t25 = (gen_real)gen_result(total_t25);
+    const gen_real t53 = (gen_real)gen_result(total_t53);
+    const gen_real t54 = (gen_real)gen_result(total_t54);
+    const gen_real t55 = (gen_real)gen_result(total_t55);
 
-    const gen_real t27 = gen_select(t24 != 0, t1 * t24, 0);
-    gen_total total_t28 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t28, 0);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real t23 = all_t23[i];
-                const gen_real t29 = t23 + t27;
-                out_x_grad[i] = t29;
-                GEN_TAKE(sum, t28, t29);
-            }
-        }
-        GEN_FINISH(sum, t28);
-    }
-    const gen_real t28 = (gen_real)gen_result(total_t28);
-
-    const gen_real t30 = t25 + t28;
-    if (t30 != t30) return false;
+    if (!(gen_abs(t53 + (t54 + t55)) < GEN_INF)) return false;
     return true;
 }
 
 /* double backward, any row */
 static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_backward2)(length, arrays, next)) return true;
     const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_weight = arrays[1];
@@ -595,204 +847,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real *const all_v_x = arrays[0];
-    const gen_real *const all_v_weight = arrays[1];
-    const gen_real v_eps = *(const gen_real *)arrays[3];
-    const gen_real *const all_v_y_grad = arrays[4];
-    const gen_real *const all_v_x_grad_grad = arrays[5];
-    const gen_real *const all_v_weight_grad_grad = arrays[6];
-    const gen_real *const all_v_bias_grad_grad = arrays[7];
-    gen_real *const out_x_grad = arrays[8];
-    gen_real *const out_weight_grad = arrays[9];
-    gen_real *const out_y_grad_grad = arrays[11];
-    gen_real *const all_t49 = arrays[12];
-
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
-    gen_total total_t2 = GEN_NO_SUM;
-    gen_total total_t3 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t2, 0);
-        GEN_START(t3, 0);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                GEN_TAKE(sum, t2, v_x);
-                GEN_TAKE(sum, t3, v_x_grad_grad);
-            }
-        }
-        GEN_FINISH(sum, t2);
-        GEN_FINISH(sum, t3);
-    }
-    const gen_real t2 = (gen_real)gen_result(total_t2);
-    const gen_real t3 = (gen_real)gen_result(total_t3);
-
-    const gen_real t4 = t2 / v_length, t5 = -gen_select(t3 != 0, t3 * t1, 0);
-    gen_total total_t6 = GEN_NO_PEAK;
-    gen_total total_t7 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t6, -GEN_INF);
-        GEN_START(t7, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real t8 = v_x - t4;
-                GEN_TAKE(peak, t6, gen_abs(t8));
-                GEN_TAKE(sum, t7, t8);
-            }
-        }
-        GEN_FINISH(peak, t6);
-        GEN_FINISH(sum, t7);
-    }
-    const gen_real t6 = (gen_real)gen_result(total_t6);
-    const gen_real t7 = (gen_real)gen_result(total_t7);
-
-    const gen_real t9 = gen_max(t6, t0), t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
-    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1), t12 = t11 * (v_eps * t11);
-    const gen_real t13 = t7 / v_length;
-    gen_total total_t14 = GEN_NO_SUM;
-    gen_total total_t15 = GEN_NO_SUM;
-    gen_total total_t16 = GEN_NO_SUM;
-    gen_total total_t17 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t14, 0);
-        GEN_START(t15, 0);
-        GEN_START(t16, 0);
-        GEN_START(t17, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[1], 0, group, sizeof(gen_real));
-            gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            gen_prefetch(next[5], 0, group, sizeof(gen_real));
-            gen_prefetch(next[6], 0, group, sizeof(gen_real));
-            gen_prefetch(next[7], 0, group, sizeof(gen_real));
-            gen_prefetch(next[8], 0, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_weight = all_v_weight[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t18 = (v_x - t4 - t13) * t11, t19 = (v_x_grad_grad + t5) * t11;
-                const gen_real t20 = v_weight * v_y_grad;
-                GEN_TAKE(sum, t14, t18 * t18);
-                GEN_TAKE(sum, t15, t19 * (2 * t18));
-                GEN_TAKE(sum, t16, t20 * t18);
-                GEN_TAKE(sum, t17, t20 * t19 + v_weight_grad_grad * v_y_grad * t18);
-            }
-        }
-        GEN_FINISH(sum, t14);
-        GEN_FINISH(sum, t15);
-        GEN_FINISH(sum, t16);
-        GEN_FINISH(sum, t17);
-    }
-    const gen_real t14 = (gen_real)gen_result(total_t14);
-    const gen_real t15 = (gen_real)gen_result(total_t15);
-    const gen_real t16 = (gen_real)gen_result(total_t16);
-    const gen_real t17 = (gen_real)gen_result(total_t17);
-
-    const gen_real t21 = t12 + t14 / v_length;
-    const bool c22 = t21 == 0;
-    const gen_real t23 = gen_sqrt(t21), t24 = 1 / gen_select(c22, 0, t23);
-    const gen_real t25 = gen_select(t15 != 0, t1 * t15, 0);
-    const bool c26 = t25 != 0;
-    const gen_real t27 = 1 / (2 * t23), t28 = -gen_select(c22, 0, gen_select(c26, t27 * t25, 0));
-    const bool c29 = t28 != 0;
-    const gen_real t30 = gen_select(c29, t24 * t28, 0);
-    const bool c31 = t30 != 0;
-    const gen_real t32 = gen_select(c31, t24 * t30, 0);
-    const bool c33 = t16 != 0;
-    const gen_real t34 = gen_select(c33, t16 * t24, 0);
-    const bool c35 = t34 != 0;
-    const gen_real t36 = gen_select(c22, 0, -gen_select(c35, t24 * t34, 0));
-    const bool c37 = t36 != 0;
-    const gen_real t38 = gen_select(c37, t27 * t36, 0), t39 = gen_select(t38 != 0, t1 * t38, 0);
-    const gen_real t40 = gen_select(c26 & c37, t25 * t36, 0);
-    const gen_real t41 = gen_select(t40 != 0, t27 * t40, 0);
-    const gen_real t42 = gen_select(c29 & c35, t34 * t28, 0) + gen_select(c31 & c33, t16 * t30, 0);
-    const gen_real t43 = t17 + t42, t44 = gen_select(t43 != 0, t24 * t43, 0);
-    const gen_real t45 = gen_select(c22, 0, -gen_select(t44 != 0, t24 * t44, 0));
-    const gen_real t46 = 2 * -gen_select(t41 != 0, t27 * t41, 0) + t45;
-    const gen_real t47 = gen_select(t46 != 0, t27 * t46, 0);
-    const gen_real t48 = gen_select(t47 != 0, t1 * t47, 0);
-    gen_total total_t50 = GEN_NO_SUM;
-    gen_total total_t51 = GEN_NO_SUM;
-    gen_total total_t52 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t50, 0);
-        GEN_START(t51, 0);
-        GEN_START(t52, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[9], 0, group, sizeof(gen_real));
-            gen_prefetch(next[11], 0, group, sizeof(gen_real));
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            gen_prefetch(next[1], 1, group, sizeof(gen_real));
-            gen_prefetch(next[4], 1, group, sizeof(gen_real));
-            gen_prefetch(next[5], 1, group, sizeof(gen_real));
-            gen_prefetch(next[6], 1, group, sizeof(gen_real));
-            gen_prefetch(next[7], 1, group, sizeof(gen_real));
-            gen_prefetch(next[8], 1, group, sizeof(gen_real));
-            gen_prefetch(next[9], 1, group, sizeof(gen_real));
-            gen_prefetch(next[11], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_weight = all_v_weight[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real v_bias_grad_grad = all_v_bias_grad_grad[i];
-                const gen_real t19 = (v_x_grad_grad + t5) * t11;
-                const gen_real t53 = v_weight_grad_grad * v_y_grad * t24 + 2 * (t19 * t39);
-                const gen_real t18 = (v_x - t4 - t13) * t11;
-                const gen_real t49 = t11 * (v_weight * v_y_grad * t32 + t53 + 2 * t18 * t48);
-                const gen_real t54 = t19 * t24 + t18 * t32, t55 = v_y_grad * t54;
-                const gen_real t56 = v_bias_grad_grad + v_weight_grad_grad * (t18 * t24);
-                const gen_real t57 = t56 + v_weight * t54;
-                all_t49[i] = t49;
-                out_weight_grad[i] = t55;
-                out_y_grad_grad[i] = t57;
-                GEN_TAKE(sum, t50, -t49);
-                GEN_TAKE(sum, t51, t57);
-                GEN_TAKE(sum, t52, t55);
-            }
-        }
-        GEN_FINISH(sum, t50);
-        GEN_FINISH(sum, t51);
-        GEN_FINISH(sum, t52);
-    }
-    const gen_real t50 = (gen_real)gen_result(total_t50);
-    const gen_real t51 = (gen_real)gen_result(total_t51);
-    const gen_real t52 = (gen_real)gen_result(total_t52);
-
-    const gen_real t58 = gen_select(t50 != 0, t1 * t50, 0);
-    gen_total total_t59 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t59, 0);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real t49 = all_t49[i];
-                const gen_real t60 = t49 + t58;
-                out_x_grad[i] = t60;
-                GEN_TAKE(sum, t59, t60);
-            }
-        }
-        GEN_FINISH(sum, t59);
-    }
-    const gen_real t59 = (gen_real)gen_result(total_t59);
-
-    const gen_real t61 = t51 + (t52 + t59);
-    if (t61 != t61) return false;
     return true;
 }
 #endif

@@ -90,6 +90,83 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     return true;
 }
 
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t4 = arrays[3];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    gen_total total_t1 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_START(t1, 0);
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                GEN_TAKE(peak, t0, v_x);
+                GEN_TAKE(sum, t1, v_y_grad);
+            }
+        }
+        GEN_FINISH(peak, t0);
+        GEN_FINISH(sum, t1);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
+    gen_total total_t5 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t4 = gen_exp(v_x - t2);
+                all_t4[i] = t4;
+                GEN_TAKE(sum, t5, t4);
+            }
+        }
+        GEN_FINISH(sum, t5);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+
+    const gen_real t6 = gen_select(t5 == 0, 0, t3);
+    const gen_real t7 = gen_select(t6 != 0, gen_select(t5 < 0, GEN_NAN, 1) * t6, 0);
+    const gen_real t8 = gen_select(t7 != 0, 1 / t5 * t7, 0);
+    const bool c9 = (t5 >= 1) & (t5 < 2);
+    if (c9) return false;
+    if (c9) return false;
+    gen_total total_t10 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t10, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t11 = v_y_grad + t4 * t8;
+                out_x_grad[i] = t11;
+                GEN_TAKE(sum, t10, t11);
+            }
+        }
+        GEN_FINISH(sum, t10);
+    }
+    const gen_real t10 = (gen_real)gen_result(total_t10);
+
+    if (!(gen_abs(t10) < GEN_INF)) return false;
+    return true;
+}
+
 /* backward, any row */
 static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const gen_real *const all_v_x = arrays[0];
@@ -187,12 +264,14 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     return true;
 }
 
-/* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_y_grad = arrays[1];
-    gen_real *const out_x_grad = arrays[2];
-    gen_real *const all_t4 = arrays[3];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t4 = arrays[5];
 
     gen_total total_t0 = GEN_NO_PEAK;
     gen_total total_t1 = GEN_NO_SUM;
@@ -216,51 +295,74 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
 
     const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
     gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t5, 0);
+        GEN_START(t6, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[1], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real t4 = gen_exp(v_x - t2);
-                all_t4[i] = t4;
-                GEN_TAKE(sum, t5, t4);
-            }
-        }
-        GEN_FINISH(sum, t5);
-    }
-    const gen_real t5 = (gen_real)gen_result(total_t5);
-
-    const gen_real t6 = gen_select(t5 == 0, 0, t3);
-    const gen_real t7 = gen_select(t6 != 0, gen_select(t5 < 0, GEN_NAN, 1) * t6, 0);
-    const gen_real t8 = gen_select(t7 != 0, 1 / t5 * t7, 0);
-    const bool c9 = (t5 >= 1) & (t5 < 2);
-    if (c9) return false;
-    if (c9) return false;
-    gen_total total_t10 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t10, 0);
-        GEN_EACH_GROUP {
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t4 = all_t4[i];
-                const gen_real t11 = v_y_grad + t4 * t8;
-                out_x_grad[i] = t11;
-                GEN_TAKE(sum, t10, t11);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t4 = gen_exp(v_x - t2);
+                all_t4[i] = t4;
+                GEN_TAKE(sum, t5, t4);
+                GEN_TAKE(sum, t6, v_x_grad_grad * t4);
             }
         }
-        GEN_FINISH(sum, t10);
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
     }
-    const gen_real t10 = (gen_real)gen_result(total_t10);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
 
-    if (t10 != t10) return false;
+    const bool c7 = t5 == 0;
+    const gen_real t8 = gen_select(c7, 0, t3), t9 = gen_select(t5 < 0, GEN_NAN, 1);
+    const gen_real t10 = gen_select(t8 != 0, t9 * t8, 0);
+    const bool c11 = t10 != 0;
+    const gen_real t12 = 1 / t5, t13 = gen_select(c11, t12 * t10, 0);
+    const bool c14 = t6 != 0;
+    const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
+    const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
+    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t6 * t12, 0);
+    const gen_real t19 = -gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
+    const bool c20 = (t5 >= 1) & (t5 < 2);
+    if (c20) return false;
+    if (c20) return false;
+    gen_total total_t21 = GEN_NO_SUM;
+    gen_total total_t22 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t21, 0);
+        GEN_START(t22, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t23 = t4 * (v_x_grad_grad * t13 + t17), t24 = v_x_grad_grad + t19;
+                out_x_grad[i] = t23;
+                out_y_grad_grad[i] = t24;
+                GEN_TAKE(sum, t21, t24);
+                GEN_TAKE(sum, t22, t23);
+            }
+        }
+        GEN_FINISH(sum, t21);
+        GEN_FINISH(sum, t22);
+    }
+    const gen_real t21 = (gen_real)gen_result(total_t21);
+    const gen_real t22 = (gen_real)gen_result(total_t22);
+
+    if (!(gen_abs(t21 + t22) < GEN_INF)) return false;
     return true;
 }
 
@@ -425,109 +527,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real *const all_v_x = arrays[0];
-    const gen_real *const all_v_y_grad = arrays[1];
-    const gen_real *const all_v_x_grad_grad = arrays[2];
-    gen_real *const out_x_grad = arrays[3];
-    gen_real *const out_y_grad_grad = arrays[4];
-    gen_real *const all_t4 = arrays[5];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t1 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t0, -GEN_INF);
-        GEN_START(t1, 0);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                GEN_TAKE(peak, t0, v_x);
-                GEN_TAKE(sum, t1, v_y_grad);
-            }
-        }
-        GEN_FINISH(peak, t0);
-        GEN_FINISH(sum, t1);
-    }
-    const gen_real t0 = (gen_real)gen_result(total_t0);
-    const gen_real t1 = (gen_real)gen_result(total_t1);
-
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
-    gen_total total_t5 = GEN_NO_SUM;
-    gen_total total_t6 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t5, 0);
-        GEN_START(t6, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            gen_prefetch(next[1], 0, group, sizeof(gen_real));
-            gen_prefetch(next[2], 0, group, sizeof(gen_real));
-            gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            gen_prefetch(next[1], 1, group, sizeof(gen_real));
-            gen_prefetch(next[2], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t4 = gen_exp(v_x - t2);
-                all_t4[i] = t4;
-                GEN_TAKE(sum, t5, t4);
-                GEN_TAKE(sum, t6, v_x_grad_grad * t4);
-            }
-        }
-        GEN_FINISH(sum, t5);
-        GEN_FINISH(sum, t6);
-    }
-    const gen_real t5 = (gen_real)gen_result(total_t5);
-    const gen_real t6 = (gen_real)gen_result(total_t6);
-
-    const bool c7 = t5 == 0;
-    const gen_real t8 = gen_select(c7, 0, t3), t9 = gen_select(t5 < 0, GEN_NAN, 1);
-    const gen_real t10 = gen_select(t8 != 0, t9 * t8, 0);
-    const bool c11 = t10 != 0;
-    const gen_real t12 = 1 / t5, t13 = gen_select(c11, t12 * t10, 0);
-    const bool c14 = t6 != 0;
-    const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
-    const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
-    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t6 * t12, 0);
-    const gen_real t19 = -gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
-    const bool c20 = (t5 >= 1) & (t5 < 2);
-    if (c20) return false;
-    if (c20) return false;
-    gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t22 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t21, 0);
-        GEN_START(t22, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            gen_prefetch(next[4], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t4 = all_t4[i];
-                const gen_real t23 = t4 * (v_x_grad_grad * t13 + t17), t24 = v_x_grad_grad + t19;
-                out_x_grad[i] = t23;
-                out_y_grad_grad[i] = t24;
-                GEN_TAKE(sum, t21, t24);
-                GEN_TAKE(sum, t22, t23);
-            }
-        }
-        GEN_FINISH(sum, t21);
-        GEN_FINISH(sum, t22);
-    }
-    const gen_real t21 = (gen_real)gen_result(total_t21);
-    const gen_real t22 = (gen_real)gen_result(total_t22);
-
-    const gen_real t25 = t21 + t22;
-    if (t25 != t25) return false;
     return true;
 }
 #endif

@@ -81,6 +81,74 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     return true;
 }
 
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t2 = arrays[3];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real t2 = gen_exp(v_x - t1);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+            }
+        }
+        GEN_FINISH(sum, t3);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+
+    const gen_real t4 = gen_select(t3 == 0, 0, v_y_grad);
+    const gen_real t5 = gen_select(t4 != 0, gen_select(t3 < 0, GEN_NAN, 1) * t4, 0);
+    const gen_real t6 = gen_select(t5 != 0, 1 / t3 * t5, 0);
+    const bool c7 = (t3 >= 1) & (t3 < 2);
+    if (c7) return false;
+    if (c7) return false;
+    gen_total total_t8 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t8, 0);
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real t2 = all_t2[i];
+                const gen_real t9 = t2 * t6;
+                out_x_grad[i] = t9;
+                GEN_TAKE(sum, t8, t9);
+            }
+        }
+        GEN_FINISH(sum, t8);
+    }
+    const gen_real t8 = (gen_real)gen_result(total_t8);
+
+    if (!(gen_abs(t8) < GEN_INF)) return false;
+    return true;
+}
+
 /* backward, any row */
 static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const gen_real *const all_v_x = arrays[0];
@@ -168,12 +236,15 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     return true;
 }
 
-/* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real v_y_grad = *(const gen_real *)arrays[1];
-    gen_real *const out_x_grad = arrays[2];
-    gen_real *const all_t2 = arrays[3];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t2 = arrays[5];
 
     gen_total total_t0 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
@@ -191,48 +262,64 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
 
     const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
     gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t3, 0);
+        GEN_START(t4, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real t2 = gen_exp(v_x - t1);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, v_x_grad_grad * t2);
             }
         }
         GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
     }
     const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
 
-    const gen_real t4 = gen_select(t3 == 0, 0, v_y_grad);
-    const gen_real t5 = gen_select(t4 != 0, gen_select(t3 < 0, GEN_NAN, 1) * t4, 0);
-    const gen_real t6 = gen_select(t5 != 0, 1 / t3 * t5, 0);
-    const bool c7 = (t3 >= 1) & (t3 < 2);
-    if (c7) return false;
-    if (c7) return false;
-    gen_total total_t8 = GEN_NO_SUM;
+    const bool c5 = t3 == 0;
+    const gen_real t6 = gen_select(c5, 0, v_y_grad), t7 = gen_select(t3 < 0, GEN_NAN, 1);
+    const gen_real t8 = gen_select(t6 != 0, t7 * t6, 0);
+    const bool c9 = t8 != 0;
+    const gen_real t10 = 1 / t3, t11 = gen_select(c9, t10 * t8, 0);
+    const bool c12 = t4 != 0;
+    const gen_real t13 = gen_select(c12 & c9, t4 * t8, 0), t14 = gen_select(t13 != 0, t10 * t13, 0);
+    const gen_real t15 = -gen_select(t14 != 0, t10 * t14, 0), t16 = gen_select(c12, t4 * t10, 0);
+    const gen_real t17 = gen_select(c5, 0, gen_select(t16 != 0, t7 * t16, 0)), t18 = v_length * t17;
+    const bool c19 = (t3 >= 1) & (t3 < 2);
+    if (c19) return false;
+    if (c19) return false;
+    gen_total total_t20 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t8, 0);
+        GEN_START(t20, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real t2 = all_t2[i];
-                const gen_real t9 = t2 * t6;
-                out_x_grad[i] = t9;
-                GEN_TAKE(sum, t8, t9);
+                const gen_real t21 = t2 * (v_x_grad_grad * t11 + t15);
+                out_x_grad[i] = t21;
+                GEN_TAKE(sum, t20, t21);
             }
         }
-        GEN_FINISH(sum, t8);
+        GEN_FINISH(sum, t20);
     }
-    const gen_real t8 = (gen_real)gen_result(total_t8);
+    const gen_real t20 = (gen_real)gen_result(total_t20);
 
-    if (t8 != t8) return false;
+    if (!(gen_abs(t18 + t20) < GEN_INF)) return false;
+    *out_y_grad_grad = t17;
     return true;
 }
 
@@ -387,94 +474,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
     }
     *out_y_grad_grad = t39;
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real *const all_v_x = arrays[0];
-    const gen_real v_y_grad = *(const gen_real *)arrays[1];
-    const gen_real *const all_v_x_grad_grad = arrays[2];
-    gen_real *const out_x_grad = arrays[3];
-    gen_real *const out_y_grad_grad = arrays[4];
-    gen_real *const all_t2 = arrays[5];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    GEN_EACH_BLOCK {
-        GEN_START(t0, -GEN_INF);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t0, v_x);
-            }
-        }
-        GEN_FINISH(peak, t0);
-    }
-    const gen_real t0 = (gen_real)gen_result(total_t0);
-
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
-    gen_total total_t3 = GEN_NO_SUM;
-    gen_total total_t4 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t3, 0);
-        GEN_START(t4, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            gen_prefetch(next[2], 0, group, sizeof(gen_real));
-            gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            gen_prefetch(next[2], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t2 = gen_exp(v_x - t1);
-                all_t2[i] = t2;
-                GEN_TAKE(sum, t3, t2);
-                GEN_TAKE(sum, t4, v_x_grad_grad * t2);
-            }
-        }
-        GEN_FINISH(sum, t3);
-        GEN_FINISH(sum, t4);
-    }
-    const gen_real t3 = (gen_real)gen_result(total_t3);
-    const gen_real t4 = (gen_real)gen_result(total_t4);
-
-    const bool c5 = t3 == 0;
-    const gen_real t6 = gen_select(c5, 0, v_y_grad), t7 = gen_select(t3 < 0, GEN_NAN, 1);
-    const gen_real t8 = gen_select(t6 != 0, t7 * t6, 0);
-    const bool c9 = t8 != 0;
-    const gen_real t10 = 1 / t3, t11 = gen_select(c9, t10 * t8, 0);
-    const bool c12 = t4 != 0;
-    const gen_real t13 = gen_select(c12 & c9, t4 * t8, 0), t14 = gen_select(t13 != 0, t10 * t13, 0);
-    const gen_real t15 = -gen_select(t14 != 0, t10 * t14, 0), t16 = gen_select(c12, t4 * t10, 0);
-    const gen_real t17 = gen_select(c5, 0, gen_select(t16 != 0, t7 * t16, 0)), t18 = v_length * t17;
-    const bool c19 = (t3 >= 1) & (t3 < 2);
-    if (c19) return false;
-    if (c19) return false;
-    gen_total total_t20 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t20, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t2 = all_t2[i];
-                const gen_real t21 = t2 * (v_x_grad_grad * t11 + t15);
-                out_x_grad[i] = t21;
-                GEN_TAKE(sum, t20, t21);
-            }
-        }
-        GEN_FINISH(sum, t20);
-    }
-    const gen_real t20 = (gen_real)gen_result(total_t20);
-
-    const gen_real t22 = t18 + t20;
-    if (t22 != t22) return false;
-    *out_y_grad_grad = t17;
     return true;
 }
 #endif

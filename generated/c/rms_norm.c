@@ -24,18 +24,78 @@
 
 /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {4, 3, 1, 0, 35, "rr1r", row_value_f32, NULL},
-    {8, 3, 1, 0, 35, "rr1r", row_value_f64, NULL}};
+    {4, 3, 1, 0, 32, "rr1r", row_value_f32, NULL},
+    {8, 3, 1, 0, 32, "rr1r", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {4, 4, 2, 0, 62, "rr1rrr", row_backward1_f32, usual_backward1_f32},
-    {8, 4, 2, 0, 62, "rr1rrr", row_backward1_f64, usual_backward1_f64}};
+    {4, 4, 2, 0, 58, "rr1rrr", row_backward1_f32, NULL},
+    {8, 4, 2, 0, 58, "rr1rrr", row_backward1_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {4, 6, 3, 0, 110, "rr1rrrrrr", row_backward2_f32, usual_backward2_f32},
-    {8, 6, 3, 0, 110, "rr1rrrrrr", row_backward2_f64, usual_backward2_f64}};
+    {4, 6, 3, 0, 104, "rr1rrrrrr", row_backward2_f32, NULL},
+    {8, 6, 3, 0, 104, "rr1rrrrrr", row_backward2_f64, NULL}};
 #else /* read once for each dtype: see the end of gen-ops-math.h */
+
+/* value, an ordinary row */
+static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[2];
+    gen_real *const out_y = arrays[3];
+
+    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    gen_total total_t1 = GEN_NO_SUM;
+    gen_total total_t2 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t1, 0);
+        GEN_START(t2, -GEN_INF);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(sum, t1, v_x * v_x);
+                GEN_TAKE(peak, t2, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(sum, t1);
+        GEN_FINISH(peak, t2);
+    }
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+
+    const gen_real t3 = v_eps + t1 / v_length, t4 = 1 / gen_select(t3 == 0, 0, gen_sqrt(t3));
+    const gen_real t5 = gen_max(t2, t0), t6 = gen_select(1 / t5 == 0, 4, 1) / t5;
+    const gen_real t7 = gen_select((t6 > 0) & (t6 < GEN_INF), t6, 1);
+    if (!((t7 > (gen_real)6.103515625e-05) & (t7 < 16384))) return false;
+    gen_total total_t8 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t8, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real t9 = v_weight * (v_x * t4);
+                out_y[i] = t9;
+                GEN_TAKE(sum, t8, t9);
+            }
+        }
+        GEN_FINISH(sum, t8);
+    }
+    const gen_real t8 = (gen_real)gen_result(total_t8);
+
+    if (!(gen_abs(t8) < GEN_INF)) return false;
+    return true;
+}
 
 /* value, any row */
 static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_value)(length, arrays, next)) return true;
     const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_weight = arrays[1];
@@ -94,8 +154,95 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     return true;
 }
 
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_weight = arrays[1];
+    const gen_real v_eps = *(const gen_real *)arrays[2];
+    const gen_real *const all_v_y_grad = arrays[3];
+    gen_real *const out_x_grad = arrays[4];
+    gen_real *const out_weight_grad = arrays[5];
+
+    const gen_real t0 = 1 / v_length, t1 = gen_sqrt(gen_abs(v_eps));
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_START(t4, -GEN_INF);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                GEN_TAKE(sum, t2, v_x * v_x);
+                GEN_TAKE(sum, t3, v_x * (v_weight * v_y_grad));
+                GEN_TAKE(peak, t4, gen_abs(v_x));
+            }
+        }
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(peak, t4);
+    }
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const gen_real t5 = v_eps + t2 / v_length;
+    const bool c6 = t5 == 0;
+    const gen_real t7 = gen_sqrt(t5), t8 = 1 / gen_select(c6, 0, t7);
+    const gen_real t9 = gen_select(t3 != 0, t3 * t8, 0);
+    const gen_real t10 = gen_select(c6, 0, -gen_select(t9 != 0, t8 * t9, 0));
+    const gen_real t11 = gen_select(t10 != 0, 1 / (2 * t7) * t10, 0);
+    const gen_real t12 = gen_select(t11 != 0, t0 * t11, 0), t13 = gen_max(t4, t1);
+    const gen_real t14 = gen_select(1 / t13 == 0, 4, 1) / t13;
+    const gen_real t15 = gen_select((t14 > 0) & (t14 < GEN_INF), t14, 1);
+    if (!((t15 > (gen_real)6.103515625e-05) & (t15 < 16384))) return false;
+    gen_total total_t16 = GEN_NO_SUM;
+    gen_total total_t17 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t16, 0);
+        GEN_START(t17, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_weight = all_v_weight[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t18 = v_weight * v_y_grad * t8 + 2 * v_x * t12;
+                const gen_real t19 = v_y_grad * (v_x * t8);
+                out_x_grad[i] = t18;
+                out_weight_grad[i] = t19;
+                GEN_TAKE(sum, t16, t19);
+                GEN_TAKE(sum, t17, t18);
+            }
+        }
+        GEN_FINISH(sum, t16);
+        GEN_FINISH(sum, t17);
+    }
+    const gen_real t16 = (gen_real)gen_result(total_t16);
+    const gen_real t17 = (gen_real)gen_result(total_t17);
+
+    if (!(gen_abs(t16 + t17) < GEN_INF)) return false;
+    return true;
+}
+
 /* backward, any row */
 static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_backward1)(length, arrays, next)) return true;
     const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_weight = arrays[1];
@@ -183,104 +330,145 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     return true;
 }
 
-/* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_weight = arrays[1];
     const gen_real v_eps = *(const gen_real *)arrays[2];
     const gen_real *const all_v_y_grad = arrays[3];
-    gen_real *const out_x_grad = arrays[4];
-    gen_real *const out_weight_grad = arrays[5];
+    const gen_real *const all_v_x_grad_grad = arrays[4];
+    const gen_real *const all_v_weight_grad_grad = arrays[5];
+    gen_real *const out_x_grad = arrays[6];
+    gen_real *const out_weight_grad = arrays[7];
+    gen_real *const out_y_grad_grad = arrays[8];
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
-    gen_total total_t2 = GEN_NO_PEAK;
+    const gen_real t0 = 1 / v_length, t1 = gen_sqrt(gen_abs(v_eps));
+    gen_total total_t2 = GEN_NO_SUM;
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
-        GEN_START(t2, -GEN_INF);
+        GEN_START(t2, 0);
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_START(t6, -GEN_INF);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t2, gen_abs(v_x));
-            }
-        }
-        GEN_FINISH(peak, t2);
-    }
-    const gen_real t2 = (gen_real)gen_result(total_t2);
-
-    const gen_real t3 = gen_max(t2, t0), t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
-    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1), t6 = t5 * (v_eps * t5);
-    gen_total total_t7 = GEN_NO_SUM;
-    gen_total total_t8 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t7, 0);
-        GEN_START(t8, 0);
-        GEN_EACH_GROUP {
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[6], 0, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t9 = v_x * t5;
-                GEN_TAKE(sum, t7, t9 * t9);
-                GEN_TAKE(sum, t8, v_weight * v_y_grad * t9);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real t7 = v_weight * v_y_grad;
+                GEN_TAKE(sum, t2, v_x * v_x);
+                GEN_TAKE(sum, t3, v_x_grad_grad * (2 * v_x));
+                GEN_TAKE(sum, t4, v_x * t7);
+                GEN_TAKE(sum, t5, v_x * (v_weight_grad_grad * v_y_grad) + v_x_grad_grad * t7);
+                GEN_TAKE(peak, t6, gen_abs(v_x));
             }
         }
-        GEN_FINISH(sum, t7);
-        GEN_FINISH(sum, t8);
+        GEN_FINISH(sum, t2);
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(peak, t6);
     }
-    const gen_real t7 = (gen_real)gen_result(total_t7);
-    const gen_real t8 = (gen_real)gen_result(total_t8);
+    const gen_real t2 = (gen_real)gen_result(total_t2);
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
 
-    const gen_real t10 = t6 + t7 / v_length;
-    const bool c11 = t10 == 0;
-    const gen_real t12 = gen_sqrt(t10), t13 = 1 / gen_select(c11, 0, t12);
-    const gen_real t14 = gen_select(t8 != 0, t8 * t13, 0);
-    const gen_real t15 = gen_select(c11, 0, -gen_select(t14 != 0, t13 * t14, 0));
-    const gen_real t16 = gen_select(t15 != 0, 1 / (2 * t12) * t15, 0);
-    const gen_real t17 = gen_select(t16 != 0, t1 * t16, 0);
-    gen_total total_t18 = GEN_NO_SUM;
-    gen_total total_t19 = GEN_NO_SUM;
+    const gen_real t8 = v_eps + t2 / v_length;
+    const bool c9 = t8 == 0;
+    const gen_real t10 = gen_sqrt(t8), t11 = 1 / gen_select(c9, 0, t10);
+    const gen_real t12 = gen_select(t3 != 0, t0 * t3, 0);
+    const bool c13 = t12 != 0;
+    const gen_real t14 = 1 / (2 * t10), t15 = -gen_select(c9, 0, gen_select(c13, t14 * t12, 0));
+    const bool c16 = t15 != 0;
+    const gen_real t17 = gen_select(c16, t11 * t15, 0);
+    const bool c18 = t17 != 0;
+    const gen_real t19 = gen_select(c18, t11 * t17, 0);
+    const bool c20 = t4 != 0;
+    const gen_real t21 = gen_select(c20, t4 * t11, 0);
+    const bool c22 = t21 != 0;
+    const gen_real t23 = gen_select(c9, 0, -gen_select(c22, t11 * t21, 0));
+    const bool c24 = t23 != 0;
+    const gen_real t25 = gen_select(c24, t14 * t23, 0), t26 = gen_select(t25 != 0, t0 * t25, 0);
+    const gen_real t27 = gen_select(c13 & c24, t12 * t23, 0);
+    const gen_real t28 = gen_select(t27 != 0, t14 * t27, 0);
+    const gen_real t29 = gen_select(c16 & c22, t21 * t15, 0) + gen_select(c18 & c20, t4 * t17, 0);
+    const gen_real t30 = t5 + t29, t31 = gen_select(t30 != 0, t11 * t30, 0);
+    const gen_real t32 = gen_select(c9, 0, -gen_select(t31 != 0, t11 * t31, 0));
+    const gen_real t33 = 2 * -gen_select(t28 != 0, t14 * t28, 0) + t32;
+    const gen_real t34 = gen_select(t33 != 0, t14 * t33, 0);
+    const gen_real t35 = gen_select(t34 != 0, t0 * t34, 0), t36 = gen_max(t6, t1);
+    const gen_real t37 = gen_select(1 / t36 == 0, 4, 1) / t36;
+    const gen_real t38 = gen_select((t37 > 0) & (t37 < GEN_INF), t37, 1);
+    if (!((t38 > (gen_real)6.103515625e-05) & (t38 < 16384))) return false;
+    gen_total total_t39 = GEN_NO_SUM;
+    gen_total total_t40 = GEN_NO_SUM;
+    gen_total total_t41 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t18, 0);
-        GEN_START(t19, 0);
+        GEN_START(t39, 0);
+        GEN_START(t40, 0);
+        GEN_START(t41, 0);
         GEN_EACH_GROUP {
-            gen_prefetch(next[5], 0, group, sizeof(gen_real));
+            gen_prefetch(next[7], 0, group, sizeof(gen_real));
+            gen_prefetch(next[8], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[1], 1, group, sizeof(gen_real));
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
             gen_prefetch(next[4], 1, group, sizeof(gen_real));
             gen_prefetch(next[5], 1, group, sizeof(gen_real));
+            gen_prefetch(next[6], 1, group, sizeof(gen_real));
+            gen_prefetch(next[7], 1, group, sizeof(gen_real));
+            gen_prefetch(next[8], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_weight = all_v_weight[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t9 = v_x * t5, t20 = t5 * (v_weight * v_y_grad * t13 + 2 * t9 * t17);
-                const gen_real t21 = v_y_grad * (t9 * t13);
-                out_x_grad[i] = t20;
-                out_weight_grad[i] = t21;
-                GEN_TAKE(sum, t18, t21);
-                GEN_TAKE(sum, t19, t20);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real t42 = v_weight_grad_grad * v_y_grad * t11;
+                const gen_real t43 = v_weight * v_y_grad * t19 + (t42 + 2 * (v_x_grad_grad * t26));
+                const gen_real t44 = t43 + 2 * v_x * t35, t45 = v_x_grad_grad * t11 + v_x * t19;
+                const gen_real t46 = v_y_grad * t45;
+                const gen_real t47 = v_weight_grad_grad * (v_x * t11) + v_weight * t45;
+                out_x_grad[i] = t44;
+                out_weight_grad[i] = t46;
+                out_y_grad_grad[i] = t47;
+                GEN_TAKE(sum, t39, t47);
+                GEN_TAKE(sum, t40, t46);
+                GEN_TAKE(sum, t41, t44);
             }
         }
-        GEN_FINISH(sum, t18);
-        GEN_FINISH(sum, t19);
+        GEN_FINISH(sum, t39);
+        GEN_FINISH(sum, t40);
+        GEN_FINISH(sum, t41);
     }
-    const gen_real t18 = (gen_real)gen_result(total_t18);
-    const gen_real t19 = (gen_real)gen_result(total_t19);
+    const gen_real t39 = (gen_real)gen_result(total_t39);
+    const gen_real t40 = (gen_real)gen_result(total_t40);
+    const gen_real t41 = (gen_real)gen_result(total_t41);
 
-    const gen_real t22 = t18 + t19;
-    if (t22 != t22) return false;
+    if (!(gen_abs(t39 + (t40 + t41)) < GEN_INF)) return false;
     return true;
 }
 
 /* double backward, any row */
 static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    if (GEN_T(usual_backward2)(length, arrays, next)) return true;
     const gen_real v_length = (gen_real)length;
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_weight = arrays[1];
@@ -425,152 +613,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real *const all_v_x = arrays[0];
-    const gen_real *const all_v_weight = arrays[1];
-    const gen_real v_eps = *(const gen_real *)arrays[2];
-    const gen_real *const all_v_y_grad = arrays[3];
-    const gen_real *const all_v_x_grad_grad = arrays[4];
-    const gen_real *const all_v_weight_grad_grad = arrays[5];
-    gen_real *const out_x_grad = arrays[6];
-    gen_real *const out_weight_grad = arrays[7];
-    gen_real *const out_y_grad_grad = arrays[8];
-
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
-    gen_total total_t2 = GEN_NO_PEAK;
-    GEN_EACH_BLOCK {
-        GEN_START(t2, -GEN_INF);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t2, gen_abs(v_x));
-            }
-        }
-        GEN_FINISH(peak, t2);
-    }
-    const gen_real t2 = (gen_real)gen_result(total_t2);
-
-    const gen_real t3 = gen_max(t2, t0), t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
-    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1), t6 = t5 * (v_eps * t5);
-    gen_total total_t7 = GEN_NO_SUM;
-    gen_total total_t8 = GEN_NO_SUM;
-    gen_total total_t9 = GEN_NO_SUM;
-    gen_total total_t10 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t7, 0);
-        GEN_START(t8, 0);
-        GEN_START(t9, 0);
-        GEN_START(t10, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            gen_prefetch(next[1], 0, group, sizeof(gen_real));
-            gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            gen_prefetch(next[5], 0, group, sizeof(gen_real));
-            gen_prefetch(next[6], 0, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_weight = all_v_weight[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t11 = v_x * t5, t12 = v_x_grad_grad * t5, t13 = v_weight * v_y_grad;
-                GEN_TAKE(sum, t7, t11 * t11);
-                GEN_TAKE(sum, t8, t12 * (2 * t11));
-                GEN_TAKE(sum, t9, t13 * t11);
-                GEN_TAKE(sum, t10, t13 * t12 + v_weight_grad_grad * v_y_grad * t11);
-            }
-        }
-        GEN_FINISH(sum, t7);
-        GEN_FINISH(sum, t8);
-        GEN_FINISH(sum, t9);
-        GEN_FINISH(sum, t10);
-    }
-    const gen_real t7 = (gen_real)gen_result(total_t7);
-    const gen_real t8 = (gen_real)gen_result(total_t8);
-    const gen_real t9 = (gen_real)gen_result(total_t9);
-    const gen_real t10 = (gen_real)gen_result(total_t10);
-
-    const gen_real t14 = t6 + t7 / v_length;
-    const bool c15 = t14 == 0;
-    const gen_real t16 = gen_sqrt(t14), t17 = 1 / gen_select(c15, 0, t16);
-    const gen_real t18 = gen_select(t8 != 0, t1 * t8, 0);
-    const bool c19 = t18 != 0;
-    const gen_real t20 = 1 / (2 * t16), t21 = -gen_select(c15, 0, gen_select(c19, t20 * t18, 0));
-    const bool c22 = t21 != 0;
-    const gen_real t23 = gen_select(c22, t17 * t21, 0);
-    const bool c24 = t23 != 0;
-    const gen_real t25 = gen_select(c24, t17 * t23, 0);
-    const bool c26 = t9 != 0;
-    const gen_real t27 = gen_select(c26, t9 * t17, 0);
-    const bool c28 = t27 != 0;
-    const gen_real t29 = gen_select(c15, 0, -gen_select(c28, t17 * t27, 0));
-    const bool c30 = t29 != 0;
-    const gen_real t31 = gen_select(c30, t20 * t29, 0), t32 = gen_select(t31 != 0, t1 * t31, 0);
-    const gen_real t33 = gen_select(c19 & c30, t18 * t29, 0);
-    const gen_real t34 = gen_select(t33 != 0, t20 * t33, 0);
-    const gen_real t35 = gen_select(c22 & c28, t27 * t21, 0) + gen_select(c24 & c26, t9 * t23, 0);
-    const gen_real t36 = t10 + t35, t37 = gen_select(t36 != 0, t17 * t36, 0);
-    const gen_real t38 = gen_select(c15, 0, -gen_select(t37 != 0, t17 * t37, 0));
-    const gen_real t39 = 2 * -gen_select(t34 != 0, t20 * t34, 0) + t38;
-    const gen_real t40 = gen_select(t39 != 0, t20 * t39, 0);
-    const gen_real t41 = gen_select(t40 != 0, t1 * t40, 0);
-    gen_total total_t42 = GEN_NO_SUM;
-    gen_total total_t43 = GEN_NO_SUM;
-    gen_total total_t44 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t42, 0);
-        GEN_START(t43, 0);
-        GEN_START(t44, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[7], 0, group, sizeof(gen_real));
-            gen_prefetch(next[8], 0, group, sizeof(gen_real));
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            gen_prefetch(next[1], 1, group, sizeof(gen_real));
-            gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            gen_prefetch(next[4], 1, group, sizeof(gen_real));
-            gen_prefetch(next[5], 1, group, sizeof(gen_real));
-            gen_prefetch(next[6], 1, group, sizeof(gen_real));
-            gen_prefetch(next[7], 1, group, sizeof(gen_real));
-            gen_prefetch(next[8], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_weight = all_v_weight[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t12 = v_x_grad_grad * t5;
-                const gen_real t45 = v_weight_grad_grad * v_y_grad * t17 + 2 * (t12 * t32);
-                const gen_real t11 = v_x * t5;
-                const gen_real t46 = t5 * (v_weight * v_y_grad * t25 + t45 + 2 * t11 * t41);
-                const gen_real t47 = t12 * t17 + t11 * t25, t48 = v_y_grad * t47;
-                const gen_real t49 = v_weight_grad_grad * (t11 * t17) + v_weight * t47;
-                out_x_grad[i] = t46;
-                out_weight_grad[i] = t48;
-                out_y_grad_grad[i] = t49;
-                GEN_TAKE(sum, t42, t49);
-                GEN_TAKE(sum, t43, t48);
-                GEN_TAKE(sum, t44, t46);
-            }
-        }
-        GEN_FINISH(sum, t42);
-        GEN_FINISH(sum, t43);
-        GEN_FINISH(sum, t44);
-    }
-    const gen_real t42 = (gen_real)gen_result(total_t42);
-    const gen_real t43 = (gen_real)gen_result(total_t43);
-    const gen_real t44 = (gen_real)gen_result(total_t44);
-
-    const gen_real t50 = t42 + (t43 + t44);
-    if (t50 != t50) return false;
     return true;
 }
 #endif

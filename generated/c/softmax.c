@@ -85,6 +85,80 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     return true;
 }
 
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real *const all_v_x = arrays[0];
+    const gen_real *const all_v_y_grad = arrays[1];
+    gen_real *const out_x_grad = arrays[2];
+    gen_real *const all_t2 = arrays[3];
+
+    gen_total total_t0 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t0, -GEN_INF);
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                GEN_TAKE(peak, t0, v_x);
+            }
+        }
+        GEN_FINISH(peak, t0);
+    }
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+
+    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    gen_total total_t3 = GEN_NO_SUM;
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t3, 0);
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[1], 0, group, sizeof(gen_real));
+            gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_x = all_v_x[i];
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t2 = gen_exp(v_x - t1);
+                all_t2[i] = t2;
+                GEN_TAKE(sum, t3, t2);
+                GEN_TAKE(sum, t4, v_y_grad * t2);
+            }
+        }
+        GEN_FINISH(sum, t3);
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t3 = (gen_real)gen_result(total_t3);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const gen_real t5 = 1 / t3, t6 = gen_select(t4 != 0, t4 * t5, 0);
+    const gen_real t7 = -gen_select(t6 != 0, t5 * t6, 0);
+    if ((t3 >= 1) & (t3 < 2)) return false;
+    gen_total total_t8 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t8, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real t2 = all_t2[i];
+                const gen_real t9 = t2 * (v_y_grad * t5 + t7);
+                out_x_grad[i] = t9;
+                GEN_TAKE(sum, t8, t9);
+            }
+        }
+        GEN_FINISH(sum, t8);
+    }
+    const gen_real t8 = (gen_real)gen_result(total_t8);
+
+    if (!(gen_abs(t8) < GEN_INF)) return false;
+    return true;
+}
+
 /* backward, any row */
 static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const gen_real *const all_v_x = arrays[0];
@@ -173,12 +247,15 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     return true;
 }
 
-/* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const gen_real *const all_v_x = arrays[0];
     const gen_real *const all_v_y_grad = arrays[1];
-    gen_real *const out_x_grad = arrays[2];
-    gen_real *const all_t2 = arrays[3];
+    const gen_real *const all_v_x_grad_grad = arrays[2];
+    gen_real *const out_x_grad = arrays[3];
+    gen_real *const out_y_grad_grad = arrays[4];
+    gen_real *const all_t2 = arrays[5];
+    gen_real *const all_t3 = arrays[6];
 
     gen_total total_t0 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
@@ -195,55 +272,90 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t0 = (gen_real)gen_result(total_t0);
 
     const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
-    gen_total total_t3 = GEN_NO_SUM;
     gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    gen_total total_t7 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t3, 0);
         GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_START(t7, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[1], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            gen_prefetch(next[1], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t2 = gen_exp(v_x - t1);
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t3 = gen_exp(v_x - t1), t2 = v_x_grad_grad * t3;
                 all_t2[i] = t2;
-                GEN_TAKE(sum, t3, t2);
-                GEN_TAKE(sum, t4, v_y_grad * t2);
+                all_t3[i] = t3;
+                GEN_TAKE(sum, t4, t2);
+                GEN_TAKE(sum, t5, t3);
+                GEN_TAKE(sum, t6, v_y_grad * t3);
+                GEN_TAKE(sum, t7, v_y_grad * t2);
             }
         }
-        GEN_FINISH(sum, t3);
         GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t7);
     }
-    const gen_real t3 = (gen_real)gen_result(total_t3);
     const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
 
-    const gen_real t5 = 1 / t3, t6 = gen_select(t4 != 0, t4 * t5, 0);
-    const gen_real t7 = -gen_select(t6 != 0, t5 * t6, 0);
-    if ((t3 >= 1) & (t3 < 2)) return false;
-    gen_total total_t8 = GEN_NO_SUM;
+    const gen_real t8 = 1 / t5, t9 = -t4;
+    const bool c10 = t9 != 0;
+    const gen_real t11 = gen_select(c10, t8 * t9, 0);
+    const bool c12 = t11 != 0;
+    const gen_real t13 = gen_select(c12, t8 * t11, 0);
+    const bool c14 = t6 != 0;
+    const gen_real t15 = gen_select(c14, t6 * t8, 0);
+    const bool c16 = t15 != 0;
+    const gen_real t17 = -gen_select(c16, t8 * t15, 0);
+    const gen_real t18 = gen_select(c10 & c16, t9 * t15, 0) + gen_select(c12 & c14, t6 * t11, 0);
+    const gen_real t19 = t7 + t18, t20 = gen_select(t19 != 0, t8 * t19, 0);
+    const gen_real t21 = -gen_select(t20 != 0, t8 * t20, 0);
+    if ((t5 >= 1) & (t5 < 2)) return false;
+    gen_total total_t22 = GEN_NO_SUM;
+    gen_total total_t23 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t8, 0);
+        GEN_START(t22, 0);
+        GEN_START(t23, 0);
         GEN_EACH_GROUP {
+            gen_prefetch(next[1], 1, group, sizeof(gen_real));
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_y_grad = all_v_y_grad[i];
+                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real t3 = all_t3[i];
                 const gen_real t2 = all_t2[i];
-                const gen_real t9 = t2 * (v_y_grad * t5 + t7);
-                out_x_grad[i] = t9;
-                GEN_TAKE(sum, t8, t9);
+                const gen_real t24 = v_y_grad * t13 + v_x_grad_grad * (v_y_grad * t8 + t17) + t21;
+                const gen_real t25 = t3 * t24, t26 = t2 * t8 + t3 * t13;
+                out_x_grad[i] = t25;
+                out_y_grad_grad[i] = t26;
+                GEN_TAKE(sum, t22, t26);
+                GEN_TAKE(sum, t23, t25);
             }
         }
-        GEN_FINISH(sum, t8);
+        GEN_FINISH(sum, t22);
+        GEN_FINISH(sum, t23);
     }
-    const gen_real t8 = (gen_real)gen_result(total_t8);
+    const gen_real t22 = (gen_real)gen_result(total_t22);
+    const gen_real t23 = (gen_real)gen_result(total_t23);
 
-    if (t8 != t8) return false;
+    if (!(gen_abs(t22 + t23) < GEN_INF)) return false;
     return true;
 }
 
@@ -402,119 +514,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real *const all_v_x = arrays[0];
-    const gen_real *const all_v_y_grad = arrays[1];
-    const gen_real *const all_v_x_grad_grad = arrays[2];
-    gen_real *const out_x_grad = arrays[3];
-    gen_real *const out_y_grad_grad = arrays[4];
-    gen_real *const all_t2 = arrays[5];
-    gen_real *const all_t3 = arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    GEN_EACH_BLOCK {
-        GEN_START(t0, -GEN_INF);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t0, v_x);
-            }
-        }
-        GEN_FINISH(peak, t0);
-    }
-    const gen_real t0 = (gen_real)gen_result(total_t0);
-
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
-    gen_total total_t4 = GEN_NO_SUM;
-    gen_total total_t5 = GEN_NO_SUM;
-    gen_total total_t6 = GEN_NO_SUM;
-    gen_total total_t7 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t4, 0);
-        GEN_START(t5, 0);
-        GEN_START(t6, 0);
-        GEN_START(t7, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            gen_prefetch(next[1], 0, group, sizeof(gen_real));
-            gen_prefetch(next[2], 0, group, sizeof(gen_real));
-            gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_x = all_v_x[i];
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t3 = gen_exp(v_x - t1), t2 = v_x_grad_grad * t3;
-                all_t2[i] = t2;
-                all_t3[i] = t3;
-                GEN_TAKE(sum, t4, t2);
-                GEN_TAKE(sum, t5, t3);
-                GEN_TAKE(sum, t6, v_y_grad * t3);
-                GEN_TAKE(sum, t7, v_y_grad * t2);
-            }
-        }
-        GEN_FINISH(sum, t4);
-        GEN_FINISH(sum, t5);
-        GEN_FINISH(sum, t6);
-        GEN_FINISH(sum, t7);
-    }
-    const gen_real t4 = (gen_real)gen_result(total_t4);
-    const gen_real t5 = (gen_real)gen_result(total_t5);
-    const gen_real t6 = (gen_real)gen_result(total_t6);
-    const gen_real t7 = (gen_real)gen_result(total_t7);
-
-    const gen_real t8 = 1 / t5, t9 = -t4;
-    const bool c10 = t9 != 0;
-    const gen_real t11 = gen_select(c10, t8 * t9, 0);
-    const bool c12 = t11 != 0;
-    const gen_real t13 = gen_select(c12, t8 * t11, 0);
-    const bool c14 = t6 != 0;
-    const gen_real t15 = gen_select(c14, t6 * t8, 0);
-    const bool c16 = t15 != 0;
-    const gen_real t17 = -gen_select(c16, t8 * t15, 0);
-    const gen_real t18 = gen_select(c10 & c16, t9 * t15, 0) + gen_select(c12 & c14, t6 * t11, 0);
-    const gen_real t19 = t7 + t18, t20 = gen_select(t19 != 0, t8 * t19, 0);
-    const gen_real t21 = -gen_select(t20 != 0, t8 * t20, 0);
-    if ((t5 >= 1) & (t5 < 2)) return false;
-    gen_total total_t22 = GEN_NO_SUM;
-    gen_total total_t23 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t22, 0);
-        GEN_START(t23, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[1], 1, group, sizeof(gen_real));
-            gen_prefetch(next[2], 1, group, sizeof(gen_real));
-            gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            gen_prefetch(next[4], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t3 = all_t3[i];
-                const gen_real t2 = all_t2[i];
-                const gen_real t24 = v_y_grad * t13 + v_x_grad_grad * (v_y_grad * t8 + t17) + t21;
-                const gen_real t25 = t3 * t24, t26 = t2 * t8 + t3 * t13;
-                out_x_grad[i] = t25;
-                out_y_grad_grad[i] = t26;
-                GEN_TAKE(sum, t22, t26);
-                GEN_TAKE(sum, t23, t25);
-            }
-        }
-        GEN_FINISH(sum, t22);
-        GEN_FINISH(sum, t23);
-    }
-    const gen_real t22 = (gen_real)gen_result(total_t22);
-    const gen_real t23 = (gen_real)gen_result(total_t23);
-
-    const gen_real t27 = t22 + t23;
-    if (t27 != t27) return false;
     return true;
 }
 #endif

@@ -89,6 +89,78 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     return true;
 }
 
+/* backward, an ordinary row */
+static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const int64_t label0 = *(const int64_t *)arrays[1];
+    const gen_real *const all_v_z = arrays[0];
+    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+    gen_real *const out_z_grad = arrays[3];
+    gen_real *const all_t3 = arrays[4];
+
+    const gen_real t0 = -v_y_grad;
+    gen_total total_t1 = GEN_NO_PEAK;
+    GEN_EACH_BLOCK {
+        GEN_START(t1, -GEN_INF);
+        GEN_EACH_GROUP {
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                GEN_TAKE(peak, t1, v_z);
+            }
+        }
+        GEN_FINISH(peak, t1);
+    }
+    const gen_real t1 = (gen_real)gen_result(total_t1);
+
+    const gen_real t2 = gen_select(gen_abs(t1) < GEN_INF, t1, 0);
+    gen_total total_t4 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[0], 0, group, sizeof(gen_real));
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real t3 = gen_exp(v_z - t2);
+                all_t3[i] = t3;
+                GEN_TAKE(sum, t4, t3);
+            }
+        }
+        GEN_FINISH(sum, t4);
+    }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+
+    const gen_real t5 = gen_select(t4 == 0, 0, v_y_grad);
+    const gen_real t6 = gen_select(t5 != 0, t5 * gen_select(t4 < 0, GEN_NAN, 1), 0);
+    const gen_real t7 = gen_select(t6 != 0, 1 / t4 * t6, 0);
+    const bool c8 = (t4 >= 1) & (t4 < 2);
+    if (c8) return false;
+    if (c8) return false;
+    gen_total total_t9 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t9, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_at_label = all_v_at_label[lane];
+                const gen_real t3 = all_t3[i];
+                const gen_real t10 = gen_select(v_at_label != 0, t0, 0) + t3 * t7;
+                out_z_grad[i] = t10;
+                GEN_TAKE(sum, t9, t10);
+            }
+        }
+        GEN_FINISH(sum, t9);
+    }
+    const gen_real t9 = (gen_real)gen_result(total_t9);
+
+    if (!(gen_abs(t9) < GEN_INF)) return false;
+    return true;
+}
+
 /* backward, any row */
 static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
     const int64_t label0 = *(const int64_t *)arrays[1];
@@ -182,75 +254,101 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     return true;
 }
 
-/* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+/* double backward, an ordinary row */
+static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+    const gen_real v_length = (gen_real)length;
     const int64_t label0 = *(const int64_t *)arrays[1];
     const gen_real *const all_v_z = arrays[0];
     const gen_real v_y_grad = *(const gen_real *)arrays[2];
-    gen_real *const out_z_grad = arrays[3];
-    gen_real *const all_t3 = arrays[4];
+    const gen_real *const all_v_z_grad_grad = arrays[3];
+    gen_real *const out_z_grad = arrays[4];
+    gen_real *const out_y_grad_grad = arrays[5];
+    gen_real *const all_t4 = arrays[6];
 
-    const gen_real t0 = -v_y_grad;
-    gen_total total_t1 = GEN_NO_PEAK;
+    gen_total total_t0 = GEN_NO_PEAK;
+    gen_total total_t1 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t1, -GEN_INF);
-        GEN_EACH_GROUP {
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_z = all_v_z[i];
-                GEN_TAKE(peak, t1, v_z);
-            }
-        }
-        GEN_FINISH(peak, t1);
-    }
-    const gen_real t1 = (gen_real)gen_result(total_t1);
-
-    const gen_real t2 = gen_select(gen_abs(t1) < GEN_INF, t1, 0);
-    gen_total total_t4 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t4, 0);
+        GEN_START(t0, -GEN_INF);
+        GEN_START(t1, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_z = all_v_z[i];
-                const gen_real t3 = gen_exp(v_z - t2);
-                all_t3[i] = t3;
-                GEN_TAKE(sum, t4, t3);
-            }
-        }
-        GEN_FINISH(sum, t4);
-    }
-    const gen_real t4 = (gen_real)gen_result(total_t4);
-
-    const gen_real t5 = gen_select(t4 == 0, 0, v_y_grad);
-    const gen_real t6 = gen_select(t5 != 0, t5 * gen_select(t4 < 0, GEN_NAN, 1), 0);
-    const gen_real t7 = gen_select(t6 != 0, 1 / t4 * t6, 0);
-    const bool c8 = (t4 >= 1) & (t4 < 2);
-    if (c8) return false;
-    if (c8) return false;
-    gen_total total_t9 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t9, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_at_label = all_v_at_label[lane];
-                const gen_real t3 = all_t3[i];
-                const gen_real t10 = gen_select(v_at_label != 0, t0, 0) + t3 * t7;
-                out_z_grad[i] = t10;
-                GEN_TAKE(sum, t9, t10);
+                const gen_real v_z = all_v_z[i];
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                GEN_TAKE(peak, t0, v_z);
+                GEN_TAKE(sum, t1, gen_select(v_at_label != 0, v_z_grad_grad, 0));
             }
         }
-        GEN_FINISH(sum, t9);
+        GEN_FINISH(peak, t0);
+        GEN_FINISH(sum, t1);
     }
-    const gen_real t9 = (gen_real)gen_result(total_t9);
+    const gen_real t0 = (gen_real)gen_result(total_t0);
+    const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    if (t9 != t9) return false;
+    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[3], 0, group, sizeof(gen_real));
+            gen_prefetch(next[4], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
+            gen_prefetch(next[3], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z = all_v_z[i];
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real t4 = gen_exp(v_z - t2);
+                all_t4[i] = t4;
+                GEN_TAKE(sum, t5, t4);
+                GEN_TAKE(sum, t6, v_z_grad_grad * t4);
+            }
+        }
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
+    }
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
+
+    const bool c7 = t5 == 0;
+    const gen_real t8 = gen_select(c7, 0, v_y_grad), t9 = gen_select(t5 < 0, GEN_NAN, 1);
+    const gen_real t10 = gen_select(t8 != 0, t8 * t9, 0);
+    const bool c11 = t10 != 0;
+    const gen_real t12 = 1 / t5, t13 = gen_select(c11, t12 * t10, 0);
+    const bool c14 = t6 != 0;
+    const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
+    const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
+    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t12 * t6, 0);
+    const gen_real t19 = t3 + gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
+    const gen_real t20 = v_length * t19;
+    const bool c21 = (t5 >= 1) & (t5 < 2);
+    if (c21) return false;
+    if (c21) return false;
+    gen_total total_t22 = GEN_NO_SUM;
+    GEN_EACH_BLOCK {
+        GEN_START(t22, 0);
+        GEN_EACH_GROUP {
+            gen_prefetch(next[4], 1, group, sizeof(gen_real));
+            GEN_EACH_LANE {
+                GEN_ELEMENT(i);
+                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real t4 = all_t4[i];
+                const gen_real t23 = t4 * (v_z_grad_grad * t13 + t17);
+                out_z_grad[i] = t23;
+                GEN_TAKE(sum, t22, t23);
+            }
+        }
+        GEN_FINISH(sum, t22);
+    }
+    const gen_real t22 = (gen_real)gen_result(total_t22);
+
+    if (!(gen_abs(t20 + t22) < GEN_INF)) return false;
+    *out_y_grad_grad = t19;
     return true;
 }
 
@@ -413,105 +511,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
     }
     *out_y_grad_grad = t39;
-    return true;
-}
-
-/* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const gen_real *const all_v_z = arrays[0];
-    const gen_real v_y_grad = *(const gen_real *)arrays[2];
-    const gen_real *const all_v_z_grad_grad = arrays[3];
-    gen_real *const out_z_grad = arrays[4];
-    gen_real *const out_y_grad_grad = arrays[5];
-    gen_real *const all_t4 = arrays[6];
-
-    gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t1 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t0, -GEN_INF);
-        GEN_START(t1, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[0], 0, group, sizeof(gen_real));
-            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_at_label = all_v_at_label[lane];
-                const gen_real v_z = all_v_z[i];
-                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
-                GEN_TAKE(peak, t0, v_z);
-                GEN_TAKE(sum, t1, gen_select(v_at_label != 0, v_z_grad_grad, 0));
-            }
-        }
-        GEN_FINISH(peak, t0);
-        GEN_FINISH(sum, t1);
-    }
-    const gen_real t0 = (gen_real)gen_result(total_t0);
-    const gen_real t1 = (gen_real)gen_result(total_t1);
-
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
-    gen_total total_t5 = GEN_NO_SUM;
-    gen_total total_t6 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t5, 0);
-        GEN_START(t6, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[3], 0, group, sizeof(gen_real));
-            gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
-            gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_z = all_v_z[i];
-                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
-                const gen_real t4 = gen_exp(v_z - t2);
-                all_t4[i] = t4;
-                GEN_TAKE(sum, t5, t4);
-                GEN_TAKE(sum, t6, v_z_grad_grad * t4);
-            }
-        }
-        GEN_FINISH(sum, t5);
-        GEN_FINISH(sum, t6);
-    }
-    const gen_real t5 = (gen_real)gen_result(total_t5);
-    const gen_real t6 = (gen_real)gen_result(total_t6);
-
-    const bool c7 = t5 == 0;
-    const gen_real t8 = gen_select(c7, 0, v_y_grad), t9 = gen_select(t5 < 0, GEN_NAN, 1);
-    const gen_real t10 = gen_select(t8 != 0, t8 * t9, 0);
-    const bool c11 = t10 != 0;
-    const gen_real t12 = 1 / t5, t13 = gen_select(c11, t12 * t10, 0);
-    const bool c14 = t6 != 0;
-    const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
-    const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
-    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t12 * t6, 0);
-    const gen_real t19 = t3 + gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
-    const gen_real t20 = v_length * t19;
-    const bool c21 = (t5 >= 1) & (t5 < 2);
-    if (c21) return false;
-    if (c21) return false;
-    gen_total total_t22 = GEN_NO_SUM;
-    GEN_EACH_BLOCK {
-        GEN_START(t22, 0);
-        GEN_EACH_GROUP {
-            gen_prefetch(next[4], 1, group, sizeof(gen_real));
-            GEN_EACH_LANE {
-                GEN_ELEMENT(i);
-                const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
-                const gen_real t4 = all_t4[i];
-                const gen_real t23 = t4 * (v_z_grad_grad * t13 + t17);
-                out_z_grad[i] = t23;
-                GEN_TAKE(sum, t22, t23);
-            }
-        }
-        GEN_FINISH(sum, t22);
-    }
-    const gen_real t22 = (gen_real)gen_result(total_t22);
-
-    const gen_real t24 = t20 + t22;
-    if (t24 != t24) return false;
-    *out_y_grad_grad = t19;
     return true;
 }
 #endif

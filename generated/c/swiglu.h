@@ -167,7 +167,8 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
 #endif
 
 /* swiglu_d0_0_f32, swiglu_d0_0_f64: d^2/da^2
-   g3(a)*b, with the atom g3 (the plain form loses|gives digits)|NaN) */
+   float32: g3(a)*b, with the atom g3 (the plain form loses digits)
+   float64: g3(a)*b, with the atom g3 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;

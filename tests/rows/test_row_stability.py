@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from gen_ops import Tensor, autograd
 from numpy.testing import assert_allclose
 
 INF = math.inf
@@ -152,3 +153,28 @@ def test_empty_rows_and_batches(target, shape):
     assert [result.shape for result in target("softmax", [x])] == [shape, shape]
     check(target("logsumexp", [x]), np.full(shape[0], -INF), x)
     check(target("layer_norm", [x, weight, weight]), x, x, 0 * weight, 0 * weight)
+
+
+def test_layer_norm_on_both_sides_of_an_ordinary_row(rows):
+    """The sizes and means straddle those at which a kernel leaves its quicker form."""
+    shape = np.random.default_rng(0).normal(size=37)
+    sizes, means = 2.0 ** np.array([-40, -16, -14, -13, 0, 12, 13, 15, 40]), [0, 1, 2, 3, 1e4]
+    x = np.array([size * (shape + mean) for size in sizes for mean in means], np.float32)
+    head = np.float32(np.cos(np.arange(37)))
+
+    def run(x):
+        tensor = Tensor(x)
+        tensor.attach_grad()
+        with autograd.record():
+            y = rows.layer_norm.on_backend("c")(tensor, single(1), single(0), eps=0.0)
+        [slope] = autograd.grad(y, [tensor], Tensor(np.broadcast_to(head, x.shape).copy()))
+        return y.numpy(), slope.numpy()
+
+    value, slope = run(x)
+    spread = x.std(-1, np.float64, keepdims=True)
+    z = (x - x.mean(-1, np.float64, keepdims=True)) / spread
+    assert_allclose(value, z, atol=1e-6)
+    exact = head - head.mean() - z * (head * z).mean(-1, keepdims=True)
+    assert_allclose(slope * spread, exact, atol=1e-6)
+    alone = [run(row) for row in x]
+    assert np.array_equal(np.stack([value, slope], 1), alone)

@@ -58,7 +58,7 @@ def _file(op: Op, suffix: str, template: str, **values: object) -> dict[str, str
 def _rowwise(op: Op, rows: Rows) -> dict[str, str]:
     def kernels(form: Rows) -> list[tuple[str, list[RowFunction]]]:
         return [
-            (n.title, [RowFunction(op.spec, form, k, p, n) for p in (k.program, k.usual) if p])
+            (n.title, [RowFunction(op.spec, form, k, p, n) for p in (k.usual, k.program) if p])
             for k, n in zip(form.kernels, kernel_names(op.spec, form, set()), strict=True)
         ]
 

@@ -38,6 +38,8 @@ class RowFunction:
         self, spec: OpSpec, rows: Rows, kernel: RowKernel, program: Program, names: KernelNames
     ) -> None:
         self.name = kernel.name
+        # A row's bits may not depend on whether the run time tried `usual` on it.
+        self.tries_usual = kernel.usual is not None and not kernel.rounds_alike
         self._kernel, self._program, self._steps = kernel, program, program.steps
         self._names = [f"v_{identifier(name)}" for name in names.arguments]
         self._outputs = [f"out_{identifier(name)}" for name in names.results]
