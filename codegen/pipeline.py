@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gen_ops.symbolic import naming
+from gen_ops.symbolic.caveat import NO_LIMIT
 from gen_ops.symbolic.expr import Expr, dumps, is_exact, value_only
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.rows import is_rowwise
@@ -26,7 +27,11 @@ def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
     """`stabiliser` is asked for each atom, and so may take it from a cache."""
     if is_rowwise(spec.results):
         return build_rowwise(spec, functools.partial(solve, stabiliser=stabiliser))
-    build = functools.partial(build_op, stabiliser=stabiliser)
+
+    def build(atom: OpSpec) -> Op:
+        [formula] = atom.results
+        return Op(atom, (_result(atom, 0, *solve(subject_of(atom, formula), stabiliser)),))
+
     if spec.is_shaped:
         return build_shaped(spec, build)
     subjects = list(enumerate(subject_of(spec, formula) for formula in spec.results))
@@ -36,8 +41,17 @@ def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
     results = []
     for i, subject in subjects:
         plain, stable = solve(subject, stabiliser)
+        if _failures(stable) and not subject.has_slow_path:
+            second = stabiliser(replace(subject, asks_for_slow_path=True))
+            stable = min(stable, second, key=_failures)
         results.append(_result(spec, i, plain, stable, specialise(spec, subject.formula, stable)))
     return Op(spec, tuple(results))
+
+
+def _failures(stable: Stabilised) -> int:
+    """About how many bits are lost, over all partials and dtypes."""
+    sizes = (caveat.roundings for caveat in stable.caveats if caveat.fault != NO_LIMIT)
+    return sum(int(min(size, 2**53)).bit_length() for size in sizes)
 
 
 def _result(

@@ -3128,7 +3128,7 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
         t7 = x + t6
         t8 = jnp.where(c0, jnp.where(c1, y + t6, t7), t7)
         t9 = jnp.where(c0, jnp.where(c1, t4 + t3, 0.0), 0.0)
-        c10 = ~(jnp.abs(t5) < jnp.inf) | (4194304.0 + 1.0141205e31 * jnp.abs(t8) < t9)
+        c10 = ~(jnp.abs(t5) < jnp.inf) | (4194304.0 + 1.0141205e31 * jnp.abs(t8) <= t9)
         return _rescued(c10, t8, _logaddexp_value_slow, x, y)
     # where x - y < 0: the plain form overflows or collapses to 0 or loses digits
     # where x - y >= 0 and y - x <= 0: the plain form overflows or collapses to 0 or loses digits
@@ -3349,7 +3349,7 @@ def _xlog1py_value(x: Any, y: Any) -> Any:
     t4 = jnp.where(c2, jnp.nan, _log1p(y)) * x
     t5 = jnp.abs(t4)
     t6 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = ~c3 & (c1 & (~(t5 < jnp.inf) | (t6 < jnp.abs(x))))
+    c7 = ~c3 & (c1 & (~(t5 < jnp.inf) | (t6 <= jnp.abs(x))))
     return _rescued(c7, jnp.where(c3, jnp.nan, jnp.where(c0, 0.0, t4)), _xlog1py_value_slow, x, y)
 
 
@@ -3624,7 +3624,7 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t4 = jnp.abs(t3)
     c5 = ~(t2 < jnp.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
     t6 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    return _rescued(c5 | ~(t4 < jnp.inf) | (t6 < 1.0 / t2), t3, _arctan2_d0_0_slow, y, x)
+    return _rescued(c5 | ~(t4 < jnp.inf) | (t6 <= 1.0 / t2), t3, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -3645,7 +3645,7 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t7 = jnp.abs(t6)
     c8 = c5 | (~(t4 < jnp.inf) | (t4 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)))
     t9 = _pick(y, 2097152.0, 1125899906842624.0) + _pick(y, 5.0706024e30, 4.9896007738368e291) * t7
-    return _rescued(c8 | ~(t7 < jnp.inf) | (t9 < 1.0 / t4), t6, _arctan2_d0_1_slow, y, x)
+    return _rescued(c8 | ~(t7 < jnp.inf) | (t9 <= 1.0 / t4), t6, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -3663,7 +3663,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t4 = jnp.abs(t3)
     c5 = ~(t2 < jnp.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
     t6 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    return _rescued(c5 | ~(t4 < jnp.inf) | (t6 < 1.0 / t2), t3, _arctan2_d1_1_slow, y, x)
+    return _rescued(c5 | ~(t4 < jnp.inf) | (t6 <= 1.0 / t2), t3, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -4322,7 +4322,7 @@ def _power_d0(x: Any, y: Any) -> Any:
         c0 = ((x < 0.0) & (jnp.floor(y) < y)) | jnp.isnan(x)
         t1 = y * jnp.power(x, y - 1.0)
         t2 = jnp.abs(t1)
-        c3 = ~c0 & (~(t2 < jnp.inf) | (4194304.0 + 1.0141205e31 * t2 < jnp.abs(y)))
+        c3 = ~c0 & (~(t2 < jnp.inf) | (4194304.0 + 1.0141205e31 * t2 <= jnp.abs(y)))
         return _rescued(c3, jnp.where(c0, jnp.nan, t1), _power_d0_slow, x, y)
     # where x >= 0 and y < 0.125: the plain form loses digits
     c0 = x < 0.0
@@ -4339,7 +4339,7 @@ def _power_d0(x: Any, y: Any) -> Any:
     t11 = jnp.abs(t10)
     t12 = jnp.abs(y)
     t13 = jnp.where(c0, t12, jnp.where(c2, (1.0 + t12) * _keep(1.0 / jnp.abs(x)), t12))
-    c14 = 2251799813685248.0 + 9.9792015476736e291 * t11 < jnp.where(c9, t12, t13)
+    c14 = 2251799813685248.0 + 9.9792015476736e291 * t11 <= jnp.where(c9, t12, t13)
     c15 = ~c1 & (c5 | ~(jnp.abs(t8) < jnp.inf) | (~c9 & c5) | ~(t11 < jnp.inf) | c14)
     return _rescued(c15, jnp.where(c1, jnp.nan, t10), _power_d0_slow, x, y)
 
@@ -4370,7 +4370,7 @@ def _power_d1(x: Any, y: Any) -> Any:
         t1 = jnp.log(x)
         t2 = t1 * jnp.power(x, y)
         t3 = jnp.abs(t2)
-        c4 = ~c0 & (~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 < jnp.abs(t1)))
+        c4 = ~c0 & (~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 <= jnp.abs(t1)))
         return _rescued(c4, jnp.where(c0, jnp.nan, t2), _power_d1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4388,7 +4388,7 @@ def _power_d1(x: Any, y: Any) -> Any:
     t12 = jnp.abs(t11)
     t13 = jnp.abs(t9)
     t14 = jnp.where(c2, jnp.where(c3, jnp.where(c7, 0.0, jnp.abs(t8)), t13), t13)
-    c15 = 2251799813685248.0 + 9.9792015476736e291 * t12 < t14
+    c15 = 2251799813685248.0 + 9.9792015476736e291 * t12 <= t14
     c16 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t12 < jnp.inf) | c15)
     return _rescued(c16, jnp.where(c1, jnp.nan, t11), _power_d1_slow, x, y)
 
@@ -4419,7 +4419,7 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t1 = y - 1.0
         t2 = t1 * _keep(y * jnp.power(x, y - 2.0))
         t3 = jnp.abs(t2)
-        c4 = ~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 < (1.0 + jnp.abs(y)) * jnp.abs(t1))
+        c4 = ~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 <= (1.0 + jnp.abs(y)) * jnp.abs(t1))
         return _rescued(~c0 & c4, jnp.where(c0, jnp.nan, t2), _power_d0_0_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
     c0 = x < 0.0
@@ -4446,7 +4446,7 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t21 = jnp.where(c0, t20, (1.0 + _keep(jnp.abs(t12) + jnp.abs(t15))) * (1.0 / t7))
     t22 = 2251799813685248.0 + 9.9792015476736e291 * t19
     c23 = c9 | ~(jnp.abs(t16) < jnp.inf) | (~c17 & c9) | ~(t19 < jnp.inf)
-    c24 = ~c1 & (c23 | (t22 < jnp.where(c17, t20, jnp.where(c2, t21, t20))))
+    c24 = ~c1 & (c23 | (t22 <= jnp.where(c17, t20, jnp.where(c2, t21, t20))))
     return _rescued(c24, jnp.where(c1, jnp.nan, t18), _power_d0_0_slow, x, y)
 
 
@@ -4490,7 +4490,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         t11 = jnp.abs(y)
         t12 = jnp.abs(x)
         t13 = jnp.where(c0, 0.0, (1.0 + jnp.abs(t4)) * (1.0 / t12))
-        c14 = 4194304.0 + 1.0141205e31 * t10 < jnp.where(c6, (1.0 + t11) * jnp.abs(t8), t13)
+        c14 = 4194304.0 + 1.0141205e31 * t10 <= jnp.where(c6, (1.0 + t11) * jnp.abs(t8), t13)
         c15 = ((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
         c16 = (~c1 & (c3 | ~(jnp.abs(t5) < jnp.inf) | (~c6 & c3) | ~(t10 < jnp.inf) | c14)) | c15
         return _rescued(c16, jnp.where(c1, jnp.nan, t9), _power_d0_1_slow, x, y)
@@ -4524,7 +4524,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     t25 = jnp.where(c0, 0.0, jnp.where(c5, t23 * jnp.abs(t13), t24))
     t26 = jnp.where(c18, t23 * jnp.abs(t20), jnp.where(c2, jnp.where(c0, 0.0, t24), t25))
     c27 = c12 | ~(jnp.abs(t17) < jnp.inf) | (~c18 & c12) | ~(t22 < jnp.inf)
-    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 < t26))
+    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 <= t26))
     return _rescued(c28, jnp.where(c1, jnp.nan, t21), _power_d0_1_slow, x, y)
 
 
@@ -4556,7 +4556,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
         t3 = t2 * t2
         t4 = t1 * t3
         t5 = jnp.abs(t4)
-        c6 = ~c0 & (~(t5 < jnp.inf) | (4194304.0 + 1.0141205e31 * t5 < jnp.abs(t3) + jnp.abs(t1)))
+        c6 = ~c0 & (~(t5 < jnp.inf) | (4194304.0 + 1.0141205e31 * t5 <= jnp.abs(t3) + jnp.abs(t1)))
         return _rescued(c6, jnp.where(c0, jnp.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4577,7 +4577,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     t15 = jnp.abs(t14)
     t16 = jnp.abs(t12) + jnp.abs(t10)
     t17 = jnp.where(c2, jnp.where(c3, jnp.where(c7, 0.0, jnp.abs(t9) + jnp.abs(t6)), t16), t16)
-    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 < t17
+    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 <= t17
     c19 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t15 < jnp.inf) | c18)
     return _rescued(c19, jnp.where(c1, jnp.nan, t14), _power_d1_1_slow, x, y)
 
@@ -4687,7 +4687,7 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t8 = t0 / t4
     t9 = jnp.abs(t8)
     t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = c6 | ~(t5 < jnp.inf) | c7 | ~(t9 < jnp.inf) | (t10 < 1.0 / t5)
+    c11 = c6 | ~(t5 < jnp.inf) | c7 | ~(t9 < jnp.inf) | (t10 <= 1.0 / t5)
     return _rescued(c11, t8, _hypot_d0_0_slow, x, y)
 
 
@@ -4709,7 +4709,7 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t7 = -(y * x) / t3
     t8 = jnp.abs(t7)
     t9 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
-    c10 = c5 | ~(t4 < jnp.inf) | c6 | ~(t8 < jnp.inf) | (t9 < 1.0 / t4)
+    c10 = c5 | ~(t4 < jnp.inf) | c6 | ~(t8 < jnp.inf) | (t9 <= 1.0 / t4)
     return _rescued(c10, t7, _hypot_d0_1_slow, x, y)
 
 
@@ -4734,7 +4734,7 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t8 = t0 / t4
     t9 = jnp.abs(t8)
     t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = c6 | ~(t5 < jnp.inf) | c7 | ~(t9 < jnp.inf) | (t10 < 1.0 / t5)
+    c11 = c6 | ~(t5 < jnp.inf) | c7 | ~(t9 < jnp.inf) | (t10 <= 1.0 / t5)
     return _rescued(c11, t8, _hypot_d1_1_slow, x, y)
 
 
@@ -5490,7 +5490,7 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     t3 = jnp.abs(t2)
     t4 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t3
     c5 = beta < 0.0
-    c6 = (~(jnp.abs(t0) < jnp.inf) | ~(t3 < jnp.inf) | (t4 < 1.0 / jnp.abs(beta))) & ~c5
+    c6 = (~(jnp.abs(t0) < jnp.inf) | ~(t3 < jnp.inf) | (t4 <= 1.0 / jnp.abs(beta))) & ~c5
     return _rescued(c6, jnp.where(c5, jnp.log(1.0 + t1) / beta, t2), _softplus_value_slow, x, beta)
 
 
@@ -5530,7 +5530,7 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     c4 = beta < 0.0
     t5 = jnp.exp(t0)
     t6 = 1.0 + t5
-    c7 = (~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | (t3 < jnp.abs(beta))) & ~c4
+    c7 = (~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | (t3 <= jnp.abs(beta))) & ~c4
     t8 = jnp.where(c4, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
     return _rescued(c7, t8, _softplus_d0_0_slow, x, beta)
 
@@ -5866,7 +5866,7 @@ def _elu_value(x: Any, alpha: Any) -> Any:
     t2 = jnp.where(c0, x, jnp.expm1(x) * alpha)
     t3 = jnp.abs(t2)
     t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = ~c1 & (~(t3 < jnp.inf) | (t4 < jnp.where(c0, 0.0, jnp.abs(alpha))))
+    c5 = ~c1 & (~(t3 < jnp.inf) | (t4 <= jnp.where(c0, 0.0, jnp.abs(alpha))))
     return _rescued(c5, jnp.where(c1, jnp.nan, t2), _elu_value_slow, x, alpha)
 
 
@@ -5884,7 +5884,7 @@ def _elu_d0(x: Any, alpha: Any) -> Any:
     t3 = alpha * jnp.exp(x)
     t4 = jnp.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | (t5 < jnp.abs(alpha))))
+    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | (t5 <= jnp.abs(alpha))))
     return _rescued(c6, jnp.where(c2, jnp.nan, jnp.where(c0, 1.0, t3)), _elu_d0_slow, x, alpha)
 
 
@@ -5902,7 +5902,7 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     t3 = alpha * jnp.exp(x)
     t4 = jnp.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | (t5 < jnp.abs(alpha))))
+    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | (t5 <= jnp.abs(alpha))))
     return _rescued(c6, jnp.where(c2, jnp.nan, jnp.where(c0, 0.0, t3)), _elu_d0_0_slow, x, alpha)
 
 
@@ -5953,7 +5953,7 @@ def _celu_value(x: Any, alpha: Any) -> Any:
         t13 = jnp.where(c0, x, alpha * (jnp.exp(t3) - 1.0))
         t14 = jnp.where(c12, t13, t11)
         t15 = jnp.abs(t14)
-        c16 = 256.0 + 6.1897002e26 * t15 < jnp.where(c12, 0.0, jnp.where(c0, 0.0, jnp.abs(x)))
+        c16 = 256.0 + 6.1897002e26 * t15 <= jnp.where(c12, 0.0, jnp.where(c0, 0.0, jnp.abs(x)))
         c17 = ~c2 & (c4 | ~(jnp.abs(t11) < jnp.inf) | (~c12 & c4) | ~(t15 < jnp.inf) | c16)
         c18 = alpha < 0.0
         t19 = jnp.where(c2, jnp.nan, jnp.where(c18, t13, t14))
@@ -5994,7 +5994,7 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t31 = jnp.where(c24, 0.0, jnp.where(c3, jnp.where(c4, t30, jnp.abs(alpha)), t30))
     c32 = c15 | ~(jnp.abs(t23) < jnp.inf) | (~c24 & c15) | ~(t27 < jnp.inf)
     c33 = alpha < 0.0
-    c34 = ~c2 & (c32 | (2251799813685248.0 + 9.9792015476736e291 * t27 < t31)) & ~c33
+    c34 = ~c2 & (c32 | (2251799813685248.0 + 9.9792015476736e291 * t27 <= t31)) & ~c33
     t35 = jnp.where(c2, jnp.nan, jnp.where(c33, t25, t26))
     return _rescued(c34, t35, _celu_value_slow, x, alpha)
 
@@ -6033,7 +6033,7 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     t6 = jnp.abs(t5)
     t7 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t6
     c8 = alpha < 0.0
-    c9 = ~c2 & (c1 & (~(jnp.abs(t3) < jnp.inf) | ~(t6 < jnp.inf) | (t7 < 1.0 / jnp.abs(alpha))))
+    c9 = ~c2 & (c1 & (~(jnp.abs(t3) < jnp.inf) | ~(t6 < jnp.inf) | (t7 <= 1.0 / jnp.abs(alpha))))
     t10 = jnp.where(c8, jnp.where(c0, 0.0, t4 / alpha), jnp.where(c0, 0.0, -t5))
     return _rescued(c9 & ~c8, jnp.where(c2, jnp.nan, t10), _celu_d0_0_slow, x, alpha)
 
@@ -6203,7 +6203,7 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t16 = jnp.where(c12, 0.0, jnp.where(c4, 1.0 / t8, 0.0))
     c17 = c9 | ~(jnp.abs(t11) < jnp.inf) | (c12 & c5) | (~c12 & c9) | ~(t14 < jnp.inf)
     c18 = b < 0.0
-    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 < t16)))) & ~c18
+    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 <= t16)))) & ~c18
     t20 = jnp.where(c3, jnp.nan, jnp.where(c18, t10, t13))
     return _rescued(c19, t20, _squareplus_value_slow, x, b)
 
@@ -6237,7 +6237,7 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t15 = jnp.where(c13, t14, t12)
     t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t15)
     t17 = _pick(x, 4194304.0, 2251799813685248.0) + t16
-    c18 = c9 | (c13 & c4) | (~c13 & c9) | (t17 < jnp.where(c13, 1.0 / jnp.abs(t6), 1.0 / t8))
+    c18 = c9 | (c13 & c4) | (~c13 & c9) | (t17 <= jnp.where(c13, 1.0 / jnp.abs(t6), 1.0 / t8))
     c19 = b < 0.0
     t20 = jnp.where(c3, jnp.nan, jnp.where(c19, t14, t15))
     return _rescued((c2 | (~c3 & c18)) & ~c19, t20, _squareplus_d0_slow, x, b)
@@ -6266,7 +6266,7 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t10 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t9)
     c11 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t5)))
     c12 = b < 0.0
-    c13 = (c3 | (~c4 & (c11 | (_pick(x, 4194304.0, 2251799813685248.0) + t10 < 1.0 / t7)))) & ~c12
+    c13 = (c3 | (~c4 & (c11 | (_pick(x, 4194304.0, 2251799813685248.0) + t10 <= 1.0 / t7)))) & ~c12
     t14 = jnp.where(c4, jnp.nan, jnp.where(c12, 0.5 / _keep(t5) - 0.5 * t0 / t6, t9))
     return _rescued(c13, t14, _squareplus_d0_0_slow, x, b)
 
@@ -6432,7 +6432,7 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         t15 = 1.0 / t1
         t16 = jnp.where(c2, jnp.where(c3, jnp.where(c4, 0.0, t15), t15), jnp.where(c7, 0.0, t15))
         c17 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < jnp.inf)
-        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 < (1.0 + t16) * jnp.abs(x))
+        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 <= (1.0 + t16) * jnp.abs(x))
         return _rescued(c18, t13, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
@@ -6455,7 +6455,7 @@ def _snake_value(x: Any, alpha: Any) -> Any:
     t17 = 1.0 / t1
     t18 = 1.0 + jnp.where(c2, jnp.where(c3, jnp.where(c4, 0.0, t17), t17), jnp.where(c7, 0.0, t17))
     c19 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t16 < jnp.inf)
-    c20 = c19 | (2251799813685248.0 + 9.9792015476736e291 * t16 < t18 * jnp.abs(x))
+    c20 = c19 | (2251799813685248.0 + 9.9792015476736e291 * t16 <= t18 * jnp.abs(x))
     return _rescued(c20, t15, _snake_value_slow, x, alpha)
 
 
@@ -6533,7 +6533,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t27 = jnp.where(c22, t26, jnp.where(c1, t26, jnp.abs(t20) + jnp.abs(t19)))
         c28 = c9 | ~(jnp.abs(t21) < jnp.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < jnp.inf)
         c29 = (t25 >= jnp.inf) | ((x >= 100000.0) & (x <= 800000.0))
-        c30 = c28 | (256.0 + 6.1897002e26 * t24 < t27) | c29
+        c30 = c28 | (256.0 + 6.1897002e26 * t24 <= t27) | c29
         return _rescued(c30, t23, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
@@ -6562,7 +6562,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
     t23 = (1.0 + jnp.abs(t20)) * _keep(1.0 / jnp.abs(alpha)) + 1.0 / t18
     t24 = jnp.where(c16, t23, jnp.abs(t14) + jnp.abs(t13))
     c25 = c3 | ~(jnp.abs(t15) < jnp.inf) | c19 | (~c16 & c3) | ~(t22 < jnp.inf)
-    c26 = c25 | (137438953472.0 + 6.090821257125e287 * t22 < t24)
+    c26 = c25 | (137438953472.0 + 6.090821257125e287 * t22 <= t24)
     return _rescued(c26, t21, _snake_d1_slow, x, alpha)
 
 
@@ -6586,13 +6586,13 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
         t1 = jnp.cos(t0)
         t2 = jnp.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
-        c4 = ~(jnp.abs(t0) < jnp.inf) | (1048576.0 + 2.5353012e30 * jnp.abs(t3) < jnp.abs(alpha))
+        c4 = ~(jnp.abs(t0) < jnp.inf) | (1048576.0 + 2.5353012e30 * jnp.abs(t3) <= jnp.abs(alpha))
         return _rescued(c4, t3, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _keep(_snake_d0_0_atom1(_keep(t0))) * alpha
     t2 = jnp.abs(t1)
-    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 < jnp.abs(alpha)
+    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 <= jnp.abs(alpha)
     return _rescued(~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | c3, t1, _snake_d0_0_slow, x, alpha)
 
 
@@ -6610,13 +6610,13 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
         t1 = jnp.cos(t0)
         t2 = jnp.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
-        c4 = ~(jnp.abs(t0) < jnp.inf) | (1048576.0 + 2.5353012e30 * jnp.abs(t3) < jnp.abs(x))
+        c4 = ~(jnp.abs(t0) < jnp.inf) | (1048576.0 + 2.5353012e30 * jnp.abs(t3) <= jnp.abs(x))
         return _rescued(c4, t3, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _keep(_snake_d0_0_atom1(_keep(t0))) * x
     t2 = jnp.abs(t1)
-    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 < jnp.abs(x)
+    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 <= jnp.abs(x)
     return _rescued(~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | c3, t1, _snake_d0_1_slow, x, alpha)
 
 
@@ -6701,7 +6701,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t60 = 1.0 / t45 + (jnp.abs(t52) + (1.0 + (t58 + t59)) * jnp.abs(t50))
         t61 = t60 + (1.0 + jnp.abs(t53)) * _keep(t58) + (1.0 + jnp.abs(t51)) * _keep(t59)
         t62 = jnp.where(c42, t61, (1.0 + t30) * jnp.abs(t40) + (1.0 + t31) * jnp.abs(t38))
-        c63 = c57 | ~(t56 < jnp.inf) | (1048576.0 + 2.5353012e30 * t56 < t62)
+        c63 = c57 | ~(t56 < jnp.inf) | (1048576.0 + 2.5353012e30 * t56 <= t62)
         return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
@@ -6725,7 +6725,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     t18 = t16 * t17
     t19 = jnp.abs(t18)
     t20 = jnp.abs(t17) + (1.0 + jnp.abs(x)) * jnp.abs(t16)
-    c21 = ~c2 | ~(t19 < jnp.inf) | (137438953472.0 + 6.090821257125e287 * t19 < t20)
+    c21 = ~c2 | ~(t19 < jnp.inf) | (137438953472.0 + 6.090821257125e287 * t19 <= t20)
     return _rescued(c21, t18, _snake_d1_1_slow, x, alpha)
 
 
@@ -6766,7 +6766,7 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
         t0 = _keep(_silu_value(a)) * b
         t1 = jnp.abs(t0)
-        c2 = ~(t1 < jnp.inf) | (256.0 + 6.1897002e26 * t1 < jnp.abs(b))
+        c2 = ~(t1 < jnp.inf) | (256.0 + 6.1897002e26 * t1 <= jnp.abs(b))
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -jnp.inf) & (b == -jnp.inf)
@@ -6774,7 +6774,7 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     t2 = 1.0 + jnp.exp(-a)
     t3 = jnp.where(c1, 0.0, a * (1.0 / t2)) * b
     t4 = 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t3)
-    c5 = t4 < (1.0 + jnp.where(c1, 0.0, jnp.abs(a))) * jnp.abs(b)
+    c5 = t4 <= (1.0 + jnp.where(c1, 0.0, jnp.abs(a))) * jnp.abs(b)
     c6 = ~c0 & ((~c1 & ~(jnp.abs(t2) < jnp.inf)) | c5)
     return _rescued(c6, jnp.where(c0, 0.0, t3), _swiglu_value_slow, a, b)
 
@@ -6792,7 +6792,7 @@ def _swiglu_d0(a: Any, b: Any) -> Any:
     t0 = b * _keep(_silu_d0(a))
     t1 = jnp.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | (t2 < jnp.abs(b)), t0, _swiglu_d0_slow, a, b)
+    return _rescued(~(t1 < jnp.inf) | (t2 <= jnp.abs(b)), t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
@@ -6815,7 +6815,7 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _keep(_silu_d0_0(a)) * b
     t1 = jnp.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | (t2 < jnp.abs(b)), t0, _swiglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < jnp.inf) | (t2 <= jnp.abs(b)), t0, _swiglu_d0_0_slow, a, b)
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
@@ -6857,7 +6857,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         # the plain form collapses to 0 or loses digits
         t0 = _keep(_gelu_value(a)) * b
         t1 = jnp.abs(t0)
-        c2 = ~(t1 < jnp.inf) | (256.0 + 6.1897002e26 * t1 < jnp.abs(b))
+        c2 = ~(t1 < jnp.inf) | (256.0 + 6.1897002e26 * t1 <= jnp.abs(b))
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = jnp.isnan(b)
@@ -6866,7 +6866,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
     t3 = 0.5 * a
     t4 = b * (t3 * t1)
     t5 = jnp.abs(t4)
-    c6 = 1125899906842624.0 + 4.9896007738368e291 * t5 < (1.0 + jnp.abs(t3)) * jnp.abs(b)
+    c6 = 1125899906842624.0 + 4.9896007738368e291 * t5 <= (1.0 + jnp.abs(t3)) * jnp.abs(b)
     t7 = jnp.where(c0, jnp.nan, jnp.where(c2, 0.0, t4))
     return _rescued(~c0 & (~c2 & (~(t5 < jnp.inf) | c6)), t7, _geglu_value_slow, a, b)
 
@@ -6889,7 +6889,7 @@ def _geglu_d0(a: Any, b: Any) -> Any:
     t0 = b * _keep(_gelu_d0(a))
     t1 = jnp.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | (t2 < jnp.abs(b)), t0, _geglu_d0_slow, a, b)
+    return _rescued(~(t1 < jnp.inf) | (t2 <= jnp.abs(b)), t0, _geglu_d0_slow, a, b)
 
 
 def _geglu_d1(a: Any, b: Any) -> Any:
@@ -6910,7 +6910,7 @@ def _geglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _keep(_gelu_d0_0(a)) * b
     t1 = jnp.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | (t2 < jnp.abs(b)), t0, _geglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < jnp.inf) | (t2 <= jnp.abs(b)), t0, _geglu_d0_0_slow, a, b)
 
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
@@ -7433,7 +7433,7 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     t2 = jnp.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
     t3 = jnp.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < jnp.inf) | (t4 < jnp.where(c1, 0.0, jnp.abs(delta)))) & ~(delta < 0.0)
+    c5 = (~(t3 < jnp.inf) | (t4 <= jnp.where(c1, 0.0, jnp.abs(delta)))) & ~(delta < 0.0)
     return _rescued(c5, t2, _huber_value_slow, f, y, delta)
 
 
@@ -7533,7 +7533,7 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     t7 = jnp.abs(t6)
     t8 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * t7
     c9 = delta < 0.0
-    c10 = ~(jnp.abs(t1) < jnp.inf) | ~(t7 < jnp.inf) | (t8 < (1.0 + jnp.abs(delta)) * jnp.abs(t0))
+    c10 = ~(jnp.abs(t1) < jnp.inf) | ~(t7 < jnp.inf) | (t8 <= (1.0 + jnp.abs(delta)) * jnp.abs(t0))
     t11 = jnp.where(c9, delta * delta * (t2 - 1.0), -t6)
     return _rescued(c10 & ~c9, t11, _pseudo_huber_value_slow, f, y, delta)
 
@@ -7615,7 +7615,7 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t4 = jnp.where(c1, t0 * t0 / _keep(t2), t0 - 0.5 * beta)
     t5 = jnp.abs(t4)
     t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = (c1 & ~(t3 < jnp.inf)) | ~(t5 < jnp.inf) | (t6 < jnp.where(c1, 1.0 / t3, 0.0))
+    c7 = (c1 & ~(t3 < jnp.inf)) | ~(t5 < jnp.inf) | (t6 <= jnp.where(c1, 1.0 / t3, 0.0))
     return _rescued(c7 & ~(beta < 0.0), t4, _smooth_l1_value_slow, f, y, beta)
 
 
@@ -7637,7 +7637,7 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     t5 = jnp.where(c3, t4 * t2 / beta, t4)
     t6 = jnp.abs(t5)
     t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c8 = ~c0 & (~(t6 < jnp.inf) | (t7 < jnp.where(c3, 1.0 / jnp.abs(beta), 0.0))) & ~(beta < 0.0)
+    c8 = ~c0 & (~(t6 < jnp.inf) | (t7 <= jnp.where(c3, 1.0 / jnp.abs(beta), 0.0))) & ~(beta < 0.0)
     return _rescued(c8, jnp.where(c0, jnp.nan, t5), _smooth_l1_d0_slow, f, y, beta)
 
 
@@ -7663,7 +7663,7 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     c7 = beta < 0.0
     t8 = jnp.sign(t1)
     t9 = jnp.where(c7, jnp.where(c3, t8 * t8 / beta, 0.0), jnp.where(c3, t4, 0.0))
-    c10 = ~c0 & (c3 & (~(t2 < jnp.inf) | ~(t5 < jnp.inf) | (t6 < 1.0 / jnp.abs(beta)))) & ~c7
+    c10 = ~c0 & (c3 & (~(t2 < jnp.inf) | ~(t5 < jnp.inf) | (t6 <= 1.0 / jnp.abs(beta)))) & ~c7
     return _rescued(c10, jnp.where(c0, jnp.nan, t9), _smooth_l1_d0_0_slow, f, y, beta)
 
 
@@ -7756,7 +7756,7 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t25 = jnp.where(c24, t18, t23)
     t26 = jnp.abs(t7) + t5
     t27 = jnp.where(c24, 0.0, jnp.where(c1, jnp.where(c2, 0.0, t26), jnp.where(c11, 0.0, t26)))
-    c28 = 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t25) < t27
+    c28 = 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t25) <= t27
     c29 = c12 | (c24 & ~(jnp.abs(t17) < jnp.inf)) | (~c24 & c12) | c28
     return _rescued(c29, t25, _log_cosh_value_slow, f, y)
 
@@ -7813,7 +7813,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t17 = 4.0 * t10 / t12
     t18 = jnp.abs(t17)
     t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
-    c20 = c6 | (c15 | c16) | ~(t18 < jnp.inf) | (t19 < t14 * (1.0 / t13))
+    c20 = c6 | (c15 | c16) | ~(t18 < jnp.inf) | (t19 <= t14 * (1.0 / t13))
     return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
 
 
@@ -8004,7 +8004,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t18 = 1.0 + jnp.abs(gamma)
         t19 = jnp.where(c2, t11 + t18 * jnp.abs(t10), t18 * jnp.abs(t12) + t11)
         t20 = jnp.where(c1, t19, jnp.where(c2, t11 + t18 * jnp.abs(t13), t11 + t18 * jnp.abs(t14)))
-        c21 = ~(jnp.abs(t8) < jnp.inf) | ~(t17 < jnp.inf) | (4194304.0 + 1.0141205e31 * t17 < t20)
+        c21 = ~(jnp.abs(t8) < jnp.inf) | ~(t17 < jnp.inf) | (4194304.0 + 1.0141205e31 * t17 <= t20)
         c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t23 = 1.0 / (1.0 + jnp.exp(-f))
         t24 = 1.0 - y
@@ -8037,7 +8037,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t17 = 1.0 + jnp.abs(gamma)
     t18 = jnp.where(c2, t10 + t17 * jnp.abs(t12), t10 + t17 * jnp.abs(t13))
     t19 = jnp.where(c1, jnp.where(c2, t10 + t17 * jnp.abs(t9), t17 * jnp.abs(t11) + t10), t18)
-    c20 = 2251799813685248.0 + 9.9792015476736e291 * t16 < t19
+    c20 = 2251799813685248.0 + 9.9792015476736e291 * t16 <= t19
     c21 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t22 = 1.0 / (1.0 + jnp.exp(-f))
     t23 = 1.0 - y
@@ -8103,7 +8103,7 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t31 = t30 * t18
         t32 = jnp.where(c2, t30 * jnp.abs(t21) + t31, t30 * jnp.abs(t22) + (1.0 + _keep(t14)) * t18)
         t33 = jnp.where(c2, t30 * jnp.abs(t23) + (1.0 + _keep(t16)) * t18, t31 + t30 * jnp.abs(t24))
-        c34 = c29 | ~(t28 < jnp.inf) | (4194304.0 + 1.0141205e31 * t28 < jnp.where(c1, t32, t33))
+        c34 = c29 | ~(t28 < jnp.inf) | (4194304.0 + 1.0141205e31 * t28 <= jnp.where(c1, t32, t33))
         c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t36 = 1.0 - y
         t37 = -(y * alpha) - t36 * t19
@@ -8158,7 +8158,7 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t30 = t29 * t17
     t31 = jnp.where(c2, t29 * jnp.abs(t20) + t30, t29 * jnp.abs(t21) + (1.0 + _keep(t13)) * t17)
     t32 = jnp.where(c2, t29 * jnp.abs(t22) + (1.0 + _keep(t15)) * t17, t30 + t29 * jnp.abs(t23))
-    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 < jnp.where(c1, t31, t32)
+    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 <= jnp.where(c1, t31, t32)
     c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t35 = 1.0 - y
     t36 = -(y * alpha) - t35 * t18
@@ -8254,7 +8254,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t49 = t47 * jnp.abs(t40) + (1.0 + _keep(t33)) * t36
         t50 = jnp.where(c2, t47 * jnp.abs(t38) + (1.0 + t19) * t36, t48)
         t51 = jnp.where(c1, t50, jnp.where(c2, t49, t47 * jnp.abs(t41) + (1.0 + t34) * t36))
-        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < jnp.inf) | (4194304.0 + 1.0141205e31 * t46 < t51)
+        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < jnp.inf) | (4194304.0 + 1.0141205e31 * t46 <= t51)
         c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t54 = 1.0 - y
         t55 = -(y * alpha) - t54 * t21
@@ -8370,7 +8370,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t78 = t56 * _keep(t57 * (t63 * t63 * _keep(t64 * (gamma * t68 * jnp.power(t69, gamma - 2.0)))))
     t79 = -(_keep(t56 * _keep(t68 * (gamma * t58 * t71))) * (t61 + t58 * (t76 - t75) - t62)) - t73
     t80 = t78 + (t73 + _keep(t56 * _keep(t58 * jnp.power(t69, gamma))) * t77) - t79
-    c81 = ~c0 & (c53 | (2251799813685248.0 + 9.9792015476736e291 * t47 < t52)) & ~c54
+    c81 = ~c0 & (c53 | (2251799813685248.0 + 9.9792015476736e291 * t47 <= t52)) & ~c54
     t82 = jnp.where(c0, jnp.nan, jnp.where(c54, t80, t46))
     return _rescued(c81, t82, _focal_d0_0_slow, f, y, alpha, gamma)
 
@@ -8447,7 +8447,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
         t15 = jnp.abs(t14)
         t16 = jnp.abs(t10)
         t17 = jnp.where(c3, jnp.where(c4, 0.0, (1.0 + (1.0 + t16) * t16) * t16), 0.0)
-        c18 = 4194304.0 + 1.0141205e31 * t15 < jnp.where(c0, 0.0, jnp.where(c2, 0.0, t17))
+        c18 = 4194304.0 + 1.0141205e31 * t15 <= jnp.where(c0, 0.0, jnp.where(c2, 0.0, t17))
         c19 = y < 0.0
         c20 = (~(t15 < jnp.inf) | c18) & ~c19
         return _rescued(c20, jnp.where(c19, t1, t14), _poisson_value_slow, f, y)
@@ -8476,7 +8476,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
     t20 = jnp.abs(t19)
     t21 = jnp.abs(t14)
     t22 = jnp.where(c4, jnp.where(c5, 0.0, (1.0 + (1.0 + (1.0 + t21) * t21) * t21) * t21), 0.0)
-    c23 = 2251799813685248.0 + 9.9792015476736e291 * t20 < jnp.where(c2, 0.0, t22)
+    c23 = 2251799813685248.0 + 9.9792015476736e291 * t20 <= jnp.where(c2, 0.0, t22)
     c24 = y < 0.0
     t25 = jnp.where(c24, t3, jnp.where(c0, jnp.inf, t19))
     return _rescued(c1 & (~(t20 < jnp.inf) | c23) & ~c24, t25, _poisson_value_slow, f, y)
@@ -8541,7 +8541,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
         t2 = jnp.exp(f * t0) / t0 - _keep(y * jnp.exp(f * t1)) / t1
         t3 = jnp.abs(t2)
         t4 = 1.0 / jnp.abs(t0) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t1))
-        c5 = ~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 < t4)
+        c5 = ~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 <= t4)
         c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
         return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
     # where f*(2 - power) >= 4096: the plain form gives NaN
@@ -8569,7 +8569,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t21 = 2251799813685248.0 + 9.9792015476736e291 * t18
     c22 = c7 | ~(jnp.abs(t15) < jnp.inf) | (~c16 & c7) | ~(t18 < jnp.inf)
     c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c24 = ~c0 & (c22 | (t21 < jnp.where(c16, t19, jnp.where(c3, t20, t19)))) & ~c23
+    c24 = ~c0 & (c22 | (t21 <= jnp.where(c16, t19, jnp.where(c3, t20, t19)))) & ~c23
     t25 = jnp.where(c0, jnp.nan, jnp.where(c23, t14, t17))
     return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
 
@@ -8602,7 +8602,7 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
     t12 = jnp.where(c0, jnp.abs(t7) + (1.0 + jnp.abs(t5)) * t3, jnp.abs(y))
     c13 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c14 = (~(t10 < jnp.inf) | (_pick(f, 4194304.0, 2251799813685248.0) + t11 < t12)) & ~c13
+    c14 = (~(t10 < jnp.inf) | (_pick(f, 4194304.0, 2251799813685248.0) + t11 <= t12)) & ~c13
     return _rescued(c14, jnp.where(c13, jnp.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
 
 
@@ -8621,7 +8621,7 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
     t2 = t0 * jnp.exp(f * t0) - t1 * _keep(y * jnp.exp(f * t1))
     t3 = jnp.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < jnp.inf) | (t4 < jnp.abs(y))) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+    c5 = (~(t3 < jnp.inf) | (t4 <= jnp.abs(y))) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
     return _rescued(c5, t2, _tweedie_d0_0_slow, f, y, power)
 
 
@@ -8734,7 +8734,7 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = 0.5 * (jnp.log(t0) + t1 * t1 / t0)
     t3 = jnp.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < jnp.inf) | (t4 < 1.0 / jnp.abs(t0))) & ~((var < 0.0) | (eps < 0.0))
+    c5 = (~(t3 < jnp.inf) | (t4 <= 1.0 / jnp.abs(t0))) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -8801,7 +8801,7 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t11 = jnp.abs(t10)
     c12 = ~(t3 < jnp.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t13 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t11
-    c14 = _pick(f, 4194304.0, 2251799813685248.0) + t13 < (1.0 + jnp.abs(t8)) * _keep(1.0 / t3)
+    c14 = _pick(f, 4194304.0, 2251799813685248.0) + t13 <= (1.0 + jnp.abs(t8)) * _keep(1.0 / t3)
     c15 = ~c1 & (c12 | ~(t11 < jnp.inf) | c14) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c15, jnp.where(c1, jnp.nan, t10), _gaussian_nll_d2_slow, f, y, var, eps)
 
@@ -8837,7 +8837,7 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = jnp.abs(t5)
     c7 = ~(t3 < jnp.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c9 = ~c1 & (c7 | ~(t6 < jnp.inf) | (t8 < 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    c9 = ~c1 & (c7 | ~(t6 < jnp.inf) | (t8 <= 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c9, jnp.where(c1, jnp.nan, t5), _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
@@ -8862,7 +8862,7 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = jnp.abs(t5)
     c7 = ~(t3 < jnp.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c9 = ~c1 & (c7 | ~(t6 < jnp.inf) | (t8 < 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    c9 = ~c1 & (c7 | ~(t6 < jnp.inf) | (t8 <= 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c9, jnp.where(c1, jnp.nan, t5), _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
@@ -8898,7 +8898,7 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t16 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t15
     t17 = (1.0 + jnp.abs(t11)) * _keep(1.0 / t4) + jnp.where(c6, 0.0, jnp.where(c9, 0.0, 1.0 / t7))
     c18 = ~(t4 < jnp.inf) | c5 | ((c6 & c8) | (~c6 & (~c9 & c8))) | ~(t15 < jnp.inf)
-    c19 = ~c1 & (c18 | (_pick(f, 4194304.0, 2251799813685248.0) + t16 < t17))
+    c19 = ~c1 & (c18 | (_pick(f, 4194304.0, 2251799813685248.0) + t16 <= t17))
     c20 = c19 & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c20, jnp.where(c1, jnp.nan, t14), _gaussian_nll_d2_2_slow, f, y, var, eps)
 

@@ -2725,7 +2725,7 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
         t6 = np.log1p(t5)
         t7 = x + t6
         t8 = np.where(c0, np.where(c1, y + t6, t7), t7)
-        c9 = 4194304.0 + 1.0141205e31 * np.abs(t8) < np.where(c0, np.where(c1, t4 + t3, 0.0), 0.0)
+        c9 = 4194304.0 + 1.0141205e31 * np.abs(t8) <= np.where(c0, np.where(c1, t4 + t3, 0.0), 0.0)
         return _rescued(~(np.abs(t5) < np.inf) | c9, t8, _logaddexp_value_slow, x, y)
     # where x - y < 0: the plain form overflows or collapses to 0 or loses digits
     # where x - y >= 0 and y - x <= 0: the plain form overflows or collapses to 0 or loses digits
@@ -2946,7 +2946,7 @@ def _xlog1py_value(x: Any, y: Any) -> Any:
     t4 = np.where(c2, np.nan, np.log1p(y)) * x
     t5 = np.abs(t4)
     t6 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = ~c3 & (c1 & (~(t5 < np.inf) | (t6 < np.abs(x))))
+    c7 = ~c3 & (c1 & (~(t5 < np.inf) | (t6 <= np.abs(x))))
     return _rescued(c7, np.where(c3, np.nan, np.where(c0, 0.0, t4)), _xlog1py_value_slow, x, y)
 
 
@@ -3224,7 +3224,7 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t4 = np.abs(t3)
     t5 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
     c6 = ~(t2 < np.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t4 < np.inf)
-    return _rescued(c6 | (t5 < 1.0 / t2), t3, _arctan2_d0_0_slow, y, x)
+    return _rescued(c6 | (t5 <= 1.0 / t2), t3, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -3245,7 +3245,7 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t7 = np.abs(t6)
     c8 = c5 | (~(t4 < np.inf) | (t4 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)))
     t9 = _pick(y, 2097152.0, 1125899906842624.0) + _pick(y, 5.0706024e30, 4.9896007738368e291) * t7
-    return _rescued(c8 | ~(t7 < np.inf) | (t9 < 1.0 / t4), t6, _arctan2_d0_1_slow, y, x)
+    return _rescued(c8 | ~(t7 < np.inf) | (t9 <= 1.0 / t4), t6, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -3263,7 +3263,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t4 = np.abs(t3)
     t5 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
     c6 = ~(t2 < np.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t4 < np.inf)
-    return _rescued(c6 | (t5 < 1.0 / t2), t3, _arctan2_d1_1_slow, y, x)
+    return _rescued(c6 | (t5 <= 1.0 / t2), t3, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -3935,7 +3935,7 @@ def _power_d0(x: Any, y: Any) -> Any:
         c0 = ((x < 0.0) & (np.floor(y) < y)) | np.isnan(x)
         t1 = y * np.power(x, y - 1.0)
         t2 = np.abs(t1)
-        c3 = ~c0 & (~(t2 < np.inf) | (4194304.0 + 1.0141205e31 * t2 < np.abs(y)))
+        c3 = ~c0 & (~(t2 < np.inf) | (4194304.0 + 1.0141205e31 * t2 <= np.abs(y)))
         return _rescued(c3, np.where(c0, np.nan, t1), _power_d0_slow, x, y)
     # where x >= 0 and y < 0.125: the plain form loses digits
     c0 = x < 0.0
@@ -3952,7 +3952,7 @@ def _power_d0(x: Any, y: Any) -> Any:
     t11 = np.abs(y)
     t12 = np.where(c8, t11, np.where(c0, t11, np.where(c2, (1.0 + t11) * (1.0 / np.abs(x)), t11)))
     c13 = c4 | ~(np.abs(t7) < np.inf) | (~c8 & c4) | ~(t10 < np.inf)
-    c14 = ~c1 & (c13 | (2251799813685248.0 + 9.9792015476736e291 * t10 < t12))
+    c14 = ~c1 & (c13 | (2251799813685248.0 + 9.9792015476736e291 * t10 <= t12))
     return _rescued(c14, np.where(c1, np.nan, t9), _power_d0_slow, x, y)
 
 
@@ -3982,7 +3982,7 @@ def _power_d1(x: Any, y: Any) -> Any:
         t1 = np.log(x)
         t2 = t1 * np.power(x, y)
         t3 = np.abs(t2)
-        c4 = ~c0 & (~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 < np.abs(t1)))
+        c4 = ~c0 & (~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 <= np.abs(t1)))
         return _rescued(c4, np.where(c0, np.nan, t2), _power_d1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4000,7 +4000,7 @@ def _power_d1(x: Any, y: Any) -> Any:
     t12 = np.abs(t11)
     t13 = np.abs(t9)
     t14 = np.where(c2, np.where(c3, np.where(c7, 0.0, np.abs(t8)), t13), t13)
-    c15 = 2251799813685248.0 + 9.9792015476736e291 * t12 < t14
+    c15 = 2251799813685248.0 + 9.9792015476736e291 * t12 <= t14
     c16 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t12 < np.inf) | c15)
     return _rescued(c16, np.where(c1, np.nan, t11), _power_d1_slow, x, y)
 
@@ -4031,7 +4031,7 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t1 = y - 1.0
         t2 = t1 * (y * np.power(x, y - 2.0))
         t3 = np.abs(t2)
-        c4 = ~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 < (1.0 + np.abs(y)) * np.abs(t1))
+        c4 = ~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 <= (1.0 + np.abs(y)) * np.abs(t1))
         return _rescued(~c0 & c4, np.where(c0, np.nan, t2), _power_d0_0_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
     c0 = x < 0.0
@@ -4055,7 +4055,7 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t18 = np.abs(t17)
     t19 = (1.0 + np.abs(y)) * np.abs(t13)
     t20 = np.where(c2, np.where(c0, t19, (1.0 + (np.abs(t11) + np.abs(t14))) * (1.0 / t6)), t19)
-    c21 = 2251799813685248.0 + 9.9792015476736e291 * t18 < np.where(c16, t19, t20)
+    c21 = 2251799813685248.0 + 9.9792015476736e291 * t18 <= np.where(c16, t19, t20)
     c22 = ~c1 & (c8 | ~(np.abs(t15) < np.inf) | (~c16 & c8) | ~(t18 < np.inf) | c21)
     return _rescued(c22, np.where(c1, np.nan, t17), _power_d0_0_slow, x, y)
 
@@ -4100,7 +4100,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         t11 = np.abs(y)
         t12 = np.abs(x)
         t13 = np.where(c0, 0.0, (1.0 + np.abs(t4)) * (1.0 / t12))
-        c14 = 4194304.0 + 1.0141205e31 * t10 < np.where(c6, (1.0 + t11) * np.abs(t8), t13)
+        c14 = 4194304.0 + 1.0141205e31 * t10 <= np.where(c6, (1.0 + t11) * np.abs(t8), t13)
         c15 = ((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
         c16 = (~c1 & (c3 | ~(np.abs(t5) < np.inf) | (~c6 & c3) | ~(t10 < np.inf) | c14)) | c15
         return _rescued(c16, np.where(c1, np.nan, t9), _power_d0_1_slow, x, y)
@@ -4134,7 +4134,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     t25 = np.where(c0, 0.0, np.where(c5, t23 * np.abs(t13), t24))
     t26 = np.where(c18, t23 * np.abs(t20), np.where(c2, np.where(c0, 0.0, t24), t25))
     c27 = c12 | ~(np.abs(t17) < np.inf) | (~c18 & c12) | ~(t22 < np.inf)
-    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 < t26))
+    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 <= t26))
     return _rescued(c28, np.where(c1, np.nan, t21), _power_d0_1_slow, x, y)
 
 
@@ -4166,7 +4166,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
         t3 = t2 * t2
         t4 = t1 * t3
         t5 = np.abs(t4)
-        c6 = ~c0 & (~(t5 < np.inf) | (4194304.0 + 1.0141205e31 * t5 < np.abs(t3) + np.abs(t1)))
+        c6 = ~c0 & (~(t5 < np.inf) | (4194304.0 + 1.0141205e31 * t5 <= np.abs(t3) + np.abs(t1)))
         return _rescued(c6, np.where(c0, np.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4187,7 +4187,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     t15 = np.abs(t14)
     t16 = np.abs(t12) + np.abs(t10)
     t17 = np.where(c2, np.where(c3, np.where(c7, 0.0, np.abs(t9) + np.abs(t6)), t16), t16)
-    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 < t17
+    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 <= t17
     c19 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t15 < np.inf) | c18)
     return _rescued(c19, np.where(c1, np.nan, t14), _power_d1_1_slow, x, y)
 
@@ -4298,7 +4298,7 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t8 = np.abs(t7)
     c9 = c6 | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t3)))
     t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
-    return _rescued(c9 | ~(t8 < np.inf) | (t10 < 1.0 / t5), t7, _hypot_d0_0_slow, x, y)
+    return _rescued(c9 | ~(t8 < np.inf) | (t10 <= 1.0 / t5), t7, _hypot_d0_0_slow, x, y)
 
 
 _hypot_d0_1_slow = """
@@ -4319,7 +4319,7 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t7 = np.abs(t6)
     c8 = c5 | (t4 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)))
     t9 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t7
-    return _rescued(c8 | ~(t7 < np.inf) | (t9 < 1.0 / t4), t6, _hypot_d0_1_slow, x, y)
+    return _rescued(c8 | ~(t7 < np.inf) | (t9 <= 1.0 / t4), t6, _hypot_d0_1_slow, x, y)
 
 
 _hypot_d1_1_slow = """
@@ -4343,7 +4343,7 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t8 = np.abs(t7)
     c9 = c6 | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t3)))
     t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
-    return _rescued(c9 | ~(t8 < np.inf) | (t10 < 1.0 / t5), t7, _hypot_d1_1_slow, x, y)
+    return _rescued(c9 | ~(t8 < np.inf) | (t10 <= 1.0 / t5), t7, _hypot_d1_1_slow, x, y)
 
 
 _hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
@@ -5121,7 +5121,7 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     t3 = np.abs(t2)
     t4 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t3
     c5 = beta < 0.0
-    c6 = (~(np.abs(t0) < np.inf) | ~(t3 < np.inf) | (t4 < 1.0 / np.abs(beta))) & ~c5
+    c6 = (~(np.abs(t0) < np.inf) | ~(t3 < np.inf) | (t4 <= 1.0 / np.abs(beta))) & ~c5
     return _rescued(c6, np.where(c5, np.log(1.0 + t1) / beta, t2), _softplus_value_slow, x, beta)
 
 
@@ -5160,7 +5160,7 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     c4 = beta < 0.0
     t5 = np.exp(t0)
     t6 = 1.0 + t5
-    c7 = (~(np.abs(t0) < np.inf) | ~(t2 < np.inf) | (t3 < np.abs(beta))) & ~c4
+    c7 = (~(np.abs(t0) < np.inf) | ~(t2 < np.inf) | (t3 <= np.abs(beta))) & ~c4
     t8 = np.where(c4, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
     return _rescued(c7, t8, _softplus_d0_0_slow, x, beta)
 
@@ -5499,7 +5499,7 @@ def _elu_value(x: Any, alpha: Any) -> Any:
     t2 = np.where(c0, x, np.expm1(x) * alpha)
     t3 = np.abs(t2)
     t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = ~c1 & (~(t3 < np.inf) | (t4 < np.where(c0, 0.0, np.abs(alpha))))
+    c5 = ~c1 & (~(t3 < np.inf) | (t4 <= np.where(c0, 0.0, np.abs(alpha))))
     return _rescued(c5, np.where(c1, np.nan, t2), _elu_value_slow, x, alpha)
 
 
@@ -5517,7 +5517,7 @@ def _elu_d0(x: Any, alpha: Any) -> Any:
     t3 = alpha * np.exp(x)
     t4 = np.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < np.inf) | (t5 < np.abs(alpha))))
+    c6 = ~c2 & (c1 & (~(t4 < np.inf) | (t5 <= np.abs(alpha))))
     return _rescued(c6, np.where(c2, np.nan, np.where(c0, 1.0, t3)), _elu_d0_slow, x, alpha)
 
 
@@ -5535,7 +5535,7 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     t3 = alpha * np.exp(x)
     t4 = np.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < np.inf) | (t5 < np.abs(alpha))))
+    c6 = ~c2 & (c1 & (~(t4 < np.inf) | (t5 <= np.abs(alpha))))
     return _rescued(c6, np.where(c2, np.nan, np.where(c0, 0.0, t3)), _elu_d0_0_slow, x, alpha)
 
 
@@ -5586,7 +5586,7 @@ def _celu_value(x: Any, alpha: Any) -> Any:
         t12 = np.where(c0, x, alpha * (np.exp(t3) - 1.0))
         t13 = np.where(c11, t12, t10)
         t14 = np.abs(t13)
-        c15 = 256.0 + 6.1897002e26 * t14 < np.where(c11, 0.0, np.where(c0, 0.0, np.abs(x)))
+        c15 = 256.0 + 6.1897002e26 * t14 <= np.where(c11, 0.0, np.where(c0, 0.0, np.abs(x)))
         c16 = ~c2 & (c4 | ~(np.abs(t10) < np.inf) | (~c11 & c4) | ~(t14 < np.inf) | c15)
         c17 = alpha < 0.0
         t18 = np.where(c2, np.nan, np.where(c17, t12, t13))
@@ -5627,7 +5627,7 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t31 = np.where(c24, 0.0, np.where(c3, np.where(c4, t30, np.abs(alpha)), t30))
     c32 = c15 | ~(np.abs(t23) < np.inf) | (~c24 & c15) | ~(t27 < np.inf)
     c33 = alpha < 0.0
-    c34 = ~c2 & (c32 | (2251799813685248.0 + 9.9792015476736e291 * t27 < t31)) & ~c33
+    c34 = ~c2 & (c32 | (2251799813685248.0 + 9.9792015476736e291 * t27 <= t31)) & ~c33
     return _rescued(c34, np.where(c2, np.nan, np.where(c33, t25, t26)), _celu_value_slow, x, alpha)
 
 
@@ -5665,7 +5665,7 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     t6 = np.abs(t5)
     t7 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t6
     c8 = alpha < 0.0
-    c9 = ~c2 & (c1 & (~(np.abs(t3) < np.inf) | ~(t6 < np.inf) | (t7 < 1.0 / np.abs(alpha)))) & ~c8
+    c9 = ~c2 & (c1 & (~(np.abs(t3) < np.inf) | ~(t6 < np.inf) | (t7 <= 1.0 / np.abs(alpha)))) & ~c8
     t10 = np.where(c2, np.nan, np.where(c8, np.where(c0, 0.0, t4 / alpha), np.where(c0, 0.0, -t5)))
     return _rescued(c9, t10, _celu_d0_0_slow, x, alpha)
 
@@ -5839,7 +5839,7 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t16 = np.where(c12, 0.0, np.where(c4, 1.0 / t8, 0.0))
     c17 = c9 | ~(np.abs(t11) < np.inf) | (c12 & c5) | (~c12 & c9) | ~(t14 < np.inf)
     c18 = b < 0.0
-    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 < t16)))) & ~c18
+    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 <= t16)))) & ~c18
     t20 = _rescued(c19, np.where(c3, np.nan, np.where(c18, t10, t13)), _squareplus_value_slow, x, b)
     return t20
 
@@ -5872,7 +5872,7 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t14 = 0.5 + t10 / t6
     t15 = np.where(c13, t14, t12)
     t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t15)
-    c17 = _pick(x, 4194304.0, 2251799813685248.0) + t16 < np.where(c13, 1.0 / np.abs(t6), 1.0 / t8)
+    c17 = _pick(x, 4194304.0, 2251799813685248.0) + t16 <= np.where(c13, 1.0 / np.abs(t6), 1.0 / t8)
     c18 = b < 0.0
     c19 = (c2 | (~c3 & (c9 | (c13 & c4) | (~c13 & c9) | c17))) & ~c18
     return _rescued(c19, np.where(c3, np.nan, np.where(c18, t14, t15)), _squareplus_d0_slow, x, b)
@@ -5901,7 +5901,7 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t10 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t9)
     c11 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t5)))
     c12 = b < 0.0
-    c13 = (c3 | (~c4 & (c11 | (_pick(x, 4194304.0, 2251799813685248.0) + t10 < 1.0 / t7)))) & ~c12
+    c13 = (c3 | (~c4 & (c11 | (_pick(x, 4194304.0, 2251799813685248.0) + t10 <= 1.0 / t7)))) & ~c12
     t14 = np.where(c4, np.nan, np.where(c12, 0.5 / t5 - 0.5 * t0 / t6, t9))
     return _rescued(c13, t14, _squareplus_d0_0_slow, x, b)
 
@@ -6070,7 +6070,7 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         t15 = 1.0 / t1
         t16 = 1.0 + np.where(c2, np.where(c3, np.where(c4, 0.0, t15), t15), np.where(c7, 0.0, t15))
         c17 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < np.inf)
-        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 < t16 * np.abs(x))
+        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 <= t16 * np.abs(x))
         return _rescued(c18, t13, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
@@ -6093,7 +6093,7 @@ def _snake_value(x: Any, alpha: Any) -> Any:
     t17 = 1.0 / t1
     t18 = 1.0 + np.where(c2, np.where(c3, np.where(c4, 0.0, t17), t17), np.where(c7, 0.0, t17))
     c19 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t16 < np.inf)
-    c20 = c19 | (2251799813685248.0 + 9.9792015476736e291 * t16 < t18 * np.abs(x))
+    c20 = c19 | (2251799813685248.0 + 9.9792015476736e291 * t16 <= t18 * np.abs(x))
     return _rescued(c20, t15, _snake_value_slow, x, alpha)
 
 
@@ -6171,7 +6171,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t27 = np.where(c22, t26, np.where(c1, t26, np.abs(t20) + np.abs(t19)))
         c28 = c9 | ~(np.abs(t21) < np.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < np.inf)
         c29 = (t25 >= np.inf) | ((x >= 100000.0) & (x <= 800000.0))
-        c30 = c28 | (256.0 + 6.1897002e26 * t24 < t27) | c29
+        c30 = c28 | (256.0 + 6.1897002e26 * t24 <= t27) | c29
         return _rescued(c30, t23, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
@@ -6198,7 +6198,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
     t21 = np.where(c16, t6 * (t20 * t7) / alpha - t8 / t17, t15)
     t22 = np.abs(t21)
     t23 = (1.0 + np.abs(t20)) * (1.0 / np.abs(alpha)) + 1.0 / t18
-    c24 = 137438953472.0 + 6.090821257125e287 * t22 < np.where(c16, t23, np.abs(t14) + np.abs(t13))
+    c24 = 137438953472.0 + 6.090821257125e287 * t22 <= np.where(c16, t23, np.abs(t14) + np.abs(t13))
     c25 = c3 | ~(np.abs(t15) < np.inf) | c19 | (~c16 & c3) | ~(t22 < np.inf) | c24
     return _rescued(c25, t21, _snake_d1_slow, x, alpha)
 
@@ -6223,13 +6223,13 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
         t1 = np.cos(t0)
         t2 = np.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
-        c4 = ~(np.abs(t0) < np.inf) | (1048576.0 + 2.5353012e30 * np.abs(t3) < np.abs(alpha))
+        c4 = ~(np.abs(t0) < np.inf) | (1048576.0 + 2.5353012e30 * np.abs(t3) <= np.abs(alpha))
         return _rescued(c4, t3, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * alpha
     t2 = np.abs(t1)
-    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 < np.abs(alpha)
+    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 <= np.abs(alpha)
     return _rescued(~(np.abs(t0) < np.inf) | ~(t2 < np.inf) | c3, t1, _snake_d0_0_slow, x, alpha)
 
 
@@ -6247,13 +6247,13 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
         t1 = np.cos(t0)
         t2 = np.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
-        c4 = ~(np.abs(t0) < np.inf) | (1048576.0 + 2.5353012e30 * np.abs(t3) < np.abs(x))
+        c4 = ~(np.abs(t0) < np.inf) | (1048576.0 + 2.5353012e30 * np.abs(t3) <= np.abs(x))
         return _rescued(c4, t3, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * x
     t2 = np.abs(t1)
-    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 < np.abs(x)
+    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 <= np.abs(x)
     return _rescued(~(np.abs(t0) < np.inf) | ~(t2 < np.inf) | c3, t1, _snake_d0_1_slow, x, alpha)
 
 
@@ -6338,7 +6338,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t60 = t59 + (1.0 + np.abs(t53)) * t57 + (1.0 + np.abs(t51)) * t58
         t61 = np.where(c42, t60, (1.0 + t30) * np.abs(t40) + (1.0 + t31) * np.abs(t38))
         c62 = c32 | ~(np.abs(t41) < np.inf) | (c42 & (c49 | c48)) | (~c42 & c32) | ~(t56 < np.inf)
-        c63 = c62 | (1048576.0 + 2.5353012e30 * t56 < t61)
+        c63 = c62 | (1048576.0 + 2.5353012e30 * t56 <= t61)
         return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
@@ -6361,7 +6361,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     t17 = x * (x * x)
     t18 = t16 * t17
     t19 = np.abs(t18)
-    c20 = 137438953472.0 + 6.090821257125e287 * t19 < np.abs(t17) + (1.0 + np.abs(x)) * np.abs(t16)
+    c20 = 137438953472.0 + 6.090821257125e287 * t19 <= np.abs(t17) + (1.0 + np.abs(x)) * np.abs(t16)
     return _rescued(~c2 | ~(t19 < np.inf) | c20, t18, _snake_d1_1_slow, x, alpha)
 
 
@@ -6403,7 +6403,7 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
         t0 = _silu_value(a) * b
         t1 = np.abs(t0)
-        c2 = ~(t1 < np.inf) | (256.0 + 6.1897002e26 * t1 < np.abs(b))
+        c2 = ~(t1 < np.inf) | (256.0 + 6.1897002e26 * t1 <= np.abs(b))
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -np.inf) & (b == -np.inf)
@@ -6411,7 +6411,7 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     t2 = 1.0 + np.exp(-a)
     t3 = np.where(c1, 0.0, a * (1.0 / t2)) * b
     t4 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t3)
-    c5 = (~c1 & ~(np.abs(t2) < np.inf)) | (t4 < (1.0 + np.where(c1, 0.0, np.abs(a))) * np.abs(b))
+    c5 = (~c1 & ~(np.abs(t2) < np.inf)) | (t4 <= (1.0 + np.where(c1, 0.0, np.abs(a))) * np.abs(b))
     return _rescued(~c0 & c5, np.where(c0, 0.0, t3), _swiglu_value_slow, a, b)
 
 
@@ -6428,7 +6428,7 @@ def _swiglu_d0(a: Any, b: Any) -> Any:
     t0 = b * _silu_d0(a)
     t1 = np.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < np.inf) | (t2 < np.abs(b)), t0, _swiglu_d0_slow, a, b)
+    return _rescued(~(t1 < np.inf) | (t2 <= np.abs(b)), t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
@@ -6451,7 +6451,7 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _silu_d0_0(a) * b
     t1 = np.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < np.inf) | (t2 < np.abs(b)), t0, _swiglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < np.inf) | (t2 <= np.abs(b)), t0, _swiglu_d0_0_slow, a, b)
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
@@ -6494,7 +6494,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         # the plain form collapses to 0 or loses digits
         t0 = _gelu_value(a) * b
         t1 = np.abs(t0)
-        c2 = ~(t1 < np.inf) | (256.0 + 6.1897002e26 * t1 < np.abs(b))
+        c2 = ~(t1 < np.inf) | (256.0 + 6.1897002e26 * t1 <= np.abs(b))
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = np.isnan(b)
@@ -6503,7 +6503,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
     t3 = 0.5 * a
     t4 = b * (t3 * t1)
     t5 = np.abs(t4)
-    c6 = 1125899906842624.0 + 4.9896007738368e291 * t5 < (1.0 + np.abs(t3)) * np.abs(b)
+    c6 = 1125899906842624.0 + 4.9896007738368e291 * t5 <= (1.0 + np.abs(t3)) * np.abs(b)
     t7 = np.where(c0, np.nan, np.where(c2, 0.0, t4))
     return _rescued(~c0 & (~c2 & (~(t5 < np.inf) | c6)), t7, _geglu_value_slow, a, b)
 
@@ -6526,7 +6526,7 @@ def _geglu_d0(a: Any, b: Any) -> Any:
     t0 = b * _gelu_d0(a)
     t1 = np.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < np.inf) | (t2 < np.abs(b)), t0, _geglu_d0_slow, a, b)
+    return _rescued(~(t1 < np.inf) | (t2 <= np.abs(b)), t0, _geglu_d0_slow, a, b)
 
 
 def _geglu_d1(a: Any, b: Any) -> Any:
@@ -6547,7 +6547,7 @@ def _geglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _gelu_d0_0(a) * b
     t1 = np.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < np.inf) | (t2 < np.abs(b)), t0, _geglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < np.inf) | (t2 <= np.abs(b)), t0, _geglu_d0_0_slow, a, b)
 
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
@@ -7080,7 +7080,7 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     t2 = np.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
     t3 = np.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < np.inf) | (t4 < np.where(c1, 0.0, np.abs(delta)))) & ~(delta < 0.0)
+    c5 = (~(t3 < np.inf) | (t4 <= np.where(c1, 0.0, np.abs(delta)))) & ~(delta < 0.0)
     return _rescued(c5, t2, _huber_value_slow, f, y, delta)
 
 
@@ -7181,7 +7181,7 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     t7 = np.abs(t6)
     t8 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * t7
     c9 = delta < 0.0
-    c10 = ~(np.abs(t1) < np.inf) | ~(t7 < np.inf) | (t8 < (1.0 + np.abs(delta)) * np.abs(t0))
+    c10 = ~(np.abs(t1) < np.inf) | ~(t7 < np.inf) | (t8 <= (1.0 + np.abs(delta)) * np.abs(t0))
     t11 = np.where(c9, delta * delta * (t2 - 1.0), -t6)
     return _rescued(c10 & ~c9, t11, _pseudo_huber_value_slow, f, y, delta)
 
@@ -7264,7 +7264,7 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t4 = np.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
     t5 = np.abs(t4)
     t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = (c1 & ~(t3 < np.inf)) | ~(t5 < np.inf) | (t6 < np.where(c1, 1.0 / t3, 0.0))
+    c7 = (c1 & ~(t3 < np.inf)) | ~(t5 < np.inf) | (t6 <= np.where(c1, 1.0 / t3, 0.0))
     return _rescued(c7 & ~(beta < 0.0), t4, _smooth_l1_value_slow, f, y, beta)
 
 
@@ -7286,7 +7286,7 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     t5 = np.where(c3, t4 * t2 / beta, t4)
     t6 = np.abs(t5)
     t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c8 = ~c0 & (~(t6 < np.inf) | (t7 < np.where(c3, 1.0 / np.abs(beta), 0.0))) & ~(beta < 0.0)
+    c8 = ~c0 & (~(t6 < np.inf) | (t7 <= np.where(c3, 1.0 / np.abs(beta), 0.0))) & ~(beta < 0.0)
     return _rescued(c8, np.where(c0, np.nan, t5), _smooth_l1_d0_slow, f, y, beta)
 
 
@@ -7312,7 +7312,7 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     c7 = beta < 0.0
     t8 = np.sign(t1)
     t9 = np.where(c7, np.where(c3, t8 * t8 / beta, 0.0), np.where(c3, t4, 0.0))
-    c10 = ~c0 & (c3 & (~(t2 < np.inf) | ~(t5 < np.inf) | (t6 < 1.0 / np.abs(beta)))) & ~c7
+    c10 = ~c0 & (c3 & (~(t2 < np.inf) | ~(t5 < np.inf) | (t6 <= 1.0 / np.abs(beta)))) & ~c7
     return _rescued(c10, np.where(c0, np.nan, t9), _smooth_l1_d0_0_slow, f, y, beta)
 
 
@@ -7406,7 +7406,7 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t25 = np.where(c24, t18, t23)
     t26 = np.abs(t7) + t5
     t27 = np.where(c24, 0.0, np.where(c1, np.where(c2, 0.0, t26), np.where(c11, 0.0, t26)))
-    c28 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t25) < t27
+    c28 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t25) <= t27
     c29 = c12 | (c24 & ~(np.abs(t17) < np.inf)) | (~c24 & c12) | c28
     return _rescued(c29, t25, _log_cosh_value_slow, f, y)
 
@@ -7463,7 +7463,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t17 = 4.0 * t10 / t12
     t18 = np.abs(t17)
     t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
-    c20 = c6 | c16 | ~(t18 < np.inf) | (t19 < t14 * (1.0 / t13))
+    c20 = c6 | c16 | ~(t18 < np.inf) | (t19 <= t14 * (1.0 / t13))
     return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
 
 
@@ -7656,7 +7656,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t18 = 1.0 + np.abs(gamma)
         t19 = np.where(c2, t11 + t18 * np.abs(t10), t18 * np.abs(t12) + t11)
         t20 = np.where(c1, t19, np.where(c2, t11 + t18 * np.abs(t13), t11 + t18 * np.abs(t14)))
-        c21 = ~(np.abs(t8) < np.inf) | ~(t17 < np.inf) | (4194304.0 + 1.0141205e31 * t17 < t20)
+        c21 = ~(np.abs(t8) < np.inf) | ~(t17 < np.inf) | (4194304.0 + 1.0141205e31 * t17 <= t20)
         c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t23 = 1.0 / (1.0 + np.exp(-f))
         t24 = 1.0 - y
@@ -7688,7 +7688,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t16 = 1.0 + np.abs(gamma)
     t17 = np.where(c2, t10 + t16 * np.abs(t12), t10 + t16 * np.abs(t13))
     t18 = np.where(c1, np.where(c2, t10 + t16 * np.abs(t9), t16 * np.abs(t11) + t10), t17)
-    c19 = 2251799813685248.0 + 9.9792015476736e291 * t15 < t18
+    c19 = 2251799813685248.0 + 9.9792015476736e291 * t15 <= t18
     c20 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t21 = 1.0 / (1.0 + np.exp(-f))
     t22 = 1.0 - y
@@ -7754,7 +7754,7 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t31 = t30 * t18
         t32 = np.where(c2, t30 * np.abs(t21) + t31, t30 * np.abs(t22) + (1.0 + t14) * t18)
         t33 = np.where(c2, t30 * np.abs(t23) + (1.0 + t16) * t18, t31 + t30 * np.abs(t24))
-        c34 = c29 | ~(t28 < np.inf) | (4194304.0 + 1.0141205e31 * t28 < np.where(c1, t32, t33))
+        c34 = c29 | ~(t28 < np.inf) | (4194304.0 + 1.0141205e31 * t28 <= np.where(c1, t32, t33))
         c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t36 = 1.0 - y
         t37 = -(y * alpha) - t36 * t19
@@ -7809,7 +7809,7 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t30 = t29 * t17
     t31 = np.where(c2, t29 * np.abs(t20) + t30, t29 * np.abs(t21) + (1.0 + t13) * t17)
     t32 = np.where(c2, t29 * np.abs(t22) + (1.0 + t15) * t17, t30 + t29 * np.abs(t23))
-    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 < np.where(c1, t31, t32)
+    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 <= np.where(c1, t31, t32)
     c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t35 = 1.0 - y
     t36 = -(y * alpha) - t35 * t18
@@ -7905,7 +7905,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t49 = t47 * np.abs(t40) + (1.0 + t33) * t36
         t50 = np.where(c2, t48, t47 * np.abs(t39) + (1.0 + t27) * t36)
         t51 = np.where(c1, t50, np.where(c2, t49, t47 * np.abs(t41) + (1.0 + t34) * t36))
-        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < np.inf) | (4194304.0 + 1.0141205e31 * t46 < t51)
+        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < np.inf) | (4194304.0 + 1.0141205e31 * t46 <= t51)
         c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t54 = 1.0 - y
         t55 = -(y * alpha) - t54 * t21
@@ -7992,7 +7992,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t50 = np.where(c2, t48 * np.abs(t41) + (1.0 + t33) * t37, t48 * np.abs(t42) + (1.0 + t34) * t37)
     c51 = (c1 & ((c2 & (c10 | (t11 * t19 > 4.49423283715579e307))) | c28)) | c36 | ~(t47 < np.inf)
     c52 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    c53 = ~c0 & (c51 | (2251799813685248.0 + 9.9792015476736e291 * t47 < np.where(c1, t49, t50)))
+    c53 = ~c0 & (c51 | (2251799813685248.0 + 9.9792015476736e291 * t47 <= np.where(c1, t49, t50)))
     t54 = 1.0 - y
     t55 = -(y * alpha) - t54 * t21
     t56 = gamma - 1.0
@@ -8095,7 +8095,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
         t15 = np.abs(t14)
         t16 = np.abs(t10)
         t17 = np.where(c3, np.where(c4, 0.0, (1.0 + (1.0 + t16) * t16) * t16), 0.0)
-        c18 = 4194304.0 + 1.0141205e31 * t15 < np.where(c0, 0.0, np.where(c2, 0.0, t17))
+        c18 = 4194304.0 + 1.0141205e31 * t15 <= np.where(c0, 0.0, np.where(c2, 0.0, t17))
         c19 = y < 0.0
         c20 = (~(t15 < np.inf) | c18) & ~c19
         return _rescued(c20, np.where(c19, t1, t14), _poisson_value_slow, f, y)
@@ -8124,7 +8124,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
     t20 = np.abs(t19)
     t21 = np.abs(t14)
     t22 = np.where(c4, np.where(c5, 0.0, (1.0 + (1.0 + (1.0 + t21) * t21) * t21) * t21), 0.0)
-    c23 = 2251799813685248.0 + 9.9792015476736e291 * t20 < np.where(c2, 0.0, t22)
+    c23 = 2251799813685248.0 + 9.9792015476736e291 * t20 <= np.where(c2, 0.0, t22)
     c24 = y < 0.0
     t25 = np.where(c24, t3, np.where(c0, np.inf, t19))
     return _rescued(c1 & (~(t20 < np.inf) | c23) & ~c24, t25, _poisson_value_slow, f, y)
@@ -8190,7 +8190,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
         t2 = np.exp(f * t0) / t0 - y * np.exp(f * t1) / t1
         t3 = np.abs(t2)
         t4 = 1.0 / np.abs(t0) + (1.0 + np.abs(y)) * (1.0 / np.abs(t1))
-        c5 = ~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 < t4)
+        c5 = ~(t3 < np.inf) | (4194304.0 + 1.0141205e31 * t3 <= t4)
         c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
         return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
     # where f*(2 - power) >= 4096: the plain form gives NaN
@@ -8218,7 +8218,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t21 = 2251799813685248.0 + 9.9792015476736e291 * t18
     c22 = c7 | ~(np.abs(t15) < np.inf) | (~c16 & c7) | ~(t18 < np.inf)
     c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c24 = ~c0 & (c22 | (t21 < np.where(c16, t19, np.where(c3, t20, t19)))) & ~c23
+    c24 = ~c0 & (c22 | (t21 <= np.where(c16, t19, np.where(c3, t20, t19)))) & ~c23
     t25 = np.where(c0, np.nan, np.where(c23, t14, t17))
     return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
 
@@ -8251,7 +8251,7 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
     t12 = np.where(c0, np.abs(t7) + (1.0 + np.abs(t5)) * t3, np.abs(y))
     c13 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c14 = (~(t10 < np.inf) | (_pick(f, 4194304.0, 2251799813685248.0) + t11 < t12)) & ~c13
+    c14 = (~(t10 < np.inf) | (_pick(f, 4194304.0, 2251799813685248.0) + t11 <= t12)) & ~c13
     return _rescued(c14, np.where(c13, np.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
 
 
@@ -8270,7 +8270,7 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
     t2 = t0 * np.exp(f * t0) - t1 * (y * np.exp(f * t1))
     t3 = np.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < np.inf) | (t4 < np.abs(y))) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+    c5 = (~(t3 < np.inf) | (t4 <= np.abs(y))) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
     return _rescued(c5, t2, _tweedie_d0_0_slow, f, y, power)
 
 
@@ -8385,7 +8385,7 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = 0.5 * (np.log(t0) + t1 * t1 / t0)
     t3 = np.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < np.inf) | (t4 < 1.0 / np.abs(t0))) & ~((var < 0.0) | (eps < 0.0))
+    c5 = (~(t3 < np.inf) | (t4 <= 1.0 / np.abs(t0))) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -8452,7 +8452,7 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t11 = np.abs(t10)
     t12 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t11
     c13 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t11 < np.inf)
-    c14 = c13 | (_pick(f, 4194304.0, 2251799813685248.0) + t12 < (1.0 + np.abs(t8)) * (1.0 / t3))
+    c14 = c13 | (_pick(f, 4194304.0, 2251799813685248.0) + t12 <= (1.0 + np.abs(t8)) * (1.0 / t3))
     c15 = ~c1 & c14 & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c15, np.where(c1, np.nan, t10), _gaussian_nll_d2_slow, f, y, var, eps)
 
@@ -8488,7 +8488,7 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = np.abs(t5)
     t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
     c8 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t6 < np.inf)
-    c9 = ~c1 & (c8 | (t7 < 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    c9 = ~c1 & (c8 | (t7 <= 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c9, np.where(c1, np.nan, t5), _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
@@ -8513,7 +8513,7 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = np.abs(t5)
     t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
     c8 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t6 < np.inf)
-    c9 = ~c1 & (c8 | (t7 < 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    c9 = ~c1 & (c8 | (t7 <= 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c9, np.where(c1, np.nan, t5), _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
@@ -8549,7 +8549,7 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t16 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t15
     t17 = (1.0 + np.abs(t11)) * (1.0 / t4) + np.where(c6, 0.0, np.where(c9, 0.0, 1.0 / t7))
     c18 = ~(t4 < np.inf) | c5 | ((c6 & c8) | (~c6 & (~c9 & c8))) | ~(t15 < np.inf)
-    c19 = ~c1 & (c18 | (_pick(f, 4194304.0, 2251799813685248.0) + t16 < t17))
+    c19 = ~c1 & (c18 | (_pick(f, 4194304.0, 2251799813685248.0) + t16 <= t17))
     c20 = c19 & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c20, np.where(c1, np.nan, t14), _gaussian_nll_d2_2_slow, f, y, var, eps)
 

@@ -3482,7 +3482,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="4f9307fd")
+_op = _registered(build="d4a6b941")
 
 
 def _log_value(x: Any) -> Any:
@@ -3875,7 +3875,7 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
         t7 = x + t6
         t8 = torch.where(c0, torch.where(c1, y + t6, t7), t7)
         t9 = torch.where(c0, torch.where(c1, t4 + t3, 0.0), 0.0)
-        c10 = ~(torch.abs(t5) < torch.inf) | (4194304.0 + 1.0141205e31 * torch.abs(t8) < t9)
+        c10 = ~(torch.abs(t5) < torch.inf) | (4194304.0 + 1.0141205e31 * torch.abs(t8) <= t9)
         return _rescued(c10, t8, _logaddexp_value_slow, x, y)
     # where x - y < 0: the plain form overflows or collapses to 0 or loses digits
     # where x - y >= 0 and y - x <= 0: the plain form overflows or collapses to 0 or loses digits
@@ -4100,7 +4100,7 @@ def _xlog1py_value(x: Any, y: Any) -> Any:
     t4 = torch.where(c2, torch.nan, torch.log1p(y)) * x
     t5 = torch.abs(t4)
     t6 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = ~c3 & (c1 & (~(t5 < torch.inf) | (t6 < torch.abs(x))))
+    c7 = ~c3 & (c1 & (~(t5 < torch.inf) | (t6 <= torch.abs(x))))
     t8 = torch.where(c3, torch.nan, torch.where(c0, 0.0, t4))
     return _rescued(c7, t8, _xlog1py_value_slow, x, y)
 
@@ -4382,7 +4382,7 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t4 = torch.abs(t3)
     c5 = ~(t2 < torch.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
     t6 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    return _rescued(c5 | ~(t4 < torch.inf) | (t6 < 1.0 / t2), t3, _arctan2_d0_0_slow, y, x)
+    return _rescued(c5 | ~(t4 < torch.inf) | (t6 <= 1.0 / t2), t3, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -4403,7 +4403,7 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t7 = torch.abs(t6)
     c8 = c5 | (~(t4 < torch.inf) | (t4 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)))
     t9 = _pick(y, 2097152.0, 1125899906842624.0) + _pick(y, 5.0706024e30, 4.9896007738368e291) * t7
-    return _rescued(c8 | ~(t7 < torch.inf) | (t9 < 1.0 / t4), t6, _arctan2_d0_1_slow, y, x)
+    return _rescued(c8 | ~(t7 < torch.inf) | (t9 <= 1.0 / t4), t6, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -4421,7 +4421,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t4 = torch.abs(t3)
     c5 = ~(t2 < torch.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
     t6 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    return _rescued(c5 | ~(t4 < torch.inf) | (t6 < 1.0 / t2), t3, _arctan2_d1_1_slow, y, x)
+    return _rescued(c5 | ~(t4 < torch.inf) | (t6 <= 1.0 / t2), t3, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -5098,7 +5098,7 @@ def _power_d0(x: Any, y: Any) -> Any:
         c0 = ((x < 0.0) & (torch.floor(y) < y)) | torch.isnan(x)
         t1 = y * torch.pow(x, y - 1.0)
         t2 = torch.abs(t1)
-        c3 = ~c0 & (~(t2 < torch.inf) | (4194304.0 + 1.0141205e31 * t2 < torch.abs(y)))
+        c3 = ~c0 & (~(t2 < torch.inf) | (4194304.0 + 1.0141205e31 * t2 <= torch.abs(y)))
         return _rescued(c3, torch.where(c0, torch.nan, t1), _power_d0_slow, x, y)
     # where x >= 0 and y < 0.125: the plain form loses digits
     c0 = x < 0.0
@@ -5115,7 +5115,7 @@ def _power_d0(x: Any, y: Any) -> Any:
     t11 = torch.abs(t10)
     t12 = torch.abs(y)
     t13 = torch.where(c0, t12, torch.where(c2, (1.0 + t12) * (1.0 / torch.abs(x)), t12))
-    c14 = 2251799813685248.0 + 9.9792015476736e291 * t11 < torch.where(c9, t12, t13)
+    c14 = 2251799813685248.0 + 9.9792015476736e291 * t11 <= torch.where(c9, t12, t13)
     c15 = ~c1 & (c5 | ~(torch.abs(t8) < torch.inf) | (~c9 & c5) | ~(t11 < torch.inf) | c14)
     return _rescued(c15, torch.where(c1, torch.nan, t10), _power_d0_slow, x, y)
 
@@ -5146,7 +5146,7 @@ def _power_d1(x: Any, y: Any) -> Any:
         t1 = torch.log(x)
         t2 = t1 * torch.pow(x, y)
         t3 = torch.abs(t2)
-        c4 = ~c0 & (~(t3 < torch.inf) | (4194304.0 + 1.0141205e31 * t3 < torch.abs(t1)))
+        c4 = ~c0 & (~(t3 < torch.inf) | (4194304.0 + 1.0141205e31 * t3 <= torch.abs(t1)))
         return _rescued(c4, torch.where(c0, torch.nan, t2), _power_d1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -5164,8 +5164,8 @@ def _power_d1(x: Any, y: Any) -> Any:
     t12 = torch.abs(t11)
     t13 = torch.abs(t9)
     t14 = torch.where(c2, torch.where(c3, torch.where(c7, 0.0, torch.abs(t8)), t13), t13)
-    c15 = (c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t12 < torch.inf)
-    c16 = ~c1 & (c15 | (2251799813685248.0 + 9.9792015476736e291 * t12 < t14))
+    c15 = 2251799813685248.0 + 9.9792015476736e291 * t12 <= t14
+    c16 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t12 < torch.inf) | c15)
     return _rescued(c16, torch.where(c1, torch.nan, t11), _power_d1_slow, x, y)
 
 
@@ -5195,7 +5195,7 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t1 = y - 1.0
         t2 = t1 * (y * torch.pow(x, y - 2.0))
         t3 = torch.abs(t2)
-        c4 = 4194304.0 + 1.0141205e31 * t3 < (1.0 + torch.abs(y)) * torch.abs(t1)
+        c4 = 4194304.0 + 1.0141205e31 * t3 <= (1.0 + torch.abs(y)) * torch.abs(t1)
         c5 = ~c0 & (~(t3 < torch.inf) | c4)
         return _rescued(c5, torch.where(c0, torch.nan, t2), _power_d0_0_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
@@ -5223,7 +5223,7 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t21 = torch.where(c0, t20, (1.0 + (torch.abs(t12) + torch.abs(t15))) * (1.0 / t7))
     t22 = torch.where(c17, t20, torch.where(c2, t21, t20))
     c23 = c9 | ~(torch.abs(t16) < torch.inf) | (~c17 & c9) | ~(t19 < torch.inf)
-    c24 = ~c1 & (c23 | (2251799813685248.0 + 9.9792015476736e291 * t19 < t22))
+    c24 = ~c1 & (c23 | (2251799813685248.0 + 9.9792015476736e291 * t19 <= t22))
     return _rescued(c24, torch.where(c1, torch.nan, t18), _power_d0_0_slow, x, y)
 
 
@@ -5267,7 +5267,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         t11 = torch.abs(y)
         t12 = torch.abs(x)
         t13 = torch.where(c0, 0.0, (1.0 + torch.abs(t4)) * (1.0 / t12))
-        c14 = 4194304.0 + 1.0141205e31 * t10 < torch.where(c6, (1.0 + t11) * torch.abs(t8), t13)
+        c14 = 4194304.0 + 1.0141205e31 * t10 <= torch.where(c6, (1.0 + t11) * torch.abs(t8), t13)
         c15 = ~c1 & (c3 | ~(torch.abs(t5) < torch.inf) | (~c6 & c3) | ~(t10 < torch.inf) | c14)
         c16 = c15 | (((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38)))
         return _rescued(c16, torch.where(c1, torch.nan, t9), _power_d0_1_slow, x, y)
@@ -5301,7 +5301,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     t25 = torch.where(c0, 0.0, torch.where(c5, t23 * torch.abs(t13), t24))
     t26 = torch.where(c18, t23 * torch.abs(t20), torch.where(c2, torch.where(c0, 0.0, t24), t25))
     c27 = c12 | ~(torch.abs(t17) < torch.inf) | (~c18 & c12) | ~(t22 < torch.inf)
-    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 < t26))
+    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 <= t26))
     return _rescued(c28, torch.where(c1, torch.nan, t21), _power_d0_1_slow, x, y)
 
 
@@ -5333,7 +5333,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
         t3 = t2 * t2
         t4 = t1 * t3
         t5 = torch.abs(t4)
-        c6 = ~(t5 < torch.inf) | (4194304.0 + 1.0141205e31 * t5 < torch.abs(t3) + torch.abs(t1))
+        c6 = ~(t5 < torch.inf) | (4194304.0 + 1.0141205e31 * t5 <= torch.abs(t3) + torch.abs(t1))
         return _rescued(~c0 & c6, torch.where(c0, torch.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -5354,7 +5354,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     t15 = torch.abs(t14)
     t16 = torch.abs(t12) + torch.abs(t10)
     t17 = torch.where(c3, torch.where(c7, 0.0, torch.abs(t9) + torch.abs(t6)), t16)
-    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 < torch.where(c2, t17, t16)
+    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 <= torch.where(c2, t17, t16)
     c19 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t15 < torch.inf) | c18)
     return _rescued(c19, torch.where(c1, torch.nan, t14), _power_d1_1_slow, x, y)
 
@@ -5465,7 +5465,7 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t8 = t0 / t4
     t9 = torch.abs(t8)
     t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = c6 | ~(t5 < torch.inf) | c7 | ~(t9 < torch.inf) | (t10 < 1.0 / t5)
+    c11 = c6 | ~(t5 < torch.inf) | c7 | ~(t9 < torch.inf) | (t10 <= 1.0 / t5)
     return _rescued(c11, t8, _hypot_d0_0_slow, x, y)
 
 
@@ -5487,7 +5487,7 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t7 = -(y * x) / t3
     t8 = torch.abs(t7)
     t9 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
-    c10 = c5 | ~(t4 < torch.inf) | c6 | ~(t8 < torch.inf) | (t9 < 1.0 / t4)
+    c10 = c5 | ~(t4 < torch.inf) | c6 | ~(t8 < torch.inf) | (t9 <= 1.0 / t4)
     return _rescued(c10, t7, _hypot_d0_1_slow, x, y)
 
 
@@ -5512,7 +5512,7 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t8 = t0 / t4
     t9 = torch.abs(t8)
     t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = c6 | ~(t5 < torch.inf) | c7 | ~(t9 < torch.inf) | (t10 < 1.0 / t5)
+    c11 = c6 | ~(t5 < torch.inf) | c7 | ~(t9 < torch.inf) | (t10 <= 1.0 / t5)
     return _rescued(c11, t8, _hypot_d1_1_slow, x, y)
 
 
@@ -6299,7 +6299,7 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     t3 = torch.abs(t2)
     t4 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t3
     c5 = beta < 0.0
-    c6 = (~(torch.abs(t0) < torch.inf) | ~(t3 < torch.inf) | (t4 < 1.0 / torch.abs(beta))) & ~c5
+    c6 = (~(torch.abs(t0) < torch.inf) | ~(t3 < torch.inf) | (t4 <= 1.0 / torch.abs(beta))) & ~c5
     t7 = torch.where(c5, torch.log(1.0 + t1) / beta, t2)
     return _rescued(c6, t7, _softplus_value_slow, x, beta)
 
@@ -6340,7 +6340,7 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     c4 = beta < 0.0
     t5 = torch.exp(t0)
     t6 = 1.0 + t5
-    c7 = (~(torch.abs(t0) < torch.inf) | ~(t2 < torch.inf) | (t3 < torch.abs(beta))) & ~c4
+    c7 = (~(torch.abs(t0) < torch.inf) | ~(t2 < torch.inf) | (t3 <= torch.abs(beta))) & ~c4
     t8 = torch.where(c4, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
     return _rescued(c7, t8, _softplus_d0_0_slow, x, beta)
 
@@ -6681,7 +6681,7 @@ def _elu_value(x: Any, alpha: Any) -> Any:
     t2 = torch.where(c0, x, _expm1(x) * alpha)
     t3 = torch.abs(t2)
     t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = ~c1 & (~(t3 < torch.inf) | (t4 < torch.where(c0, 0.0, torch.abs(alpha))))
+    c5 = ~c1 & (~(t3 < torch.inf) | (t4 <= torch.where(c0, 0.0, torch.abs(alpha))))
     return _rescued(c5, torch.where(c1, torch.nan, t2), _elu_value_slow, x, alpha)
 
 
@@ -6699,7 +6699,7 @@ def _elu_d0(x: Any, alpha: Any) -> Any:
     t3 = alpha * torch.exp(x)
     t4 = torch.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | (t5 < torch.abs(alpha))))
+    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | (t5 <= torch.abs(alpha))))
     t7 = _rescued(c6, torch.where(c2, torch.nan, torch.where(c0, 1.0, t3)), _elu_d0_slow, x, alpha)
     return t7
 
@@ -6718,7 +6718,7 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     t3 = alpha * torch.exp(x)
     t4 = torch.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | (t5 < torch.abs(alpha))))
+    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | (t5 <= torch.abs(alpha))))
     t7 = torch.where(c2, torch.nan, torch.where(c0, 0.0, t3))
     return _rescued(c6, t7, _elu_d0_0_slow, x, alpha)
 
@@ -6770,11 +6770,12 @@ def _celu_value(x: Any, alpha: Any) -> Any:
         t12 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
         t13 = torch.where(c11, t12, t10)
         t14 = torch.abs(t13)
-        c15 = 256.0 + 6.1897002e26 * t14 < torch.where(c11, 0.0, torch.where(c0, 0.0, torch.abs(x)))
-        c16 = ~c2 & (c4 | ~(torch.abs(t10) < torch.inf) | (~c11 & c4) | ~(t14 < torch.inf) | c15)
+        t15 = torch.where(c11, 0.0, torch.where(c0, 0.0, torch.abs(x)))
+        c16 = c4 | ~(torch.abs(t10) < torch.inf) | (~c11 & c4) | ~(t14 < torch.inf)
         c17 = alpha < 0.0
-        t18 = torch.where(c2, torch.nan, torch.where(c17, t12, t13))
-        return _rescued((c16 | (alpha >= 3e31)) & ~c17, t18, _celu_value_slow, x, alpha)
+        c18 = ((~c2 & (c16 | (256.0 + 6.1897002e26 * t14 <= t15))) | (alpha >= 3e31)) & ~c17
+        t19 = torch.where(c2, torch.nan, torch.where(c17, t12, t13))
+        return _rescued(c18, t19, _celu_value_slow, x, alpha)
     # where x < 0 and alpha < 128: the plain form collapses to 0 or loses digits
     # where x < 0 and alpha >= 128: the plain form collapses to 0 or loses digits
     c0 = x > 0.0
@@ -6812,7 +6813,7 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t32 = torch.where(c24, 0.0, torch.where(c3, torch.where(c4, t31, torch.abs(alpha)), t31))
     c33 = c15 | ~(torch.abs(t23) < torch.inf) | (~c24 & c15) | ~(t27 < torch.inf)
     c34 = alpha < 0.0
-    c35 = ~c2 & (c33 | (2251799813685248.0 + 9.9792015476736e291 * t27 < t32)) & ~c34
+    c35 = ~c2 & (c33 | (2251799813685248.0 + 9.9792015476736e291 * t27 <= t32)) & ~c34
     t36 = torch.where(c2, torch.nan, torch.where(c34, t25, t26))
     return _rescued(c35, t36, _celu_value_slow, x, alpha)
 
@@ -6850,7 +6851,7 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     t5 = -t4 / alpha
     t6 = torch.abs(t5)
     t7 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t6
-    c8 = c1 & (~(torch.abs(t3) < torch.inf) | ~(t6 < torch.inf) | (t7 < 1.0 / torch.abs(alpha)))
+    c8 = c1 & (~(torch.abs(t3) < torch.inf) | ~(t6 < torch.inf) | (t7 <= 1.0 / torch.abs(alpha)))
     c9 = alpha < 0.0
     t10 = torch.where(c9, torch.where(c0, 0.0, t4 / alpha), torch.where(c0, 0.0, -t5))
     return _rescued(~c2 & c8 & ~c9, torch.where(c2, torch.nan, t10), _celu_d0_0_slow, x, alpha)
@@ -7026,7 +7027,7 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t16 = torch.where(c12, 0.0, torch.where(c4, 1.0 / t8, 0.0))
     c17 = c9 | ~(torch.abs(t11) < torch.inf) | (c12 & c5) | (~c12 & c9) | ~(t14 < torch.inf)
     c18 = b < 0.0
-    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 < t16)))) & ~c18
+    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 <= t16)))) & ~c18
     t20 = torch.where(c3, torch.nan, torch.where(c18, t10, t13))
     return _rescued(c19, t20, _squareplus_value_slow, x, b)
 
@@ -7060,7 +7061,7 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t15 = torch.where(c13, t14, t12)
     t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t15)
     t17 = torch.where(c13, 1.0 / torch.abs(t6), 1.0 / t8)
-    c18 = c9 | (c13 & c4) | (~c13 & c9) | (_pick(x, 4194304.0, 2251799813685248.0) + t16 < t17)
+    c18 = c9 | (c13 & c4) | (~c13 & c9) | (_pick(x, 4194304.0, 2251799813685248.0) + t16 <= t17)
     c19 = b < 0.0
     t20 = torch.where(c3, torch.nan, torch.where(c19, t14, t15))
     return _rescued((c2 | (~c3 & c18)) & ~c19, t20, _squareplus_d0_slow, x, b)
@@ -7089,7 +7090,7 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t10 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t9)
     c11 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t5)))
     c12 = b < 0.0
-    c13 = (c3 | (~c4 & (c11 | (_pick(x, 4194304.0, 2251799813685248.0) + t10 < 1.0 / t7)))) & ~c12
+    c13 = (c3 | (~c4 & (c11 | (_pick(x, 4194304.0, 2251799813685248.0) + t10 <= 1.0 / t7)))) & ~c12
     t14 = torch.where(c4, torch.nan, torch.where(c12, torch.div(0.5, t5) - 0.5 * t0 / t6, t9))
     return _rescued(c13, t14, _squareplus_d0_0_slow, x, b)
 
@@ -7259,7 +7260,7 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         t16 = torch.where(c3, torch.where(c4, 0.0, t15), t15)
         t17 = (1.0 + torch.where(c2, t16, torch.where(c7, 0.0, t15))) * torch.abs(x)
         c18 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < torch.inf)
-        c19 = c18 | (4194304.0 + 1.0141205e31 * t14 < t17)
+        c19 = c18 | (4194304.0 + 1.0141205e31 * t14 <= t17)
         return _rescued(c19, t13, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
@@ -7283,7 +7284,7 @@ def _snake_value(x: Any, alpha: Any) -> Any:
     t18 = torch.where(c3, torch.where(c4, 0.0, t17), t17)
     t19 = (1.0 + torch.where(c2, t18, torch.where(c7, 0.0, t17))) * torch.abs(x)
     c20 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t16 < torch.inf)
-    c21 = c20 | (2251799813685248.0 + 9.9792015476736e291 * t16 < t19)
+    c21 = c20 | (2251799813685248.0 + 9.9792015476736e291 * t16 <= t19)
     return _rescued(c21, t15, _snake_value_slow, x, alpha)
 
 
@@ -7362,7 +7363,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t28 = torch.where(c23, t27, torch.where(c1, t27, torch.abs(t21) + torch.abs(t20)))
         c29 = c9 | ~(torch.abs(t22) < torch.inf) | (c23 & c8) | (~c23 & c9) | ~(t25 < torch.inf)
         c30 = (t26 >= torch.inf) | ((x >= 100000.0) & (x <= 800000.0))
-        c31 = c29 | (256.0 + 6.1897002e26 * t25 < t28) | c30
+        c31 = c29 | (256.0 + 6.1897002e26 * t25 <= t28) | c30
         return _rescued(c31, t24, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
@@ -7391,7 +7392,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
     t23 = (1.0 + torch.abs(t20)) * (1.0 / torch.abs(alpha)) + 1.0 / t18
     t24 = torch.where(c16, t23, torch.abs(t14) + torch.abs(t13))
     c25 = c3 | ~(torch.abs(t15) < torch.inf) | c19 | (~c16 & c3) | ~(t22 < torch.inf)
-    c26 = c25 | (137438953472.0 + 6.090821257125e287 * t22 < t24)
+    c26 = c25 | (137438953472.0 + 6.090821257125e287 * t22 <= t24)
     return _rescued(c26, t21, _snake_d1_slow, x, alpha)
 
 
@@ -7415,13 +7416,13 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
         t1 = torch.cos(t0)
         t2 = torch.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
-        c4 = 1048576.0 + 2.5353012e30 * torch.abs(t3) < torch.abs(alpha)
+        c4 = 1048576.0 + 2.5353012e30 * torch.abs(t3) <= torch.abs(alpha)
         return _rescued(~(torch.abs(t0) < torch.inf) | c4, t3, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * alpha
     t2 = torch.abs(t1)
-    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 < torch.abs(alpha)
+    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 <= torch.abs(alpha)
     c4 = ~(torch.abs(t0) < torch.inf) | ~(t2 < torch.inf) | c3
     return _rescued(c4, t1, _snake_d0_0_slow, x, alpha)
 
@@ -7440,13 +7441,13 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
         t1 = torch.cos(t0)
         t2 = torch.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
-        c4 = 1048576.0 + 2.5353012e30 * torch.abs(t3) < torch.abs(x)
+        c4 = 1048576.0 + 2.5353012e30 * torch.abs(t3) <= torch.abs(x)
         return _rescued(~(torch.abs(t0) < torch.inf) | c4, t3, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * x
     t2 = torch.abs(t1)
-    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 < torch.abs(x)
+    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 <= torch.abs(x)
     c4 = ~(torch.abs(t0) < torch.inf) | ~(t2 < torch.inf) | c3
     return _rescued(c4, t1, _snake_d0_1_slow, x, alpha)
 
@@ -7532,7 +7533,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t60 = 1.0 / t45 + (torch.abs(t52) + (1.0 + (t58 + t59)) * torch.abs(t50))
         t61 = t60 + (1.0 + torch.abs(t53)) * t58 + (1.0 + torch.abs(t51)) * t59
         t62 = torch.where(c42, t61, (1.0 + t30) * torch.abs(t40) + (1.0 + t31) * torch.abs(t38))
-        c63 = c57 | ~(t56 < torch.inf) | (1048576.0 + 2.5353012e30 * t56 < t62)
+        c63 = c57 | ~(t56 < torch.inf) | (1048576.0 + 2.5353012e30 * t56 <= t62)
         return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
@@ -7556,7 +7557,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     t18 = t16 * t17
     t19 = torch.abs(t18)
     t20 = torch.abs(t17) + (1.0 + torch.abs(x)) * torch.abs(t16)
-    c21 = ~c2 | ~(t19 < torch.inf) | (137438953472.0 + 6.090821257125e287 * t19 < t20)
+    c21 = ~c2 | ~(t19 < torch.inf) | (137438953472.0 + 6.090821257125e287 * t19 <= t20)
     return _rescued(c21, t18, _snake_d1_1_slow, x, alpha)
 
 
@@ -7598,7 +7599,7 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
         t0 = _silu_value(a) * b
         t1 = torch.abs(t0)
-        c2 = ~(t1 < torch.inf) | (256.0 + 6.1897002e26 * t1 < torch.abs(b))
+        c2 = ~(t1 < torch.inf) | (256.0 + 6.1897002e26 * t1 <= torch.abs(b))
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -torch.inf) & (b == -torch.inf)
@@ -7606,7 +7607,7 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     t2 = 1.0 + torch.exp(-a)
     t3 = torch.where(c1, 0.0, a * (1.0 / t2)) * b
     t4 = (1.0 + torch.where(c1, 0.0, torch.abs(a))) * torch.abs(b)
-    c5 = 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t3) < t4
+    c5 = 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t3) <= t4
     c6 = ~c0 & ((~c1 & ~(torch.abs(t2) < torch.inf)) | c5)
     return _rescued(c6, torch.where(c0, 0.0, t3), _swiglu_value_slow, a, b)
 
@@ -7624,7 +7625,7 @@ def _swiglu_d0(a: Any, b: Any) -> Any:
     t0 = b * _silu_d0(a)
     t1 = torch.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < torch.inf) | (t2 < torch.abs(b)), t0, _swiglu_d0_slow, a, b)
+    return _rescued(~(t1 < torch.inf) | (t2 <= torch.abs(b)), t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
@@ -7647,7 +7648,7 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _silu_d0_0(a) * b
     t1 = torch.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < torch.inf) | (t2 < torch.abs(b)), t0, _swiglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < torch.inf) | (t2 <= torch.abs(b)), t0, _swiglu_d0_0_slow, a, b)
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
@@ -7690,7 +7691,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         # the plain form collapses to 0 or loses digits
         t0 = _gelu_value(a) * b
         t1 = torch.abs(t0)
-        c2 = ~(t1 < torch.inf) | (256.0 + 6.1897002e26 * t1 < torch.abs(b))
+        c2 = ~(t1 < torch.inf) | (256.0 + 6.1897002e26 * t1 <= torch.abs(b))
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = torch.isnan(b)
@@ -7699,7 +7700,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
     t3 = 0.5 * a
     t4 = b * (t3 * t1)
     t5 = torch.abs(t4)
-    c6 = 1125899906842624.0 + 4.9896007738368e291 * t5 < (1.0 + torch.abs(t3)) * torch.abs(b)
+    c6 = 1125899906842624.0 + 4.9896007738368e291 * t5 <= (1.0 + torch.abs(t3)) * torch.abs(b)
     t7 = torch.where(c0, torch.nan, torch.where(c2, 0.0, t4))
     return _rescued(~c0 & (~c2 & (~(t5 < torch.inf) | c6)), t7, _geglu_value_slow, a, b)
 
@@ -7722,7 +7723,7 @@ def _geglu_d0(a: Any, b: Any) -> Any:
     t0 = b * _gelu_d0(a)
     t1 = torch.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < torch.inf) | (t2 < torch.abs(b)), t0, _geglu_d0_slow, a, b)
+    return _rescued(~(t1 < torch.inf) | (t2 <= torch.abs(b)), t0, _geglu_d0_slow, a, b)
 
 
 def _geglu_d1(a: Any, b: Any) -> Any:
@@ -7743,7 +7744,7 @@ def _geglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _gelu_d0_0(a) * b
     t1 = torch.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < torch.inf) | (t2 < torch.abs(b)), t0, _geglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < torch.inf) | (t2 <= torch.abs(b)), t0, _geglu_d0_0_slow, a, b)
 
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
@@ -8284,7 +8285,7 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     t2 = torch.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
     t3 = torch.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < torch.inf) | (t4 < torch.where(c1, 0.0, torch.abs(delta)))) & ~(delta < 0.0)
+    c5 = (~(t3 < torch.inf) | (t4 <= torch.where(c1, 0.0, torch.abs(delta)))) & ~(delta < 0.0)
     return _rescued(c5, t2, _huber_value_slow, f, y, delta)
 
 
@@ -8386,7 +8387,7 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     t8 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * t7
     c9 = ~(torch.abs(t1) < torch.inf) | ~(t7 < torch.inf)
     c10 = delta < 0.0
-    c11 = (c9 | (t8 < (1.0 + torch.abs(delta)) * torch.abs(t0))) & ~c10
+    c11 = (c9 | (t8 <= (1.0 + torch.abs(delta)) * torch.abs(t0))) & ~c10
     t12 = torch.where(c10, delta * delta * (t2 - 1.0), -t6)
     return _rescued(c11, t12, _pseudo_huber_value_slow, f, y, delta)
 
@@ -8469,7 +8470,7 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t4 = torch.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
     t5 = torch.abs(t4)
     t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = (c1 & ~(t3 < torch.inf)) | ~(t5 < torch.inf) | (t6 < torch.where(c1, 1.0 / t3, 0.0))
+    c7 = (c1 & ~(t3 < torch.inf)) | ~(t5 < torch.inf) | (t6 <= torch.where(c1, 1.0 / t3, 0.0))
     return _rescued(c7 & ~(beta < 0.0), t4, _smooth_l1_value_slow, f, y, beta)
 
 
@@ -8491,7 +8492,7 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     t5 = torch.where(c3, t4 * t2 / beta, t4)
     t6 = torch.abs(t5)
     t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c8 = ~c0 & (~(t6 < torch.inf) | (t7 < torch.where(c3, 1.0 / torch.abs(beta), 0.0)))
+    c8 = ~c0 & (~(t6 < torch.inf) | (t7 <= torch.where(c3, 1.0 / torch.abs(beta), 0.0)))
     t9 = torch.where(c0, torch.nan, t5)
     return _rescued(c8 & ~(beta < 0.0), t9, _smooth_l1_d0_slow, f, y, beta)
 
@@ -8518,7 +8519,7 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     c7 = beta < 0.0
     t8 = _sign(t1)
     t9 = torch.where(c7, torch.where(c3, t8 * t8 / beta, 0.0), torch.where(c3, t4, 0.0))
-    c10 = ~c0 & (c3 & (~(t2 < torch.inf) | ~(t5 < torch.inf) | (t6 < 1.0 / torch.abs(beta)))) & ~c7
+    c10 = ~c0 & (c3 & (~(t2 < torch.inf) | ~(t5 < torch.inf) | (t6 <= 1.0 / torch.abs(beta)))) & ~c7
     return _rescued(c10, torch.where(c0, torch.nan, t9), _smooth_l1_d0_0_slow, f, y, beta)
 
 
@@ -8612,7 +8613,7 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t25 = torch.where(c24, t18, t23)
     t26 = torch.abs(t7) + t5
     t27 = torch.where(c1, torch.where(c2, 0.0, t26), torch.where(c11, 0.0, t26))
-    c28 = 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t25) < torch.where(c24, 0.0, t27)
+    c28 = 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t25) <= torch.where(c24, 0.0, t27)
     c29 = c12 | (c24 & ~(torch.abs(t17) < torch.inf)) | (~c24 & c12) | c28
     return _rescued(c29, t25, _log_cosh_value_slow, f, y)
 
@@ -8669,7 +8670,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t17 = 4.0 * t10 / t12
     t18 = torch.abs(t17)
     t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
-    c20 = c6 | (c15 | c16) | ~(t18 < torch.inf) | (t19 < t14 * (1.0 / t13))
+    c20 = c6 | (c15 | c16) | ~(t18 < torch.inf) | (t19 <= t14 * (1.0 / t13))
     return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
 
 
@@ -8863,7 +8864,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t18 = 1.0 + torch.abs(gamma)
         t19 = torch.where(c2, t11 + t18 * torch.abs(t10), t18 * torch.abs(t12) + t11)
         t20 = torch.where(c2, t11 + t18 * torch.abs(t13), t11 + t18 * torch.abs(t14))
-        c21 = 4194304.0 + 1.0141205e31 * t17 < torch.where(c1, t19, t20)
+        c21 = 4194304.0 + 1.0141205e31 * t17 <= torch.where(c1, t19, t20)
         c22 = ~c0 & (~(torch.abs(t8) < torch.inf) | ~(t17 < torch.inf) | c21)
         c23 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t24 = 1.0 / (1.0 + torch.exp(-f))
@@ -8897,7 +8898,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t17 = 1.0 + torch.abs(gamma)
     t18 = torch.where(c2, t10 + t17 * torch.abs(t12), t10 + t17 * torch.abs(t13))
     t19 = torch.where(c2, t10 + t17 * torch.abs(t9), t17 * torch.abs(t11) + t10)
-    c20 = 2251799813685248.0 + 9.9792015476736e291 * t16 < torch.where(c1, t19, t18)
+    c20 = 2251799813685248.0 + 9.9792015476736e291 * t16 <= torch.where(c1, t19, t18)
     c21 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t22 = 1.0 / (1.0 + torch.exp(-f))
     t23 = 1.0 - y
@@ -8963,7 +8964,7 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t31 = t30 * t18
         t32 = torch.where(c2, t30 * torch.abs(t21) + t31, t30 * torch.abs(t22) + (1.0 + t14) * t18)
         t33 = torch.where(c2, t30 * torch.abs(t23) + (1.0 + t16) * t18, t31 + t30 * torch.abs(t24))
-        c34 = 4194304.0 + 1.0141205e31 * t28 < torch.where(c1, t32, t33)
+        c34 = 4194304.0 + 1.0141205e31 * t28 <= torch.where(c1, t32, t33)
         c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t36 = 1.0 - y
         t37 = -(y * alpha) - t36 * t19
@@ -9018,7 +9019,7 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t30 = t29 * t17
     t31 = torch.where(c2, t29 * torch.abs(t20) + t30, t29 * torch.abs(t21) + (1.0 + t13) * t17)
     t32 = torch.where(c2, t29 * torch.abs(t22) + (1.0 + t15) * t17, t30 + t29 * torch.abs(t23))
-    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 < torch.where(c1, t31, t32)
+    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 <= torch.where(c1, t31, t32)
     c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t35 = 1.0 - y
     t36 = -(y * alpha) - t35 * t18
@@ -9114,36 +9115,37 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t49 = t47 * torch.abs(t40) + (1.0 + t33) * t36
         t50 = torch.where(c2, t48, t47 * torch.abs(t39) + (1.0 + t27) * t36)
         t51 = torch.where(c1, t50, torch.where(c2, t49, t47 * torch.abs(t41) + (1.0 + t34) * t36))
-        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < torch.inf) | (4194304.0 + 1.0141205e31 * t46 < t51)
-        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t54 = 1.0 - y
-        t55 = -(y * alpha) - t54 * t21
-        t56 = gamma - 1.0
-        t57 = torch.exp(-f)
-        t58 = 1.0 + t57
-        t59 = t58 * t58
-        t60 = y / t59
-        t61 = t54 / t59
-        t62 = t60 - t61
-        t63 = t57 * t57
-        t64 = 1.0 / t58
-        t65 = t54 * (1.0 - t64)
-        t66 = y * t64 + t65
-        t67 = torch.log(t66)
-        t68 = 1.0 - t66
-        t69 = t61 - t60
-        t70 = torch.pow(t68, t56)
-        t71 = y / t58 + t65
-        t72 = t55 * (t69 * (t62 * (t63 * (gamma * t70)))) / t71
-        t73 = t58 * t59
-        t74 = 2.0 * y / t73
-        t75 = 2.0 * t54 / t73
-        t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
-        t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * torch.pow(t68, gamma - 2.0)))))
-        t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
-        t79 = torch.where(c53, t77 + (t72 + t55 * (t57 * torch.pow(t68, gamma)) * t76) - t78, t45)
-        c80 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c53
-        return _rescued(c80, torch.where(c0, torch.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
+        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < torch.inf)
+        c53 = ~c0 & (c52 | (4194304.0 + 1.0141205e31 * t46 <= t51))
+        c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t55 = 1.0 - y
+        t56 = -(y * alpha) - t55 * t21
+        t57 = gamma - 1.0
+        t58 = torch.exp(-f)
+        t59 = 1.0 + t58
+        t60 = t59 * t59
+        t61 = y / t60
+        t62 = t55 / t60
+        t63 = t61 - t62
+        t64 = t58 * t58
+        t65 = 1.0 / t59
+        t66 = t55 * (1.0 - t65)
+        t67 = y * t65 + t66
+        t68 = torch.log(t67)
+        t69 = 1.0 - t67
+        t70 = t62 - t61
+        t71 = torch.pow(t69, t57)
+        t72 = y / t59 + t66
+        t73 = t56 * (t70 * (t63 * (t64 * (gamma * t71)))) / t72
+        t74 = t59 * t60
+        t75 = 2.0 * y / t74
+        t76 = 2.0 * t55 / t74
+        t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
+        t78 = t56 * (t57 * (t63 * t63 * (t64 * (gamma * t68 * torch.pow(t69, gamma - 2.0)))))
+        t79 = -(t56 * (t68 * (gamma * t58 * t71)) * (t61 + t58 * (t76 - t75) - t62)) - t73
+        t80 = torch.where(c54, t78 + (t73 + t56 * (t58 * torch.pow(t69, gamma)) * t77) - t79, t45)
+        c81 = (c53 | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c54
+        return _rescued(c81, torch.where(c0, torch.nan, t80), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits
@@ -9203,7 +9205,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t52 = torch.where(c2, t50, t49 * torch.abs(t40) + (1.0 + t27) * t37)
     t53 = torch.where(c1, t52, torch.where(c2, t51, t49 * torch.abs(t42) + (1.0 + t34) * t37))
     c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    c55 = ~c0 & (c48 | ~(t47 < torch.inf) | (2251799813685248.0 + 9.9792015476736e291 * t47 < t53))
+    c55 = ~c0 & (c48 | ~(t47 < torch.inf) | (2251799813685248.0 + 9.9792015476736e291 * t47 <= t53))
     t56 = 1.0 - y
     t57 = -(y * alpha) - t56 * t21
     t58 = gamma - 1.0
@@ -9310,7 +9312,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
         t15 = torch.abs(t14)
         t16 = torch.abs(t10)
         t17 = torch.where(c3, torch.where(c4, 0.0, (1.0 + (1.0 + t16) * t16) * t16), 0.0)
-        c18 = 4194304.0 + 1.0141205e31 * t15 < torch.where(c0, 0.0, torch.where(c2, 0.0, t17))
+        c18 = 4194304.0 + 1.0141205e31 * t15 <= torch.where(c0, 0.0, torch.where(c2, 0.0, t17))
         c19 = y < 0.0
         c20 = (~(t15 < torch.inf) | c18) & ~c19
         return _rescued(c20, torch.where(c19, t1, t14), _poisson_value_slow, f, y)
@@ -9339,7 +9341,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
     t20 = torch.abs(t19)
     t21 = torch.abs(t14)
     t22 = torch.where(c4, torch.where(c5, 0.0, (1.0 + (1.0 + (1.0 + t21) * t21) * t21) * t21), 0.0)
-    c23 = 2251799813685248.0 + 9.9792015476736e291 * t20 < torch.where(c2, 0.0, t22)
+    c23 = 2251799813685248.0 + 9.9792015476736e291 * t20 <= torch.where(c2, 0.0, t22)
     c24 = y < 0.0
     t25 = torch.where(c24, t3, torch.where(c0, torch.inf, t19))
     return _rescued(c1 & (~(t20 < torch.inf) | c23) & ~c24, t25, _poisson_value_slow, f, y)
@@ -9406,7 +9408,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
         t2 = torch.exp(f * t0) / t0 - y * torch.exp(f * t1) / t1
         t3 = torch.abs(t2)
         t4 = 1.0 / torch.abs(t0) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t1))
-        c5 = ~(t3 < torch.inf) | (4194304.0 + 1.0141205e31 * t3 < t4)
+        c5 = ~(t3 < torch.inf) | (4194304.0 + 1.0141205e31 * t3 <= t4)
         c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
         return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
     # where f*(2 - power) >= 4096: the plain form gives NaN
@@ -9434,7 +9436,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t21 = torch.where(c16, t19, torch.where(c3, t20 * (1.0 / t6), t19))
     c22 = c7 | ~(torch.abs(t15) < torch.inf) | (~c16 & c7) | ~(t18 < torch.inf)
     c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c24 = ~c0 & (c22 | (2251799813685248.0 + 9.9792015476736e291 * t18 < t21)) & ~c23
+    c24 = ~c0 & (c22 | (2251799813685248.0 + 9.9792015476736e291 * t18 <= t21)) & ~c23
     t25 = torch.where(c0, torch.nan, torch.where(c23, t14, t17))
     return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
 
@@ -9467,7 +9469,7 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
     t12 = torch.where(c0, torch.abs(t7) + (1.0 + torch.abs(t5)) * t3, torch.abs(y))
     c13 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c14 = (~(t10 < torch.inf) | (_pick(f, 4194304.0, 2251799813685248.0) + t11 < t12)) & ~c13
+    c14 = (~(t10 < torch.inf) | (_pick(f, 4194304.0, 2251799813685248.0) + t11 <= t12)) & ~c13
     return _rescued(c14, torch.where(c13, torch.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
 
 
@@ -9486,7 +9488,7 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
     t2 = t0 * torch.exp(f * t0) - t1 * (y * torch.exp(f * t1))
     t3 = torch.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < torch.inf) | (t4 < torch.abs(y))) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+    c5 = (~(t3 < torch.inf) | (t4 <= torch.abs(y))) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
     return _rescued(c5, t2, _tweedie_d0_0_slow, f, y, power)
 
 
@@ -9602,7 +9604,7 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = 0.5 * (torch.log(t0) + t1 * t1 / t0)
     t3 = torch.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < torch.inf) | (t4 < 1.0 / torch.abs(t0))) & ~((var < 0.0) | (eps < 0.0))
+    c5 = (~(t3 < torch.inf) | (t4 <= 1.0 / torch.abs(t0))) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -9669,7 +9671,7 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t11 = torch.abs(t10)
     c12 = ~(t3 < torch.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t13 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t11
-    c14 = _pick(f, 4194304.0, 2251799813685248.0) + t13 < (1.0 + torch.abs(t8)) * (1.0 / t3)
+    c14 = _pick(f, 4194304.0, 2251799813685248.0) + t13 <= (1.0 + torch.abs(t8)) * (1.0 / t3)
     c15 = ~c1 & (c12 | ~(t11 < torch.inf) | c14) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c15, torch.where(c1, torch.nan, t10), _gaussian_nll_d2_slow, f, y, var, eps)
 
@@ -9706,7 +9708,7 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = torch.abs(t5)
     c7 = ~(t3 < torch.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c9 = ~c1 & (c7 | ~(t6 < torch.inf) | (t8 < 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    c9 = ~c1 & (c7 | ~(t6 < torch.inf) | (t8 <= 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c9, torch.where(c1, torch.nan, t5), _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
@@ -9731,7 +9733,7 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = torch.abs(t5)
     c7 = ~(t3 < torch.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c9 = ~c1 & (c7 | ~(t6 < torch.inf) | (t8 < 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    c9 = ~c1 & (c7 | ~(t6 < torch.inf) | (t8 <= 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c9, torch.where(c1, torch.nan, t5), _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
@@ -9767,7 +9769,7 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t16 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t15
     t17 = (1.0 + torch.abs(t11)) * (1.0 / t4) + torch.where(c6, 0.0, torch.where(c9, 0.0, 1.0 / t7))
     c18 = ~(t4 < torch.inf) | c5 | ((c6 & c8) | (~c6 & (~c9 & c8))) | ~(t15 < torch.inf)
-    c19 = ~c1 & (c18 | (_pick(f, 4194304.0, 2251799813685248.0) + t16 < t17))
+    c19 = ~c1 & (c18 | (_pick(f, 4194304.0, 2251799813685248.0) + t16 <= t17))
     c20 = c19 & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c20, torch.where(c1, torch.nan, t14), _gaussian_nll_d2_2_slow, f, y, var, eps)
 

@@ -97,7 +97,7 @@ class _Analysis:
         # Each half of the measure's floor is worth 1/(2*eps) of the smallest floats.
         room = _power_of_two(0.5 / self._eps / (risk.fixed or 1))
         allowed = number(room) + number(room * 2 * self._eps / self._floor) * abs(node)
-        is_magnified = call("lt", allowed, risk.moving + (room < 2))
+        is_magnified = call("le", allowed, risk.moving + (room < 2))  # both may overflow
         return any_of(
             [risk.lost]
             + [_not_finite(node)] * (risk.overflow == Overflow.FALSE)

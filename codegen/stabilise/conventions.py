@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet
@@ -29,6 +31,7 @@ from ..verify.simulate import Simulator
 
 _NAN, _TRUE, _FALSE, _UNKNOWN = range(4)
 _NOISY = 0.005  # of the points: too many to be just those beside the edge of the domain
+_NOISY_FAR_OUT = 0.04  # the same over the whole range, as for sinh(x) - x below 1e-8
 
 
 class Conventions:
@@ -52,9 +55,12 @@ class Conventions:
         real = batch.expected(()).status <= Status.UNKNOWN
         compared = (n.args for n in postorder([self.undefined]) if n.op in COMPARISONS)
         outcomes = (batch.simulator.outcome(a - b) for a, b in compared)
+        floor = batch.simulator.tiny / batch.simulator.eps
         is_noise = any(
-            (real & batch.usual & (error > abs(value))).mean() > _NOISY
+            (blurred & batch.usual).mean() > _NOISY
+            or (blurred & (floor < error) & (error < math.inf)).mean() > _NOISY_FAR_OUT
             for value, error, _ in outcomes
+            for blurred in [real & (error > abs(value))]
         )
         return not (is_noise or (batch.simulator.value(self.undefined) & real).any())
 

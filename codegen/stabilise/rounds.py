@@ -106,9 +106,8 @@ class Rounds:
         pieces = {search.wrt: describe(search) for search in self.searches}
         probes = self._probes()
         far = self.sampler.rows(_LATER_POINTS * bool(self.subject.exponents))
-        self.evidence.batches.append(
-            self._batch([*rows_for_tests(self.subject, self.dtype), *probes, *far])
-        )
+        last = [*rows_for_tests(self.subject, self.dtype), *probes, *far, *self._overflows()]
+        self.evidence.batches.append(self._batch(last))
         for wrt, form in inside.items():
             check_form(self.evidence.batches[-1], form, wrt)
         finished = {
@@ -215,6 +214,16 @@ class Rounds:
         if fitted and self.subject.has_slow_path:
             rows += self._sieve.suspects(fitted)
         return rows
+
+    def _overflows(self) -> list[Row]:
+        """Where each form turns infinite, which without a slow path may be too early."""
+        rows, sampler = [], Sampler(self.subject, self.dtype, "overflow")
+        for search in () if self.subject.has_slow_path else self.searches:
+            if search.form.variables:
+                overflows = call("eq", abs(search.form), INF)
+                holds = self.evidence.value(overflows)
+                rows += boundary_rows(overflows, self.evidence.rows, holds, sampler, 6)
+        return self._curable(rows)
 
     def _probes(self) -> tuple[Row, ...]:
         """For each branch that survived, a point on either side of it. Then some far params."""

@@ -73,7 +73,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t5 = gen_abs(t2), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t3;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= 1 / t3;
     *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
     return t2;
 }
@@ -86,7 +86,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t8 = gen_abs(t3), t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
     const bool c10 = (!(t4 < GEN_INF)) | c5 | ((!(t6 < GEN_INF)) | c7) | !(t8 < GEN_INF);
-    *rare |= c10 | (GEN_PICK(2097152, 1125899906842624.0) + t9 < 1 / t6);
+    *rare |= c10 | (GEN_PICK(2097152, 1125899906842624.0) + t9 <= 1 / t6);
     return t3;
 }
 
@@ -95,7 +95,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t5 = gen_abs(t2), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < 1 / t3;
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= 1 / t3;
     *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
     return t2;
 }

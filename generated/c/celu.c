@@ -41,7 +41,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const bool c7 = c1 & !(gen_abs(t3) < GEN_INF);
     const gen_real t8 = gen_abs(t5);
     const bool c9 = !(t8 < GEN_INF);
-    const bool c10 = 256 + 6.1897002e+26f * t8 < gen_select(c0, 0, gen_abs(v_x)), c11 = v_alpha < 0;
+    const bool c10 = 256 + 6.1897002e+26f * t8 <= gen_select(c0, 0, gen_abs(v_x));
+    const bool c11 = v_alpha < 0;
     const bool c12 = (((!c2) & (c7 | c9 | c7 | c9 | c10)) | (v_alpha >= 3e+31f)) & !c11;
     *rare |= (!(t3 < 64)) | (t5 != t5) | c12 | c11;
     return t6;
@@ -62,7 +63,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const bool c15 = !(t14 < GEN_INF);
     const gen_real t16 = gen_select(c0, 0, (1 + gen_select(c6, 0, 1 / t11)) * gen_abs(v_x));
     const gen_real t17 = gen_select(c3, gen_select(c4, t16, gen_abs(v_alpha)), t16);
-    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t14 < t17, c19 = v_alpha < 0;
+    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t14 <= t17, c19 = v_alpha < 0;
     const bool c20 = (!c2) & (c13 | c15 | c13 | c15 | c18) & !c19;
     *rare |= (!(t5 < 128)) | (t9 != t9) | c20 | c19;
     return t10;
@@ -83,7 +84,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, gen_real h
     const gen_real t3 = v_x / v_alpha, t4 = -gen_exp(t3) / v_alpha;
     const gen_real t5 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -t4)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t6;
-    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 < hoisted0, c9 = v_alpha < 0;
+    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 <= hoisted0, c9 = v_alpha < 0;
     const bool c10 = (!c2) & (c1 & ((!(gen_abs(t3) < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9;
     *rare |= c10 | c9;
     return t5;

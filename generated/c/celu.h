@@ -107,10 +107,10 @@ GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t13 = gen_select(c11, t12, t10), t14 = gen_abs(t13);
     const gen_real t15 = gen_select(c11, 0, gen_select(c0, 0, gen_abs(v_x)));
     const bool c16 = c4 | !(gen_abs(t10) < GEN_INF) | ((!c11) & c4) | !(t14 < GEN_INF);
-    const bool c17 = v_alpha < 0;
-    const bool c18 = ((!c2) & (c16 | (256 + 6.1897002e+26f * t14 < t15))) | (v_alpha >= 3e+31f);
-    const gen_real t19 = gen_select(c2, GEN_NAN, gen_select(c17, t12, t13));
-    return (c18 & !c17) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t19;
+    const bool c17 = (!c2) & (c16 | (256 + 6.1897002e+26f * t14 <= t15)), c18 = v_alpha < 0;
+    const gen_real t19 = gen_select(c2, GEN_NAN, gen_select(c18, t12, t13));
+    const bool c20 = (c17 | (v_alpha >= 3e+31f)) & !c18;
+    return c20 ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t19;
 }
 #else
 /* celu_value_f32, celu_value_f64: value
@@ -142,7 +142,7 @@ GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t31 = (1 + gen_select(c7, t30, gen_select(c13, 0, t29))) * gen_abs(v_x);
     const gen_real t32 = gen_select(c0, 0, t31);
     const gen_real t33 = gen_select(c3, gen_select(c4, t32, gen_abs(v_alpha)), t32);
-    const bool c34 = 2251799813685248.0 + 9.9792015476736e+291 * t28 < gen_select(c25, 0, t33);
+    const bool c34 = 2251799813685248.0 + 9.9792015476736e+291 * t28 <= gen_select(c25, 0, t33);
     const bool c35 = c15 | !(gen_abs(t24) < GEN_INF) | ((!c25) & c15) | !(t28 < GEN_INF) | c34;
     const bool c36 = v_alpha < 0;
     const gen_real t37 = gen_select(c2, GEN_NAN, gen_select(c36, t26, t27));
@@ -166,7 +166,7 @@ GEN_FUNCTION gen_real GEN_T(celu_d0_0)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_x / v_alpha, t4 = gen_exp(t3), t5 = -t4 / v_alpha, t6 = gen_abs(t5);
     const gen_real t7 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t6;
-    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 < 1 / gen_abs(v_alpha), c9 = v_alpha < 0;
+    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 <= 1 / gen_abs(v_alpha), c9 = v_alpha < 0;
     const gen_real t10 = gen_select(c9, gen_select(c0, 0, t4 / v_alpha), gen_select(c0, 0, -t5));
     const bool c11 = (!c2) & (c1 & ((!(gen_abs(t3) < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9;
     const gen_real t12 = gen_select(c2, GEN_NAN, t10);

@@ -39,7 +39,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const gen_real t3 = gen_select(c1, GEN_NAN, t2), t4 = gen_abs(t2);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
     const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
-    *rare |= (!c1) & ((!(t4 < GEN_INF)) | (t6 < gen_select(c0, 0, gen_abs(v_alpha))));
+    *rare |= (!c1) & ((!(t4 < GEN_INF)) | (t6 <= gen_select(c0, 0, gen_abs(v_alpha))));
     return t3;
 }
 
@@ -47,7 +47,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
     const gen_real t5 = gen_abs(t3), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_abs(v_alpha);
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= gen_abs(v_alpha);
     *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
     return t4;
 }
@@ -56,7 +56,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
     const gen_real t5 = gen_abs(t3), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 < gen_abs(v_alpha);
+    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= gen_abs(v_alpha);
     *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
     return t4;
 }

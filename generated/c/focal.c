@@ -51,7 +51,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t20 = 1 + gen_abs(v_gamma);
     const gen_real t21 = gen_select(c2, t12 + t20 * gen_abs(t14), t12 + t20 * gen_abs(t15));
     const gen_real t22 = gen_select(c2, t12 + t20 * gen_abs(t6), t20 * gen_abs(t13) + t12);
-    const bool c23 = 4194304 + 1.0141205e+31f * t19 < gen_select(c1, t22, t21);
+    const bool c23 = 4194304 + 1.0141205e+31f * t19 <= gen_select(c1, t22, t21);
     const bool c24 = (!c0) & ((!(gen_abs(t11) < GEN_INF)) | !(t19 < GEN_INF) | c23);
     const bool c25 = (c24 | ((v_gamma >= 5) & (t3 <= 0.5f))) & (hoisted2 != 0);
     *rare |= c25 | (hoisted1 != 0);
@@ -73,9 +73,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t19 = 1 + gen_abs(v_gamma);
     const gen_real t20 = gen_select(c2, t11 + t19 * gen_abs(t13), t11 + t19 * gen_abs(t14));
     const gen_real t21 = gen_select(c2, t11 + t19 * gen_abs(t5), t19 * gen_abs(t12) + t11);
-    const bool c22 = 2251799813685248.0 + 9.9792015476736e+291 * t18 < gen_select(c1, t21, t20);
-    const bool c23 = (!c0) & ((!(gen_abs(t10) < GEN_INF)) | !(t18 < GEN_INF) | c22);
-    *rare |= (c23 & (hoisted2 != 0)) | (hoisted1 != 0);
+    const gen_real t22 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
+    const bool c23 = t22 <= gen_select(c1, t21, t20);
+    const bool c24 = (!c0) & ((!(gen_abs(t10) < GEN_INF)) | !(t18 < GEN_INF) | c23);
+    *rare |= (c24 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t17;
 }
 #endif
@@ -92,7 +93,7 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t12 = gen_abs(t9), t13 = gen_abs(t3);
     const gen_real t14 = gen_select(c1, gen_abs(t5) + t13, t13 + gen_abs(t6));
     const bool c15 = (!(gen_abs(t2) < GEN_INF)) | c11 | !(t12 < GEN_INF);
-    const bool c16 = (!c0) & (c15 | (4194304 + 1.0141205e+31f * t12 < t14)) & (hoisted0 != 0);
+    const bool c16 = (!c0) & (c15 | (4194304 + 1.0141205e+31f * t12 <= t14)) & (hoisted0 != 0);
     *rare |= c16 | ((v_alpha < 0) | (v_alpha > 1));
     return t10;
 }
@@ -109,7 +110,7 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t13 = gen_select(c0, GEN_NAN, t12), t14 = gen_abs(t12);
     const gen_real t15 = gen_select(c2, gen_abs(t7), 0);
     const gen_real t16 = gen_select(c1, t15, gen_select(c2, 0, gen_abs(t8)));
-    const bool c17 = 2251799813685248.0 + 9.9792015476736e+291 * t14 < t16;
+    const bool c17 = 2251799813685248.0 + 9.9792015476736e+291 * t14 <= t16;
     const bool c18 = (!c0) & ((!(t14 < GEN_INF)) | c17) & (hoisted0 != 0);
     *rare |= c18 | ((v_alpha < 0) | (v_alpha > 1));
     return t13;
@@ -137,11 +138,11 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t31 = gen_abs(t11), t32 = gen_abs(t4);
     const gen_real t33 = gen_select(c2, gen_abs(t7) + t32, t32 + gen_abs(t8));
     const bool c34 = (!(gen_abs(t3) < GEN_INF)) | c30 | !(t31 < GEN_INF);
-    const bool c35 = c29 & (c34 | (4194304 + 1.0141205e+31f * t31 < t33)) & (hoisted0 != 0);
+    const bool c35 = c29 & (c34 | (4194304 + 1.0141205e+31f * t31 <= t33)) & (hoisted0 != 0);
     const gen_real t36 = gen_abs(t26), t37 = 1 + gen_abs(v_gamma);
     const gen_real t38 = gen_select(c12, t21 + t37 * gen_abs(t15), t37 * gen_abs(t22) + t21);
     const gen_real t39 = gen_select(c12, t21 + t37 * gen_abs(t23), t21 + t37 * gen_abs(t24));
-    const bool c40 = 4194304 + 1.0141205e+31f * t36 < gen_select(c2, t38, t39);
+    const bool c40 = 4194304 + 1.0141205e+31f * t36 <= gen_select(c2, t38, t39);
     const bool c41 = c29 & ((!(gen_abs(t20) < GEN_INF)) | !(t36 < GEN_INF) | c40);
     const bool c42 = (c41 | ((v_gamma >= 5) & (t13 <= 0.5f))) & (hoisted2 != 0);
     const bool c43 = c0 & (c35 | ((v_alpha < 0) | (v_alpha > 1)));
@@ -167,15 +168,16 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const bool c26 = !c1;
     const gen_real t27 = gen_abs(t17), t28 = gen_abs(t8), t29 = gen_abs(t13);
     const gen_real t30 = gen_select(c2, gen_select(c3, t28, 0), gen_select(c3, 0, t29));
-    const bool c31 = 2251799813685248.0 + 9.9792015476736e+291 * t27 < t30;
+    const bool c31 = 2251799813685248.0 + 9.9792015476736e+291 * t27 <= t30;
     const bool c32 = c26 & ((!(t27 < GEN_INF)) | c31) & (hoisted0 != 0);
     const gen_real t33 = gen_abs(t23), t34 = 1 + gen_abs(v_gamma);
     const gen_real t35 = gen_select(c3, t21 + t34 * t28, t34 * gen_abs(t10) + t21);
     const gen_real t36 = gen_select(c3, t21 + t34 * gen_abs(t12), t21 + t34 * t29);
-    const bool c37 = 2251799813685248.0 + 9.9792015476736e+291 * t33 < gen_select(c2, t35, t36);
-    const bool c38 = c26 & ((!(gen_abs(t20) < GEN_INF)) | !(t33 < GEN_INF) | c37);
-    const bool c39 = (!c0) & ((c38 & (hoisted2 != 0)) | (hoisted1 != 0));
-    *rare |= (c0 & (c32 | ((v_alpha < 0) | (v_alpha > 1)))) | c39;
+    const gen_real t37 = 2251799813685248.0 + 9.9792015476736e+291 * t33;
+    const bool c38 = t37 <= gen_select(c2, t35, t36);
+    const bool c39 = c26 & ((!(gen_abs(t20) < GEN_INF)) | !(t33 < GEN_INF) | c38);
+    const bool c40 = (!c0) & ((c39 & (hoisted2 != 0)) | (hoisted1 != 0));
+    *rare |= (c0 & (c32 | ((v_alpha < 0) | (v_alpha > 1)))) | c40;
     return t25;
 }
 #endif
@@ -204,7 +206,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t34 = t31 * gen_abs(t16) + (1 + t27) * t10;
     const gen_real t35 = gen_select(c2, t31 * gen_abs(t13) + t32, t33);
     const gen_real t36 = gen_select(c1, t35, gen_select(c2, t34, t32 + t31 * gen_abs(t17)));
-    const bool c37 = c29 | c28 | !(t30 < GEN_INF) | (4194304 + 1.0141205e+31f * t30 < t36);
+    const bool c37 = c29 | c28 | !(t30 < GEN_INF) | (4194304 + 1.0141205e+31f * t30 <= t36);
     const bool c38 = (((!c0) & c37) | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
     *rare |= c38 | (hoisted1 != 0);
     return t21;
@@ -234,7 +236,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t33 = t30 * gen_abs(t15) + (1 + t27) * t9;
     const gen_real t34 = gen_select(c2, t30 * gen_abs(t12) + t31, t32);
     const gen_real t35 = gen_select(c1, t34, gen_select(c2, t33, t31 + t30 * gen_abs(t16)));
-    const bool c36 = 2251799813685248.0 + 9.9792015476736e+291 * t29 < t35;
+    const bool c36 = 2251799813685248.0 + 9.9792015476736e+291 * t29 <= t35;
     const bool c37 = (!c0) & ((c1 & c26) | ((!c1) & c28) | !(t29 < GEN_INF) | c36);
     *rare |= (c37 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t20;
@@ -254,7 +256,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t13 = gen_abs(t10), t14 = gen_abs(t3);
     const gen_real t15 = gen_select(c1, gen_abs(t5) + t14, gen_abs(t6) + t14);
     const bool c16 = (!(gen_abs(t2) < GEN_INF)) | c12 | !(t13 < GEN_INF);
-    const bool c17 = (!c0) & (c16 | (2097152 + 5.0706024e+30f * t13 < t15)) & (hoisted0 != 0);
+    const bool c17 = (!c0) & (c16 | (2097152 + 5.0706024e+30f * t13 <= t15)) & (hoisted0 != 0);
     *rare |= c17 | ((v_alpha < 0) | (v_alpha > 1));
     return t11;
 }
@@ -272,7 +274,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t18 = gen_select(c0, GEN_NAN, t17), t19 = gen_abs(t17);
     const gen_real t20 = gen_select(c2, gen_abs(t11), gen_abs(t12));
     const gen_real t21 = gen_select(c1, gen_select(c2, gen_abs(t8), gen_abs(t10)), t20);
-    const bool c22 = 1125899906842624.0 + 4.9896007738368e+291 * t19 < t21;
+    const bool c22 = 1125899906842624.0 + 4.9896007738368e+291 * t19 <= t21;
     const bool c23 = (!c0) & ((!(t19 < GEN_INF)) | c22) & (hoisted0 != 0);
     *rare |= c23 | ((v_alpha < 0) | (v_alpha > 1));
     return t18;
@@ -302,7 +304,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t35 = gen_abs(t12), t36 = gen_abs(t4);
     const gen_real t37 = gen_select(c2, gen_abs(t7) + t36, gen_abs(t8) + t36);
     const bool c38 = (!(gen_abs(t3) < GEN_INF)) | c34 | !(t35 < GEN_INF);
-    const bool c39 = c33 & (c38 | (2097152 + 5.0706024e+30f * t35 < t37)) & (hoisted0 != 0);
+    const bool c39 = c33 & (c38 | (2097152 + 5.0706024e+30f * t35 <= t37)) & (hoisted0 != 0);
     const bool c40 = !(gen_abs(t21) < GEN_INF);
     const gen_real t41 = gen_abs(v_gamma);
     const bool c42 = t41 * t41 > 8.507059e+37f, c43 = !c13;
@@ -315,7 +317,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t53 = gen_select(c13, t49 * gen_abs(t24) + t50, t51);
     const gen_real t54 = gen_select(c2, t53, gen_select(c13, t52, t50 + t49 * gen_abs(t28)));
     const bool c55 = c47 | ((!c2) & c46) | !(t48 < GEN_INF);
-    const bool c56 = c33 & (c55 | (4194304 + 1.0141205e+31f * t48 < t54));
+    const bool c56 = c33 & (c55 | (4194304 + 1.0141205e+31f * t48 <= t54));
     const bool c57 = (c56 | ((v_gamma >= 5) & (t15 <= 0.5f))) & (hoisted2 != 0);
     const bool c58 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
     *rare |= c58 | ((!c0) & (c57 | (hoisted1 != 0)));
@@ -342,7 +344,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const bool c36 = !c1;
     const gen_real t37 = gen_abs(t19), t38 = gen_select(c3, gen_abs(t10), gen_abs(t12));
     const gen_real t39 = gen_select(c2, t38, gen_select(c3, gen_abs(t13), gen_abs(t14)));
-    const bool c40 = 1125899906842624.0 + 4.9896007738368e+291 * t37 < t39;
+    const bool c40 = 1125899906842624.0 + 4.9896007738368e+291 * t37 <= t39;
     const bool c41 = c36 & ((!(t37 < GEN_INF)) | c40) & (hoisted0 != 0);
     const bool c42 = !(gen_abs(t24) < GEN_INF);
     const gen_real t43 = gen_abs(v_gamma);
@@ -356,7 +358,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t54 = t51 * gen_abs(t30) + (1 + t48) * t25;
     const gen_real t55 = gen_select(c3, t51 * gen_abs(t27) + t52, t53);
     const gen_real t56 = gen_select(c2, t55, gen_select(c3, t54, t52 + t51 * gen_abs(t31)));
-    const bool c57 = 2251799813685248.0 + 9.9792015476736e+291 * t50 < t56;
+    const bool c57 = 2251799813685248.0 + 9.9792015476736e+291 * t50 <= t56;
     const bool c58 = c36 & ((c2 & c47) | ((!c2) & c49) | !(t50 < GEN_INF) | c57);
     const bool c59 = (!c0) & ((c58 & (hoisted2 != 0)) | (hoisted1 != 0));
     *rare |= (c0 & (c41 | ((v_alpha < 0) | (v_alpha > 1)))) | c59;
@@ -398,7 +400,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t53 = t51 * gen_abs(t27) + (1 + t45) * t11;
     const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t43) * t11);
     const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t46) * t11);
-    const bool c56 = 4194304 + 1.0141205e+31f * t49 < gen_select(c1, t54, t55);
+    const bool c56 = 4194304 + 1.0141205e+31f * t49 <= gen_select(c1, t54, t55);
     const bool c57 = ((!c0) & (c50 | !(t49 < GEN_INF) | c56)) | ((v_gamma >= 5) & (t4 <= 0.5f));
     *rare |= (c57 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t33;
@@ -437,9 +439,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t53 = t51 * gen_abs(t27) + (1 + t45) * t11;
     const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t43) * t11);
     const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t46) * t11);
-    const bool c56 = 2251799813685248.0 + 9.9792015476736e+291 * t49 < gen_select(c1, t54, t55);
-    const bool c57 = (!c0) & (c50 | !(t49 < GEN_INF) | c56) & (hoisted2 != 0);
-    *rare |= c57 | (hoisted1 != 0);
+    const gen_real t56 = 2251799813685248.0 + 9.9792015476736e+291 * t49;
+    const bool c57 = (!c0) & (c50 | !(t49 < GEN_INF) | (t56 <= gen_select(c1, t54, t55)));
+    *rare |= (c57 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t33;
 }
 #endif
@@ -457,7 +459,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t15 = gen_abs(t12), t16 = (1 + gen_abs(t5)) * gen_abs(t3);
     const gen_real t17 = gen_select(c1, gen_abs(t7) + t16, gen_abs(t8) + t16);
     const bool c18 = (!(gen_abs(t2) < GEN_INF)) | c14 | !(t15 < GEN_INF);
-    const bool c19 = (!c0) & (c18 | (1048576 + 2.5353012e+30f * t15 < t17)) & (hoisted0 != 0);
+    const bool c19 = (!c0) & (c18 | (1048576 + 2.5353012e+30f * t15 <= t17)) & (hoisted0 != 0);
     *rare |= c19 | ((v_alpha < 0) | (v_alpha > 1));
     return t13;
 }
@@ -482,7 +484,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t29 = gen_abs(t17) + (1 + (gen_abs(t16) + t4)) * t4;
     const gen_real t30 = gen_select(c2, gen_abs(t11) + t27, t28);
     const gen_real t31 = gen_select(c1, t30, gen_select(c3, t29, gen_abs(t18) + t27));
-    const bool c32 = 562949953421312.0 + 2.4948003869184e+291 * t26 < t31;
+    const bool c32 = 562949953421312.0 + 2.4948003869184e+291 * t26 <= t31;
     const bool c33 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | c25 | !(t26 < GEN_INF) | c32);
     *rare |= (c33 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
     return t24;
@@ -515,7 +517,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t48 = gen_abs(t14), t49 = (1 + gen_abs(t7)) * gen_abs(t4);
     const gen_real t50 = gen_select(c2, gen_abs(t9) + t49, gen_abs(t10) + t49);
     const bool c51 = (!(gen_abs(t3) < GEN_INF)) | c47 | !(t48 < GEN_INF);
-    const bool c52 = c46 & (c51 | (1048576 + 2.5353012e+30f * t48 < t50)) & (hoisted0 != 0);
+    const bool c52 = c46 & (c51 | (1048576 + 2.5353012e+30f * t48 <= t50)) & (hoisted0 != 0);
     const bool c53 = !(gen_abs(t23) < GEN_INF);
     const gen_real t54 = gen_abs(v_gamma), t55 = gen_abs(t25), t56 = gen_abs(t19), t57 = t55 + t56;
     const gen_real t58 = gen_abs(t31) + t54, t59 = t57 + t58;
@@ -531,7 +533,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t72 = t70 * gen_abs(t39) + (1 + t64) * t24;
     const gen_real t73 = gen_select(c15, t71, t70 * gen_abs(t36) + (1 + t62) * t24);
     const gen_real t74 = gen_select(c15, t72, t70 * gen_abs(t40) + (1 + t65) * t24);
-    const bool c75 = 4194304 + 1.0141205e+31f * t68 < gen_select(c2, t73, t74);
+    const bool c75 = 4194304 + 1.0141205e+31f * t68 <= gen_select(c2, t73, t74);
     const bool c76 = (c46 & (c69 | !(t68 < GEN_INF) | c75)) | ((v_gamma >= 5) & (t17 <= 0.5f));
     const bool c77 = (!c0) & ((c76 & (hoisted2 != 0)) | (hoisted1 != 0));
     *rare |= (c0 & (c52 | ((v_alpha < 0) | (v_alpha > 1)))) | c77;
@@ -569,7 +571,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t61 = gen_abs(t20) + (1 + (gen_abs(t19) + t7)) * t7;
     const gen_real t62 = gen_select(c3, gen_abs(t14) + t59, t60);
     const gen_real t63 = gen_select(c2, t62, gen_select(c6, t61, gen_abs(t21) + t59));
-    const bool c64 = 562949953421312.0 + 2.4948003869184e+291 * t58 < t63;
+    const bool c64 = 562949953421312.0 + 2.4948003869184e+291 * t58 <= t63;
     const bool c65 = c56 & ((!(gen_abs(t7) < GEN_INF)) | c57 | !(t58 < GEN_INF) | c64);
     const bool c66 = !(gen_abs(t33) < GEN_INF);
     const gen_real t67 = gen_abs(v_gamma), t68 = gen_abs(t35), t69 = gen_abs(t29), t70 = t68 + t69;
@@ -586,10 +588,10 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t85 = t83 * gen_abs(t49) + (1 + t77) * t34;
     const gen_real t86 = gen_select(c3, t84, t83 * gen_abs(t46) + (1 + t75) * t34);
     const gen_real t87 = gen_select(c3, t85, t83 * gen_abs(t50) + (1 + t78) * t34);
-    const bool c88 = 2251799813685248.0 + 9.9792015476736e+291 * t81 < gen_select(c2, t86, t87);
-    const bool c89 = (c56 & (c82 | !(t81 < GEN_INF) | c88) & (hoisted2 != 0)) | (hoisted1 != 0);
+    const gen_real t88 = 2251799813685248.0 + 9.9792015476736e+291 * t81;
+    const bool c89 = c56 & (c82 | !(t81 < GEN_INF) | (t88 <= gen_select(c2, t86, t87)));
     const bool c90 = c0 & ((c65 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c90 | ((!c0) & c89);
+    *rare |= c90 | ((!c0) & ((c89 & (hoisted2 != 0)) | (hoisted1 != 0)));
     return t55;
 }
 #endif

@@ -221,7 +221,7 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const gen_real t18 = gen_abs(t17), t19 = 1 + gen_abs(v_gamma);
     const gen_real t20 = gen_select(c2, t12 + t19 * gen_abs(t11), t19 * gen_abs(t13) + t12);
     const gen_real t21 = gen_select(c2, t12 + t19 * gen_abs(t14), t12 + t19 * gen_abs(t15));
-    const bool c22 = 4194304 + 1.0141205e+31f * t18 < gen_select(c1, t20, t21);
+    const bool c22 = 4194304 + 1.0141205e+31f * t18 <= gen_select(c1, t20, t21);
     const bool c23 = (!c0) & ((!(gen_abs(t9) < GEN_INF)) | !(t18 < GEN_INF) | c22);
     const bool c24 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     const gen_real t25 = 1 / (1 + gen_exp(-v_f)), t26 = 1 - v_y, t27 = v_y * t25 + t26 * (1 - t25);
@@ -252,13 +252,14 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const gen_real t17 = gen_abs(t16), t18 = 1 + gen_abs(v_gamma);
     const gen_real t19 = gen_select(c2, t11 + t18 * gen_abs(t10), t18 * gen_abs(t12) + t11);
     const gen_real t20 = gen_select(c2, t11 + t18 * gen_abs(t13), t11 + t18 * gen_abs(t14));
-    const bool c21 = 2251799813685248.0 + 9.9792015476736e+291 * t17 < gen_select(c1, t19, t20);
-    const bool c22 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t23 = 1 / (1 + gen_exp(-v_f)), t24 = 1 - v_y, t25 = v_y * t23 + t24 * (1 - t23);
-    const gen_real t26 = gen_log(t25) * (-(v_y * v_alpha + t24 * t9) * gen_pow(1 - t25, v_gamma));
-    const gen_real t27 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c22, t26, t16));
-    const bool c28 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t17 < GEN_INF) | c21) & !c22;
-    return c28 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t27;
+    const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t17;
+    const bool c22 = t21 <= gen_select(c1, t19, t20);
+    const bool c23 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t24 = 1 / (1 + gen_exp(-v_f)), t25 = 1 - v_y, t26 = v_y * t24 + t25 * (1 - t24);
+    const gen_real t27 = gen_log(t26) * (-(v_y * v_alpha + t25 * t9) * gen_pow(1 - t26, v_gamma));
+    const gen_real t28 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c23, t27, t16));
+    const bool c29 = (!c0) & ((!(gen_abs(t8) < GEN_INF)) | !(t17 < GEN_INF) | c22) & !c23;
+    return c29 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t28;
 }
 #endif
 
@@ -293,7 +294,7 @@ GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t33 = t30 * gen_abs(t24) + (1 + t16) * t19;
     const gen_real t34 = gen_select(c2, t30 * gen_abs(t22) + t31, t32);
     const gen_real t35 = gen_select(c1, t34, gen_select(c2, t33, t31 + t30 * gen_abs(t25)));
-    const bool c36 = c18 | c17 | !(t29 < GEN_INF) | (4194304 + 1.0141205e+31f * t29 < t35);
+    const bool c36 = c18 | c17 | !(t29 < GEN_INF) | (4194304 + 1.0141205e+31f * t29 <= t35);
     const bool c37 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     const gen_real t38 = 1 - v_y, t39 = -(v_y * v_alpha) - t38 * t20, t40 = gen_exp(-v_f);
     const gen_real t41 = 1 + t40, t42 = t41 * t41, t43 = t38 / t42, t44 = v_y / t42, t45 = 1 / t41;
@@ -339,7 +340,7 @@ GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t32 = t29 * gen_abs(t23) + (1 + t16) * t18;
     const gen_real t33 = gen_select(c2, t29 * gen_abs(t21) + t30, t31);
     const gen_real t34 = gen_select(c1, t33, gen_select(c2, t32, t30 + t29 * gen_abs(t24)));
-    const bool c35 = 2251799813685248.0 + 9.9792015476736e+291 * t28 < t34;
+    const bool c35 = 2251799813685248.0 + 9.9792015476736e+291 * t28 <= t34;
     const bool c36 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     const gen_real t37 = 1 - v_y, t38 = -(v_y * v_alpha) - t37 * t19, t39 = gen_exp(-v_f);
     const gen_real t40 = 1 + t39, t41 = t40 * t40, t42 = t37 / t41, t43 = v_y / t41, t44 = 1 / t40;
@@ -393,7 +394,7 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t52 = t50 * gen_abs(t42) + (1 + t34) * t38;
     const gen_real t53 = gen_select(c2, t51, t50 * gen_abs(t41) + (1 + t28) * t38);
     const gen_real t54 = gen_select(c2, t52, t50 * gen_abs(t43) + (1 + t35) * t38);
-    const bool c55 = 4194304 + 1.0141205e+31f * t48 < gen_select(c1, t53, t54);
+    const bool c55 = 4194304 + 1.0141205e+31f * t48 <= gen_select(c1, t53, t54);
     const bool c56 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     const bool c57 = ((!c0) & (c49 | !(t48 < GEN_INF) | c55)) | ((v_gamma >= 5) & (t4 <= 0.5f));
     const gen_real t58 = 1 - v_y, t59 = -(v_y * v_alpha) - t58 * t22, t60 = v_gamma - 1;
@@ -452,22 +453,22 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t52 = t50 * gen_abs(t42) + (1 + t34) * t38;
     const gen_real t53 = gen_select(c2, t51, t50 * gen_abs(t41) + (1 + t28) * t38);
     const gen_real t54 = gen_select(c2, t52, t50 * gen_abs(t43) + (1 + t35) * t38);
-    const bool c55 = 2251799813685248.0 + 9.9792015476736e+291 * t48 < gen_select(c1, t53, t54);
+    const gen_real t55 = 2251799813685248.0 + 9.9792015476736e+291 * t48;
     const bool c56 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t57 = 1 - v_y, t58 = -(v_y * v_alpha) - t57 * t22, t59 = v_gamma - 1;
-    const gen_real t60 = gen_exp(-v_f), t61 = 1 + t60, t62 = t61 * t61, t63 = v_y / t62;
-    const gen_real t64 = t57 / t62, t65 = t63 - t64, t66 = t60 * t60, t67 = 1 / t61;
-    const gen_real t68 = t57 * (1 - t67), t69 = v_y * t67 + t68, t70 = gen_log(t69), t71 = 1 - t69;
-    const gen_real t72 = t59 * (t65 * t65 * (t66 * (v_gamma * t70 * gen_pow(t71, v_gamma - 2))));
-    const gen_real t73 = t64 - t63, t74 = gen_pow(t71, t59), t75 = v_y / t61 + t68;
-    const gen_real t76 = t58 * (t73 * (t65 * (t66 * (v_gamma * t74)))) / t75, t77 = t61 * t62;
-    const gen_real t78 = 2 * v_y / t77, t79 = 2 * t57 / t77;
-    const gen_real t80 = t73 * (t60 * t65) / (t75 * t75) + (t73 / t75 + t60 * (t78 - t79) / t75);
-    const gen_real t81 = -(t58 * (t70 * (v_gamma * t60 * t74)) * (t63 + t60 * (t79 - t78) - t64));
-    const gen_real t82 = t58 * t72 + (t76 + t58 * (t60 * gen_pow(t71, v_gamma)) * t80);
-    const gen_real t83 = gen_select(c0, GEN_NAN, gen_select(c56, t82 - (t81 - t76), t47));
-    const bool c84 = (!c0) & (c49 | !(t48 < GEN_INF) | c55) & !c56;
-    return c84 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t83;
+    const bool c57 = (!c0) & (c49 | !(t48 < GEN_INF) | (t55 <= gen_select(c1, t53, t54)));
+    const gen_real t58 = 1 - v_y, t59 = -(v_y * v_alpha) - t58 * t22, t60 = v_gamma - 1;
+    const gen_real t61 = gen_exp(-v_f), t62 = 1 + t61, t63 = t62 * t62, t64 = v_y / t63;
+    const gen_real t65 = t58 / t63, t66 = t64 - t65, t67 = t61 * t61, t68 = 1 / t62;
+    const gen_real t69 = t58 * (1 - t68), t70 = v_y * t68 + t69, t71 = gen_log(t70), t72 = 1 - t70;
+    const gen_real t73 = t60 * (t66 * t66 * (t67 * (v_gamma * t71 * gen_pow(t72, v_gamma - 2))));
+    const gen_real t74 = t65 - t64, t75 = gen_pow(t72, t60), t76 = v_y / t62 + t69;
+    const gen_real t77 = t59 * (t74 * (t66 * (t67 * (v_gamma * t75)))) / t76, t78 = t62 * t63;
+    const gen_real t79 = 2 * v_y / t78, t80 = 2 * t58 / t78;
+    const gen_real t81 = t74 * (t61 * t66) / (t76 * t76) + (t74 / t76 + t61 * (t79 - t80) / t76);
+    const gen_real t82 = -(t59 * (t71 * (v_gamma * t61 * t75)) * (t64 + t61 * (t80 - t79) - t65));
+    const gen_real t83 = t59 * t73 + (t77 + t59 * (t61 * gen_pow(t72, v_gamma)) * t81);
+    const gen_real t84 = gen_select(c0, GEN_NAN, gen_select(c56, t83 - (t82 - t77), t47));
+    return (c57 & !c56) ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t84;
 }
 #endif
 

@@ -74,7 +74,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_va
     const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
     const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < 1 / gen_abs(t0);
+    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 <= 1 / gen_abs(t0);
     *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_var < 0) | (v_eps < 0));
     return t2;
 }
@@ -111,7 +111,7 @@ GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, 
     const gen_real t14 = gen_abs(t10), t15 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t14;
     const gen_real t16 = GEN_PICK(4194304, 2251799813685248.0) + t15;
     const bool c17 = (!(t12 < GEN_INF)) | c13 | !(t14 < GEN_INF);
-    const bool c18 = (!c1) & (c17 | (t16 < (1 + gen_abs(t6)) * (1 / t12)));
+    const bool c18 = (!c1) & (c17 | (t16 <= (1 + gen_abs(t6)) * (1 / t12)));
     *rare |= c18 & !((v_var < 0) | (v_eps < 0));
     return t11;
 }
@@ -125,7 +125,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t6 = gen_abs(t3);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t8 = gen_abs(t4), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t6;
+    const bool c10 = GEN_PICK(4194304, 2251799813685248.0) + t9 <= 1 / t6;
     const bool c11 = (!c1) & ((!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c10);
     *rare |= c11 & !((v_var < 0) | (v_eps < 0));
     return t5;
@@ -140,7 +140,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t6 = gen_abs(t3);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t8 = gen_abs(t4), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t6;
+    const bool c10 = GEN_PICK(4194304, 2251799813685248.0) + t9 <= 1 / t6;
     const bool c11 = (!c1) & ((!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c10);
     *rare |= c11 & !((v_var < 0) | (v_eps < 0));
     return t5;
@@ -166,7 +166,7 @@ GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t19 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t17;
     const gen_real t20 = gen_select(c4, 0, gen_select(c5, 0, 1 / t14));
     const gen_real t21 = GEN_PICK(4194304, 2251799813685248.0) + t19;
-    const bool c22 = c18 | !(t17 < GEN_INF) | (t21 < (1 + gen_abs(t3)) * (1 / t12) + t20);
+    const bool c22 = c18 | !(t17 < GEN_INF) | (t21 <= (1 + gen_abs(t3)) * (1 / t12) + t20);
     *rare |= (!c1) & c22 & !((v_var < 0) | (v_eps < 0));
     return t11;
 }

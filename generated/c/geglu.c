@@ -57,7 +57,7 @@ GEN_OPS_KERNEL(hessian_product) = {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    *rare |= (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 < gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 <= gen_abs(v_b));
     return t0;
 }
 #else
@@ -68,7 +68,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t3 = 0.5 * v_a, t4 = v_b * (t3 * t1);
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4)), t6 = gen_abs(t4);
     const gen_real t7 = 1125899906842624.0 + 4.9896007738368e+291 * t6;
-    const bool c8 = (!c2) & ((!(t6 < GEN_INF)) | (t7 < (1 + gen_abs(t3)) * gen_abs(v_b)));
+    const bool c8 = (!c2) & ((!(t6 < GEN_INF)) | (t7 <= (1 + gen_abs(t3)) * gen_abs(v_b)));
     *rare |= (!c0) & c8;
     return t5;
 }
@@ -77,14 +77,14 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
     return t0;
 }
 

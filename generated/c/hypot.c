@@ -103,7 +103,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
     const gen_real t9 = gen_abs(t4), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c8 | !(t9 < GEN_INF);
-    *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t7);
+    *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= 1 / t7);
     return t4;
 }
 
@@ -115,7 +115,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1));
     const gen_real t8 = gen_abs(t3), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
     const bool c10 = (!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c7 | !(t8 < GEN_INF);
-    *rare |= c10 | (GEN_PICK(4194304, 2251799813685248.0) + t9 < 1 / t6);
+    *rare |= c10 | (GEN_PICK(4194304, 2251799813685248.0) + t9 <= 1 / t6);
     return t3;
 }
 
@@ -127,7 +127,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
     const gen_real t9 = gen_abs(t4), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c8 | !(t9 < GEN_INF);
-    *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < 1 / t7);
+    *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= 1 / t7);
     return t4;
 }
 

@@ -45,8 +45,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t4 = t1 * t3, t5 = gen_log1p(t4);
     const bool c6 = (t0 <= -1.0474849945267654e+152) | !(t0 < 2.094969989053531e+152), c7 = t0 < 0;
     const bool c8 = !(gen_abs(t4) < GEN_INF), c9 = (c7 & c8) | ((!c7) & c8);
-    const bool c10 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5) < gen_abs(t3) + t1;
-    *rare |= c6 | (t5 != t5) | (c9 | c9 | c10);
+    const gen_real t10 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5);
+    *rare |= c6 | (t5 != t5) | (c9 | c9 | (t10 <= gen_abs(t3) + t1));
     return t5;
 }
 #endif
@@ -71,7 +71,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t16 = 1 + t13, t17 = gen_fma(t16, gen_abs(t9), 1);
     const bool c18 = t14 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t17;
     const gen_real t19 = gen_abs(t11), t20 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t19;
-    const bool c21 = GEN_PICK(1048576, 562949953421312.0) + t20 < t16 * (1 / t14);
+    const bool c21 = GEN_PICK(1048576, 562949953421312.0) + t20 <= t16 * (1 / t14);
     *rare |= c12 | (c15 | !(t14 < GEN_INF) | c18) | !(t19 < GEN_INF) | c21;
     return t11;
 }

@@ -62,7 +62,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t6 = gen_log1p(t5), t7 = v_x + t6;
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
     const gen_real t9 = gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
-    const bool c10 = 4194304 + 1.0141205e+31f * gen_abs(t8) < t9;
+    const bool c10 = 4194304 + 1.0141205e+31f * gen_abs(t8) <= t9;
     *rare |= (!(gen_abs(t5) < GEN_INF)) | c10;
     return t8;
 }
@@ -220,7 +220,7 @@ GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7), t9 = 1 + gen_exp(-t2);
     const gen_real t10 = gen_exp(t2), t11 = 1 + t10, t12 = t11 * t11, t13 = t10 / t12;
     const gen_real t14 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t8);
-    const bool c15 = t14 < gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
+    const bool c15 = t14 <= gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
     const bool c16 = !(gen_abs(t9) < GEN_INF), c17 = !(gen_abs(t13) < GEN_INF);
     const bool c18 = (!(gen_abs(t12) < GEN_INF)) | c17;
     out[0][i] = t8, out[1][i] = 1 / t9, out[2][i] = t13;
@@ -255,7 +255,7 @@ GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7), t9 = 1 + gen_exp(t2);
     const gen_real t10 = 1 + gen_exp(-t2);
     const gen_real t11 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t8);
-    const bool c12 = t11 < gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
+    const bool c12 = t11 <= gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
     const bool c13 = !(gen_abs(t9) < GEN_INF), c14 = !(gen_abs(t10) < GEN_INF);
     out[0][i] = t8, out[1][i] = 1 / t9, out[2][i] = 1 / t10;
     *rare = (!(gen_abs(t5) < GEN_INF)) | c12 | c13 | c14;

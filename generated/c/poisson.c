@@ -49,7 +49,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t14 = gen_select(c0, t1, gen_select(c2, t1, t13)), t15 = gen_abs(t14);
     const gen_real t16 = gen_abs(t10);
     const gen_real t17 = gen_select(c2, 0, gen_select(c3, gen_fma(1 + t16, t16, 1) * t16, 0));
-    const bool c18 = 4194304 + 1.0141205e+31f * t15 < gen_select(c0, 0, t17), c19 = v_y < 0;
+    const bool c18 = 4194304 + 1.0141205e+31f * t15 <= gen_select(c0, 0, t17), c19 = v_y < 0;
     const bool c20 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
     *rare |= c20 | (((!(t15 < GEN_INF)) | c18) & !c19) | c19;
     return t14;
@@ -82,7 +82,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const bool c28 = !c0;
     const gen_real t29 = gen_abs(t26), t30 = gen_abs(t21);
     const gen_real t31 = gen_select(c3, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30, 0);
-    const bool c32 = 2251799813685248.0 + 9.9792015476736e+291 * t29 < gen_select(c1, 0, t31);
+    const bool c32 = 2251799813685248.0 + 9.9792015476736e+291 * t29 <= gen_select(c1, 0, t31);
     const bool c33 = v_y < 0, c34 = c28 & ((!(t29 < GEN_INF)) | c32) & !c33;
     *rare |= (c28 & !c1 & c3 & !(gen_abs(v_f) <= 2)) | c34 | c33;
     return t27;

@@ -64,7 +64,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow(v_x, v_y - 1), t2 = gen_select(c0, GEN_NAN, t1);
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(v_y));
+    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 <= gen_abs(v_y));
     *rare |= (!c0) & c4;
     return t2;
 }
@@ -81,7 +81,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c10 = !(t9 < GEN_INF);
     const gen_real t11 = gen_abs(v_y);
     const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
-    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t9 < t12;
+    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t9 <= t12;
     *rare |= (t6 != t6) | ((!c1) & (c8 | c10 | c8 | c10 | c13));
     return t7;
 }
@@ -92,7 +92,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow_small_whole(v_x, v_y - 1), t2 = gen_select(c0, GEN_NAN, t1);
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(v_y));
+    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 <= gen_abs(v_y));
     *rare |= (!c0) & c4;
     return t2;
 }
@@ -109,7 +109,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c10 = !(t9 < GEN_INF);
     const gen_real t11 = gen_abs(v_y);
     const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
-    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t9 < t12;
+    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t9 <= t12;
     *rare |= (t6 != t6) | ((!c1) & (c8 | c10 | c8 | c10 | c13));
     return t7;
 }
@@ -120,7 +120,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_select(c0, GEN_NAN, t2);
     const gen_real t4 = gen_abs(t2);
-    const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 < gen_abs(t1));
+    const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 <= gen_abs(t1));
     *rare |= (!c0) & c5;
     return t3;
 }
@@ -129,7 +129,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_select(c0, GEN_NAN, t2);
     const gen_real t4 = gen_abs(t2);
-    const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 < gen_abs(t1);
+    const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 <= gen_abs(t1);
     *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
     return t3;
 }
@@ -140,7 +140,7 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow_small_whole(v_x, v_y);
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 < gen_abs(t1));
+    const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 <= gen_abs(t1));
     *rare |= (!c0) & c5;
     return t3;
 }
@@ -149,7 +149,7 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow_small_whole(v_x, v_y);
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 < gen_abs(t1);
+    const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 <= gen_abs(t1);
     *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
     return t3;
 }
@@ -160,7 +160,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow(v_x, v_y - 2));
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = 4194304 + 1.0141205e+31f * t4 < (1 + gen_abs(v_y)) * gen_abs(t1);
+    const bool c5 = 4194304 + 1.0141205e+31f * t4 <= (1 + gen_abs(v_y)) * gen_abs(t1);
     *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
     return t3;
 }
@@ -180,8 +180,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c17 = !(t16 < GEN_INF);
     const gen_real t18 = (1 + gen_abs(v_y)) * gen_abs(t7);
     const gen_real t19 = gen_select(c0, t18, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
-    const bool c20 = 2251799813685248.0 + 9.9792015476736e+291 * t16 < gen_select(c2, t19, t18);
-    *rare |= (t10 != t10) | ((!c1) & (c15 | c17 | c15 | c17 | c20));
+    const gen_real t20 = 2251799813685248.0 + 9.9792015476736e+291 * t16;
+    const bool c21 = (!c1) & (c15 | c17 | c15 | c17 | (t20 <= gen_select(c2, t19, t18)));
+    *rare |= (t10 != t10) | c21;
     return t11;
 }
 #endif
@@ -191,7 +192,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow_small_whole(v_x, v_y - 2));
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = 4194304 + 1.0141205e+31f * t4 < (1 + gen_abs(v_y)) * gen_abs(t1);
+    const bool c5 = 4194304 + 1.0141205e+31f * t4 <= (1 + gen_abs(v_y)) * gen_abs(t1);
     *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
     return t3;
 }
@@ -212,8 +213,9 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c17 = !(t16 < GEN_INF);
     const gen_real t18 = (1 + gen_abs(v_y)) * gen_abs(t7);
     const gen_real t19 = gen_select(c0, t18, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
-    const bool c20 = 2251799813685248.0 + 9.9792015476736e+291 * t16 < gen_select(c2, t19, t18);
-    *rare |= (t10 != t10) | ((!c1) & (c15 | c17 | c15 | c17 | c20));
+    const gen_real t20 = 2251799813685248.0 + 9.9792015476736e+291 * t16;
+    const bool c21 = (!c1) & (c15 | c17 | c15 | c17 | (t20 <= gen_select(c2, t19, t18)));
+    *rare |= (t10 != t10) | c21;
     return t11;
 }
 #endif
@@ -229,7 +231,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c8 = !(t7 < GEN_INF);
     const gen_real t9 = gen_abs(v_x), t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
     const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
-    const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 < t10));
+    const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 <= t10));
     *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.3f)) | c11));
     return t5;
 }
@@ -253,7 +255,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t20 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
     const gen_real t21 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t20));
     const gen_real t22 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
-    const bool c23 = t22 < gen_select(c2, gen_select(c0, 0, t20), t21);
+    const bool c23 = t22 <= gen_select(c2, gen_select(c0, 0, t20), t21);
     *rare |= (t12 != t12) | ((!c1) & (c17 | c19 | c17 | c19 | c23));
     return t13;
 }
@@ -270,7 +272,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c8 = !(t7 < GEN_INF);
     const gen_real t9 = gen_abs(v_x), t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
     const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
-    const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 < t10));
+    const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 <= t10));
     *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.3f)) | c11));
     return t5;
 }
@@ -294,7 +296,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t20 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
     const gen_real t21 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t20));
     const gen_real t22 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
-    const bool c23 = t22 < gen_select(c2, gen_select(c0, 0, t20), t21);
+    const bool c23 = t22 <= gen_select(c2, gen_select(c0, 0, t20), t21);
     *rare |= (t12 != t12) | ((!c1) & (c17 | c19 | c17 | c19 | c23));
     return t13;
 }
@@ -305,7 +307,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = 4194304 + 1.0141205e+31f * t6 < gen_abs(t3) + gen_abs(t1);
+    const bool c7 = 4194304 + 1.0141205e+31f * t6 <= gen_abs(t3) + gen_abs(t1);
     *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
     return t5;
 }
@@ -314,8 +316,9 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = 2251799813685248.0 + 9.9792015476736e+291 * t6 < gen_abs(t3) + gen_abs(t1);
-    *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | c7));
+    const gen_real t7 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
+    const bool c8 = (!c0) & ((!(t6 < GEN_INF)) | (t7 <= gen_abs(t3) + gen_abs(t1)));
+    *rare |= (v_x == 0) | c8;
     return t5;
 }
 #endif
@@ -325,7 +328,7 @@ GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow_small_whole(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2;
     const gen_real t4 = t1 * t3, t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = 4194304 + 1.0141205e+31f * t6 < gen_abs(t3) + gen_abs(t1);
+    const bool c7 = 4194304 + 1.0141205e+31f * t6 <= gen_abs(t3) + gen_abs(t1);
     *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
     return t5;
 }
@@ -334,8 +337,9 @@ GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow_small_whole(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2;
     const gen_real t4 = t1 * t3, t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = 2251799813685248.0 + 9.9792015476736e+291 * t6 < gen_abs(t3) + gen_abs(t1);
-    *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | c7));
+    const gen_real t7 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
+    const bool c8 = (!c0) & ((!(t6 < GEN_INF)) | (t7 <= gen_abs(t3) + gen_abs(t1)));
+    *rare |= (v_x == 0) | c8;
     return t5;
 }
 #endif

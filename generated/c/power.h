@@ -379,7 +379,7 @@ GEN_INLINE gen_real GEN_T(power_value)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow(v_x, v_y - 1), t2 = gen_abs(t1);
-    const bool c3 = (!(t2 < GEN_INF)) | (4194304 + 1.0141205e+31f * t2 < gen_abs(v_y));
+    const bool c3 = (!(t2 < GEN_INF)) | (4194304 + 1.0141205e+31f * t2 <= gen_abs(v_y));
     const gen_real t4 = gen_select(c0, GEN_NAN, t1);
     return ((!c0) & c3) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t4;
 }
@@ -399,10 +399,11 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const gen_real t9 = gen_select(c8, v_y * gen_pow(v_x, t5), t7), t10 = gen_abs(t9);
     const gen_real t11 = gen_abs(v_y);
     const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
-    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t10 < gen_select(c8, t11, t12);
-    const bool c14 = c4 | !(gen_abs(t7) < GEN_INF) | ((!c8) & c4) | !(t10 < GEN_INF) | c13;
-    const gen_real t15 = gen_select(c1, GEN_NAN, t9);
-    return ((!c1) & c14) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t15;
+    const gen_real t13 = 2251799813685248.0 + 9.9792015476736e+291 * t10;
+    const bool c14 = t13 <= gen_select(c8, t11, t12);
+    const bool c15 = c4 | !(gen_abs(t7) < GEN_INF) | ((!c8) & c4) | !(t10 < GEN_INF) | c14;
+    const gen_real t16 = gen_select(c1, GEN_NAN, t9);
+    return ((!c1) & c15) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t16;
 }
 #endif
 
@@ -411,7 +412,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_abs(t2);
-    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 < gen_abs(t1));
+    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 <= gen_abs(t1));
     const gen_real t5 = gen_select(c0, GEN_NAN, t2);
     return ((!c0) & c4) ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : t5;
 }
@@ -431,7 +432,7 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const gen_real t11 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t8 * t6), t10), t10);
     const gen_real t12 = gen_abs(t11), t13 = gen_abs(t9);
     const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, gen_abs(t8)), t13), t13);
-    const bool c15 = 2251799813685248.0 + 9.9792015476736e+291 * t12 < t14;
+    const bool c15 = 2251799813685248.0 + 9.9792015476736e+291 * t12 <= t14;
     const bool c16 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t12 < GEN_INF) | c15);
     return c16 ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : gen_select(c1, GEN_NAN, t11);
 }
@@ -442,7 +443,7 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow(v_x, v_y - 2)), t3 = gen_abs(t2);
-    const bool c4 = 4194304 + 1.0141205e+31f * t3 < (1 + gen_abs(v_y)) * gen_abs(t1);
+    const bool c4 = 4194304 + 1.0141205e+31f * t3 <= (1 + gen_abs(v_y)) * gen_abs(t1);
     const bool c5 = (!c0) & ((!(t3 < GEN_INF)) | c4);
     return c5 ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : gen_select(c0, GEN_NAN, t2);
 }
@@ -468,7 +469,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const gen_real t19 = (1 + gen_abs(v_y)) * gen_abs(t13);
     const gen_real t20 = gen_select(c0, t19, (1 + (gen_abs(t11) + gen_abs(t14))) * (1 / t6));
     const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
-    const bool c22 = t21 < gen_select(c16, t19, gen_select(c2, t20, t19));
+    const bool c22 = t21 <= gen_select(c16, t19, gen_select(c2, t20, t19));
     const bool c23 = c8 | !(gen_abs(t15) < GEN_INF) | ((!c16) & c8) | !(t18 < GEN_INF) | c22;
     const gen_real t24 = gen_select(c1, GEN_NAN, t17);
     return ((!c1) & c23) ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : t24;
@@ -494,7 +495,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t14 = gen_select(c6, (1 + t11) * gen_abs(t8), t13);
     const bool c15 = c3 | !(gen_abs(t5) < GEN_INF) | ((!c6) & c3) | !(t10 < GEN_INF);
     const bool c16 = (v_y >= 0.6f) & (v_y <= 4) & (t12 <= 4e-38f);
-    const bool c17 = (!c1) & (c15 | (4194304 + 1.0141205e+31f * t10 < t14));
+    const bool c17 = (!c1) & (c15 | (4194304 + 1.0141205e+31f * t10 <= t14));
     const bool c18 = c17 | (((t12 <= 8e-13f) & (t11 <= 0.3f)) | c16);
     return c18 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t9);
 }
@@ -528,7 +529,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t25 = gen_select(c0, 0, gen_select(c5, t23 * gen_abs(t13), t24));
     const gen_real t26 = gen_select(c2, gen_select(c0, 0, t24), t25);
     const gen_real t27 = 2251799813685248.0 + 9.9792015476736e+291 * t22;
-    const bool c28 = t27 < gen_select(c18, t23 * gen_abs(t20), t26);
+    const bool c28 = t27 <= gen_select(c18, t23 * gen_abs(t20), t26);
     const bool c29 = c12 | !(gen_abs(t17) < GEN_INF) | ((!c18) & c12) | !(t22 < GEN_INF) | c28;
     const gen_real t30 = gen_select(c1, GEN_NAN, t21);
     return ((!c1) & c29) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t30;
@@ -541,7 +542,7 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_abs(t4);
-    const bool c6 = 4194304 + 1.0141205e+31f * t5 < gen_abs(t3) + gen_abs(t1);
+    const bool c6 = 4194304 + 1.0141205e+31f * t5 <= gen_abs(t3) + gen_abs(t1);
     const bool c7 = (!c0) & ((!(t5 < GEN_INF)) | c6);
     return c7 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c0, GEN_NAN, t4);
 }
@@ -562,9 +563,10 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t6 * t9), t13), t13);
     const gen_real t15 = gen_abs(t14), t16 = gen_abs(t12) + gen_abs(t10);
     const gen_real t17 = gen_select(c3, gen_select(c7, 0, gen_abs(t9) + gen_abs(t6)), t16);
-    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t15 < gen_select(c2, t17, t16);
-    const bool c19 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t15 < GEN_INF) | c18);
-    return c19 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t14);
+    const gen_real t18 = 2251799813685248.0 + 9.9792015476736e+291 * t15;
+    const bool c19 = (c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t15 < GEN_INF);
+    const bool c20 = (!c1) & (c19 | (t18 <= gen_select(c2, t17, t16)));
+    return c20 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t14);
 }
 #endif
 

@@ -37,7 +37,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_de
     const gen_real t0 = v_f - v_y, t1 = t0 / v_delta;
     const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1)), t3 = -t2;
     const gen_real t4 = gen_abs(t2), t5 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t4;
-    const bool c6 = GEN_PICK(256, 137438953472.0) + t5 < (1 + gen_abs(v_delta)) * gen_abs(t0);
+    const bool c6 = GEN_PICK(256, 137438953472.0) + t5 <= (1 + gen_abs(v_delta)) * gen_abs(t0);
     const bool c7 = v_delta < 0;
     *rare |= (((!(gen_abs(t1) < GEN_INF)) | !(t4 < GEN_INF) | c6) & !c7) | c7;
     return t3;

@@ -41,7 +41,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_be
     const bool c1 = t0 < v_beta;
     const gen_real t2 = gen_select(c1, t0 * t0 / (2 * v_beta), t0 - (gen_real)0.5 * v_beta);
     const gen_real t3 = gen_abs(t2), t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < gen_select(c1, hoisted1, 0);
+    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 <= gen_select(c1, hoisted1, 0);
     *rare |= ((c1 & (hoisted0 != 0)) | !(t3 < GEN_INF) | c5) & !(v_beta < 0);
     return t2;
 }
@@ -54,7 +54,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta,
     const gen_real t4 = gen_sign(t1), t5 = gen_select(c3, t4 * t2 / v_beta, t4);
     const gen_real t6 = gen_select(c0, GEN_NAN, t5), t7 = gen_abs(t5);
     const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
-    const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 < gen_select(c3, hoisted0, 0);
+    const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 <= gen_select(c3, hoisted0, 0);
     *rare |= (!c0) & ((!(t7 < GEN_INF)) | c9) & !(v_beta < 0);
     return t6;
 }
@@ -67,7 +67,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_bet
     const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c3, t4, 0)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 < hoisted0, c9 = v_beta < 0;
+    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 <= hoisted0, c9 = v_beta < 0;
     *rare |= ((!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9) | c9;
     return t5;
 }

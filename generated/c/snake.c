@@ -66,7 +66,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const gen_real t11 = 1 / t1;
     const gen_real t12 = (1 + gen_select(c2, t11, gen_select(c5, 0, t11))) * gen_abs(v_x);
     const bool c13 = (c2 & c8) | ((!c2) & ((!c5) & c8)) | !(t9 < GEN_INF), c14 = gen_is_far(t0);
-    const bool c15 = (t0 == 0) | (c13 | (GEN_PICK(4194304, 2251799813685248.0) + t10 < t12));
+    const bool c15 = (t0 == 0) | (c13 | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= t12));
     *rare |= c15 | c14;
     return t6;
 }
@@ -95,7 +95,8 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t6 = gen_select(t1 < 2.2737368e-13f, t4, t5), t7 = v_x * v_x, t8 = t6 * t7;
     const bool c9 = !(t1 < GEN_INF);
     const gen_real t10 = gen_abs(t8);
-    const bool c11 = !(t10 < GEN_INF), c12 = 256 + 6.1897002e+26f * t10 < gen_abs(t7) + gen_abs(t6);
+    const bool c11 = !(t10 < GEN_INF);
+    const bool c12 = 256 + 6.1897002e+26f * t10 <= gen_abs(t7) + gen_abs(t6);
     const bool c13 = (gen_abs(v_alpha) >= GEN_INF) | ((v_x >= 100000) & (v_x <= 800000));
     const bool c14 = (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8);
     *rare |= c14 | (c9 | c11 | c9 | c11 | c12 | c13) | gen_is_far(t0);
@@ -113,7 +114,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const bool c11 = !(t1 < GEN_INF);
     const gen_real t12 = gen_abs(t10);
     const bool c13 = !(t12 < GEN_INF);
-    const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 < gen_abs(t9) + gen_abs(t8);
+    const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 <= gen_abs(t9) + gen_abs(t8);
     const bool c15 = (!(t1 < 1.6759759912428246e+153)) | (t10 != t10);
     *rare |= c15 | (c11 | c13 | c11 | c13 | c14) | gen_is_far(t0);
     return t10;
@@ -131,14 +132,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_0_atom1)(gen_real x0) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_alpha), c5 = gen_is_far(t0);
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) <= gen_abs(v_alpha), c5 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha, t2 = gen_abs(t1);
-    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_alpha);
+    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 <= gen_abs(v_alpha);
     const bool c4 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
     return t1;
@@ -149,14 +150,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_x), c5 = gen_is_far(t0);
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) <= gen_abs(v_x), c5 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x, t2 = gen_abs(t1);
-    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_x);
+    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 <= gen_abs(v_x);
     const bool c4 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
     return t1;
@@ -183,7 +184,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t22 = gen_abs(t12);
     const bool c23 = !(t22 < GEN_INF);
     const gen_real t24 = (1 + t18) * gen_abs(t11) + (1 + t19) * gen_abs(t10);
-    const bool c25 = c21 | c23 | c21 | c23 | (1048576 + 2.5353012e+30f * t22 < t24);
+    const bool c25 = c21 | c23 | c21 | c23 | (1048576 + 2.5353012e+30f * t22 <= t24);
     *rare |= (!(t1 < 268435460.0f)) | (t12 != t12) | c25 | gen_is_far(t0);
     return t12;
 }
@@ -198,7 +199,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t9 = gen_select(t1 < 0.25, t0 * gen_fma(t2, t5, -2), t8);
     const gen_real t10 = v_x * (v_x * v_x), t11 = t9 * t10, t12 = gen_abs(t11);
     const gen_real t13 = gen_abs(t10) + (1 + gen_abs(v_x)) * gen_abs(t9);
-    const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 < t13;
+    const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 <= t13;
     const bool c15 = (!(t1 < GEN_INF)) | !(t12 < GEN_INF) | c14;
     *rare |= (!(t1 < 4.523128485832664e+74)) | c15 | gen_is_far(t0);
     return t11;

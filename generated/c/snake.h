@@ -219,7 +219,7 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const bool c15 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
     const gen_real t16 = 1 / t1, t17 = gen_select(c3, gen_select(c4, 0, t16), t16);
     const gen_real t18 = (1 + gen_select(c2, t17, gen_select(c7, 0, t16))) * gen_abs(v_x);
-    const bool c19 = c15 | !(t14 < GEN_INF) | (4194304 + 1.0141205e+31f * t14 < t18);
+    const bool c19 = c15 | !(t14 < GEN_INF) | (4194304 + 1.0141205e+31f * t14 <= t18);
     return c19 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t13;
 }
 #else
@@ -241,7 +241,7 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const bool c19 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
     const gen_real t20 = 1 / t1, t21 = gen_select(c3, gen_select(c4, 0, t20), t20);
     const gen_real t22 = (1 + gen_select(c2, t21, gen_select(c7, 0, t20))) * gen_abs(v_x);
-    const bool c23 = 2251799813685248.0 + 9.9792015476736e+291 * t18 < t22;
+    const bool c23 = 2251799813685248.0 + 9.9792015476736e+291 * t18 <= t22;
     const bool c24 = c19 | !(t18 < GEN_INF) | c23;
     return c24 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t17;
 }
@@ -296,7 +296,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const bool c27 = c9 | !(gen_abs(t23) < GEN_INF) | (c24 & c8) | ((!c24) & c9);
     const gen_real t28 = gen_abs(v_alpha), t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
     const gen_real t30 = gen_select(c24, t29, gen_select(c1, t29, gen_abs(t22) + gen_abs(t21)));
-    const bool c31 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 < t30);
+    const bool c31 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 <= t30);
     const bool c32 = c31 | ((t28 >= GEN_INF) | ((v_x >= 100000) & (v_x <= 800000)));
     return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
 }
@@ -322,7 +322,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t24 = gen_abs(t23), t25 = (1 + gen_abs(t22)) * (1 / gen_abs(v_alpha)) + 1 / t20;
     const gen_real t26 = gen_select(c18, t25, gen_abs(t16) + gen_abs(t15));
     const bool c27 = c3 | !(gen_abs(t17) < GEN_INF) | c21 | ((!c18) & c3) | !(t24 < GEN_INF);
-    const bool c28 = c27 | (137438953472.0 + 6.090821257125e+287 * t24 < t26);
+    const bool c28 = c27 | (137438953472.0 + 6.090821257125e+287 * t24 <= t26);
     return c28 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t23;
 }
 #endif
@@ -340,7 +340,7 @@ GEN_INLINE gen_real GEN_T(snake_d0_0_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_alpha);
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) <= gen_abs(v_alpha);
     const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t3;
 }
@@ -349,7 +349,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
    g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_alpha, t2 = gen_abs(t1);
-    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_alpha);
+    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 <= gen_abs(v_alpha);
     const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
     return c4 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t1;
 }
@@ -361,7 +361,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) < gen_abs(v_x);
+    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) <= gen_abs(v_x);
     const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t3;
 }
@@ -370,7 +370,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
    g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_x, t2 = gen_abs(t1);
-    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 < gen_abs(v_x);
+    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 <= gen_abs(v_x);
     const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
     return c4 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t1;
 }
@@ -419,7 +419,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t61 = t60 + (1 + gen_abs(t54)) * t58 + (1 + gen_abs(t52)) * t59;
     const gen_real t62 = gen_select(c42, t61, (1 + t30) * gen_abs(t40) + (1 + t31) * gen_abs(t38));
     const bool c63 = c32 | !(gen_abs(t41) < GEN_INF) | c50 | ((!c42) & c32) | !(t57 < GEN_INF);
-    const bool c64 = c63 | (1048576 + 2.5353012e+30f * t57 < t62);
+    const bool c64 = c63 | (1048576 + 2.5353012e+30f * t57 <= t62);
     return c64 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t56;
 }
 #else
@@ -441,7 +441,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), gen_select(c2, t11, t12), t17);
     const gen_real t19 = v_x * (v_x * v_x), t20 = t18 * t19, t21 = gen_abs(t20);
     const gen_real t22 = gen_abs(t19) + (1 + gen_abs(v_x)) * gen_abs(t18);
-    const bool c23 = 137438953472.0 + 6.090821257125e+287 * t21 < t22;
+    const bool c23 = 137438953472.0 + 6.090821257125e+287 * t21 <= t22;
     const bool c24 = (!c2) | !(t21 < GEN_INF) | c23;
     return c24 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t20;
 }

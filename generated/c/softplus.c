@@ -40,7 +40,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_beta, gen_real h
     const gen_real t0 = v_beta * v_x;
     const gen_real t1 = gen_select(t0 < GEN_PICK(32, 128), gen_log1p(gen_exp(t0)), t0) / v_beta;
     const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 < hoisted0, c5 = v_beta < 0;
+    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 <= hoisted0, c5 = v_beta < 0;
     *rare |= (((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5) | c5;
     return t1;
 }
@@ -55,7 +55,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_beta, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_beta, bool *rare) {
     const gen_real t0 = v_beta * v_x, t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
     const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 < gen_abs(v_beta), c5 = v_beta < 0;
+    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 <= gen_abs(v_beta), c5 = v_beta < 0;
     *rare |= (((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5) | c5;
     return t1;
 }

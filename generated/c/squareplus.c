@@ -46,7 +46,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t12 = gen_abs(t5);
     const bool c13 = !(t12 < GEN_INF);
     const gen_real t14 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t12;
-    const bool c15 = GEN_PICK(4194304, 2251799813685248.0) + t14 < gen_select(c2, 1 / t10, 0);
+    const bool c15 = GEN_PICK(4194304, 2251799813685248.0) + t14 <= gen_select(c2, 1 / t10, 0);
     const bool c16 = v_b < 0;
     *rare |= (t5 != t5) | ((c8 | ((!c1) & (c11 | c13 | c11 | c13 | c15))) & !c16) | c16;
     return t6;
@@ -65,7 +65,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_b, bool *rare) {
     const bool c12 = t10 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const bool c13 = c11 | !(t10 < GEN_INF) | c12;
     const gen_real t14 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t6);
-    const bool c15 = c13 | c13 | (GEN_PICK(4194304, 2251799813685248.0) + t14 < 1 / t10);
+    const bool c15 = c13 | c13 | (GEN_PICK(4194304, 2251799813685248.0) + t14 <= 1 / t10);
     const bool c16 = v_b < 0;
     *rare |= (t6 != t6) | ((c9 | ((!c1) & c15)) & !c16) | c16;
     return t7;
@@ -81,7 +81,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_b, bool *rare) {
     const bool c9 = c7 | (t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
     const bool c10 = t8 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
     const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c12 = GEN_PICK(4194304, 2251799813685248.0) + t11 < 1 / t8, c13 = v_b < 0;
+    const bool c12 = GEN_PICK(4194304, 2251799813685248.0) + t11 <= 1 / t8, c13 = v_b < 0;
     *rare |= ((c7 | ((!c1) & (c9 | !(t8 < GEN_INF) | c10 | c12))) & !c13) | c13;
     return t5;
 }

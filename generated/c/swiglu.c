@@ -57,7 +57,7 @@ GEN_OPS_KERNEL(hessian_product) = {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    *rare |= (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 < gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 <= gen_abs(v_b));
     return t0;
 }
 #else
@@ -66,7 +66,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t2 = 1 + gen_exp(-v_a), t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
     const gen_real t4 = gen_select(c0, 0, t3);
     const gen_real t5 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t3);
-    const bool c6 = t5 < (1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b);
+    const bool c6 = t5 <= (1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b);
     *rare |= (!c0) & (((!c1) & !(gen_abs(t2) < GEN_INF)) | c6);
     return t4;
 }
@@ -75,14 +75,14 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 < gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
     return t0;
 }
 

@@ -40,7 +40,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
         gen_real hoisted0, gen_real hoisted1, bool *rare) {
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1, t3 = gen_abs(t2);
-    const bool c4 = 4194304 + 1.0141205e+31f * t3 < hoisted0 + (1 + gen_abs(v_y)) * hoisted1;
+    const bool c4 = 4194304 + 1.0141205e+31f * t3 <= hoisted0 + (1 + gen_abs(v_y)) * hoisted1;
     *rare |= ((!(t3 < GEN_INF)) | c4) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
     return t2;
 }
@@ -54,7 +54,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
     const bool c7 = !(t6 < GEN_INF);
     const gen_real t8 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
     const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c10 = (!c0) & (c7 | c7 | (t8 < hoisted0 + (1 + gen_abs(v_y)) * hoisted1)) & !c9;
+    const bool c10 = (!c0) & (c7 | c7 | (t8 <= hoisted0 + (1 + gen_abs(v_y)) * hoisted1)) & !c9;
     *rare |= (!(t2 < 4096)) | (t4 != t4) | c10 | c9;
     return t5;
 }
@@ -69,7 +69,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power
     const gen_real t9 = gen_abs(t8), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const gen_real t11 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
     const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c13 = (!(t9 < GEN_INF)) | (GEN_PICK(4194304, 2251799813685248.0) + t10 < t11);
+    const bool c13 = (!(t9 < GEN_INF)) | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= t11);
     *rare |= (c13 & !c12) | c12;
     return t8;
 }
@@ -78,7 +78,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_pow
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1)), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 < gen_abs(v_y);
+    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 <= gen_abs(v_y);
     *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
     return t2;
 }

@@ -59,7 +59,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x;
     const gen_real t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 < gen_abs(v_x);
+    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 <= gen_abs(v_x);
     *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | c8));
     return t5;
 }

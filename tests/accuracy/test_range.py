@@ -21,6 +21,19 @@ inputs = ["a"]
 data = ["b", "c"]
 expr = "exp(a)*b*c"
 
+[ops.squared]
+inputs = ["x", "z"]
+data = ["y"]
+domain = { x = "(0, inf)", z = "(0, inf)" }
+expr = "(z*x*y)**2"
+
+[ops.one_variable]
+expr = "asinh(x*exp(x))"
+
+[ops.blurred_domain]
+domain = { x = "(0, inf)" }
+expr = "log(cosh(x)*sinh(x) - x)"
+
 [ops.log_cosh]
 inputs = ["f"]
 data = ["y"]
@@ -92,6 +105,23 @@ def single(*values):
 def test_a_curvature_outlives_the_underflow_of_its_steps(package):
     got = package.log_cosh.derivative("f", "f")(*single(-52.035397, -22.312944))
     assert got == pytest.approx(6.10191e-26, rel=1e-5, abs=0)
+
+
+def test_an_underflow_is_seen_where_its_bound_overflows(package):
+    x, z, y = single(1.2257455e18, 3.0058636e-23, 1.1698527e18)
+    assert package.squared.derivative("x")(x, z, y) == pytest.approx(3031316200, rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_one_variable_keeps_its_range(call, dtype):
+    x = np.array([200, 1e3, 1e5, 1e30], dtype)
+    np.testing.assert_allclose(call("one_variable", x), x + np.log(2 * x), 16 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_rounding_does_not_put_a_point_outside_the_domain(call, dtype):
+    x = np.geomspace(1e-30, 1e-9, 300, dtype=dtype)
+    np.testing.assert_allclose(call("blurred_domain", x), 3 * np.log(x) + np.log(2 / 3), 1e-6)
 
 
 def test_a_param_may_be_far_from_its_default():

@@ -27,6 +27,7 @@ class Subject:
     domains: Mapping[str, Domain]
     order: int
     in_row: bool = False  # a part of a row-wise formula, whose kernels have no slow path
+    asks_for_slow_path: bool = False  # though it has one variable
 
     def __hash__(self) -> int:
         return hash((self.formula, self.names, self.order))
@@ -55,7 +56,8 @@ class Subject:
     def has_slow_path(self) -> bool:
         """Samples cover the range of one variable. With more, a slow path sees to the range."""
         used = (self.domain(name) for name in self.formula.variables)
-        return not self.in_row and sum(isinstance(domain, Interval) for domain in used) > 1
+        has_several = sum(isinstance(domain, Interval) for domain in used) > 1
+        return self.asks_for_slow_path or (has_several and not self.in_row)
 
     @functools.cached_property
     def density(self) -> float:
