@@ -20,6 +20,7 @@ from ..stabilise import Joined, Joins, Stabilised, stabilised
 from .atoms import Atoms, Stabiliser
 from .differences import SPECIAL, Regime, regimes
 from .join import Joiner
+from .logistic import by_gaps
 from .narrow import TooWide
 from .symbols import Symbols
 
@@ -39,17 +40,30 @@ def solve(
     plain = derive(subject.formula, subject.inputs, subject.order)
     if len(Symbols(subject).homes(subject.formula)) < 2:
         return plain, stabiliser(subject)
-    return plain, stabilised(subject, plain, _joins(subject, stabiliser))
-
-
-def _joins(subject: Subject, stabiliser: Stabiliser) -> Joins | None:
     if not is_exact(subject.formula):
-        return None
+        return plain, stabilised(subject, plain)
+    formula, found = by_gaps(subject.formula, Symbols(subject))
+    rewritten = replace(subject, formula=formula)
+    return plain, stabilised(subject, plain, _joins(subject, formula, found, stabiliser), rewritten)
+
+
+def _final(joins: Joins) -> Joins:
+    return lambda wrt, dtype: (joined._replace(is_final=True) for joined in joins(wrt, dtype))
+
+
+def _joins(
+    subject: Subject, formula: Expr, found: Sequence[Regime], stabiliser: Stabiliser
+) -> Joins | None:
+    """`formula` equals the subject's, and so does each of the regimes `found`."""
     with suppress(TooWide):
-        return _by_branch(subject, subject.formula, Atoms(subject, stabiliser), _DEEPEST_BRANCH)
+        atoms = Atoms(subject, stabiliser)
+        joins = _by_branch(subject, formula, atoms, _DEEPEST_BRANCH)
+        for condition, main, _ in found:
+            joins = _either(condition, _by_branch(subject, main, atoms, _DEEPEST_BRANCH), joins)
+        return joins if formula is subject.formula else _final(joins)
     with suppress(TooWide):  # the value has the fewest terms
         alone = replace(subject, order=0)
-        value = _by_branch(alone, subject.formula, Atoms(alone, stabiliser), _DEEPEST_BRANCH)
+        value = _by_branch(alone, formula, Atoms(alone, stabiliser), _DEEPEST_BRANCH)
         return lambda wrt, dtype: iter(()) if wrt else value(wrt, dtype)
     return None
 
@@ -75,7 +89,7 @@ def _by_regime(subject: Subject, formula: Expr, atoms: Atoms, found: Sequence[Re
     def forms(wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
         if sum(node.op in SPECIAL for node in postorder([_plain(subject, formula, wrt)])) < 2:
             return whole(wrt, dtype)
-        return (joined._replace(is_final=True) for joined in split(wrt, dtype))
+        return _final(split)(wrt, dtype)
 
     return forms
 

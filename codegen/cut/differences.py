@@ -87,23 +87,23 @@ def _pairs(formula: Expr, symbols: Symbols) -> Iterator[_Pair]:
                 yield _Pair(total, weight.expr(), a, b, others.expr())
 
 
-def _gap(a: Expr, b: Expr) -> Expr:
+def gap(a: Expr, b: Expr) -> Expr:
     """`b - a`, with what they share taken out before anything is rounded."""
     if a.op == b.op == "neg":
-        return -_gap(*a.args, *b.args)
+        return -gap(*a.args, *b.args)
     if a.op == b.op == "log":
-        ratio = _gap(*a.args, *b.args) / a.args[0]
+        ratio = gap(*a.args, *b.args) / a.args[0]
         return select(call("lt", abs(ratio), ONE / 2), call("log1p", ratio), b - a)
     if a.op == b.op and a.op in ("mul", "div") and a.args[1] is b.args[1]:
-        return call(a.op, _gap(a.args[0], b.args[0]), a.args[1])
+        return call(a.op, gap(a.args[0], b.args[0]), a.args[1])
     if a.op == b.op == "mul" and a.args[0] is b.args[0]:
-        return a.args[0] * _gap(a.args[1], b.args[1])
+        return a.args[0] * gap(a.args[1], b.args[1])
     value = expand(b - a, lambda node: node.op in ("add", "sub"))
     if sorted(weight for _, weight in value.terms) == [-1, 1]:
         ordered = sorted(value.terms, key=lambda term: term[1])
         left, right = (Polynomial.product(monomial).expr() for monomial, _ in ordered)
         if (left, right) != (a, b):
-            return _gap(left, right)
+            return gap(left, right)
     return value.expr()
 
 
@@ -112,7 +112,7 @@ def _of_tails(formula: Expr, pair: _Pair) -> list[Regime]:
     weight, (q,), (p,) = pair.weight, pair.first.args, pair.second.args
     if weight.op == "number" and weight.value < 0:
         weight, p, q = -weight, q, p
-    width = _gap(p, q)
+    width = gap(p, q)
     middle = p + width / 2
     narrow = all_of(call("le", abs(x), ONE / 2) for x in (width, width * middle))
     mean = _mean_of_a_bell(middle * width, width * width / 2)
@@ -153,7 +153,7 @@ def _mean_of_a_bell(u: Expr, v: Expr) -> Expr:
 
 def _of_gammas(formula: Expr, pair: _Pair) -> list[Regime]:
     a, b = pair.first.args[-1], pair.second.args[-1]
-    step = _gap(a, b)
+    step = gap(a, b)
     order = {"lgamma": 0, "digamma": 1}.get(pair.first.op)
     order = int(pair.first.args[0].value) + 2 if order is None else order
 

@@ -62,9 +62,13 @@ def stabilise(spec: OpSpec, formula: Expr, plain: Mapping[Wrt, Expr]) -> Stabili
 
 
 def stabilised(
-    subject: Subject, plain: Mapping[Wrt, Expr], joins: Joins | None = None
+    subject: Subject,
+    plain: Mapping[Wrt, Expr],
+    joins: Joins | None = None,
+    rewritten: Subject | None = None,
 ) -> Stabilised:
-    shared = Shared(subject, plain, joins)
+    """`rewritten` is an equal formula, which shows better where the op is not real."""
+    shared = Shared(subject, plain, joins, rewritten)
     double, single = (Rounds(shared, dtype).run() for dtype in reversed(DTYPES))
     return Stabilised(
         forms={wrt: ByDtype(single.forms[wrt], double.forms[wrt]) for wrt in plain},

@@ -42,9 +42,14 @@ class Shared:
     """What the two dtypes have in common."""
 
     def __init__(
-        self, subject: Subject, plain: Mapping[Wrt, Expr], joins: Joins | None = None
+        self,
+        subject: Subject,
+        plain: Mapping[Wrt, Expr],
+        joins: Joins | None = None,
+        rewritten: Subject | None = None,
     ) -> None:
         self.subject, self.wrts, self.joins = subject, list(plain), joins
+        self.rewritten = rewritten or subject
         check_partials(subject, plain)
         self.truth = functools.cache(QuickReference(subject, plain))
         self.proposer = Proposer(subject, plain)
@@ -70,7 +75,7 @@ class Rounds:
         # A joined form needs points only to be checked, not to be fitted to.
         self.share = min(self.breadth, 2 if shared.joins else 3) * self.subject.density
         self.evidence = Evidence(self._batch(self._curable(self._first_rows())))
-        self.conventions = Conventions(self.subject, self.evidence.batches[0])
+        self.conventions = Conventions(shared.rewritten, self.evidence.batches[0])
         undefined = self.conventions.undefined if self.conventions.reliable else FALSE
         self.searches = [
             Search(wrt, shared.proposer, self.evidence, undefined) for wrt in shared.wrts

@@ -52,6 +52,8 @@ class Reference:
         self.has_poles = any("gamma" in node.op for node in postorder([subject.formula]))
         # Far out, no precision tells which of two tails is the larger.
         self.has_band = sum(n.op in ("erf", "erfc") for n in postorder([subject.formula])) > 1
+        logged = (n.args[0] for n in postorder([subject.formula]) if n.op == "log")
+        self.has_band |= any(x.op == "sub" and x.args[0].op == x.args[1].op for x in logged)
         tests = (node for node in postorder([subject.formula]) if node.op in COMPARISONS)
         self._tests_for_inf = [t for t in tests if t.variables and {INF, -INF} & set(t.args)]
 

@@ -1,0 +1,61 @@
+"""Differences and shares of logistic functions and exponentials, as in an ordinal likelihood."""
+
+import numpy as np
+import pytest
+from flint import arb, ctx
+
+OPS = """
+[library]
+targets = ["engine", "numpy"]
+order = 1
+
+[ops.ordinal]
+inputs = ["f"]
+data = ["lo", "hi"]
+expr = "log(sigmoid(hi - f) - 1/(1 + exp(f - lo)))"
+
+[ops.between]
+inputs = ["rate"]
+data = ["lo", "hi"]
+domain = { rate = "(0, inf)" }
+expr = "log(exp(-rate*lo) - exp(-rate*hi))"
+
+[ops.hill]
+inputs = ["x", "n"]
+data = ["k"]
+domain = { x = "(0, inf)", k = "(0, inf)" }
+expr = "x**n/(k**n + x**n)"
+"""
+ROOM = {"rel": 32 * np.finfo(float).eps, "abs": 0}
+
+
+@pytest.fixture(scope="module")
+def package(generate):
+    return generate(OPS)
+
+
+@pytest.mark.parametrize(
+    "point", [(-900, 1, 2), (900, 1, 2), (0.5, 2, 2 + 1e-12), (1e-9, -1e-8, 3e-8), (1, -40, 45)]
+)
+def test_a_band_of_the_logistic(package, point):
+    with ctx.workprec(3000):
+        p, q = (1 / (1 + (arb(point[0]) - end).exp()) for end in point[1:])
+        value, slope = float((q - p).log()), float(p + q - 1)
+    assert package.ordinal(*map(float, point)) == pytest.approx(value, **ROOM)
+    assert package.ordinal.derivative("f")(*map(float, point)) == pytest.approx(slope, **ROOM)
+
+
+def test_a_band_may_be_open_but_not_reversed(package):
+    slope = package.ordinal.derivative("f")
+    assert slope(0.0, [-np.inf, 0], [0, np.inf]).tolist() == [-0.5, 0.5]
+    assert np.isnan(slope([0.0, -1e3, 1e3], 2.0, 1.0)).all()
+
+
+def test_a_band_of_the_exponential(package):
+    assert package.between(2.0, 1e3, 1001.0) == pytest.approx(np.log1p(-np.exp(-2)) - 2e3, **ROOM)
+    assert package.between(1e-20, 1.0, 2.0) == pytest.approx(np.log(1e-20), **ROOM)
+
+
+def test_a_share_of_powers(package):
+    assert package.hill(2e200, 3.0, 1e200) == pytest.approx(8 / 9, **ROOM)
+    assert package.hill.derivative("n")(2e200, 3.0, 1e200) == pytest.approx(np.log(2) * 8 / 81)
