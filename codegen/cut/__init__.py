@@ -22,6 +22,7 @@ from .differences import SPECIAL, Regime, regimes
 from .join import Joiner
 from .logistic import by_gaps
 from .narrow import TooWide
+from .ratio import by_ratio
 from .symbols import Symbols
 
 __all__ = ["Stabiliser", "solve", "stabilise_atom"]
@@ -42,7 +43,7 @@ def solve(
         return plain, stabiliser(subject)
     if not is_exact(subject.formula):
         return plain, stabilised(subject, plain)
-    formula, found = by_gaps(subject.formula, Symbols(subject))
+    formula, found = by_gaps(by_ratio(Symbols(subject)), Symbols(subject))
     rewritten = replace(subject, formula=formula)
     return plain, stabilised(subject, plain, _joins(subject, formula, found, stabiliser), rewritten)
 

@@ -126,6 +126,9 @@ class Collector:
             has_atom = not all(
                 map(symbols.is_polynomial if inner.terms[1:] else symbols.is_plain, own)
             )
+            # So does a 0/0, as in (x - 1)/log(x).
+            zeros = [(s, k) for s, k in inner.terms[0][0] if s in own and symbols.may_vanish(s)]
+            has_atom |= any(s.op == "log" for s, _ in zeros) and len({k > 0 for _, k in zeros}) > 1
             outside = _common(
                 inner, [a for a in inner.atoms() if not (has_atom and a in own)], home
             )

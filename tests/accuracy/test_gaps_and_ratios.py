@@ -1,4 +1,4 @@
-"""Differences and shares of logistic functions and exponentials, as in an ordinal likelihood."""
+"""Formulas that depend on the gap or the ratio between two of their terms."""
 
 import numpy as np
 import pytest
@@ -25,6 +25,11 @@ inputs = ["x", "n"]
 data = ["k"]
 domain = { x = "(0, inf)", k = "(0, inf)" }
 expr = "x**n/(k**n + x**n)"
+
+[ops.log_mean]
+inputs = ["a", "b"]
+domain = { a = "(0, inf)", b = "(0, inf)" }
+expr = "(a - b)/(log(a) - log(b))"
 """
 ROOM = {"rel": 32 * np.finfo(float).eps, "abs": 0}
 
@@ -59,3 +64,10 @@ def test_a_band_of_the_exponential(package):
 def test_a_share_of_powers(package):
     assert package.hill(2e200, 3.0, 1e200) == pytest.approx(8 / 9, **ROOM)
     assert package.hill.derivative("n")(2e200, 3.0, 1e200) == pytest.approx(np.log(2) * 8 / 81)
+
+
+@pytest.mark.parametrize("b", [1e-200, 3.0, 1e200])
+def test_a_logarithmic_mean_of_near_and_equal_numbers(package, b):
+    a = b * np.array([1, 1 + 2.0**-30])
+    assert package.log_mean(a, b) == pytest.approx((a + b) / 2, **ROOM)
+    assert package.log_mean.derivative("a")(a, b) == pytest.approx(0.5 - (a / b - 1) / 6, **ROOM)
