@@ -30,7 +30,8 @@ def by_ratio(symbols: Symbols) -> Expr:
     sums = [node.variables for node in meetings if node.op in ("add", "sub")]
     inputs = [x for x in map(variable, symbols.subject.inputs) if x in bases]
     for a, b in itertools.combinations(filter(symbols.is_positive, inputs), 2):
-        whole = fold(formula, _scaling, dict.fromkeys((a, b), _Scaling(expand(ONE))))
+        known: dict[Expr, _Scaling | None] = dict.fromkeys((a, b), _Scaling(expand(ONE)))
+        whole = fold(formula, _scaling, known)
         do_meet = any({a.name, b.name} <= names for names in sums)
         if do_meet and whole and not whole.shift and not whole.power.atoms():
             return b ** whole.power.expr() * fold(formula, _at_one, {a: a / b, b: ONE})
