@@ -14,7 +14,7 @@ from gen_ops.codegen.stabilise import subject_of
 from gen_ops.codegen.verify.verdict import failing_regions
 from gen_ops.symbolic.caveat import Caveat
 
-# The angle overflows, which no rewriting can mend.
+# The angle overflows. Float32 can turn to float64, but nothing mends that in float64.
 OPS = """
 [library]
 targets = ["engine"]
@@ -49,16 +49,20 @@ def test_each_op_has_one_warning_with_its_range_and_its_size(project):
     assert (run.returncode, len(run.stderr.splitlines())) == (0, 3)
     found = warnings_of(run)
     ends = re.match(
-        r"value and d/dx, float32: gives NaN for \|x\| > (\S+); float64: gives NaN for "
-        r"\|x\| > (\S+); at worst no digit is left; ",
+        r"value and d/dx, float64: gives NaN for \|x\| > (\S+); at worst no digit is left; ",
         found["chirp"],
     )
-    assert 1e15 < float(ends[1]) < 2**64 and 1e100 < float(ends[2]) < 2**512
+    assert 1e100 < float(ends[1]) < 2**512
     assert found["jump"] == (
         "value, float32 and float64: has no limit and gives NaN for x = 0; "
         'to exclude it, declare domain = { x = "(0, inf)" }'
     )
     assert "k*x" in found["tone"]
+
+
+def test_a_dtype_that_has_no_warning_is_right(generate):
+    x = np.float32([1e20, 3e30])
+    np.testing.assert_allclose(generate(OPS).chirp(x), np.sin(x.astype(float) ** 2), 1e-6)
 
 
 def test_the_domain_line_silences_the_warning(project, tmp_path, gen_ops_command):
@@ -118,7 +122,7 @@ def test_the_generated_tests_report_the_range_by_name(project):
     command = [sys.executable, "-m", "pytest", "-rx", "-vv", "generated"]
     run = subprocess.run(command, cwd=project[0], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
-    assert re.search(r"XFAIL .*chirp holds except where warned: d/dx, float32", run.stdout)
+    assert re.search(r"XFAIL .*chirp holds except where warned: d/dx, float64", run.stdout)
 
 
 def test_a_careful_formula_is_computed_as_typed():
