@@ -39,11 +39,12 @@ def solve(
 ) -> tuple[Mapping[Wrt, Expr], Stabilised]:
     """The plain and the stable partials. `stabiliser` is asked for each atom, and may cache it."""
     plain = derive(subject.formula, subject.inputs, subject.order)
-    if len(Symbols(subject).homes(subject.formula)) < 2:
+    symbols = Symbols(subject)
+    if len(symbols.homes(subject.formula)) < 2:
         return plain, stabiliser(subject)
     if not is_exact(subject.formula):
         return plain, stabilised(subject, plain)
-    formula, found = by_gaps(by_ratio(Symbols(subject)), Symbols(subject))
+    formula, found = by_gaps(by_ratio(symbols), symbols)
     rewritten = replace(subject, formula=formula)
     return plain, stabilised(subject, plain, _joins(subject, formula, found, stabiliser), rewritten)
 

@@ -18,6 +18,7 @@ _STEP_BITS = 128  # far below the distance from a float to a singularity beside 
 _MORE_BITS = (0, 1200, 4800)  # 1200 reaches the bottom of float64
 _WIDEST_ANGLE = 2100  # bits, as in a product of two floats
 _NEGLIGIBLE = 2.0**-990
+_WITH_TAILS = ("exp", "sigmoid", "div")  # the last as in 1/(1 + exp(-x))
 _RUNGS = (80, 160, 320)  # a limit is read off at 2**-rung from the point, or at 2**rung
 _NEARER_INFINITY = (7, 8, 9)  # for formulas that cancel beyond any precision further out
 # Unrelated ratios, so that no direction lies along a line such as x == y.
@@ -53,7 +54,8 @@ class Reference:
         # Far out, no precision tells which of two tails is the larger.
         self.has_band = sum(n.op in ("erf", "erfc") for n in postorder([subject.formula])) > 1
         logged = (n.args[0] for n in postorder([subject.formula]) if n.op == "log")
-        self.has_band |= any(x.op == "sub" and x.args[0].op == x.args[1].op for x in logged)
+        pairs = (x.args for x in logged if x.op == "sub")
+        self.has_band |= any(a.op == b.op and a.op in _WITH_TAILS for a, b in pairs)
         tests = (node for node in postorder([subject.formula]) if node.op in COMPARISONS)
         self._tests_for_inf = [t for t in tests if t.variables and {INF, -INF} & set(t.args)]
 

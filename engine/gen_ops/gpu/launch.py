@@ -29,8 +29,8 @@ GPU = Limits(tile=1024, row=8192, block=4096)
 INTERPRETER = Limits(tile=65536, row=65536, block=65536, is_snug=True)
 # The forms are accurate as they are written, and keep subnormal numbers.
 _OPTIONS = {"enable_fp_fusion": False, "sanitize_overflow": False}
-_REGISTERS_A_WARP = 2048  # for each of its threads, if it had a multiprocessor to itself
 _NVIDIA_OPTIONS = {"enable_reflect_ftz": False}
+_REGISTERS_A_WARP = 2048  # for each of its threads, if it had a multiprocessor to itself
 _ALIGNMENT = 16  # Triton compiles again for the addresses and integers that this does not divide
 
 _ON_A_GPU = {
