@@ -81,6 +81,9 @@ class Program:
     results: tuple[Operand, ...]
     calls: tuple[Call, ...] = ()  # `steps` is complete without them
 
+    def __hash__(self) -> int:
+        return hash((len(self.steps), self.steps[:3], self.steps[-3:], self.results))
+
     def graphs(
         self, names: Sequence[str], constant: Callable[[float], Expr] = number
     ) -> list[Expr]:

@@ -1099,8 +1099,8 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
     # Any other step is computed on plain floats.
     SCALED_STEPS = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "select")
     _SPARE_BITS = 8  # keeps each scale, and its reciprocal, a normal number
-    _LN2_HIGH = 0.693145751953125  # its whole multiples are exact
-    _LN2_LOW = 1.4286068203094173e-06
+    LN2_HIGH = 0.693145751953125  # its whole multiples are exact
+    LN2_LOW = 1.4286068203094173e-06
 
     class Scaled(NamedTuple):
         mantissa: Expr
@@ -1168,13 +1168,13 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                     )
                 case "log":
                     near_one = self._split(a.mantissa)
-                    shift = (a.exponent + near_one.exponent) * number(_LN2_HIGH + _LN2_LOW)
+                    shift = (a.exponent + near_one.exponent) * number(LN2_HIGH + LN2_LOW)
                     return self._split(call(op, a.plain) if a.plain else call(op, near_one[0])
                             + shift)
             x = self._narrow(a)
             within = call("lt", abs(x), 2 ** (self._limit - _SPARE_BITS))
-            k = select(within, call("rint", x / number(_LN2_HIGH + _LN2_LOW)), 0)
-            rest = x - k * number(_LN2_HIGH) - k * number(_LN2_LOW)
+            k = select(within, call("rint", x / number(LN2_HIGH + LN2_LOW)), 0)
+            rest = x - k * number(LN2_HIGH) - k * number(LN2_LOW)
             return Scaled(call("exp", select(within, _clipped(rest, 1), x)), k)
 
     def _clipped(x: Expr, limit: int) -> Expr:
@@ -3936,10 +3936,10 @@ def _arcsinh_value(x: Any) -> Any:
 
 
 def _arcsinh_d0(x: Any) -> Any:
-    # where abs(x) >= 137438953472.0:|536870912: the plain form collapses to 0
+    # where abs(x) >= 137438953472.0:|33554432: the plain form collapses to 0
     t0 = x * x
     t1 = jnp.where(x < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / (x * jnp.sqrt(1.0 + 1.0 / t0))
-    c2 = ~(jnp.abs(x) < _pick(x, 137438950000.0, 536870912.0))
+    c2 = ~(jnp.abs(x) < _pick(x, 137438950000.0, 33554432.0))
     return jnp.where(c2, t1, 1.0 / _keep(jnp.sqrt(1.0 + t0)))
 
 
@@ -4491,7 +4491,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         t12 = jnp.abs(x)
         t13 = jnp.where(c0, 0.0, (1.0 + jnp.abs(t4)) * (1.0 / t12))
         c14 = 4194304.0 + 1.0141205e31 * t10 <= jnp.where(c6, (1.0 + t11) * jnp.abs(t8), t13)
-        c15 = ((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
+        c15 = ((t12 <= 8e-13) & (t11 <= 0.2)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
         c16 = (~c1 & (c3 | ~(jnp.abs(t5) < jnp.inf) | (~c6 & c3) | ~(t10 < jnp.inf) | c14)) | c15
         return _rescued(c16, jnp.where(c1, jnp.nan, t9), _power_d0_1_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
@@ -4599,7 +4599,7 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         x**y
 
     Caveats:
-        d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4
+        d^2/dx dy, float32: gives NaN for y > -0.03 and |x| < 8e-13 and |y| < 0.2, or 0.6 < y < 4
             and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
             "[1e-12, inf)" }
     """
@@ -5941,23 +5941,25 @@ def _celu_value(x: Any, alpha: Any) -> Any:
         c1 = ~c0
         c2 = c1 & jnp.isnan(alpha)
         t3 = x / alpha
-        c4 = c1 & ~(jnp.abs(t3) < jnp.inf)
-        t5 = 0.5 * _keep(t3)
-        t6 = jnp.exp(t5)
-        t7 = jnp.exp(-t5)
-        t8 = -(t6 * (t6 / _keep(t3) * (1.0 - _keep(t7) * _keep(t7))))
-        t9 = jnp.where(t3 == 0.0, -1.0, -(jnp.expm1(t3) / _keep(t3)))
-        t10 = -(jnp.where(~(t3 < 64.0), jnp.where(t3 == jnp.inf, -jnp.inf, t8), t9) * x)
-        t11 = jnp.where(c0, x, t10)
-        c12 = jnp.isnan(t11)
-        t13 = jnp.where(c0, x, alpha * (jnp.exp(t3) - 1.0))
-        t14 = jnp.where(c12, t13, t11)
-        t15 = jnp.abs(t14)
-        c16 = 256.0 + 6.1897002e26 * t15 <= jnp.where(c12, 0.0, jnp.where(c0, 0.0, jnp.abs(x)))
-        c17 = ~c2 & (c4 | ~(jnp.abs(t11) < jnp.inf) | (~c12 & c4) | ~(t15 < jnp.inf) | c16)
-        c18 = alpha < 0.0
-        t19 = jnp.where(c2, jnp.nan, jnp.where(c18, t13, t14))
-        return _rescued((c17 | (alpha >= 3e31)) & ~c18, t19, _celu_value_slow, x, alpha)
+        t4 = jnp.abs(t3)
+        c5 = c1 & ~(t4 < jnp.inf)
+        t6 = 0.5 * _keep(t3)
+        t7 = jnp.exp(t6)
+        t8 = jnp.exp(-t6)
+        t9 = -(t7 * (t7 / _keep(t3) * (1.0 - _keep(t8) * _keep(t8))))
+        t10 = jnp.where(t3 == 0.0, -1.0, -(jnp.expm1(t3) / _keep(t3)))
+        t11 = -(jnp.where(~(t3 < 64.0), jnp.where(t3 == jnp.inf, -jnp.inf, t9), t10) * x)
+        t12 = jnp.where(c0, x, t11)
+        c13 = jnp.isnan(t12)
+        t14 = jnp.where(c0, x, alpha * (jnp.exp(t3) - 1.0))
+        t15 = jnp.where(c13, t14, t12)
+        t16 = jnp.abs(t15)
+        c17 = 256.0 + 6.1897002e26 * t16 <= jnp.where(c13, 0.0, jnp.where(c0, 0.0, jnp.abs(x)))
+        c18 = ~c2 & (c5 | ~(jnp.abs(t12) < jnp.inf) | (~c13 & c5) | ~(t16 < jnp.inf) | c17)
+        c19 = alpha < 0.0
+        t20 = jnp.where(c2, jnp.nan, jnp.where(c19, t14, t15))
+        c21 = (c18 | ((x <= -8e-19) & (t4 <= 3e-38))) & ~c19
+        return _rescued(c21, t20, _celu_value_slow, x, alpha)
     # where x < 0 and alpha < 128: the plain form collapses to 0 or loses digits
     # where x < 0 and alpha >= 128: the plain form collapses to 0 or loses digits
     c0 = x > 0.0
@@ -6532,7 +6534,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t26 = (1.0 + jnp.abs(t11)) * _keep(1.0 / t25) + 1.0 / t7
         t27 = jnp.where(c22, t26, jnp.where(c1, t26, jnp.abs(t20) + jnp.abs(t19)))
         c28 = c9 | ~(jnp.abs(t21) < jnp.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < jnp.inf)
-        c29 = (t25 >= jnp.inf) | ((x >= 100000.0) & (x <= 800000.0))
+        c29 = (t25 >= jnp.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
         c30 = c28 | (256.0 + 6.1897002e26 * t24 <= t27) | c29
         return _rescued(c30, t23, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
@@ -6747,9 +6749,9 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
 
     Caveats:
         partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits
-            for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| < 1e-16, or x < -3e+300 and
-            |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit is left; to exclude it,
-            declare domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
+            for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x <
+            2e+155; at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36,
+            1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -8005,14 +8007,14 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t19 = jnp.where(c2, t11 + t18 * jnp.abs(t10), t18 * jnp.abs(t12) + t11)
         t20 = jnp.where(c1, t19, jnp.where(c2, t11 + t18 * jnp.abs(t13), t11 + t18 * jnp.abs(t14)))
         c21 = ~(jnp.abs(t8) < jnp.inf) | ~(t17 < jnp.inf) | (4194304.0 + 1.0141205e31 * t17 <= t20)
-        c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t23 = 1.0 / (1.0 + jnp.exp(-f))
-        t24 = 1.0 - y
-        t25 = y * _keep(t23) + t24 * (1.0 - t23)
-        t26 = jnp.log(t25) * _keep(-(y * alpha + t24 * t9) * jnp.power(1.0 - t25, gamma))
-        t27 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c22, t26, t16))
-        c28 = ((~c0 & c21) | ((gamma >= 5.0) & (t3 <= 0.5))) & ~c22
-        return _rescued(c28, t27, _focal_value_slow, f, y, alpha, gamma)
+        c22 = ((gamma >= 3.0) & (t3 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t3 <= 0.8))
+        c23 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t24 = 1.0 / (1.0 + jnp.exp(-f))
+        t25 = 1.0 - y
+        t26 = y * _keep(t24) + t25 * (1.0 - t24)
+        t27 = jnp.log(t26) * _keep(-(y * alpha + t25 * t9) * jnp.power(1.0 - t26, gamma))
+        t28 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c23, t27, t16))
+        return _rescued(((~c0 & c21) | c22) & ~c23, t28, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or overflows
@@ -8104,23 +8106,23 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t32 = jnp.where(c2, t30 * jnp.abs(t21) + t31, t30 * jnp.abs(t22) + (1.0 + _keep(t14)) * t18)
         t33 = jnp.where(c2, t30 * jnp.abs(t23) + (1.0 + _keep(t16)) * t18, t31 + t30 * jnp.abs(t24))
         c34 = c29 | ~(t28 < jnp.inf) | (4194304.0 + 1.0141205e31 * t28 <= jnp.where(c1, t32, t33))
-        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t36 = 1.0 - y
-        t37 = -(y * alpha) - t36 * t19
-        t38 = jnp.exp(-f)
-        t39 = 1.0 + t38
-        t40 = t39 * t39
-        t41 = t36 / t40
-        t42 = y / t40
-        t43 = 1.0 / t39
-        t44 = t36 * (1.0 - t43)
-        t45 = y * _keep(t43) + t44
-        t46 = 1.0 - t45
-        t47 = _keep((t42 - t41) * _keep(jnp.log(t45) * (gamma * t38 * jnp.power(t46, gamma - 1.0))))
-        t48 = -(t37 * _keep((t41 - t42) * _keep(t38 * jnp.power(t46, gamma)))) / (y / t39 + t44)
-        t49 = jnp.where(c0, jnp.nan, jnp.where(c35, t48 - t37 * t47, t27))
-        c50 = ((~c0 & c34) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c35
-        return _rescued(c50, t49, _focal_d0_slow, f, y, alpha, gamma)
+        c35 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
+        c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t37 = 1.0 - y
+        t38 = -(y * alpha) - t37 * t19
+        t39 = jnp.exp(-f)
+        t40 = 1.0 + t39
+        t41 = t40 * t40
+        t42 = t37 / t41
+        t43 = y / t41
+        t44 = 1.0 / t40
+        t45 = t37 * (1.0 - t44)
+        t46 = y * _keep(t44) + t45
+        t47 = 1.0 - t46
+        t48 = _keep((t43 - t42) * _keep(jnp.log(t46) * (gamma * t39 * jnp.power(t47, gamma - 1.0))))
+        t49 = -(t38 * _keep((t42 - t43) * _keep(t39 * jnp.power(t47, gamma)))) / (y / t40 + t45)
+        t50 = jnp.where(c0, jnp.nan, jnp.where(c36, t49 - t38 * t48, t27))
+        return _rescued(((~c0 & c34) | c35) & ~c36, t50, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -8255,36 +8257,36 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t50 = jnp.where(c2, t47 * jnp.abs(t38) + (1.0 + t19) * t36, t48)
         t51 = jnp.where(c1, t50, jnp.where(c2, t49, t47 * jnp.abs(t41) + (1.0 + t34) * t36))
         c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < jnp.inf) | (4194304.0 + 1.0141205e31 * t46 <= t51)
-        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t54 = 1.0 - y
-        t55 = -(y * alpha) - t54 * t21
-        t56 = gamma - 1.0
-        t57 = jnp.exp(-f)
-        t58 = 1.0 + t57
-        t59 = t58 * t58
-        t60 = y / t59
-        t61 = t54 / t59
-        t62 = t60 - t61
-        t63 = _keep(t57) * _keep(t57)
-        t64 = 1.0 / t58
-        t65 = t54 * (1.0 - t64)
-        t66 = y * _keep(t64) + t65
-        t67 = jnp.log(t66)
-        t68 = 1.0 - t66
-        t69 = _keep(t56 * (t62 * t62 * _keep(t63 * (gamma * t67 * jnp.power(t68, gamma - 2.0)))))
-        t70 = t61 - t60
-        t71 = jnp.power(t68, t56)
-        t72 = y / t58 + t65
-        t73 = _keep(t55 * _keep(t70 * _keep(t62 * _keep(t63 * _keep(gamma * t71))))) / t72
-        t74 = t58 * t59
-        t75 = _keep(2.0 * y) / t74
-        t76 = _keep(2.0 * t54) / t74
-        t77 = t70 * (t57 * t62) / (t72 * t72) + (t70 / t72 + t57 * (t75 - t76) / t72)
-        t78 = -(_keep(t55 * _keep(t67 * (gamma * t57 * t71))) * (t60 + t57 * (t76 - t75) - t61))
-        t79 = t55 * t69 + (t73 + _keep(t55 * _keep(t57 * jnp.power(t68, gamma))) * t77)
-        t80 = jnp.where(c0, jnp.nan, jnp.where(c53, t79 - (t78 - t73), t45))
-        c81 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c53
-        return _rescued(c81, t80, _focal_d0_0_slow, f, y, alpha, gamma)
+        c53 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
+        c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t55 = 1.0 - y
+        t56 = -(y * alpha) - t55 * t21
+        t57 = gamma - 1.0
+        t58 = jnp.exp(-f)
+        t59 = 1.0 + t58
+        t60 = t59 * t59
+        t61 = y / t60
+        t62 = t55 / t60
+        t63 = t61 - t62
+        t64 = _keep(t58) * _keep(t58)
+        t65 = 1.0 / t59
+        t66 = t55 * (1.0 - t65)
+        t67 = y * _keep(t65) + t66
+        t68 = jnp.log(t67)
+        t69 = 1.0 - t67
+        t70 = _keep(t57 * (t63 * t63 * _keep(t64 * (gamma * t68 * jnp.power(t69, gamma - 2.0)))))
+        t71 = t62 - t61
+        t72 = jnp.power(t69, t57)
+        t73 = y / t59 + t66
+        t74 = _keep(t56 * _keep(t71 * _keep(t63 * _keep(t64 * _keep(gamma * t72))))) / t73
+        t75 = t59 * t60
+        t76 = _keep(2.0 * y) / t75
+        t77 = _keep(2.0 * t55) / t75
+        t78 = t71 * (t58 * t63) / (t73 * t73) + (t71 / t73 + t58 * (t76 - t77) / t73)
+        t79 = -(_keep(t56 * _keep(t68 * (gamma * t58 * t72))) * (t61 + t58 * (t77 - t76) - t62))
+        t80 = t56 * t70 + (t74 + _keep(t56 * _keep(t58 * jnp.power(t69, gamma))) * t78)
+        t81 = jnp.where(c0, jnp.nan, jnp.where(c54, t80 - (t79 - t74), t45))
+        return _rescued(((~c0 & c52) | c53) & ~c54, t81, _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits

@@ -1287,8 +1287,8 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
     # Any other step is computed on plain floats.
     SCALED_STEPS = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "select")
     _SPARE_BITS = 8  # keeps each scale, and its reciprocal, a normal number
-    _LN2_HIGH = 0.693145751953125  # its whole multiples are exact
-    _LN2_LOW = 1.4286068203094173e-06
+    LN2_HIGH = 0.693145751953125  # its whole multiples are exact
+    LN2_LOW = 1.4286068203094173e-06
 
     class Scaled(NamedTuple):
         mantissa: Expr
@@ -1356,13 +1356,13 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                     )
                 case "log":
                     near_one = self._split(a.mantissa)
-                    shift = (a.exponent + near_one.exponent) * number(_LN2_HIGH + _LN2_LOW)
+                    shift = (a.exponent + near_one.exponent) * number(LN2_HIGH + LN2_LOW)
                     return self._split(call(op, a.plain) if a.plain else call(op, near_one[0])
                             + shift)
             x = self._narrow(a)
             within = call("lt", abs(x), 2 ** (self._limit - _SPARE_BITS))
-            k = select(within, call("rint", x / number(_LN2_HIGH + _LN2_LOW)), 0)
-            rest = x - k * number(_LN2_HIGH) - k * number(_LN2_LOW)
+            k = select(within, call("rint", x / number(LN2_HIGH + LN2_LOW)), 0)
+            rest = x - k * number(LN2_HIGH) - k * number(LN2_LOW)
             return Scaled(call("exp", select(within, _clipped(rest, 1), x)), k)
 
     def _clipped(x: Expr, limit: int) -> Expr:
@@ -3541,11 +3541,11 @@ def _arcsinh_value(x: Any) -> Any:
 
 
 def _arcsinh_d0(x: Any) -> Any:
-    # where abs(x) >= 137438953472.0:|536870912: the plain form collapses to 0
+    # where abs(x) >= 137438953472.0:|33554432: the plain form collapses to 0
     t0 = x * x
     t1 = np.where(x < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / (x * np.sqrt(1.0 + 1.0 / t0))
-    c2 = ~(np.abs(x) < _pick(x, 137438950000.0, 536870912.0))
-    return np.where(c2, t1, 1.0 / np.sqrt(1.0 + t0))
+    t2 = np.where(~(np.abs(x) < _pick(x, 137438950000.0, 33554432.0)), t1, 1.0 / np.sqrt(1.0 + t0))
+    return t2
 
 
 def _arcsinh_d0_0(x: Any) -> Any:
@@ -4101,7 +4101,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         t12 = np.abs(x)
         t13 = np.where(c0, 0.0, (1.0 + np.abs(t4)) * (1.0 / t12))
         c14 = 4194304.0 + 1.0141205e31 * t10 <= np.where(c6, (1.0 + t11) * np.abs(t8), t13)
-        c15 = ((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
+        c15 = ((t12 <= 8e-13) & (t11 <= 0.2)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
         c16 = (~c1 & (c3 | ~(np.abs(t5) < np.inf) | (~c6 & c3) | ~(t10 < np.inf) | c14)) | c15
         return _rescued(c16, np.where(c1, np.nan, t9), _power_d0_1_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
@@ -4210,7 +4210,7 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
         x**y
 
     Caveats:
-        d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4
+        d^2/dx dy, float32: gives NaN for y > -0.03 and |x| < 8e-13 and |y| < 0.2, or 0.6 < y < 4
             and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
             "[1e-12, inf)" }
     """
@@ -5575,22 +5575,24 @@ def _celu_value(x: Any, alpha: Any) -> Any:
         c1 = ~c0
         c2 = c1 & np.isnan(alpha)
         t3 = x / alpha
-        c4 = c1 & ~(np.abs(t3) < np.inf)
-        t5 = 0.5 * t3
-        t6 = np.exp(t5)
-        t7 = np.exp(-t5)
-        t8 = np.where(t3 == np.inf, -np.inf, -(t6 * (t6 / t3 * (1.0 - t7 * t7))))
-        t9 = -(np.where(~(t3 < 64.0), t8, np.where(t3 == 0.0, -1.0, -(np.expm1(t3) / t3))) * x)
-        t10 = np.where(c0, x, t9)
-        c11 = np.isnan(t10)
-        t12 = np.where(c0, x, alpha * (np.exp(t3) - 1.0))
-        t13 = np.where(c11, t12, t10)
-        t14 = np.abs(t13)
-        c15 = 256.0 + 6.1897002e26 * t14 <= np.where(c11, 0.0, np.where(c0, 0.0, np.abs(x)))
-        c16 = ~c2 & (c4 | ~(np.abs(t10) < np.inf) | (~c11 & c4) | ~(t14 < np.inf) | c15)
-        c17 = alpha < 0.0
-        t18 = np.where(c2, np.nan, np.where(c17, t12, t13))
-        return _rescued((c16 | (alpha >= 3e31)) & ~c17, t18, _celu_value_slow, x, alpha)
+        t4 = np.abs(t3)
+        c5 = c1 & ~(t4 < np.inf)
+        t6 = 0.5 * t3
+        t7 = np.exp(t6)
+        t8 = np.exp(-t6)
+        t9 = np.where(t3 == np.inf, -np.inf, -(t7 * (t7 / t3 * (1.0 - t8 * t8))))
+        t10 = -(np.where(~(t3 < 64.0), t9, np.where(t3 == 0.0, -1.0, -(np.expm1(t3) / t3))) * x)
+        t11 = np.where(c0, x, t10)
+        c12 = np.isnan(t11)
+        t13 = np.where(c0, x, alpha * (np.exp(t3) - 1.0))
+        t14 = np.where(c12, t13, t11)
+        t15 = np.abs(t14)
+        c16 = 256.0 + 6.1897002e26 * t15 <= np.where(c12, 0.0, np.where(c0, 0.0, np.abs(x)))
+        c17 = ~c2 & (c5 | ~(np.abs(t11) < np.inf) | (~c12 & c5) | ~(t15 < np.inf) | c16)
+        c18 = alpha < 0.0
+        c19 = (c17 | ((x <= -8e-19) & (t4 <= 3e-38))) & ~c18
+        t20 = np.where(c2, np.nan, np.where(c18, t13, t14))
+        return _rescued(c19, t20, _celu_value_slow, x, alpha)
     # where x < 0 and alpha < 128: the plain form collapses to 0 or loses digits
     # where x < 0 and alpha >= 128: the plain form collapses to 0 or loses digits
     c0 = x > 0.0
@@ -6170,7 +6172,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t26 = (1.0 + np.abs(t11)) * (1.0 / t25) + 1.0 / t7
         t27 = np.where(c22, t26, np.where(c1, t26, np.abs(t20) + np.abs(t19)))
         c28 = c9 | ~(np.abs(t21) < np.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < np.inf)
-        c29 = (t25 >= np.inf) | ((x >= 100000.0) & (x <= 800000.0))
+        c29 = (t25 >= np.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
         c30 = c28 | (256.0 + 6.1897002e26 * t24 <= t27) | c29
         return _rescued(c30, t23, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
@@ -6384,9 +6386,9 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
 
     Caveats:
         partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits
-            for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| < 1e-16, or x < -3e+300 and
-            |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit is left; to exclude it,
-            declare domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
+            for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x <
+            2e+155; at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36,
+            1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -7657,14 +7659,14 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t19 = np.where(c2, t11 + t18 * np.abs(t10), t18 * np.abs(t12) + t11)
         t20 = np.where(c1, t19, np.where(c2, t11 + t18 * np.abs(t13), t11 + t18 * np.abs(t14)))
         c21 = ~(np.abs(t8) < np.inf) | ~(t17 < np.inf) | (4194304.0 + 1.0141205e31 * t17 <= t20)
-        c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t23 = 1.0 / (1.0 + np.exp(-f))
-        t24 = 1.0 - y
-        t25 = y * t23 + t24 * (1.0 - t23)
-        t26 = np.log(t25) * (-(y * alpha + t24 * t9) * np.power(1.0 - t25, gamma))
-        t27 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c22, t26, t16))
-        c28 = ((~c0 & c21) | ((gamma >= 5.0) & (t3 <= 0.5))) & ~c22
-        return _rescued(c28, t27, _focal_value_slow, f, y, alpha, gamma)
+        c22 = ((gamma >= 3.0) & (t3 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t3 <= 0.8))
+        c23 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t24 = 1.0 / (1.0 + np.exp(-f))
+        t25 = 1.0 - y
+        t26 = y * t24 + t25 * (1.0 - t24)
+        t27 = np.log(t26) * (-(y * alpha + t25 * t9) * np.power(1.0 - t26, gamma))
+        t28 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c23, t27, t16))
+        return _rescued(((~c0 & c21) | c22) & ~c23, t28, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or overflows
@@ -7755,23 +7757,23 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t32 = np.where(c2, t30 * np.abs(t21) + t31, t30 * np.abs(t22) + (1.0 + t14) * t18)
         t33 = np.where(c2, t30 * np.abs(t23) + (1.0 + t16) * t18, t31 + t30 * np.abs(t24))
         c34 = c29 | ~(t28 < np.inf) | (4194304.0 + 1.0141205e31 * t28 <= np.where(c1, t32, t33))
-        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t36 = 1.0 - y
-        t37 = -(y * alpha) - t36 * t19
-        t38 = np.exp(-f)
-        t39 = 1.0 + t38
-        t40 = t39 * t39
-        t41 = t36 / t40
-        t42 = y / t40
-        t43 = 1.0 / t39
-        t44 = t36 * (1.0 - t43)
-        t45 = y * t43 + t44
-        t46 = 1.0 - t45
-        t47 = t37 * ((t42 - t41) * (np.log(t45) * (gamma * t38 * np.power(t46, gamma - 1.0))))
-        t48 = -(t37 * ((t41 - t42) * (t38 * np.power(t46, gamma)))) / (y / t39 + t44) - t47
-        c49 = ((~c0 & c34) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c35
-        t50 = np.where(c0, np.nan, np.where(c35, t48, t27))
-        return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
+        c35 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
+        c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t37 = 1.0 - y
+        t38 = -(y * alpha) - t37 * t19
+        t39 = np.exp(-f)
+        t40 = 1.0 + t39
+        t41 = t40 * t40
+        t42 = t37 / t41
+        t43 = y / t41
+        t44 = 1.0 / t40
+        t45 = t37 * (1.0 - t44)
+        t46 = y * t44 + t45
+        t47 = 1.0 - t46
+        t48 = t38 * ((t43 - t42) * (np.log(t46) * (gamma * t39 * np.power(t47, gamma - 1.0))))
+        t49 = -(t38 * ((t42 - t43) * (t39 * np.power(t47, gamma)))) / (y / t40 + t45) - t48
+        t50 = np.where(c0, np.nan, np.where(c36, t49, t27))
+        return _rescued(((~c0 & c34) | c35) & ~c36, t50, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -7906,35 +7908,36 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t50 = np.where(c2, t48, t47 * np.abs(t39) + (1.0 + t27) * t36)
         t51 = np.where(c1, t50, np.where(c2, t49, t47 * np.abs(t41) + (1.0 + t34) * t36))
         c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < np.inf) | (4194304.0 + 1.0141205e31 * t46 <= t51)
-        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t54 = 1.0 - y
-        t55 = -(y * alpha) - t54 * t21
-        t56 = gamma - 1.0
-        t57 = np.exp(-f)
-        t58 = 1.0 + t57
-        t59 = t58 * t58
-        t60 = y / t59
-        t61 = t54 / t59
-        t62 = t60 - t61
-        t63 = t57 * t57
-        t64 = 1.0 / t58
-        t65 = t54 * (1.0 - t64)
-        t66 = y * t64 + t65
-        t67 = np.log(t66)
-        t68 = 1.0 - t66
-        t69 = t61 - t60
-        t70 = np.power(t68, t56)
-        t71 = y / t58 + t65
-        t72 = t55 * (t69 * (t62 * (t63 * (gamma * t70)))) / t71
-        t73 = t58 * t59
-        t74 = 2.0 * y / t73
-        t75 = 2.0 * t54 / t73
-        t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
-        t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
-        t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
-        t79 = np.where(c53, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t45)
-        c80 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c53
-        return _rescued(c80, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
+        c53 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
+        c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t55 = 1.0 - y
+        t56 = -(y * alpha) - t55 * t21
+        t57 = gamma - 1.0
+        t58 = np.exp(-f)
+        t59 = 1.0 + t58
+        t60 = t59 * t59
+        t61 = y / t60
+        t62 = t55 / t60
+        t63 = t61 - t62
+        t64 = t58 * t58
+        t65 = 1.0 / t59
+        t66 = t55 * (1.0 - t65)
+        t67 = y * t65 + t66
+        t68 = np.log(t67)
+        t69 = 1.0 - t67
+        t70 = t62 - t61
+        t71 = np.power(t69, t57)
+        t72 = y / t59 + t66
+        t73 = t56 * (t70 * (t63 * (t64 * (gamma * t71)))) / t72
+        t74 = t59 * t60
+        t75 = 2.0 * y / t74
+        t76 = 2.0 * t55 / t74
+        t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
+        t78 = t56 * (t57 * (t63 * t63 * (t64 * (gamma * t68 * np.power(t69, gamma - 2.0)))))
+        t79 = -(t56 * (t68 * (gamma * t58 * t71)) * (t61 + t58 * (t76 - t75) - t62)) - t73
+        t80 = np.where(c54, t78 + (t73 + t56 * (t58 * np.power(t69, gamma)) * t77) - t79, t45)
+        c81 = ((~c0 & c52) | c53) & ~c54
+        return _rescued(c81, np.where(c0, np.nan, t80), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits

@@ -1207,8 +1207,8 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
     # Any other step is computed on plain floats.
     SCALED_STEPS = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "select")
     _SPARE_BITS = 8  # keeps each scale, and its reciprocal, a normal number
-    _LN2_HIGH = 0.693145751953125  # its whole multiples are exact
-    _LN2_LOW = 1.4286068203094173e-06
+    LN2_HIGH = 0.693145751953125  # its whole multiples are exact
+    LN2_LOW = 1.4286068203094173e-06
 
     class Scaled(NamedTuple):
         mantissa: Expr
@@ -1276,13 +1276,13 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                     )
                 case "log":
                     near_one = self._split(a.mantissa)
-                    shift = (a.exponent + near_one.exponent) * number(_LN2_HIGH + _LN2_LOW)
+                    shift = (a.exponent + near_one.exponent) * number(LN2_HIGH + LN2_LOW)
                     return self._split(call(op, a.plain) if a.plain else call(op, near_one[0])
                             + shift)
             x = self._narrow(a)
             within = call("lt", abs(x), 2 ** (self._limit - _SPARE_BITS))
-            k = select(within, call("rint", x / number(_LN2_HIGH + _LN2_LOW)), 0)
-            rest = x - k * number(_LN2_HIGH) - k * number(_LN2_LOW)
+            k = select(within, call("rint", x / number(LN2_HIGH + LN2_LOW)), 0)
+            rest = x - k * number(LN2_HIGH) - k * number(LN2_LOW)
             return Scaled(call("exp", select(within, _clipped(rest, 1), x)), k)
 
     def _clipped(x: Expr, limit: int) -> Expr:
@@ -3482,7 +3482,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="d4a6b941")
+_op = _registered(build="07255f5b")
 
 
 def _log_value(x: Any) -> Any:
@@ -4702,10 +4702,10 @@ def _arcsinh_value(x: Any) -> Any:
 
 
 def _arcsinh_d0(x: Any) -> Any:
-    # where abs(x) >= 137438953472.0:|536870912: the plain form collapses to 0
+    # where abs(x) >= 137438953472.0:|33554432: the plain form collapses to 0
     t0 = x * x
     t1 = torch.where(x < 0.0, x.new_full((), -1.0), x.new_full((), 1.0))
-    c2 = ~(torch.abs(x) < _pick(x, 137438950000.0, 536870912.0))
+    c2 = ~(torch.abs(x) < _pick(x, 137438950000.0, 33554432.0))
     return torch.where(c2, t1 / (x * torch.sqrt(1.0 + 1.0 / t0)), 1.0 / torch.sqrt(1.0 + t0))
 
 
@@ -5269,7 +5269,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         t13 = torch.where(c0, 0.0, (1.0 + torch.abs(t4)) * (1.0 / t12))
         c14 = 4194304.0 + 1.0141205e31 * t10 <= torch.where(c6, (1.0 + t11) * torch.abs(t8), t13)
         c15 = ~c1 & (c3 | ~(torch.abs(t5) < torch.inf) | (~c6 & c3) | ~(t10 < torch.inf) | c14)
-        c16 = c15 | (((t12 <= 8e-13) & (t11 <= 0.3)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38)))
+        c16 = c15 | (((t12 <= 8e-13) & (t11 <= 0.2)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38)))
         return _rescued(c16, torch.where(c1, torch.nan, t9), _power_d0_1_slow, x, y)
     # where y < 0.125 and x >= 0: the plain form loses digits
     # where y >= 0.125 and x >= 0 and y >= 1.625: the plain form gives NaN
@@ -5377,7 +5377,7 @@ def power(x: Tensor | float, y: Tensor | float) -> Tensor:
         x**y
 
     Caveats:
-        d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4
+        d^2/dx dy, float32: gives NaN for y > -0.03 and |x| < 8e-13 and |y| < 0.2, or 0.6 < y < 4
             and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
             "[1e-12, inf)" }
     """
@@ -6759,23 +6759,24 @@ def _celu_value(x: Any, alpha: Any) -> Any:
         c1 = ~c0
         c2 = c1 & torch.isnan(alpha)
         t3 = x / alpha
-        c4 = c1 & ~(torch.abs(t3) < torch.inf)
-        t5 = 0.5 * t3
-        t6 = torch.exp(t5)
-        t7 = torch.exp(-t5)
-        t8 = torch.where(t3 == torch.inf, -torch.inf, -(t6 * (t6 / t3 * (1.0 - t7 * t7))))
-        t9 = -(torch.where(~(t3 < 64.0), t8, torch.where(t3 == 0.0, -1.0, -(_expm1(t3) / t3))) * x)
-        t10 = torch.where(c0, x, t9)
-        c11 = torch.isnan(t10)
-        t12 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
-        t13 = torch.where(c11, t12, t10)
-        t14 = torch.abs(t13)
-        t15 = torch.where(c11, 0.0, torch.where(c0, 0.0, torch.abs(x)))
-        c16 = c4 | ~(torch.abs(t10) < torch.inf) | (~c11 & c4) | ~(t14 < torch.inf)
-        c17 = alpha < 0.0
-        c18 = ((~c2 & (c16 | (256.0 + 6.1897002e26 * t14 <= t15))) | (alpha >= 3e31)) & ~c17
-        t19 = torch.where(c2, torch.nan, torch.where(c17, t12, t13))
-        return _rescued(c18, t19, _celu_value_slow, x, alpha)
+        t4 = torch.abs(t3)
+        c5 = c1 & ~(t4 < torch.inf)
+        t6 = 0.5 * t3
+        t7 = torch.exp(t6)
+        t8 = torch.exp(-t6)
+        t9 = torch.where(t3 == torch.inf, -torch.inf, -(t7 * (t7 / t3 * (1.0 - t8 * t8))))
+        t10 = -(torch.where(~(t3 < 64.0), t9, torch.where(t3 == 0.0, -1.0, -(_expm1(t3) / t3))) * x)
+        t11 = torch.where(c0, x, t10)
+        c12 = torch.isnan(t11)
+        t13 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
+        t14 = torch.where(c12, t13, t11)
+        t15 = torch.abs(t14)
+        t16 = torch.where(c12, 0.0, torch.where(c0, 0.0, torch.abs(x)))
+        c17 = c5 | ~(torch.abs(t11) < torch.inf) | (~c12 & c5) | ~(t15 < torch.inf)
+        c18 = alpha < 0.0
+        c19 = (~c2 & (c17 | (256.0 + 6.1897002e26 * t15 <= t16))) | ((x <= -8e-19) & (t4 <= 3e-38))
+        t20 = torch.where(c2, torch.nan, torch.where(c18, t13, t14))
+        return _rescued(c19 & ~c18, t20, _celu_value_slow, x, alpha)
     # where x < 0 and alpha < 128: the plain form collapses to 0 or loses digits
     # where x < 0 and alpha >= 128: the plain form collapses to 0 or loses digits
     c0 = x > 0.0
@@ -7362,7 +7363,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t27 = (1.0 + torch.abs(t11)) * (1.0 / t26) + 1.0 / t7
         t28 = torch.where(c23, t27, torch.where(c1, t27, torch.abs(t21) + torch.abs(t20)))
         c29 = c9 | ~(torch.abs(t22) < torch.inf) | (c23 & c8) | (~c23 & c9) | ~(t25 < torch.inf)
-        c30 = (t26 >= torch.inf) | ((x >= 100000.0) & (x <= 800000.0))
+        c30 = (t26 >= torch.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
         c31 = c29 | (256.0 + 6.1897002e26 * t25 <= t28) | c30
         return _rescued(c31, t24, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
@@ -7580,9 +7581,9 @@ def snake(x: Tensor | float, alpha: Tensor | float) -> Tensor:
 
     Caveats:
         partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits
-            for |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| < 1e-16, or x < -3e+300 and
-            |alpha| < 2e-244, or 2e+153 < x < 2e+154; at worst no digit is left; to exclude it,
-            declare domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
+            for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x <
+            2e+155; at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36,
+            1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -8865,15 +8866,15 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t19 = torch.where(c2, t11 + t18 * torch.abs(t10), t18 * torch.abs(t12) + t11)
         t20 = torch.where(c2, t11 + t18 * torch.abs(t13), t11 + t18 * torch.abs(t14))
         c21 = 4194304.0 + 1.0141205e31 * t17 <= torch.where(c1, t19, t20)
-        c22 = ~c0 & (~(torch.abs(t8) < torch.inf) | ~(t17 < torch.inf) | c21)
+        c22 = ((gamma >= 3.0) & (t3 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t3 <= 0.8))
         c23 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t24 = 1.0 / (1.0 + torch.exp(-f))
         t25 = 1.0 - y
         t26 = y * t24 + t25 * (1.0 - t24)
         t27 = torch.log(t26) * (-(y * alpha + t25 * t9) * torch.pow(1.0 - t26, gamma))
-        t28 = torch.where(c0 | torch.isnan(gamma), torch.nan, torch.where(c23, t27, t16))
-        c29 = (c22 | ((gamma >= 5.0) & (t3 <= 0.5))) & ~c23
-        return _rescued(c29, t28, _focal_value_slow, f, y, alpha, gamma)
+        c28 = ((~c0 & (~(torch.abs(t8) < torch.inf) | ~(t17 < torch.inf) | c21)) | c22) & ~c23
+        t29 = torch.where(c0 | torch.isnan(gamma), torch.nan, torch.where(c23, t27, t16))
+        return _rescued(c28, t29, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or overflows
@@ -8965,23 +8966,24 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t32 = torch.where(c2, t30 * torch.abs(t21) + t31, t30 * torch.abs(t22) + (1.0 + t14) * t18)
         t33 = torch.where(c2, t30 * torch.abs(t23) + (1.0 + t16) * t18, t31 + t30 * torch.abs(t24))
         c34 = 4194304.0 + 1.0141205e31 * t28 <= torch.where(c1, t32, t33)
-        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t36 = 1.0 - y
-        t37 = -(y * alpha) - t36 * t19
-        t38 = torch.exp(-f)
-        t39 = 1.0 + t38
-        t40 = t39 * t39
-        t41 = t36 / t40
-        t42 = y / t40
-        t43 = 1.0 / t39
-        t44 = t36 * (1.0 - t43)
-        t45 = y * t43 + t44
-        t46 = 1.0 - t45
-        t47 = t37 * ((t42 - t41) * (torch.log(t45) * (gamma * t38 * torch.pow(t46, gamma - 1.0))))
-        t48 = -(t37 * ((t41 - t42) * (t38 * torch.pow(t46, gamma)))) / (y / t39 + t44) - t47
-        c49 = ((~c0 & (c29 | ~(t28 < torch.inf) | c34)) | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c35
-        t50 = torch.where(c0, torch.nan, torch.where(c35, t48, t27))
-        return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
+        c35 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
+        c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t37 = 1.0 - y
+        t38 = -(y * alpha) - t37 * t19
+        t39 = torch.exp(-f)
+        t40 = 1.0 + t39
+        t41 = t40 * t40
+        t42 = t37 / t41
+        t43 = y / t41
+        t44 = 1.0 / t40
+        t45 = t37 * (1.0 - t44)
+        t46 = y * t44 + t45
+        t47 = 1.0 - t46
+        t48 = t38 * ((t43 - t42) * (torch.log(t46) * (gamma * t39 * torch.pow(t47, gamma - 1.0))))
+        t49 = -(t38 * ((t42 - t43) * (t39 * torch.pow(t47, gamma)))) / (y / t40 + t45) - t48
+        c50 = ((~c0 & (c29 | ~(t28 < torch.inf) | c34)) | c35) & ~c36
+        t51 = torch.where(c0, torch.nan, torch.where(c36, t49, t27))
+        return _rescued(c50, t51, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -9116,7 +9118,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t50 = torch.where(c2, t48, t47 * torch.abs(t39) + (1.0 + t27) * t36)
         t51 = torch.where(c1, t50, torch.where(c2, t49, t47 * torch.abs(t41) + (1.0 + t34) * t36))
         c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < torch.inf)
-        c53 = ~c0 & (c52 | (4194304.0 + 1.0141205e31 * t46 <= t51))
+        c53 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
         c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t55 = 1.0 - y
         t56 = -(y * alpha) - t55 * t21
@@ -9144,7 +9146,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t78 = t56 * (t57 * (t63 * t63 * (t64 * (gamma * t68 * torch.pow(t69, gamma - 2.0)))))
         t79 = -(t56 * (t68 * (gamma * t58 * t71)) * (t61 + t58 * (t76 - t75) - t62)) - t73
         t80 = torch.where(c54, t78 + (t73 + t56 * (t58 * torch.pow(t69, gamma)) * t77) - t79, t45)
-        c81 = (c53 | ((gamma >= 5.0) & (t4 <= 0.5))) & ~c54
+        c81 = ((~c0 & (c52 | (4194304.0 + 1.0141205e31 * t46 <= t51))) | c53) & ~c54
         return _rescued(c81, torch.where(c0, torch.nan, t80), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits

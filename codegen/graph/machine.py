@@ -11,6 +11,7 @@ from gen_ops.symbolic.balls import FUNCTIONS, constant_value
 from gen_ops.symbolic.evaluate import expanded, nearest_float
 from gen_ops.symbolic.expr import (
     COMPARISONS,
+    CONDITIONS,
     FALSE,
     INF,
     NAN,
@@ -55,11 +56,19 @@ def constant(node: Expr) -> float | None:
     return {INF: math.inf, NAN: math.nan}[node] if node in (INF, NAN) else constant_value(node)
 
 
-def unmarked(root: Expr) -> Expr:
-    def visit(node: Expr, args: list[Expr]) -> Expr:
-        return args[0] if node.op in MARKS else rebuild(node, args)
+def without_mark(node: Expr, args: list[Expr]) -> Expr:
+    return args[0] if node.op in MARKS else rebuild(node, args)
 
-    return fold(root, visit)
+
+def with_plain_constants(old: Expr, args: list[Expr]) -> Expr:
+    """`old` on new `args`, with no mark, and as one number if it holds no variable."""
+    node = args[0] if old.op in MARKS else decided(old, args)
+    value = None if node.op in CONDITIONS else constant(node)
+    return node if value is None else number(value)
+
+
+def unmarked(root: Expr) -> Expr:
+    return fold(root, without_mark)
 
 
 def decided(node: Expr, args: list[Expr]) -> Expr:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import (
-    CONDITIONS,
     INF,
     PI,
     Expr,
@@ -23,8 +23,9 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.primitives import exp, log, sqrt
 
-from ..graph.machine import constant, decided, unmarked
+from ..graph.machine import with_plain_constants, without_mark
 
+_Visit = Callable[[Expr, list[Expr]], Expr]
 _FAR = 2**60  # past this, or its reciprocal, the first term of a series is all that shows
 _BEYOND = 2**20  # the log of what stands in for infinity; float32 can still add its exponents
 _SINGLE, _DOUBLE = 120, 1020  # exponents that are well inside each range
@@ -38,9 +39,16 @@ _LINEAR |= {"erf": 2 / sqrt(PI), "erfinv": sqrt(PI) / 2}
 
 def with_tails(form: Expr) -> Expr:
     """`form`, in which only the steps of scaled arithmetic meet a number out of range."""
+    for visit, known in _passes(form.variables):
+        form = fold(form, visit, known)
+    return form
 
+
+@functools.lru_cache(8)
+def _passes(names: frozenset[str]) -> list[tuple[_Visit, dict[Expr, Expr]]]:
+    """Each with what it has done so far, since forms have many steps in common."""
     # One infinite argument stands in as a number past all others. So `x*exp(-x)` has its limit.
-    infinite = {name: call("eq", abs(variable(name)), INF) for name in sorted(form.variables)}
+    infinite = {name: call("eq", abs(variable(name)), INF) for name in sorted(names)}
     alone = {
         name: call("and", test, call("not", any_of(t for t in infinite.values() if t is not test)))
         for name, test in infinite.items()
@@ -59,18 +67,13 @@ def with_tails(form: Expr) -> Expr:
             return select(_is_tiny(args[0]), _LINEAR[node.op] * args[0], _far(node))
         return _far(node) if node.args and node.variables else node
 
-    def folded(old: Expr, args: list[Expr]) -> Expr:
-        node = decided(old, args)
-        value = None if node.op in CONDITIONS else constant(node)
-        return node if value is None else number(value)
-
     def unbounded(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)
         is_beyond = call("and", is_limit, call("lt", _BEYOND // 8, abs(node)))
         is_log = node.op == "log" and node.variables
         return past(node, is_beyond, _BEYOND // 128) if is_log else node
 
-    return fold(fold(fold(unmarked(form), visit), unbounded), folded)
+    return [(each, {}) for each in (without_mark, visit, unbounded, with_plain_constants)]
 
 
 def _is_tiny(x: Expr) -> Expr:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from gen_ops.accuracy.sampling import Sampler, rows_for_tests
@@ -54,6 +54,7 @@ class Shared:
         self.truth = functools.cache(QuickReference(subject, plain))
         self.proposer = Proposer(subject, plain)
         self.slow: dict[Wrt, Expr] = {}  # float64's forms, which are therefore searched first
+        self.futile: set[Wrt] = set()  # whose search came to nothing in float64
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Rounds:
         for search in self.searches:
             if shared.joins:
                 search.start_from(shared.joins(search.wrt, dtype))
+            search.is_settled |= search.wrt in shared.futile and self.evidence.can_widen
         self._edges: dict[Expr, list[Row]] = {}
         self._sieve = Sieve(self.subject)
 
@@ -108,6 +110,7 @@ class Rounds:
         inside = {s.wrt: self.conventions.applied(s.form, s.form, value) for s in self.searches}
         if self.dtype == "float64":
             self.shared.slow = inside
+            self.shared.futile = {search.wrt for search in self.searches if search.was_futile}
         pieces = {search.wrt: describe(search) for search in self.searches}
         probes = self._probes()
         far = self.sampler.rows(_LATER_POINTS * bool(self.subject.exponents))
@@ -128,29 +131,35 @@ class Rounds:
             )
             for wrt, f in finished.items()
         }
+        is_common = self._is_often_widened(finished)
+        return Choice(forms, pieces, tuple(caveats), probes, outlines, risks, is_common)
+
+    def _is_often_widened(self, finished: Mapping[Wrt, Finished]) -> bool:
         first = self.evidence.batches[0]
         trained = any_of(f.widened for wrt, f in finished.items() if len(wrt) < 2)
         taken = first.simulator.value(trained) & first.usual
-        is_common = bool(taken.sum() > _COMMON * first.usual.sum())
-        return Choice(forms, pieces, tuple(caveats), probes, outlines, risks, is_common)
+        return bool(taken.sum() > _COMMON * first.usual.sum())
 
     def _judged(self, forms: dict[Wrt, Finished]) -> tuple[dict[Wrt, Finished], list[Caveat]]:
         """Float32 gives way to float64 where it fails, until the sieve finds no other place."""
-        caveats, finished = verdict(self.evidence, forms, self._batch), forms
+        caveats = verdict(self.evidence, forms, self._batch)
         if not self.evidence.can_widen:
-            return finished, caveats
+            return forms, caveats
+        whole: set[Wrt] = set()  # once that is common, it costs little more to give way everywhere
+        if self._is_often_widened(widened(forms, caveats)):
+            whole = {caveat.wrt for caveat in caveats}
+            forms, caveats = widened(forms, [replace(c, regions=((),)) for c in caveats]), []
         for _ in range(_MOST_WIDENINGS):
-            finished = widened(forms, caveats)
-            rows = self._sieve.suspects(
-                [Comparison(f.form, f.slow, f.widened) for f in finished.values()]
-            )
+            left = {wrt: f for wrt, f in widened(forms, caveats).items() if wrt not in whole}
+            comparisons = [Comparison(f.form, f.slow, f.widened) for f in left.values()]
+            rows = self._sieve.suspects(comparisons) if left else []
             unseen = self._batch(rows) if rows else None
-            if not unseen or all(f.excess(unseen, w).max() <= 1 for w, f in finished.items()):
+            if not unseen or all(f.excess(unseen, w).max() <= 1 for w, f in left.items()):
                 break
             self.evidence.batches.append(unseen)
-            caveats = verdict(self.evidence, forms, self._batch)
+            caveats = verdict(self.evidence, {wrt: forms[wrt] for wrt in left}, self._batch)
         finished = widened(forms, caveats)
-        return finished, verdict(self.evidence, finished, self._batch) if caveats else []
+        return finished, verdict(self.evidence, finished, self._batch) if caveats or whole else []
 
     def _batch(self, rows: Sequence[Row]) -> Batch:
         rows = list(dict.fromkeys(rows))

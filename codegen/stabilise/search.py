@@ -36,6 +36,8 @@ _TO_PROPOSE = 0.5  # of the steps left; the rest are to choose
 _NEAR_MISS = 4  # times the tolerance
 _MOST_CHAOTIC_TRIES = 4
 _LOST_CAUSE = 0.08  # the share of points where no candidate is accurate
+_LOST_AMONG_USUAL = 0.01  # the same among usual points, with several variables
+_WORTH_THE_BRANCHES = 0.8  # of the failures, which exceptions that cost more steps must get under
 
 
 class Search:
@@ -57,6 +59,7 @@ class Search:
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
         self._chaotic_tries, self.is_final = 0, False
+        self.was_futile = False  # it ran out of steps, and kept nothing
         self.is_settled = False  # on its joined form, which gets no exceptions
         share = self.subject.density / (2 if len(self.subject.free) > 1 else 1)
         self._work_left = int(_WORK_FOR_AN_OP * share) // max(len(self.subject.partials()), 4)
@@ -150,12 +153,13 @@ class Search:
         self.form = Assembler(self.candidates, self.evidence).form(self.tree)
 
     def settle(self) -> None:
-        """Drop the exceptions if, with all the points in, they do more harm than good."""
+        """Drop the exceptions if, with all the points in, they do too little good."""
         base = self.candidates[self.base]
-        if self.form is not base.form and self._failures(base) < self._failures(
-            Candidate(self.form)
-        ):
-            self.tree, self.form = self.base, base.form
+        if self.form is not base.form:
+            is_dearer = usual_cost(self.form) > _WORTH_THE_STEPS * usual_cost(base.form)
+            share = _WORTH_THE_BRANCHES if is_dearer and self.subject.has_slow_path else 1
+            if share * self._failures(base) < self._failures(Candidate(self.form)):
+                self.tree, self.form, self.was_futile = self.base, base.form, self.is_spent
         # A cut or a rewrite can turn 0 or an infinity into a NaN that the plain form avoids.
         plain = self.candidates[0].form
         adds_a_pole = self.form is not base.form and not _divisors(self.form) <= _divisors(plain)
@@ -163,8 +167,8 @@ class Search:
             lost = call(RARELY, call("ne", self.form, self.form))
             rescued, evidence = select(lost, plain, self.form), self.evidence
             changed = evidence.value(lost) & ~np.isnan(evidence.value(rescued))
-            is_wanted = adds_a_pole or changed.any()
-            if is_wanted and (evidence.excess(rescued, self.wrt)[changed] <= 1).all():
+            points = evidence.subset(np.flatnonzero(changed).tolist()) if changed.any() else None
+            if (points.excess(rescued, self.wrt) <= 1).all() if points else adds_a_pole:
                 self.form = rescued
 
     def learns_from(self, unseen: Batch) -> bool:
@@ -178,8 +182,9 @@ class Search:
         best = np.min([self.loss(option, few) for option in self.candidates], axis=0)
         so_far = np.min([self.losses(option) for option in self.candidates], axis=0)
         stuck = (so_far >= FAILS).mean()
-        if stuck > _LOST_CAUSE:  # the warning will be wide, whatever further rounds might find
-            return False
+        usual = self.evidence.usual & self.subject.has_slow_path
+        if stuck > _LOST_CAUSE or (so_far[usual] >= FAILS).sum() > _LOST_AMONG_USUAL * usual.sum():
+            return False  # the warning will be wide, whatever further rounds might find
         best = best[~few.chaotic]
         untried = (best > NEEDS_WORK) & (self._work_left > 0)
         return bool((best < NEEDS_WORK).any() or untried.sum() > 2 * stuck * len(unseen.rows))
@@ -243,7 +248,7 @@ class Search:
             i = min(ranks)[-1]
             open_points[i] = False
             self._chaotic_tries += int(chaotic[i])
-            single = self.evidence.point(i)
+            single = self.evidence.subset([i])
             if self._mend(single, int(best[i])) >= NEEDS_WORK:
                 self._given_up.add(_kind(rows[i]))
             Meter.reading += size * (100 + size // 4)

@@ -122,8 +122,8 @@ class Printer(ABC):
     def _fitted(self, step: Step, width: int) -> Code:
         """The step's code, after naming its longest operands until it fits on a line."""
         nested = [operand for operand in step.operands if operand in self._nested]
-        for operand in sorted(nested, key=lambda operand: -len(self.code(operand).text)):
-            if len(self.assignment("t10", self.step(step).text, False)) <= width:
-                break
+        for operand in sorted(nested, key=lambda operand: -len(self._nested[operand].text)):
+            if len(self.assignment("t10", (code := self.step(step)).text, False)) <= width:
+                return code
             self.assign(operand)
         return self.step(step)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from .printer import CALL
 from .programs import arguments, extract, inputs, is_condition, paired
 
 _NUMBER = re.compile(r"-?\d[\d.]*(e[-+]\d+)?")
+_REMEMBERED = 4096  # programs, which each Python target asks about again
 _FEWEST_STEPS = 6  # anything shorter is easier to read in place than behind a call
 
 
@@ -78,7 +80,7 @@ class Library:
     def finish(self) -> dict[str, Variants]:
         """Every function after those that it calls, with a call wherever steps would repeat."""
         written = [(n, d, f) for n, each in self._functions.items() for d, f in each.items()]
-        parts = {(name, dtype): list(_parts(function)) for name, dtype, function in written}
+        parts = {(name, d): _parts(f.program, len(f.parameters)) for name, d, f in written}
         uses = Counter((dtype, part.body) for (_, dtype), found in parts.items() for part in found)
         # For a body: its function, and which operand goes to each of that function's parameters.
         known: dict[tuple[Dtype, Program], tuple[str, Sequence[int | None]]] = {}
@@ -102,8 +104,7 @@ class Library:
                 order[callee] = None
                 if not part.suffix:
                     break
-            results = function.program.results
-            program = extract(Program(tuple(steps), results), results, arguments(count))
+            program = _in_order(Program(tuple(steps), function.program.results), count)
             self._functions[name][dtype] = replace(function, program=program)
             if dtype == list(self._functions[name])[-1]:
                 order[name] = None
@@ -134,26 +135,32 @@ def _notes(single: Sequence[str], double: Sequence[str]) -> list[str]:
 
 
 def _content(dtype: Dtype, function: Function) -> object:
-    program, count = replace(function.program, calls=()), len(function.parameters)
-    whole = extract(program, program.results, arguments(count))
-    return dtype, count, whole.steps, whole.results
+    count = len(function.parameters)
+    return dtype, count, _in_order(function.program, count)
 
 
-def _parts(function: Function) -> Iterator[_Part]:
+@functools.lru_cache(_REMEMBERED)
+def _in_order(program: Program, count: int) -> Program:
+    """With no step that is not needed, and no calls."""
+    return extract(replace(program, calls=()), program.results, arguments(count))
+
+
+@functools.lru_cache(_REMEMBERED)
+def _parts(program: Program, count: int) -> list[_Part]:
     """The whole function, then each atom. An atom's steps are taken from the function itself, so
     a call changes no rounding that was chosen for it here."""
-    program = function.program
-    cuts = [("", program.results[0], arguments(len(function.parameters)))]
+    cuts = [("", program.results[0], arguments(count))]
     cuts = cuts if len(program.results) == 1 else []
     # Numbered, since a call's own name differs between the dtypes, which would part their hosts.
     for k, call in enumerate(program.calls, 1):
         given = [operand for operand in call.operands if not is_condition(program, operand)]
         cuts += [(f"_atom{k}", r, given) for r in call.results if not is_condition(program, r)]
-    seen, program = set(), replace(program, calls=())
+    found: dict[tuple[Operand, Program], _Part] = {}
+    program = replace(program, calls=())
     for suffix, result, given in cuts:
         operands = inputs(program, result, given)
         if isinstance(result, Temporary) and operands and set(operands) <= set(given):
             body = extract(program, [result], operands)
-            if len(body.steps) >= _FEWEST_STEPS and (result, body) not in seen:
-                seen.add((result, body))
-                yield _Part(suffix, result.position, operands, body)
+            if len(body.steps) >= _FEWEST_STEPS:
+                found.setdefault((result, body), _Part(suffix, result.position, operands, body))
+    return list(found.values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 import zlib
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
-from gen_ops.symbolic.expr import dumps, substitute, variable
+from gen_ops.symbolic.expr import Expr, dumps, substitute, variable
 
 from ..program import DTYPES, Op, Partial, Rows
 from . import declare, describe, rows, series, shaped
@@ -92,9 +93,7 @@ class _SlowPaths:
     def name(self, op: Op, partial: Partial) -> str:
         if not partial.slow:
             return ""
-        places = {variable(v.name): variable(f"x{k}") for k, v in enumerate(op.spec.variables)}
-        text = dumps(substitute(partial.slow.form, places))
-        text = re.sub(r"#(\S{24,})", lambda long: f"#{float(Fraction(long[1]))!r}", text)
+        text = _stored(partial.slow.form, *(v.name for v in op.spec.variables))
         if text not in self._named:
             self._named[text] = self._names.fresh(f"_{op.spec.name}_{partial.kernel.name}_slow")
             self._unwritten[self._named[text]] = text
@@ -106,6 +105,12 @@ class _SlowPaths:
         texts = {name: self._unwritten.pop(name) for name in used if name in self._unwritten}
         lines = {name: "\n".join(wrap(text, WIDTH)) for name, text in texts.items()}
         return "".join(f'{name} = """\n{text}\n"""\n\n\n' for name, text in lines.items())
+
+
+@functools.lru_cache(1024)
+def _stored(form: Expr, *names: str) -> str:
+    text = dumps(substitute(form, {variable(n): variable(f"x{k}") for k, n in enumerate(names)}))
+    return re.sub(r"#(\S{24,})", lambda long: f"#{float(Fraction(long[1]))!r}", text)
 
 
 def _partial(

@@ -14,7 +14,8 @@ from gen_ops.symbolic.naming import Wrt
 
 from ..graph.machine import to_machine
 from ..safety import unsafe
-from .simulate import Simulator, slow_path
+from .simulate import Simulator
+from .slow import slowly
 
 # Where the reference is silent the conditioning is unknown, so a form gets this much of it.
 _ASSUMED_CONDITIONING = 3
@@ -99,8 +100,7 @@ class Batch:
                 found = wide.value(form).copy()
                 risky = wide.value(unsafe(form, self.subject, "float64")) | self.awkward[missing]
             if risky.any():
-                scaled = Simulator(self.subject.names, rows[risky], "float64")
-                found[risky] = scaled.value(slow_path(form))
+                found[risky] = slowly(form, self.subject.names, rows[risky])
             values[missing], known[missing] = found, True
         with np.errstate(over="ignore"):
             excess: Array = self.expected(wrt).excess(values.astype(self.dtype))[wanted]
@@ -147,9 +147,10 @@ class Evidence:
     def moderate(self) -> Array:
         return _joined([batch.moderate for batch in self.batches])
 
-    def point(self, i: int) -> Batch:
-        first = self.batches[0]
-        return Batch(first.subject, [self.rows[i]], [self.truths[i]], self.dtype, first.slow)
+    def subset(self, points: Sequence[int]) -> Batch:
+        first, rows, truths = self.batches[0], self.rows, self.truths
+        chosen = [rows[i] for i in points], [truths[i] for i in points]
+        return Batch(first.subject, *chosen, self.dtype, first.slow)
 
     def value(self, form: Expr) -> Array:
         return _joined([batch.simulator.value(form) for batch in self.batches])

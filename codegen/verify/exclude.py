@@ -134,8 +134,8 @@ class _Boxes:
             low, high = pair or (0, 0)
             inner = (x for x in (-_BESIDE_ZERO, 0.0, _BESIDE_ZERO, -1.0, 1.0) if low < x < high)
             choices.append(domain.values if isinstance(domain, FiniteSet) else (low, high, *inner))
-        corners = Simulator(names, list(itertools.product(*choices)), "float64")
-        values = corners.value(to_machine(_quantity(bound)))
+        corners = np.stack(np.meshgrid(*choices), -1).reshape(-1, len(names))
+        values = Simulator(names, corners, "float64").value(to_machine(_quantity(bound)))
         low, high = (float(f.reduce(values)) for f in (np.fmin, np.fmax))
         if bound.magnitude:
             low, high = max(low, -high, 0), max(high, -low)

@@ -7,16 +7,18 @@ A suspect is only a point to be judged as usual.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from gen_ops.accuracy.measure import Array, tolerance
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.evaluate import numpy_function
-from gen_ops.symbolic.expr import CONDITIONS, FALSE, Expr, fold
+from gen_ops.symbolic.expr import FALSE, Expr, fold
+from gen_ops.symbolic.plain import Evaluator
 
-from ..graph.machine import MARKS, constant, cost
+from ..graph.machine import cost, with_plain_constants
 from ..safety import unsafe
 from .draw import Draw
 from .simulate import IEEE
@@ -47,13 +49,15 @@ class Sieve:
 
         def judged(table: Array) -> tuple[Array, Array]:
             """Few points need their conditioning, so the others are dropped first."""
-            table = table[:, (self._excess(table, forms, wide, 0) > _LEVELS[-1]).any(axis=0)]
-            excess = self._excess(table, forms, wide, len(table))
-            for risks, dtype in ((forms, "float32"), (wide, "float64")):
-                tests = [unsafe(form, self._subject, dtype) for form in risks]
-                excess[self._run(tests, table, dtype)] = 0
-            excess[self._run(excused, table, "float32")] = 0
-            return table, excess
+            counts = ~self._run(excused, table, "float32")
+            kept = ((self._excess(table, forms, wide, 0) > _LEVELS[-1]) & counts).any(axis=0)
+            table, counts = table[:, kept], counts[:, kept]
+            for risks, dtype in ((forms, "float32"), (wide, "float64")) * bool(table.size):
+                counts &= ~self._run([unsafe(f, self._subject, dtype) for f in risks], table, dtype)
+            table, counts = table[:, counts.any(axis=0)], counts[:, counts.any(axis=0)]
+            if not table.size:
+                return table, counts * 0.0
+            return table, np.where(counts, self._excess(table, forms, wide, len(table)), 0)
 
         chunks = min(1 + _EFFORT // (1 + cost(*forms) + cost(*wide)), _MOST_CHUNKS)
         drawn = [judged(self._draw.points(_CHUNK, may_be_far=False)) for _ in range(chunks)]
@@ -84,19 +88,22 @@ class Sieve:
         return np.asarray(np.where(np.abs(near) < np.finfo(np.float32).max / 4, excess, 0))
 
     def _run(self, forms: Sequence[Expr], table: Array, dtype: str = "float64") -> Array:
-        """Functions are rounded from float64, so in float32 all machines agree."""
-
-        def step(node: Expr, args: list[Array]) -> Array:
-            if node.op == "variable":
-                return np.asarray(table[self._subject.names.index(node.name)], dtype)
-            if node.op in MARKS:
-                return args[0]
-            if not node.variables and node.op not in CONDITIONS:
-                return np.array(constant(node), dtype)
-            if node.op in IEEE:
-                return np.asarray(numpy_function(node.op)(*args))
-            return np.asarray(numpy_function(node.op)(*(x.astype(float) for x in args)), dtype)
-
-        known: dict[Expr, Array] = {}
-        values = [fold(form, step, known) for form in forms]
+        columns = dict(zip(self._subject.names, table.astype(dtype), strict=True))
+        functions = functools.partial(_function, dtype=dtype)
+        values = _evaluator(*forms)(columns.__getitem__, np.dtype(dtype).type, functions)
         return np.stack(np.broadcast_arrays(table[0], *values)[1:])
+
+
+@functools.lru_cache(64)
+def _evaluator(*forms: Expr) -> Evaluator:
+    known: dict[Expr, Expr] = {}
+    return Evaluator([fold(form, with_plain_constants, known) for form in forms])
+
+
+@functools.cache
+def _function(op: str, dtype: str) -> Callable[..., Array]:
+    """Rounded from float64, so in float32 all machines agree."""
+    function = numpy_function(op)
+    if op in IEEE or dtype == "float64":
+        return function
+    return lambda *args: np.asarray(function(*(np.asarray(x, float) for x in args)), dtype)

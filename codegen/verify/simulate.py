@@ -8,29 +8,26 @@ and adds independent errors in quadrature.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.balls import FUNCTIONS, ball, precision
 from gen_ops.symbolic.evaluate import numpy_function
-from gen_ops.symbolic.expr import CONDITIONS, Expr, call, fold
+from gen_ops.symbolic.expr import CONDITIONS, Expr
 from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.primitives import PRIMITIVES
-from gen_ops.symbolic.scaled import FLOAT64_TOP, Scaler
 
-from ..graph.machine import ATOM, EXACT, MARKS, constant, decided, to_machine
-from ..safety import with_tails
+from ..graph.machine import ATOM, EXACT, MARKS, RARELY, constant, to_machine
 from .meter import Meter
 
+T = TypeVar("T")
 IEEE = {name for name, p in PRIMITIVES.items() if p.error <= 0.5} | CONDITIONS | {"select"}
-# The exact steps of scaled arithmetic. Any exponent near the true one gives the same result.
-_SCALING: Mapping[str, Callable[[Array], Array]] = {
-    "exact log2": lambda x: np.where((x > 0) & (x < np.inf), np.frexp(x)[1], np.log2(x)),
-    "exact exp2": lambda k: np.ldexp(k * 0 + 1, np.fmax(np.fmin(k, 4096), -4096).astype(int)),
-}
+_UNROUNDED = CONDITIONS | {"select", "neg", "abs", "min", "max", "rint"}
+_ERRORLESS = CONDITIONS | {"variable", EXACT, RARELY}
 # Every library's float64 has these to within `_DOUBT` of their size.
 _TRUSTED = {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "erf", "erfc", "erfcx"}
 _TRUSTED |= {"sinh", "cosh", "tanh", "asinh", "atan", "atan2", "cbrt", "hypot"}
@@ -56,33 +53,35 @@ class Simulator:
         self.eps, self.tiny, self.largest = float(info.eps), float(info.tiny), float(info.max)
         self._values: dict[Expr, Array] = {}
         self._outcomes: dict[Expr, Outcome] = {}
+        self._exact = np.zeros(self.count)  # the error of whatever has none
 
     def value(self, form: Expr) -> Array:
+        if form in self._values:
+            return self._values[form]
         with np.errstate(all="ignore"):
-            return fold(form, self._value, self._values)
+            return fold_taken(form, self.step, self._values, self._values)
 
     def outcome(self, form: Expr) -> Outcome:
         self.value(form)
         with np.errstate(all="ignore"):
-            return fold(form, self._outcome, self._outcomes)
+            return fold_taken(form, self._outcome, self._outcomes, self._values, _ERRORLESS)
 
-    def _value(self, node: Expr, args: list[Array]) -> Array:
+    def step(self, node: Expr, args: list[Array]) -> Array:
         if node.op == "variable":
             return self.columns[node.name]
         if node.op in MARKS:
             return args[0]
-        if node.op in _SCALING:
-            Meter.reading += _STEPS_A_NODE
-            return np.asarray(_SCALING[node.op](*args), np.float64)
-        if not node.variables and node.op not in CONDITIONS:
+        if node.op in _UNROUNDED:
+            return np.asarray(numpy_function(node.op)(*args))
+        if not node.variables:
             return self._round(np.full(self.count, constant(node)))
-        return self._apply(node.op, args)
+        return self.apply(node.op, args)
 
-    def _apply(self, op: str, args: list[Array]) -> Array:
+    def apply(self, op: str, args: list[Array]) -> Array:
         result = np.asarray(numpy_function(op)(*args))
         if op not in IEEE:
             # Infinities, NaN and a 0 far past underflow are the same in every library.
-            sizes = np.abs(args).max(axis=0)
+            sizes = functools.reduce(np.maximum, map(np.abs, args))
             where = np.isfinite(result) & np.where(result == 0, sizes < 2000, sizes < np.inf)
             if self.dtype == "float32" and op in _TRUSTED:  # unless it is near a tie, any will do
                 where &= self._round(result * (1 - _DOUBT)) != self._round(result * (1 + _DOUBT))
@@ -95,7 +94,7 @@ class Simulator:
         # Where subnormal numbers are flushed, this is 0*inf.
         if op == "mul" and np.count_nonzero(infinite := np.isinf(result)):
             result[infinite & (np.minimum(np.abs(args[0]), np.abs(args[1])) < self.tiny)] = np.nan
-        return result if result.dtype == bool else self._round(result)
+        return self._round(result)
 
     def _round(self, values: Array) -> Array:
         return values if self.dtype == "float64" else values.astype(np.float32).astype(np.float64)
@@ -104,53 +103,68 @@ class Simulator:
         value = self._values[node]
         Meter.reading += _STEPS_A_NODE + self.count // _POINTS_A_STEP
         if node.op == ATOM:
-            return args[0]._replace(error=_hypot(args[0].error, self._passed_on(*node.args)))
+            return args[0]._replace(error=self._both(args[0].error, self._passed_on(*node.args)))
         if node.op == "select":
             taken, a, b = args
             error, least = (np.where(taken.value, a[k], b[k]) for k in (1, 2))
             return Outcome(value, error, least)
-        if value.dtype == bool or node.op in ("variable", EXACT):
-            return Outcome(value, np.zeros(self.count), value)
-        if (exact := constant(node)) is not None:
-            rounded = node.op != "number" or node.value != exact
-            error = np.maximum(np.abs(value - exact), np.abs(value) * 2.0**-54 * rounded)
-            least = np.clip(value, -self.largest, self.largest) if np.isfinite(exact) else value
-            return Outcome(value, np.nan_to_num(error, posinf=0), least)
-        error = _hypot(self._inherited(node, value, args), self._own(node, value, args))
+        if node.op in _ERRORLESS:
+            return Outcome(value, self._exact, value)
+        if not node.variables:
+            return self._of_a_constant(node, value)
+        error = self._both(self._inherited(node, value, args), self._own(node, value, args))
         overflowed = np.isinf(value)
         for arg in args:
             overflowed |= np.isinf(arg.value)
-        if not overflowed.any():
+        if not (places := overflowed.nonzero()[0]).size:
             return Outcome(value, error, value)
-        bounds = [arg.least[overflowed] for arg in args]
-        bound = self._apply(node.op, bounds)
-        exactly_infinite = np.isinf(bounds).any(axis=0) | (np.array(bounds) == 0).any(axis=0)
-        least = value.copy()
-        bound = np.where(exactly_infinite, bound, np.clip(bound, -self.largest, self.largest))
-        least[overflowed] = np.where(np.isinf(value[overflowed]), bound, value[overflowed])
-        gap = np.abs(bound - value[overflowed]) + np.abs(bound) * self.eps
-        error[overflowed] = np.where(np.isinf(value[overflowed]), 0, gap)
+        got, bounds = value[places], [arg.least[places] for arg in args]
+        bound, is_infinite = self.apply(node.op, bounds), np.isinf(got)
+        is_exact = functools.reduce(np.logical_or, (np.isinf(x) | (x == 0) for x in bounds))
+        bound = np.where(is_exact, bound, bound.clip(-self.largest, self.largest))
+        least, error = value.copy(), error.copy()
+        least[places] = np.where(is_infinite, bound, got)
+        error[places] = np.where(is_infinite, 0, np.abs(bound - got) + np.abs(bound) * self.eps)
         return Outcome(value, error, least)
+
+    def _of_a_constant(self, node: Expr, value: Array) -> Outcome:
+        exact, got = constant(node) or 0.0, float(value[0]) if self.count else 0.0
+        if not math.isfinite(got):
+            least = np.clip(value, -self.largest, self.largest) if math.isfinite(exact) else value
+            return Outcome(value, self._exact, least)
+        is_rounded = node.op != "number" or node.value != exact
+        error = max(abs(got - exact), abs(got) * 2.0**-54 * is_rounded)
+        return Outcome(value, self._exact + error if error else self._exact, value)
+
+    def _both(self, a: Array, b: Array) -> Array:
+        """Independent errors together."""
+        return a if b is self._exact else b if a is self._exact else _hypot(a, b)
+
+    def _times(self, error: Array, factor: Array) -> Array:
+        return error if error is self._exact else np.fmax(error * factor, 0)  # 0*inf is 0
+
+    def _over(self, error: Array, divisor: Array) -> Array:
+        return error if error is self._exact else np.where(error == 0, 0.0, error / divisor)
 
     def _passed_on(self, form: Expr, argument: Expr) -> Array:
         """What an atom makes of its argument's error, whose paths through the atom may cancel."""
-        x, error, _ = self._outcomes[argument.args[0]]
+        x, error, _ = self.outcome(argument.args[0])
         if not error.any():
-            return error
+            return self._exact
         step = np.maximum(error, np.abs(x) * np.sqrt(self.eps))
-        moved = fold(form, self._value, {argument: self._round(x + np.copysign(step, x))})
-        change = np.abs(moved - self._values[form])
-        return np.where(np.isfinite(change), _times(error, change / step), 0)
+        moved = {argument: self._round(x + np.copysign(step, x))}
+        change = np.abs(fold_taken(form, self.step, moved, moved) - self._values[form])
+        return np.where(np.isfinite(change), self._times(error, change / step), 0)
 
     def _own(self, node: Expr, value: Array, args: list[Outcome]) -> Array:
+        if not (allowed := PRIMITIVES[node.op].error):
+            return self._exact
         size = np.abs(value)
-        allowed = PRIMITIVES[node.op].error
-        if not allowed:
-            return np.zeros(self.count)
-        scaling = node.op == "mul" and abs(np.frexp(constant(node.args[0]) or 0)[0]) == 0.5
+        scaling = node.op == "mul" and abs(math.frexp(constant(node.args[0]) or 0)[0]) == 0.5
         error: Array = size * (0 if scaling else allowed * self.eps)
         # Some targets flush subnormal numbers to zero.
-        lost = size < self.tiny
+        if not np.count_nonzero(lost := size < self.tiny):
+            return error
         if node.op not in ("mul", "div"):
             lost &= size > 0
         for arg in args:
@@ -159,21 +173,22 @@ class Simulator:
         return error
 
     def _inherited(self, node: Expr, value: Array, args: list[Outcome]) -> Array:
-        size, (a, a_error, _), (b, b_error, _) = np.abs(value), args[0], args[-1]
-        a, b = np.abs(a), np.abs(b)
+        (a, a_error, _), (b, b_error, _) = args[0], args[-1]
+        _both, _times, _over = self._both, self._times, self._over
+        if node.op in ("neg", "abs") or a_error is b_error is self._exact:
+            return a_error
+        if node.op in ("add", "sub"):
+            return _both(a_error, b_error)
+        size, a, b = np.abs(value), np.abs(a), np.abs(b)
         match node.op:
-            case "add" | "sub":
-                return _hypot(a_error, b_error)
-            case "neg" | "abs":
-                return a_error
             case "min" | "max":
                 return _hypot(*((arg.value == value) * arg.error for arg in args))
             case "mul" if node.args[0] is node.args[1]:
                 return _times(a_error, 2 * a + a_error)
             case "mul":
-                return _hypot(_times(a_error, b + b_error), _times(b_error, a))
+                return _both(_times(a_error, b + b_error), _times(b_error, a))
             case "div":
-                return _over(_hypot(a_error, _times(b_error, size)), np.maximum(b - b_error, 0))
+                return _over(_both(a_error, _times(b_error, size)), np.maximum(b - b_error, 0))
             case "sqrt":
                 return _over(a_error, size + np.sqrt(a + a_error))
             case "log" | "log2" | "log10":
@@ -183,7 +198,7 @@ class Simulator:
                     0.7 * np.abs(np.frexp(a)[1]) + 0.7, np.abs(a - 1) / np.minimum(a, 1)
                 )
                 by_base = _times(_over(a_error, np.maximum(a - a_error, 0)), b)
-                error = _times(size, _hypot(by_base, _times(b_error, log)))
+                error = _times(_both(by_base, _times(b_error, log)), size)
                 # A base that underflowed to 0 hides a value that a small power would bring back.
                 return np.where((a <= a_error) & (a_error > 0) & (b < 1), np.inf, error)
             case "sin" | "cos":
@@ -202,17 +217,33 @@ class Simulator:
             for arg, slope in zip(args, PRIMITIVES[node.op].slopes, strict=True)
             if arg.error.any()
         ]
-        return functools.reduce(_hypot, parts, np.zeros(self.count))
+        return functools.reduce(_both, parts, self._exact)
 
 
-@functools.lru_cache(200)
-def slow_path(form: Expr) -> Expr:
-    """`form` in scaled float64 arithmetic, for a `Simulator`."""
-
-    def exact(op: str, x: Expr) -> Expr:
-        return call(f"exact {op}" if x.variables else op, x)
-
-    return fold(Scaler(FLOAT64_TOP, exact)(with_tails(form)), decided)
+def fold_taken(
+    root: Expr,
+    visit: Callable[[Expr, list[T]], T],
+    known: dict[Expr, T],
+    values: Mapping[Expr, Array],
+    leaves: Container[str] = (),
+) -> T:
+    """`fold`, but not into `leaves`, nor into the side of a select that no point takes."""
+    stack = [] if root in known else [root]
+    while stack:
+        node = stack[-1]
+        needed, args = () if node.op in leaves else node.args, []
+        if node.op == "select" and needed[0] in values:
+            taken = np.count_nonzero(holds := values[needed[0]])
+            needed = needed[1:2] if taken == holds.size else needed if taken else needed[2:]
+        for arg in needed:
+            if arg not in known:
+                stack.append(arg)
+                break
+            args.append(known[arg])
+        else:
+            is_one_side = node.op == "select" and len(args) == 1
+            known[stack.pop()] = args[0] if is_one_side else visit(node, args)
+    return known[root]
 
 
 def _rounded(op: str, points: Array, rough: Array) -> Array:
@@ -228,14 +259,6 @@ def _rounded(op: str, points: Array, rough: Array) -> Array:
                 result = function(*map(ball, listed[i]))
             balls[i] = result if result.is_finite() else rough[i]
     return np.array(list(map(float, balls)))
-
-
-def _times(error: Array, factor: Array) -> Array:
-    return np.where((error == 0) | (factor == 0), 0.0, error * factor)
-
-
-def _over(error: Array, divisor: Array) -> Array:
-    return np.where(error == 0, 0.0, error / divisor)
 
 
 def _hypot(a: Array, b: Array) -> Array:

@@ -12,10 +12,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from flint import ctx
 from gen_ops.accuracy.differences import Differencer, Differences, Estimate, Place
 from gen_ops.accuracy.reference import Reference, settled
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.balls import FUNCTIONS, Ball, from_fraction, magnitude, precision
+from gen_ops.symbolic.balls import FUNCTIONS, Ball, from_fraction, magnitude, precision, whole_power
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import (
     COMPARISONS,
@@ -28,6 +29,7 @@ from gen_ops.symbolic.expr import (
     rebuild,
     select,
     substitute,
+    variable,
 )
 from gen_ops.symbolic.naming import Wrt
 
@@ -41,10 +43,11 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "not": operator.not_,
     "select": lambda condition, chosen, otherwise: chosen if condition else otherwise,
 }
+_Step = tuple[Callable[..., Any], int, int, list[int] | None]
 _KINKS = {*COMPARISONS, "min", "max", "abs", "sign", "floor", "ceil", "trunc", "rint", "mod"}
 _KINKS |= {"i0e", "i1e"}
 _TAILS = ("erf", "erfc")
-_FIRST_BITS = 128
+_FIRST_BITS, _LIMB = 128, 64  # flint works in whole limbs, so a part of one saves nothing
 _MORE_BITS = 1100  # reaches the bottom of float64, where a partial cancels to 0
 
 
@@ -52,29 +55,39 @@ class BallProgram:
     """Graphs as a list of steps on balls. Both sides of a select are computed."""
 
     def __init__(self, roots: Sequence[Expr], names: Sequence[str]) -> None:
-        nodes = [node for node in postorder(roots) if node.op != "variable"]
-        slots = {node: names.index(node.name) for node in postorder(roots) if node.name}
-        slots |= {node: len(names) + i for i, node in enumerate(nodes)}
-        self._steps = [_step(node, [slots[arg] for arg in node.args]) for node in nodes]
+        nodes = [node for node in postorder(roots) if not node.name]
+        nodes.sort(key=lambda node: bool(node.variables))
+        slots = {node: i for i, node in enumerate([*map(variable, names), *nodes])}
+        steps = [_step(node, [slots[arg] for arg in node.args]) for node in nodes]
+        count, self._blanks = sum(not node.variables for node in nodes), [None] * len(names)
+        self._fixed, self._steps = steps[:count], steps[count:]
+        self._constants: dict[int, list[Ball]] = {}  # at each precision
         self._results = [slots[root] for root in roots]
 
     def __call__(self, point: Sequence[Ball]) -> list[Ball]:
-        values = list(point)
-        for function, a, b, rest in self._steps:  # nearly every step has one or two arguments
-            if rest is not None:
-                values.append(function(*[values[i] for i in rest]))
-            else:
-                values.append(function(values[a]) if b < 0 else function(values[a], values[b]))
+        if ctx.prec not in self._constants:
+            self._constants[ctx.prec] = _run(self._fixed, self._blanks[:])[len(point) :]
+        values = _run(self._steps, [*point, *self._constants[ctx.prec]])
         return [values[i] for i in self._results]
 
 
-def _step(node: Expr, args: list[int]) -> tuple[Callable[..., Any], int, int, list[int] | None]:
+def _run(steps: Sequence[_Step], values: list[Ball]) -> list[Ball]:
+    append = values.append
+    for function, a, b, rest in steps:  # nearly every step has one or two arguments
+        if rest is not None:
+            append(function(*[values[i] for i in rest]))
+        else:
+            append(function(values[a]) if b < 0 else function(values[a], values[b]))
+    return values
+
+
+def _step(node: Expr, args: list[int]) -> _Step:
     if node.op == "number":
-        exact = functools.cache(lambda: from_fraction(node.value))
-        whole = node.value.denominator == 1 and abs(node.value) < 2**60
-        return exact if whole else exact.__wrapped__, 0, 0, []
+        return functools.partial(from_fraction, node.value), 0, 0, []
     if node.op == "pow" and node.args[1] is number(2):
         return operator.mul, args[0], args[0], None
+    if node.op == "pow" and node.args[1].op == "number" and node.args[1].value in range(-64, 65):
+        return functools.partial(whole_power, power=int(node.args[1].value)), args[0], -1, None
     if len(args) in (1, 2):
         return _FUNCTIONS[node.op], args[0], args[1] if len(args) == 2 else -1, None
     return _FUNCTIONS[node.op], 0, 0, args
@@ -100,6 +113,7 @@ class QuickReference(Reference):
     def differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
         sizes = [magnitude(x) for x in point]
         first = _FIRST_BITS + finer + 2 * max(abs(size or 0) for size in sizes)
+        first += -first % _LIMB
         found = Differences(Place.TIE, {}, math.inf)
         ladder = (first, 3 * first + _MORE_BITS, 4 * (first + _MORE_BITS))
         # An extreme argument needs its extra bits only if something cancels.

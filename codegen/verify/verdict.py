@@ -24,7 +24,7 @@ __all__ = ["Finished", "failing_regions", "verdict", "widened"]
 
 _UNSEEN = 3  # times the simulated error: what a real library's functions may make of it
 _SLIGHT = 256  # times the tolerance: under four digits
-_SCOUTINGS, _SCOUTS = 4, 100  # rounds around the failures, and points in each
+_SCOUTINGS, _SCOUTS = 2, 200  # rounds around the failures, and points in each
 
 
 class Finished(NamedTuple):

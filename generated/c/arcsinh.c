@@ -35,7 +35,7 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
     const gen_real t0 = 1 / gen_sqrt(1 + v_x * v_x);
-    *rare |= !(gen_abs(v_x) < GEN_PICK(137438950000.0f, 536870912.0));
+    *rare |= !(gen_abs(v_x) < GEN_PICK(137438950000.0f, 33554432.0));
     return t0;
 }
 

@@ -27,12 +27,12 @@ GEN_INLINE gen_real GEN_T(arcsinh_value)(gen_real v_x) {
 }
 
 /* arcsinh_d0_f32, arcsinh_d0_f64: d/dx
-   where abs(x) < 137438953472.0:|536870912: 1/sqrt(1 + x**2)
-   where abs(x) >= 137438953472.0:|536870912: (-1 if x < 0 else 1)/(x*sqrt(1 + 1/x**2)) (the
-       plain form collapses to 0) */
+   where abs(x) < 137438953472.0:|33554432: 1/sqrt(1 + x**2)
+   where abs(x) >= 137438953472.0:|33554432: (-1 if x < 0 else 1)/(x*sqrt(1 + 1/x**2)) (the plain
+       form collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(arcsinh_d0)(gen_real v_x) {
     const gen_real t0 = v_x * v_x, t1 = gen_select(v_x < 0, -1, 1) / (v_x * gen_sqrt(1 + 1 / t0));
-    const bool c2 = !(gen_abs(v_x) < GEN_PICK(137438950000.0f, 536870912.0));
+    const bool c2 = !(gen_abs(v_x) < GEN_PICK(137438950000.0f, 33554432.0));
     return gen_select(c2, t1, 1 / gen_sqrt(1 + t0));
 }
 

@@ -14,7 +14,7 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 72, loop_value_f32, rare_value_f32, NULL, 0},
+    {4, 2, 1, 0, 1, 74, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 1, 0, 1, 96, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 1, 0, 1, 38, loop_d0_f32, rare_d0_f32, NULL, 1},
@@ -25,10 +25,10 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 1, 3, 115, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {4, 2, 1, 1, 3, 117, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
     {8, 2, 1, 1, 3, 140, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 93, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 1, 0, 2, 95, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 1, 0, 2, 118, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
@@ -37,14 +37,14 @@ GEN_OPS_KERNEL(value_and_gradient) = {
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_x / v_alpha, t4 = -(gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)) * v_x);
-    const gen_real t5 = gen_select(c0, v_x, t4), t6 = gen_select(c2, GEN_NAN, t5);
-    const bool c7 = c1 & !(gen_abs(t3) < GEN_INF);
-    const gen_real t8 = gen_abs(t5);
-    const bool c9 = !(t8 < GEN_INF);
-    const bool c10 = 256 + 6.1897002e+26f * t8 <= gen_select(c0, 0, gen_abs(v_x));
-    const bool c11 = v_alpha < 0;
-    const bool c12 = (((!c2) & (c7 | c9 | c7 | c9 | c10)) | (v_alpha >= 3e+31f)) & !c11;
-    *rare |= (!(t3 < 64)) | (t5 != t5) | c12 | c11;
+    const gen_real t5 = gen_select(c0, v_x, t4), t6 = gen_select(c2, GEN_NAN, t5), t7 = gen_abs(t3);
+    const bool c8 = c1 & !(t7 < GEN_INF);
+    const gen_real t9 = gen_abs(t5);
+    const bool c10 = !(t9 < GEN_INF);
+    const bool c11 = 256 + 6.1897002e+26f * t9 <= gen_select(c0, 0, gen_abs(v_x));
+    const bool c12 = (!c2) & (c8 | c10 | c8 | c10 | c11), c13 = v_alpha < 0;
+    const bool c14 = (c12 | ((v_x <= -8e-19f) & (t7 <= 3e-38f))) & !c13;
+    *rare |= (!(t3 < 64)) | (t5 != t5) | c14 | c13;
     return t6;
 }
 #else

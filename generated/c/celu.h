@@ -26,7 +26,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double celu_value_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double celu_value_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -60,7 +60,7 @@ GEN_SLOW double celu_value_scaled(double v_x, double v_alpha) {
 }
 
 /* d/dx, where a step leaves the range */
-GEN_SLOW double celu_d0_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double celu_d0_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -74,7 +74,7 @@ GEN_SLOW double celu_d0_scaled(double v_x, double v_alpha) {
 }
 
 /* d^2/dx^2, where a step leaves the range */
-GEN_SLOW double celu_d0_0_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double celu_d0_0_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -96,21 +96,21 @@ GEN_SLOW double celu_d0_0_scaled(double v_x, double v_alpha) {
        loses digits) */
 GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha;
-    const bool c4 = c1 & !(gen_abs(t3) < GEN_INF);
-    const gen_real t5 = 0.5f * t3, t6 = gen_exp(t5), t7 = gen_exp(-t5);
-    const gen_real t8 = gen_select(t3 == GEN_INF, -GEN_INF, -(t6 * (t6 / t3 * (1 - t7 * t7))));
-    const gen_real t9 = gen_select(!(t3 < 64), t8, gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)));
-    const gen_real t10 = gen_select(c0, v_x, -(t9 * v_x));
-    const bool c11 = t10 != t10;
-    const gen_real t12 = gen_select(c0, v_x, v_alpha * (gen_exp(t3) - 1));
-    const gen_real t13 = gen_select(c11, t12, t10), t14 = gen_abs(t13);
-    const gen_real t15 = gen_select(c11, 0, gen_select(c0, 0, gen_abs(v_x)));
-    const bool c16 = c4 | !(gen_abs(t10) < GEN_INF) | ((!c11) & c4) | !(t14 < GEN_INF);
-    const bool c17 = (!c2) & (c16 | (256 + 6.1897002e+26f * t14 <= t15)), c18 = v_alpha < 0;
-    const gen_real t19 = gen_select(c2, GEN_NAN, gen_select(c18, t12, t13));
-    const bool c20 = (c17 | (v_alpha >= 3e+31f)) & !c18;
-    return c20 ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t19;
+    const gen_real t3 = v_x / v_alpha, t4 = gen_abs(t3);
+    const bool c5 = c1 & !(t4 < GEN_INF);
+    const gen_real t6 = 0.5f * t3, t7 = gen_exp(t6), t8 = gen_exp(-t6);
+    const gen_real t9 = gen_select(t3 == GEN_INF, -GEN_INF, -(t7 * (t7 / t3 * (1 - t8 * t8))));
+    const gen_real t10 = gen_select(!(t3 < 64), t9, gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)));
+    const gen_real t11 = gen_select(c0, v_x, -(t10 * v_x));
+    const bool c12 = t11 != t11;
+    const gen_real t13 = gen_select(c0, v_x, v_alpha * (gen_exp(t3) - 1));
+    const gen_real t14 = gen_select(c12, t13, t11), t15 = gen_abs(t14);
+    const gen_real t16 = gen_select(c12, 0, gen_select(c0, 0, gen_abs(v_x)));
+    const bool c17 = c5 | !(gen_abs(t11) < GEN_INF) | ((!c12) & c5) | !(t15 < GEN_INF);
+    const bool c18 = (!c2) & (c17 | (256 + 6.1897002e+26f * t15 <= t16)), c19 = v_alpha < 0;
+    const bool c20 = (c18 | ((v_x <= -8e-19f) & (t4 <= 3e-38f))) & !c19;
+    const gen_real t21 = gen_select(c2, GEN_NAN, gen_select(c19, t13, t14));
+    return c20 ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t21;
 }
 #else
 /* celu_value_f32, celu_value_f64: value

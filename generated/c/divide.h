@@ -26,7 +26,7 @@
 
 #if GEN_OPS_BITS == 64
 /* d/dy, where a step leaves the range */
-GEN_SLOW double divide_d1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double divide_d1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -37,7 +37,7 @@ GEN_SLOW double divide_d1_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dx dy, where a step leaves the range */
-GEN_SLOW double divide_d0_1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double divide_d0_1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -50,7 +50,7 @@ GEN_SLOW double divide_d0_1_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dy^2, where a step leaves the range */
-GEN_SLOW double divide_d1_1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double divide_d1_1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);

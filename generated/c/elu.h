@@ -23,7 +23,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double elu_value_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double elu_value_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -41,7 +41,7 @@ GEN_SLOW double elu_value_scaled(double v_x, double v_alpha) {
 }
 
 /* d/dx, where a step leaves the range */
-GEN_SLOW double elu_d0_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double elu_d0_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -55,7 +55,7 @@ GEN_SLOW double elu_d0_scaled(double v_x, double v_alpha) {
 }
 
 /* d^2/dx^2, where a step leaves the range */
-GEN_SLOW double elu_d0_0_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double elu_d0_0_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);

@@ -14,21 +14,21 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 4, 2, 3, 1, 129, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {4, 4, 2, 3, 1, 135, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
     {8, 4, 2, 3, 1, 125, choose_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 4, 2, 3, 1, 170, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
+    {4, 4, 2, 3, 1, 176, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
     {8, 4, 2, 3, 1, 166, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 4, 2, 3, 1, 208, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {4, 4, 2, 3, 1, 214, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
     {8, 4, 2, 3, 1, 204, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 4, 2, 3, 3, 360, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {4, 4, 2, 3, 3, 366, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
     {8, 4, 2, 3, 3, 354, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 4, 2, 3, 2, 240, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
+    {4, 4, 2, 3, 2, 246, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
     {8, 4, 2, 3, 2, 235, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
@@ -52,9 +52,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t21 = gen_select(c2, t12 + t20 * gen_abs(t14), t12 + t20 * gen_abs(t15));
     const gen_real t22 = gen_select(c2, t12 + t20 * gen_abs(t6), t20 * gen_abs(t13) + t12);
     const bool c23 = 4194304 + 1.0141205e+31f * t19 <= gen_select(c1, t22, t21);
-    const bool c24 = (!c0) & ((!(gen_abs(t11) < GEN_INF)) | !(t19 < GEN_INF) | c23);
-    const bool c25 = (c24 | ((v_gamma >= 5) & (t3 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c25 | (hoisted1 != 0);
+    const bool c24 = (v_gamma >= 8) & (v_gamma <= 200) & (t3 <= 0.8f);
+    const bool c25 = (!c0) & ((!(gen_abs(t11) < GEN_INF)) | !(t19 < GEN_INF) | c23);
+    const bool c26 = (c25 | (((v_gamma >= 3) & (t3 <= 0.06f)) | c24)) & (hoisted2 != 0);
+    *rare |= c26 | (hoisted1 != 0);
     return t18;
 }
 #else
@@ -143,10 +144,11 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t38 = gen_select(c12, t21 + t37 * gen_abs(t15), t37 * gen_abs(t22) + t21);
     const gen_real t39 = gen_select(c12, t21 + t37 * gen_abs(t23), t21 + t37 * gen_abs(t24));
     const bool c40 = 4194304 + 1.0141205e+31f * t36 <= gen_select(c2, t38, t39);
-    const bool c41 = c29 & ((!(gen_abs(t20) < GEN_INF)) | !(t36 < GEN_INF) | c40);
-    const bool c42 = (c41 | ((v_gamma >= 5) & (t13 <= 0.5f))) & (hoisted2 != 0);
-    const bool c43 = c0 & (c35 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c43 | ((!c0) & (c42 | (hoisted1 != 0)));
+    const bool c41 = (v_gamma >= 8) & (v_gamma <= 200) & (t13 <= 0.8f);
+    const bool c42 = c29 & ((!(gen_abs(t20) < GEN_INF)) | !(t36 < GEN_INF) | c40);
+    const bool c43 = (c42 | (((v_gamma >= 3) & (t13 <= 0.06f)) | c41)) & (hoisted2 != 0);
+    const bool c44 = c0 & (c35 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c44 | ((!c0) & (c43 | (hoisted1 != 0)));
     return t28;
 }
 #else
@@ -207,8 +209,9 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t35 = gen_select(c2, t31 * gen_abs(t13) + t32, t33);
     const gen_real t36 = gen_select(c1, t35, gen_select(c2, t34, t32 + t31 * gen_abs(t17)));
     const bool c37 = c29 | c28 | !(t30 < GEN_INF) | (4194304 + 1.0141205e+31f * t30 <= t36);
-    const bool c38 = (((!c0) & c37) | ((v_gamma >= 5) & (t4 <= 0.5f))) & (hoisted2 != 0);
-    *rare |= c38 | (hoisted1 != 0);
+    const bool c38 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
+    const bool c39 = ((!c0) & c37) | (((v_gamma >= 3) & (t4 <= 0.06f)) | c38);
+    *rare |= (c39 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t21;
 }
 #else
@@ -317,10 +320,11 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t53 = gen_select(c13, t49 * gen_abs(t24) + t50, t51);
     const gen_real t54 = gen_select(c2, t53, gen_select(c13, t52, t50 + t49 * gen_abs(t28)));
     const bool c55 = c47 | ((!c2) & c46) | !(t48 < GEN_INF);
-    const bool c56 = c33 & (c55 | (4194304 + 1.0141205e+31f * t48 <= t54));
-    const bool c57 = (c56 | ((v_gamma >= 5) & (t15 <= 0.5f))) & (hoisted2 != 0);
-    const bool c58 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c58 | ((!c0) & (c57 | (hoisted1 != 0)));
+    const bool c56 = (v_gamma >= 8) & (v_gamma <= 200) & (t15 <= 0.8f);
+    const bool c57 = c33 & (c55 | (4194304 + 1.0141205e+31f * t48 <= t54));
+    const bool c58 = (c57 | (((v_gamma >= 3) & (t15 <= 0.06f)) | c56)) & (hoisted2 != 0);
+    const bool c59 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c59 | ((!c0) & (c58 | (hoisted1 != 0)));
     return t32;
 }
 #else
@@ -401,8 +405,10 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t43) * t11);
     const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t46) * t11);
     const bool c56 = 4194304 + 1.0141205e+31f * t49 <= gen_select(c1, t54, t55);
-    const bool c57 = ((!c0) & (c50 | !(t49 < GEN_INF) | c56)) | ((v_gamma >= 5) & (t4 <= 0.5f));
-    *rare |= (c57 & (hoisted2 != 0)) | (hoisted1 != 0);
+    const bool c57 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
+    const bool c58 = (!c0) & (c50 | !(t49 < GEN_INF) | c56);
+    const bool c59 = (c58 | (((v_gamma >= 3) & (t4 <= 0.06f)) | c57)) & (hoisted2 != 0);
+    *rare |= c59 | (hoisted1 != 0);
     return t33;
 }
 #else
@@ -534,9 +540,11 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t73 = gen_select(c15, t71, t70 * gen_abs(t36) + (1 + t62) * t24);
     const gen_real t74 = gen_select(c15, t72, t70 * gen_abs(t40) + (1 + t65) * t24);
     const bool c75 = 4194304 + 1.0141205e+31f * t68 <= gen_select(c2, t73, t74);
-    const bool c76 = (c46 & (c69 | !(t68 < GEN_INF) | c75)) | ((v_gamma >= 5) & (t17 <= 0.5f));
-    const bool c77 = (!c0) & ((c76 & (hoisted2 != 0)) | (hoisted1 != 0));
-    *rare |= (c0 & (c52 | ((v_alpha < 0) | (v_alpha > 1)))) | c77;
+    const bool c76 = (v_gamma >= 8) & (v_gamma <= 200) & (t17 <= 0.8f);
+    const bool c77 = ((v_gamma >= 3) & (t17 <= 0.06f)) | c76;
+    const bool c78 = ((c46 & (c69 | !(t68 < GEN_INF) | c75)) | c77) & (hoisted2 != 0);
+    const bool c79 = c0 & (c52 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c79 | ((!c0) & (c78 | (hoisted1 != 0)));
     return t45;
 }
 #else

@@ -57,7 +57,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double focal_value_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
+GEN_AS_WRITTEN double focal_value_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
     const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF;
     const bool c2 = gen_abs(v_f) == GEN_INF, c3 = c1 | c2, c4 = gen_abs(v_gamma) == GEN_INF;
     const bool c5 = c0 & !(c3 | c4);
@@ -99,7 +99,7 @@ GEN_SLOW double focal_value_scaled(double v_f, double v_y, double v_alpha, doubl
 }
 
 /* d/df, where a step leaves the range */
-GEN_SLOW double focal_d0_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
+GEN_AS_WRITTEN double focal_d0_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
     const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF;
     const bool c2 = gen_abs(v_f) == GEN_INF, c3 = c1 | c2, c4 = gen_abs(v_gamma) == GEN_INF;
     const bool c5 = c0 & !(c3 | c4);
@@ -146,7 +146,7 @@ GEN_SLOW double focal_d0_scaled(double v_f, double v_y, double v_alpha, double v
 }
 
 /* d^2/df^2, where a step leaves the range */
-GEN_SLOW double focal_d0_0_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
+GEN_AS_WRITTEN double focal_d0_0_scaled(double v_f, double v_y, double v_alpha, double v_gamma) {
     const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF;
     const bool c2 = gen_abs(v_f) == GEN_INF, c3 = c1 | c2, c4 = gen_abs(v_gamma) == GEN_INF;
     const bool c5 = c0 & !(c3 | c4);
@@ -222,13 +222,14 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const gen_real t20 = gen_select(c2, t12 + t19 * gen_abs(t11), t19 * gen_abs(t13) + t12);
     const gen_real t21 = gen_select(c2, t12 + t19 * gen_abs(t14), t12 + t19 * gen_abs(t15));
     const bool c22 = 4194304 + 1.0141205e+31f * t18 <= gen_select(c1, t20, t21);
-    const bool c23 = (!c0) & ((!(gen_abs(t9) < GEN_INF)) | !(t18 < GEN_INF) | c22);
-    const bool c24 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t25 = 1 / (1 + gen_exp(-v_f)), t26 = 1 - v_y, t27 = v_y * t25 + t26 * (1 - t25);
-    const gen_real t28 = gen_log(t27) * (-(v_y * v_alpha + t26 * t10) * gen_pow(1 - t27, v_gamma));
-    const gen_real t29 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c24, t28, t17));
-    const bool c30 = (c23 | ((v_gamma >= 5) & (t3 <= 0.5f))) & !c24;
-    return c30 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t29;
+    const bool c23 = (v_gamma >= 8) & (v_gamma <= 200) & (t3 <= 0.8f);
+    const bool c24 = (!c0) & ((!(gen_abs(t9) < GEN_INF)) | !(t18 < GEN_INF) | c22);
+    const bool c25 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t26 = 1 / (1 + gen_exp(-v_f)), t27 = 1 - v_y, t28 = v_y * t26 + t27 * (1 - t26);
+    const gen_real t29 = gen_log(t28) * (-(v_y * v_alpha + t27 * t10) * gen_pow(1 - t28, v_gamma));
+    const gen_real t30 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c25, t29, t17));
+    const bool c31 = (c24 | (((v_gamma >= 3) & (t3 <= 0.06f)) | c23)) & !c25;
+    return c31 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t30;
 }
 #else
 /* focal_value_f32, focal_value_f64: value
@@ -295,15 +296,16 @@ GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t34 = gen_select(c2, t30 * gen_abs(t22) + t31, t32);
     const gen_real t35 = gen_select(c1, t34, gen_select(c2, t33, t31 + t30 * gen_abs(t25)));
     const bool c36 = c18 | c17 | !(t29 < GEN_INF) | (4194304 + 1.0141205e+31f * t29 <= t35);
-    const bool c37 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t38 = 1 - v_y, t39 = -(v_y * v_alpha) - t38 * t20, t40 = gen_exp(-v_f);
-    const gen_real t41 = 1 + t40, t42 = t41 * t41, t43 = t38 / t42, t44 = v_y / t42, t45 = 1 / t41;
-    const gen_real t46 = t38 * (1 - t45), t47 = v_y * t45 + t46, t48 = 1 - t47;
-    const gen_real t49 = (t44 - t43) * (gen_log(t47) * (v_gamma * t40 * gen_pow(t48, v_gamma - 1)));
-    const gen_real t50 = -(t39 * ((t43 - t44) * (t40 * gen_pow(t48, v_gamma)))) / (v_y / t41 + t46);
-    const gen_real t51 = gen_select(c0, GEN_NAN, gen_select(c37, t50 - t39 * t49, t28));
-    const bool c52 = (((!c0) & c36) | ((v_gamma >= 5) & (t4 <= 0.5f))) & !c37;
-    return c52 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t51;
+    const bool c37 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
+    const bool c38 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t39 = 1 - v_y, t40 = -(v_y * v_alpha) - t39 * t20, t41 = gen_exp(-v_f);
+    const gen_real t42 = 1 + t41, t43 = t42 * t42, t44 = t39 / t43, t45 = v_y / t43, t46 = 1 / t42;
+    const gen_real t47 = t39 * (1 - t46), t48 = v_y * t46 + t47, t49 = 1 - t48;
+    const gen_real t50 = (t45 - t44) * (gen_log(t48) * (v_gamma * t41 * gen_pow(t49, v_gamma - 1)));
+    const gen_real t51 = -(t40 * ((t44 - t45) * (t41 * gen_pow(t49, v_gamma)))) / (v_y / t42 + t47);
+    const bool c52 = (((!c0) & c36) | (((v_gamma >= 3) & (t4 <= 0.06f)) | c37)) & !c38;
+    const gen_real t53 = gen_select(c0, GEN_NAN, gen_select(c38, t51 - t40 * t50, t28));
+    return c52 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t53;
 }
 #else
 /* focal_d0_f32, focal_d0_f64: d/df
@@ -395,21 +397,23 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t53 = gen_select(c2, t51, t50 * gen_abs(t41) + (1 + t28) * t38);
     const gen_real t54 = gen_select(c2, t52, t50 * gen_abs(t43) + (1 + t35) * t38);
     const bool c55 = 4194304 + 1.0141205e+31f * t48 <= gen_select(c1, t53, t54);
-    const bool c56 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const bool c57 = ((!c0) & (c49 | !(t48 < GEN_INF) | c55)) | ((v_gamma >= 5) & (t4 <= 0.5f));
-    const gen_real t58 = 1 - v_y, t59 = -(v_y * v_alpha) - t58 * t22, t60 = v_gamma - 1;
-    const gen_real t61 = gen_exp(-v_f), t62 = 1 + t61, t63 = t62 * t62, t64 = v_y / t63;
-    const gen_real t65 = t58 / t63, t66 = t64 - t65, t67 = t61 * t61, t68 = 1 / t62;
-    const gen_real t69 = t58 * (1 - t68), t70 = v_y * t68 + t69, t71 = gen_log(t70), t72 = 1 - t70;
-    const gen_real t73 = t60 * (t66 * t66 * (t67 * (v_gamma * t71 * gen_pow(t72, v_gamma - 2))));
-    const gen_real t74 = t65 - t64, t75 = gen_pow(t72, t60), t76 = v_y / t62 + t69;
-    const gen_real t77 = t59 * (t74 * (t66 * (t67 * (v_gamma * t75)))) / t76, t78 = t62 * t63;
-    const gen_real t79 = 2 * v_y / t78, t80 = 2 * t58 / t78;
-    const gen_real t81 = t74 * (t61 * t66) / (t76 * t76) + (t74 / t76 + t61 * (t79 - t80) / t76);
-    const gen_real t82 = -(t59 * (t71 * (v_gamma * t61 * t75)) * (t64 + t61 * (t80 - t79) - t65));
-    const gen_real t83 = t59 * t73 + (t77 + t59 * (t61 * gen_pow(t72, v_gamma)) * t81);
-    const gen_real t84 = gen_select(c0, GEN_NAN, gen_select(c56, t83 - (t82 - t77), t47));
-    return (c57 & !c56) ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t84;
+    const bool c56 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
+    const bool c57 = (!c0) & (c49 | !(t48 < GEN_INF) | c55);
+    const bool c58 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t59 = 1 - v_y, t60 = -(v_y * v_alpha) - t59 * t22, t61 = v_gamma - 1;
+    const gen_real t62 = gen_exp(-v_f), t63 = 1 + t62, t64 = t63 * t63, t65 = v_y / t64;
+    const gen_real t66 = t59 / t64, t67 = t65 - t66, t68 = t62 * t62, t69 = 1 / t63;
+    const gen_real t70 = t59 * (1 - t69), t71 = v_y * t69 + t70, t72 = gen_log(t71), t73 = 1 - t71;
+    const gen_real t74 = t61 * (t67 * t67 * (t68 * (v_gamma * t72 * gen_pow(t73, v_gamma - 2))));
+    const gen_real t75 = t66 - t65, t76 = gen_pow(t73, t61), t77 = v_y / t63 + t70;
+    const gen_real t78 = t60 * (t75 * (t67 * (t68 * (v_gamma * t76)))) / t77, t79 = t63 * t64;
+    const gen_real t80 = 2 * v_y / t79, t81 = 2 * t59 / t79;
+    const gen_real t82 = t75 * (t62 * t67) / (t77 * t77) + (t75 / t77 + t62 * (t80 - t81) / t77);
+    const gen_real t83 = -(t60 * (t72 * (v_gamma * t62 * t76)) * (t65 + t62 * (t81 - t80) - t66));
+    const gen_real t84 = t60 * t74 + (t78 + t60 * (t62 * gen_pow(t73, v_gamma)) * t82);
+    const gen_real t85 = gen_select(c0, GEN_NAN, gen_select(c58, t84 - (t83 - t78), t47));
+    const bool c86 = (c57 | (((v_gamma >= 3) & (t4 <= 0.06f)) | c56)) & !c58;
+    return c86 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t85;
 }
 #else
 /* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2

@@ -41,7 +41,8 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double gaussian_nll_value_scaled(double v_f, double v_y, double v_var, double v_eps) {
+GEN_AS_WRITTEN double gaussian_nll_value_scaled(double v_f, double v_y, double v_var,
+        double v_eps) {
     const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
@@ -67,7 +68,7 @@ GEN_SLOW double gaussian_nll_value_scaled(double v_f, double v_y, double v_var, 
 }
 
 /* d/df, where a step leaves the range */
-GEN_SLOW double gaussian_nll_d0_scaled(double v_f, double v_y, double v_var, double v_eps) {
+GEN_AS_WRITTEN double gaussian_nll_d0_scaled(double v_f, double v_y, double v_var, double v_eps) {
     const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
@@ -90,7 +91,7 @@ GEN_SLOW double gaussian_nll_d0_scaled(double v_f, double v_y, double v_var, dou
 }
 
 /* d/dy, where a step leaves the range */
-GEN_SLOW double gaussian_nll_d1_scaled(double v_f, double v_y, double v_var, double v_eps) {
+GEN_AS_WRITTEN double gaussian_nll_d1_scaled(double v_f, double v_y, double v_var, double v_eps) {
     const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
@@ -113,7 +114,7 @@ GEN_SLOW double gaussian_nll_d1_scaled(double v_f, double v_y, double v_var, dou
 }
 
 /* d/dvar, where a step leaves the range */
-GEN_SLOW double gaussian_nll_d2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+GEN_AS_WRITTEN double gaussian_nll_d2_scaled(double v_f, double v_y, double v_var, double v_eps) {
     const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
@@ -145,7 +146,7 @@ GEN_SLOW double gaussian_nll_d2_scaled(double v_f, double v_y, double v_var, dou
 }
 
 /* d^2/df dvar, where a step leaves the range */
-GEN_SLOW double gaussian_nll_d0_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+GEN_AS_WRITTEN double gaussian_nll_d0_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
     const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
@@ -170,7 +171,7 @@ GEN_SLOW double gaussian_nll_d0_2_scaled(double v_f, double v_y, double v_var, d
 }
 
 /* d^2/dy dvar, where a step leaves the range */
-GEN_SLOW double gaussian_nll_d1_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+GEN_AS_WRITTEN double gaussian_nll_d1_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
     const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
@@ -195,7 +196,7 @@ GEN_SLOW double gaussian_nll_d1_2_scaled(double v_f, double v_y, double v_var, d
 }
 
 /* d^2/dvar^2, where a step leaves the range */
-GEN_SLOW double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+GEN_AS_WRITTEN double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
     const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);

@@ -31,6 +31,15 @@
 #define GEN_SLOW GEN_FUNCTION
 #endif
 
+/* A long list of calls, which takes long to optimise and gains nothing by it. */
+#if defined(__clang__) && !defined(__CUDACC__)
+#define GEN_AS_WRITTEN GEN_SLOW __attribute__((optnone))
+#elif defined(__GNUC__) && !defined(__CUDACC__)
+#define GEN_AS_WRITTEN GEN_SLOW __attribute__((optimize("O0")))
+#else
+#define GEN_AS_WRITTEN GEN_SLOW
+#endif
+
 /* Too long to copy into each caller. Calls with the same arguments are merged. */
 #if defined(__GNUC__) && !defined(__CUDACC__)
 #define GEN_APART static __attribute__((unused, noinline, const))

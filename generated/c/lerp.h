@@ -30,7 +30,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double lerp_value_scaled(double v_start, double v_end, double v_weight) {
+GEN_AS_WRITTEN double lerp_value_scaled(double v_start, double v_end, double v_weight) {
     const bool c0 = gen_abs(v_start) == GEN_INF, c1 = gen_abs(v_end) == GEN_INF;
     const bool c2 = gen_abs(v_weight) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_widen(gen_select(c3, gen_sign(v_start), v_start));

@@ -26,7 +26,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double logaddexp_value_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double logaddexp_value_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -54,7 +54,7 @@ GEN_SLOW double logaddexp_value_scaled(double v_x, double v_y) {
 }
 
 /* d/dx, where a step leaves the range */
-GEN_SLOW double logaddexp_d0_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double logaddexp_d0_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
@@ -66,7 +66,7 @@ GEN_SLOW double logaddexp_d0_scaled(double v_x, double v_y) {
 }
 
 /* d/dy, where a step leaves the range */
-GEN_SLOW double logaddexp_d1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double logaddexp_d1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
@@ -78,7 +78,7 @@ GEN_SLOW double logaddexp_d1_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dx^2, where a step leaves the range */
-GEN_SLOW double logaddexp_d0_0_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double logaddexp_d0_0_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
@@ -93,7 +93,7 @@ GEN_SLOW double logaddexp_d0_0_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dx dy, where a step leaves the range */
-GEN_SLOW double logaddexp_d0_1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double logaddexp_d0_1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_y), v_y)), t3);
@@ -108,7 +108,7 @@ GEN_SLOW double logaddexp_d0_1_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dy^2, where a step leaves the range */
-GEN_SLOW double logaddexp_d1_1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double logaddexp_d1_1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;

@@ -26,7 +26,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double poisson_value_scaled(double v_f, double v_y) {
+GEN_AS_WRITTEN double poisson_value_scaled(double v_f, double v_y) {
     const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);
@@ -81,7 +81,7 @@ GEN_SLOW double poisson_value_scaled(double v_f, double v_y) {
 }
 
 /* d/df, where a step leaves the range */
-GEN_SLOW double poisson_d0_scaled(double v_f, double v_y) {
+GEN_AS_WRITTEN double poisson_d0_scaled(double v_f, double v_y) {
     const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_f), v_f)), t3);

@@ -232,7 +232,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t9 = gen_abs(v_x), t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
     const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
     const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 <= t10));
-    *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.3f)) | c11));
+    *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.2f)) | c11));
     return t5;
 }
 #else
@@ -273,7 +273,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t9 = gen_abs(v_x), t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
     const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
     const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 <= t10));
-    *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.3f)) | c11));
+    *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.2f)) | c11));
     return t5;
 }
 #else

@@ -14,7 +14,7 @@
  *     d^2/dy^2 = x**y*log(x)**2
  *
  * Caveats:
- *     d^2/dx dy, float32: gives NaN for y > -0.03 and |y| < 0.3 and |x| < 8e-13, or 0.6 < y < 4 and
+ *     d^2/dx dy, float32: gives NaN for y > -0.03 and |x| < 8e-13 and |y| < 0.2, or 0.6 < y < 4 and
  *         |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
  *         inf)" }
  */
@@ -31,7 +31,7 @@
 
 #if GEN_OPS_BITS == 64
 /* d/dx, where a step leaves the range */
-GEN_SLOW double power_d0_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double power_d0_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -93,7 +93,7 @@ GEN_SLOW double power_d0_scaled(double v_x, double v_y) {
 }
 
 /* d/dy, where a step leaves the range */
-GEN_SLOW double power_d1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double power_d1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -158,7 +158,7 @@ GEN_SLOW double power_d1_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dx^2, where a step leaves the range */
-GEN_SLOW double power_d0_0_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double power_d0_0_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -224,7 +224,7 @@ GEN_SLOW double power_d0_0_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dx dy, where a step leaves the range */
-GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -302,7 +302,7 @@ GEN_SLOW double power_d0_1_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dy^2, where a step leaves the range */
-GEN_SLOW double power_d1_1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double power_d1_1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -496,7 +496,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c15 = c3 | !(gen_abs(t5) < GEN_INF) | ((!c6) & c3) | !(t10 < GEN_INF);
     const bool c16 = (v_y >= 0.6f) & (v_y <= 4) & (t12 <= 4e-38f);
     const bool c17 = (!c1) & (c15 | (4194304 + 1.0141205e+31f * t10 <= t14));
-    const bool c18 = c17 | (((t12 <= 8e-13f) & (t11 <= 0.3f)) | c16);
+    const bool c18 = c17 | (((t12 <= 8e-13f) & (t11 <= 0.2f)) | c16);
     return c18 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t9);
 }
 #else

@@ -27,7 +27,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double pseudo_huber_value_scaled(double v_f, double v_y, double v_delta) {
+GEN_AS_WRITTEN double pseudo_huber_value_scaled(double v_f, double v_y, double v_delta) {
     const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
     const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
@@ -51,7 +51,7 @@ GEN_SLOW double pseudo_huber_value_scaled(double v_f, double v_y, double v_delta
 }
 
 /* d/df, where a step leaves the range */
-GEN_SLOW double pseudo_huber_d0_scaled(double v_f, double v_y, double v_delta) {
+GEN_AS_WRITTEN double pseudo_huber_d0_scaled(double v_f, double v_y, double v_delta) {
     const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
     const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));
@@ -69,7 +69,7 @@ GEN_SLOW double pseudo_huber_d0_scaled(double v_f, double v_y, double v_delta) {
 }
 
 /* d^2/df^2, where a step leaves the range */
-GEN_SLOW double pseudo_huber_d0_0_scaled(double v_f, double v_y, double v_delta) {
+GEN_AS_WRITTEN double pseudo_huber_d0_0_scaled(double v_f, double v_y, double v_delta) {
     const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF;
     const bool c2 = gen_abs(v_y) == GEN_INF, c3 = c0 & !(c1 | c2);
     const gen_scaled t4 = gen_scaled_exp(gen_widen(gen_select(c3, 1048576, 0)));

@@ -97,7 +97,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t10 = gen_abs(t8);
     const bool c11 = !(t10 < GEN_INF);
     const bool c12 = 256 + 6.1897002e+26f * t10 <= gen_abs(t7) + gen_abs(t6);
-    const bool c13 = (gen_abs(v_alpha) >= GEN_INF) | ((v_x >= 100000) & (v_x <= 800000));
+    const bool c13 = (gen_abs(v_alpha) >= GEN_INF) | ((t0 >= 10000000) & (t0 <= 70000000.0f));
     const bool c14 = (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8);
     *rare |= c14 | (c9 | c11 | c9 | c11 | c12 | c13) | gen_is_far(t0);
     return t8;

@@ -18,9 +18,9 @@
  *
  * Caveats:
  *     partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits for
- *         |alpha*x| > 1e+307, or |alpha| > 4e+307 and |x| < 1e-16, or x < -3e+300 and |alpha| <
- *         2e-244, or 2e+153 < x < 2e+154; at worst no digit is left; to exclude it, declare domain
- *         = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
+ *         |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x < 2e+155; at
+ *         worst no digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]", alpha =
+ *         "[-1e+36, 1e+36]" }
  */
 #ifndef GEN_OPS_OP_snake_H
 #define GEN_OPS_OP_snake_H
@@ -35,7 +35,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double snake_value_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double snake_value_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -68,7 +68,7 @@ GEN_SLOW double snake_value_scaled(double v_x, double v_alpha) {
 }
 
 /* d/dx, where a step leaves the range */
-GEN_SLOW double snake_d0_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double snake_d0_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
@@ -84,7 +84,7 @@ GEN_SLOW double snake_d0_scaled(double v_x, double v_alpha) {
 }
 
 /* d/dalpha, where a step leaves the range */
-GEN_SLOW double snake_d1_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double snake_d1_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -123,7 +123,7 @@ GEN_SLOW double snake_d1_scaled(double v_x, double v_alpha) {
 }
 
 /* d^2/dx^2, where a step leaves the range */
-GEN_SLOW double snake_d0_0_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double snake_d0_0_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
@@ -142,7 +142,7 @@ GEN_SLOW double snake_d0_0_scaled(double v_x, double v_alpha) {
 }
 
 /* d^2/dx dalpha, where a step leaves the range */
-GEN_SLOW double snake_d0_1_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double snake_d0_1_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -160,7 +160,7 @@ GEN_SLOW double snake_d0_1_scaled(double v_x, double v_alpha) {
 }
 
 /* d^2/dalpha^2, where a step leaves the range */
-GEN_SLOW double snake_d1_1_scaled(double v_x, double v_alpha) {
+GEN_AS_WRITTEN double snake_d1_1_scaled(double v_x, double v_alpha) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -297,7 +297,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t28 = gen_abs(v_alpha), t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
     const gen_real t30 = gen_select(c24, t29, gen_select(c1, t29, gen_abs(t22) + gen_abs(t21)));
     const bool c31 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 <= t30);
-    const bool c32 = c31 | ((t28 >= GEN_INF) | ((v_x >= 100000) & (v_x <= 800000)));
+    const bool c32 = c31 | ((t28 >= GEN_INF) | ((t2 >= 10000000) & (t2 <= 70000000.0f)));
     return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
 }
 #else

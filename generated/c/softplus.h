@@ -26,7 +26,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double softplus_value_scaled(double v_x, double v_beta) {
+GEN_AS_WRITTEN double softplus_value_scaled(double v_x, double v_beta) {
     const bool c0 = gen_abs(v_beta) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_beta), v_beta)), t3);
@@ -45,7 +45,7 @@ GEN_SLOW double softplus_value_scaled(double v_x, double v_beta) {
 }
 
 /* d/dx, where a step leaves the range */
-GEN_SLOW double softplus_d0_scaled(double v_x, double v_beta) {
+GEN_AS_WRITTEN double softplus_d0_scaled(double v_x, double v_beta) {
     const bool c0 = gen_abs(v_beta) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
@@ -61,7 +61,7 @@ GEN_SLOW double softplus_d0_scaled(double v_x, double v_beta) {
 }
 
 /* d^2/dx^2, where a step leaves the range */
-GEN_SLOW double softplus_d0_0_scaled(double v_x, double v_beta) {
+GEN_AS_WRITTEN double softplus_d0_0_scaled(double v_x, double v_beta) {
     const bool c0 = gen_abs(v_beta) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_beta), v_beta)), t3);

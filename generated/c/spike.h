@@ -29,7 +29,7 @@
 
 #if GEN_OPS_BITS == 64
 /* d/du, where a step leaves the range */
-GEN_SLOW double spike_d0_scaled(double v_u, double v_k) {
+GEN_AS_WRITTEN double spike_d0_scaled(double v_u, double v_k) {
     const bool c0 = gen_abs(v_k) == GEN_INF, c1 = gen_abs(v_u) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
@@ -41,7 +41,7 @@ GEN_SLOW double spike_d0_scaled(double v_u, double v_k) {
 }
 
 /* d^2/du^2, where a step leaves the range */
-GEN_SLOW double spike_d0_0_scaled(double v_u, double v_k) {
+GEN_AS_WRITTEN double spike_d0_0_scaled(double v_u, double v_k) {
     const bool c0 = gen_abs(v_u) == GEN_INF, c1 = gen_abs(v_k) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_u), v_u)), t3);

@@ -23,7 +23,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double squared_error_value_scaled(double v_f, double v_y) {
+GEN_AS_WRITTEN double squared_error_value_scaled(double v_f, double v_y) {
     const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;

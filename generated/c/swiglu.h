@@ -27,7 +27,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double swiglu_value_scaled(double v_a, double v_b) {
+GEN_AS_WRITTEN double swiglu_value_scaled(double v_a, double v_b) {
     const bool c0 = gen_abs(v_a) == GEN_INF, c1 = gen_abs(v_b) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_a), v_a)), t3);
@@ -44,7 +44,7 @@ GEN_SLOW double swiglu_value_scaled(double v_a, double v_b) {
 }
 
 /* d/da, where a step leaves the range */
-GEN_SLOW double swiglu_d0_scaled(double v_a, double v_b) {
+GEN_AS_WRITTEN double swiglu_d0_scaled(double v_a, double v_b) {
     const bool c0 = gen_abs(v_b) == GEN_INF, c1 = gen_abs(v_a) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const bool c4 = c1 & !c0;
@@ -63,7 +63,7 @@ GEN_SLOW double swiglu_d0_scaled(double v_a, double v_b) {
 }
 
 /* d^2/da^2, where a step leaves the range */
-GEN_SLOW double swiglu_d0_0_scaled(double v_a, double v_b) {
+GEN_AS_WRITTEN double swiglu_d0_0_scaled(double v_a, double v_b) {
     const bool c0 = gen_abs(v_a) == GEN_INF, c1 = gen_abs(v_b) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_a), v_a)), t3);

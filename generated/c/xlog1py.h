@@ -26,7 +26,7 @@
 
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
-GEN_SLOW double xlog1py_value_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double xlog1py_value_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
@@ -49,7 +49,7 @@ GEN_SLOW double xlog1py_value_scaled(double v_x, double v_y) {
 }
 
 /* d^2/dy^2, where a step leaves the range */
-GEN_SLOW double xlog1py_d1_1_scaled(double v_x, double v_y) {
+GEN_AS_WRITTEN double xlog1py_d1_1_scaled(double v_x, double v_y) {
     const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
     const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);

@@ -312,7 +312,7 @@ CASES = [
             "-137438945280.0 -137438953472.0 137438953472.0 0.0 -16777215.0 -16777216.0 16777216.0"
         ),
         float64_probes=(
-            "-536870911.99999994 -536870912.0 536870912.0 0.0 -2.451992865385422e+55 "
+            "-33554431.999999996 -33554432.0 33554432.0 0.0 -2.451992865385422e+55 "
             "-2.4519928653854222e+55"
         ),
     ),
@@ -426,8 +426,8 @@ CASES = [
                 (
                     (
                         suite.Bound("y", -0.03, 1e999, False),
-                        suite.Bound("y", -1e999, 0.3, True),
                         suite.Bound("x", -1e999, 8e-13, True),
+                        suite.Bound("y", -1e999, 0.2, True),
                     ),
                     (
                         suite.Bound("y", 0.6, 4.0, False),
@@ -1198,18 +1198,16 @@ CASES = [
                 "loses digits",
                 (
                     (
-                        suite.Bound("alpha*x", 1e307, 1e999, True, "$alpha $x mul:0,1"),
+                        suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),
                     ),
                     (
                         suite.Bound("alpha", 4e307, 1e999, True),
-                        suite.Bound("x", -1e999, 1e-16, True),
                     ),
                     (
-                        suite.Bound("x", -1e999, -3e300, False),
-                        suite.Bound("alpha", -1e999, 2e-244, True),
+                        suite.Bound("x", 2e307, 1e999, True),
                     ),
                     (
-                        suite.Bound("x", 2e153, 2e154, False),
+                        suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),
                     ),
                 ),
             ),
@@ -1220,18 +1218,16 @@ CASES = [
                 "loses digits",
                 (
                     (
-                        suite.Bound("alpha*x", 1e307, 1e999, True, "$alpha $x mul:0,1"),
+                        suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),
                     ),
                     (
                         suite.Bound("alpha", 4e307, 1e999, True),
-                        suite.Bound("x", -1e999, 1e-16, True),
                     ),
                     (
-                        suite.Bound("x", -1e999, -3e300, False),
-                        suite.Bound("alpha", -1e999, 2e-244, True),
+                        suite.Bound("x", 2e307, 1e999, True),
                     ),
                     (
-                        suite.Bound("x", 2e153, 2e154, False),
+                        suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),
                     ),
                 ),
             ),
@@ -1242,18 +1238,16 @@ CASES = [
                 "loses digits",
                 (
                     (
-                        suite.Bound("alpha*x", 1e307, 1e999, True, "$alpha $x mul:0,1"),
+                        suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),
                     ),
                     (
                         suite.Bound("alpha", 4e307, 1e999, True),
-                        suite.Bound("x", -1e999, 1e-16, True),
                     ),
                     (
-                        suite.Bound("x", -1e999, -3e300, False),
-                        suite.Bound("alpha", -1e999, 2e-244, True),
+                        suite.Bound("x", 2e307, 1e999, True),
                     ),
                     (
-                        suite.Bound("x", 2e153, 2e154, False),
+                        suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),
                     ),
                 ),
             ),
@@ -1264,18 +1258,16 @@ CASES = [
                 "loses digits",
                 (
                     (
-                        suite.Bound("alpha*x", 1e307, 1e999, True, "$alpha $x mul:0,1"),
+                        suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),
                     ),
                     (
                         suite.Bound("alpha", 4e307, 1e999, True),
-                        suite.Bound("x", -1e999, 1e-16, True),
                     ),
                     (
-                        suite.Bound("x", -1e999, -3e300, False),
-                        suite.Bound("alpha", -1e999, 2e-244, True),
+                        suite.Bound("x", 2e307, 1e999, True),
                     ),
                     (
-                        suite.Bound("x", 2e153, 2e154, False),
+                        suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),
                     ),
                 ),
             ),
@@ -1286,18 +1278,16 @@ CASES = [
                 "loses digits",
                 (
                     (
-                        suite.Bound("alpha*x", 1e307, 1e999, True, "$alpha $x mul:0,1"),
+                        suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),
                     ),
                     (
                         suite.Bound("alpha", 4e307, 1e999, True),
-                        suite.Bound("x", -1e999, 1e-16, True),
                     ),
                     (
-                        suite.Bound("x", -1e999, -3e300, False),
-                        suite.Bound("alpha", -1e999, 2e-244, True),
+                        suite.Bound("x", 2e307, 1e999, True),
                     ),
                     (
-                        suite.Bound("x", 2e153, 2e154, False),
+                        suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),
                     ),
                 ),
             ),

@@ -72,7 +72,7 @@ def slow_paths(spec: OpSpec, result: Result) -> Iterator[str]:
             body = printer.statements([("return {};", printer.program.results[0])])
             parameters = ", ".join(f"double {name}" for name in names)
             head = f"{function_name(spec, partial.kernel)}_scaled({parameters})"
-            text = block(f"GEN_SLOW double {head}", _unused(printer.program, names) + body)
+            text = block(f"GEN_AS_WRITTEN double {head}", _unused(printer.program, names) + body)
             yield f"/* {comment(partial.label)}, where a step leaves the range */\n{text}"
 
 

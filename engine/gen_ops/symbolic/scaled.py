@@ -16,8 +16,8 @@ from .plain import Evaluator, nearest_float
 SCALED_STEPS = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "select")
 FLOAT64_TOP = 1024
 _SPARE_BITS = 8  # keeps each scale, and its reciprocal, a normal number
-_LN2_HIGH = 0.693145751953125  # its whole multiples are exact
-_LN2_LOW = 1.4286068203094173e-06
+LN2_HIGH = 0.693145751953125  # its whole multiples are exact
+LN2_LOW = 1.4286068203094173e-06
 
 
 class Scaled(NamedTuple):
@@ -86,12 +86,12 @@ class Scaler:
                 )
             case "log":
                 near_one = self._split(a.mantissa)
-                shift = (a.exponent + near_one.exponent) * number(_LN2_HIGH + _LN2_LOW)
+                shift = (a.exponent + near_one.exponent) * number(LN2_HIGH + LN2_LOW)
                 return self._split(call(op, a.plain) if a.plain else call(op, near_one[0]) + shift)
         x = self._narrow(a)
         within = call("lt", abs(x), 2 ** (self._limit - _SPARE_BITS))
-        k = select(within, call("rint", x / number(_LN2_HIGH + _LN2_LOW)), 0)
-        rest = x - k * number(_LN2_HIGH) - k * number(_LN2_LOW)
+        k = select(within, call("rint", x / number(LN2_HIGH + LN2_LOW)), 0)
+        rest = x - k * number(LN2_HIGH) - k * number(LN2_LOW)
         return Scaled(call("exp", select(within, _clipped(rest, 1), x)), k)
 
 
