@@ -104,7 +104,7 @@ def _spread_by(formula: Expr, names: Sequence[str], per_row: frozenset[str]) -> 
 
 
 def _kernels(stage: Stage, extras: Sequence[str]) -> Iterator[RowKernel]:
-    assumed = ordinary(stage.results)
+    assumed = ordinary(stage.results, Levels(stage.per_row))
     quick = stage._replace(results=assumed.forms)
     for order in itertools.count():
         names = [*extras, *stage.operands]

@@ -10,14 +10,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
 from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.domain import REALS, Domain, Interval
+from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     ZERO,
     Expr,
+    any_of,
     call,
     fold,
     number,
@@ -33,6 +36,7 @@ from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
 from ..graph.identities import is_weighted_log
 from ..graph.machine import to_machine, unmarked
+from ..graph.norms import is_huge
 from ..graph.radicals import SMOOTH, Radicals, X, narrows
 from ..program import Dtype
 from ..stabilise import Stabilised
@@ -79,22 +83,29 @@ class Stretches:
     def __init__(self, whole: Subject, solver: Solver) -> None:
         self._whole, self._solver = whole, solver
         self._made: dict[Expr, Expr] = {}
+        self._scalable: set[Expr] = set()  # functions of a norm, which the identities could scale
         self.found: list[Stretch] = []
 
     def _without_radicals(self, roots: Sequence[Expr]) -> Sequence[Expr]:
-        """`x * sin(n) / n` has no stretch that is smooth at 0 until its factors are regrouped."""
+        """`x * sin(n) / n` is smooth at `n = 0` only once its factors are regrouped."""
         order = self._whole.order
         radicals = Radicals(lambda body: smoothness(body, order), order, self._whole.domains)
-        found = radicals(
-            roots, lambda n: n.op == "sqrt" and is_rowwise([n]) and _is_never_negative(n.args[0])
-        )
 
         def visit(node: Expr, args: list[Expr]) -> Expr:
             if node.op != SMOOTH:
                 return rebuild(node, args)
             return substitute(radicals.bodies[int(args[0].value)], {X: args[1]})
 
-        return [fold(root, visit) for root in found] if radicals.removed else roots
+        def regrouped(root: Expr) -> Expr:
+            found = fold(radicals([root], _is_a_norm)[0], visit)
+            squares = [n.args[0] for n in postorder([root]) if _is_a_norm(n)]
+            rest = substitute(root, dict.fromkeys(squares, ZERO))
+            if found is root or not self._arrays(rest):
+                return found
+            # A huge norm must be scaled, which the identities do for it as it was typed.
+            return select(any_of(map(is_huge, squares)), root, found)
+
+        return list(map(regrouped, roots))
 
     def hidden(self, roots: Sequence[Expr]) -> list[Expr]:
         """`roots` with each stretch as one node, which no identity looks into."""
@@ -111,6 +122,10 @@ class Stretches:
         for node in (node for node in nodes if node in bare):
             new = self._made.get(node, node)
             known[node] = rebuild(new, [known.get(arg, arg) for arg in new.args])
+            if node in self._scalable and node in self._made:
+                inner = new.args[1]
+                typed = substitute(node, {inner: known[inner]})
+                known[node] = select(is_huge(known[inner]), typed, known[node])
         return [known[root] for root in roots]
 
     def shown(self, root: Expr, dtype: Dtype) -> Expr:
@@ -152,14 +167,18 @@ class Stretches:
         return self._add(node, subject, list(map(variable, subject.names)))
 
     def _after_a_reduction(self, node: Expr) -> Expr | None:
-        """A function of one inner value, with a step in it that no identity knows."""
+        """A function of one inner value, with a step or a cancellation that no identity knows."""
         for inner in (n for n in postorder([node])[:-1] if is_rowwise([n])):
             body = substitute(node, {inner: variable("_inner")})
             if body.variables != {"_inner"} or is_rowwise([body]):
                 continue
-            if all(n.op in _SHIFTED for n in postorder([body])):
-                return None
             body = substitute(body, {variable("_inner"): _INNER})
+            steps = {n.op for n in postorder([body])}
+            if steps <= _SHIFTED:
+                if any(n.op in _GROWING for n in postorder([inner])) or not _may_cancel(body):
+                    return None
+                if "sqrt" in steps and _is_never_negative(inner):
+                    self._scalable.add(node)
             domain: Domain = NOT_NEGATIVE if _is_never_negative(inner) else REALS
             subject = Subject(
                 body, (_INNER.name,), (), {}, {_INNER.name: domain}, self._whole.order
@@ -226,6 +245,19 @@ def _gathered(old: Expr, args: list[Expr]) -> Expr:
         if not other.variables:
             return call("row_sum", joined) / LENGTH
     return node
+
+
+def _may_cancel(body: Expr) -> bool:
+    """Whether a sum in it has two moving terms, or is 0 where the variable is."""
+    sums = (n for n in postorder([body]) if n.op in ("add", "sub") and not _is_exact(n))
+    return any(
+        all(term.variables for term in n.args) or evaluate(n, {_INNER.name: np.zeros(1)}) == 0
+        for n in sums
+    )
+
+
+def _is_a_norm(node: Expr) -> bool:
+    return node.op == "sqrt" and is_rowwise([node]) and _is_never_negative(node.args[0])
 
 
 def _is_never_negative(node: Expr) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gen_ops.symbolic.domain import Domain
-from gen_ops.symbolic.expr import INF, ONE, TRUE, ZERO, Expr, call, fold, number, rebuild, select
+from gen_ops.symbolic.expr import INF, NAN, ONE, TRUE, ZERO, Expr, call, fold, number, rebuild, select
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise, masked
 
@@ -29,6 +29,10 @@ class Split(NamedTuple):
 
     mantissa: Expr
     exponent: Polynomial
+
+    @property
+    def negated(self) -> Split:
+        return Split(-self.mantissa, self.exponent)
 
 
 class Value(NamedTuple):
@@ -65,6 +69,13 @@ class Shifter:
             last = args[-1]
             if last.may_overflow and not last.split and is_rowwise(node.args[-1:]):
                 self.unshifted.append(node.args[-1])
+        if node.op == "sub" and ONE in node.args and is_rowwise([node]):
+            is_first = node.args[0] is ONE
+            if found := self._complement(args[is_first].parts):
+                rest, parts = found
+                return Value(rest, parts) if is_first else Value(-rest, parts.negated)
+        if node.op == "log1p" and (found := self._complement(args[0].parts.negated)):
+            return Value(self._log(found[1]))
         if node.op in _LOGS and args[0].split:
             return Value(self._log(args[0].split) / _LOGS[node.op])
         if node.op == "log1p" and args[0].split:
@@ -82,6 +93,26 @@ class Shifter:
         if node.op == "mul":
             typed = self._masked_product(args[0].plain, args[1].plain)
         return Value(typed, split, may_overflow)
+
+    def _complement(self, share: Split) -> tuple[Expr, Split] | None:
+        """`1 - p` from the logarithm of `p`, which keeps the digits that a softmax loses near 1."""
+        if not share.exponent or not (own := self._careful_log(share.mantissa)):
+            return None
+        log = self._power(share.exponent) + own
+        is_over = call("lt", 0, log)
+        below = select(is_over, -log, log)
+        rest = select(is_over, 1, -1) * call("expm1", below)
+        fine = select(is_over, NAN, call("log1p", -call("exp", below)))
+        self._logs[rest] = select(call("lt", below, -1), fine, call("log", rest))
+        exponent = self._either(is_over, Polynomial.of(log), Polynomial())
+        return -call("expm1", log), Split(rest, exponent)
+
+    def _careful_log(self, mantissa: Expr) -> Expr | None:
+        if mantissa in self._logs or mantissa.op not in ("div", "pow"):
+            return self._logs.get(mantissa)
+        a, b = mantissa.args
+        first, second = self._careful_log(a), b if mantissa.op == "pow" else self._careful_log(b)
+        return first and second and (first * second if mantissa.op == "pow" else first - second)
 
     def _is_unbounded(self, node: Expr) -> bool:
         low, high = value_range(node.args[0], self._domains)
@@ -126,7 +157,7 @@ class Shifter:
             case "div":
                 return Split(a.mantissa / b.mantissa, a.exponent - b.exponent)
             case "add" | "sub":
-                return self._added(a, b if op == "add" else Split(-b.mantissa, b.exponent))
+                return self._added(a, b if op == "add" else b.negated)
             case "sqrt" | "pow" if args[0].split:
                 power = args[1].plain if op == "pow" else ONE / 2
                 mantissa = ONE if a.mantissa is ONE else a.mantissa**power

@@ -16,6 +16,7 @@ from gen_ops.symbolic.expr import (
     postorder,
     rebuild,
     select,
+    substitute,
 )
 from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.ranges import value_range
@@ -91,8 +92,9 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
                 return call("expm1", *a.args)
             case "mul", (a, b) if levels.varies(a) and levels.varies(b) and is_weighted_log(a, b):
                 # 0 * log(0) is 0, as in an entropy. A NaN that was given stays one.
-                given = any_of(call("ne", x, x) for side in (a, b) for x in _terms(side))
-                return masked(a, b) * select(given, NAN, 1)
+                given = any_of(_is_given_nan(x) for side in (a, b) for x in _terms(side))
+                ratios = {x: _by_parts(x) for x in _terms(a) + _terms(b) if _is_log_of_ratio(x)}
+                return masked(substitute(a, ratios), substitute(b, ratios)) * select(given, NAN, 1)
             case "pow", (x, p) if _magnitude_of(x) and p.variables:
                 # The kink of abs would hide the curvature of a square.
                 signed = _magnitude_of(x) or x
@@ -103,6 +105,24 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
         return node
 
     return fold(root, visit)
+
+
+def _is_given_nan(term: Expr) -> Expr:
+    """The `log(0/0)` of an entry that two distributions both leave out does not count."""
+    is_nan = call("ne", term, term)
+    if _is_log_of_ratio(term):
+        return call("and", is_nan, any_of(call("ne", x, 0) for x in term.args[0].args))
+    return is_nan
+
+
+def _is_log_of_ratio(node: Expr) -> bool:
+    return node.op == "log" and node.args[0].op == "div"
+
+
+def _by_parts(log: Expr) -> Expr:
+    """With the slopes of `log(a) - log(b)`, since an infinite ratio would make them 0."""
+    a, b = log.args[0].args
+    return call("declared", call("stop_grad", log), a, 1 / a, b, -1 / b)
 
 
 def is_weighted_log(a: Expr, b: Expr) -> bool:

@@ -155,6 +155,11 @@ def _is_usable(unit: Expr) -> Expr:
     return call("and", call("lt", 0, unit), call("lt", unit, INF))
 
 
+def is_huge(total: Expr) -> Expr:
+    """Whether a sum of squares is so large that its own square may overflow."""
+    return call("lt", 2**60, total)
+
+
 def is_unit(node: Expr) -> bool:
     """Whether `node` is what a row was scaled by for a fixed power, so that 1 is as right."""
     if node.op != "select" or node.args[0] is not _is_usable(unit := node.args[1]):

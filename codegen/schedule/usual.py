@@ -22,7 +22,7 @@ from gen_ops.symbolic.rows import REDUCTIONS, Levels, Stage, computed
 
 from ..graph.exponentials import is_dominated
 from ..graph.identities import recentred
-from ..graph.norms import is_unit
+from ..graph.norms import is_huge, is_unit
 
 _MODEST = 2**14  # a size whose fifth power, as in a norm's second derivative, is far from overflow
 _MOST_SUMS = 4  # in place of one
@@ -37,7 +37,7 @@ class Ordinary(NamedTuple):
     rounds_alike: bool  # whether it gives the very bits of the forms for any row
 
 
-def ordinary(forms: Sequence[Expr]) -> Ordinary:
+def ordinary(forms: Sequence[Expr], levels: Levels) -> Ordinary:
     same_bits: list[Expr] = []
     other_bits: list[Expr] = []
     powers = (node.args[1] for node in postorder(forms) if node.op == "pow")
@@ -59,6 +59,9 @@ def ordinary(forms: Sequence[Expr]) -> Ordinary:
                 if node is is_dominated(below.args[0]):
                     same_bits.append(node)
                     return FALSE
+            case "lt", (_, total) if node is is_huge(total) and not levels.varies(total):
+                same_bits.append(node)
+                return FALSE
             case "eq", (_, other) if other is NAN:
                 return FALSE
         return node

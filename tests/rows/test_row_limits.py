@@ -1,0 +1,104 @@
+"""Formulas that cancel, or divide 0 by 0, after a reduction."""
+
+import math
+
+import numpy as np
+import pytest
+from gen_ops import func
+from numpy.testing import assert_allclose
+
+TINY = math.exp(-40)
+FORMULAS = """
+[ops.squash]
+inputs = ["v"]
+expr = "sum(v**2)/(1 + sum(v**2)) * v/norm(v)"
+
+[ops.to_ball]
+inputs = ["v"]
+expr = "tanh(norm(v))*v/norm(v)"
+
+[ops.gaussian]
+inputs = ["v"]
+expr = "exp(-norm(v)**2/2)"
+
+[ops.charbonnier]
+inputs = ["v"]
+expr = "sqrt(1 + sum(v**2)) - 1"
+
+[ops.unlikelihood]
+inputs = ["z"]
+data = ["label"]
+expr = "-log(1 - softmax(z)[label])"
+
+[ops.focal]
+inputs = ["z"]
+data = ["label"]
+expr = '''
+loss = logsumexp(z) - z[label]
+(1 - exp(-loss))**2*loss
+'''
+
+[ops.generalised]
+inputs = ["z"]
+data = ["label"]
+expr = "2*(1 - softmax(z)[label]**0.5)"
+
+[ops.odds]
+inputs = ["z"]
+expr = "log(sum(exp(z)) - 1)"
+
+[ops.divergence]
+inputs = ["q"]
+data = ["p"]
+expr = "sum(p*log(p/q))"
+"""
+
+
+@pytest.fixture(scope="module")
+def rows(generate):
+    return generate(FORMULAS)
+
+
+def check(found, *expected):
+    for result, truth in zip(found, expected, strict=False):
+        assert_allclose(result, truth, rtol=64 * np.finfo(result.dtype).eps, atol=0)
+
+
+def test_a_norm_that_cancels_leaves_no_pole(target):
+    check(target("squash", [[0.0, 0.0]]), [0, 0], [0, 0])
+    check(target("squash", [[3.0, 4.0]]), np.array([3, 4]) * 5 / 26)
+
+
+def test_the_square_of_a_norm_is_curved_at_zero(rows):
+    slope = func.grad(lambda v: (func.grad(rows.gaussian)(v) * np.array([1.0, 2.0])).sum())
+    assert_allclose(slope(np.zeros(2)), [-1, -2])
+
+
+def test_a_regrouped_norm_is_still_scaled(target):
+    huge = np.float32([3e30, 4e30])
+    check(target("to_ball", [[0.0, 0.0]]), [0, 0], [1, 1])
+    check(target("to_ball", [huge], head=[1, 0]), [0.6, 0.8], [1.28e-31, -0.96e-31])
+    check(target("charbonnier", [huge]), 5e30, [0.6, 0.8])
+
+
+def test_a_function_of_a_sum_keeps_its_digits_near_zero(target):
+    check(target("charbonnier", [[3e-20, 4e-20]]), 12.5e-40, [3e-20, 4e-20])
+
+
+def test_one_minus_a_softmax(target):
+    check(target("unlikelihood", [[0.0, -40.0]], 0), 40, [1, -1])
+    check(target("unlikelihood", [[0.0, -40.0]], 1), TINY, [-TINY, TINY])
+    check(target("unlikelihood", [[0.0, -math.inf]], 1), 0, [0, 0])
+    check(target("focal", [[0.0, -40.0]], 0), TINY**3, [-3 * TINY**3, 3 * TINY**3])
+    check(target("generalised", [[0.0, -40.0]], 0), TINY, [-TINY, TINY])
+
+
+def test_a_sum_of_exponentials_less_one(target):
+    check(target("odds", [[1e4, 1e4]]), 1e4 + math.log(2), [0.5, 0.5])
+    check(target("odds", [[0.0, -40.0]]), -40, [1 / TINY, 1])
+
+
+def test_a_weighted_log_of_a_ratio_at_zeros(target):
+    check(target("divergence", [[0.5, 0.0, 0.5]], [1.0, 0, 0]), math.log(2), [-2, 0, 0])
+    check(target("divergence", [[0.0, 1.0]], [0.5, 0.5]), math.inf, [-math.inf, -0.5])
+    check(target("divergence", [[0.5, math.nan]], [1.0, 0]), math.nan)
