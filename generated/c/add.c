@@ -22,6 +22,11 @@ GEN_OPS_KERNEL(d0) = {
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 4, loop_d1_f64, NULL, NULL, 1}};
+GEN_OPS_KERNEL(gradient) = {
+    {4, 2, 0, 0, 2, 4, loop_gradient_f32, NULL, NULL, 1},
+    {8, 2, 0, 0, 2, 4, loop_gradient_f64, NULL, NULL, 1}};
+#endif
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 4, loop_d0_0_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d0_0_f64, NULL, NULL, 2}};
@@ -31,11 +36,6 @@ GEN_OPS_KERNEL(d0_1) = {
 GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d1_1_f64, NULL, NULL, 2}};
-GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 4, loop_gradient_f32, NULL, NULL, 1},
-    {8, 2, 0, 0, 2, 4, loop_gradient_f64, NULL, NULL, 1}};
-#endif
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 6, loop_chain0_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 3, 6, loop_chain0_f64, NULL, NULL, 0}};
@@ -70,6 +70,14 @@ GEN_OPS_LOOP(loop_d1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(add_d0)(v_x, v_y));
 }
 
+GEN_OPS_LOOP(loop_gradient, 2, 2) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(add_d0)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(add_d0)(v_x, v_y));
+}
+#endif
+
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(add_d0_0)(v_x, v_y));
@@ -85,14 +93,6 @@ GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(add_d0_0)(v_x, v_y));
 }
 
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(add_d0)(v_x, v_y));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(add_d0)(v_x, v_y));
-}
-#endif
-
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(add_value)(v_x, v_y), out[1][i] = GEN_T(add_d0)(v_x, v_y);

@@ -22,6 +22,11 @@ GEN_OPS_KERNEL(d0) = {
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 15, loop_d1_f32, rare_d1_f32, NULL, 1},
     {8, 2, 0, 0, 1, 15, loop_d1_f64, rare_d1_f64, NULL, 1}};
+GEN_OPS_KERNEL(gradient) = {
+    {4, 2, 0, 0, 2, 21, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 21, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+#endif
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 32, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
     {8, 2, 0, 0, 1, 32, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
@@ -31,11 +36,6 @@ GEN_OPS_KERNEL(d0_1) = {
 GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 31, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 31, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
-GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 21, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 21, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
-#endif
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 84, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 84, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
@@ -124,6 +124,19 @@ GEN_OPS_LOOP(loop_d1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_y, v_x, rare));
 }
 
+GEN_OPS_ELEMENT(rare_gradient, 2) {
+    const gen_real v_y = in[0][i], v_x = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(arctan2_d0)(v_y, v_x));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(arctan2_d1)(v_y, v_x));
+}
+GEN_OPS_LOOP(loop_gradient, 2, 2) {
+    const gen_real v_y = in[0][i], v_x = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_y, v_x, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_y, v_x, rare));
+}
+#endif
+
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(arctan2_d0_0)(v_y, v_x));
@@ -151,19 +164,6 @@ GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d1_1)(v_y, v_x, rare));
 }
 
-GEN_OPS_ELEMENT(rare_gradient, 2) {
-    const gen_real v_y = in[0][i], v_x = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(arctan2_d0)(v_y, v_x));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(arctan2_d1)(v_y, v_x));
-}
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    const gen_real v_y = in[0][i], v_x = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_y, v_x, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_y, v_x, rare));
-}
-#endif
-
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_y = in[0][i], v_x = in[1][i];
     out[0][i] = GEN_T(arctan2_value)(v_y, v_x), out[1][i] = GEN_T(arctan2_d0)(v_y, v_x);

@@ -25,6 +25,11 @@ GEN_OPS_KERNEL(d1) = {
 GEN_OPS_KERNEL(d2) = {
     {4, 3, 0, 0, 1, 10, loop_d2_f32, NULL, NULL, 1},
     {8, 3, 0, 0, 1, 10, loop_d2_f64, NULL, NULL, 1}};
+GEN_OPS_KERNEL(gradient) = {
+    {4, 3, 0, 0, 3, 16, loop_gradient_f32, NULL, NULL, 1},
+    {8, 3, 0, 0, 3, 16, loop_gradient_f64, NULL, NULL, 1}};
+#endif
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
     {4, 3, 0, 0, 1, 6, loop_d0_0_f32, NULL, NULL, 2},
     {8, 3, 0, 0, 1, 6, loop_d0_0_f64, NULL, NULL, 2}};
@@ -43,11 +48,6 @@ GEN_OPS_KERNEL(d1_2) = {
 GEN_OPS_KERNEL(d2_2) = {
     {4, 3, 0, 0, 1, 6, loop_d2_2_f32, NULL, NULL, 2},
     {8, 3, 0, 0, 1, 6, loop_d2_2_f64, NULL, NULL, 2}};
-GEN_OPS_KERNEL(gradient) = {
-    {4, 3, 0, 0, 3, 16, loop_gradient_f32, NULL, NULL, 1},
-    {8, 3, 0, 0, 3, 16, loop_gradient_f64, NULL, NULL, 1}};
-#endif
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 3, 0, 0, 3, 15, loop_chain0_f32, NULL, NULL, 0},
     {8, 3, 0, 0, 3, 15, loop_chain0_f64, NULL, NULL, 0}};
@@ -90,6 +90,15 @@ GEN_OPS_LOOP(loop_d2, 3, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(clip_d2)(v_x, v_lo, v_hi));
 }
 
+GEN_OPS_LOOP(loop_gradient, 3, 3) {
+    const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(clip_d0)(v_x, v_lo, v_hi));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(clip_d1)(v_x, v_lo, v_hi));
+    out[2][i] = gen_times_heads(head[0][i], 1, GEN_T(clip_d2)(v_x, v_lo, v_hi));
+}
+#endif
+
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_d0_0, 3, 1) {
     const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(clip_d0_0)(v_x, v_lo, v_hi));
@@ -120,15 +129,6 @@ GEN_OPS_LOOP(loop_d2_2, 3, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(clip_d0_0)(v_x, v_lo, v_hi));
 }
 
-GEN_OPS_LOOP(loop_gradient, 3, 3) {
-    const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(clip_d0)(v_x, v_lo, v_hi));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(clip_d1)(v_x, v_lo, v_hi));
-    out[2][i] = gen_times_heads(head[0][i], 1, GEN_T(clip_d2)(v_x, v_lo, v_hi));
-}
-#endif
-
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 3, 3) {
     const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];
     out[0][i] = GEN_T(clip_value)(v_x, v_lo, v_hi), out[1][i] = GEN_T(clip_d0)(v_x, v_lo, v_hi);

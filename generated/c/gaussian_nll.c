@@ -25,6 +25,11 @@ GEN_OPS_KERNEL(d1) = {
 GEN_OPS_KERNEL(d2) = {
     {4, 4, 1, 0, 1, 59, loop_d2_f32, rare_d2_f32, NULL, 1},
     {8, 4, 1, 0, 1, 59, loop_d2_f64, rare_d2_f64, NULL, 1}};
+GEN_OPS_KERNEL(gradient) = {
+    {4, 4, 1, 0, 3, 86, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 4, 1, 0, 3, 86, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+#endif
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
     {4, 4, 1, 0, 1, 14, loop_d0_0_f32, NULL, NULL, 2},
     {8, 4, 1, 0, 1, 14, loop_d0_0_f64, NULL, NULL, 2}};
@@ -43,11 +48,6 @@ GEN_OPS_KERNEL(d1_2) = {
 GEN_OPS_KERNEL(d2_2) = {
     {4, 4, 1, 0, 1, 92, loop_d2_2_f32, rare_d2_2_f32, NULL, 2},
     {8, 4, 1, 0, 1, 92, loop_d2_2_f64, rare_d2_2_f64, NULL, 2}};
-GEN_OPS_KERNEL(gradient) = {
-    {4, 4, 1, 0, 3, 86, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 4, 1, 0, 3, 86, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
-#endif
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 4, 1, 0, 3, 81, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 4, 1, 0, 3, 81, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
@@ -214,6 +214,25 @@ GEN_OPS_LOOP(loop_d2, 4, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
 
+GEN_OPS_ELEMENT(rare_gradient, 4) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
+    const gen_real t0 = GEN_T(gaussian_nll_d0)(v_f, v_y, v_var, v_eps);
+    const gen_real t1 = GEN_T(gaussian_nll_d1)(v_f, v_y, v_var, v_eps);
+    const gen_real t2 = GEN_T(gaussian_nll_d2)(v_f, v_y, v_var, v_eps);
+    out[0][i] = gen_times_heads(head[0][i], 1, t0), out[1][i] = gen_times_heads(head[0][i], 1, t1);
+    out[2][i] = gen_times_heads(head[0][i], 1, t2);
+}
+GEN_OPS_LOOP(loop_gradient, 4, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_var, v_eps, rare);
+    const gen_real t1 = GEN_T(usual_d1)(v_f, v_y, v_var, v_eps, rare);
+    const gen_real t2 = GEN_T(usual_d2)(v_f, v_y, v_var, v_eps, rare);
+    out[0][i] = gen_times_heads(head[0][i], 1, t0), out[1][i] = gen_times_heads(head[0][i], 1, t1);
+    out[2][i] = gen_times_heads(head[0][i], 1, t2);
+}
+#endif
+
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_d0_0, 4, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     const gen_real t0 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
@@ -265,25 +284,6 @@ GEN_OPS_LOOP(loop_d2_2, 4, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
-GEN_OPS_ELEMENT(rare_gradient, 4) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
-    const gen_real t0 = GEN_T(gaussian_nll_d0)(v_f, v_y, v_var, v_eps);
-    const gen_real t1 = GEN_T(gaussian_nll_d1)(v_f, v_y, v_var, v_eps);
-    const gen_real t2 = GEN_T(gaussian_nll_d2)(v_f, v_y, v_var, v_eps);
-    out[0][i] = gen_times_heads(head[0][i], 1, t0), out[1][i] = gen_times_heads(head[0][i], 1, t1);
-    out[2][i] = gen_times_heads(head[0][i], 1, t2);
-}
-GEN_OPS_LOOP(loop_gradient, 4, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
-    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_var, v_eps, rare);
-    const gen_real t1 = GEN_T(usual_d1)(v_f, v_y, v_var, v_eps, rare);
-    const gen_real t2 = GEN_T(usual_d2)(v_f, v_y, v_var, v_eps, rare);
-    out[0][i] = gen_times_heads(head[0][i], 1, t0), out[1][i] = gen_times_heads(head[0][i], 1, t1);
-    out[2][i] = gen_times_heads(head[0][i], 1, t2);
-}
-#endif
-
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     out[0][i] = GEN_T(gaussian_nll_value)(v_f, v_y, v_var, v_eps);

@@ -25,6 +25,11 @@ GEN_OPS_KERNEL(d1) = {
 GEN_OPS_KERNEL(d2) = {
     {4, 3, 0, 0, 1, 3, loop_d2_f32, NULL, NULL, 1},
     {8, 3, 0, 0, 1, 3, loop_d2_f64, NULL, NULL, 1}};
+GEN_OPS_KERNEL(gradient) = {
+    {4, 3, 0, 0, 3, 9, loop_gradient_f32, NULL, NULL, 1},
+    {8, 3, 0, 0, 3, 9, loop_gradient_f64, NULL, NULL, 1}};
+#endif
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
     {4, 3, 0, 0, 1, 6, loop_d0_0_f32, NULL, NULL, 2},
     {8, 3, 0, 0, 1, 6, loop_d0_0_f64, NULL, NULL, 2}};
@@ -43,11 +48,6 @@ GEN_OPS_KERNEL(d1_2) = {
 GEN_OPS_KERNEL(d2_2) = {
     {4, 3, 0, 0, 1, 6, loop_d2_2_f32, NULL, NULL, 2},
     {8, 3, 0, 0, 1, 6, loop_d2_2_f64, NULL, NULL, 2}};
-GEN_OPS_KERNEL(gradient) = {
-    {4, 3, 0, 0, 3, 9, loop_gradient_f32, NULL, NULL, 1},
-    {8, 3, 0, 0, 3, 9, loop_gradient_f64, NULL, NULL, 1}};
-#endif
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 3, 0, 0, 3, 14, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 3, 0, 0, 3, 14, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
@@ -101,6 +101,15 @@ GEN_OPS_LOOP(loop_d2, 3, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(lerp_d2)(v_start, v_end, v_weight));
 }
 
+GEN_OPS_LOOP(loop_gradient, 3, 3) {
+    const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(lerp_d0)(v_start, v_end, v_weight));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(lerp_d1)(v_start, v_end, v_weight));
+    out[2][i] = gen_times_heads(head[0][i], 1, GEN_T(lerp_d2)(v_start, v_end, v_weight));
+}
+#endif
+
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_d0_0, 3, 1) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     const gen_real t0 = GEN_T(lerp_d0_0)(v_start, v_end, v_weight);
@@ -137,15 +146,6 @@ GEN_OPS_LOOP(loop_d2_2, 3, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
-GEN_OPS_LOOP(loop_gradient, 3, 3) {
-    const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(lerp_d0)(v_start, v_end, v_weight));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(lerp_d1)(v_start, v_end, v_weight));
-    out[2][i] = gen_times_heads(head[0][i], 1, GEN_T(lerp_d2)(v_start, v_end, v_weight));
-}
-#endif
-
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 3) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];
     out[0][i] = GEN_T(lerp_value)(v_start, v_end, v_weight);

@@ -22,6 +22,11 @@ GEN_OPS_KERNEL(d0) = {
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 112, choose_d1_f32, rare_d1_f32, NULL, 1},
     {8, 2, 0, 0, 1, 114, choose_d1_f64, rare_d1_f64, NULL, 1}};
+GEN_OPS_KERNEL(gradient) = {
+    {4, 2, 0, 0, 2, 198, choose_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 233, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
+#endif
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 94, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
     {8, 2, 0, 0, 1, 148, choose_d0_0_f64, rare_d0_0_f64, NULL, 2}};
@@ -31,11 +36,6 @@ GEN_OPS_KERNEL(d0_1) = {
 GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 115, choose_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 117, choose_d1_1_f64, rare_d1_1_f64, NULL, 2}};
-GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 198, choose_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 233, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
-#endif
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 248, choose_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 331, choose_chain0_f64, rare_chain0_f64, NULL, 0}};
@@ -429,6 +429,53 @@ static void GEN_T(choose_d1)(size_t groups, void *const *arrays) {
     else GEN_T(loop_d1)(groups, arrays);
 }
 
+GEN_OPS_ELEMENT(rare_gradient, 2) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
+}
+GEN_OPS_LOOP(loop_gradient, 2, 2) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
+}
+GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
+}
+#if GEN_OPS_BITS == 32
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_y = in[1][i];
+        others |= !gen_is_small_whole(v_y - 1);
+        others |= !gen_is_small_whole(v_y);
+    }
+    if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
+    else GEN_T(loop_gradient)(groups, arrays);
+}
+#else
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_x = in[0][i], v_y = in[1][i];
+        const gen_real t0 = v_y - 1;
+        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
+        others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(v_y);
+    }
+    if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
+    else GEN_T(loop_gradient)(groups, arrays);
+}
+#endif
+#endif
+
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(power_d0_0)(v_x, v_y));
@@ -532,53 +579,6 @@ static void GEN_T(choose_d1_1)(size_t groups, void *const *arrays) {
     else GEN_T(loop_d1_1)(groups, arrays);
 }
 
-GEN_OPS_ELEMENT(rare_gradient, 2) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d0)(v_x, v_y));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(v_x, v_y));
-}
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
-}
-GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
-    const gen_real v_x = in[0][i], v_y = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
-}
-#if GEN_OPS_BITS == 32
-/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
-static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
-    gen_real *const *in = (gen_real *const *)arrays + 2;
-    unsigned others = 0;
-    GEN_OPS_EACH(i, groups) {
-        const gen_real v_y = in[1][i];
-        others |= !gen_is_small_whole(v_y - 1);
-        others |= !gen_is_small_whole(v_y);
-    }
-    if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
-    else GEN_T(loop_gradient)(groups, arrays);
-}
-#else
-/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
-static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
-    gen_real *const *in = (gen_real *const *)arrays + 2;
-    unsigned others = 0;
-    GEN_OPS_EACH(i, groups) {
-        const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
-        others |= !gen_is_small_whole(t1);
-        others |= !gen_is_small_whole(v_y);
-    }
-    if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
-    else GEN_T(loop_gradient)(groups, arrays);
-}
-#endif
-#endif
-
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(power_d0)(v_x, v_y);

@@ -22,6 +22,11 @@ GEN_OPS_KERNEL(d0) = {
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 29, loop_d1_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 29, loop_d1_f64, NULL, NULL, 1}};
+GEN_OPS_KERNEL(gradient) = {
+    {4, 2, 0, 0, 2, 71, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 71, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+#endif
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
     {4, 2, 0, 0, 1, 54, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
     {8, 2, 0, 0, 1, 55, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
@@ -31,11 +36,6 @@ GEN_OPS_KERNEL(d0_1) = {
 GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d1_1_f64, NULL, NULL, 2}};
-GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 71, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 71, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
-#endif
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 130, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 143, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
@@ -110,6 +110,19 @@ GEN_OPS_LOOP(loop_d1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(swiglu_d1)(v_a, v_b));
 }
 
+GEN_OPS_ELEMENT(rare_gradient, 2) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(swiglu_d0)(v_a, v_b));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(swiglu_d1)(v_a, v_b));
+}
+GEN_OPS_LOOP(loop_gradient, 2, 2) {
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(swiglu_d1)(v_a, v_b));
+}
+#endif
+
+#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(swiglu_d0_0)(v_a, v_b));
@@ -129,19 +142,6 @@ GEN_OPS_LOOP(loop_d1_1, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(swiglu_d1_1)(v_a, v_b));
 }
 
-GEN_OPS_ELEMENT(rare_gradient, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(swiglu_d0)(v_a, v_b));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(swiglu_d1)(v_a, v_b));
-}
-GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    const gen_real v_a = in[0][i], v_b = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(swiglu_d1)(v_a, v_b));
-}
-#endif
-
-#ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     const gen_real v_a = in[0][i], v_b = in[1][i];
     out[0][i] = GEN_T(swiglu_value)(v_a, v_b), out[1][i] = GEN_T(swiglu_d0)(v_a, v_b);

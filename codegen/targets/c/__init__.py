@@ -88,9 +88,10 @@ def _main_kernels(result: Result) -> list[Kernel]:
 
 def _kernels(result: Result) -> Iterator[tuple[str, Kernel, Sequence[Sequence[Wrt]]]]:
     """Each kernel, the macro that leaves it out of a build, and its rows if it is a product."""
-    yield from (("GEN_OPS_ONLY_CHAINS", kernel, ()) for kernel in _main_kernels(result))
-    # Many programs never call these.
-    for kernel in filter(None, [*result.chains, result.value_and_gradient]):
+    # Many programs never call these. A product does the work of the second partials.
+    higher = [p.kernel for p in result.partials if result.products and len(p.wrt) > 1]
+    yield from (("GEN_OPS_ONLY_CHAINS", k, ()) for k in _main_kernels(result) if k not in higher)
+    for kernel in filter(None, [*higher, *result.chains, result.value_and_gradient]):
         yield "GEN_OPS_WITHOUT_CHAINS", kernel, ()
     yield from (("GEN_OPS_WITHOUT_CHAINS", each.kernel, each.rows) for each in result.products)
 
