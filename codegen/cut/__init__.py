@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,6 +29,7 @@ from .symbols import Symbols
 __all__ = ["Stabiliser", "solve", "stabilise_atom"]
 
 _DEEPEST_BRANCH = 3
+_CUT = re.compile(r"(?<=\b_u)\d+")
 
 
 def stabilise_atom(subject: Subject) -> Stabilised:
@@ -103,16 +105,25 @@ def _plain(subject: Subject, formula: Expr, wrt: Wrt) -> Expr:
 def _either(condition: Expr, yes: Joins, no: Joins) -> Joins:
     def forms(wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
         a, b = next(yes(wrt, dtype)), next(no(wrt, dtype))
+        first, second = a.outline, _after(a.outline, b.outline)
         outline = Outline(
-            f"{a.outline.text} if {to_text(condition, one_line=True)} else {b.outline.text}",
-            a.outline.cuts + b.outline.cuts,
-            a.outline.atoms + b.outline.atoms,
+            f"{first.text} if {to_text(condition, one_line=True)} else {second.text}",
+            first.cuts + second.cuts,
+            tuple(dict.fromkeys(first.atoms + second.atoms)),
         )
         yield Joined(
             select(to_machine(condition), a.form, b.form), outline, a.is_final or b.is_final
         )
 
     return forms
+
+
+def _after(first: Outline, second: Outline) -> Outline:
+    """`second`, with its cuts numbered on from those of `first`."""
+    taken = max((int(name.removeprefix("_u")) for name, _ in first.cuts), default=0)
+    renamed = functools.partial(_CUT.sub, lambda number: str(int(number[0]) + taken))
+    cuts = tuple((renamed(name), renamed(text)) for name, text in second.cuts)
+    return Outline(renamed(second.text), cuts, second.atoms)
 
 
 def _in_regime(subject: Subject, formula: Expr, atoms: Atoms, rest: Expr = ZERO) -> Joins:

@@ -61,6 +61,7 @@ class Collector:
             powers = dict(rest.terms[0][0])
             shifts = [powers.get(symbol, 0) / k for symbol, k in definition.terms[0][0]]
             order = self._order_at_zero(inner.expr(), cut)
+            shifts += [-max(order, 0)] * any(map(self._meets_a_log(definition), _divisors(rest)))
             options = [
                 (self._price(rest * definition**-k) + _POLE * (order + k < 0), abs(order + k), k)
                 for k in range(math.floor(min(shifts)), math.ceil(max(shifts)) + 1)
@@ -72,10 +73,16 @@ class Collector:
         return total
 
     def _price(self, term: Polynomial) -> int:
-        return sum(
-            1 + k * k if k > 0 else _DIVISOR - k + _ZERO_DIVISOR * self._symbols.may_vanish(symbol)
-            for symbol, k in term.terms[0][0]
-        )
+        poles = (s for s in _divisors(term) if not self._meets_a_log(term)(s))
+        steps = sum(1 + k * k if k > 0 else _DIVISOR - k for _, k in term.terms[0][0])
+        return steps + _ZERO_DIVISOR * sum(map(self._symbols.may_vanish, poles))
+
+    def _meets_a_log(self, term: Polynomial) -> Callable[[Expr], bool]:
+        """Whether a divisor may be 0 with a factor of `term`, as in `log(1 + r)/r`."""
+        symbols = self._symbols
+        logs = [s for s, k in term.terms[0][0] if k > 0 and s.op in ("log", "log1p")]
+        homes = {symbols.homes(s) for s in logs if symbols.may_vanish(s)}
+        return lambda divisor: symbols.homes(divisor) in homes and symbols.may_vanish(divisor)
 
     def _order_at_zero(self, function: Expr, cut: Expr) -> int:
         names = sorted(function.variables - {cut.name})
@@ -139,6 +146,10 @@ class Collector:
                 weight = _common(inner, [] if has_atom else [variable(home)], home)
                 total += rest * outside * weight * Polynomial.of((inner * weight**-1).expr())
         return total
+
+
+def _divisors(term: Polynomial) -> list[Expr]:
+    return [symbol for symbol, k in term.terms[0][0] if k < 0]
 
 
 def _grouped(

@@ -1,12 +1,26 @@
-"""Logistic functions and exponentials whose difference or share is a function of one gap."""
+"""Logistic functions and exponentials whose sum, difference or share is a function of gaps."""
 
 from __future__ import annotations
 
-from gen_ops.symbolic.expr import ONE, Expr, all_of, call, fold, postorder, rebuild, substitute
+from gen_ops.symbolic.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    all_of,
+    call,
+    fold,
+    postorder,
+    rebuild,
+    substitute,
+)
 from gen_ops.symbolic.primitives import exp, log, sigmoid
 
+from ..graph.entries import addends
+from ..graph.limits import as_chord
 from .differences import Regime, gap
 from .symbols import Symbols, whole_power
+
+_MOST_TERMS = 3  # of a sum of exponentials, since each has a regime
 
 
 def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
@@ -18,6 +32,7 @@ def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
         node = rebuild(old, args)
         if len(symbols.homes(node)) < 2:
             return node
+        node = as_chord(node, list(node.args))
         match node.op, node.args:
             case "sub", (p, q) if (a := _log_odds(p)) and (b := _log_odds(q)):
                 either = sigmoid(a) * sigmoid(-b) + sigmoid(-a) * sigmoid(b)
@@ -40,7 +55,32 @@ def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
 
     whole = fold(formula, visit)
     used = [node for node in postorder([whole]) if node in central]
-    return whole, [Regime(central[x][0], substitute(whole, {x: central[x][1]})) for x in used[:1]]
+    if used:
+        condition, form = central[used[0]]
+        return whole, [Regime(condition, substitute(whole, {used[0]: form}))]
+    return _by_leader(whole, symbols)
+
+
+def _by_leader(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
+    """A logarithm of a sum of exponentials, in the gaps to whichever is the largest."""
+    logs = (n for n in postorder([formula]) if n.op == "log" and len(symbols.homes(n)) > 2)
+    node = next((n for n in logs if 1 < len(_exponents(n.args[0])) <= _MOST_TERMS), None)
+    if node is None:
+        return formula, []
+    powers, found = _exponents(node.args[0]), []
+    for leader in powers:
+        gaps = [gap(leader, other) for other in powers if other is not leader]
+        form = leader + call("log1p", sum(map(exp, gaps), ZERO))
+        leads = all_of(call("le", each, 0) for each in gaps)
+        found.append(Regime(leads, substitute(formula, {node: form})))
+    return found[-1].formula, found[:-1]
+
+
+def _exponents(total: Expr) -> list[Expr]:
+    """Of the terms of a sum, if all are different exponentials or 1."""
+    terms = addends(total)
+    fits = len(set(terms)) == len(terms) and all(t.op == "exp" or t is ONE for t in terms)
+    return [ZERO if term is ONE else term.args[0] for term in terms] if fits else []
 
 
 def _band(a: Expr, b: Expr) -> Expr:

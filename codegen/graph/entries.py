@@ -37,7 +37,7 @@ def _square(x: Expr) -> Expr:
     return x.args[0] if x.op == "sqrt" and _squared(x.args[0]) else x**2
 
 
-def _addends(node: Expr) -> list[Expr]:
+def addends(node: Expr) -> list[Expr]:
     found, waiting = list[Expr](), [node]
     while waiting and len(found) <= _MOST_ADDENDS:
         term = waiting.pop()
@@ -50,7 +50,7 @@ def _addends(node: Expr) -> list[Expr]:
 
 def _squared(node: Expr) -> list[Expr]:
     """What `node` is the sum of the squares of, if it is one."""
-    terms = _addends(node)
+    terms = addends(node)
     return [term.args[0] for term in terms] if all(whole(term) == 2 for term in terms) else []
 
 
@@ -82,7 +82,7 @@ def in_range(old: Expr, args: list[Expr]) -> Expr:
 
 def _shifted(total: Expr) -> tuple[Expr, Expr] | None:
     """For a sum of exponentials of several values: a shift, and the sum over its exponential."""
-    terms = _addends(total)
+    terms = addends(total)
     powers = [t.args[0] if t.op == "exp" else call("log", t) for t in terms]
     fits = all(t.op == "exp" or (t.op == "number" and t.value > 0) for t in terms)
     if not fits or len({power.variables for power in powers if power.variables}) < 2:

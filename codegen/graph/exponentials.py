@@ -12,7 +12,19 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gen_ops.symbolic.domain import Domain
-from gen_ops.symbolic.expr import INF, NAN, ONE, TRUE, ZERO, Expr, call, fold, number, rebuild, select
+from gen_ops.symbolic.expr import (
+    INF,
+    NAN,
+    ONE,
+    TRUE,
+    ZERO,
+    Expr,
+    call,
+    fold,
+    number,
+    rebuild,
+    select,
+)
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise, masked
 

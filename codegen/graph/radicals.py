@@ -90,7 +90,7 @@ class Radicals:
     def __init__(
         self, smoothness: Callable[[Expr], int], order: int, domains: Mapping[str, Domain]
     ) -> None:
-        self._smoothness, self._order, self.domains = functools.cache(smoothness), order, domains
+        self._smoothness, self._order, self.domains = smoothness, order, domains
         self.bodies: list[Expr] = []
         self.removed: list[Expr] = []  # the radicals behind which a function was made smooth
 

@@ -30,6 +30,20 @@ expr = "x**n/(k**n + x**n)"
 inputs = ["a", "b"]
 domain = { a = "(0, inf)", b = "(0, inf)" }
 expr = "(a - b)/(log(a) - log(b))"
+
+[ops.smooth_max]
+inputs = ["a", "b", "t"]
+domain = { t = "(0, inf)" }
+expr = "t*log(exp(a/t) + exp(b/t))"
+
+[ops.of_three]
+inputs = ["a", "b", "c"]
+expr = "log(exp(a) + exp(b) + exp(c))"
+
+[ops.annuity]
+inputs = ["r", "n"]
+domain = { r = "(-1, inf)", n = "(0, inf)" }
+expr = "(1 - (1 + r)**(-n))/r"
 """
 ROOM = {"rel": 32 * np.finfo(float).eps, "abs": 0}
 
@@ -71,3 +85,26 @@ def test_a_logarithmic_mean_of_near_and_equal_numbers(package, b):
     a = b * np.array([1, 1 + 2.0**-30])
     assert package.log_mean(a, b) == pytest.approx((a + b) / 2, **ROOM)
     assert package.log_mean.derivative("a")(a, b) == pytest.approx(0.5 - (a / b - 1) / 6, **ROOM)
+
+
+@pytest.mark.parametrize("t", [1e-200, 1e-3, 1e200])
+def test_a_smooth_maximum_at_any_temperature(package, t):
+    a, b = 3e3 * t, 3e3 * t + np.array([-t, t])
+    gap = np.abs(b - a) / t
+    entropy = np.log1p(np.exp(-gap)) + gap / (1 + np.exp(gap))
+    assert package.smooth_max.derivative("t")(a, b, t) == pytest.approx(entropy, **ROOM)
+    assert package.smooth_max([1.0, -np.inf], [-np.inf, 2.0], t).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("turn", range(3))
+def test_any_of_three_exponentials_may_lead(package, turn):
+    point = np.roll([0.0, -40.0, -50.0], turn)
+    assert package.of_three(*point) == pytest.approx(np.exp(-40) + np.exp(-50), **ROOM)
+    slopes = [package.of_three.derivative(name)(*(point + 1e4)) for name in "abc"]
+    assert slopes == pytest.approx(np.exp(point), **ROOM)
+
+
+@pytest.mark.parametrize("r", [0.0, 1e-100, -1e-10])
+def test_a_divisor_that_vanishes_with_a_logarithm_inside_a_cut(package, r):
+    assert package.annuity(r, 10.0) == pytest.approx(10 - 55 * r, **ROOM)
+    assert package.annuity.derivative("r")(r, 10.0) == pytest.approx(440 * r - 55, **ROOM)
