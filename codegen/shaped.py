@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,15 +30,17 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
 from gen_ops.symbolic.text import to_text
 
-from .cut.stretches import NOT_NEGATIVE, angle_caveats, smoothness
+from .cut.stretches import NOT_NEGATIVE, angle_caveats, is_smooth, smoothness
 from .graph.entries import in_range, in_standard_form, with_signs_outside
 from .graph.identities import with_nan_slopes
+from .graph.limits import as_chord, with_limits
 from .graph.machine import to_machine
 from .graph.radicals import SMOOTH, Radicals, X, is_rational, narrows
 from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel
 from .schedule.lower import lower
 from .spec import OpSpec, Variable
 from .stabilise import Stabilised
+from .verify.limits import missed_limits
 from .verify.rules import check_primitives
 
 _MOST_KERNELS = 3  # the value and two backward passes; each is about three times the one before
@@ -61,6 +64,7 @@ def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
     check_primitives(spec.results)
     roots, radicals = _without_radicals(spec)
     caveats = angle_caveats(roots)
+    roots = with_limits(roots, functools.partial(is_smooth, order=spec.order))
     atoms: dict[str, OpSpec] = {}
 
     def atom(body: Expr, domain: Domain, argument: Expr) -> Expr:
@@ -91,13 +95,15 @@ def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
     params = {param.name: param.domain for param in spec.params}
     stable = [with_nan_slopes(fold(root, stretch, known), params) for root in roots]
     used = dict.fromkeys(node.op for node in postorder(stable) if node.op in atoms)
+    built = tuple(build(atoms[name]) for name in used)
+    forms = _written_out([entry for root in stable for entry in entries(root)], built, "float64")
     shaped = Shaped(
         formulas=tuple(map(dumps, spec.results)),
         stable=tuple(map(dumps, stable)),
         commutes=all(map(is_exact, spec.results)),
-        atoms=tuple(build(atoms[name]) for name in used),
+        atoms=built,
         kernels=tuple(_kernels(spec, stable)),
-        caveats=caveats,
+        caveats=caveats + missed_limits(spec, forms),
     )
     return Op(spec, (), shaped=shaped)
 
@@ -106,23 +112,14 @@ def by_partial(
     shaped: Shaped, index: int, subject: Subject
 ) -> tuple[Mapping[Wrt, Expr], Stabilised]:
     """The plain and the stable partials of one result, for an op whose variables are scalars."""
-    atoms = {atom.spec.name: atom.results[0].partials for atom in shaped.atoms}
     plain: dict[Wrt, Expr] = {(): subject.formula}
     stable: dict[Wrt, Expr] = {(): loads(shaped.stable[index])}
     for wrt, forms in itertools.product(subject.partials()[1:], (plain, stable)):
         forms[wrt] = differentiate(forms[wrt[:-1]], subject.inputs[wrt[-1]])
 
-    def written_out(dtype: Dtype) -> list[Expr]:
-        def visit(node: Expr, args: list[Expr]) -> Expr:
-            if not (partials := atoms.get(node.op.rstrip("'"))):
-                return rebuild(node, args)
-            [form] = partials[node.op.count("'")].kernel.full[dtype].graphs([X.name])
-            return substitute(form, {X: args[0]})
-
-        return _everywhere(list(map(to_machine, stable.values())), visit)
-
+    written = (_written_out(list(stable.values()), shaped.atoms, dtype) for dtype in DTYPES)
     return plain, Stabilised(
-        forms=dict(zip(stable, map(ByDtype, *map(written_out, DTYPES)), strict=True)),
+        forms=dict(zip(stable, map(ByDtype, *written), strict=True)),
         pieces=dict.fromkeys(stable, ByDtype((), ())),
         caveats=(),
         probes=ByDtype((), ()),
@@ -130,6 +127,19 @@ def by_partial(
         unsafe=dict.fromkeys(stable, ByDtype(FALSE, FALSE)),
         slow=stable,
     )
+
+
+def _written_out(roots: Sequence[Expr], atoms: Sequence[Op], dtype: Dtype) -> list[Expr]:
+    """`roots` as a machine's steps, with each atom's stable form in place of its call."""
+    by_name = {atom.spec.name: atom.results[0].partials for atom in atoms}
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        if not (partials := by_name.get(node.op.rstrip("'"))):
+            return rebuild(node, args)
+        [form] = partials[node.op.count("'")].kernel.full[dtype].graphs([X.name])
+        return substitute(form, {X: args[0]})
+
+    return _everywhere(list(map(to_machine, roots)), visit)
 
 
 def _everywhere(roots: Sequence[Expr], visit: Callable[[Expr, list[Expr]], Expr]) -> list[Expr]:
@@ -146,7 +156,8 @@ def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals]:
         return may_vanish and not inputs.isdisjoint(radical.variables)
 
     radicals = Radicals(lambda body: smoothness(body, spec.order), spec.order, domains)
-    return radicals(_everywhere(spec.results, in_standard_form), is_wanted), radicals
+    roots = _everywhere(_everywhere(spec.results, in_standard_form), as_chord)
+    return radicals(roots, is_wanted), radicals
 
 
 def _stretches(roots: Sequence[Expr]) -> dict[Expr, Expr]:
@@ -162,7 +173,8 @@ def _stretches(roots: Sequence[Expr]) -> dict[Expr, Expr]:
             steps = [n for n in postorder([substitute(node, {inner: X})]) if n.variables]
             calls = [n.op for n in steps if not is_rational(n) and n.op not in _EXACT]
             has_sum = any(n.op in ("add", "sub") for n in steps)
-            if calls and (calls[1:] or calls[0] not in _PLAIN or has_sum):
+            has_ratio = any(n.op == "div" and all(a.variables for a in n.args) for n in steps)
+            if calls and (calls[1:] or calls[0] not in _PLAIN or has_sum or has_ratio):
                 found[node] = inner
         reached.update([found[node]] if node in found else node.args)
     return found

@@ -6,6 +6,7 @@ passes on to a log, a root or a ratio, and the weight of a logarithm.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -35,6 +36,7 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
 from ..graph.identities import is_weighted_log
+from ..graph.limits import with_limits
 from ..graph.machine import to_machine, unmarked
 from ..graph.norms import is_huge
 from ..graph.radicals import SMOOTH, Radicals, X, narrows
@@ -86,7 +88,7 @@ class Stretches:
         self._scalable: set[Expr] = set()  # functions of a norm, which the identities could scale
         self.found: list[Stretch] = []
 
-    def _without_radicals(self, roots: Sequence[Expr]) -> Sequence[Expr]:
+    def _regrouped(self, roots: Sequence[Expr]) -> Sequence[Expr]:
         """`x * sin(n) / n` is smooth at `n = 0` only once its factors are regrouped."""
         order = self._whole.order
         radicals = Radicals(lambda body: smoothness(body, order), order, self._whole.domains)
@@ -98,6 +100,7 @@ class Stretches:
 
         def regrouped(root: Expr) -> Expr:
             found = fold(radicals([root], _is_a_norm)[0], visit)
+            [found] = with_limits([found], lambda f: is_smooth(f, order), lambda n: is_rowwise([n]))
             squares = [n.args[0] for n in postorder([root]) if _is_a_norm(n)]
             rest = substitute(root, dict.fromkeys(squares, ZERO))
             if found is root or not self._arrays(rest):
@@ -109,7 +112,7 @@ class Stretches:
 
     def hidden(self, roots: Sequence[Expr]) -> list[Expr]:
         """`roots` with each stretch as one node, which no identity looks into."""
-        roots = [fold(root, _gathered) for root in self._without_radicals(roots)]
+        roots = [fold(root, _gathered) for root in self._regrouped(roots)]
         nodes, bare = postorder(roots), dict.fromkeys(roots, True)
         for node in reversed(nodes):  # bare: only sums and constant factors lie above it
             if node in bare and (made := self._stretch(node, bare[node])):
@@ -188,7 +191,7 @@ class Stretches:
             if (
                 len(above) > 1
                 or above[0] not in ("sqrt", "pow", "log")
-                or smoothness(body, subject.order) > subject.order
+                or is_smooth(body, subject.order)
             ):
                 return self._add(node, subject, [inner])
         return None
@@ -267,6 +270,11 @@ def _is_never_negative(node: Expr) -> bool:
     return value_range(fold(node, visit), {})[0] >= 0
 
 
+def is_smooth(body: Expr, order: int) -> bool:
+    return smoothness(body, order) > order
+
+
+@functools.cache
 def smoothness(body: Expr, order: int) -> int:
     """How many of the value and the derivatives of a function of one variable are finite at 0.
 

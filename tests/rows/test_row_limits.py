@@ -17,6 +17,10 @@ expr = "sum(v**2)/(1 + sum(v**2)) * v/norm(v)"
 inputs = ["v"]
 expr = "tanh(norm(v))*v/norm(v)"
 
+[ops.damped]
+inputs = ["v"]
+expr = "v*sin(sum(v))/sum(v)"
+
 [ops.gaussian]
 inputs = ["v"]
 expr = "exp(-norm(v)**2/2)"
@@ -67,6 +71,10 @@ def check(found, *expected):
 def test_a_norm_that_cancels_leaves_no_pole(target):
     check(target("squash", [[0.0, 0.0]]), [0, 0], [0, 0])
     check(target("squash", [[3.0, 4.0]]), np.array([3, 4]) * 5 / 26)
+
+
+def test_a_sum_that_divides_meets_its_function(target):
+    check(target("damped", [[2.0, -2.0]]), [2, -2], [1, 1])
 
 
 def test_the_square_of_a_norm_is_curved_at_zero(rows):

@@ -1,0 +1,62 @@
+"""Formulas with shapes that divide 0 by 0 at something other than a norm."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+FORMULAS = """
+[library]
+targets = ["engine", "numpy"]
+
+[ops.planar]
+inputs = ["t", "v"]
+shape = { v = [2] }
+expr = "[sin(t)/t*v[0], (v[0] - v[0]*cos(t) + v[1]*sin(t))/t]"
+
+[ops.turning]
+inputs = ["s"]
+data = ["dt"]
+shape = { s = [3] }
+expr = '''
+v, angle, w = s
+[v/w*(sin(angle + w*dt) - sin(angle)), v/w*(cos(angle) - cos(angle - w*dt))]
+'''
+
+[ops.unit]
+inputs = ["v"]
+shape = { v = [2] }
+expr = "v/norm(v)"
+
+[ops.quotient]
+inputs = ["a", "b"]
+shape = { a = [2], b = [2] }
+expr = "(a**3 - b**3)/(a - b)"
+"""
+
+
+@pytest.fixture(scope="module")
+def package(generate):
+    return generate(FORMULAS)
+
+
+@pytest.mark.parametrize("t", [0.0, 1e-9, -1e-200])
+def test_a_scalar_divisor_is_brought_to_its_functions(package, t):
+    op, v = package.planar, [3.0, 5.0]
+    assert_allclose(op(t, v), [3, 5 + 1.5 * t], rtol=1e-15)
+    assert_allclose(op.derivative("t")(t, v), [-t, 1.5 - 5 * t / 3], rtol=1e-15)
+    assert_allclose(op.derivative("t", "t")(t, v), [-1, -5 / 3 - 0.75 * t], rtol=1e-15)
+
+
+def test_a_turn_goes_straight_as_its_rate_goes_to_zero(package):
+    cos, sin = np.cos(0.7), np.sin(0.7)
+    assert_allclose(package.turning([2, 0.7, 0], 3.0), [6 * cos, -6 * sin], rtol=1e-15)
+    slopes = package.turning.derivative("s")([2, 0.7, 0], 3.0)
+    assert_allclose(slopes[:, 2], [-9 * sin, 9 * cos], rtol=1e-15)
+    typed = [4 * (np.sin(2.2) - sin), 4 * (cos - np.cos(-0.8))]
+    assert_allclose(package.turning([2, 0.7, 0.5], 3.0), typed, rtol=1e-14)
+
+
+def test_only_a_limit_that_is_missed_is_warned_of(package):
+    assert "gives NaN for a = b" in package.quotient.__doc__
+    for op in (package.planar, package.turning, package.unit):
+        assert "Caveats" not in op.__doc__
