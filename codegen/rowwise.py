@@ -21,7 +21,8 @@ from gen_ops.symbolic.rows import (
 from gen_ops.symbolic.text import to_text
 
 from .cut import solve
-from .cut.stretches import Solver, Stretches, angle_caveats
+from .cut.poles import angle_caveats
+from .cut.stretches import Solver, Stretches
 from .graph import identities
 from .graph.exponentials import Shifter
 from .graph.machine import decided, to_machine

@@ -30,7 +30,7 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
 from gen_ops.symbolic.text import to_text
 
-from .cut.stretches import NOT_NEGATIVE, angle_caveats, is_smooth, smoothness
+from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothness
 from .graph.entries import in_range, in_standard_form, with_signs_outside
 from .graph.identities import with_nan_slopes
 from .graph.limits import as_chord, with_limits

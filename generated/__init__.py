@@ -2788,11 +2788,9 @@ def rms_norm(
     results=[
         _runtime.RowResult(
             "$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6",
-            "#1152921504606846976 $x #2 pow:1,2 row_sum:3 lt:0,4 #0 #1 abs:1 row_peak:8 "
-            "stop_grad:9 div:7,10 eq:11,6 #4 select:12,13,7 div:14,10 lt:6,15 inf: lt:15,17 "
-            "and:16,18 select:19,15,7 mul:1,20 pow:21,2 row_sum:22 eq:23,6 sqrt:23 select:24,6,25 "
-            "$eps mul:27,20 max:26,28 div:7,29 mul:21,30 div:26,20 max:32,27 div:7,33 mul:1,34 "
-            "select:5,31,35",
+            "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 eq:6,1 #4 select:7,8,2 div:9,5 lt:1,10 "
+            "inf: lt:10,12 and:11,13 select:14,10,2 mul:0,15 #2 pow:16,17 row_sum:18 eq:19,1 "
+            "sqrt:19 select:20,1,21 $eps mul:23,15 max:22,24 div:2,25 mul:16,26",
             spread_by=(0,),
         ),
     ],

@@ -9270,28 +9270,17 @@ def rms_norm(
 
 
 def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
-    c0 = _row_sum(x * x) > 1.152921504606847e18
-    t1 = jax.lax.stop_gradient(x)
-    t2 = jax.lax.stop_gradient(_row_max(jax.lax.stop_gradient(x * jnp.sign(t1))))
-    t3 = jnp.where(1.0 / t2 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t2
-    t4 = jnp.where((t3 > 0.0) & (t3 < jnp.inf), t3, 1.0)
-    t5 = x * t4
-    t6 = jax.lax.stop_gradient(t5)
-    c7 = _row_sum(t5 * t5) == 0.0
-    c8 = ~c7
-    t9 = jnp.where(c8, t5, t6)
-    t10 = _row_sum(t9 * t9)
-    t11 = jnp.where(c7, 0.0, jnp.sqrt(jnp.where(c8, t10, jax.lax.stop_gradient(t10))))
-    t12 = jax.lax.stop_gradient(t11)
-    t13 = jnp.maximum(jnp.where(c0, t11, t12), eps * t4)
-    t14 = 1.0 / jnp.where(c0, t13, jax.lax.stop_gradient(t13))
-    c15 = ~c0
-    t16 = jnp.where(c15, t11, t12) / t4
-    t17 = jnp.maximum(jnp.where(c15, t16, jax.lax.stop_gradient(t16)), eps)
-    t18 = 1.0 / jnp.where(c15, t17, jax.lax.stop_gradient(t17))
-    t19 = jnp.where(c15, x, t1) * jnp.where(c15, t18, jax.lax.stop_gradient(t18))
-    t20 = jnp.where(c0, jnp.where(c0, t5, t6) * jnp.where(c0, t14, jax.lax.stop_gradient(t14)), t19)
-    return [t20]
+    t0 = _row_max(jax.lax.stop_gradient(x * jnp.sign(jax.lax.stop_gradient(x))))
+    t1 = jax.lax.stop_gradient(t0)
+    t2 = jnp.where(1.0 / t1 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t1
+    t3 = jnp.where((t2 > 0.0) & (t2 < jnp.inf), t2, 1.0)
+    t4 = x * t3
+    c5 = _row_sum(t4 * t4) == 0.0
+    c6 = ~c5
+    t7 = jnp.where(c6, t4, jax.lax.stop_gradient(t4))
+    t8 = _row_sum(t7 * t7)
+    t9 = jnp.where(c5, 0.0, jnp.sqrt(jnp.where(c6, t8, jax.lax.stop_gradient(t8))))
+    return [t4 * _keep(1.0 / jnp.maximum(t9, eps * t3))]
 
 
 _l2_normalize = _RowRule(

@@ -9305,125 +9305,79 @@ def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
     t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
     t3 = x * t2
     t4 = _row_sum(t3 * t3)
-    t5 = np.where(t4 == 0.0, 0.0, np.sqrt(t4))
-    c6 = _row_sum(x * x) > 1.152921504606847e18
-    t7 = np.where(c6, t3 * (1.0 / np.maximum(t5, eps * t2)), x * (1.0 / np.maximum(t5 / t2, eps)))
-    return [t7]
+    return [t3 * (1.0 / np.maximum(np.where(t4 == 0.0, 0.0, np.sqrt(t4)), eps * t2))]
 
 
 def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
-    c0 = _row_sum(x * x) > 1.152921504606847e18
-    t1 = np.where(c0, 0.0, y_grad)
-    c2 = t1 != 0.0
-    t3 = _row_max(np.abs(x))
-    t4 = np.where(1.0 / t3 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t3
-    t5 = np.where((t4 > 0.0) & (t4 < np.inf), t4, 1.0)
-    t6 = x * t5
-    t7 = _row_sum(t6 * t6)
-    c8 = t7 == 0.0
-    t9 = np.sqrt(t7)
-    t10 = np.where(c8, 0.0, t9)
-    t11 = t10 / t5
-    t12 = 1.0 / np.maximum(t11, eps)
-    t13 = np.where(c0, y_grad, 0.0)
-    c14 = t13 != 0.0
-    t15 = eps * t5
-    t16 = 1.0 / np.maximum(t10, t15)
-    t17 = _row_sum(np.where(c14, t13 * t6, 0.0))
-    t18 = np.where(t17 != 0.0, t17 * t16, 0.0)
-    t19 = -np.where(t18 != 0.0, t16 * t18, 0.0)
-    t20 = np.where(t10 < t15, length.dtype.type(0.0), length.dtype.type(0.5))
-    t21 = _row_sum(np.where(c2, x * t1, 0.0))
-    t22 = np.where(t21 != 0.0, t21 * t12, 0.0)
-    t23 = -np.where(t22 != 0.0, t12 * t22, 0.0)
-    t24 = np.where(t11 < eps, length.dtype.type(0.0), length.dtype.type(0.5))
-    t25 = np.where(t23 != 0.0, np.where(eps < t11, 1.0, t24) * t23, 0.0)
-    t26 = np.where(t19 != 0.0, np.where(t15 < t10, 1.0, t20) * t19, 0.0)
-    t27 = np.where(c8, 0.0, t26 + np.where(t25 != 0.0, 1.0 / t5 * t25, 0.0))
-    t28 = np.where(t27 != 0.0, 1.0 / (2.0 * t9) * t27, 0.0)
-    t29 = np.where(c14, t13 * t16, 0.0) + np.where(t28 != 0.0, 2.0 * t6 * t28, 0.0)
-    return [np.where(c2, t1 * t12, 0.0) + np.where(t29 != 0.0, t5 * t29, 0.0)]
+    c0 = y_grad != 0.0
+    t1 = _row_max(np.abs(x))
+    t2 = np.where(1.0 / t1 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t1
+    t3 = np.where((t2 > 0.0) & (t2 < np.inf), t2, 1.0)
+    t4 = x * t3
+    t5 = _row_sum(t4 * t4)
+    c6 = t5 == 0.0
+    t7 = np.sqrt(t5)
+    t8 = np.where(c6, 0.0, t7)
+    t9 = eps * t3
+    t10 = 1.0 / np.maximum(t8, t9)
+    t11 = _row_sum(np.where(c0, y_grad * t4, 0.0))
+    t12 = np.where(t11 != 0.0, t11 * t10, 0.0)
+    t13 = -np.where(t12 != 0.0, t10 * t12, 0.0)
+    t14 = np.where(t9 < t8, 1.0, np.where(t8 < t9, length.dtype.type(0.0), length.dtype.type(0.5)))
+    t15 = np.where(c6, 0.0, np.where(t13 != 0.0, t14 * t13, 0.0))
+    t16 = np.where(t15 != 0.0, 1.0 / (2.0 * t7) * t15, 0.0)
+    t17 = np.where(c0, y_grad * t10, 0.0) + np.where(t16 != 0.0, 2.0 * t4 * t16, 0.0)
+    return [np.where(t17 != 0.0, t3 * t17, 0.0)]
 
 
 def _l2_normalize_backward2(length: Any, x: Any, eps: Any, y_grad: Any, x_grad_grad: Any) -> Any:
     t0 = _row_max(np.abs(x))
     t1 = np.where(1.0 / t0 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t0
     t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
-    t3 = x * t2
-    t4 = _row_sum(t3 * t3)
-    c5 = t4 == 0.0
-    c6 = x_grad_grad != 0.0
-    t7 = np.where(c6, x_grad_grad * t2, 0.0)
-    c8 = t7 != 0.0
-    t9 = 2.0 * t3
-    t10 = _row_sum(np.where(c8, t9 * t7, 0.0))
-    c11 = t10 != 0.0
-    t12 = np.sqrt(t4)
-    t13 = 1.0 / (2.0 * t12)
-    t14 = np.where(c5, 0.0, np.where(c11, t13 * t10, 0.0))
-    c15 = t14 != 0.0
-    t16 = 1.0 / t2
-    t17 = np.where(c15, t16 * t14, 0.0)
-    t18 = np.where(c5, 0.0, t12)
-    t19 = t18 / t2
-    t20 = np.where(t19 < eps, length.dtype.type(0.0), length.dtype.type(0.5))
-    t21 = np.where(eps < t19, 1.0, t20)
-    t22 = -np.where(t17 != 0.0, t21 * t17, 0.0)
-    c23 = t22 != 0.0
-    t24 = 1.0 / np.maximum(t19, eps)
-    t25 = np.where(c23, t24 * t22, 0.0)
+    t3 = np.where(x_grad_grad != 0.0, x_grad_grad * t2, 0.0)
+    c4 = t3 != 0.0
+    t5 = x * t2
+    t6 = _row_sum(t5 * t5)
+    c7 = t6 == 0.0
+    c8 = y_grad != 0.0
+    t9 = _row_sum(np.where(c8, y_grad * t5, 0.0))
+    c10 = t9 != 0.0
+    t11 = np.sqrt(t6)
+    t12 = np.where(c7, 0.0, t11)
+    t13 = eps * t2
+    t14 = 1.0 / np.maximum(t12, t13)
+    t15 = np.where(c10, t9 * t14, 0.0)
+    c16 = t15 != 0.0
+    t17 = -np.where(c16, t14 * t15, 0.0)
+    t18 = np.where(t12 < t13, length.dtype.type(0.0), length.dtype.type(0.5))
+    t19 = np.where(t13 < t12, 1.0, t18)
+    t20 = np.where(c7, 0.0, np.where(t17 != 0.0, t19 * t17, 0.0))
+    c21 = t20 != 0.0
+    t22 = 1.0 / (2.0 * t11)
+    t23 = np.where(c21, t22 * t20, 0.0)
+    t24 = 2.0 * t5
+    t25 = _row_sum(np.where(c4, t24 * t3, 0.0))
     c26 = t25 != 0.0
-    t27 = np.where(c26, t24 * t25, 0.0)
-    c28 = t27 != 0.0
-    c29 = _row_sum(x * x) > 1.152921504606847e18
-    t30 = np.where(c29, 0.0, y_grad)
+    t27 = np.where(c7, 0.0, np.where(c26, t22 * t25, 0.0))
+    t28 = -np.where(t27 != 0.0, t19 * t27, 0.0)
+    c29 = t28 != 0.0
+    t30 = np.where(c29, t14 * t28, 0.0)
     c31 = t30 != 0.0
-    t32 = eps * t2
-    t33 = np.where(t18 < t32, length.dtype.type(0.0), length.dtype.type(0.5))
-    t34 = np.where(t32 < t18, 1.0, t33)
-    t35 = -np.where(c15, t34 * t14, 0.0)
-    c36 = t35 != 0.0
-    t37 = 1.0 / np.maximum(t18, t32)
-    t38 = np.where(c36, t37 * t35, 0.0)
-    c39 = t38 != 0.0
-    t40 = np.where(c39, t37 * t38, 0.0)
-    c41 = t40 != 0.0
-    t42 = np.where(c29, y_grad, 0.0)
-    c43 = t42 != 0.0
-    t44 = _row_sum(np.where(c43, t42 * t3, 0.0))
-    c45 = t44 != 0.0
-    t46 = np.where(c45, t44 * t37, 0.0)
-    c47 = t46 != 0.0
-    t48 = -np.where(c47, t37 * t46, 0.0)
-    t49 = _row_sum(np.where(c31, x * t30, 0.0))
-    c50 = t49 != 0.0
-    t51 = np.where(c50, t49 * t24, 0.0)
-    c52 = t51 != 0.0
-    t53 = -np.where(c52, t24 * t51, 0.0)
-    t54 = np.where(t53 != 0.0, t21 * t53, 0.0)
-    t55 = np.where(t48 != 0.0, t34 * t48, 0.0) + np.where(t54 != 0.0, t16 * t54, 0.0)
-    t56 = np.where(c5, 0.0, t55)
-    c57 = t56 != 0.0
-    t58 = np.where(c57, t13 * t56, 0.0)
-    t59 = np.where(c11 & c57, t10 * t56, 0.0)
-    t60 = np.where(t59 != 0.0, t13 * t59, 0.0)
-    t61 = np.where(c36 & c47, t46 * t35, 0.0) + np.where(c39 & c45, t44 * t38, 0.0)
-    t62 = _row_sum(np.where(c8 & c43, t42 * t7, 0.0)) + t61
-    t63 = np.where(t62 != 0.0, t37 * t62, 0.0)
-    t64 = -np.where(t63 != 0.0, t37 * t63, 0.0)
-    t65 = np.where(c23 & c52, t51 * t22, 0.0) + np.where(c26 & c50, t49 * t25, 0.0)
-    t66 = _row_sum(np.where(c6 & c31, x_grad_grad * t30, 0.0)) + t65
-    t67 = np.where(t66 != 0.0, t24 * t66, 0.0)
-    t68 = -np.where(t67 != 0.0, t24 * t67, 0.0)
-    t69 = np.where(t68 != 0.0, t21 * t68, 0.0)
-    t70 = np.where(t64 != 0.0, t34 * t64, 0.0) + np.where(t69 != 0.0, t16 * t69, 0.0)
-    t71 = 2.0 * -np.where(t60 != 0.0, t13 * t60, 0.0) + np.where(c5, 0.0, t70)
-    t72 = np.where(t71 != 0.0, t13 * t71, 0.0)
-    t73 = np.where(c41 & c43, t42 * t40, 0.0) + 2.0 * np.where(c8 & (t58 != 0.0), t7 * t58, 0.0)
-    t74 = t73 + np.where(t72 != 0.0, t9 * t72, 0.0)
-    t75 = np.where(c29, 0.0, np.where(c6, x_grad_grad * t24, 0.0) + np.where(c28, x * t27, 0.0))
-    t76 = np.where(c29, np.where(c8, t7 * t37, 0.0) + np.where(c41, t3 * t40, 0.0), 0.0) + t75
-    return [np.where(c28 & c31, t30 * t27, 0.0) + np.where(t74 != 0.0, t2 * t74, 0.0), t76]
+    t32 = np.where(c31, t14 * t30, 0.0)
+    c33 = t32 != 0.0
+    t34 = np.where(c26 & c21, t25 * t20, 0.0)
+    t35 = np.where(t34 != 0.0, t22 * t34, 0.0)
+    t36 = np.where(c29 & c16, t15 * t28, 0.0) + np.where(c31 & c10, t9 * t30, 0.0)
+    t37 = _row_sum(np.where(c4 & c8, y_grad * t3, 0.0)) + t36
+    t38 = np.where(t37 != 0.0, t14 * t37, 0.0)
+    t39 = -np.where(t38 != 0.0, t14 * t38, 0.0)
+    t40 = np.where(c7, 0.0, np.where(t39 != 0.0, t19 * t39, 0.0))
+    t41 = 2.0 * -np.where(t35 != 0.0, t22 * t35, 0.0) + t40
+    t42 = np.where(t41 != 0.0, t22 * t41, 0.0)
+    t43 = 2.0 * np.where(c4 & (t23 != 0.0), t3 * t23, 0.0) + np.where(c33 & c8, y_grad * t32, 0.0)
+    t44 = t43 + np.where(t42 != 0.0, t24 * t42, 0.0)
+    t45 = np.where(c4, t3 * t14, 0.0) + np.where(c33, t5 * t32, 0.0)
+    return [np.where(t44 != 0.0, t2 * t44, 0.0), t45]
 
 
 _l2_normalize = _RowRule(

@@ -3482,7 +3482,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="050331be")
+_op = _registered(build="07255f5b")
 
 
 def _log_value(x: Any) -> Any:
@@ -10577,126 +10577,79 @@ def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
     t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
     t3 = x * t2
     t4 = _row_sum(t3 * t3)
-    t5 = torch.where(t4 == 0.0, 0.0, torch.sqrt(t4))
-    t6 = t3 * (1.0 / torch.maximum(t5, eps * t2))
-    t7 = x * (1.0 / torch.maximum(t5 / t2, eps))
-    return [torch.where(_row_sum(x * x) > 1.152921504606847e18, t6, t7)]
+    return [t3 * (1.0 / torch.maximum(torch.where(t4 == 0.0, 0.0, torch.sqrt(t4)), eps * t2))]
 
 
 def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
-    c0 = _row_sum(x * x) > 1.152921504606847e18
-    t1 = torch.where(c0, 0.0, y_grad)
-    c2 = t1 != 0.0
-    t3 = _row_max(torch.abs(x))
-    t4 = torch.where(1.0 / t3 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t3
-    t5 = torch.where((t4 > 0.0) & (t4 < torch.inf), t4, 1.0)
-    t6 = x * t5
-    t7 = _row_sum(t6 * t6)
-    c8 = t7 == 0.0
-    t9 = torch.sqrt(t7)
-    t10 = torch.where(c8, 0.0, t9)
-    t11 = t10 / t5
-    t12 = 1.0 / torch.maximum(t11, eps)
-    t13 = torch.where(c0, y_grad, 0.0)
-    c14 = t13 != 0.0
-    t15 = eps * t5
-    t16 = 1.0 / torch.maximum(t10, t15)
-    t17 = _row_sum(torch.where(c14, t13 * t6, 0.0))
-    t18 = torch.where(t17 != 0.0, t17 * t16, 0.0)
-    t19 = -torch.where(t18 != 0.0, t16 * t18, 0.0)
-    t20 = torch.where(t10 < t15, length.new_full((), 0.0), length.new_full((), 0.5))
-    t21 = _row_sum(torch.where(c2, x * t1, 0.0))
-    t22 = torch.where(t21 != 0.0, t21 * t12, 0.0)
-    t23 = -torch.where(t22 != 0.0, t12 * t22, 0.0)
-    t24 = torch.where(t11 < eps, length.new_full((), 0.0), length.new_full((), 0.5))
-    t25 = torch.where(t23 != 0.0, torch.where(eps < t11, 1.0, t24) * t23, 0.0)
-    t26 = torch.where(t19 != 0.0, torch.where(t15 < t10, 1.0, t20) * t19, 0.0)
-    t27 = torch.where(c8, 0.0, t26 + torch.where(t25 != 0.0, 1.0 / t5 * t25, 0.0))
-    t28 = torch.where(t27 != 0.0, 1.0 / (2.0 * t9) * t27, 0.0)
-    t29 = torch.where(c14, t13 * t16, 0.0) + torch.where(t28 != 0.0, 2.0 * t6 * t28, 0.0)
-    return [torch.where(c2, t1 * t12, 0.0) + torch.where(t29 != 0.0, t5 * t29, 0.0)]
+    c0 = y_grad != 0.0
+    t1 = _row_max(torch.abs(x))
+    t2 = torch.where(1.0 / t1 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t1
+    t3 = torch.where((t2 > 0.0) & (t2 < torch.inf), t2, 1.0)
+    t4 = x * t3
+    t5 = _row_sum(t4 * t4)
+    c6 = t5 == 0.0
+    t7 = torch.sqrt(t5)
+    t8 = torch.where(c6, 0.0, t7)
+    t9 = eps * t3
+    t10 = 1.0 / torch.maximum(t8, t9)
+    t11 = _row_sum(torch.where(c0, y_grad * t4, 0.0))
+    t12 = torch.where(t11 != 0.0, t11 * t10, 0.0)
+    t13 = -torch.where(t12 != 0.0, t10 * t12, 0.0)
+    t14 = torch.where(t8 < t9, length.new_full((), 0.0), length.new_full((), 0.5))
+    t15 = torch.where(c6, 0.0, torch.where(t13 != 0.0, torch.where(t9 < t8, 1.0, t14) * t13, 0.0))
+    t16 = torch.where(t15 != 0.0, 1.0 / (2.0 * t7) * t15, 0.0)
+    t17 = torch.where(c0, y_grad * t10, 0.0) + torch.where(t16 != 0.0, 2.0 * t4 * t16, 0.0)
+    return [torch.where(t17 != 0.0, t3 * t17, 0.0)]
 
 
 def _l2_normalize_backward2(length: Any, x: Any, eps: Any, y_grad: Any, x_grad_grad: Any) -> Any:
     t0 = _row_max(torch.abs(x))
     t1 = torch.where(1.0 / t0 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t0
     t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
-    t3 = x * t2
-    t4 = _row_sum(t3 * t3)
-    c5 = t4 == 0.0
-    c6 = x_grad_grad != 0.0
-    t7 = torch.where(c6, x_grad_grad * t2, 0.0)
-    c8 = t7 != 0.0
-    t9 = 2.0 * t3
-    t10 = _row_sum(torch.where(c8, t9 * t7, 0.0))
-    c11 = t10 != 0.0
-    t12 = torch.sqrt(t4)
-    t13 = 1.0 / (2.0 * t12)
-    t14 = torch.where(c5, 0.0, torch.where(c11, t13 * t10, 0.0))
-    c15 = t14 != 0.0
-    t16 = 1.0 / t2
-    t17 = torch.where(c15, t16 * t14, 0.0)
-    t18 = torch.where(c5, 0.0, t12)
-    t19 = t18 / t2
-    t20 = torch.where(t19 < eps, length.new_full((), 0.0), length.new_full((), 0.5))
-    t21 = torch.where(eps < t19, 1.0, t20)
-    t22 = -torch.where(t17 != 0.0, t21 * t17, 0.0)
-    c23 = t22 != 0.0
-    t24 = 1.0 / torch.maximum(t19, eps)
-    t25 = torch.where(c23, t24 * t22, 0.0)
+    t3 = torch.where(x_grad_grad != 0.0, x_grad_grad * t2, 0.0)
+    c4 = t3 != 0.0
+    t5 = x * t2
+    t6 = _row_sum(t5 * t5)
+    c7 = t6 == 0.0
+    c8 = y_grad != 0.0
+    t9 = _row_sum(torch.where(c8, y_grad * t5, 0.0))
+    c10 = t9 != 0.0
+    t11 = torch.sqrt(t6)
+    t12 = torch.where(c7, 0.0, t11)
+    t13 = eps * t2
+    t14 = 1.0 / torch.maximum(t12, t13)
+    t15 = torch.where(c10, t9 * t14, 0.0)
+    c16 = t15 != 0.0
+    t17 = -torch.where(c16, t14 * t15, 0.0)
+    t18 = torch.where(t12 < t13, length.new_full((), 0.0), length.new_full((), 0.5))
+    t19 = torch.where(t13 < t12, 1.0, t18)
+    t20 = torch.where(c7, 0.0, torch.where(t17 != 0.0, t19 * t17, 0.0))
+    c21 = t20 != 0.0
+    t22 = 1.0 / (2.0 * t11)
+    t23 = torch.where(c21, t22 * t20, 0.0)
+    t24 = 2.0 * t5
+    t25 = _row_sum(torch.where(c4, t24 * t3, 0.0))
     c26 = t25 != 0.0
-    t27 = torch.where(c26, t24 * t25, 0.0)
-    c28 = t27 != 0.0
-    c29 = _row_sum(x * x) > 1.152921504606847e18
-    t30 = torch.where(c29, 0.0, y_grad)
+    t27 = torch.where(c7, 0.0, torch.where(c26, t22 * t25, 0.0))
+    t28 = -torch.where(t27 != 0.0, t19 * t27, 0.0)
+    c29 = t28 != 0.0
+    t30 = torch.where(c29, t14 * t28, 0.0)
     c31 = t30 != 0.0
-    t32 = eps * t2
-    t33 = torch.where(t18 < t32, length.new_full((), 0.0), length.new_full((), 0.5))
-    t34 = torch.where(t32 < t18, 1.0, t33)
-    t35 = -torch.where(c15, t34 * t14, 0.0)
-    c36 = t35 != 0.0
-    t37 = 1.0 / torch.maximum(t18, t32)
-    t38 = torch.where(c36, t37 * t35, 0.0)
-    c39 = t38 != 0.0
-    t40 = torch.where(c39, t37 * t38, 0.0)
-    c41 = t40 != 0.0
-    t42 = torch.where(c29, y_grad, 0.0)
-    c43 = t42 != 0.0
-    t44 = _row_sum(torch.where(c43, t42 * t3, 0.0))
-    c45 = t44 != 0.0
-    t46 = torch.where(c45, t44 * t37, 0.0)
-    c47 = t46 != 0.0
-    t48 = -torch.where(c47, t37 * t46, 0.0)
-    t49 = _row_sum(torch.where(c31, x * t30, 0.0))
-    c50 = t49 != 0.0
-    t51 = torch.where(c50, t49 * t24, 0.0)
-    c52 = t51 != 0.0
-    t53 = -torch.where(c52, t24 * t51, 0.0)
-    t54 = torch.where(t53 != 0.0, t21 * t53, 0.0)
-    t55 = torch.where(t48 != 0.0, t34 * t48, 0.0) + torch.where(t54 != 0.0, t16 * t54, 0.0)
-    t56 = torch.where(c5, 0.0, t55)
-    c57 = t56 != 0.0
-    t58 = torch.where(c57, t13 * t56, 0.0)
-    t59 = 2.0 * torch.where(c8 & (t58 != 0.0), t7 * t58, 0.0)
-    t60 = torch.where(c11 & c57, t10 * t56, 0.0)
-    t61 = torch.where(t60 != 0.0, t13 * t60, 0.0)
-    t62 = torch.where(c36 & c47, t46 * t35, 0.0) + torch.where(c39 & c45, t44 * t38, 0.0)
-    t63 = _row_sum(torch.where(c8 & c43, t42 * t7, 0.0)) + t62
-    t64 = torch.where(t63 != 0.0, t37 * t63, 0.0)
-    t65 = -torch.where(t64 != 0.0, t37 * t64, 0.0)
-    t66 = torch.where(c23 & c52, t51 * t22, 0.0) + torch.where(c26 & c50, t49 * t25, 0.0)
-    t67 = _row_sum(torch.where(c6 & c31, x_grad_grad * t30, 0.0)) + t66
-    t68 = torch.where(t67 != 0.0, t24 * t67, 0.0)
-    t69 = -torch.where(t68 != 0.0, t24 * t68, 0.0)
-    t70 = torch.where(t69 != 0.0, t21 * t69, 0.0)
-    t71 = torch.where(t65 != 0.0, t34 * t65, 0.0) + torch.where(t70 != 0.0, t16 * t70, 0.0)
-    t72 = 2.0 * -torch.where(t61 != 0.0, t13 * t61, 0.0) + torch.where(c5, 0.0, t71)
-    t73 = torch.where(t72 != 0.0, t13 * t72, 0.0)
-    t74 = torch.where(c41 & c43, t42 * t40, 0.0) + t59 + torch.where(t73 != 0.0, t9 * t73, 0.0)
-    t75 = torch.where(c6, x_grad_grad * t24, 0.0) + torch.where(c28, x * t27, 0.0)
-    t76 = torch.where(c29, torch.where(c8, t7 * t37, 0.0) + torch.where(c41, t3 * t40, 0.0), 0.0)
-    t77 = torch.where(c28 & c31, t30 * t27, 0.0) + torch.where(t74 != 0.0, t2 * t74, 0.0)
-    return [t77, t76 + torch.where(c29, 0.0, t75)]
+    t32 = torch.where(c31, t14 * t30, 0.0)
+    c33 = t32 != 0.0
+    t34 = 2.0 * torch.where(c4 & (t23 != 0.0), t3 * t23, 0.0)
+    t35 = torch.where(c26 & c21, t25 * t20, 0.0)
+    t36 = torch.where(t35 != 0.0, t22 * t35, 0.0)
+    t37 = torch.where(c29 & c16, t15 * t28, 0.0) + torch.where(c31 & c10, t9 * t30, 0.0)
+    t38 = _row_sum(torch.where(c4 & c8, y_grad * t3, 0.0)) + t37
+    t39 = torch.where(t38 != 0.0, t14 * t38, 0.0)
+    t40 = -torch.where(t39 != 0.0, t14 * t39, 0.0)
+    t41 = torch.where(c7, 0.0, torch.where(t40 != 0.0, t19 * t40, 0.0))
+    t42 = 2.0 * -torch.where(t36 != 0.0, t22 * t36, 0.0) + t41
+    t43 = torch.where(t42 != 0.0, t22 * t42, 0.0)
+    t44 = t34 + torch.where(c33 & c8, y_grad * t32, 0.0) + torch.where(t43 != 0.0, t24 * t43, 0.0)
+    t45 = torch.where(c4, t3 * t14, 0.0) + torch.where(c33, t5 * t32, 0.0)
+    return [torch.where(t44 != 0.0, t2 * t44, 0.0), t45]
 
 
 _l2_normalize = _RowRule(
@@ -10705,10 +10658,9 @@ _l2_normalize = _RowRule(
     kernels=[_l2_normalize_value, _l2_normalize_backward1, _l2_normalize_backward2],
     spread_by=[(0,)],
     stable=[
-        "#1152921504606846976 $x #2 pow:1,2 row_sum:3 lt:0,4 #0 #1 abs:1 row_peak:8 stop_grad:9 "
-        "div:7,10 eq:11,6 #4 select:12,13,7 div:14,10 lt:6,15 inf: lt:15,17 and:16,18 "
-        "select:19,15,7 mul:1,20 pow:21,2 row_sum:22 eq:23,6 sqrt:23 select:24,6,25 $eps mul:27,20"
-        " max:26,28 div:7,29 mul:21,30 div:26,20 max:32,27 div:7,33 mul:1,34 select:5,31,35",
+        "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 eq:6,1 #4 select:7,8,2 div:9,5 lt:1,10 inf:"
+        " lt:10,12 and:11,13 select:14,10,2 mul:0,15 #2 pow:16,17 row_sum:18 eq:19,1 sqrt:19 "
+        "select:20,1,21 $eps mul:23,15 max:22,24 div:2,25 mul:16,26",
     ],
 )
 _l2_normalize.add_result("$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6")

@@ -6,22 +6,19 @@ passes on to a log, a root or a ratio, and the weight of a logarithm.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.calculus import differentiate
-from gen_ops.symbolic.domain import REALS, Domain, Interval
+from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     ZERO,
     Expr,
-    any_of,
     call,
     fold,
     number,
@@ -36,17 +33,15 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
 from ..graph.identities import is_weighted_log
-from ..graph.limits import with_limits
 from ..graph.machine import to_machine, unmarked
 from ..graph.norms import is_huge
-from ..graph.radicals import SMOOTH, Radicals, X, narrows
 from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
+from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
 from .symbols import whole_power
 
 Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
-NOT_NEGATIVE = Interval(0, float("inf"), True)
 _STRETCH = "stretch"  # (its number, its operands)
 _INNER = variable("u")
 _LOGS = {"log", "log2", "log10", "log1p"}
@@ -88,31 +83,9 @@ class Stretches:
         self._scalable: set[Expr] = set()  # functions of a norm, which the identities could scale
         self.found: list[Stretch] = []
 
-    def _regrouped(self, roots: Sequence[Expr]) -> Sequence[Expr]:
-        """`x * sin(n) / n` is smooth at `n = 0` only once its factors are regrouped."""
-        order = self._whole.order
-        radicals = Radicals(lambda body: smoothness(body, order), order, self._whole.domains)
-
-        def visit(node: Expr, args: list[Expr]) -> Expr:
-            if node.op != SMOOTH:
-                return rebuild(node, args)
-            return substitute(radicals.bodies[int(args[0].value)], {X: args[1]})
-
-        def regrouped(root: Expr) -> Expr:
-            found = fold(radicals([root], _is_a_norm)[0], visit)
-            [found] = with_limits([found], lambda f: is_smooth(f, order), lambda n: is_rowwise([n]))
-            squares = [n.args[0] for n in postorder([root]) if _is_a_norm(n)]
-            rest = substitute(root, dict.fromkeys(squares, ZERO))
-            if found is root or not self._arrays(rest):
-                return found
-            # A huge norm must be scaled, which the identities do for it as it was typed.
-            return select(any_of(map(is_huge, squares)), root, found)
-
-        return list(map(regrouped, roots))
-
     def hidden(self, roots: Sequence[Expr]) -> list[Expr]:
         """`roots` with each stretch as one node, which no identity looks into."""
-        roots = [fold(root, _gathered) for root in self._regrouped(roots)]
+        roots = [fold(regrouped(root, self._whole), _gathered) for root in roots]
         nodes, bare = postorder(roots), dict.fromkeys(roots, True)
         for node in reversed(nodes):  # bare: only sums and constant factors lie above it
             if node in bare and (made := self._stretch(node, bare[node])):
@@ -180,9 +153,9 @@ class Stretches:
             if steps <= _SHIFTED:
                 if any(n.op in _GROWING for n in postorder([inner])) or not _may_cancel(body):
                     return None
-                if "sqrt" in steps and _is_never_negative(inner):
+                if "sqrt" in steps and is_never_negative(inner):
                     self._scalable.add(node)
-            domain: Domain = NOT_NEGATIVE if _is_never_negative(inner) else REALS
+            domain: Domain = NOT_NEGATIVE if is_never_negative(inner) else REALS
             subject = Subject(
                 body, (_INNER.name,), (), {}, {_INNER.name: domain}, self._whole.order
             )
@@ -256,50 +229,4 @@ def _may_cancel(body: Expr) -> bool:
     return any(
         all(term.variables for term in n.args) or evaluate(n, {_INNER.name: np.zeros(1)}) == 0
         for n in sums
-    )
-
-
-def _is_a_norm(node: Expr) -> bool:
-    return node.op == "sqrt" and is_rowwise([node]) and _is_never_negative(node.args[0])
-
-
-def _is_never_negative(node: Expr) -> bool:
-    def visit(old: Expr, args: list[Expr]) -> Expr:
-        return args[0] if old.op == "row_sum" else abs(old) if old is LENGTH else rebuild(old, args)
-
-    return value_range(fold(node, visit), {})[0] >= 0
-
-
-def is_smooth(body: Expr, order: int) -> bool:
-    return smoothness(body, order) > order
-
-
-@functools.cache
-def smoothness(body: Expr, order: int) -> int:
-    """How many of the value and the derivatives of a function of one variable are finite at 0.
-
-    If only some are, none counts unless they are all nonzero, and so hardly change just beside 0.
-    """
-    names = tuple(body.variables)
-    truth = Reference(Subject(body, names, (), {}, dict.fromkeys(names, NOT_NEGATIVE), order))(
-        (0.0,)
-    )
-    for count in range(order + 1):
-        wrt = (0,) * count
-        if truth.status[wrt] != Status.KNOWN or not truth.known[wrt].value.is_finite():
-            return 0 if any(truth.known[wrt[:k]].value.contains(0) for k in range(count)) else count
-    return order + 1
-
-
-def angle_caveats(
-    roots: Sequence[Expr], counts: Callable[[list[Expr]], bool] = bool
-) -> tuple[str, ...]:
-    """No form can bring back what rounding a cosine lost."""
-    angles = (n for n in postorder(roots) if n.op in ("acos", "asin", "acosh") and n.variables)
-    return tuple(
-        f"value: {name} of a computed value loses half its digits as that nears 1, and its slope "
-        "is infinite there; for an angle, use atan2 of its sine and cosine, or angle_between"
-        for name in dict.fromkeys(
-            n.op for n in angles if counts([n]) and not narrows([n])[n][-1].name
-        )
     )

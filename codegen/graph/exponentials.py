@@ -32,6 +32,7 @@ from .polynomial import Polynomial, expand
 
 _LOGS = {"log": ONE, "log2": call("log", 2), "log10": call("log", 10)}
 _GROWING = ("exp", "exp2", "expm1", "sinh", "cosh")
+_ON_LOGS = {"mul": "add", "div": "sub", "pow": "mul"}
 # Steps through which an overflow passes.
 _UNBOUNDED = ("add", "sub", "neg", "mul", "abs", "max", "pow", "select", "row_sum", "row_max")
 
@@ -66,7 +67,8 @@ class Shifter:
     def __init__(self, levels: Levels, domains: Mapping[str, Domain]) -> None:
         self._levels, self._domains = levels, domains
         self._known: dict[Expr, Value] = {}
-        self._logs: dict[Expr, Expr] = {ONE: ZERO}  # careful logarithms of mantissas
+        self._logs: dict[Expr, Expr] = {ONE: ZERO}  # careful logarithms of positive mantissas
+        self._signed_logs: dict[Expr, Expr] = {}  # and of those that may be negative
         self._choices: dict[Expr, tuple[Expr, Polynomial, Polynomial]] = {}
         self.unshifted: list[Expr] = []  # reductions, as typed, whose overflow would be needless
 
@@ -115,16 +117,17 @@ class Shifter:
         below = select(is_over, -log, log)
         rest = select(is_over, 1, -1) * call("expm1", below)
         fine = select(is_over, NAN, call("log1p", -call("exp", below)))
-        self._logs[rest] = select(call("lt", below, -1), fine, call("log", rest))
+        self._signed_logs[rest] = select(call("lt", below, -1), fine, call("log", rest))
         exponent = self._either(is_over, Polynomial.of(log), Polynomial())
         return -call("expm1", log), Split(rest, exponent)
 
     def _careful_log(self, mantissa: Expr) -> Expr | None:
-        if mantissa in self._logs or mantissa.op not in ("div", "pow"):
+        """For a product of powers of shifted sums, which is positive."""
+        if mantissa in self._logs or mantissa.op not in _ON_LOGS:
             return self._logs.get(mantissa)
         a, b = mantissa.args
         first, second = self._careful_log(a), b if mantissa.op == "pow" else self._careful_log(b)
-        return first and second and (first * second if mantissa.op == "pow" else first - second)
+        return first and second and call(_ON_LOGS[mantissa.op], first, second)
 
     def _is_unbounded(self, node: Expr) -> bool:
         low, high = value_range(node.args[0], self._domains)
@@ -210,10 +213,14 @@ class Shifter:
         rest = masked(select(first, b.mantissa, a.mantissa), call("exp", gap))
         mantissa = select(first, a.mantissa, b.mantissa) + rest
         if a.mantissa is ONE or b.mantissa is ONE:
-            logs = [self._log_mantissa(m) for m in (a.mantissa, b.mantissa)]
-            ratio = rest / select(first, a.mantissa, b.mantissa)
-            if all(m in self._logs for m in (a.mantissa, b.mantissa)):
-                self._logs[mantissa] = select(first, *logs) + call("log1p", ratio)
+            own, other = map(self._careful_log, (a.mantissa, b.mantissa))
+            if own and other:
+                ratio = rest / select(first, a.mantissa, b.mantissa)
+                self._logs[mantissa] = select(first, own, other) + call("log1p", ratio)
+            else:
+                is_one = first if a.mantissa is ONE else call("not", first)
+                fine, rough = call("log1p", rest), call("log", mantissa)
+                self._signed_logs[mantissa] = select(is_one, fine, rough)
         return Split(mantissa, self._either(first, a.exponent, b.exponent))
 
     def _picked(self, row: Split, label: Expr) -> Split:
@@ -229,7 +236,13 @@ class Shifter:
         shared = groups.pop(ONE, Polynomial())
         if not groups:
             return Split(self._levels.total(row.mantissa), shared)
+        is_scaled = row.mantissa is not ONE and not self._levels.varies(row.mantissa)
+        if is_scaled and self._careful_log(row.mantissa):
+            total, exponent = self._summed(Split(ONE, row.exponent))
+            return Split(row.mantissa * total, exponent)
         if len(groups) > 1:
+            # An inner sum's shift stays with its row, where it cancels.
+            shared = shared.grouped(lambda atom: atom.op == "pivot").get(ONE, Polynomial())
             groups = {(row.exponent - shared).expr(): Polynomial.of(ONE)}
         [(u, slope)] = groups.items()
         # An entry whose weight is 0 must not set the shift, or all the others could underflow.
@@ -256,8 +269,8 @@ class Shifter:
         return self._power(split.exponent) + self._log_mantissa(split.mantissa)
 
     def _log_mantissa(self, mantissa: Expr) -> Expr:
-        if mantissa in self._logs:
-            return self._logs[mantissa]
+        if found := self._careful_log(mantissa) or self._signed_logs.get(mantissa):
+            return found
         if mantissa.op == "div" and mantissa.args[1] in self._logs:
             return self._log_mantissa(mantissa.args[0]) - self._logs[mantissa.args[1]]
         return _log_or_mask(mantissa) if mantissa.op == "row_sum" else call("log", mantissa)

@@ -98,7 +98,7 @@ class Radicals:
         """`is_wanted` is asked about each root's or angle's node."""
         done: set[Expr] = set()
         while True:
-            found = (_radical_of(node) for node in postorder(roots) if node.variables)
+            found = (radical_of(node) for node in postorder(roots) if node.variables)
             radical = next((r for r in found if r and r not in done and is_wanted(r)), None)
             if radical is None:
                 return list(roots)
@@ -122,7 +122,7 @@ class Radicals:
         return call(SMOOTH, self.bodies.index(body), square + clearance)
 
 
-def _radical_of(node: Expr) -> Expr | None:
+def radical_of(node: Expr) -> Expr | None:
     if node.op == "pow" and node.args[1].op == "number" and node.args[1].value.denominator == 2:
         return call("sqrt", node.args[0])
     return node if node.op == "sqrt" or node.op in _ANGLES else None
@@ -141,7 +141,7 @@ class _Remover:
 
     def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
         def marked(old: Expr, args: list[Expr]) -> Expr:
-            if _radical_of(old) is self._radical:
+            if radical_of(old) is self._radical:
                 return _T ** int(2 * old.args[1].value) if old.op == "pow" else _T
             return _T**2 if old is self._square else rebuild(old, args)
 

@@ -65,7 +65,6 @@ static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void
     const gen_real t2 = 1 / gen_max(gen_select(t0 == 0, 0, gen_sqrt(t0)), v_eps);
     const gen_real t3 = gen_select(1 / t1 == 0, 4, 1) / t1;
     const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-    if (t0 > (gen_real)1.152921504606847e+18) return false;
     if (!((t4 > (gen_real)6.103515625e-05) & (t4 < 16384))) return false;
     gen_total total_t5 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -95,57 +94,48 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real v_eps = *(const gen_real *)arrays[1];
     gen_real *const out_y = arrays[2];
 
-    gen_total total_t0 = GEN_NO_SUM;
-    gen_total total_t1 = GEN_NO_PEAK;
+    gen_total total_t0 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
-        GEN_START(t0, 0);
-        GEN_START(t1, -GEN_INF);
+        GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                GEN_TAKE(sum, t0, v_x * v_x);
-                GEN_TAKE(peak, t1, gen_abs(v_x));
+                GEN_TAKE(peak, t0, gen_abs(v_x));
             }
         }
-        GEN_FINISH(sum, t0);
-        GEN_FINISH(peak, t1);
+        GEN_FINISH(peak, t0);
     }
     const gen_real t0 = (gen_real)gen_result(total_t0);
-    const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const bool c2 = t0 > (gen_real)1.152921504606847e+18;
-    const gen_real t3 = gen_select(1 / t1 == 0, 4, 1) / t1;
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1), t5 = v_eps * t4;
-    gen_total total_t6 = GEN_NO_SUM;
+    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
+    gen_total total_t4 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t6, 0);
+        GEN_START(t4, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
+            gen_prefetch(next[0], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                const gen_real t7 = v_x * t4;
-                GEN_TAKE(sum, t6, t7 * t7);
+                const gen_real t5 = v_x * t2;
+                GEN_TAKE(sum, t4, t5 * t5);
             }
         }
-        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t4);
     }
-    const gen_real t6 = (gen_real)gen_result(total_t6);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
 
-    const gen_real t8 = gen_select(t6 == 0, 0, gen_sqrt(t6)), t9 = 1 / gen_max(t8, t5);
-    const gen_real t10 = 1 / gen_max(t8 / t4, v_eps);
+    const gen_real t6 = 1 / gen_max(gen_select(t4 == 0, 0, gen_sqrt(t4)), t3);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
-            const gen_real *const all_c2 = GEN_T(gen_inside)(c2 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c2 = all_c2[lane] != 0;
                 const gen_real v_x = all_v_x[i];
-                out_y[i] = gen_select(c2, v_x * t4 * t9, v_x * t10);
+                out_y[i] = v_x * t2 * t6;
             }
         }
     }
@@ -195,7 +185,6 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t11 = gen_select(t10 != 0, 1 / (2 * t4) * t10, 0);
     const gen_real t12 = gen_select(1 / t2 == 0, 4, 1) / t2;
     const gen_real t13 = gen_select((t12 > 0) & (t12 < GEN_INF), t12, 1);
-    if (t0 > (gen_real)1.152921504606847e+18) return false;
     if (!((t13 > (gen_real)6.103515625e-05) & (t13 < 16384))) return false;
     gen_total total_t14 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
@@ -229,92 +218,68 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
     const gen_real *const all_v_y_grad = arrays[2];
     gen_real *const out_x_grad = arrays[3];
 
-    gen_total total_t0 = GEN_NO_SUM;
-    gen_total total_t1 = GEN_NO_PEAK;
+    gen_total total_t0 = GEN_NO_PEAK;
     GEN_EACH_BLOCK {
-        GEN_START(t0, 0);
-        GEN_START(t1, -GEN_INF);
+        GEN_START(t0, -GEN_INF);
         GEN_EACH_GROUP {
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
-                GEN_TAKE(sum, t0, v_x * v_x);
-                GEN_TAKE(peak, t1, gen_abs(v_x));
+                GEN_TAKE(peak, t0, gen_abs(v_x));
             }
         }
-        GEN_FINISH(sum, t0);
-        GEN_FINISH(peak, t1);
+        GEN_FINISH(peak, t0);
     }
     const gen_real t0 = (gen_real)gen_result(total_t0);
-    const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const bool c2 = t0 > (gen_real)1.152921504606847e+18;
-    const gen_real t3 = gen_select(1 / t1 == 0, 4, 1) / t1;
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1), t5 = v_eps * t4, t6 = 1 / t4;
-    gen_total total_t7 = GEN_NO_SUM;
-    gen_total total_t8 = GEN_NO_SUM;
-    gen_total total_t9 = GEN_NO_SUM;
+    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t7, 0);
-        GEN_START(t8, 0);
-        GEN_START(t9, 0);
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
-            const gen_real *const all_c2 = GEN_T(gen_inside)(c2 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c2 = all_c2[lane] != 0;
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t10 = v_x * t4, t11 = gen_select(c2, v_y_grad, 0);
-                const gen_real t12 = gen_select(c2, 0, v_y_grad);
-                GEN_TAKE(sum, t7, t10 * t10);
-                GEN_TAKE(sum, t8, gen_select(t11 != 0, t11 * t10, 0));
-                GEN_TAKE(sum, t9, gen_select(t12 != 0, v_x * t12, 0));
+                const gen_real t6 = v_x * t2;
+                GEN_TAKE(sum, t4, t6 * t6);
+                GEN_TAKE(sum, t5, gen_select(v_y_grad != 0, v_y_grad * t6, 0));
             }
         }
-        GEN_FINISH(sum, t7);
-        GEN_FINISH(sum, t8);
-        GEN_FINISH(sum, t9);
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
     }
-    const gen_real t7 = (gen_real)gen_result(total_t7);
-    const gen_real t8 = (gen_real)gen_result(total_t8);
-    const gen_real t9 = (gen_real)gen_result(total_t9);
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
 
-    const bool c13 = t7 == 0;
-    const gen_real t14 = gen_sqrt(t7), t15 = gen_select(c13, 0, t14), t16 = t15 / t4;
-    const gen_real t17 = 1 / gen_max(t16, v_eps), t18 = 1 / gen_max(t15, t5);
-    const gen_real t19 = gen_select(t8 != 0, t8 * t18, 0);
-    const gen_real t20 = -gen_select(t19 != 0, t18 * t19, 0);
-    const gen_real t21 = gen_select(t5 < t15, 1, gen_select(t15 < t5, 0, (gen_real)0.5)) * t20;
-    const gen_real t22 = gen_select(t9 != 0, t9 * t17, 0);
-    const gen_real t23 = -gen_select(t22 != 0, t17 * t22, 0);
-    const gen_real t24 = gen_select(v_eps < t16, 1, gen_select(t16 < v_eps, 0, (gen_real)0.5));
-    const gen_real t25 = gen_select(t23 != 0, t24 * t23, 0);
-    const gen_real t26 = gen_select(t20 != 0, t21, 0) + gen_select(t25 != 0, t6 * t25, 0);
-    const gen_real t27 = gen_select(c13, 0, t26);
-    const gen_real t28 = gen_select(t27 != 0, 1 / (2 * t14) * t27, 0);
-    const bool c29 = t28 != 0;
+    const bool c7 = t4 == 0;
+    const gen_real t8 = gen_sqrt(t4), t9 = gen_select(c7, 0, t8), t10 = 1 / gen_max(t9, t3);
+    const gen_real t11 = gen_select(t5 != 0, t5 * t10, 0);
+    const gen_real t12 = -gen_select(t11 != 0, t10 * t11, 0);
+    const gen_real t13 = gen_select(t3 < t9, 1, gen_select(t9 < t3, 0, (gen_real)0.5)) * t12;
+    const gen_real t14 = gen_select(c7, 0, gen_select(t12 != 0, t13, 0));
+    const gen_real t15 = gen_select(t14 != 0, 1 / (2 * t8) * t14, 0);
+    const bool c16 = t15 != 0;
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
             gen_prefetch(next[0], 1, group, sizeof(gen_real));
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
-            const gen_real *const all_c2 = GEN_T(gen_inside)(c2 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c29 = GEN_T(gen_inside)(c29 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c16 = GEN_T(gen_inside)(c16 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c2 = all_c2[lane] != 0;
-                const bool c29 = all_c29[lane] != 0;
+                const bool c16 = all_c16[lane] != 0;
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
-                const gen_real t12 = gen_select(c2, 0, v_y_grad), t11 = gen_select(c2, v_y_grad, 0);
-                const gen_real t30 = gen_select(c29, 2 * (v_x * t4) * t28, 0);
-                const gen_real t31 = gen_select(t11 != 0, t11 * t18, 0) + t30;
-                const gen_real t32 = gen_select(t12 != 0, t12 * t17, 0);
-                out_x_grad[i] = t32 + gen_select(t31 != 0, t4 * t31, 0);
+                const gen_real t17 = gen_select(v_y_grad != 0, v_y_grad * t10, 0);
+                const gen_real t18 = t17 + gen_select(c16, 2 * (v_x * t2) * t15, 0);
+                out_x_grad[i] = gen_select(t18 != 0, t2 * t18, 0);
             }
         }
     }
@@ -396,7 +361,6 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t33 = gen_select(t32 != 0, t16 * t32, 0);
     const gen_real t34 = gen_select(1 / t4 == 0, 4, 1) / t4;
     const gen_real t35 = gen_select((t34 > 0) & (t34 < GEN_INF), t34, 1);
-    if (t0 > (gen_real)1.152921504606847e+18) return false;
     if (!((t35 > (gen_real)6.103515625e-05) & (t35 < 16384))) return false;
     gen_total total_t36 = GEN_NO_SUM;
     gen_total total_t37 = GEN_NO_SUM;
@@ -444,130 +408,87 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
     gen_real *const out_y_grad_grad = arrays[5];
 
     gen_total total_t0 = GEN_NO_PEAK;
-    gen_total total_t1 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
         GEN_START(t0, -GEN_INF);
-        GEN_START(t1, 0);
         GEN_EACH_GROUP {
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x = all_v_x[i];
                 GEN_TAKE(peak, t0, gen_abs(v_x));
-                GEN_TAKE(sum, t1, v_x * v_x);
             }
         }
         GEN_FINISH(peak, t0);
-        GEN_FINISH(sum, t1);
     }
     const gen_real t0 = (gen_real)gen_result(total_t0);
-    const gen_real t1 = (gen_real)gen_result(total_t1);
 
-    const gen_real t2 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t3 = gen_select((t2 > 0) & (t2 < GEN_INF), t2, 1), t4 = 1 / t3;
-    const bool c5 = t1 > (gen_real)1.152921504606847e+18;
-    const gen_real t6 = v_eps * t3;
+    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
+    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
+    gen_total total_t4 = GEN_NO_SUM;
+    gen_total total_t5 = GEN_NO_SUM;
+    gen_total total_t6 = GEN_NO_SUM;
     gen_total total_t7 = GEN_NO_SUM;
-    gen_total total_t8 = GEN_NO_SUM;
-    gen_total total_t9 = GEN_NO_SUM;
-    gen_total total_t10 = GEN_NO_SUM;
-    gen_total total_t11 = GEN_NO_SUM;
-    gen_total total_t12 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
+        GEN_START(t4, 0);
+        GEN_START(t5, 0);
+        GEN_START(t6, 0);
         GEN_START(t7, 0);
-        GEN_START(t8, 0);
-        GEN_START(t9, 0);
-        GEN_START(t10, 0);
-        GEN_START(t11, 0);
-        GEN_START(t12, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[0], 0, group, sizeof(gen_real));
             gen_prefetch(next[2], 0, group, sizeof(gen_real));
             gen_prefetch(next[3], 0, group, sizeof(gen_real));
             gen_prefetch(next[4], 0, group, sizeof(gen_real));
-            const gen_real *const all_c5 = GEN_T(gen_inside)(c5 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c5 = all_c5[lane] != 0;
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t13 = v_x * t3;
-                const bool c14 = v_x_grad_grad != 0;
-                const gen_real t15 = gen_select(c14, v_x_grad_grad * t3, 0);
-                const bool c16 = t15 != 0;
-                const gen_real t17 = gen_select(c5, v_y_grad, 0);
-                const bool c18 = t17 != 0;
-                const gen_real t19 = gen_select(c5, 0, v_y_grad);
-                const bool c20 = t19 != 0;
-                GEN_TAKE(sum, t7, t13 * t13);
-                GEN_TAKE(sum, t8, gen_select(c16, 2 * t13 * t15, 0));
-                GEN_TAKE(sum, t9, gen_select(c18, t17 * t13, 0));
-                GEN_TAKE(sum, t10, gen_select(c20, v_x * t19, 0));
-                GEN_TAKE(sum, t11, gen_select(c16 & c18, t17 * t15, 0));
-                GEN_TAKE(sum, t12, gen_select(c14 & c20, v_x_grad_grad * t19, 0));
+                const gen_real t8 = v_x * t2;
+                const bool c9 = v_y_grad != 0;
+                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2, 0);
+                const bool c11 = t10 != 0;
+                GEN_TAKE(sum, t4, t8 * t8);
+                GEN_TAKE(sum, t5, gen_select(c9, v_y_grad * t8, 0));
+                GEN_TAKE(sum, t6, gen_select(c11, 2 * t8 * t10, 0));
+                GEN_TAKE(sum, t7, gen_select(c11 & c9, v_y_grad * t10, 0));
             }
         }
+        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
         GEN_FINISH(sum, t7);
-        GEN_FINISH(sum, t8);
-        GEN_FINISH(sum, t9);
-        GEN_FINISH(sum, t10);
-        GEN_FINISH(sum, t11);
-        GEN_FINISH(sum, t12);
     }
+    const gen_real t4 = (gen_real)gen_result(total_t4);
+    const gen_real t5 = (gen_real)gen_result(total_t5);
+    const gen_real t6 = (gen_real)gen_result(total_t6);
     const gen_real t7 = (gen_real)gen_result(total_t7);
-    const gen_real t8 = (gen_real)gen_result(total_t8);
-    const gen_real t9 = (gen_real)gen_result(total_t9);
-    const gen_real t10 = (gen_real)gen_result(total_t10);
-    const gen_real t11 = (gen_real)gen_result(total_t11);
-    const gen_real t12 = (gen_real)gen_result(total_t12);
 
-    const bool c21 = t7 == 0;
-    const gen_real t22 = gen_sqrt(t7), t23 = gen_select(c21, 0, t22), t24 = t23 / t3;
-    const gen_real t25 = 1 / gen_max(t24, v_eps);
-    const bool c26 = t8 != 0;
-    const gen_real t27 = 1 / (2 * t22), t28 = gen_select(c21, 0, gen_select(c26, t27 * t8, 0));
+    const bool c12 = t4 == 0;
+    const gen_real t13 = gen_sqrt(t4), t14 = gen_select(c12, 0, t13), t15 = 1 / gen_max(t14, t3);
+    const bool c16 = t5 != 0;
+    const gen_real t17 = gen_select(c16, t5 * t15, 0);
+    const bool c18 = t17 != 0;
+    const gen_real t19 = -gen_select(c18, t15 * t17, 0);
+    const gen_real t20 = gen_select(t3 < t14, 1, gen_select(t14 < t3, 0, (gen_real)0.5));
+    const gen_real t21 = gen_select(c12, 0, gen_select(t19 != 0, t20 * t19, 0));
+    const bool c22 = t21 != 0;
+    const gen_real t23 = 1 / (2 * t13), t24 = gen_select(c22, t23 * t21, 0);
+    const bool c25 = t24 != 0, c26 = t6 != 0;
+    const gen_real t27 = gen_select(c12, 0, gen_select(c26, t23 * t6, 0));
+    const gen_real t28 = -gen_select(t27 != 0, t20 * t27, 0);
     const bool c29 = t28 != 0;
-    const gen_real t30 = gen_select(c29, t4 * t28, 0);
-    const gen_real t31 = gen_select(v_eps < t24, 1, gen_select(t24 < v_eps, 0, (gen_real)0.5));
-    const gen_real t32 = -gen_select(t30 != 0, t31 * t30, 0);
+    const gen_real t30 = gen_select(c29, t15 * t28, 0);
+    const bool c31 = t30 != 0;
+    const gen_real t32 = gen_select(c31, t15 * t30, 0);
     const bool c33 = t32 != 0;
-    const gen_real t34 = gen_select(c33, t25 * t32, 0);
-    const bool c35 = t34 != 0;
-    const gen_real t36 = gen_select(c35, t25 * t34, 0);
-    const bool c37 = t36 != 0;
-    const gen_real t38 = 1 / gen_max(t23, t6);
-    const gen_real t39 = gen_select(t6 < t23, 1, gen_select(t23 < t6, 0, (gen_real)0.5));
-    const gen_real t40 = -gen_select(c29, t39 * t28, 0);
-    const bool c41 = t40 != 0;
-    const gen_real t42 = gen_select(c41, t38 * t40, 0);
+    const gen_real t34 = gen_select(c26 & c22, t6 * t21, 0);
+    const gen_real t35 = gen_select(t34 != 0, t23 * t34, 0);
+    const gen_real t36 = gen_select(c29 & c18, t17 * t28, 0) + gen_select(c31 & c16, t5 * t30, 0);
+    const gen_real t37 = t7 + t36, t38 = gen_select(t37 != 0, t15 * t37, 0);
+    const gen_real t39 = -gen_select(t38 != 0, t15 * t38, 0);
+    const gen_real t40 = gen_select(c12, 0, gen_select(t39 != 0, t20 * t39, 0));
+    const gen_real t41 = 2 * -gen_select(t35 != 0, t23 * t35, 0) + t40;
+    const gen_real t42 = gen_select(t41 != 0, t23 * t41, 0);
     const bool c43 = t42 != 0;
-    const gen_real t44 = gen_select(c43, t38 * t42, 0);
-    const bool c45 = t44 != 0, c46 = t9 != 0;
-    const gen_real t47 = gen_select(c46, t9 * t38, 0);
-    const bool c48 = t47 != 0;
-    const gen_real t49 = -gen_select(c48, t38 * t47, 0);
-    const bool c50 = t10 != 0;
-    const gen_real t51 = gen_select(c50, t10 * t25, 0);
-    const bool c52 = t51 != 0;
-    const gen_real t53 = -gen_select(c52, t25 * t51, 0), t54 = gen_select(t53 != 0, t31 * t53, 0);
-    const gen_real t55 = gen_select(t49 != 0, t39 * t49, 0) + gen_select(t54 != 0, t4 * t54, 0);
-    const gen_real t56 = gen_select(c21, 0, t55);
-    const bool c57 = t56 != 0;
-    const gen_real t58 = gen_select(c57, t27 * t56, 0);
-    const bool c59 = t58 != 0;
-    const gen_real t60 = gen_select(c26 & c57, t8 * t56, 0);
-    const gen_real t61 = gen_select(t60 != 0, t27 * t60, 0);
-    const gen_real t62 = gen_select(c41 & c48, t47 * t40, 0) + gen_select(c43 & c46, t9 * t42, 0);
-    const gen_real t63 = t11 + t62, t64 = gen_select(t63 != 0, t38 * t63, 0);
-    const gen_real t65 = -gen_select(t64 != 0, t38 * t64, 0);
-    const gen_real t66 = gen_select(c33 & c52, t51 * t32, 0) + gen_select(c35 & c50, t10 * t34, 0);
-    const gen_real t67 = t12 + t66, t68 = gen_select(t67 != 0, t25 * t67, 0);
-    const gen_real t69 = -gen_select(t68 != 0, t25 * t68, 0);
-    const gen_real t70 = gen_select(t69 != 0, t31 * t69, 0);
-    const gen_real t71 = gen_select(t65 != 0, t39 * t65, 0) + gen_select(t70 != 0, t4 * t70, 0);
-    const gen_real t72 = 2 * -gen_select(t61 != 0, t27 * t61, 0) + gen_select(c21, 0, t71);
-    const gen_real t73 = gen_select(t72 != 0, t27 * t72, 0);
-    const bool c74 = t73 != 0;
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             gen_prefetch(next[5], 0, group, sizeof(gen_real));
@@ -576,34 +497,24 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
             gen_prefetch(next[4], 1, group, sizeof(gen_real));
             gen_prefetch(next[5], 1, group, sizeof(gen_real));
-            const gen_real *const all_c5 = GEN_T(gen_inside)(c5 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c37 = GEN_T(gen_inside)(c37 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c45 = GEN_T(gen_inside)(c45 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c59 = GEN_T(gen_inside)(c59 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c74 = GEN_T(gen_inside)(c74 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c25 = GEN_T(gen_inside)(c25 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c33 = GEN_T(gen_inside)(c33 ? GEN_OPS_LANES : 0);
+            const gen_real *const all_c43 = GEN_T(gen_inside)(c43 ? GEN_OPS_LANES : 0);
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
-                const bool c5 = all_c5[lane] != 0;
-                const bool c37 = all_c37[lane] != 0;
-                const bool c45 = all_c45[lane] != 0;
-                const bool c59 = all_c59[lane] != 0;
-                const bool c74 = all_c74[lane] != 0;
+                const bool c25 = all_c25[lane] != 0;
+                const bool c33 = all_c33[lane] != 0;
+                const bool c43 = all_c43[lane] != 0;
                 const gen_real v_x = all_v_x[i];
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t19 = gen_select(c5, 0, v_y_grad), t17 = gen_select(c5, v_y_grad, 0);
-                const bool c14 = v_x_grad_grad != 0;
-                const gen_real t15 = gen_select(c14, v_x_grad_grad * t3, 0);
-                const bool c16 = t15 != 0;
-                const gen_real t75 = gen_select(c45 & (t17 != 0), t17 * t44, 0), t13 = v_x * t3;
-                const gen_real t76 = t75 + 2 * gen_select(c16 & c59, t15 * t58, 0);
-                const gen_real t77 = t76 + gen_select(c74, 2 * t13 * t73, 0);
-                const gen_real t78 = gen_select(c37 & (t19 != 0), t19 * t36, 0);
-                const gen_real t79 = gen_select(c16, t15 * t38, 0) + gen_select(c45, t13 * t44, 0);
-                const gen_real t80 = gen_select(c14, v_x_grad_grad * t25, 0);
-                const gen_real t81 = gen_select(c5, 0, t80 + gen_select(c37, v_x * t36, 0));
-                out_x_grad[i] = t78 + gen_select(t77 != 0, t3 * t77, 0);
-                out_y_grad_grad[i] = gen_select(c5, t79, 0) + t81;
+                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2, 0);
+                const bool c11 = t10 != 0;
+                const gen_real t44 = gen_select(c33 & (v_y_grad != 0), v_y_grad * t32, 0);
+                const gen_real t8 = v_x * t2, t45 = 2 * gen_select(c11 & c25, t10 * t24, 0) + t44;
+                const gen_real t46 = t45 + gen_select(c43, 2 * t8 * t42, 0);
+                out_x_grad[i] = gen_select(t46 != 0, t2 * t46, 0);
+                out_y_grad_grad[i] = gen_select(c11, t10 * t15, 0) + gen_select(c33, t8 * t32, 0);
             }
         }
     }

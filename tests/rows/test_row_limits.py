@@ -15,7 +15,7 @@ expr = "sum(v**2)/(1 + sum(v**2)) * v/norm(v)"
 
 [ops.to_ball]
 inputs = ["v"]
-expr = "tanh(norm(v))*v/norm(v)"
+expr = "tanh(sum(v**2)**0.5)*v/sum(v**2)**0.5"
 
 [ops.damped]
 inputs = ["v"]
@@ -23,7 +23,7 @@ expr = "v*sin(sum(v))/sum(v)"
 
 [ops.gaussian]
 inputs = ["v"]
-expr = "exp(-norm(v)**2/2)"
+expr = "exp(-0.5*norm(v)*norm(v))"
 
 [ops.charbonnier]
 inputs = ["v"]
@@ -50,6 +50,27 @@ expr = "2*(1 - softmax(z)[label]**0.5)"
 [ops.odds]
 inputs = ["z"]
 expr = "log(sum(exp(z)) - 1)"
+
+[ops.twice_over]
+inputs = ["z"]
+expr = "1 - (1 - sum(exp(z)))**2"
+
+[ops.circle]
+inputs = ["p", "n"]
+expr = "log(1 + sum(exp(n))*sum(exp(-p)))"
+
+[ops.similarity]
+inputs = ["s"]
+data = ["mask"]
+expr = "log(1 + sum(mask*exp(s)))"
+
+[ops.collision]
+inputs = ["z"]
+expr = "-log(sum(softmax(z)**2))"
+
+[ops.mixture]
+inputs = ["w", "score"]
+expr = "log(sum(softmax(w)*exp(score)))"
 
 [ops.divergence]
 inputs = ["q"]
@@ -104,6 +125,19 @@ def test_one_minus_a_softmax(target):
 def test_a_sum_of_exponentials_less_one(target):
     check(target("odds", [[1e4, 1e4]]), 1e4 + math.log(2), [0.5, 0.5])
     check(target("odds", [[0.0, -40.0]]), -40, [1 / TINY, 1])
+    check(target("twice_over", [[0.0, 0.0, 0.0]]), -3, [-4, -4, -4])
+
+
+def test_a_log_of_sums_near_one(target):
+    check(target("circle", [[20.0, 20.0], [-20.0, -20.0]]), 4 * TINY, [-2 * TINY] * 2)
+    check(target("similarity", [[-40.0, 1e4]], [1.0, 0.0]), TINY, [TINY, 0])
+    check(target("similarity", [[-40.0, 1e4]], [1.0, 1.0]), 1e4, [0, 1])
+    check(target("collision", [[0.0, -40.0]]), 2 * TINY)
+
+
+def test_the_weights_of_a_mixture_may_share_a_large_offset(target):
+    found = target("mixture", [[1e15, 1e15], [0.1, 0.1 + math.log(3)]])
+    check(found, 0.1 + math.log(2), [-0.25, 0.25], [0.25, 0.75])
 
 
 def test_a_weighted_log_of_a_ratio_at_zeros(target):
