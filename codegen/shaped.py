@@ -30,7 +30,7 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
 from gen_ops.symbolic.text import to_text
 
-from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothness
+from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothed
 from .graph.entries import in_range, in_standard_form, with_signs_outside
 from .graph.identities import with_nan_slopes
 from .graph.limits import as_chord, with_limits
@@ -155,7 +155,7 @@ def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals]:
         may_vanish = radical.op != "sqrt" or value_range(radical.args[0], domains)[0] == 0
         return may_vanish and not inputs.isdisjoint(radical.variables)
 
-    radicals = Radicals(lambda body: smoothness(body, spec.order), spec.order, domains)
+    radicals = Radicals(functools.partial(smoothed, order=spec.order), domains)
     roots = _everywhere(_everywhere(spec.results, in_standard_form), as_chord)
     return radicals(roots, is_wanted), radicals
 

@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 
 from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Interval
-from gen_ops.symbolic.expr import ZERO, Expr, any_of, fold, postorder, rebuild, select, substitute
+from gen_ops.symbolic.expr import (
+    ZERO,
+    Expr,
+    any_of,
+    call,
+    fold,
+    number,
+    postorder,
+    rebuild,
+    select,
+    substitute,
+)
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
@@ -21,7 +35,7 @@ NOT_NEGATIVE = Interval(0, float("inf"), True)
 
 def regrouped(root: Expr, whole: Subject) -> Expr:
     """A row's `x * sin(n) / n` is smooth at `n = 0` only once its factors are regrouped."""
-    radicals = Radicals(lambda body: smoothness(body, whole.order), whole.order, whole.domains)
+    radicals = Radicals(functools.partial(smoothed, order=whole.order), whole.domains)
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node.op != SMOOTH:
@@ -54,24 +68,34 @@ def is_never_negative(node: Expr) -> bool:
 
 
 def is_smooth(body: Expr, order: int) -> bool:
-    return smoothness(body, order) > order
+    return len(_at_zero(body, order)) > order
+
+
+def smoothed(body: Expr, order: int) -> Expr | None:
+    """A function of `X = t**2` with finite derivatives at 0, if it has them as one of a vector.
+
+    In `X + X**1.5`, the infinite second derivative is multiplied by so many small factors that it
+    cannot matter. At 0 it is left out.
+    """
+    finite = _at_zero(body, order)
+    if len(finite) > order:
+        return body
+    if len(finite) <= (order + 1) // 2:
+        return None
+    terms = (number(Fraction(x) / math.factorial(k)) * X**k for k, x in enumerate(finite) if x)
+    return select(call("eq", X, 0), sum(terms, ZERO), body)
 
 
 @functools.cache
-def smoothness(body: Expr, order: int) -> int:
-    """How many of the value and the derivatives of a function of one variable are finite at 0.
-
-    If only some are, none counts unless they are all nonzero, and so hardly change just beside 0.
-    """
+def _at_zero(body: Expr, order: int) -> tuple[float, ...]:
+    """The value and derivatives of a function of one variable, as far as they are finite at 0."""
     names = tuple(body.variables)
-    truth = Reference(Subject(body, names, (), {}, dict.fromkeys(names, NOT_NEGATIVE), order))(
-        (0.0,)
-    )
-    for count in range(order + 1):
-        wrt = (0,) * count
-        if truth.status[wrt] != Status.KNOWN or not truth.known[wrt].value.is_finite():
-            return 0 if any(truth.known[wrt[:k]].value.contains(0) for k in range(count)) else count
-    return order + 1
+    subject = Subject(body, names, (), {}, dict.fromkeys(names, NOT_NEGATIVE), order)
+    truth = Reference(subject)((0.0,))
+    known = itertools.takewhile(lambda wrt: truth.status[wrt] == Status.KNOWN, subject.partials())
+    values = (truth.known[wrt].value for wrt in known)
+    finite = itertools.takewhile(lambda value: value.is_finite(), values)
+    return tuple(0.0 if value.contains(0) else float(value) for value in finite)
 
 
 def angle_caveats(

@@ -35,6 +35,7 @@ from gen_ops.symbolic.rows import LENGTH, is_rowwise
 from ..graph.identities import is_weighted_log
 from ..graph.machine import to_machine, unmarked
 from ..graph.norms import is_huge
+from ..graph.radicals import radical_of
 from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
@@ -151,7 +152,9 @@ class Stretches:
             body = substitute(body, {variable("_inner"): _INNER})
             steps = {n.op for n in postorder([body])}
             if steps <= _SHIFTED:
-                if any(n.op in _GROWING for n in postorder([inner])) or not _may_cancel(body):
+                has_a_norm = call("sqrt", _INNER) in map(radical_of, postorder([body]))
+                is_needed = _may_cancel(body) or (has_a_norm and is_smooth(body, self._whole.order))
+                if not is_needed or any(n.op in _GROWING for n in postorder([inner])):
                     return None
                 if "sqrt" in steps and is_never_negative(inner):
                     self._scalable.add(node)

@@ -13,7 +13,6 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from gen_ops.symbolic import balls
@@ -25,7 +24,6 @@ from gen_ops.symbolic.expr import (
     Expr,
     call,
     fold,
-    number,
     postorder,
     rebuild,
     select,
@@ -46,9 +44,6 @@ _ANGLES: Mapping[str, tuple[str, Callable[[Expr], Expr]]] = {
     "acos": ("asin", lambda c: (1 - c) / 2),
     "acosh": ("asinh", lambda c: (c - 1) / 2),
 }
-# Where only low derivatives of an atom are finite at 0, it is kept this far from there. A high one
-# is multiplied by so many small factors that it cannot matter.
-_CLEARANCE = number(Fraction(1, 2**120))
 
 Monomial: TypeAlias = tuple[tuple[Expr, int], ...]  # factors that depend on t, with their powers
 Terms: TypeAlias = Mapping[Monomial, Expr]  # each with a coefficient that does not
@@ -85,12 +80,12 @@ def narrows(roots: Iterable[Expr]) -> dict[Expr, tuple[Expr, ...]]:
 
 
 class Radicals:
-    """`smoothness` tells how many of a function's value and derivatives are finite at x = 0."""
+    """`smoothed` gives a function with finite derivatives at x = 0, or None if it has a pole."""
 
     def __init__(
-        self, smoothness: Callable[[Expr], int], order: int, domains: Mapping[str, Domain]
+        self, smoothed: Callable[[Expr], Expr | None], domains: Mapping[str, Domain]
     ) -> None:
-        self._smoothness, self._order, self.domains = smoothness, order, domains
+        self._smoothed, self.domains = smoothed, domains
         self.bodies: list[Expr] = []
         self.removed: list[Expr] = []  # the radicals behind which a function was made smooth
 
@@ -113,13 +108,11 @@ class Radicals:
         """`function(x) / x**power`, at `x = sqrt(square)`, if that is smooth in `square`."""
         root = call("sqrt", X)
         below = X ** (power // 2) * root ** (power % 2) if power > 0 else ONE
-        body = substitute(function, {X**2: X, X: root}) / below * root ** max(-power, 0)
-        finite = self._smoothness(body)
-        if finite <= (self._order + 1) // 2:
+        typed = substitute(function, {X**2: X, X: root}) / below * root ** max(-power, 0)
+        if (body := self._smoothed(typed)) is None:
             return None
         self.bodies += [body] * (body not in self.bodies)
-        clearance = ZERO if finite > self._order else _CLEARANCE
-        return call(SMOOTH, self.bodies.index(body), square + clearance)
+        return call(SMOOTH, self.bodies.index(body), square)
 
 
 def radical_of(node: Expr) -> Expr | None:
@@ -220,7 +213,8 @@ class _Remover:
                 singular[core] = _plus(singular.get(core, ZERO), sign, _joined(monomial))
         for coefficient, function in singular.items():
             if (value := self._directly(function)) is None:
-                return plain
+                # The terms of a product, as in (1 - t)**4*(1 + 4*t), may be smooth only together.
+                return (node.op == "mul" and self._directly(node)) or plain
             total = _plus(total, coefficient, value)
         divides = any(k < 0 for monomial in self._terms[node] for _, k in monomial)
         return total if divides or _T.name not in total.variables else plain
@@ -234,7 +228,12 @@ class _Remover:
         return _T ** (form.power % 2) * self._square ** (form.power // 2) * form.rest
 
     def _directly(self, function: Expr) -> Expr | None:
-        if _T not in narrows([function])[function] or all(map(is_rational, postorder([function]))):
+        if _T not in narrows([function])[function]:
+            return None
+        # A rational function is left as it is, unless an odd power of t in a sum may cancel.
+        nodes = postorder([substitute(function, {_T**2: X})])
+        sums = (n for n in nodes if n.op in ("add", "sub") and _T.name in n.variables)
+        if all(map(is_rational, nodes)) and not any(sums):
             return None
         return self._owner.smooth(substitute(function, {_T: X}), self._square)
 

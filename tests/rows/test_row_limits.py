@@ -25,6 +25,14 @@ expr = "v*sin(sum(v))/sum(v)"
 inputs = ["v"]
 expr = "exp(-0.5*norm(v)*norm(v))"
 
+[ops.matern]
+inputs = ["v"]
+expr = "(1 + norm(v))*exp(-norm(v))"
+
+[ops.squared]
+inputs = ["v"]
+expr = "-norm(v)**2/2"
+
 [ops.charbonnier]
 inputs = ["v"]
 expr = "sqrt(1 + sum(v**2)) - 1"
@@ -98,9 +106,9 @@ def test_a_sum_that_divides_meets_its_function(target):
     check(target("damped", [[2.0, -2.0]]), [2, -2], [1, 1])
 
 
-def test_the_square_of_a_norm_is_curved_at_zero(rows):
-    slope = func.grad(lambda v: (func.grad(rows.gaussian)(v) * np.array([1.0, 2.0])).sum())
-    assert_allclose(slope(np.zeros(2)), [-1, -2])
+@pytest.mark.parametrize("op", ["squared", "gaussian", "matern"])
+def test_a_smooth_function_of_a_norm_is_curved_at_zero(rows, op):
+    assert_allclose(func.hessian(getattr(rows, op))(np.zeros(2)), -np.eye(2))
 
 
 def test_a_regrouped_norm_is_still_scaled(target):

@@ -1,4 +1,4 @@
-"""Formulas with shapes that divide 0 by 0 at something other than a norm."""
+"""Formulas with shapes whose limit at 0 the plain derivatives miss."""
 
 import numpy as np
 import pytest
@@ -21,6 +21,11 @@ expr = '''
 v, angle, w = s
 [v/w*(sin(angle + w*dt) - sin(angle)), v/w*(cos(angle) - cos(angle - w*dt))]
 '''
+
+[ops.kernels]
+inputs = ["v"]
+shape = { v = [2] }
+expr = "[(1 - norm(v))**4*(4*norm(v) + 1), norm(v) - log(1 + norm(v))]"
 
 [ops.unit]
 inputs = ["v"]
@@ -54,6 +59,14 @@ def test_a_turn_goes_straight_as_its_rate_goes_to_zero(package):
     assert_allclose(slopes[:, 2], [-9 * sin, 9 * cos], rtol=1e-15)
     typed = [4 * (np.sin(2.2) - sin), 4 * (cos - np.cos(-0.8))]
     assert_allclose(package.turning([2, 0.7, 0.5], 3.0), typed, rtol=1e-14)
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-100])
+def test_a_cube_of_the_norm_leaves_the_curvature(package, size):
+    v = np.array([3, 4]) * size
+    assert_allclose(package.kernels(v), [1, 12.5 * size**2], rtol=1e-15)
+    curvature = package.kernels.derivative("v", "v")(v)
+    assert_allclose(curvature, [-20 * np.eye(2), np.eye(2)], atol=1e-14)
 
 
 def test_only_a_limit_that_is_missed_is_warned_of(package):
