@@ -23,6 +23,7 @@ from .differences import SPECIAL, Regime, regimes
 from .join import Joiner
 from .logistic import by_gaps
 from .narrow import TooWide
+from .poles import by_norms
 from .ratio import by_ratio
 from .symbols import Symbols
 
@@ -47,8 +48,12 @@ def solve(
     if not is_exact(subject.formula):
         return plain, stabilised(subject, plain)
     formula, found = by_gaps(by_ratio(symbols), symbols)
-    rewritten = replace(subject, formula=formula)
-    return plain, stabilised(subject, plain, _joins(subject, formula, found, stabiliser), rewritten)
+    if is_final := formula is not subject.formula:
+        rewritten = replace(subject, formula=formula)
+    else:
+        rewritten, (formula, found) = subject, by_norms(formula, subject)
+    joins = _joins(subject, formula, found, stabiliser, is_final)
+    return plain, stabilised(subject, plain, joins, rewritten)
 
 
 def _final(joins: Joins) -> Joins:
@@ -56,7 +61,7 @@ def _final(joins: Joins) -> Joins:
 
 
 def _joins(
-    subject: Subject, formula: Expr, found: Sequence[Regime], stabiliser: Stabiliser
+    subject: Subject, formula: Expr, found: Sequence[Regime], stabiliser: Stabiliser, is_final: bool
 ) -> Joins | None:
     """`formula` equals the subject's, and so does each of the regimes `found`."""
     with suppress(TooWide):
@@ -64,7 +69,7 @@ def _joins(
         joins = _by_branch(subject, formula, atoms, _DEEPEST_BRANCH)
         for condition, main, _ in found:
             joins = _either(condition, _by_branch(subject, main, atoms, _DEEPEST_BRANCH), joins)
-        return joins if formula is subject.formula else _final(joins)
+        return _final(joins) if is_final else joins
     with suppress(TooWide):  # the value has the fewest terms
         alone = replace(subject, order=0)
         value = _by_branch(alone, formula, Atoms(alone, stabiliser), _DEEPEST_BRANCH)

@@ -26,15 +26,47 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
+from ..graph.entries import in_standard_form
 from ..graph.limits import with_limits
 from ..graph.norms import is_huge
-from ..graph.radicals import SMOOTH, Radicals, X, narrows, radical_of
+from ..graph.radicals import SMOOTH, Radicals, X, is_rational, narrows, radical_of
+from .differences import Regime
 
 NOT_NEGATIVE = Interval(0, float("inf"), True)
 
 
 def regrouped(root: Expr, whole: Subject) -> Expr:
-    """A row's `x * sin(n) / n` is smooth at `n = 0` only once its factors are regrouped."""
+    """A row-wise formula, without the poles that cancel after a reduction."""
+    found = _by_squares(root, whole, _is_a_norm)
+    [found] = with_limits([found], lambda f: is_smooth(f, whole.order), lambda n: is_rowwise([n]))
+    squares = [node.args[0] for node in postorder([root]) if _is_a_norm(node)]
+    rest = substitute(root, dict.fromkeys(squares, ZERO))
+    if found is root or rest.variables.isdisjoint((*whole.inputs, *whole.data)):
+        return found
+    # A huge norm must be scaled, which the identities do for it as it was typed.
+    return select(any_of(map(is_huge, squares)), root, found)
+
+
+def by_norms(formula: Expr, subject: Subject) -> tuple[Expr, list[Regime]]:
+    """An elementwise formula, and a regime near 0 if it divides by a norm of its inputs."""
+    root = fold(formula, in_standard_form)
+    divisors = postorder(node.args[1] for node in postorder([root]) if node.op == "div")
+    norms = [
+        node
+        for node in divisors
+        if node.op == "sqrt" and len(node.variables & {*subject.inputs}) > 1
+        if value_range(node.args[0], subject.domains)[0] == 0
+        if node not in narrows([root])[root]  # then the whole is an atom of its square
+    ]
+    for norm in norms:
+        found = _by_squares(root, subject, {norm}.__contains__)
+        if found is not root and not all(map(is_rational, set(postorder([root])) - {norm})):
+            return root, [Regime(call("lt", norm.args[0], 1), found)]
+    return formula, []
+
+
+def _by_squares(root: Expr, whole: Subject, is_wanted: Callable[[Expr], bool]) -> Expr:
+    """`x * sin(n) / n` is smooth at `n = 0` only as `x` times a function of `n**2`."""
     radicals = Radicals(functools.partial(smoothed, order=whole.order), whole.domains)
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
@@ -42,17 +74,11 @@ def regrouped(root: Expr, whole: Subject) -> Expr:
             return rebuild(node, args)
         return substitute(radicals.bodies[int(args[0].value)], {X: args[1]})
 
-    squares = [node.args[0] for node in postorder([root]) if _is_a_norm(node)]
-    [found] = radicals([root], _is_a_norm)
+    [found] = radicals([root], is_wanted)
     # Unless a square has come out from under its root, nothing was gained.
-    bare = {found, *(arg for n in postorder([found]) if not _is_a_norm(n) for arg in n.args)}
-    found = root if bare.isdisjoint(squares) else fold(found, visit)
-    [found] = with_limits([found], lambda f: is_smooth(f, whole.order), lambda n: is_rowwise([n]))
-    rest = substitute(root, dict.fromkeys(squares, ZERO))
-    if found is root or rest.variables.isdisjoint((*whole.inputs, *whole.data)):
-        return found
-    # A huge norm must be scaled, which the identities do for it as it was typed.
-    return select(any_of(map(is_huge, squares)), root, found)
+    bare = {found, *(arg for n in postorder([found]) if not is_wanted(n) for arg in n.args)}
+    gains = any(node.args[0] in bare for node in postorder([root]) if is_wanted(node))
+    return fold(found, visit) if gains else root
 
 
 def _is_a_norm(node: Expr) -> bool:

@@ -40,6 +40,11 @@ expr = "t*log(exp(a/t) + exp(b/t))"
 inputs = ["a", "b", "c"]
 expr = "log(exp(a) + exp(b) + exp(c))"
 
+[ops.radial]
+inputs = ["x", "y"]
+order = 2
+expr = "x*tanh(hypot(x, y))/hypot(x, y)"
+
 [ops.annuity]
 inputs = ["r", "n"]
 domain = { r = "(-1, inf)", n = "(0, inf)" }
@@ -108,3 +113,10 @@ def test_any_of_three_exponentials_may_lead(package, turn):
 def test_a_divisor_that_vanishes_with_a_logarithm_inside_a_cut(package, r):
     assert package.annuity(r, 10.0) == pytest.approx(10 - 55 * r, **ROOM)
     assert package.annuity.derivative("r")(r, 10.0) == pytest.approx(440 * r - 55, **ROOM)
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-13])
+def test_a_norm_that_divides_near_the_origin(package, size):
+    x, y = 3 * size, 4 * size
+    found = [package.radial.derivative(*wrt)(x, y) for wrt in ("x", "xx", "xy", "yy")]
+    assert found == pytest.approx([1, -2 * x, -2 * y / 3, -2 * x / 3], **ROOM)
