@@ -32,7 +32,7 @@ from gen_ops.symbolic.text import to_text
 
 from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothed
 from .graph.entries import in_range, in_standard_form, with_signs_outside
-from .graph.identities import with_nan_slopes
+from .graph.identities import may_hide_a_slope, with_curved_square, with_nan_slopes
 from .graph.limits import as_chord, with_limits
 from .graph.machine import to_machine
 from .graph.radicals import SMOOTH, Radicals, X, is_rational, narrows
@@ -85,7 +85,7 @@ def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
 
     def stretch(node: Expr, args: list[Expr]) -> Expr:
         if not (inner := inners.get(node)):
-            return rebuild(node, args)
+            return with_curved_square(rebuild(node, args), params)
         is_positive = value_range(inner, {})[0] >= 0
         domain = radicals.domains.get(inner.name, NOT_NEGATIVE if is_positive else REALS)
         domain = domain if isinstance(domain, Interval) else REALS
@@ -174,7 +174,8 @@ def _stretches(roots: Sequence[Expr]) -> dict[Expr, Expr]:
             calls = [n.op for n in steps if not is_rational(n) and n.op not in _EXACT]
             has_sum = any(n.op in ("add", "sub") for n in steps)
             has_ratio = any(n.op == "div" and all(a.variables for a in n.args) for n in steps)
-            if calls and (calls[1:] or calls[0] not in _PLAIN or has_sum or has_ratio):
+            is_hard = calls and (calls[1:] or calls[0] not in _PLAIN or has_sum or has_ratio)
+            if is_hard or may_hide_a_slope(steps[-1]):
                 found[node] = inner
         reached.update([found[node]] if node in found else node.args)
     return found

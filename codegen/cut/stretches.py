@@ -32,7 +32,7 @@ from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
-from ..graph.identities import is_weighted_log
+from ..graph.identities import is_weighted_log, may_hide_a_slope
 from ..graph.machine import to_machine, unmarked
 from ..graph.norms import is_huge
 from ..graph.radicals import radical_of
@@ -194,7 +194,7 @@ def _is_exact(node: Expr) -> bool:
         by_constant = n.op == "div" and not n.args[1].variables
         return n.op in _EXACT or by_constant or not n.variables or (whole_power(n) or 0) > 0
 
-    return all(map(is_exact, postorder([node])))
+    return all(map(is_exact, postorder([node]))) and not may_hide_a_slope(node)
 
 
 def _has_weighted_log(node: Expr) -> bool:
@@ -202,7 +202,7 @@ def _has_weighted_log(node: Expr) -> bool:
     for n in _spine(node, ("add", "sub", "neg", "mul", "select")):
         weighted = n.op == "mul" and all(a.variables for a in n.args) and is_weighted_log(*n.args)
         if weighted and all(m.op in _EXACT | _LOGS | {"div"} for m in postorder([n])):
-            return True
+            return not may_hide_a_slope(n)
     return False
 
 

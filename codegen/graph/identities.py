@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from gen_ops.symbolic.domain import Domain
 from gen_ops.symbolic.expr import (
@@ -95,16 +95,33 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
                 given = any_of(_is_given_nan(x) for side in (a, b) for x in _terms(side))
                 ratios = {x: _by_parts(x) for x in _terms(a) + _terms(b) if _is_log_of_ratio(x)}
                 return masked(substitute(a, ratios), substitute(b, ratios)) * select(given, NAN, 1)
-            case "pow", (x, p) if _magnitude_of(x) and p.variables:
-                # The kink of abs would hide the curvature of a square.
-                signed = _magnitude_of(x) or x
-                at_zero = call("and", call("eq", signed, 0), call("lt", 0, p))
-                general = select(at_zero, 0, node)
-                is_fixed = p.op == "variable" and p.name in domains
-                return select(call("eq", p, 2), signed * signed, general) if is_fixed else general
-        return node
+        return with_curved_square(node, domains)
 
     return fold(root, visit)
+
+
+def with_curved_square(node: Expr, params: Collection[str]) -> Expr:
+    """`abs(x)**p`, whose kink would hide its curvature at `p = 2`."""
+    x, p = node.args if node.op == "pow" else (ONE, ONE)
+    if not (signed := _magnitude_of(x)) or not p.variables:
+        return node
+    general = select(call("and", call("eq", signed, 0), call("lt", 0, p)), 0, node)
+    return select(call("eq", p, 2), signed * signed, general) if p.name in params else general
+
+
+def may_hide_a_slope(root: Expr) -> bool:
+    """Whether an `abs` or `sign` meets its argument again in a product, and so may have no kink."""
+
+    def kinks(node: Expr) -> set[Expr]:
+        return {n.args[0] for n in postorder([node]) if n.op in ("abs", "sign") and n.variables}
+
+    def is_smoothed(node: Expr) -> bool:
+        if node.op == "pow":
+            return node.args[1] is number(2) and bool(kinks(node.args[0]))
+        sides = (node.args, node.args[::-1]) if node.op == "mul" else ()
+        return any(not kinks(a).isdisjoint(postorder([b])) for a, b in sides)
+
+    return any(map(is_smoothed, postorder([root])))
 
 
 def _is_given_nan(term: Expr) -> Expr:

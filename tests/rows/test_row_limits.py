@@ -33,6 +33,14 @@ expr = "(1 + norm(v))*exp(-norm(v))"
 inputs = ["v"]
 expr = "-norm(v)**2/2"
 
+[ops.symlog]
+inputs = ["v"]
+expr = "sum(sign(v)*log1p(abs(v)))"
+
+[ops.huber]
+inputs = ["v"]
+expr = "-sum(min(abs(v), 1)**2/2 + abs(v) - min(abs(v), 1))"
+
 [ops.charbonnier]
 inputs = ["v"]
 expr = "sqrt(1 + sum(v**2)) - 1"
@@ -106,9 +114,13 @@ def test_a_sum_that_divides_meets_its_function(target):
     check(target("damped", [[2.0, -2.0]]), [2, -2], [1, 1])
 
 
-@pytest.mark.parametrize("op", ["squared", "gaussian", "matern"])
-def test_a_smooth_function_of_a_norm_is_curved_at_zero(rows, op):
+@pytest.mark.parametrize("op", ["squared", "gaussian", "matern", "huber"])
+def test_a_smooth_function_of_a_magnitude_is_curved_at_zero(rows, op):
     assert_allclose(func.hessian(getattr(rows, op))(np.zeros(2)), -np.eye(2))
+
+
+def test_a_false_kink_keeps_its_slope(target):
+    check(target("symlog", [[0.0, -1.0]]), -math.log(2), [1, 0.5])
 
 
 def test_a_regrouped_norm_is_still_scaled(target):

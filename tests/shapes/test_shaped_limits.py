@@ -27,6 +27,12 @@ inputs = ["v"]
 shape = { v = [2] }
 expr = "[(1 - norm(v))**4*(4*norm(v) + 1), norm(v) - log(1 + norm(v))]"
 
+[ops.magnitudes]
+inputs = ["v"]
+params = { p = 2.0 }
+shape = { v = [2] }
+expr = "[sum(abs(v)*abs(v)), sum(abs(v)**p)]"
+
 [ops.unit]
 inputs = ["v"]
 shape = { v = [2] }
@@ -67,6 +73,10 @@ def test_a_cube_of_the_norm_leaves_the_curvature(package, size):
     assert_allclose(package.kernels(v), [1, 12.5 * size**2], rtol=1e-15)
     curvature = package.kernels.derivative("v", "v")(v)
     assert_allclose(curvature, [-20 * np.eye(2), np.eye(2)], atol=1e-14)
+
+
+def test_a_square_of_abs_has_no_kink(package):
+    assert_allclose(package.magnitudes.derivative("v", "v")(np.zeros(2)), [2 * np.eye(2)] * 2)
 
 
 def test_only_a_limit_that_is_missed_is_warned_of(package):
