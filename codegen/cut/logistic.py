@@ -17,6 +17,7 @@ from gen_ops.symbolic.primitives import exp, log, sigmoid
 
 from ..graph.entries import addends
 from ..graph.limits import as_chord
+from ..graph.radicals import is_rational
 from .differences import Regime, gap
 from .symbols import Symbols, whole_power
 
@@ -63,11 +64,16 @@ def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
 
 def _by_leader(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
     """A logarithm of a sum of exponentials, in the gaps to whichever is the largest."""
-    logs = (n for n in postorder([formula]) if n.op == "log" and len(symbols.homes(n)) > 2)
-    node = next((n for n in logs if 1 < len(_exponents(n.args[0])) <= _MOST_TERMS), None)
-    if node is None:
+    # Any other call might cancel against it, as a mixture's normaliser does.
+    calls = [node for node in postorder([formula]) if not is_rational(node)]
+    node = calls[-1] if calls else ZERO
+    powers = _exponents(node.args[0]) if node.op == "log" else []
+    is_alone = len(calls) == 1 + sum(power is not ZERO for power in powers)
+    # The search does as well with two terms in two variables.
+    is_wide = max(len(powers), len(symbols.homes(node))) > 2
+    if not (is_alone and is_wide and 0 < len(powers) <= _MOST_TERMS):
         return formula, []
-    powers, found = _exponents(node.args[0]), []
+    found = []
     for leader in powers:
         gaps = [gap(leader, other) for other in powers if other is not leader]
         form = leader + call("log1p", sum(map(exp, gaps), ZERO))
@@ -77,9 +83,10 @@ def _by_leader(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
 
 
 def _exponents(total: Expr) -> list[Expr]:
-    """Of the terms of a sum, if all are different exponentials or 1."""
+    """Of the terms of a sum of several different exponentials, and perhaps 1."""
     terms = addends(total)
-    fits = len(set(terms)) == len(terms) and all(t.op == "exp" or t is ONE for t in terms)
+    growing = {term for term in terms if term.op == "exp"}
+    fits = 1 < len(growing) == len(terms) - (ONE in terms)
     return [ZERO if term is ONE else term.args[0] for term in terms] if fits else []
 
 

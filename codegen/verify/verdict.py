@@ -38,7 +38,8 @@ class Finished(NamedTuple):
         excess = batch.excess(self.form, wrt, self.slow)
         if self.is_final:
             seen = batch.expected(wrt).excess(batch.simulator.value(self.form))
-            excess = np.minimum(excess, _UNSEEN * seen)
+            with np.errstate(over="ignore"):
+                excess = np.minimum(excess, _UNSEEN * seen)
         if (wanted := batch.simulator.value(self.widened) & (excess > DOUBTFUL)).any():
             excess[wanted] = batch.slow_excess(self.slow, wrt, wanted)
         return excess
