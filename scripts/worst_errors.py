@@ -1,7 +1,7 @@
 """Write the worst errors of the standard ops of one argument into docs/accuracy.md.
 
 They come from `gen-ops verify`, whose findings stay in the cache until an op's kernels change. This
-script names the ops that still need a run. All of them take about 40 minutes on two cores.
+script names the ops that still need a run. All of them take about an hour on two cores.
 """
 
 import itertools
