@@ -78,11 +78,13 @@ class Collector:
         return steps + _ZERO_DIVISOR * sum(map(self._symbols.may_vanish, poles))
 
     def _meets_a_log(self, term: Polynomial) -> Callable[[Expr], bool]:
-        """Whether a divisor may be 0 with a factor of `term`, as in `log(1 + r)/r`."""
+        """Whether a plain divisor may be 0 with a factor of `term`, as in `log(1 + r)/r`."""
         symbols = self._symbols
         logs = [s for s, k in term.terms[0][0] if k > 0 and s.op in ("log", "log1p")]
         homes = {symbols.homes(s) for s in logs if symbols.may_vanish(s)}
-        return lambda divisor: symbols.homes(divisor) in homes and symbols.may_vanish(divisor)
+        return lambda x: (
+            symbols.homes(x) in homes and symbols.is_polynomial(x) and symbols.may_vanish(x)
+        )
 
     def _order_at_zero(self, function: Expr, cut: Expr) -> int:
         names = sorted(function.variables - {cut.name})

@@ -1,8 +1,15 @@
 """Formulas that depend on the gap or the ratio between two of their terms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from flint import arb, ctx
+from gen_ops.codegen.cut.narrow import Narrower
+from gen_ops.codegen.read import read_formula
+from gen_ops.codegen.stabilise import subject_of
+from gen_ops.symbolic.domain import Interval
+from gen_ops.symbolic.expr import postorder
 
 OPS = """
 [library]
@@ -120,3 +127,13 @@ def test_a_norm_that_divides_near_the_origin(package, size):
     x, y = 3 * size, 4 * size
     found = [package.radial.derivative(*wrt)(x, y) for wrt in ("x", "xx", "xy", "yy")]
     assert found == pytest.approx([1, -2 * x, -2 * y / 3, -2 * x / 3], **ROOM)
+
+
+def test_a_cut_never_divides_by_a_logarithm_that_it_holds():
+    base = "(1 + k*((y - m)/s))"
+    spec = read_formula(f"log(s) + (1 + 1/k)*log{base} + {base}**(-1/k)")
+    subject = subject_of(spec, spec.results[0])
+    narrow = Narrower(replace(subject, domains={"s": Interval(0, np.inf)}))
+    value = narrow.collected(narrow.convert(spec.results[0]))
+    divisors = (node.args[1] for node in postorder([value.expr()]) if node.op == "div")
+    assert "log" not in {node.op for node in postorder(divisors)}
