@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
@@ -73,7 +74,7 @@ class Collector:
         return total
 
     def _price(self, term: Polynomial) -> int:
-        poles = (s for s in _divisors(term) if not self._meets_a_log(term)(s))
+        poles = itertools.filterfalse(self._meets_a_log(term), _divisors(term))
         steps = sum(1 + k * k if k > 0 else _DIVISOR - k for _, k in term.terms[0][0])
         return steps + _ZERO_DIVISOR * sum(map(self._symbols.may_vanish, poles))
 

@@ -51,17 +51,16 @@ def by_norms(formula: Expr, subject: Subject) -> tuple[Expr, list[Regime]]:
     """An elementwise formula, and a regime near 0 if it divides by a norm of its inputs."""
     root = fold(formula, in_standard_form)
     divisors = postorder(node.args[1] for node in postorder([root]) if node.op == "div")
-    norms = [
-        node
-        for node in divisors
-        if node.op == "sqrt" and len(node.variables & {*subject.inputs}) > 1
-        if value_range(node.args[0], subject.domains)[0] == 0
-        if node not in narrows([root])[root]  # then the whole is an atom of its square
-    ]
-    for norm in norms:
-        found = _by_squares(root, subject, {norm}.__contains__)
-        if found is not root and not all(map(is_rational, set(postorder([root])) - {norm})):
-            return root, [Regime(call("lt", norm.args[0], 1), found)]
+    calls = {node for node in postorder([root]) if not is_rational(node)}
+    inners = narrows([root])[root]  # a function of a norm alone is an atom of its square already
+    for norm in divisors:
+        if norm.op != "sqrt" or norm in inners or calls <= {norm}:
+            continue
+        has_several = len(norm.variables & {*subject.inputs}) > 1
+        if has_several and value_range(norm.args[0], subject.domains)[0] == 0:
+            found = _by_squares(root, subject, {norm}.__contains__)
+            if found is not root:
+                return root, [Regime(call("lt", norm.args[0], 1), found)]
     return formula, []
 
 

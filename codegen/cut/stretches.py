@@ -10,11 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.domain import REALS, Domain
-from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     ZERO,
@@ -39,6 +37,7 @@ from ..graph.radicals import radical_of
 from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
+from ..verify.simulate import Simulator
 from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
 from .symbols import whole_power
 
@@ -229,7 +228,7 @@ def _gathered(old: Expr, args: list[Expr]) -> Expr:
 def _may_cancel(body: Expr) -> bool:
     """Whether a sum in it has two moving terms, or is 0 where the variable is."""
     sums = (n for n in postorder([body]) if n.op in ("add", "sub") and not _is_exact(n))
+    at_zero = Simulator([_INNER.name], [(0.0,)], "float64")
     return any(
-        all(term.variables for term in n.args) or evaluate(n, {_INNER.name: np.zeros(1)}) == 0
-        for n in sums
+        all(term.variables for term in n.args) or at_zero.value(to_machine(n))[0] == 0 for n in sums
     )

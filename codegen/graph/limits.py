@@ -82,6 +82,8 @@ def _regrouped(
     def opens(part: Expr) -> bool:
         return bool(part.variables & {_INNER.name, _DIVISOR.name}) and not is_function(part)
 
+    if is_function(marked):
+        return None
     unit = Polynomial.of(_DIVISOR) * rest * Polynomial.of(_INNER, -1)  # which is 1
     value, has_a_pole = Polynomial(), False
     for monomial, weight in expand(marked, opens).terms:
@@ -89,11 +91,12 @@ def _regrouped(
         for atom, k in monomial:
             base, power = (atom.args[0], k * n) if (n := whole(atom)) else (atom, k)
             term *= Polynomial.of(base, power)
-            term *= unit**-power if base is _DIVISOR and power < 0 else unit**0
+            if base is _DIVISOR and power < 0:
+                term *= unit**-power
         value += term
         has_a_pole |= not all(is_sound(a**k) for a, k in term.terms[0][0] if is_function(a))
     groups = {w: f.expr() for w, f in value.grouped(lambda atom: not is_function(atom)).items()}
-    if is_function(marked) or not has_a_pole or not all(map(is_sound, groups.values())):
+    if not has_a_pole or not all(map(is_sound, groups.values())):
         return None
     total = sum((weight * function for weight, function in groups.items()), ZERO)
     return substitute(total, {_DIVISOR: divisor, _INNER: inner})
