@@ -927,11 +927,6 @@ def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
         d^2/dx^2 = y*x**(y - 2)*(y - 1)
         d^2/dx dy = x**(y - 1) + y*x**(y - 1)*log(x)
         d^2/dy^2 = x**y*log(x)**2
-
-    Caveats:
-        d^2/dx dy, float32: gives NaN for y > -0.03 and |x| < 8e-13 and |y| < 0.2, or 0.6 < y < 4
-            and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
-            "[1e-12, inf)" }
     """
     return [x, y]
 
@@ -1890,10 +1885,10 @@ def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
             t2 = cos(alpha*x)
 
     Caveats:
-        partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits
-            for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x <
-            2e+155; at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36,
-            1e+36]", alpha = "[-1e+36, 1e+36]" }
+        value and partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64:
+            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 <
+            alpha*x < 2e+155; at worst no digit is left; to exclude it, declare domain = { x =
+            "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return [x, alpha]
 

@@ -3128,7 +3128,7 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
         t7 = x + t6
         t8 = jnp.where(c0, jnp.where(c1, y + t6, t7), t7)
         t9 = jnp.where(c0, jnp.where(c1, t4 + t3, 0.0), 0.0)
-        c10 = ~(jnp.abs(t5) < jnp.inf) | (4194304.0 + 1.0141205e31 * jnp.abs(t8) <= t9)
+        c10 = ~(jnp.abs(t5) < jnp.inf) | ~(t9 < 4194304.0 + 1.0141205e31 * jnp.abs(t8))
         return _rescued(c10, t8, _logaddexp_value_slow, x, y)
     # where x - y < 0: the plain form overflows or collapses to 0 or loses digits
     # where x - y >= 0 and y - x <= 0: the plain form overflows or collapses to 0 or loses digits
@@ -3349,7 +3349,7 @@ def _xlog1py_value(x: Any, y: Any) -> Any:
     t4 = jnp.where(c2, jnp.nan, _log1p(y)) * x
     t5 = jnp.abs(t4)
     t6 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = ~c3 & (c1 & (~(t5 < jnp.inf) | (t6 <= jnp.abs(x))))
+    c7 = ~c3 & (c1 & (~(t5 < jnp.inf) | ~(jnp.abs(x) < t6)))
     return _rescued(c7, jnp.where(c3, jnp.nan, jnp.where(c0, 0.0, t4)), _xlog1py_value_slow, x, y)
 
 
@@ -3624,7 +3624,7 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t4 = jnp.abs(t3)
     c5 = ~(t2 < jnp.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
     t6 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    return _rescued(c5 | ~(t4 < jnp.inf) | (t6 <= 1.0 / t2), t3, _arctan2_d0_0_slow, y, x)
+    return _rescued(c5 | ~(t4 < jnp.inf) | ~(1.0 / t2 < t6), t3, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -3645,7 +3645,7 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t7 = jnp.abs(t6)
     c8 = c5 | (~(t4 < jnp.inf) | (t4 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)))
     t9 = _pick(y, 2097152.0, 1125899906842624.0) + _pick(y, 5.0706024e30, 4.9896007738368e291) * t7
-    return _rescued(c8 | ~(t7 < jnp.inf) | (t9 <= 1.0 / t4), t6, _arctan2_d0_1_slow, y, x)
+    return _rescued(c8 | ~(t7 < jnp.inf) | ~(1.0 / t4 < t9), t6, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -3663,7 +3663,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t4 = jnp.abs(t3)
     c5 = ~(t2 < jnp.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
     t6 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    return _rescued(c5 | ~(t4 < jnp.inf) | (t6 <= 1.0 / t2), t3, _arctan2_d1_1_slow, y, x)
+    return _rescued(c5 | ~(t4 < jnp.inf) | ~(1.0 / t2 < t6), t3, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -4270,7 +4270,7 @@ mul:21,23 mul:24,24 mul:24,25 div:17,26
 def _divide_d1_1(x: Any, y: Any) -> Any:
     t0 = y * (y * y)
     t1 = jnp.abs(t0)
-    c2 = t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(y))
+    c2 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(y)) < t1)
     t3 = _keep(2.0 * x) / t0
     return _rescued(~(t1 < jnp.inf) | c2 | ~(jnp.abs(t3) < jnp.inf), t3, _divide_d1_1_slow, x, y)
 
@@ -4302,18 +4302,19 @@ _power_d0_slow = """
 $x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
 exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 or:30,31 nan:
-#1/8 lt:24,34 #-1 #1 select:16,36,37 mul:15,38 select:35,39,15 select:16,15,40 abs:41 eq:42,12
-eq:42,2 or:43,44 sub:24,37 select:35,24,46 select:16,46,47 abs:48 eq:49,12 or:45,50 eq:49,2 or:51,52
-#8.900295434028806e-308 lt:54,42 #1.1235582092889474e+307 lt:42,56 and:55,57 pow:41,48 abs:59
-lt:54,60 lt:60,56 and:61,62 and:58,63 or:53,64 lt:41,12 pow:36,48 #2 div:48,68 pow:42,69 lt:54,70
-lt:70,56 and:71,72 and:58,73 mul:70,70 log:42 or:8,19 #131072 abs:76 lt:78,79 and:77,80 #8192
-select:81,82,12 exp:83 mul:76,84 mul:48,85 exp:86 select:74,75,87 mul:67,88 select:66,89,88
-select:65,59,90 mul:24,91 div:92,15 select:35,93,92 select:16,92,94 ne:95,95 abs:15 eq:97,12 eq:97,2
-or:98,99 abs:46 eq:101,12 or:100,102 eq:101,2 or:103,104 lt:54,97 lt:97,56 and:106,107 pow:15,46
-abs:109 lt:54,110 lt:110,56 and:111,112 and:108,113 or:105,114 pow:36,46 div:46,68 pow:97,117
-lt:54,118 lt:118,56 and:119,120 and:108,121 mul:118,118 log:97 abs:124 lt:78,125 and:77,126
-select:127,82,12 exp:128 mul:124,129 mul:46,130 exp:131 select:122,123,132 mul:116,133
-select:16,134,133 select:115,109,135 mul:24,136 select:96,137,95 select:32,33,138
+le:15,12 #-1 #1 select:16,35,36 mul:15,37 select:34,15,38 abs:39 eq:40,12 eq:40,2 or:41,42 sub:24,36
+select:34,44,24 abs:45 eq:46,12 or:43,47 eq:46,2 or:48,49 #8.900295434028806e-308 lt:51,40
+#1.1235582092889474e+307 lt:40,53 and:52,54 pow:39,45 abs:56 lt:51,57 lt:57,53 and:58,59 and:55,60
+or:50,61 lt:39,12 pow:35,45 #2 div:45,65 pow:40,66 lt:51,67 lt:67,53 and:68,69 and:55,70 mul:67,67
+#2048 log:40 mul:45,74 abs:75 lt:73,76 exp:75 or:8,19 #131072 abs:74 lt:80,81 and:79,82 #8192
+select:83,84,12 exp:85 mul:74,86 mul:45,87 exp:88 select:77,78,89 select:71,72,90 mul:64,91
+select:63,92,91 select:62,56,93 mul:24,94 div:95,15 select:34,95,96 ne:97,97 abs:15 eq:99,12 eq:99,2
+or:100,101 abs:44 eq:103,12 or:102,104 eq:103,2 or:105,106 lt:51,99 lt:99,53 and:108,109 pow:15,44
+abs:111 lt:51,112 lt:112,53 and:113,114 and:110,115 or:107,116 pow:35,44 div:44,65 pow:99,119
+lt:51,120 lt:120,53 and:121,122 and:110,123 mul:120,120 log:99 mul:44,126 abs:127 lt:73,128 exp:127
+abs:126 lt:80,131 and:79,132 select:133,84,12 exp:134 mul:126,135 mul:44,136 exp:137
+select:129,130,138 select:124,125,139 mul:118,140 select:16,141,140 select:117,111,142 mul:24,143
+select:98,144,97 select:32,33,145
 """
 
 
@@ -4322,26 +4323,25 @@ def _power_d0(x: Any, y: Any) -> Any:
         c0 = ((x < 0.0) & (jnp.floor(y) < y)) | jnp.isnan(x)
         t1 = y * jnp.power(x, y - 1.0)
         t2 = jnp.abs(t1)
-        c3 = ~c0 & (~(t2 < jnp.inf) | (4194304.0 + 1.0141205e31 * t2 <= jnp.abs(y)))
+        c3 = ~c0 & (~(t2 < jnp.inf) | ~(jnp.abs(y) < 4194304.0 + 1.0141205e31 * t2))
         return _rescued(c3, jnp.where(c0, jnp.nan, t1), _power_d0_slow, x, y)
-    # where x >= 0 and y < 0.125: the plain form loses digits
+    # where x > 0: the plain form loses digits
     c0 = x < 0.0
     c1 = (c0 & (jnp.floor(y) < y)) | jnp.isnan(x)
-    c2 = y < 0.125
-    t3 = jnp.where(c2, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)), x)
-    t4 = jnp.where(c0, x, t3)
-    c5 = jnp.abs(t4) < 1.0020841800044864e-292
-    t6 = y - 1.0
-    t7 = y * jnp.power(t4, jnp.where(c0, t6, jnp.where(c2, y, t6)))
-    t8 = jnp.where(c0, t7, jnp.where(c2, t7 / x, t7))
-    c9 = jnp.isnan(t8)
-    t10 = jnp.where(c9, y * jnp.power(x, t6), t8)
-    t11 = jnp.abs(t10)
-    t12 = jnp.abs(y)
-    t13 = jnp.where(c0, t12, jnp.where(c2, (1.0 + t12) * _keep(1.0 / jnp.abs(x)), t12))
-    c14 = 2251799813685248.0 + 9.9792015476736e291 * t11 <= jnp.where(c9, t12, t13)
-    c15 = ~c1 & (c5 | ~(jnp.abs(t8) < jnp.inf) | (~c9 & c5) | ~(t11 < jnp.inf) | c14)
-    return _rescued(c15, jnp.where(c1, jnp.nan, t10), _power_d0_slow, x, y)
+    c2 = x <= 0.0
+    t3 = jnp.where(c2, x, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    c4 = jnp.abs(t3) < 1.0020841800044864e-292
+    t5 = y - 1.0
+    t6 = y * jnp.power(t3, jnp.where(c2, t5, y))
+    t7 = jnp.where(c2, t6, t6 / x)
+    c8 = jnp.isnan(t7)
+    t9 = jnp.where(c8, y * jnp.power(x, t5), t7)
+    t10 = jnp.abs(t9)
+    t11 = jnp.abs(y)
+    t12 = jnp.where(c8, t11, jnp.where(c2, t11, (1.0 + t11) * _keep(1.0 / jnp.abs(x))))
+    c13 = c4 | ~(jnp.abs(t7) < jnp.inf) | (~c8 & c4) | ~(t10 < jnp.inf)
+    c14 = ~c1 & (c13 | ~(t12 < 2251799813685248.0 + 9.9792015476736e291 * t10))
+    return _rescued(c14, jnp.where(c1, jnp.nan, t9), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -4351,16 +4351,17 @@ exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:
 eq:15,12 le:12,15 #-1 #1 select:16,36,37 mul:15,38 select:34,12,39 abs:40 eq:41,12 eq:41,2 or:42,43
 eq:25,12 or:44,45 eq:25,2 or:46,47 #8.900295434028806e-308 lt:49,41 #1.1235582092889474e+307
 lt:41,51 and:50,52 pow:40,24 abs:54 lt:49,55 lt:55,51 and:56,57 and:53,58 or:48,59 lt:40,12
-pow:36,24 #2 div:24,63 pow:41,64 lt:49,65 lt:65,51 and:66,67 and:53,68 mul:65,65 log:41 or:8,19
-#131072 abs:71 lt:73,74 and:72,75 #8192 select:76,77,12 exp:78 mul:71,79 mul:24,80 exp:81
-select:69,70,82 mul:62,83 select:61,84,83 select:60,54,85 eq:86,12 log:40 abs:88 lt:73,89 and:72,90
-select:91,77,12 exp:92 mul:88,93 mul:94,86 select:87,12,95 log:15 abs:97 lt:73,98 and:72,99
-select:100,77,12 exp:101 mul:97,102 abs:15 eq:104,12 eq:104,2 or:105,106 or:107,45 or:108,47
-lt:49,104 lt:104,51 and:110,111 pow:15,24 abs:113 lt:49,114 lt:114,51 and:115,116 and:112,117
-or:109,118 pow:104,64 lt:49,120 lt:120,51 and:121,122 and:112,123 mul:120,120 log:104 abs:126
-lt:73,127 and:72,128 select:129,77,12 exp:130 mul:126,131 mul:24,132 exp:133 select:124,125,134
-mul:62,135 select:16,136,135 select:119,113,137 mul:103,138 select:35,96,139 select:34,140,139
-select:32,33,141
+pow:36,24 #2 div:24,63 pow:41,64 lt:49,65 lt:65,51 and:66,67 and:53,68 mul:65,65 #2048 log:41
+mul:24,72 abs:73 lt:71,74 exp:73 or:8,19 #131072 abs:72 lt:78,79 and:77,80 #8192 select:81,82,12
+exp:83 mul:72,84 mul:24,85 exp:86 select:75,76,87 select:69,70,88 mul:62,89 select:61,90,89
+select:60,54,91 eq:92,12 log:40 abs:94 lt:78,95 and:77,96 select:97,82,12 exp:98 mul:94,99
+mul:100,92 select:93,12,101 log:15 abs:103 lt:78,104 and:77,105 select:106,82,12 exp:107 mul:103,108
+abs:15 eq:110,12 eq:110,2 or:111,112 or:113,45 or:114,47 lt:49,110 lt:110,51 and:116,117 pow:15,24
+abs:119 lt:49,120 lt:120,51 and:121,122 and:118,123 or:115,124 pow:110,64 lt:49,126 lt:126,51
+and:127,128 and:118,129 mul:126,126 log:110 mul:24,132 abs:133 lt:71,134 exp:133 abs:132 lt:78,137
+and:77,138 select:139,82,12 exp:140 mul:132,141 mul:24,142 exp:143 select:135,136,144
+select:130,131,145 mul:62,146 select:16,147,146 select:125,119,148 mul:109,149 select:35,102,150
+select:34,151,150 select:32,33,152
 """
 
 
@@ -4370,7 +4371,7 @@ def _power_d1(x: Any, y: Any) -> Any:
         t1 = jnp.log(x)
         t2 = t1 * jnp.power(x, y)
         t3 = jnp.abs(t2)
-        c4 = ~c0 & (~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 <= jnp.abs(t1)))
+        c4 = ~c0 & (~(t3 < jnp.inf) | ~(jnp.abs(t1) < 4194304.0 + 1.0141205e31 * t3))
         return _rescued(c4, jnp.where(c0, jnp.nan, t2), _power_d1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4388,7 +4389,7 @@ def _power_d1(x: Any, y: Any) -> Any:
     t12 = jnp.abs(t11)
     t13 = jnp.abs(t9)
     t14 = jnp.where(c2, jnp.where(c3, jnp.where(c7, 0.0, jnp.abs(t8)), t13), t13)
-    c15 = 2251799813685248.0 + 9.9792015476736e291 * t12 <= t14
+    c15 = ~(t14 < 2251799813685248.0 + 9.9792015476736e291 * t12)
     c16 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t12 < jnp.inf) | c15)
     return _rescued(c16, jnp.where(c1, jnp.nan, t11), _power_d1_slow, x, y)
 
@@ -4397,19 +4398,20 @@ _power_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
 exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 or:30,31 nan:
-#1/8 lt:24,34 #1 sub:24,36 #-1 select:16,38,36 mul:15,39 select:16,15,40 select:35,41,15 abs:42
-eq:43,12 eq:43,2 or:44,45 #2 sub:24,47 select:16,48,24 select:35,49,48 abs:50 eq:51,12 or:46,52
-eq:51,2 or:53,54 #8.900295434028806e-308 lt:56,43 #1.1235582092889474e+307 lt:43,58 and:57,59
-pow:42,50 abs:61 lt:56,62 lt:62,58 and:63,64 and:60,65 or:55,66 lt:42,12 pow:38,50 div:50,47
-pow:43,70 lt:56,71 lt:71,58 and:72,73 and:60,74 mul:71,71 log:43 or:8,19 #131072 abs:77 lt:79,80
-and:78,81 #8192 select:82,83,12 exp:84 mul:77,85 mul:50,86 exp:87 select:75,76,88 mul:69,89
-select:68,90,89 select:67,61,91 mul:24,92 mul:37,93 sub:36,24 mul:24,95 mul:96,92 mul:15,15
-div:97,98 neg:99 select:16,94,100 select:35,101,94 ne:102,102 abs:15 eq:104,12 eq:104,2 or:105,106
-abs:48 eq:108,12 or:107,109 eq:108,2 or:110,111 lt:56,104 lt:104,58 and:113,114 pow:15,48 abs:116
-lt:56,117 lt:117,58 and:118,119 and:115,120 or:112,121 pow:38,48 div:48,47 pow:104,124 lt:56,125
-lt:125,58 and:126,127 and:115,128 mul:125,125 log:104 abs:131 lt:79,132 and:78,133 select:134,83,12
-exp:135 mul:131,136 mul:48,137 exp:138 select:129,130,139 mul:123,140 select:16,141,140
-select:122,116,142 mul:24,143 mul:37,144 select:103,145,102 select:32,33,146
+le:15,12 #1 sub:24,35 #-1 select:16,37,35 mul:15,38 select:34,15,39 abs:40 eq:41,12 eq:41,2 or:42,43
+#2 sub:24,45 select:34,46,24 abs:47 eq:48,12 or:44,49 eq:48,2 or:50,51 #8.900295434028806e-308
+lt:53,41 #1.1235582092889474e+307 lt:41,55 and:54,56 pow:40,47 abs:58 lt:53,59 lt:59,55 and:60,61
+and:57,62 or:52,63 lt:40,12 pow:37,47 div:47,45 pow:41,67 lt:53,68 lt:68,55 and:69,70 and:57,71
+mul:68,68 #2048 log:41 mul:47,75 abs:76 lt:74,77 exp:76 or:8,19 #131072 abs:75 lt:81,82 and:80,83
+#8192 select:84,85,12 exp:86 mul:75,87 mul:47,88 exp:89 select:78,79,90 select:72,73,91 mul:66,92
+select:65,93,92 select:64,58,94 mul:24,95 mul:36,96 sub:35,24 mul:24,98 mul:99,95 mul:15,15
+div:100,101 neg:102 select:34,97,103 ne:104,104 abs:15 eq:106,12 eq:106,2 or:107,108 abs:46
+eq:110,12 or:109,111 eq:110,2 or:112,113 lt:53,106 lt:106,55 and:115,116 pow:15,46 abs:118 lt:53,119
+lt:119,55 and:120,121 and:117,122 or:114,123 pow:37,46 div:46,45 pow:106,126 lt:53,127 lt:127,55
+and:128,129 and:117,130 mul:127,127 log:106 mul:46,133 abs:134 lt:74,135 exp:134 abs:133 lt:81,138
+and:80,139 select:140,85,12 exp:141 mul:133,142 mul:46,143 exp:144 select:136,137,145
+select:131,132,146 mul:125,147 select:16,148,147 select:124,118,149 mul:24,150 mul:36,151
+select:105,152,104 select:32,33,153
 """
 
 
@@ -4419,57 +4421,53 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t1 = y - 1.0
         t2 = t1 * _keep(y * jnp.power(x, y - 2.0))
         t3 = jnp.abs(t2)
-        c4 = ~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 <= (1.0 + jnp.abs(y)) * jnp.abs(t1))
+        c4 = ~(t3 < jnp.inf) | ~((1.0 + jnp.abs(y)) * jnp.abs(t1) < 4194304.0 + 1.0141205e31 * t3)
         return _rescued(~c0 & c4, jnp.where(c0, jnp.nan, t2), _power_d0_0_slow, x, y)
-    # where y < 0.125 and x >= 0: the plain form loses digits
+    # where x > 0: the plain form loses digits
     c0 = x < 0.0
     c1 = (c0 & (jnp.floor(y) < y)) | jnp.isnan(x)
-    c2 = y < 0.125
-    t3 = jnp.where(c0, x, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    t4 = jnp.where(c2, t3, x)
-    c5 = jnp.abs(t4) < 1.0020841800044864e-292
-    t6 = x * x
-    t7 = jnp.abs(t6)
-    c8 = c2 & ((c0 & c5) | (~c0 & (c5 | (~(t7 < jnp.inf) | (t7 < 1.0020841800044864e-292)))))
-    c9 = c8 | (~c2 & c5)
-    t10 = y - 1.0
-    t11 = y - 2.0
-    t12 = jnp.power(t4, jnp.where(c2, jnp.where(c0, t11, y), t11))
-    t13 = t10 * _keep(y * t12)
-    t14 = 1.0 - y
-    t15 = y * t14
-    t16 = jnp.where(c2, jnp.where(c0, t13, -(t15 * t12 / t6)), t13)
-    c17 = jnp.isnan(t16)
-    t18 = jnp.where(c17, t10 * _keep(y * jnp.power(x, t11)), t16)
-    t19 = jnp.abs(t18)
-    t20 = (1.0 + jnp.abs(y)) * jnp.abs(t14)
-    t21 = jnp.where(c0, t20, (1.0 + _keep(jnp.abs(t12) + jnp.abs(t15))) * (1.0 / t7))
-    t22 = 2251799813685248.0 + 9.9792015476736e291 * t19
-    c23 = c9 | ~(jnp.abs(t16) < jnp.inf) | (~c17 & c9) | ~(t19 < jnp.inf)
-    c24 = ~c1 & (c23 | (t22 <= jnp.where(c17, t20, jnp.where(c2, t21, t20))))
-    return _rescued(c24, jnp.where(c1, jnp.nan, t18), _power_d0_0_slow, x, y)
+    c2 = x <= 0.0
+    t3 = jnp.where(c2, x, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    c4 = jnp.abs(t3) < 1.0020841800044864e-292
+    t5 = x * x
+    t6 = jnp.abs(t5)
+    c7 = (c2 & c4) | (~c2 & (c4 | (~(t6 < jnp.inf) | (t6 < 1.0020841800044864e-292))))
+    t8 = y - 1.0
+    t9 = y - 2.0
+    t10 = jnp.power(t3, jnp.where(c2, t9, y))
+    t11 = 1.0 - y
+    t12 = y * t11
+    t13 = jnp.where(c2, t8 * _keep(y * t10), -(t12 * t10 / t5))
+    c14 = jnp.isnan(t13)
+    t15 = jnp.where(c14, t8 * _keep(y * jnp.power(x, t9)), t13)
+    t16 = jnp.abs(t15)
+    t17 = (1.0 + jnp.abs(y)) * jnp.abs(t11)
+    t18 = jnp.where(c2, t17, (1.0 + _keep(jnp.abs(t10) + jnp.abs(t12))) * (1.0 / t6))
+    c19 = ~(jnp.where(c14, t17, t18) < 2251799813685248.0 + 9.9792015476736e291 * t16)
+    c20 = ~c1 & (c7 | ~(jnp.abs(t13) < jnp.inf) | (~c14 & c7) | ~(t16 < jnp.inf) | c19)
+    return _rescued(c20, jnp.where(c1, jnp.nan, t15), _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
 $x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
 exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
 exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 ne:24,24
-or:31,32 or:30,33 nan: #1/8 lt:24,36 eq:15,12 #-1 #1 select:16,39,40 mul:15,41 select:38,12,42 #13/8
-lt:24,44 select:45,15,43 select:37,43,46 abs:47 eq:48,12 eq:48,2 or:49,50 sub:24,40 select:45,52,24
-select:37,24,53 abs:54 eq:55,12 or:51,56 eq:55,2 or:57,58 #8.900295434028806e-308 lt:60,48
-#1.1235582092889474e+307 lt:48,62 and:61,63 pow:47,54 abs:65 lt:60,66 lt:66,62 and:67,68 and:64,69
-or:59,70 lt:47,12 pow:39,54 #2 div:54,74 pow:48,75 lt:60,76 lt:76,62 and:77,78 and:64,79 mul:76,76
-log:48 or:8,19 #131072 abs:82 lt:84,85 and:83,86 #8192 select:87,88,12 exp:89 mul:82,90 mul:54,91
-exp:92 select:80,81,93 mul:73,94 select:72,95,94 select:71,65,96 eq:97,12 log:47 abs:99 lt:84,100
-and:83,101 select:102,88,12 exp:103 mul:99,104 mul:24,105 add:40,106 mul:97,107 div:108,15
-select:98,12,109 select:16,35,110 mul:24,97 mul:105,112 add:97,113 select:45,114,110
-select:16,35,115 select:37,111,116 ne:117,117 abs:15 eq:119,12 eq:119,2 or:120,121 abs:52 eq:123,12
-or:122,124 eq:123,2 or:125,126 lt:60,119 lt:119,62 and:128,129 pow:15,52 abs:131 lt:60,132 lt:132,62
-and:133,134 and:130,135 or:127,136 pow:39,52 div:52,74 pow:119,139 lt:60,140 lt:140,62 and:141,142
-and:130,143 mul:140,140 log:119 abs:146 lt:84,147 and:83,148 select:149,88,12 exp:150 mul:146,151
-mul:52,152 exp:153 select:144,145,154 mul:138,155 select:16,156,155 select:137,131,157 log:15
-abs:159 lt:84,160 and:83,161 select:162,88,12 exp:163 mul:159,164 mul:24,158 mul:165,166 add:158,167
-select:118,168,117 select:34,35,169
+or:31,32 or:30,33 nan: le:15,12 not:16 and:36,37 #1 sub:24,39 lt:40,12 eq:15,12 #-1 select:16,43,39
+mul:15,44 select:42,12,45 abs:46 eq:47,12 eq:47,2 or:48,49 eq:25,12 or:50,51 eq:25,2 or:52,53
+#8.900295434028806e-308 lt:55,47 #1.1235582092889474e+307 lt:47,57 and:56,58 pow:46,24 abs:60
+lt:55,61 lt:61,57 and:62,63 and:59,64 or:54,65 lt:46,12 pow:43,24 #2 div:24,69 pow:47,70 lt:55,71
+lt:71,57 and:72,73 and:59,74 mul:71,71 #2048 log:47 mul:24,78 abs:79 lt:77,80 exp:79 or:8,19 #131072
+abs:78 lt:84,85 and:83,86 #8192 select:87,88,12 exp:89 mul:78,90 mul:24,91 exp:92 select:81,82,93
+select:75,76,94 mul:68,95 select:67,96,95 select:66,60,97 eq:98,12 log:46 abs:100 lt:84,101
+and:83,102 select:103,88,12 exp:104 mul:100,105 mul:24,106 add:39,107 mul:98,108 div:109,15
+select:99,12,110 select:41,35,111 select:38,112,35 select:36,113,111 ne:114,114 abs:15 eq:116,12
+eq:116,2 or:117,118 abs:40 eq:120,12 or:119,121 eq:120,2 or:122,123 lt:55,116 lt:116,57 and:125,126
+pow:15,40 abs:128 lt:55,129 lt:129,57 and:130,131 and:127,132 or:124,133 pow:43,40 div:40,69
+pow:116,136 lt:55,137 lt:137,57 and:138,139 and:127,140 mul:137,137 log:116 mul:40,143 abs:144
+lt:77,145 exp:144 abs:143 lt:84,148 and:83,149 select:150,88,12 exp:151 mul:143,152 mul:40,153
+exp:154 select:146,147,155 select:141,142,156 mul:135,157 select:16,158,157 select:134,128,159
+log:15 abs:161 lt:84,162 and:83,163 select:164,88,12 exp:165 mul:161,166 mul:24,160 mul:167,168
+add:160,169 select:115,170,114 select:34,35,171
 """
 
 
@@ -4487,45 +4485,38 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         t8 = jnp.log(x)
         t9 = jnp.where(c6, t7 + t8 * (y * t7), t5)
         t10 = jnp.abs(t9)
-        t11 = jnp.abs(y)
-        t12 = jnp.abs(x)
-        t13 = jnp.where(c0, 0.0, (1.0 + jnp.abs(t4)) * (1.0 / t12))
-        c14 = 4194304.0 + 1.0141205e31 * t10 <= jnp.where(c6, (1.0 + t11) * jnp.abs(t8), t13)
-        c15 = ((t12 <= 8e-13) & (t11 <= 0.2)) | ((y >= 0.6) & (y <= 4.0) & (t12 <= 4e-38))
-        c16 = (~c1 & (c3 | ~(jnp.abs(t5) < jnp.inf) | (~c6 & c3) | ~(t10 < jnp.inf) | c14)) | c15
-        return _rescued(c16, jnp.where(c1, jnp.nan, t9), _power_d0_1_slow, x, y)
-    # where y < 0.125 and x >= 0: the plain form loses digits
-    # where y >= 0.125 and x >= 0 and y >= 1.625: the plain form gives NaN
+        t11 = jnp.where(c0, 0.0, (1.0 + jnp.abs(t4)) * (1.0 / jnp.abs(x)))
+        c12 = jnp.where(c6, (1.0 + jnp.abs(y)) * jnp.abs(t8), t11) < 4194304.0 + 1.0141205e31 * t10
+        c13 = ~c1 & (c3 | ~(jnp.abs(t5) < jnp.inf) | (~c6 & c3) | ~(t10 < jnp.inf) | ~c12)
+        return _rescued(c13, jnp.where(c1, jnp.nan, t9), _power_d0_1_slow, x, y)
+    # where x <= 0 and x >= 0 and y - 1 >= 0: the plain form gives NaN
+    # where x > 0: the plain form loses digits
     c0 = x < 0.0
     c1 = (c0 & (jnp.floor(y) < y)) | (jnp.isnan(x) | jnp.isnan(y))
-    c2 = y < 0.125
-    c3 = ~c0
-    t4 = jnp.where(x == 0.0, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    c5 = y < 1.625
-    t6 = jnp.where(c2, t4, jnp.where(c5, x, t4))
+    c2 = x <= 0.0
+    c3 = c2 & ~c0
+    t4 = y - 1.0
+    c5 = t4 < 0.0
+    t6 = jnp.where(x == 0.0, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
     c7 = jnp.abs(t6) < 1.0020841800044864e-292
-    t8 = y - 1.0
-    t9 = jnp.power(t6, jnp.where(c2, y, jnp.where(c5, t8, y)))
-    c10 = t9 == 0.0
-    c11 = c7 | (~c10 & c7)
-    c12 = (c2 & (c3 & c11)) | (~c2 & (c3 & ((c5 & c7) | (~c5 & c11))))
-    t13 = jnp.log(t6)
-    t14 = 1.0 + y * t13
-    t15 = jnp.where(c10, 0.0, t9 * t14 / x)
-    t16 = jnp.where(c0, jnp.nan, jnp.where(c5, t9 + t13 * (y * t9), t15))
-    t17 = jnp.where(c2, jnp.where(c0, jnp.nan, t15), t16)
-    c18 = jnp.isnan(t17)
-    t19 = jnp.power(x, t8)
-    t20 = jnp.log(x)
-    t21 = jnp.where(c18, t19 + t20 * (y * t19), t17)
-    t22 = jnp.abs(t21)
-    t23 = 1.0 + jnp.abs(y)
-    t24 = jnp.where(c10, 0.0, (1.0 + jnp.abs(t14)) * (1.0 / jnp.abs(x)))
-    t25 = jnp.where(c0, 0.0, jnp.where(c5, t23 * jnp.abs(t13), t24))
-    t26 = jnp.where(c18, t23 * jnp.abs(t20), jnp.where(c2, jnp.where(c0, 0.0, t24), t25))
-    c27 = c12 | ~(jnp.abs(t17) < jnp.inf) | (~c18 & c12) | ~(t22 < jnp.inf)
-    c28 = ~c1 & (c27 | (2251799813685248.0 + 9.9792015476736e291 * t22 <= t26))
-    return _rescued(c28, jnp.where(c1, jnp.nan, t21), _power_d0_1_slow, x, y)
+    t8 = jnp.power(t6, y)
+    c9 = t8 == 0.0
+    c10 = c7 | (~c9 & c7)
+    c11 = (c2 & (c3 & (~c5 & c10))) | (~c2 & c10)
+    t12 = 1.0 + y * jnp.log(t6)
+    t13 = jnp.where(c9, 0.0, t8 * t12 / x)
+    t14 = jnp.where(c2, jnp.where(c3, jnp.where(c5, jnp.nan, t13), jnp.nan), t13)
+    c15 = jnp.isnan(t14)
+    t16 = jnp.power(x, t4)
+    t17 = jnp.log(x)
+    t18 = jnp.where(c15, t16 + t17 * (y * t16), t14)
+    t19 = jnp.abs(t18)
+    t20 = jnp.where(c9, 0.0, (1.0 + jnp.abs(t12)) * (1.0 / jnp.abs(x)))
+    t21 = jnp.where(c2, jnp.where(c3, jnp.where(c5, 0.0, t20), 0.0), t20)
+    t22 = jnp.where(c15, (1.0 + jnp.abs(y)) * jnp.abs(t17), t21)
+    c23 = c11 | ~(jnp.abs(t14) < jnp.inf) | (~c15 & c11) | ~(t19 < jnp.inf)
+    c24 = ~c1 & (c23 | ~(t22 < 2251799813685248.0 + 9.9792015476736e291 * t19))
+    return _rescued(c24, jnp.where(c1, jnp.nan, t18), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -4535,16 +4526,17 @@ exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:
 eq:15,12 le:12,15 #-1 #1 select:16,36,37 mul:15,38 select:34,12,39 abs:40 eq:41,12 eq:41,2 or:42,43
 eq:25,12 or:44,45 eq:25,2 or:46,47 #8.900295434028806e-308 lt:49,41 #1.1235582092889474e+307
 lt:41,51 and:50,52 pow:40,24 abs:54 lt:49,55 lt:55,51 and:56,57 and:53,58 or:48,59 lt:40,12
-pow:36,24 #2 div:24,63 pow:41,64 lt:49,65 lt:65,51 and:66,67 and:53,68 mul:65,65 log:41 or:8,19
-#131072 abs:71 lt:73,74 and:72,75 #8192 select:76,77,12 exp:78 mul:71,79 mul:24,80 exp:81
-select:69,70,82 mul:62,83 select:61,84,83 select:60,54,85 eq:86,12 log:40 abs:88 lt:73,89 and:72,90
-select:91,77,12 exp:92 mul:88,93 mul:94,94 mul:86,95 select:87,12,96 abs:15 eq:98,12 eq:98,2
-or:99,100 or:101,45 or:102,47 lt:49,98 lt:98,51 and:104,105 pow:15,24 abs:107 lt:49,108 lt:108,51
-and:109,110 and:106,111 or:103,112 pow:98,64 lt:49,114 lt:114,51 and:115,116 and:106,117 mul:114,114
-log:98 abs:120 lt:73,121 and:72,122 select:123,77,12 exp:124 mul:120,125 mul:24,126 exp:127
-select:118,119,128 mul:62,129 select:16,130,129 select:113,107,131 log:15 abs:133 lt:73,134
-and:72,135 select:136,77,12 exp:137 mul:133,138 mul:139,139 mul:132,140 select:35,97,141
-select:34,142,141 select:32,33,143
+pow:36,24 #2 div:24,63 pow:41,64 lt:49,65 lt:65,51 and:66,67 and:53,68 mul:65,65 #2048 log:41
+mul:24,72 abs:73 lt:71,74 exp:73 or:8,19 #131072 abs:72 lt:78,79 and:77,80 #8192 select:81,82,12
+exp:83 mul:72,84 mul:24,85 exp:86 select:75,76,87 select:69,70,88 mul:62,89 select:61,90,89
+select:60,54,91 eq:92,12 log:40 abs:94 lt:78,95 and:77,96 select:97,82,12 exp:98 mul:94,99
+mul:100,100 mul:92,101 select:93,12,102 abs:15 eq:104,12 eq:104,2 or:105,106 or:107,45 or:108,47
+lt:49,104 lt:104,51 and:110,111 pow:15,24 abs:113 lt:49,114 lt:114,51 and:115,116 and:112,117
+or:109,118 pow:104,64 lt:49,120 lt:120,51 and:121,122 and:112,123 mul:120,120 log:104 mul:24,126
+abs:127 lt:71,128 exp:127 abs:126 lt:78,131 and:77,132 select:133,82,12 exp:134 mul:126,135
+mul:24,136 exp:137 select:129,130,138 select:124,125,139 mul:62,140 select:16,141,140
+select:119,113,142 log:15 abs:144 lt:78,145 and:77,146 select:147,82,12 exp:148 mul:144,149
+mul:150,150 mul:143,151 select:35,103,152 select:34,153,152 select:32,33,154
 """
 
 
@@ -4556,7 +4548,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
         t3 = t2 * t2
         t4 = t1 * t3
         t5 = jnp.abs(t4)
-        c6 = ~c0 & (~(t5 < jnp.inf) | (4194304.0 + 1.0141205e31 * t5 <= jnp.abs(t3) + jnp.abs(t1)))
+        c6 = ~c0 & (~(t5 < jnp.inf) | ~(jnp.abs(t3) + jnp.abs(t1) < 4194304.0 + 1.0141205e31 * t5))
         return _rescued(c6, jnp.where(c0, jnp.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4577,7 +4569,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     t15 = jnp.abs(t14)
     t16 = jnp.abs(t12) + jnp.abs(t10)
     t17 = jnp.where(c2, jnp.where(c3, jnp.where(c7, 0.0, jnp.abs(t9) + jnp.abs(t6)), t16), t16)
-    c18 = 2251799813685248.0 + 9.9792015476736e291 * t15 <= t17
+    c18 = ~(t17 < 2251799813685248.0 + 9.9792015476736e291 * t15)
     c19 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t15 < jnp.inf) | c18)
     return _rescued(c19, jnp.where(c1, jnp.nan, t14), _power_d1_1_slow, x, y)
 
@@ -4597,11 +4589,6 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
 
     Formula:
         x**y
-
-    Caveats:
-        d^2/dx dy, float32: gives NaN for y > -0.03 and |x| < 8e-13 and |y| < 0.2, or 0.6 < y < 4
-            and |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x =
-            "[1e-12, inf)" }
     """
     return _apply(_power, x, y)
 
@@ -4683,11 +4670,11 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t4 = t3 * (t3 * t3)
     t5 = jnp.abs(t4)
     c6 = ~(t2 < jnp.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t3))
+    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t3)) < t5)
     t8 = t0 / t4
     t9 = jnp.abs(t8)
     t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = c6 | ~(t5 < jnp.inf) | c7 | ~(t9 < jnp.inf) | (t10 <= 1.0 / t5)
+    c11 = c6 | ~(t5 < jnp.inf) | c7 | ~(t9 < jnp.inf) | ~(1.0 / t5 < t10)
     return _rescued(c11, t8, _hypot_d0_0_slow, x, y)
 
 
@@ -4705,11 +4692,11 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t3 = t2 * (t2 * t2)
     t4 = jnp.abs(t3)
     c5 = ~(t1 < jnp.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c6 = t4 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t2))
+    c6 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t2)) < t4)
     t7 = -(y * x) / t3
     t8 = jnp.abs(t7)
     t9 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
-    c10 = c5 | ~(t4 < jnp.inf) | c6 | ~(t8 < jnp.inf) | (t9 <= 1.0 / t4)
+    c10 = c5 | ~(t4 < jnp.inf) | c6 | ~(t8 < jnp.inf) | ~(1.0 / t4 < t9)
     return _rescued(c10, t7, _hypot_d0_1_slow, x, y)
 
 
@@ -4730,11 +4717,11 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t4 = t3 * (t3 * t3)
     t5 = jnp.abs(t4)
     c6 = ~(t2 < jnp.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t3))
+    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t3)) < t5)
     t8 = t0 / t4
     t9 = jnp.abs(t8)
     t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = c6 | ~(t5 < jnp.inf) | c7 | ~(t9 < jnp.inf) | (t10 <= 1.0 / t5)
+    c11 = c6 | ~(t5 < jnp.inf) | c7 | ~(t9 < jnp.inf) | ~(1.0 / t5 < t10)
     return _rescued(c11, t8, _hypot_d1_1_slow, x, y)
 
 
@@ -5490,7 +5477,7 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     t3 = jnp.abs(t2)
     t4 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t3
     c5 = beta < 0.0
-    c6 = (~(jnp.abs(t0) < jnp.inf) | ~(t3 < jnp.inf) | (t4 <= 1.0 / jnp.abs(beta))) & ~c5
+    c6 = (~(jnp.abs(t0) < jnp.inf) | ~(t3 < jnp.inf) | ~(1.0 / jnp.abs(beta) < t4)) & ~c5
     return _rescued(c6, jnp.where(c5, jnp.log(1.0 + t1) / beta, t2), _softplus_value_slow, x, beta)
 
 
@@ -5530,7 +5517,7 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     c4 = beta < 0.0
     t5 = jnp.exp(t0)
     t6 = 1.0 + t5
-    c7 = (~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | (t3 <= jnp.abs(beta))) & ~c4
+    c7 = (~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | ~(jnp.abs(beta) < t3)) & ~c4
     t8 = jnp.where(c4, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
     return _rescued(c7, t8, _softplus_d0_0_slow, x, beta)
 
@@ -5866,7 +5853,7 @@ def _elu_value(x: Any, alpha: Any) -> Any:
     t2 = jnp.where(c0, x, jnp.expm1(x) * alpha)
     t3 = jnp.abs(t2)
     t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = ~c1 & (~(t3 < jnp.inf) | (t4 <= jnp.where(c0, 0.0, jnp.abs(alpha))))
+    c5 = ~c1 & (~(t3 < jnp.inf) | ~(jnp.where(c0, 0.0, jnp.abs(alpha)) < t4))
     return _rescued(c5, jnp.where(c1, jnp.nan, t2), _elu_value_slow, x, alpha)
 
 
@@ -5884,7 +5871,7 @@ def _elu_d0(x: Any, alpha: Any) -> Any:
     t3 = alpha * jnp.exp(x)
     t4 = jnp.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | (t5 <= jnp.abs(alpha))))
+    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | ~(jnp.abs(alpha) < t5)))
     return _rescued(c6, jnp.where(c2, jnp.nan, jnp.where(c0, 1.0, t3)), _elu_d0_slow, x, alpha)
 
 
@@ -5902,7 +5889,7 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     t3 = alpha * jnp.exp(x)
     t4 = jnp.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | (t5 <= jnp.abs(alpha))))
+    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | ~(jnp.abs(alpha) < t5)))
     return _rescued(c6, jnp.where(c2, jnp.nan, jnp.where(c0, 0.0, t3)), _elu_d0_0_slow, x, alpha)
 
 
@@ -5925,103 +5912,49 @@ def elu(x: ArrayLike, *, alpha: ArrayLike = 1.0) -> Array:
 _celu_value_slow = """
 #0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
 exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
-ne:24,24 and:17,25 nan: lt:15,0 #128 lt:24,29 div:15,24 lt:31,29 not:32 eq:31,3 neg:3 #1/2 mul:36,31
-exp:37 div:38,31 #1 neg:37 exp:41 mul:42,42 sub:40,43 mul:39,44 mul:38,45 neg:46 select:34,35,47
-eq:31,0 #-1 abs:31 #1/1152921504606846976 lt:51,52 #40 lt:54,31 exp:31 expm1:31 select:55,56,57
-select:53,31,58 div:59,31 neg:60 select:49,50,61 select:33,48,62 mul:63,15 neg:64 select:16,15,65
-mul:24,59 select:30,66,67 select:28,68,66 ne:69,69 sub:56,40 mul:24,71 select:16,15,72
-select:70,73,69 select:26,27,74
+ne:24,24 and:17,25 nan: div:15,24 #128 lt:28,29 not:30 eq:28,3 neg:3 #1/2 mul:34,28 exp:35 div:36,28
+#1 neg:35 exp:39 mul:40,40 sub:38,41 mul:37,42 mul:36,43 neg:44 select:32,33,45 eq:28,0 #-1 abs:28
+#1/1152921504606846976 lt:49,50 #40 lt:52,28 exp:28 expm1:28 select:53,54,55 select:51,28,56
+div:57,28 neg:58 select:47,48,59 select:31,46,60 mul:61,15 neg:62 select:16,15,63 ne:64,64 sub:54,38
+mul:24,66 select:16,15,67 select:65,68,64 select:26,27,69
 """
 
 
 def _celu_value(x: Any, alpha: Any) -> Any:
-    if _is_float32(x):
-        # the plain form collapses to 0 or loses digits
-        c0 = x > 0.0
-        c1 = ~c0
-        c2 = c1 & jnp.isnan(alpha)
-        t3 = x / alpha
-        t4 = jnp.abs(t3)
-        c5 = c1 & ~(t4 < jnp.inf)
-        t6 = 0.5 * _keep(t3)
-        t7 = jnp.exp(t6)
-        t8 = jnp.exp(-t6)
-        t9 = -(t7 * (t7 / _keep(t3) * (1.0 - _keep(t8) * _keep(t8))))
-        t10 = jnp.where(t3 == 0.0, -1.0, -(jnp.expm1(t3) / _keep(t3)))
-        t11 = -(jnp.where(~(t3 < 64.0), jnp.where(t3 == jnp.inf, -jnp.inf, t9), t10) * x)
-        t12 = jnp.where(c0, x, t11)
-        c13 = jnp.isnan(t12)
-        t14 = jnp.where(c0, x, alpha * (jnp.exp(t3) - 1.0))
-        t15 = jnp.where(c13, t14, t12)
-        t16 = jnp.abs(t15)
-        c17 = 256.0 + 6.1897002e26 * t16 <= jnp.where(c13, 0.0, jnp.where(c0, 0.0, jnp.abs(x)))
-        c18 = ~c2 & (c5 | ~(jnp.abs(t12) < jnp.inf) | (~c13 & c5) | ~(t16 < jnp.inf) | c17)
-        c19 = alpha < 0.0
-        t20 = jnp.where(c2, jnp.nan, jnp.where(c19, t14, t15))
-        c21 = (c18 | ((x <= -8e-19) & (t4 <= 3e-38))) & ~c19
-        return _rescued(c21, t20, _celu_value_slow, x, alpha)
-    # where x < 0 and alpha < 128: the plain form collapses to 0 or loses digits
-    # where x < 0 and alpha >= 128: the plain form collapses to 0 or loses digits
-    c0 = x > 0.0
-    c1 = ~c0
-    c2 = c1 & jnp.isnan(alpha)
-    c3 = x < 0.0
-    c4 = alpha < 128.0
-    t5 = x / alpha
-    c6 = t5 < 128.0
-    c7 = ~c6
-    c8 = t5 == jnp.inf
-    t9 = 0.5 * _keep(t5)
-    c10 = ~(jnp.abs(t9) < jnp.inf)
-    t11 = jnp.abs(t5)
-    c12 = ~(t11 < jnp.inf) | (t11 < 1.0020841800044864e-292)
-    c13 = t5 == 0.0
-    c14 = c1 & ((c7 & (~c8 & (c10 | (c10 | c12 | c10)))) | (c6 & (~c13 & c12)))
-    c15 = (c3 & (c4 & c14)) | (~c3 & c14)
-    t16 = jnp.exp(t9)
-    t17 = jnp.exp(-t9)
-    t18 = 1.0 - _keep(t17) * _keep(t17)
-    t19 = t16 / _keep(t5) * t18
-    t20 = jnp.expm1(t5)
-    t21 = jnp.where(c13, -1.0, -(t20 / _keep(t5)))
-    t22 = jnp.where(c0, x, -(jnp.where(c7, jnp.where(c8, -jnp.inf, -(t16 * t19)), t21) * x))
-    t23 = jnp.where(c3, jnp.where(c4, t22, alpha * t20), t22)
-    c24 = jnp.isnan(t23)
-    t25 = jnp.where(c0, x, alpha * (jnp.exp(t5) - 1.0))
-    t26 = jnp.where(c24, t25, t23)
-    t27 = jnp.abs(t26)
-    t28 = 1.0 / t11
-    t29 = jnp.where(c8, 0.0, jnp.abs(t19) + (1.0 + (1.0 + t28) * jnp.abs(t18)) * t16)
-    t30 = jnp.where(c0, 0.0, (1.0 + jnp.where(c7, t29, jnp.where(c13, 0.0, t28))) * jnp.abs(x))
-    t31 = jnp.where(c24, 0.0, jnp.where(c3, jnp.where(c4, t30, jnp.abs(alpha)), t30))
-    c32 = c15 | ~(jnp.abs(t23) < jnp.inf) | (~c24 & c15) | ~(t27 < jnp.inf)
-    c33 = alpha < 0.0
-    c34 = ~c2 & (c32 | (2251799813685248.0 + 9.9792015476736e291 * t27 <= t31)) & ~c33
-    t35 = jnp.where(c2, jnp.nan, jnp.where(c33, t25, t26))
-    return _rescued(c34, t35, _celu_value_slow, x, alpha)
-
-
-_celu_d0_slow = """
-#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
-exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
-ne:24,24 and:17,25 nan: #1 div:15,24 exp:29 select:16,28,30 select:26,27,31
-"""
-
-
-def _celu_d0(x: Any, alpha: Any) -> Any:
+    # the plain form collapses to 0 or loses digits
     c0 = x > 0.0
     c1 = ~c0
     c2 = c1 & jnp.isnan(alpha)
     t3 = x / alpha
-    t4 = jnp.where(c2, jnp.nan, jnp.where(c0, 1.0, jnp.exp(t3)))
-    c5 = ~c2 & (c1 & ~(jnp.abs(t3) < jnp.inf)) & ~(alpha < 0.0)
-    return _rescued(c5, t4, _celu_d0_slow, x, alpha)
+    c4 = c1 & ~(jnp.abs(t3) < jnp.inf)
+    t5 = 0.5 * _keep(t3)
+    t6 = jnp.exp(t5)
+    t7 = jnp.exp(-t5)
+    t8 = -(t6 * (t6 / _keep(t3) * (1.0 - _keep(t7) * _keep(t7))))
+    t9 = jnp.where(t3 == 0.0, -1.0, -(jnp.expm1(t3) / _keep(t3)))
+    t10 = jnp.where(~(t3 < _pick(x, 64.0, 128.0)), jnp.where(t3 == jnp.inf, -jnp.inf, t8), t9) * x
+    t11 = jnp.where(c0, x, -t10)
+    c12 = jnp.isnan(t11)
+    t13 = jnp.where(c0, x, alpha * (jnp.exp(t3) - 1.0))
+    t14 = jnp.where(c12, t13, t11)
+    t15 = jnp.abs(t14)
+    t16 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t15
+    c17 = c4 | ~(jnp.abs(t11) < jnp.inf) | (~c12 & c4) | ~(t15 < jnp.inf)
+    c18 = alpha < 0.0
+    c19 = ~c2 & (c17 | ~(jnp.where(c12, 0.0, jnp.where(c0, 0.0, jnp.abs(x))) < t16)) & ~c18
+    t20 = jnp.where(c2, jnp.nan, jnp.where(c18, t13, t14))
+    return _rescued(c19, t20, _celu_value_slow, x, alpha)
+
+
+def _celu_d0(x: Any, alpha: Any) -> Any:
+    c0 = x > 0.0
+    return jnp.where(~c0 & jnp.isnan(alpha), jnp.nan, jnp.where(c0, 1.0, jnp.exp(x / alpha)))
 
 
 _celu_d0_0_slow = """
 #0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
 exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
-ne:24,24 and:17,25 nan: div:15,24 exp:28 neg:29 div:30,24 neg:31 select:16,0,32 select:26,27,33
+ne:24,24 and:17,25 nan: div:15,24 exp:28 div:29,24 select:16,0,30 select:26,27,31
 """
 
 
@@ -6029,15 +5962,11 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
     c1 = ~c0
     c2 = c1 & jnp.isnan(alpha)
-    t3 = x / alpha
-    t4 = jnp.exp(t3)
-    t5 = -t4 / alpha
-    t6 = jnp.abs(t5)
-    t7 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t6
-    c8 = alpha < 0.0
-    c9 = ~c2 & (c1 & (~(jnp.abs(t3) < jnp.inf) | ~(t6 < jnp.inf) | (t7 <= 1.0 / jnp.abs(alpha))))
-    t10 = jnp.where(c8, jnp.where(c0, 0.0, t4 / alpha), jnp.where(c0, 0.0, -t5))
-    return _rescued(c9 & ~c8, jnp.where(c2, jnp.nan, t10), _celu_d0_0_slow, x, alpha)
+    t3 = jnp.exp(x / alpha) / alpha
+    t4 = jnp.abs(t3)
+    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
+    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | ~(1.0 / jnp.abs(alpha) < t5))) & ~(alpha < 0.0)
+    return _rescued(c6, jnp.where(c2, jnp.nan, jnp.where(c0, 0.0, t3)), _celu_d0_0_slow, x, alpha)
 
 
 _celu = _Rule(
@@ -6205,7 +6134,7 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t16 = jnp.where(c12, 0.0, jnp.where(c4, 1.0 / t8, 0.0))
     c17 = c9 | ~(jnp.abs(t11) < jnp.inf) | (c12 & c5) | (~c12 & c9) | ~(t14 < jnp.inf)
     c18 = b < 0.0
-    c19 = (c2 | (~c3 & (c17 | (_pick(x, 4194304.0, 2251799813685248.0) + t15 <= t16)))) & ~c18
+    c19 = (c2 | (~c3 & (c17 | ~(t16 < _pick(x, 4194304.0, 2251799813685248.0) + t15)))) & ~c18
     t20 = jnp.where(c3, jnp.nan, jnp.where(c18, t10, t13))
     return _rescued(c19, t20, _squareplus_value_slow, x, b)
 
@@ -6239,7 +6168,7 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t15 = jnp.where(c13, t14, t12)
     t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t15)
     t17 = _pick(x, 4194304.0, 2251799813685248.0) + t16
-    c18 = c9 | (c13 & c4) | (~c13 & c9) | (t17 <= jnp.where(c13, 1.0 / jnp.abs(t6), 1.0 / t8))
+    c18 = c9 | (c13 & c4) | (~c13 & c9) | ~(jnp.where(c13, 1.0 / jnp.abs(t6), 1.0 / t8) < t17)
     c19 = b < 0.0
     t20 = jnp.where(c3, jnp.nan, jnp.where(c19, t14, t15))
     return _rescued((c2 | (~c3 & c18)) & ~c19, t20, _squareplus_d0_slow, x, b)
@@ -6266,9 +6195,9 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     c8 = c3 | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t7 < jnp.inf)
     t9 = 0.5 * b / t6
     t10 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t9)
-    c11 = c8 | (t7 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t5)))
+    c11 = c8 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t5)) < t7)
     c12 = b < 0.0
-    c13 = (c3 | (~c4 & (c11 | (_pick(x, 4194304.0, 2251799813685248.0) + t10 <= 1.0 / t7)))) & ~c12
+    c13 = (c3 | (~c4 & (c11 | ~(1.0 / t7 < _pick(x, 4194304.0, 2251799813685248.0) + t10)))) & ~c12
     t14 = jnp.where(c4, jnp.nan, jnp.where(c12, 0.5 / _keep(t5) - 0.5 * t0 / t6, t9))
     return _rescued(c13, t14, _squareplus_d0_0_slow, x, b)
 
@@ -6418,47 +6347,30 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         # the plain form gives NaN
         t0 = x * alpha
         t1 = jnp.abs(t0)
-        c2 = t1 < 512.0
-        c3 = t0 == 0.0
-        c4 = t1 <= 0.125
-        c5 = ~(t1 < jnp.inf)
-        c6 = c5 | (c5 | (t1 < 9.8607613e-32))
-        c7 = t1 == jnp.inf
-        t8 = t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * _keep(t0)))))
-        t9 = jnp.sin(t0)
-        t10 = t9 * t9 / t0
-        t11 = 1.0 + t10
-        t12 = jnp.where(c3, jnp.where(c4, 1.0 + t8, t11), t11)
-        t13 = jnp.where(c2, t12, 1.0 + jnp.where(c7, 0.0, t10)) * x
-        t14 = jnp.abs(t13)
-        t15 = 1.0 / t1
-        t16 = jnp.where(c2, jnp.where(c3, jnp.where(c4, 0.0, t15), t15), jnp.where(c7, 0.0, t15))
-        c17 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t14 < jnp.inf)
-        c18 = c17 | (4194304.0 + 1.0141205e31 * t14 <= (1.0 + t16) * jnp.abs(x))
-        return _rescued(c18, t13, _snake_value_slow, x, alpha)
+        t2 = t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * _keep(t0)))))
+        t3 = jnp.sin(t0)
+        t4 = t3 * t3 / t0
+        t5 = 1.0 + t4
+        t6 = jnp.where(t0 == 0.0, jnp.where(t1 <= 0.125, 1.0 + t2, t5), t5)
+        t7 = jnp.where(t1 < 512.0, t6, 1.0 + jnp.where(t1 == jnp.inf, 0.0, t4)) * x
+        t8 = jnp.abs(t7)
+        c9 = ~(t1 < jnp.inf) | ~(t8 < jnp.inf) | ~(jnp.abs(x) < 256.0 + 6.1897002e26 * t8)
+        return _rescued(c9 | (jnp.abs(alpha) >= jnp.inf), t7, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = jnp.abs(t0)
-    c2 = t1 < 512.0
-    c3 = t0 == 0.0
-    c4 = t1 <= 0.125
-    c5 = ~(t1 < jnp.inf)
-    c6 = c5 | (c5 | (t1 < 1.0020841800044864e-292))
-    c7 = t1 == jnp.inf
-    t8 = t0 * (-7.385554192532645e-50 + 0.00014090987076262158 * _keep(t0))
-    t9 = 0.04444444442483943 + t0 * (2.2340625175664498e-51 + t0 * (-0.0031746003063780888 + t8))
-    t10 = t0 * (-0.33333333333327864 + t0 * (-2.3148227310442368e-53 + t0 * t9))
-    t11 = jnp.sin(t0)
-    t12 = t11 * t11 / t0
-    t13 = 1.0 + t12
-    t14 = jnp.where(c4, 1.0 + t0 * (1.0 + t0 * (7.639720383463193e-56 + t10)), t13)
-    t15 = jnp.where(c2, jnp.where(c3, t14, t13), 1.0 + jnp.where(c7, 0.0, t12)) * x
-    t16 = jnp.abs(t15)
-    t17 = 1.0 / t1
-    t18 = 1.0 + jnp.where(c2, jnp.where(c3, jnp.where(c4, 0.0, t17), t17), jnp.where(c7, 0.0, t17))
-    c19 = (c2 & ((c3 & (~c4 & c6)) | (~c3 & c6))) | (~c2 & (~c7 & c6)) | ~(t16 < jnp.inf)
-    c20 = c19 | (2251799813685248.0 + 9.9792015476736e291 * t16 <= t18 * jnp.abs(x))
-    return _rescued(c20, t15, _snake_value_slow, x, alpha)
+    t2 = t0 * (-7.385554192532645e-50 + 0.00014090987076262158 * _keep(t0))
+    t3 = 0.04444444442483943 + t0 * (2.2340625175664498e-51 + t0 * (-0.0031746003063780888 + t2))
+    t4 = t0 * (-0.33333333333327864 + t0 * (-2.3148227310442368e-53 + t0 * t3))
+    t5 = jnp.sin(t0)
+    t6 = t5 * t5 / t0
+    t7 = 1.0 + t6
+    t8 = jnp.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t0 * (7.639720383463193e-56 + t4)), t7)
+    t9 = 1.0 + jnp.where(t1 == jnp.inf, 0.0, t6)
+    t10 = jnp.where(t1 < 512.0, jnp.where(t0 == 0.0, t8, t7), t9) * x
+    t11 = jnp.abs(t10)
+    c12 = ~(jnp.abs(x) < 137438953472.0 + 6.090821257125e287 * t11)
+    return _rescued(~(t1 < jnp.inf) | ~(t11 < jnp.inf) | c12, t10, _snake_value_slow, x, alpha)
 
 
 _snake_d0_slow = """
@@ -6535,7 +6447,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t27 = jnp.where(c22, t26, jnp.where(c1, t26, jnp.abs(t20) + jnp.abs(t19)))
         c28 = c9 | ~(jnp.abs(t21) < jnp.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < jnp.inf)
         c29 = (t25 >= jnp.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
-        c30 = c28 | (256.0 + 6.1897002e26 * t24 <= t27) | c29
+        c30 = c28 | ~(t27 < 256.0 + 6.1897002e26 * t24) | c29
         return _rescued(c30, t23, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
@@ -6564,7 +6476,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
     t23 = (1.0 + jnp.abs(t20)) * _keep(1.0 / jnp.abs(alpha)) + 1.0 / t18
     t24 = jnp.where(c16, t23, jnp.abs(t14) + jnp.abs(t13))
     c25 = c3 | ~(jnp.abs(t15) < jnp.inf) | c19 | (~c16 & c3) | ~(t22 < jnp.inf)
-    c26 = c25 | (137438953472.0 + 6.090821257125e287 * t22 <= t24)
+    c26 = c25 | ~(t24 < 137438953472.0 + 6.090821257125e287 * t22)
     return _rescued(c26, t21, _snake_d1_slow, x, alpha)
 
 
@@ -6588,13 +6500,13 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
         t1 = jnp.cos(t0)
         t2 = jnp.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
-        c4 = ~(jnp.abs(t0) < jnp.inf) | (1048576.0 + 2.5353012e30 * jnp.abs(t3) <= jnp.abs(alpha))
+        c4 = ~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(alpha) < 1048576.0 + 2.5353012e30 * jnp.abs(t3))
         return _rescued(c4, t3, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _keep(_snake_d0_0_atom1(_keep(t0))) * alpha
     t2 = jnp.abs(t1)
-    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 <= jnp.abs(alpha)
+    c3 = ~(jnp.abs(alpha) < 2251799813685248.0 + 9.9792015476736e291 * t2)
     return _rescued(~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | c3, t1, _snake_d0_0_slow, x, alpha)
 
 
@@ -6612,13 +6524,13 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
         t1 = jnp.cos(t0)
         t2 = jnp.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
-        c4 = ~(jnp.abs(t0) < jnp.inf) | (1048576.0 + 2.5353012e30 * jnp.abs(t3) <= jnp.abs(x))
+        c4 = ~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(x) < 1048576.0 + 2.5353012e30 * jnp.abs(t3))
         return _rescued(c4, t3, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _keep(_snake_d0_0_atom1(_keep(t0))) * x
     t2 = jnp.abs(t1)
-    c3 = 2251799813685248.0 + 9.9792015476736e291 * t2 <= jnp.abs(x)
+    c3 = ~(jnp.abs(x) < 2251799813685248.0 + 9.9792015476736e291 * t2)
     return _rescued(~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | c3, t1, _snake_d0_1_slow, x, alpha)
 
 
@@ -6650,7 +6562,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t7 = t0 * t6
         t8 = jnp.abs(t7)
         t9 = jnp.abs(t6)
-        c10 = ~(t8 < jnp.inf) | (t8 < 9.8607613e-32 * (1.0 + (t9 + t1)))
+        c10 = ~(t8 < jnp.inf) | ~(9.8607613e-32 * (1.0 + (t9 + t1)) < t8)
         c11 = c5 | (c5 | (t1 < 9.8607613e-32))
         c12 = c5 | (~(t9 < jnp.inf) | (t9 < 9.8607613e-32))
         c13 = t1 == jnp.inf
@@ -6689,7 +6601,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t46 = jnp.abs(alpha)
         t47 = jnp.abs(t43)
         c48 = c5 | (~(t47 < jnp.inf) | (t47 < 9.8607613e-32))
-        c49 = c5 | (~(t45 < jnp.inf) | (t45 < 9.8607613e-32 * (1.0 + t46))) | (c5 | (c5 | c48)) | c5
+        c49 = c5 | (~(t45 < jnp.inf) | ~(9.8607613e-32 * (1.0 + t46) < t45)) | (c5 | (c5 | c48))
         t50 = x * t20
         t51 = 2.0 * x
         t52 = t51 * t20 / alpha - _keep(t35) / t43
@@ -6697,13 +6609,13 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t54 = _keep(t34) / t44 + t50 * t52 - t53 * t33 / alpha - t20 * (t51 * t21) / t43
         t55 = jnp.where(c42, t54, t41)
         t56 = jnp.abs(t55)
-        c57 = c32 | ~(jnp.abs(t41) < jnp.inf) | (c42 & (c49 | c48)) | (~c42 & c32)
+        c57 = c32 | ~(jnp.abs(t41) < jnp.inf) | (c42 & (c49 | c5 | c48)) | (~c42 & c32)
         t58 = 1.0 / t46
         t59 = 1.0 / t47
         t60 = 1.0 / t45 + (jnp.abs(t52) + (1.0 + (t58 + t59)) * jnp.abs(t50))
         t61 = t60 + (1.0 + jnp.abs(t53)) * _keep(t58) + (1.0 + jnp.abs(t51)) * _keep(t59)
         t62 = jnp.where(c42, t61, (1.0 + t30) * jnp.abs(t40) + (1.0 + t31) * jnp.abs(t38))
-        c63 = c57 | ~(t56 < jnp.inf) | (1048576.0 + 2.5353012e30 * t56 <= t62)
+        c63 = c57 | ~(t56 < jnp.inf) | ~(t62 < 1048576.0 + 2.5353012e30 * t56)
         return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
@@ -6727,7 +6639,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     t18 = t16 * t17
     t19 = jnp.abs(t18)
     t20 = jnp.abs(t17) + (1.0 + jnp.abs(x)) * jnp.abs(t16)
-    c21 = ~c2 | ~(t19 < jnp.inf) | (137438953472.0 + 6.090821257125e287 * t19 <= t20)
+    c21 = ~c2 | ~(t19 < jnp.inf) | ~(t20 < 137438953472.0 + 6.090821257125e287 * t19)
     return _rescued(c21, t18, _snake_d1_1_slow, x, alpha)
 
 
@@ -6748,10 +6660,10 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
         x + sin(alpha*x)**2 / alpha
 
     Caveats:
-        partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits
-            for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x <
-            2e+155; at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36,
-            1e+36]", alpha = "[-1e+36, 1e+36]" }
+        value and partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64:
+            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 <
+            alpha*x < 2e+155; at worst no digit is left; to exclude it, declare domain = { x =
+            "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -6768,7 +6680,7 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
         t0 = _keep(_silu_value(a)) * b
         t1 = jnp.abs(t0)
-        c2 = ~(t1 < jnp.inf) | (256.0 + 6.1897002e26 * t1 <= jnp.abs(b))
+        c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < 256.0 + 6.1897002e26 * t1)
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -jnp.inf) & (b == -jnp.inf)
@@ -6776,7 +6688,7 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     t2 = 1.0 + jnp.exp(-a)
     t3 = jnp.where(c1, 0.0, a * (1.0 / t2)) * b
     t4 = 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t3)
-    c5 = t4 <= (1.0 + jnp.where(c1, 0.0, jnp.abs(a))) * jnp.abs(b)
+    c5 = ~((1.0 + jnp.where(c1, 0.0, jnp.abs(a))) * jnp.abs(b) < t4)
     c6 = ~c0 & ((~c1 & ~(jnp.abs(t2) < jnp.inf)) | c5)
     return _rescued(c6, jnp.where(c0, 0.0, t3), _swiglu_value_slow, a, b)
 
@@ -6794,7 +6706,7 @@ def _swiglu_d0(a: Any, b: Any) -> Any:
     t0 = b * _keep(_silu_d0(a))
     t1 = jnp.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | (t2 <= jnp.abs(b)), t0, _swiglu_d0_slow, a, b)
+    return _rescued(~(t1 < jnp.inf) | ~(jnp.abs(b) < t2), t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
@@ -6817,7 +6729,7 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _keep(_silu_d0_0(a)) * b
     t1 = jnp.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | (t2 <= jnp.abs(b)), t0, _swiglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < jnp.inf) | ~(jnp.abs(b) < t2), t0, _swiglu_d0_0_slow, a, b)
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
@@ -6859,7 +6771,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         # the plain form collapses to 0 or loses digits
         t0 = _keep(_gelu_value(a)) * b
         t1 = jnp.abs(t0)
-        c2 = ~(t1 < jnp.inf) | (256.0 + 6.1897002e26 * t1 <= jnp.abs(b))
+        c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < 256.0 + 6.1897002e26 * t1)
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = jnp.isnan(b)
@@ -6868,7 +6780,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
     t3 = 0.5 * a
     t4 = b * (t3 * t1)
     t5 = jnp.abs(t4)
-    c6 = 1125899906842624.0 + 4.9896007738368e291 * t5 <= (1.0 + jnp.abs(t3)) * jnp.abs(b)
+    c6 = ~((1.0 + jnp.abs(t3)) * jnp.abs(b) < 1125899906842624.0 + 4.9896007738368e291 * t5)
     t7 = jnp.where(c0, jnp.nan, jnp.where(c2, 0.0, t4))
     return _rescued(~c0 & (~c2 & (~(t5 < jnp.inf) | c6)), t7, _geglu_value_slow, a, b)
 
@@ -6891,7 +6803,7 @@ def _geglu_d0(a: Any, b: Any) -> Any:
     t0 = b * _keep(_gelu_d0(a))
     t1 = jnp.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | (t2 <= jnp.abs(b)), t0, _geglu_d0_slow, a, b)
+    return _rescued(~(t1 < jnp.inf) | ~(jnp.abs(b) < t2), t0, _geglu_d0_slow, a, b)
 
 
 def _geglu_d1(a: Any, b: Any) -> Any:
@@ -6912,7 +6824,7 @@ def _geglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _keep(_gelu_d0_0(a)) * b
     t1 = jnp.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | (t2 <= jnp.abs(b)), t0, _geglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < jnp.inf) | ~(jnp.abs(b) < t2), t0, _geglu_d0_0_slow, a, b)
 
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
@@ -7435,7 +7347,7 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     t2 = jnp.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
     t3 = jnp.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < jnp.inf) | (t4 <= jnp.where(c1, 0.0, jnp.abs(delta)))) & ~(delta < 0.0)
+    c5 = (~(t3 < jnp.inf) | ~(jnp.where(c1, 0.0, jnp.abs(delta)) < t4)) & ~(delta < 0.0)
     return _rescued(c5, t2, _huber_value_slow, f, y, delta)
 
 
@@ -7535,7 +7447,7 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     t7 = jnp.abs(t6)
     t8 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * t7
     c9 = delta < 0.0
-    c10 = ~(jnp.abs(t1) < jnp.inf) | ~(t7 < jnp.inf) | (t8 <= (1.0 + jnp.abs(delta)) * jnp.abs(t0))
+    c10 = ~(jnp.abs(t1) < jnp.inf) | ~(t7 < jnp.inf) | ~((1.0 + jnp.abs(delta)) * jnp.abs(t0) < t8)
     t11 = jnp.where(c9, delta * delta * (t2 - 1.0), -t6)
     return _rescued(c10 & ~c9, t11, _pseudo_huber_value_slow, f, y, delta)
 
@@ -7617,7 +7529,7 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t4 = jnp.where(c1, t0 * t0 / _keep(t2), t0 - 0.5 * beta)
     t5 = jnp.abs(t4)
     t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = (c1 & ~(t3 < jnp.inf)) | ~(t5 < jnp.inf) | (t6 <= jnp.where(c1, 1.0 / t3, 0.0))
+    c7 = (c1 & ~(t3 < jnp.inf)) | ~(t5 < jnp.inf) | ~(jnp.where(c1, 1.0 / t3, 0.0) < t6)
     return _rescued(c7 & ~(beta < 0.0), t4, _smooth_l1_value_slow, f, y, beta)
 
 
@@ -7639,7 +7551,7 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     t5 = jnp.where(c3, t4 * t2 / beta, t4)
     t6 = jnp.abs(t5)
     t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c8 = ~c0 & (~(t6 < jnp.inf) | (t7 <= jnp.where(c3, 1.0 / jnp.abs(beta), 0.0))) & ~(beta < 0.0)
+    c8 = ~c0 & (~(t6 < jnp.inf) | ~(jnp.where(c3, 1.0 / jnp.abs(beta), 0.0) < t7)) & ~(beta < 0.0)
     return _rescued(c8, jnp.where(c0, jnp.nan, t5), _smooth_l1_d0_slow, f, y, beta)
 
 
@@ -7665,7 +7577,7 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     c7 = beta < 0.0
     t8 = jnp.sign(t1)
     t9 = jnp.where(c7, jnp.where(c3, t8 * t8 / beta, 0.0), jnp.where(c3, t4, 0.0))
-    c10 = ~c0 & (c3 & (~(t2 < jnp.inf) | ~(t5 < jnp.inf) | (t6 <= 1.0 / jnp.abs(beta)))) & ~c7
+    c10 = ~c0 & (c3 & (~(t2 < jnp.inf) | ~(t5 < jnp.inf) | ~(1.0 / jnp.abs(beta) < t6))) & ~c7
     return _rescued(c10, jnp.where(c0, jnp.nan, t9), _smooth_l1_d0_0_slow, f, y, beta)
 
 
@@ -7755,12 +7667,12 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t22 = _log1p(t8)
     t23 = jnp.where(c1, jnp.where(c2, t21, t22), jnp.where(c11, t21, t22))
     c24 = jnp.isnan(t23)
-    t25 = jnp.where(c24, t18, t23)
-    t26 = jnp.abs(t7) + t5
-    t27 = jnp.where(c24, 0.0, jnp.where(c1, jnp.where(c2, 0.0, t26), jnp.where(c11, 0.0, t26)))
-    c28 = 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t25) <= t27
+    t25 = jnp.abs(t7) + t5
+    t26 = jnp.where(c24, t18, t23)
+    t27 = jnp.where(c24, 0.0, jnp.where(c1, jnp.where(c2, 0.0, t25), jnp.where(c11, 0.0, t25)))
+    c28 = ~(t27 < 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t26))
     c29 = c12 | (c24 & ~(jnp.abs(t17) < jnp.inf)) | (~c24 & c12) | c28
-    return _rescued(c29, t25, _log_cosh_value_slow, f, y)
+    return _rescued(c29, t26, _log_cosh_value_slow, f, y)
 
 
 _log_cosh_d0_slow = """
@@ -7810,12 +7722,12 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t12 = t11 * t11
     t13 = jnp.abs(t12)
     t14 = 1.0 + t8
-    c15 = c6 | (t8 * t8 > _pick(f, 8.507059e37, 4.49423283715579e307)) | c6 | ~(t13 < jnp.inf)
-    c16 = t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t14 * jnp.abs(t11))
+    c15 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t14 * jnp.abs(t11)) < t13)
+    c16 = c6 | (t8 * t8 > _pick(f, 8.507059e37, 4.49423283715579e307)) | c6 | ~(t13 < jnp.inf) | c15
     t17 = 4.0 * t10 / t12
     t18 = jnp.abs(t17)
     t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
-    c20 = c6 | (c15 | c16) | ~(t18 < jnp.inf) | (t19 <= t14 * (1.0 / t13))
+    c20 = c6 | c16 | ~(t18 < jnp.inf) | ~(t14 * (1.0 / t13) < t19)
     return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
 
 
@@ -7972,11 +7884,13 @@ and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 se
 mul:35,37 lt:38,20 abs:38 neg:40 exp:41 abs:42 #1/1152921504606846976 lt:43,44 #1152921504606846976
 lt:46,42 log:42 or:9,13 or:49,3 not:50 and:6,51 or:52,33 or:10,3 not:54 and:13,55 or:53,56 or:57,16
 #131072 abs:48 lt:59,60 and:58,61 #8192 select:62,63,20 exp:64 mul:48,65 log1p:42 select:47,66,67
-select:45,42,68 sign:4 select:52,70,4 select:52,19,20 exp:72 mul:71,73 sub:25,74 mul:69,75 sign:11
-select:56,77,11 select:56,19,20 exp:79 mul:78,80 sub:38,69 mul:81,82 mul:81,69 neg:84
-select:39,83,85 add:38,69 mul:81,87 neg:88 select:39,85,89 select:29,86,90 exp:91 mul:76,92
-mul:75,87 mul:92,94 select:39,93,95 mul:74,82 mul:97,92 neg:98 mul:74,69 mul:100,92 select:39,99,101
-select:29,96,102 select:27,28,103
+select:45,42,68 sign:4 select:52,70,4 select:52,19,20 exp:72 mul:71,73 sub:25,74 mul:69,75 #2048
+sign:11 select:56,78,11 select:56,19,20 exp:80 mul:79,81 select:47,48,67 select:45,42,83 sub:38,84
+mul:82,85 mul:82,84 neg:87 select:39,86,88 add:38,84 mul:82,90 neg:91 select:39,88,92
+select:29,89,93 abs:94 lt:77,95 exp:94 sub:38,69 mul:82,98 mul:82,69 neg:100 select:39,99,101
+add:38,69 mul:82,103 neg:104 select:39,101,105 select:29,102,106 exp:107 select:96,97,108 mul:76,109
+mul:75,103 mul:109,111 select:39,110,112 mul:74,98 mul:114,109 neg:115 mul:74,69 mul:117,109
+select:39,116,118 select:29,113,119 select:27,28,120
 """
 
 
@@ -7994,27 +7908,29 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t6 = -(gamma * t4)
         t7 = f + t4
         t8 = jnp.where(c1, jnp.where(c2, gamma * t5, t6), jnp.where(c2, t6, -(gamma * t7)))
-        t9 = 1.0 - alpha
-        t10 = t4 * t9
-        t11 = jnp.exp(t8)
-        t12 = t9 * t7
-        t13 = alpha * t5
-        t14 = alpha * t4
-        t15 = jnp.where(c2, -(_keep(t13) * t11), _keep(t14) * t11)
-        t16 = jnp.where(c1, jnp.where(c2, _keep(t10) * t11, t11 * _keep(t12)), t15)
-        t17 = jnp.abs(t16)
-        t18 = 1.0 + jnp.abs(gamma)
-        t19 = jnp.where(c2, t11 + t18 * jnp.abs(t10), t18 * jnp.abs(t12) + t11)
-        t20 = jnp.where(c1, t19, jnp.where(c2, t11 + t18 * jnp.abs(t13), t11 + t18 * jnp.abs(t14)))
-        c21 = ~(jnp.abs(t8) < jnp.inf) | ~(t17 < jnp.inf) | (4194304.0 + 1.0141205e31 * t17 <= t20)
-        c22 = ((gamma >= 3.0) & (t3 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t3 <= 0.8))
-        c23 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t24 = 1.0 / (1.0 + jnp.exp(-f))
-        t25 = 1.0 - y
-        t26 = y * _keep(t24) + t25 * (1.0 - t24)
-        t27 = jnp.log(t26) * _keep(-(y * alpha + t25 * t9) * jnp.power(1.0 - t26, gamma))
-        t28 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c23, t27, t16))
-        return _rescued(((~c0 & c21) | c22) & ~c23, t28, _focal_value_slow, f, y, alpha, gamma)
+        t9 = jnp.abs(gamma)
+        t10 = 1.0 - alpha
+        t11 = t4 * t10
+        t12 = jnp.exp(t8)
+        t13 = t10 * t7
+        t14 = alpha * t5
+        t15 = alpha * t4
+        t16 = jnp.where(c2, -(_keep(t14) * t12), _keep(t15) * t12)
+        t17 = jnp.where(c1, jnp.where(c2, _keep(t11) * t12, t12 * _keep(t13)), t16)
+        t18 = jnp.abs(t17)
+        t19 = 1.0 + t9
+        t20 = jnp.where(c2, t12 + t19 * jnp.abs(t11), t19 * jnp.abs(t13) + t12)
+        t21 = jnp.where(c1, t20, jnp.where(c2, t12 + t19 * jnp.abs(t14), t12 + t19 * jnp.abs(t15)))
+        c22 = ~(jnp.abs(t8) < jnp.inf) | ~(t9 < 1.2089258e24) | ~(t18 < jnp.inf)
+        c23 = ((gamma >= 3.0) & (t3 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t3 <= 0.8))
+        c24 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t25 = 1.0 / (1.0 + jnp.exp(-f))
+        t26 = 1.0 - y
+        t27 = y * _keep(t25) + t26 * (1.0 - t25)
+        t28 = jnp.log(t27) * _keep(-(y * alpha + t26 * t10) * jnp.power(1.0 - t27, gamma))
+        c29 = ((~c0 & (c22 | ~(t21 < 4194304.0 + 1.0141205e31 * t18))) | c23) & ~c24
+        t30 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c24, t28, t17))
+        return _rescued(c29, t30, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or overflows
@@ -8027,42 +7943,45 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t5 = -(gamma * t3)
     t6 = f + t3
     t7 = jnp.where(c1, jnp.where(c2, gamma * t4, t5), jnp.where(c2, t5, -(gamma * t6)))
-    t8 = 1.0 - alpha
-    t9 = t3 * t8
-    t10 = jnp.exp(t7)
-    t11 = t8 * t6
-    t12 = alpha * t4
-    t13 = alpha * t3
-    t14 = jnp.where(c2, -(_keep(t12) * t10), _keep(t13) * t10)
-    t15 = jnp.where(c1, jnp.where(c2, _keep(t9) * t10, t10 * _keep(t11)), t14)
-    t16 = jnp.abs(t15)
-    t17 = 1.0 + jnp.abs(gamma)
-    t18 = jnp.where(c2, t10 + t17 * jnp.abs(t12), t10 + t17 * jnp.abs(t13))
-    t19 = jnp.where(c1, jnp.where(c2, t10 + t17 * jnp.abs(t9), t17 * jnp.abs(t11) + t10), t18)
-    c20 = 2251799813685248.0 + 9.9792015476736e291 * t16 <= t19
-    c21 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t22 = 1.0 / (1.0 + jnp.exp(-f))
-    t23 = 1.0 - y
-    t24 = y * _keep(t22) + t23 * (1.0 - t22)
-    t25 = jnp.log(t24) * _keep(-(y * alpha + t23 * t8) * jnp.power(1.0 - t24, gamma))
-    t26 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c21, t25, t15))
-    c27 = ~c0 & (~(jnp.abs(t7) < jnp.inf) | ~(t16 < jnp.inf) | c20) & ~c21
-    return _rescued(c27, t26, _focal_value_slow, f, y, alpha, gamma)
+    t8 = jnp.abs(gamma)
+    t9 = 1.0 - alpha
+    t10 = t3 * t9
+    t11 = jnp.exp(t7)
+    t12 = t9 * t6
+    t13 = alpha * t4
+    t14 = alpha * t3
+    t15 = jnp.where(c2, -(_keep(t13) * t11), _keep(t14) * t11)
+    t16 = jnp.where(c1, jnp.where(c2, _keep(t10) * t11, t11 * _keep(t12)), t15)
+    t17 = jnp.abs(t16)
+    t18 = 1.0 + t8
+    t19 = jnp.where(c2, t11 + t18 * jnp.abs(t10), t18 * jnp.abs(t12) + t11)
+    t20 = jnp.where(c1, t19, jnp.where(c2, t11 + t18 * jnp.abs(t13), t11 + t18 * jnp.abs(t14)))
+    c21 = ~(jnp.abs(t7) < jnp.inf) | ~(t8 < 2.2158278651204453e276) | ~(t17 < jnp.inf)
+    c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t23 = 1.0 / (1.0 + jnp.exp(-f))
+    t24 = 1.0 - y
+    t25 = y * _keep(t23) + t24 * (1.0 - t23)
+    t26 = jnp.log(t25) * _keep(-(y * alpha + t24 * t9) * jnp.power(1.0 - t25, gamma))
+    c27 = ~c0 & (c21 | ~(t20 < 2251799813685248.0 + 9.9792015476736e291 * t17)) & ~c22
+    t28 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c22, t26, t16))
+    return _rescued(c27, t28, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
 $x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,2 or:10,13 not:14
 and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
 and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
-mul:35,37 lt:38,20 or:10,3 not:40 and:13,41 sign:11 select:42,43,11 select:42,19,20 exp:45 mul:44,46
-mul:47,38 abs:38 neg:49 exp:50 abs:51 #1/1152921504606846976 lt:52,53 #1152921504606846976 lt:55,51
-log:51 or:9,13 or:58,3 not:59 and:6,60 or:61,33 or:62,42 or:63,16 #131072 abs:57 lt:65,66 and:64,67
-#8192 select:68,69,20 exp:70 mul:57,71 log1p:51 select:56,72,73 select:54,51,74 mul:47,75 sub:48,76
-neg:76 select:39,77,78 add:48,76 neg:80 select:39,78,81 select:29,79,82 exp:83 sign:4 select:61,85,4
-select:61,19,20 exp:87 mul:86,88 sub:25,89 add:51,76 mul:90,91 mul:84,92 mul:51,80 add:25,94
-mul:90,95 mul:84,96 select:39,93,97 sub:76,48 mul:51,99 add:25,100 mul:89,101 mul:84,102 mul:89,91
-mul:104,84 select:39,103,105 select:29,98,106 add:25,51 div:107,108 neg:109 select:29,109,110
-select:27,28,111
+mul:35,37 lt:38,20 #2048 or:10,3 not:41 and:13,42 sign:11 select:43,44,11 select:43,19,20 exp:46
+mul:45,47 mul:48,38 abs:38 neg:50 exp:51 abs:52 #1/1152921504606846976 lt:53,54 #1152921504606846976
+lt:56,52 log:52 log1p:52 select:57,58,59 select:55,52,60 mul:48,61 sub:49,62 neg:62 select:39,63,64
+add:49,62 neg:66 select:39,64,67 select:29,65,68 abs:69 lt:40,70 exp:69 or:9,13 or:73,3 not:74
+and:6,75 or:76,33 or:77,43 or:78,16 #131072 abs:58 lt:80,81 and:79,82 #8192 select:83,84,20 exp:85
+mul:58,86 select:57,87,59 select:55,52,88 mul:48,89 sub:49,90 neg:90 select:39,91,92 add:49,90
+neg:94 select:39,92,95 select:29,93,96 exp:97 select:71,72,98 sign:4 select:76,100,4 select:76,19,20
+exp:102 mul:101,103 sub:25,104 add:52,90 mul:105,106 mul:99,107 mul:52,94 add:25,109 mul:105,110
+mul:99,111 select:39,108,112 sub:90,49 mul:52,114 add:25,115 mul:104,116 mul:99,117 mul:104,106
+mul:119,99 select:39,118,120 select:29,113,121 add:25,52 div:122,123 neg:124 select:29,124,125
+select:27,28,126
 """
 
 
@@ -8081,14 +8000,14 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = -t6
         t8 = t3 + t6
         t9 = jnp.where(c1, jnp.where(c2, t3 - t6, t7), jnp.where(c2, t7, -t8))
-        c10 = ~(jnp.abs(t9) < jnp.inf)
-        t11 = jnp.abs(gamma)
-        c12 = t11 * t11 > 8.507059e37
+        t10 = jnp.abs(gamma)
+        c11 = ~(jnp.abs(t9) < jnp.inf) | ~(t10 < 1.2089258e24)
+        c12 = t10 * t10 > 8.507059e37
         c13 = ~c2
-        t14 = jnp.abs(t8) + t11
+        t14 = jnp.abs(t8) + t10
         t15 = t6 - t3
-        t16 = jnp.abs(t15) + t11
-        c17 = ~c1 & ((c2 & (c10 | (t11 * t16 > 8.507059e37))) | (c13 & (c12 | c10)))
+        t16 = jnp.abs(t15) + t10
+        c17 = ~c1 & ((c2 & (c11 | (t10 * t16 > 8.507059e37))) | (c13 & (c12 | c11)))
         t18 = jnp.exp(t9)
         t19 = 1.0 - alpha
         t20 = t5 + t6
@@ -8100,12 +8019,12 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t26 = jnp.where(c1, t25, jnp.where(c2, t18 * _keep(t23), _keep(t24) * t18)) / (1.0 + t5)
         t27 = jnp.where(c1, t26, -t26)
         t28 = jnp.abs(t27)
-        c29 = (c1 & ((c2 & (c10 | c12)) | (c13 & (c10 | (t11 * t14 > 8.507059e37))))) | c17
-        t30 = 1.0 + t11
+        c29 = (c1 & ((c2 & (c11 | c12)) | (c13 & (c11 | (t10 * t14 > 8.507059e37))))) | c17
+        t30 = 1.0 + t10
         t31 = t30 * t18
         t32 = jnp.where(c2, t30 * jnp.abs(t21) + t31, t30 * jnp.abs(t22) + (1.0 + _keep(t14)) * t18)
         t33 = jnp.where(c2, t30 * jnp.abs(t23) + (1.0 + _keep(t16)) * t18, t31 + t30 * jnp.abs(t24))
-        c34 = c29 | ~(t28 < jnp.inf) | (4194304.0 + 1.0141205e31 * t28 <= jnp.where(c1, t32, t33))
+        c34 = c29 | ~(t28 < jnp.inf) | ~(jnp.where(c1, t32, t33) < 4194304.0 + 1.0141205e31 * t28)
         c35 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
         c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t37 = 1.0 - y
@@ -8136,14 +8055,14 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t6 = -t5
     t7 = t3 + t5
     t8 = jnp.where(c1, jnp.where(c2, t3 - t5, t6), jnp.where(c2, t6, -t7))
-    c9 = ~(jnp.abs(t8) < jnp.inf)
-    t10 = jnp.abs(gamma)
-    c11 = t10 * t10 > 4.49423283715579e307
+    t9 = jnp.abs(gamma)
+    c10 = ~(jnp.abs(t8) < jnp.inf) | ~(t9 < 2.2158278651204453e276)
+    c11 = t9 * t9 > 4.49423283715579e307
     c12 = ~c2
-    t13 = jnp.abs(t7) + t10
+    t13 = jnp.abs(t7) + t9
     t14 = t5 - t3
-    t15 = jnp.abs(t14) + t10
-    c16 = ~c1 & ((c2 & (c9 | (t10 * t15 > 4.49423283715579e307))) | (c12 & (c11 | c9)))
+    t15 = jnp.abs(t14) + t9
+    c16 = ~c1 & ((c2 & (c10 | (t9 * t15 > 4.49423283715579e307))) | (c12 & (c11 | c10)))
     t17 = jnp.exp(t8)
     t18 = 1.0 - alpha
     t19 = t4 + t5
@@ -8155,12 +8074,12 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t25 = jnp.where(c1, t24, jnp.where(c2, t17 * _keep(t22), _keep(t23) * t17)) / (1.0 + t4)
     t26 = jnp.where(c1, t25, -t25)
     t27 = jnp.abs(t26)
-    c28 = (c1 & ((c2 & (c9 | c11)) | (c12 & (c9 | (t10 * t13 > 4.49423283715579e307))))) | c16
-    t29 = 1.0 + t10
+    c28 = (c1 & ((c2 & (c10 | c11)) | (c12 & (c10 | (t9 * t13 > 4.49423283715579e307))))) | c16
+    t29 = 1.0 + t9
     t30 = t29 * t17
     t31 = jnp.where(c2, t29 * jnp.abs(t20) + t30, t29 * jnp.abs(t21) + (1.0 + _keep(t13)) * t17)
     t32 = jnp.where(c2, t29 * jnp.abs(t22) + (1.0 + _keep(t15)) * t17, t30 + t29 * jnp.abs(t23))
-    c33 = 2251799813685248.0 + 9.9792015476736e291 * t27 <= jnp.where(c1, t31, t32)
+    c33 = ~(jnp.where(c1, t31, t32) < 2251799813685248.0 + 9.9792015476736e291 * t27)
     c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t35 = 1.0 - y
     t36 = -(y * alpha) - t35 * t18
@@ -8184,17 +8103,19 @@ _focal_d0_0_slow = """
 $x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,2 or:10,13 not:14
 and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
 and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
-mul:35,37 lt:38,20 or:10,3 not:40 and:13,41 sign:11 select:42,43,11 select:42,19,20 exp:45 mul:44,46
-mul:47,38 abs:38 neg:49 exp:50 abs:51 #1/1152921504606846976 lt:52,53 #1152921504606846976 lt:55,51
-log:51 or:9,13 or:58,3 not:59 and:6,60 or:61,33 or:62,42 or:63,16 #131072 abs:57 lt:65,66 and:64,67
-#8192 select:68,69,20 exp:70 mul:57,71 log1p:51 select:56,72,73 select:54,51,74 mul:47,75 sub:48,76
-neg:76 select:39,77,78 add:48,76 neg:80 select:39,78,81 select:29,79,82 exp:83 sign:4 select:61,85,4
-select:61,19,20 exp:87 mul:86,88 sub:25,89 mul:47,47 mul:75,91 #2 mul:93,47 add:25,94 sub:95,76
-mul:51,96 add:92,97 mul:90,98 mul:84,99 sub:76,95 add:48,101 mul:38,91 mul:91,75 add:103,104
-mul:51,105 sub:102,106 mul:90,107 mul:51,108 mul:84,109 select:39,100,110 add:48,96 sub:92,103
-mul:51,113 add:112,114 mul:89,115 mul:51,116 mul:84,117 add:104,97 mul:89,119 mul:84,120
-select:39,118,121 select:29,111,122 add:25,51 mul:124,124 div:123,125 neg:126 select:39,126,127
-select:29,128,126 select:27,28,129
+mul:35,37 lt:38,20 #2048 or:10,3 not:41 and:13,42 sign:11 select:43,44,11 select:43,19,20 exp:46
+mul:45,47 mul:48,38 abs:38 neg:50 exp:51 abs:52 #1/1152921504606846976 lt:53,54 #1152921504606846976
+lt:56,52 log:52 log1p:52 select:57,58,59 select:55,52,60 mul:48,61 sub:49,62 neg:62 select:39,63,64
+add:49,62 neg:66 select:39,64,67 select:29,65,68 abs:69 lt:40,70 exp:69 or:9,13 or:73,3 not:74
+and:6,75 or:76,33 or:77,43 or:78,16 #131072 abs:58 lt:80,81 and:79,82 #8192 select:83,84,20 exp:85
+mul:58,86 select:57,87,59 select:55,52,88 mul:48,89 sub:49,90 neg:90 select:39,91,92 add:49,90
+neg:94 select:39,92,95 select:29,93,96 exp:97 select:71,72,98 sign:4 select:76,100,4 select:76,19,20
+exp:102 mul:101,103 sub:25,104 mul:48,48 mul:89,106 #2 mul:108,48 add:25,109 sub:110,90 mul:52,111
+add:107,112 mul:105,113 mul:99,114 sub:90,110 add:49,116 mul:38,106 mul:106,89 add:118,119
+mul:52,120 sub:117,121 mul:105,122 mul:52,123 mul:99,124 select:39,115,125 add:49,111 sub:107,118
+mul:52,128 add:127,129 mul:104,130 mul:52,131 mul:99,132 add:119,112 mul:104,134 mul:99,135
+select:39,133,136 select:29,126,137 add:25,52 mul:139,139 div:138,140 neg:141 select:39,141,142
+select:29,143,141 select:27,28,144
 """
 
 
@@ -8214,15 +8135,15 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = gamma * t6
         t8 = -t7
         t9 = jnp.where(c1, jnp.where(c2, t3 - t7, t8), jnp.where(c2, t8, -(t3 + t7)))
-        c10 = ~(jnp.abs(t9) < jnp.inf)
-        t11 = jnp.abs(gamma)
+        t10 = jnp.abs(gamma)
+        c11 = ~(jnp.abs(t9) < jnp.inf) | ~(t10 < 1.2089258e24)
         t12 = gamma * gamma
         t13 = jnp.abs(t12)
         t14 = jnp.abs(t6)
         t15 = t13 + t14
         t16 = 1.0 + 2.0 * gamma
         t17 = t7 - t16
-        t18 = jnp.abs(t17) + t11
+        t18 = jnp.abs(t17) + t10
         t19 = _keep(t15) + _keep(t18)
         c20 = ~c2
         t21 = 1.0 - alpha
@@ -8231,15 +8152,15 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t24 = t22 + t23
         t25 = t21 * (t3 + t17 - t5 * t24)
         t26 = t14 + t13
-        t27 = jnp.abs(t25) + (t11 + (jnp.abs(t24) + (t4 + _keep(t26))))
-        c28 = (c2 & (c10 | (t11 * t19 > 8.507059e37))) | (c20 & (c10 | (t11 * t27 > 8.507059e37)))
+        t27 = jnp.abs(t25) + (t10 + (jnp.abs(t24) + (t4 + _keep(t26))))
+        c28 = (c2 & (c11 | (t10 * t19 > 8.507059e37))) | (c20 & (c11 | (t10 * t27 > 8.507059e37)))
         t29 = t16 - t7
         t30 = t6 * t12
         t31 = t30 - t22
         t32 = alpha * (t3 + t29 + t5 * t31)
-        t33 = jnp.abs(t32) + (t11 + (jnp.abs(t31) + (_keep(t15) + t4)))
+        t33 = jnp.abs(t32) + (t10 + (jnp.abs(t31) + (_keep(t15) + t4)))
         t34 = _keep(t26) + _keep(t18)
-        c35 = (c2 & (c10 | (t11 * t33 > 8.507059e37))) | (c20 & (c10 | (t11 * t34 > 8.507059e37)))
+        c35 = (c2 & (c11 | (t10 * t33 > 8.507059e37))) | (c20 & (c11 | (t10 * t34 > 8.507059e37)))
         t36 = jnp.exp(t9)
         t37 = t5 * t29
         t38 = t21 * (t30 + t37)
@@ -8251,12 +8172,12 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t44 = jnp.where(c1, t42, jnp.where(c2, t36 * _keep(t40), t36 * _keep(t41))) / (t43 * t43)
         t45 = jnp.where(c1, jnp.where(c2, t44, -t44), t44)
         t46 = jnp.abs(t45)
-        t47 = 1.0 + t11
+        t47 = 1.0 + t10
         t48 = t47 * jnp.abs(t39) + (1.0 + _keep(t27)) * t36
         t49 = t47 * jnp.abs(t40) + (1.0 + _keep(t33)) * t36
         t50 = jnp.where(c2, t47 * jnp.abs(t38) + (1.0 + t19) * t36, t48)
         t51 = jnp.where(c1, t50, jnp.where(c2, t49, t47 * jnp.abs(t41) + (1.0 + t34) * t36))
-        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < jnp.inf) | (4194304.0 + 1.0141205e31 * t46 <= t51)
+        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < jnp.inf) | ~(t51 < 4194304.0 + 1.0141205e31 * t46)
         c53 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
         c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t55 = 1.0 - y
@@ -8301,15 +8222,15 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t7 = gamma * t6
     t8 = -t7
     t9 = jnp.where(c1, jnp.where(c2, t3 - t7, t8), jnp.where(c2, t8, -(t3 + t7)))
-    c10 = ~(jnp.abs(t9) < jnp.inf)
-    t11 = jnp.abs(gamma)
+    t10 = jnp.abs(gamma)
+    c11 = ~(jnp.abs(t9) < jnp.inf) | ~(t10 < 2.2158278651204453e276)
     t12 = gamma * gamma
     t13 = jnp.abs(t12)
     t14 = jnp.abs(t6)
     t15 = t13 + t14
     t16 = 1.0 + 2.0 * gamma
     t17 = t7 - t16
-    t18 = jnp.abs(t17) + t11
+    t18 = jnp.abs(t17) + t10
     t19 = _keep(t15) + _keep(t18)
     c20 = ~c2
     t21 = 1.0 - alpha
@@ -8318,16 +8239,16 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t24 = t22 + t23
     t25 = t21 * (t3 + t17 - t5 * t24)
     t26 = t14 + t13
-    t27 = jnp.abs(t25) + (t11 + (jnp.abs(t24) + (t4 + _keep(t26))))
-    c28 = c20 & (c10 | (t11 * t27 > 4.49423283715579e307))
+    t27 = jnp.abs(t25) + (t10 + (jnp.abs(t24) + (t4 + _keep(t26))))
+    c28 = c20 & (c11 | (t10 * t27 > 4.49423283715579e307))
     t29 = t16 - t7
     t30 = t6 * t12
     t31 = t30 - t22
     t32 = alpha * (t3 + t29 + t5 * t31)
-    t33 = jnp.abs(t32) + (t11 + (jnp.abs(t31) + (_keep(t15) + t4)))
+    t33 = jnp.abs(t32) + (t10 + (jnp.abs(t31) + (_keep(t15) + t4)))
     t34 = _keep(t26) + _keep(t18)
-    c35 = c20 & (c10 | (t11 * t34 > 4.49423283715579e307))
-    c36 = ~c1 & ((c2 & (c10 | (t11 * t33 > 4.49423283715579e307))) | c35)
+    c35 = c20 & (c11 | (t10 * t34 > 4.49423283715579e307))
+    c36 = ~c1 & ((c2 & (c11 | (t10 * t33 > 4.49423283715579e307))) | c35)
     t37 = jnp.exp(t9)
     t38 = t5 * t29
     t39 = t21 * (t30 + t38)
@@ -8339,12 +8260,12 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t45 = jnp.where(c1, t43, jnp.where(c2, t37 * _keep(t41), t37 * _keep(t42))) / (t44 * t44)
     t46 = jnp.where(c1, jnp.where(c2, t45, -t45), t45)
     t47 = jnp.abs(t46)
-    t48 = 1.0 + t11
+    t48 = 1.0 + t10
     t49 = t48 * jnp.abs(t40) + (1.0 + _keep(t27)) * t37
     t50 = t48 * jnp.abs(t41) + (1.0 + _keep(t33)) * t37
     t51 = jnp.where(c2, t48 * jnp.abs(t39) + (1.0 + t19) * t37, t49)
     t52 = jnp.where(c1, t51, jnp.where(c2, t50, t48 * jnp.abs(t42) + (1.0 + t34) * t37))
-    c53 = (c1 & ((c2 & (c10 | (t11 * t19 > 4.49423283715579e307))) | c28)) | c36 | ~(t47 < jnp.inf)
+    c53 = (c1 & ((c2 & (c11 | (t10 * t19 > 4.49423283715579e307))) | c28)) | c36 | ~(t47 < jnp.inf)
     c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t55 = 1.0 - y
     t56 = -(y * alpha) - t55 * t21
@@ -8372,7 +8293,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t78 = t56 * _keep(t57 * (t63 * t63 * _keep(t64 * (gamma * t68 * jnp.power(t69, gamma - 2.0)))))
     t79 = -(_keep(t56 * _keep(t68 * (gamma * t58 * t71))) * (t61 + t58 * (t76 - t75) - t62)) - t73
     t80 = t78 + (t73 + _keep(t56 * _keep(t58 * jnp.power(t69, gamma))) * t77) - t79
-    c81 = ~c0 & (c53 | (2251799813685248.0 + 9.9792015476736e291 * t47 <= t52)) & ~c54
+    c81 = ~c0 & (c53 | ~(t52 < 2251799813685248.0 + 9.9792015476736e291 * t47)) & ~c54
     t82 = jnp.where(c0, jnp.nan, jnp.where(c54, t80, t46))
     return _rescued(c81, t82, _focal_d0_0_slow, f, y, alpha, gamma)
 
@@ -8449,7 +8370,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
         t15 = jnp.abs(t14)
         t16 = jnp.abs(t10)
         t17 = jnp.where(c3, jnp.where(c4, 0.0, (1.0 + (1.0 + t16) * t16) * t16), 0.0)
-        c18 = 4194304.0 + 1.0141205e31 * t15 <= jnp.where(c0, 0.0, jnp.where(c2, 0.0, t17))
+        c18 = ~(jnp.where(c0, 0.0, jnp.where(c2, 0.0, t17)) < 4194304.0 + 1.0141205e31 * t15)
         c19 = y < 0.0
         c20 = (~(t15 < jnp.inf) | c18) & ~c19
         return _rescued(c20, jnp.where(c19, t1, t14), _poisson_value_slow, f, y)
@@ -8478,7 +8399,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
     t20 = jnp.abs(t19)
     t21 = jnp.abs(t14)
     t22 = jnp.where(c4, jnp.where(c5, 0.0, (1.0 + (1.0 + (1.0 + t21) * t21) * t21) * t21), 0.0)
-    c23 = 2251799813685248.0 + 9.9792015476736e291 * t20 <= jnp.where(c2, 0.0, t22)
+    c23 = ~(jnp.where(c2, 0.0, t22) < 2251799813685248.0 + 9.9792015476736e291 * t20)
     c24 = y < 0.0
     t25 = jnp.where(c24, t3, jnp.where(c0, jnp.inf, t19))
     return _rescued(c1 & (~(t20 < jnp.inf) | c23) & ~c24, t25, _poisson_value_slow, f, y)
@@ -8543,7 +8464,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
         t2 = jnp.exp(f * t0) / t0 - _keep(y * jnp.exp(f * t1)) / t1
         t3 = jnp.abs(t2)
         t4 = 1.0 / jnp.abs(t0) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t1))
-        c5 = ~(t3 < jnp.inf) | (4194304.0 + 1.0141205e31 * t3 <= t4)
+        c5 = ~(t3 < jnp.inf) | ~(t4 < 4194304.0 + 1.0141205e31 * t3)
         c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
         return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
     # where f*(2 - power) >= 4096: the plain form gives NaN
@@ -8571,7 +8492,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t21 = 2251799813685248.0 + 9.9792015476736e291 * t18
     c22 = c7 | ~(jnp.abs(t15) < jnp.inf) | (~c16 & c7) | ~(t18 < jnp.inf)
     c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c24 = ~c0 & (c22 | (t21 <= jnp.where(c16, t19, jnp.where(c3, t20, t19)))) & ~c23
+    c24 = ~c0 & (c22 | ~(jnp.where(c16, t19, jnp.where(c3, t20, t19)) < t21)) & ~c23
     t25 = jnp.where(c0, jnp.nan, jnp.where(c23, t14, t17))
     return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
 
@@ -8604,7 +8525,7 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
     t12 = jnp.where(c0, jnp.abs(t7) + (1.0 + jnp.abs(t5)) * t3, jnp.abs(y))
     c13 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c14 = (~(t10 < jnp.inf) | (_pick(f, 4194304.0, 2251799813685248.0) + t11 <= t12)) & ~c13
+    c14 = (~(t10 < jnp.inf) | ~(t12 < _pick(f, 4194304.0, 2251799813685248.0) + t11)) & ~c13
     return _rescued(c14, jnp.where(c13, jnp.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
 
 
@@ -8623,7 +8544,7 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
     t2 = t0 * jnp.exp(f * t0) - t1 * _keep(y * jnp.exp(f * t1))
     t3 = jnp.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < jnp.inf) | (t4 <= jnp.abs(y))) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+    c5 = (~(t3 < jnp.inf) | ~(jnp.abs(y) < t4)) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
     return _rescued(c5, t2, _tweedie_d0_0_slow, f, y, power)
 
 
@@ -8736,7 +8657,7 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = 0.5 * (jnp.log(t0) + t1 * t1 / t0)
     t3 = jnp.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < jnp.inf) | (t4 <= 1.0 / jnp.abs(t0))) & ~((var < 0.0) | (eps < 0.0))
+    c5 = (~(t3 < jnp.inf) | ~(1.0 / jnp.abs(t0) < t4)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -8803,7 +8724,7 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t11 = jnp.abs(t10)
     c12 = ~(t3 < jnp.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t13 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t11
-    c14 = _pick(f, 4194304.0, 2251799813685248.0) + t13 <= (1.0 + jnp.abs(t8)) * _keep(1.0 / t3)
+    c14 = ~((1.0 + jnp.abs(t8)) * _keep(1.0 / t3) < _pick(f, 4194304.0, 2251799813685248.0) + t13)
     c15 = ~c1 & (c12 | ~(t11 < jnp.inf) | c14) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c15, jnp.where(c1, jnp.nan, t10), _gaussian_nll_d2_slow, f, y, var, eps)
 
@@ -8839,7 +8760,7 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = jnp.abs(t5)
     c7 = ~(t3 < jnp.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c9 = ~c1 & (c7 | ~(t6 < jnp.inf) | (t8 <= 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    c9 = ~c1 & (c7 | ~(t6 < jnp.inf) | ~(1.0 / t3 < t8)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c9, jnp.where(c1, jnp.nan, t5), _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
@@ -8864,7 +8785,7 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = jnp.abs(t5)
     c7 = ~(t3 < jnp.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
     t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c9 = ~c1 & (c7 | ~(t6 < jnp.inf) | (t8 <= 1.0 / t3)) & ~((var < 0.0) | (eps < 0.0))
+    c9 = ~c1 & (c7 | ~(t6 < jnp.inf) | ~(1.0 / t3 < t8)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c9, jnp.where(c1, jnp.nan, t5), _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
@@ -8886,7 +8807,7 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = t0 * t0
     t3 = t0 * t2
     t4 = jnp.abs(t3)
-    c5 = t4 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t0))
+    c5 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t0)) < t4)
     c6 = eps < var
     t7 = jnp.abs(t2)
     c8 = ~(t7 < jnp.inf) | (t7 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
@@ -8900,7 +8821,7 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t16 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t15
     t17 = (1.0 + jnp.abs(t11)) * _keep(1.0 / t4) + jnp.where(c6, 0.0, jnp.where(c9, 0.0, 1.0 / t7))
     c18 = ~(t4 < jnp.inf) | c5 | ((c6 & c8) | (~c6 & (~c9 & c8))) | ~(t15 < jnp.inf)
-    c19 = ~c1 & (c18 | (_pick(f, 4194304.0, 2251799813685248.0) + t16 <= t17))
+    c19 = ~c1 & (c18 | ~(t17 < _pick(f, 4194304.0, 2251799813685248.0) + t16))
     c20 = c19 & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c20, jnp.where(c1, jnp.nan, t14), _gaussian_nll_d2_2_slow, f, y, var, eps)
 

@@ -15,7 +15,7 @@ from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.text import to_text
 
 from ..derive import derive
-from ..graph.machine import to_machine
+from ..graph.machine import to_machine, unmarked
 from ..program import Dtype, Outline
 from ..stabilise import Joined, Joins, Stabilised, stabilised
 from .atoms import Atoms, Stabiliser
@@ -23,7 +23,7 @@ from .differences import SPECIAL, Regime, regimes
 from .join import Joiner
 from .logistic import by_gaps
 from .narrow import TooWide
-from .poles import by_norms
+from .poles import by_logarithms, by_norms
 from .ratio import by_ratio
 from .symbols import Symbols
 
@@ -52,6 +52,8 @@ def solve(
         rewritten = replace(subject, formula=formula)
     else:
         rewritten, (formula, found) = subject, by_norms(formula, subject)
+        if not found:
+            formula, found = by_logarithms(formula, subject)
     joins = _joins(subject, formula, found, stabiliser, is_final)
     return plain, stabilised(subject, plain, joins, rewritten)
 
@@ -67,8 +69,11 @@ def _joins(
     with suppress(TooWide):
         atoms = Atoms(subject, stabiliser)
         joins = _by_branch(subject, formula, atoms, _DEEPEST_BRANCH)
-        for condition, main, _ in found:
-            joins = _either(condition, _by_branch(subject, main, atoms, _DEEPEST_BRANCH), joins)
+        for condition, main, rest in found:
+            if rest is ZERO:
+                joins = _either(condition, _by_branch(subject, main, atoms, _DEEPEST_BRANCH), joins)
+            else:
+                joins = _either(condition, _in_regime(subject, main, atoms, rest), joins)
         return _final(joins) if is_final else joins
     with suppress(TooWide):  # the value has the fewest terms
         alone = replace(subject, order=0)
@@ -112,7 +117,7 @@ def _either(condition: Expr, yes: Joins, no: Joins) -> Joins:
         a, b = next(yes(wrt, dtype)), next(no(wrt, dtype))
         first, second = a.outline, _after(a.outline, b.outline)
         outline = Outline(
-            f"{first.text} if {to_text(condition, one_line=True)} else {second.text}",
+            f"{first.text} if {to_text(unmarked(condition), one_line=True)} else {second.text}",
             first.cuts + second.cuts,
             tuple(dict.fromkeys(first.atoms + second.atoms)),
         )
@@ -143,7 +148,9 @@ def _in_regime(subject: Subject, formula: Expr, atoms: Atoms, rest: Expr = ZERO)
     def forms(wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
         form, outline, _ = next(joiner.forms(wrt, dtype))
         plain = _plain(subject, rest, wrt)
-        text = outline.text + " + series" * (plain is not ZERO)
-        yield Joined(form + to_machine(plain), replace(outline, text=text.removeprefix("0 + ")))
+        if plain is not ZERO:
+            text = "the plain form" if form is ZERO else f"{outline.text} + series"
+            outline = replace(outline, text=text)
+        yield Joined(form + to_machine(plain), outline)
 
     return forms

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
 from gen_ops.symbolic.balls import ball, magnitude, precision
-from gen_ops.symbolic.expr import ONE, Expr, fold, number, variable
+from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, number, variable
 
 from ..graph.polynomial import RULES, Monomial, Polynomial
 from ..verify.truth import BallProgram
@@ -17,6 +17,7 @@ from .symbols import Symbols, whole_power
 # What a way to write a term costs, beside the squares of its plain factors' powers.
 _DIVISOR, _ZERO_DIVISOR, _POLE = 3, 1000, 1500
 _LARGEST_WEIGHT = 2**12  # of a sum's whole coefficients
+_MOST_PRODUCTS = 256  # of terms, when an atom is multiplied out
 _NEAR_ZERO = (40, 80)  # an atom's order at 0 is read off at these negative powers of two
 
 
@@ -36,10 +37,14 @@ class Collector:
             if (atoms := [a for a in value.atoms() if home in a.variables])
         }
         newest = [*(cut.name for cut in reversed(list(self._cuts))), *symbols.subject.names]
-        for home in sorted(newest, key=lambda name: -rank.get(name, 0)):
+        # What cancels in one variable can leave terms that differ in another alone.
+        for home in sorted(newest, key=lambda name: -rank.get(name, 0)) * 2:
             if home in symbols.homes(value):
                 value = self._merged(value, home)
         return value
+
+    def atoms_in(self, cut: Expr) -> list[Expr]:
+        return list(itertools.filterfalse(self._symbols.is_plain, self._cuts[cut].atoms()))
 
     def _with_cuts(self, value: Polynomial) -> Polynomial:
         for cut, definition in self._cuts.items():
@@ -54,10 +59,7 @@ class Collector:
         reduced = Polynomial()
         for term in value.terms:
             reduced += Polynomial((term,)) * unit ** (dict(term[0]).get(pivot, 0) // step)
-        total, holds_an_atom = (
-            Polynomial(),
-            not all(map(self._symbols.is_plain, definition.atoms())),
-        )
+        total, holds_an_atom = Polynomial(), self.atoms_in(cut)
         for rest, inner in _grouped(reduced, lambda symbol: cut.name not in symbol.variables):
             powers = dict(rest.terms[0][0])
             shifts = [powers.get(symbol, 0) / k for symbol, k in definition.terms[0][0]]
@@ -85,6 +87,23 @@ class Collector:
         homes = {symbols.homes(s) for s in logs if symbols.may_vanish(s)}
         return lambda x: (
             symbols.homes(x) in homes and symbols.is_polynomial(x) and symbols.may_vanish(x)
+        )
+
+    def _without_atoms(self, value: Polynomial) -> Polynomial:
+        """A sum of atoms may be one plain term: `g + x*g'` is `1/(1 + x)`, for `log(1 + x)/x`."""
+        is_plain = self._symbols.is_plain
+        if len(value.terms) < 2 or all(map(is_plain, value.atoms())):
+            return value
+        short = _multiplied_through(value.expr())
+        return short if len(short.terms) < 2 and all(map(is_plain, short.atoms())) else value
+
+    def _is_regular(self, term: Polynomial, home: str) -> bool:
+        """Whether `term` divides by no atom, and none of its factors has a pole at 0."""
+        return all(
+            k * self._order_at_zero(symbol, variable(home)) >= 0
+            and (k > 0 or self._symbols.is_polynomial(symbol))
+            for symbol, k in term.terms[0][0]
+            if home in symbol.variables
         )
 
     def _order_at_zero(self, function: Expr, cut: Expr) -> int:
@@ -130,7 +149,10 @@ class Collector:
 
     def _merged(self, value: Polynomial, home: str) -> Polynomial:
         symbols, total = self._symbols, Polynomial()
+        is_inner = any(home in atom.variables for cut in self._cuts for atom in self.atoms_in(cut))
         for rest, inner in _grouped(value, lambda symbol: bool(symbols.homes(symbol) - {home})):
+            if not (inner := self._without_atoms(inner)):
+                continue
             own = [atom for atom in inner.atoms() if home in atom.variables]
             # Two exponentials that overflow together need a search, and one alone does not.
             has_atom = not all(
@@ -142,6 +164,8 @@ class Collector:
             outside = _common(
                 inner, [a for a in inner.atoms() if not (has_atom and a in own)], home
             )
+            if is_inner and self._is_regular(shared := _common(inner, inner.atoms(), home), home):
+                outside = shared
             inner *= outside**-1
             if not has_atom and not inner.expr().variables & symbols.fixed:
                 inner = self.opened(inner.expr())
@@ -149,6 +173,26 @@ class Collector:
                 weight = _common(inner, [] if has_atom else [variable(home)], home)
                 total += rest * outside * weight * Polynomial.of((inner * weight**-1).expr())
         return total
+
+
+def _multiplied_through(root: Expr) -> Polynomial:
+    """With its divisors as products, in which terms can cancel."""
+
+    def factors(node: Expr) -> Polynomial:
+        if power := whole_power(node):
+            return factors(node.args[0]) ** power
+        if node.op == "mul":
+            return factors(node.args[0]) * factors(node.args[1])
+        return Polynomial.product([(node, 1)]) if node is ZERO else Polynomial.of(node)
+
+    def visit(node: Expr, args: list[Polynomial]) -> Polynomial:
+        if node.op == "div":
+            return args[0] * factors(node.args[1]) ** -1
+        if node.op in RULES and math.prod(len(arg.terms) for arg in args) <= _MOST_PRODUCTS:
+            return RULES[node.op](*args)
+        return -args[0] if node.op == "neg" else factors(node)
+
+    return fold(root, visit)
 
 
 def _divisors(term: Polynomial) -> list[Expr]:

@@ -28,7 +28,9 @@ class Joiner:
         self._atoms, self.narrow = atoms, (narrow := Narrower(subject))
         self.partials: dict[Wrt, Polynomial] = {(): narrow.collected(narrow.convert(formula))}
         for wrt in subject.partials()[1:]:
-            slope = narrow.derivative(self.partials[wrt[:-1]], subject.inputs[wrt[-1]])
+            slope = narrow.derivative(
+                narrow.named(self.partials[wrt[:-1]]), subject.inputs[wrt[-1]]
+            )
             self.partials[wrt] = narrow.collected(slope)
             if len(self.partials[wrt].terms) > _MOST_TERMS:
                 raise TooWide

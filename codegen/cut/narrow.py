@@ -57,9 +57,20 @@ class Narrower:
                 inner = Polynomial.of(ONE) if home == name else Polynomial()
                 if variable(home) in self.cuts:
                     inner = self.derivative(self.cuts[variable(home)], name)
+                    if self.collected.atoms_in(variable(home)):
+                        inner = self.collected(inner)
                 if inner:
                     total += value.slope(symbol) * self._slope(symbol, home) * inner
         return _bounded(total)
+
+    def named(self, value: Polynomial) -> Polynomial:
+        """A term that is a multiple of a cut, as that cut, whose slope is gathered by itself."""
+        for cut, definition in self.cuts.items():
+            if self.collected.atoms_in(cut) and len(definition.terms) == 1:
+                for term in (t for t in value.terms if t[0] == definition.terms[0][0]):
+                    own = Polynomial((term,))
+                    value += own * definition**-1 * Polynomial.of(cut) - own
+        return value
 
     def _slope(self, symbol: Expr, home: str) -> Polynomial:
         if symbol not in self.slopes:

@@ -28,11 +28,13 @@ from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
 from ..graph.entries import in_standard_form
 from ..graph.limits import with_limits
+from ..graph.machine import RARELY
 from ..graph.norms import is_huge
 from ..graph.radicals import SMOOTH, Radicals, X, is_rational, narrows, radical_of
 from .differences import Regime
 
 NOT_NEGATIVE = Interval(0, float("inf"), True)
+_VAST = 2**40  # the argument of an exponential
 
 
 def regrouped(root: Expr, whole: Subject) -> Expr:
@@ -62,6 +64,31 @@ def by_norms(formula: Expr, subject: Subject) -> tuple[Expr, list[Regime]]:
             if found is not root:
                 return root, [Regime(call("lt", norm.args[0], 1), found)]
     return formula, []
+
+
+def by_logarithms(formula: Expr, subject: Subject) -> tuple[Expr, list[Regime]]:
+    """`(1 + a*x)**(1/a)` has a limit at `a = 0`, which shows only in `exp(log(1 + a*x)/a)`.
+
+    The formula stays as it is for a negative base, which has whole powers but no logarithm, and
+    for one so vast that scaled arithmetic would round its exponent.
+    """
+    nodes, elsewhere = postorder([formula]), list[Expr]()
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        if node.op != "pow":
+            return rebuild(node, args)
+        base, exponent = node.args
+        below = (n.args[1].variables for n in postorder([exponent]) if n.op == "div")
+        if not any(names & base.variables - {*subject.exponents} for names in below):
+            return rebuild(node, args)
+        elsewhere.extend(call("lt", _VAST, n.args[0]) for n in postorder([base]) if n.op == "exp")
+        if call("log", base) not in nodes and value_range(base, subject.domains)[0] < 0:
+            elsewhere.append(call("le", base, 0))
+        return call("exp", args[1] * call("log", args[0]))
+
+    found = fold(formula, visit)
+    regime = Regime(call(RARELY, any_of(elsewhere)), ZERO, formula)
+    return (found, [regime]) if elsewhere else (formula, [])
 
 
 def _by_squares(root: Expr, whole: Subject, is_wanted: Callable[[Expr], bool]) -> Expr:

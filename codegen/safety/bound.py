@@ -97,7 +97,7 @@ class _Analysis:
         # Each half of the measure's floor is worth 1/(2*eps) of the smallest floats.
         room = _power_of_two(0.5 / self._eps / (risk.fixed or 1))
         allowed = number(room) + number(room * 2 * self._eps / self._floor) * abs(node)
-        is_magnified = call("le", allowed, risk.moving + (room < 2))  # both may overflow
+        is_magnified = _not_below(risk.moving + (room < 2), allowed)
         return any_of(
             [risk.lost]
             + [_not_finite(node)] * (risk.overflow == Overflow.FALSE)
@@ -122,8 +122,18 @@ class _Analysis:
 
     def _in_full(self, node: Expr, risk: Risk) -> Risk:
         """For a step that needs every digit of `node`, however small that is."""
-        blurred = call("lt", abs(node), number(risk.fixed * self._floor) * (1 + risk.moving))
+        level = number(risk.fixed * self._floor) * (1 + risk.moving)
+        blurred = call("lt", abs(node), level)
+        if risk.moving is not ZERO:
+            blurred = _not_below(level, abs(node))
         return Risk(0, ZERO, risk.overflow, any_of([risk.lost, *[blurred] * bool(risk.fixed)]))
+
+    def _while_slight(self, risk: Risk) -> Risk:
+        """For a step that passes on a slight error in its argument, but may magnify a large one."""
+        if risk.moving is ZERO:
+            return risk
+        is_large = _not_below(risk.moving, number(self._eps / self._floor))
+        return risk._replace(lost=any_of([risk.lost, is_large]))
 
     def _visit(self, node: Expr, risks: list[Risk]) -> Risk:
         op, args = node.op, node.args
@@ -152,6 +162,8 @@ class _Analysis:
             total = _sum(list(map(self._in_full, args, risks)) if op in _STEEP_AT_ZERO else risks)
         if op in CONDITIONS:
             return Risk(lost=total.lost)
+        if op == "exp":
+            total = self._while_slight(total)
         if total.moving is ZERO and (least > 0 or op in ("exp", "cos", "cosh", "erfc", "erfcx")):
             total = total._replace(fixed=0)
         shrinks = op == "mul" and all(self._sizes(arg)[0] < 1 for arg in args)
@@ -192,7 +204,7 @@ class _Analysis:
 
     def _atom(self, body: Expr, x: Expr, risk: Risk) -> Risk:
         """An atom of one variable is right over the whole range, to the measure's floor."""
-        risk = _tested(x, risk, Overflow.NEVER)
+        risk = self._while_slight(_tested(x, risk, Overflow.NEVER))
         if risk.fixed and _is_steep_at_zero(body):
             risk = self._in_full(x, risk)
         decays = any(node.op in _DECAYING for node in postorder([body]))
@@ -225,8 +237,13 @@ def _tested(node: Expr, risk: Risk, harmless: Overflow) -> Risk:
     return risk._replace(overflow=Overflow.NEVER, lost=call("or", risk.lost, _not_finite(node)))
 
 
+def _not_below(size: Expr, limit: Expr) -> Expr:
+    """True at NaN, which is what a product of factors is if one overflows and another is 0."""
+    return call("not", call("lt", size, limit))
+
+
 def _not_finite(node: Expr) -> Expr:
-    return call("not", call("lt", abs(node), INF))
+    return _not_below(abs(node), INF)
 
 
 def _is_horner(t: Expr, other: Expr) -> bool:

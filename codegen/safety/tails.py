@@ -69,6 +69,8 @@ def _passes(names: frozenset[str]) -> list[tuple[_Visit, dict[Expr, Expr]]]:
 
     def unbounded(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)
+        if node.op == "exp" and node is not old:  # `exp(a*log(x))` must keep pace with `x`
+            return select(call("lt", _BEYOND // 512, abs(old.args[0])), old, node)
         is_beyond = call("and", is_limit, call("lt", _BEYOND // 8, abs(node)))
         is_log = node.op == "log" and node.variables
         return past(node, is_beyond, _BEYOND // 128) if is_log else node

@@ -104,8 +104,8 @@ class Search:
             self._is_wide = self.subject.is_wide or (cuts > 1 and len(self.subject.inputs) > 1)
             self._work_left //= 4 if self._is_wide else 1  # its atoms have had their own
             # Exceptions fitted to samples would bring back the pole that an inner atom removed.
-            arguments = (node.args[1] for node in postorder([best.form]) if node.op == ATOM)
-            self.is_settled = cuts > 1 and any(node.op == ATOM for node in postorder(arguments))
+            inner = postorder(n.args[-1] for n in steps([best.form]) if n.op in (ATOM, "exp"))
+            self.is_settled = cuts > 1 and any(node.op == ATOM for node in inner)
         self.candidates.append(Candidate(best.form))
         self._losses.clear()
 

@@ -103,7 +103,10 @@ class Simulator:
         value = self._values[node]
         Meter.reading += _STEPS_A_NODE + self.count // _POINTS_A_STEP
         if node.op == ATOM:
-            return args[0]._replace(error=self._both(args[0].error, self._passed_on(*node.args)))
+            # A subnormal argument is flushed once or never, so `expm1(x)/x` keeps its digits.
+            is_subnormal = np.abs(self.value(node.args[1])) < self.tiny
+            own = np.where(is_subnormal, np.abs(value) * self.eps, args[0].error)
+            return args[0]._replace(error=self._both(own, self._passed_on(*node.args)))
         if node.op == "select":
             taken, a, b = args
             error, least = (np.where(taken.value, a[k], b[k]) for k in (1, 2))

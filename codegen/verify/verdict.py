@@ -18,12 +18,13 @@ from gen_ops.symbolic.naming import Wrt
 from ..graph.machine import to_machine
 from ..program import partial_label
 from .evidence import Batch, Evidence
-from .regions import DOUBTFUL, failing_regions
+from .regions import DOUBTFUL, Region, failing_regions
 
 __all__ = ["Finished", "failing_regions", "verdict", "widened"]
 
 _UNSEEN = 3  # times the simulated error: what a real library's functions may make of it
 _SLIGHT = 256  # times the tolerance: under four digits
+_FRINGE = 8  # so few slight failures may be the edge of a severe one
 _SCOUTINGS, _SCOUTS = 2, 200  # rounds around the failures, and points in each
 
 
@@ -45,18 +46,21 @@ class Finished(NamedTuple):
         return excess
 
 
-def widened(forms: Mapping[Wrt, Finished], caveats: Sequence[Caveat]) -> dict[Wrt, Finished]:
-    """Float32 forms that give way to float64 wherever they were seen to lose digits."""
-
+def _within(regions: Sequence[Region]) -> Expr:
     def holds(bound: Bound) -> Expr:
         x = to_machine(loads(bound.formula)) if bound.formula else variable(bound.name)
         x = abs(x) if bound.magnitude else x
         low = [call("le", number(bound.low), x)] * (bound.low > -math.inf)
         return all_of(low + [call("le", x, number(bound.high))] * (bound.high < math.inf))
 
+    return any_of(all_of(map(holds, region)) for region in regions)
+
+
+def widened(forms: Mapping[Wrt, Finished], caveats: Sequence[Caveat]) -> dict[Wrt, Finished]:
+    """Float32 forms that give way to float64 wherever they were seen to lose digits."""
     found = dict(forms)
     for caveat in (caveat for caveat in caveats if caveat.fault != NO_LIMIT):
-        where = any_of(all_of(map(holds, region)) for region in caveat.regions)
+        where = _within(caveat.regions)
         anywhere = [call("le", -INF, variable(x)) for x in sorted(found[caveat.wrt].slow.variables)]
         where = where if where.variables else any_of(anywhere[:1])
         found[caveat.wrt] = found[caveat.wrt]._replace(
@@ -90,10 +94,8 @@ def verdict(
         no_limit[:, i] &= all(
             x in subject.domain(n) for n, x in zip(subject.names, rows[i], strict=True)
         )
-    is_slight, moderate = excess <= _SLIGHT, evidence.moderate & np.isfinite(rows).all(axis=1)
-    has_two_causes = 1 < excess[:, moderate].max(initial=0) <= _SLIGHT and not is_slight.all()
-    slight = np.where(is_slight & has_two_causes, excess, 0)
-    excess = np.where(is_slight & has_two_causes, 0, excess)
+    is_slight = (excess <= _SLIGHT) & _has_two_causes(evidence, excess.max(axis=0))
+    slight, excess = np.where(is_slight, excess, 0), np.where(is_slight, 0, excess)
     is_nan = np.isnan([evidence.value(finished.form) for finished in forms.values()])
     fault = NAN if is_nan[excess > 1].all() else LOSES_DIGITS
     if any(f.is_spent for f, own in zip(forms.values(), excess, strict=True) if own.max() > 1):
@@ -118,6 +120,20 @@ def verdict(
                 if (own[worst > 1] > DOUBTFUL).any()
             ]
     return caveats
+
+
+def _has_two_causes(evidence: Evidence, excess: Array) -> bool:
+    """Whether moderate arguments lose a few digits, away from the places that lose most."""
+    rows, severe = evidence.rows, excess > _SLIGHT
+    moderate = evidence.moderate & np.isfinite(rows).all(axis=1)
+    slight = (excess > 1) & ~severe & moderate
+    if not (slight.any() and (severe & moderate).any()):
+        return bool(slight.any() and severe.any())
+    if evidence.can_widen:  # float64 will serve there, and wide regions miss the fewest holes
+        return False
+    subject = evidence.batches[0].subject
+    regions = failing_regions(subject, rows, np.where(severe, excess, 0))
+    return bool((slight & ~evidence.value(_within(regions))).sum() > _FRINGE)
 
 
 def _scout(row: Row, sampler: Sampler) -> Row:

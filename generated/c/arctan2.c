@@ -28,20 +28,20 @@ GEN_OPS_KERNEL(gradient) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 32, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 32, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 33, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 33, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 43, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 43, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 44, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 44, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 31, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 31, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 32, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 32, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 84, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 84, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 85, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 85, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 84, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 84, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 85, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 85, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 2, 0, 0, 3, 61, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 3, 61, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
@@ -49,8 +49,8 @@ GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 21, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
     {8, 4, 0, 0, 1, 21, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 76, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 76, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 79, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 79, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -73,7 +73,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t5 = gen_abs(t2), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= 1 / t3;
+    const bool c7 = !(1 / t3 < GEN_PICK(4194304, 2251799813685248.0) + t6);
     *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
     return t2;
 }
@@ -86,7 +86,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t8 = gen_abs(t3), t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
     const bool c10 = (!(t4 < GEN_INF)) | c5 | ((!(t6 < GEN_INF)) | c7) | !(t8 < GEN_INF);
-    *rare |= c10 | (GEN_PICK(2097152, 1125899906842624.0) + t9 <= 1 / t6);
+    *rare |= c10 | !(1 / t6 < GEN_PICK(2097152, 1125899906842624.0) + t9);
     return t3;
 }
 
@@ -95,7 +95,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t5 = gen_abs(t2), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= 1 / t3;
+    const bool c7 = !(1 / t3 < GEN_PICK(4194304, 2251799813685248.0) + t6);
     *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
     return t2;
 }

@@ -14,80 +14,48 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 74, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 1, 0, 1, 96, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 1, 0, 1, 71, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 1, 0, 1, 71, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 1, 0, 1, 38, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 1, 0, 1, 38, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 1, 0, 1, 28, loop_d0_f32, NULL, NULL, 1},
+    {8, 2, 1, 0, 1, 28, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 1, 1, 54, loop_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
-    {8, 2, 1, 1, 1, 54, loop_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
+    {4, 2, 1, 1, 1, 48, loop_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {8, 2, 1, 1, 1, 48, loop_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 1, 3, 117, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 2, 1, 1, 3, 140, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {4, 2, 1, 1, 3, 109, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 2, 1, 1, 3, 109, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 95, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 1, 0, 2, 118, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 1, 0, 2, 89, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 1, 0, 2, 89, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
-#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_x / v_alpha, t4 = -(gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)) * v_x);
-    const gen_real t5 = gen_select(c0, v_x, t4), t6 = gen_select(c2, GEN_NAN, t5), t7 = gen_abs(t3);
-    const bool c8 = c1 & !(t7 < GEN_INF);
-    const gen_real t9 = gen_abs(t5);
-    const bool c10 = !(t9 < GEN_INF);
-    const bool c11 = 256 + 6.1897002e+26f * t9 <= gen_select(c0, 0, gen_abs(v_x));
-    const bool c12 = (!c2) & (c8 | c10 | c8 | c10 | c11), c13 = v_alpha < 0;
-    const bool c14 = (c12 | ((v_x <= -8e-19f) & (t7 <= 3e-38f))) & !c13;
-    *rare |= (!(t3 < 64)) | (t5 != t5) | c14 | c13;
+    const gen_real t5 = gen_select(c0, v_x, t4), t6 = gen_select(c2, GEN_NAN, t5);
+    const bool c7 = c1 & !(gen_abs(t3) < GEN_INF);
+    const gen_real t8 = gen_abs(t5);
+    const bool c9 = !(t8 < GEN_INF);
+    const gen_real t10 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t8;
+    const bool c11 = !(gen_select(c0, 0, gen_abs(v_x)) < GEN_PICK(256, 137438953472.0) + t10);
+    const bool c12 = v_alpha < 0, c13 = (!(t3 < GEN_PICK(64, 128))) | (t5 != t5);
+    *rare |= c13 | ((!c2) & (c7 | c9 | c7 | c9 | c11) & !c12) | c12;
     return t6;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha), c3 = v_x < 0;
-    const bool c4 = v_alpha < 128;
-    const gen_real t5 = v_x / v_alpha;
-    const bool c6 = t5 == 0;
-    const gen_real t7 = gen_expm1(t5);
-    const gen_real t8 = gen_select(c0, v_x, -(gen_select(c6, -1, -(t7 / t5)) * v_x));
-    const gen_real t9 = gen_select(c3, gen_select(c4, t8, v_alpha * t7), t8);
-    const gen_real t10 = gen_select(c2, GEN_NAN, t9), t11 = gen_abs(t5);
-    const bool c12 = c1 & ((!c6) & ((!(t11 < GEN_INF)) | (t11 < 1.0020841800044864e-292)));
-    const bool c13 = (c3 & (c4 & c12)) | ((!c3) & c12);
-    const gen_real t14 = gen_abs(t9);
-    const bool c15 = !(t14 < GEN_INF);
-    const gen_real t16 = gen_select(c0, 0, (1 + gen_select(c6, 0, 1 / t11)) * gen_abs(v_x));
-    const gen_real t17 = gen_select(c3, gen_select(c4, t16, gen_abs(v_alpha)), t16);
-    const bool c18 = 2251799813685248.0 + 9.9792015476736e+291 * t14 <= t17, c19 = v_alpha < 0;
-    const bool c20 = (!c2) & (c13 | c15 | c13 | c15 | c18) & !c19;
-    *rare |= (!(t5 < 128)) | (t9 != t9) | c20 | c19;
-    return t10;
-}
-#endif
-
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha, t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, gen_exp(t3)));
-    const bool c5 = v_alpha < 0;
-    *rare |= ((!c2) & (c1 & !(gen_abs(t3) < GEN_INF)) & !c5) | c5;
-    return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, gen_real hoisted0,
         bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha, t4 = -gen_exp(t3) / v_alpha;
-    const gen_real t5 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -t4)), t6 = gen_abs(t4);
-    const gen_real t7 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t6;
-    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 <= hoisted0, c9 = v_alpha < 0;
-    const bool c10 = (!c2) & (c1 & ((!(gen_abs(t3) < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9;
-    *rare |= c10 | c9;
-    return t5;
+    const gen_real t3 = gen_exp(v_x / v_alpha) / v_alpha;
+    const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3)), t5 = gen_abs(t3);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
+    const bool c7 = !(hoisted0 < GEN_PICK(4194304, 2251799813685248.0) + t6);
+    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7)) & !(v_alpha < 0);
+    return t4;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
@@ -100,13 +68,9 @@ GEN_OPS_LOOP(loop_value, 2, 1) {
     out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
 }
 
-GEN_OPS_ELEMENT(rare_d0, 2) {
-    const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(celu_d0)(v_x, v_alpha));
-}
 GEN_OPS_LOOP(loop_d0, 2, 1) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_alpha, rare));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(celu_d0)(v_x, v_alpha));
 }
 
 GEN_OPS_ELEMENT(hoist_d0_0, 2) {
@@ -136,8 +100,7 @@ GEN_OPS_ELEMENT(rare_chain0, 3) {
 }
 GEN_OPS_LOOP(loop_chain0, 3, 3) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i], hoisted0 = in[2][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_alpha, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare), out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
     out[2][i] = GEN_T(usual_d0_0)(v_x, v_alpha, hoisted0, rare);
 }
 
@@ -147,8 +110,7 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare);
-    out[1][i] = GEN_T(usual_d0)(v_x, v_alpha, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare), out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
 }
 #endif
 #endif

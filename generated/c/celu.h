@@ -42,35 +42,17 @@ GEN_AS_WRITTEN double celu_value_scaled(double v_x, double v_alpha) {
     const gen_scaled t17 = gen_scaled_exp(t10), t18 = gen_widen(gen_expm1(gen_narrow(t10)));
     const bool c19 = gen_compared(gen_scaled_abs(t10), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t20 = gen_scaled_select(gen_compared(gen_widen(40), t10) < 0, t17, t18);
-    const gen_scaled t21 = gen_scaled_select(c19, t10, t20);
-    const gen_scaled t22 = gen_scaled_neg(gen_scaled_div(t21, t10));
-    const bool c23 = gen_compared(t10, gen_widen(0)) == 0;
-    const gen_scaled t24 = gen_scaled_select(c16, gen_widen(-GEN_INF), gen_scaled_neg(t15));
-    const gen_scaled t25 = gen_scaled_select(c23, gen_widen(-1), t22);
-    const gen_scaled t26 = gen_scaled_select(!(gen_compared(t10, gen_widen(128)) < 0), t24, t25);
-    const gen_scaled t27 = gen_scaled_select(c5, t4, gen_scaled_neg(gen_scaled_mul(t26, t4)));
-    const bool c28 = gen_compared(t9, gen_widen(128)) < 0;
-    const gen_scaled t29 = gen_scaled_select(c28, t27, gen_scaled_mul(t9, t21));
-    const gen_scaled t30 = gen_scaled_select(gen_compared(t4, gen_widen(0)) < 0, t29, t27);
-    const gen_scaled t31 = gen_scaled_mul(t9, gen_scaled_sub(t17, gen_widen(1)));
-    const gen_scaled t32 = gen_scaled_select(c5, t4, t31);
-    const gen_scaled t33 = gen_scaled_select(gen_compared(t30, t30) != 0, t32, t30);
-    const bool c34 = (!c5) & (gen_compared(t9, t9) != 0);
-    return gen_narrow(gen_scaled_select(c34, gen_widen(GEN_NAN), t33));
-}
-
-/* d/dx, where a step leaves the range */
-GEN_AS_WRITTEN double celu_d0_scaled(double v_x, double v_alpha) {
-    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_alpha) == GEN_INF, c2 = c0 & !c1;
-    const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
-    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
-    const bool c5 = gen_compared(gen_widen(0), t4) < 0, c6 = c1 & !c0;
-    const gen_scaled t7 = gen_widen(gen_select(c6, gen_sign(v_alpha), v_alpha));
-    const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
-    const gen_scaled t9 = gen_scaled_mul(t7, t8), t10 = gen_scaled_exp(gen_scaled_div(t4, t9));
-    const gen_scaled t11 = gen_scaled_select(c5, gen_widen(1), t10);
-    const bool c12 = (!c5) & (gen_compared(t9, t9) != 0);
-    return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), t11));
+    const gen_scaled t21 = gen_scaled_neg(gen_scaled_div(gen_scaled_select(c19, t10, t20), t10));
+    const bool c22 = gen_compared(t10, gen_widen(0)) == 0;
+    const gen_scaled t23 = gen_scaled_select(c16, gen_widen(-GEN_INF), gen_scaled_neg(t15));
+    const gen_scaled t24 = gen_scaled_select(c22, gen_widen(-1), t21);
+    const gen_scaled t25 = gen_scaled_select(!(gen_compared(t10, gen_widen(128)) < 0), t23, t24);
+    const gen_scaled t26 = gen_scaled_select(c5, t4, gen_scaled_neg(gen_scaled_mul(t25, t4)));
+    const gen_scaled t27 = gen_scaled_mul(t9, gen_scaled_sub(t17, gen_widen(1)));
+    const gen_scaled t28 = gen_scaled_select(c5, t4, t27);
+    const gen_scaled t29 = gen_scaled_select(gen_compared(t26, t26) != 0, t28, t26);
+    const bool c30 = (!c5) & (gen_compared(t9, t9) != 0);
+    return gen_narrow(gen_scaled_select(c30, gen_widen(GEN_NAN), t29));
 }
 
 /* d^2/dx^2, where a step leaves the range */
@@ -82,95 +64,53 @@ GEN_AS_WRITTEN double celu_d0_0_scaled(double v_x, double v_alpha) {
     const gen_scaled t7 = gen_widen(gen_select(c6, gen_sign(v_alpha), v_alpha));
     const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t9 = gen_scaled_mul(t7, t8);
-    const gen_scaled t10 = gen_scaled_neg(gen_scaled_exp(gen_scaled_div(t4, t9)));
-    const gen_scaled t11 = gen_scaled_neg(gen_scaled_div(t10, t9));
-    const gen_scaled t12 = gen_scaled_select(c5, gen_widen(0), t11);
-    const bool c13 = (!c5) & (gen_compared(t9, t9) != 0);
-    return gen_narrow(gen_scaled_select(c13, gen_widen(GEN_NAN), t12));
+    const gen_scaled t10 = gen_scaled_div(gen_scaled_exp(gen_scaled_div(t4, t9)), t9);
+    const gen_scaled t11 = gen_scaled_select(c5, gen_widen(0), t10);
+    const bool c12 = (!c5) & (gen_compared(t9, t9) != 0);
+    return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), t11));
 }
 #endif
 
-#if GEN_OPS_BITS == 32
 /* celu_value_f32, celu_value_f64: value
    x if x > 0 else -x*g1(_u1), with _u1 = x/alpha, the atom g1 (the plain form collapses to 0 or
        loses digits) */
 GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha, t4 = gen_abs(t3);
-    const bool c5 = c1 & !(t4 < GEN_INF);
-    const gen_real t6 = 0.5f * t3, t7 = gen_exp(t6), t8 = gen_exp(-t6);
-    const gen_real t9 = gen_select(t3 == GEN_INF, -GEN_INF, -(t7 * (t7 / t3 * (1 - t8 * t8))));
-    const gen_real t10 = gen_select(!(t3 < 64), t9, gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)));
-    const gen_real t11 = gen_select(c0, v_x, -(t10 * v_x));
+    const gen_real t3 = v_x / v_alpha;
+    const bool c4 = c1 & !(gen_abs(t3) < GEN_INF);
+    const gen_real t5 = (gen_real)0.5 * t3, t6 = gen_exp(t5), t7 = gen_exp(-t5);
+    const gen_real t8 = gen_select(t3 == GEN_INF, -GEN_INF, -(t6 * (t6 / t3 * (1 - t7 * t7))));
+    const gen_real t9 = gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3));
+    const gen_real t10 = -(gen_select(!(t3 < GEN_PICK(64, 128)), t8, t9) * v_x);
+    const gen_real t11 = gen_select(c0, v_x, t10);
     const bool c12 = t11 != t11;
     const gen_real t13 = gen_select(c0, v_x, v_alpha * (gen_exp(t3) - 1));
     const gen_real t14 = gen_select(c12, t13, t11), t15 = gen_abs(t14);
-    const gen_real t16 = gen_select(c12, 0, gen_select(c0, 0, gen_abs(v_x)));
-    const bool c17 = c5 | !(gen_abs(t11) < GEN_INF) | ((!c12) & c5) | !(t15 < GEN_INF);
-    const bool c18 = (!c2) & (c17 | (256 + 6.1897002e+26f * t15 <= t16)), c19 = v_alpha < 0;
-    const bool c20 = (c18 | ((v_x <= -8e-19f) & (t4 <= 3e-38f))) & !c19;
-    const gen_real t21 = gen_select(c2, GEN_NAN, gen_select(c19, t13, t14));
-    return c20 ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t21;
-}
-#else
-/* celu_value_f32, celu_value_f64: value
-   where x < 0 and alpha < 128: x if x > 0 else -x*g1(_u1), with _u1 = x/alpha, the atom g1 (the
-       plain form collapses to 0 or loses digits)
-   where x < 0 and alpha >= 128: alpha*expm1(x/alpha) (the plain form collapses to 0 or loses
-       digits)
-   where x >= 0: x if x > 0 else -x*g1(_u1), with _u1 = x/alpha, the atom g1 */
-GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha), c3 = v_x < 0;
-    const bool c4 = v_alpha < 128;
-    const gen_real t5 = v_x / v_alpha;
-    const bool c6 = t5 < 128, c7 = !c6, c8 = t5 == GEN_INF;
-    const gen_real t9 = 0.5 * t5;
-    const bool c10 = !(gen_abs(t9) < GEN_INF);
-    const gen_real t11 = gen_abs(t5);
-    const bool c12 = (!(t11 < GEN_INF)) | (t11 < 1.0020841800044864e-292), c13 = t5 == 0;
-    const bool c14 = c1 & ((c7 & ((!c8) & (c10 | (c10 | c12 | c10)))) | (c6 & ((!c13) & c12)));
-    const bool c15 = (c3 & (c4 & c14)) | ((!c3) & c14);
-    const gen_real t16 = gen_exp(t9), t17 = gen_exp(-t9), t18 = 1 - t17 * t17, t19 = t16 / t5 * t18;
-    const gen_real t20 = gen_expm1(t5), t21 = gen_select(c8, -GEN_INF, -(t16 * t19));
-    const gen_real t22 = -(gen_select(c7, t21, gen_select(c13, -1, -(t20 / t5))) * v_x);
-    const gen_real t23 = gen_select(c0, v_x, t22);
-    const gen_real t24 = gen_select(c3, gen_select(c4, t23, v_alpha * t20), t23);
-    const bool c25 = t24 != t24;
-    const gen_real t26 = gen_select(c0, v_x, v_alpha * (gen_exp(t5) - 1));
-    const gen_real t27 = gen_select(c25, t26, t24), t28 = gen_abs(t27), t29 = 1 / t11;
-    const gen_real t30 = gen_select(c8, 0, gen_abs(t19) + gen_fma(1 + t29, gen_abs(t18), 1) * t16);
-    const gen_real t31 = (1 + gen_select(c7, t30, gen_select(c13, 0, t29))) * gen_abs(v_x);
-    const gen_real t32 = gen_select(c0, 0, t31);
-    const gen_real t33 = gen_select(c3, gen_select(c4, t32, gen_abs(v_alpha)), t32);
-    const bool c34 = 2251799813685248.0 + 9.9792015476736e+291 * t28 <= gen_select(c25, 0, t33);
-    const bool c35 = c15 | !(gen_abs(t24) < GEN_INF) | ((!c25) & c15) | !(t28 < GEN_INF) | c34;
-    const bool c36 = v_alpha < 0;
-    const gen_real t37 = gen_select(c2, GEN_NAN, gen_select(c36, t26, t27));
-    return ((!c2) & c35 & !c36) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t37;
-}
-#endif
-
-/* celu_d0_f32, celu_d0_f64: d/dx
-   1 if x > 0 else -g2(_u1), with _u1 = x/alpha, the atom g2 */
-GEN_FUNCTION gen_real GEN_T(celu_d0)(gen_real v_x, gen_real v_alpha) {
-    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha;
-    const bool c4 = (!c2) & (c1 & !(gen_abs(t3) < GEN_INF)) & !(v_alpha < 0);
-    const gen_real t5 = gen_select(c2, GEN_NAN, gen_select(c0, 1, gen_exp(t3)));
-    return c4 ? GEN_SLOW_PATH(celu_d0)(v_x, v_alpha) : t5;
+    const gen_real t16 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t15;
+    const gen_real t17 = gen_select(c12, 0, gen_select(c0, 0, gen_abs(v_x)));
+    const bool c18 = !(t17 < GEN_PICK(256, 137438953472.0) + t16);
+    const bool c19 = c4 | !(gen_abs(t11) < GEN_INF) | ((!c12) & c4) | !(t15 < GEN_INF) | c18;
+    const bool c20 = v_alpha < 0;
+    const gen_real t21 = gen_select(c2, GEN_NAN, gen_select(c20, t13, t14));
+    return ((!c2) & c19 & !c20) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t21;
 }
 
-/* celu_d0_0_f32, celu_d0_0_f64: d^2/dx^2
-   0 if x > 0 else -g3(_u1)/alpha, with _u1 = x/alpha, the atom g3 */
+/* celu_d0_f32, celu_d0_f64: d/dx */
+GEN_INLINE gen_real GEN_T(celu_d0)(gen_real v_x, gen_real v_alpha) {
+    const bool c0 = v_x > 0;
+    const gen_real t1 = gen_select(c0, 1, gen_exp(v_x / v_alpha));
+    return gen_select((!c0) & (v_alpha != v_alpha), GEN_NAN, t1);
+}
+
+/* celu_d0_0_f32, celu_d0_0_f64: d^2/dx^2 */
 GEN_FUNCTION gen_real GEN_T(celu_d0_0)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha, t4 = gen_exp(t3), t5 = -t4 / v_alpha, t6 = gen_abs(t5);
-    const gen_real t7 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t6;
-    const bool c8 = GEN_PICK(256, 137438953472.0) + t7 <= 1 / gen_abs(v_alpha), c9 = v_alpha < 0;
-    const gen_real t10 = gen_select(c9, gen_select(c0, 0, t4 / v_alpha), gen_select(c0, 0, -t5));
-    const bool c11 = (!c2) & (c1 & ((!(gen_abs(t3) < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9;
-    const gen_real t12 = gen_select(c2, GEN_NAN, t10);
-    return c11 ? GEN_SLOW_PATH(celu_d0_0)(v_x, v_alpha) : t12;
+    const gen_real t3 = gen_exp(v_x / v_alpha) / v_alpha, t4 = gen_abs(t3);
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
+    const bool c6 = !(1 / gen_abs(v_alpha) < GEN_PICK(4194304, 2251799813685248.0) + t5);
+    const bool c7 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | c6)) & !(v_alpha < 0);
+    const gen_real t8 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
+    return c7 ? GEN_SLOW_PATH(celu_d0_0)(v_x, v_alpha) : t8;
 }
 
 /* celu_chain0_f32, celu_chain0_f64: value, d/dx, d^2/dx^2 */

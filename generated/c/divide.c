@@ -34,14 +34,14 @@ GEN_OPS_KERNEL(d0_1) = {
     {4, 2, 0, 0, 1, 16, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 16, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 21, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 21, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 22, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 22, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
     {4, 2, 0, 0, 3, 17, loop_chain0_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 3, 17, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 40, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 40, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 41, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 41, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 2, 0, 0, 3, 27, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 3, 27, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
@@ -49,8 +49,8 @@ GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 21, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
     {8, 4, 0, 0, 1, 21, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 40, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 40, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 41, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 41, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -72,7 +72,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_y * (v_y * v_y), t1 = 2 * v_x / t0, t2 = gen_abs(t0);
     const gen_real t3 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
-    *rare |= (!(t2 < GEN_INF)) | (t2 < t3) | !(gen_abs(t1) < GEN_INF);
+    *rare |= (!(t2 < GEN_INF)) | !(t3 < t2) | !(gen_abs(t1) < GEN_INF);
     return t1;
 }
 

@@ -14,22 +14,22 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 38, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 1, 0, 1, 38, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 1, 0, 1, 39, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 1, 0, 1, 39, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 1, 0, 1, 34, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 1, 0, 1, 34, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 1, 0, 1, 35, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 1, 0, 1, 35, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 0, 1, 34, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 1, 0, 1, 34, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 1, 0, 1, 35, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 1, 0, 1, 35, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 0, 3, 69, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 1, 0, 3, 69, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 1, 0, 3, 71, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 1, 0, 3, 71, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 67, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 1, 0, 2, 67, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 1, 0, 2, 69, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 1, 0, 2, 69, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
@@ -39,7 +39,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const gen_real t3 = gen_select(c1, GEN_NAN, t2), t4 = gen_abs(t2);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
     const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
-    *rare |= (!c1) & ((!(t4 < GEN_INF)) | (t6 <= gen_select(c0, 0, gen_abs(v_alpha))));
+    *rare |= (!c1) & ((!(t4 < GEN_INF)) | !(gen_select(c0, 0, gen_abs(v_alpha)) < t6));
     return t3;
 }
 
@@ -47,7 +47,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
     const gen_real t5 = gen_abs(t3), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= gen_abs(v_alpha);
+    const bool c7 = !(gen_abs(v_alpha) < GEN_PICK(4194304, 2251799813685248.0) + t6);
     *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
     return t4;
 }
@@ -56,7 +56,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
     const gen_real t5 = gen_abs(t3), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= gen_abs(v_alpha);
+    const bool c7 = !(gen_abs(v_alpha) < GEN_PICK(4194304, 2251799813685248.0) + t6);
     *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
     return t4;
 }

@@ -14,23 +14,23 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 4, 2, 3, 1, 135, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
-    {8, 4, 2, 3, 1, 125, choose_value_f64, rare_value_f64, hoist_value_f64, 0}};
+    {4, 4, 2, 3, 1, 139, choose_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 4, 2, 3, 1, 129, choose_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 4, 2, 3, 1, 176, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
-    {8, 4, 2, 3, 1, 166, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
+    {4, 4, 2, 3, 1, 180, choose_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
+    {8, 4, 2, 3, 1, 170, choose_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 4, 2, 3, 1, 214, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
-    {8, 4, 2, 3, 1, 204, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
+    {4, 4, 2, 3, 1, 218, choose_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {8, 4, 2, 3, 1, 208, choose_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 4, 2, 3, 3, 366, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 4, 2, 3, 3, 354, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {4, 4, 2, 3, 3, 373, choose_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 4, 2, 3, 3, 361, choose_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 4, 2, 3, 2, 246, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
+    {4, 4, 2, 3, 2, 252, choose_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
-    {8, 4, 2, 3, 2, 235, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
+    {8, 4, 2, 3, 2, 241, choose_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
@@ -47,15 +47,15 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t13 = t5 * t9, t14 = v_alpha * t7, t15 = v_alpha * t4;
     const gen_real t16 = gen_select(c2, -(t14 * t12), t15 * t12);
     const gen_real t17 = gen_select(c1, gen_select(c2, t6 * t12, t12 * t13), t16);
-    const gen_real t18 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t17), t19 = gen_abs(t17);
-    const gen_real t20 = 1 + gen_abs(v_gamma);
-    const gen_real t21 = gen_select(c2, t12 + t20 * gen_abs(t14), t12 + t20 * gen_abs(t15));
-    const gen_real t22 = gen_select(c2, t12 + t20 * gen_abs(t6), t20 * gen_abs(t13) + t12);
-    const bool c23 = 4194304 + 1.0141205e+31f * t19 <= gen_select(c1, t22, t21);
-    const bool c24 = (v_gamma >= 8) & (v_gamma <= 200) & (t3 <= 0.8f);
-    const bool c25 = (!c0) & ((!(gen_abs(t11) < GEN_INF)) | !(t19 < GEN_INF) | c23);
-    const bool c26 = (c25 | (((v_gamma >= 3) & (t3 <= 0.06f)) | c24)) & (hoisted2 != 0);
-    *rare |= c26 | (hoisted1 != 0);
+    const gen_real t18 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t17);
+    const gen_real t19 = gen_abs(v_gamma), t20 = gen_abs(t17), t21 = 1 + t19;
+    const gen_real t22 = gen_select(c2, t12 + t21 * gen_abs(t14), t12 + t21 * gen_abs(t15));
+    const gen_real t23 = gen_select(c2, t12 + t21 * gen_abs(t6), t21 * gen_abs(t13) + t12);
+    const bool c24 = !(gen_select(c1, t23, t22) < 4194304 + 1.0141205e+31f * t20);
+    const bool c25 = (!(gen_abs(t11) < GEN_INF)) | !(t19 < 1.2089258e+24f) | !(t20 < GEN_INF);
+    const bool c26 = (v_gamma >= 8) & (v_gamma <= 200) & (t3 <= 0.8f);
+    const bool c27 = ((!c0) & (c25 | c24)) | (((v_gamma >= 3) & (t3 <= 0.06f)) | c26);
+    *rare |= (c27 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t18;
 }
 #else
@@ -70,14 +70,15 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t12 = t4 * t8, t13 = v_alpha * t6, t14 = v_alpha * t3;
     const gen_real t15 = gen_select(c2, -(t13 * t11), t14 * t11);
     const gen_real t16 = gen_select(c1, gen_select(c2, t5 * t11, t11 * t12), t15);
-    const gen_real t17 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t16), t18 = gen_abs(t16);
-    const gen_real t19 = 1 + gen_abs(v_gamma);
-    const gen_real t20 = gen_select(c2, t11 + t19 * gen_abs(t13), t11 + t19 * gen_abs(t14));
-    const gen_real t21 = gen_select(c2, t11 + t19 * gen_abs(t5), t19 * gen_abs(t12) + t11);
-    const gen_real t22 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
-    const bool c23 = t22 <= gen_select(c1, t21, t20);
-    const bool c24 = (!c0) & ((!(gen_abs(t10) < GEN_INF)) | !(t18 < GEN_INF) | c23);
-    *rare |= (c24 & (hoisted2 != 0)) | (hoisted1 != 0);
+    const gen_real t17 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t16);
+    const gen_real t18 = gen_abs(v_gamma), t19 = gen_abs(t16);
+    const bool c20 = (!(gen_abs(t10) < GEN_INF)) | !(t18 < 2.2158278651204453e+276);
+    const gen_real t21 = 1 + t18;
+    const gen_real t22 = gen_select(c2, t11 + t21 * gen_abs(t13), t11 + t21 * gen_abs(t14));
+    const gen_real t23 = gen_select(c2, t11 + t21 * gen_abs(t5), t21 * gen_abs(t12) + t11);
+    const bool c24 = gen_select(c1, t23, t22) < 2251799813685248.0 + 9.9792015476736e+291 * t19;
+    const bool c25 = (!c0) & (c20 | !(t19 < GEN_INF) | !c24) & (hoisted2 != 0);
+    *rare |= c25 | (hoisted1 != 0);
     return t17;
 }
 #endif
@@ -94,7 +95,7 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t12 = gen_abs(t9), t13 = gen_abs(t3);
     const gen_real t14 = gen_select(c1, gen_abs(t5) + t13, t13 + gen_abs(t6));
     const bool c15 = (!(gen_abs(t2) < GEN_INF)) | c11 | !(t12 < GEN_INF);
-    const bool c16 = (!c0) & (c15 | (4194304 + 1.0141205e+31f * t12 <= t14)) & (hoisted0 != 0);
+    const bool c16 = (!c0) & (c15 | !(t14 < 4194304 + 1.0141205e+31f * t12)) & (hoisted0 != 0);
     *rare |= c16 | ((v_alpha < 0) | (v_alpha > 1));
     return t10;
 }
@@ -111,7 +112,7 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t13 = gen_select(c0, GEN_NAN, t12), t14 = gen_abs(t12);
     const gen_real t15 = gen_select(c2, gen_abs(t7), 0);
     const gen_real t16 = gen_select(c1, t15, gen_select(c2, 0, gen_abs(t8)));
-    const bool c17 = 2251799813685248.0 + 9.9792015476736e+291 * t14 <= t16;
+    const bool c17 = !(t16 < 2251799813685248.0 + 9.9792015476736e+291 * t14);
     const bool c18 = (!c0) & ((!(t14 < GEN_INF)) | c17) & (hoisted0 != 0);
     *rare |= c18 | ((v_alpha < 0) | (v_alpha > 1));
     return t13;
@@ -139,16 +140,16 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t31 = gen_abs(t11), t32 = gen_abs(t4);
     const gen_real t33 = gen_select(c2, gen_abs(t7) + t32, t32 + gen_abs(t8));
     const bool c34 = (!(gen_abs(t3) < GEN_INF)) | c30 | !(t31 < GEN_INF);
-    const bool c35 = c29 & (c34 | (4194304 + 1.0141205e+31f * t31 <= t33)) & (hoisted0 != 0);
-    const gen_real t36 = gen_abs(t26), t37 = 1 + gen_abs(v_gamma);
-    const gen_real t38 = gen_select(c12, t21 + t37 * gen_abs(t15), t37 * gen_abs(t22) + t21);
-    const gen_real t39 = gen_select(c12, t21 + t37 * gen_abs(t23), t21 + t37 * gen_abs(t24));
-    const bool c40 = 4194304 + 1.0141205e+31f * t36 <= gen_select(c2, t38, t39);
-    const bool c41 = (v_gamma >= 8) & (v_gamma <= 200) & (t13 <= 0.8f);
-    const bool c42 = c29 & ((!(gen_abs(t20) < GEN_INF)) | !(t36 < GEN_INF) | c40);
-    const bool c43 = (c42 | (((v_gamma >= 3) & (t13 <= 0.06f)) | c41)) & (hoisted2 != 0);
-    const bool c44 = c0 & (c35 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c44 | ((!c0) & (c43 | (hoisted1 != 0)));
+    const bool c35 = c29 & (c34 | !(t33 < 4194304 + 1.0141205e+31f * t31)) & (hoisted0 != 0);
+    const gen_real t36 = gen_abs(v_gamma), t37 = gen_abs(t26), t38 = 1 + t36;
+    const gen_real t39 = gen_select(c12, t21 + t38 * gen_abs(t15), t38 * gen_abs(t22) + t21);
+    const gen_real t40 = gen_select(c12, t21 + t38 * gen_abs(t23), t21 + t38 * gen_abs(t24));
+    const bool c41 = !(gen_select(c2, t39, t40) < 4194304 + 1.0141205e+31f * t37);
+    const bool c42 = (!(gen_abs(t20) < GEN_INF)) | !(t36 < 1.2089258e+24f) | !(t37 < GEN_INF);
+    const bool c43 = (v_gamma >= 8) & (v_gamma <= 200) & (t13 <= 0.8f);
+    const bool c44 = (c29 & (c42 | c41)) | (((v_gamma >= 3) & (t13 <= 0.06f)) | c43);
+    const bool c45 = (!c0) & ((c44 & (hoisted2 != 0)) | (hoisted1 != 0));
+    *rare |= (c0 & (c35 | ((v_alpha < 0) | (v_alpha > 1)))) | c45;
     return t28;
 }
 #else
@@ -170,16 +171,16 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const bool c26 = !c1;
     const gen_real t27 = gen_abs(t17), t28 = gen_abs(t8), t29 = gen_abs(t13);
     const gen_real t30 = gen_select(c2, gen_select(c3, t28, 0), gen_select(c3, 0, t29));
-    const bool c31 = 2251799813685248.0 + 9.9792015476736e+291 * t27 <= t30;
+    const bool c31 = !(t30 < 2251799813685248.0 + 9.9792015476736e+291 * t27);
     const bool c32 = c26 & ((!(t27 < GEN_INF)) | c31) & (hoisted0 != 0);
-    const gen_real t33 = gen_abs(t23), t34 = 1 + gen_abs(v_gamma);
-    const gen_real t35 = gen_select(c3, t21 + t34 * t28, t34 * gen_abs(t10) + t21);
-    const gen_real t36 = gen_select(c3, t21 + t34 * gen_abs(t12), t21 + t34 * t29);
-    const gen_real t37 = 2251799813685248.0 + 9.9792015476736e+291 * t33;
-    const bool c38 = t37 <= gen_select(c2, t35, t36);
-    const bool c39 = c26 & ((!(gen_abs(t20) < GEN_INF)) | !(t33 < GEN_INF) | c38);
-    const bool c40 = (!c0) & ((c39 & (hoisted2 != 0)) | (hoisted1 != 0));
-    *rare |= (c0 & (c32 | ((v_alpha < 0) | (v_alpha > 1)))) | c40;
+    const gen_real t33 = gen_abs(v_gamma), t34 = gen_abs(t23);
+    const bool c35 = (!(gen_abs(t20) < GEN_INF)) | !(t33 < 2.2158278651204453e+276);
+    const gen_real t36 = 1 + t33, t37 = gen_select(c3, t21 + t36 * t28, t36 * gen_abs(t10) + t21);
+    const gen_real t38 = gen_select(c3, t21 + t36 * gen_abs(t12), t21 + t36 * t29);
+    const bool c39 = gen_select(c2, t37, t38) < 2251799813685248.0 + 9.9792015476736e+291 * t34;
+    const bool c40 = c26 & (c35 | !(t34 < GEN_INF) | !c39) & (hoisted2 != 0);
+    const bool c41 = c0 & (c32 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c41 | ((!c0) & (c40 | (hoisted1 != 0)));
     return t25;
 }
 #endif
@@ -197,18 +198,18 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t17 = v_alpha * t12, t18 = gen_select(c2, t10 * t13, t10 * t14);
     const gen_real t19 = gen_select(c1, t18, gen_select(c2, t10 * t16, t17 * t10)) / (1 + t5);
     const gen_real t20 = gen_select(c1, t19, -t19), t21 = gen_select(c0, GEN_NAN, t20);
-    const bool c22 = !(gen_abs(t9) < GEN_INF);
-    const gen_real t23 = gen_abs(v_gamma);
-    const bool c24 = t23 * t23 > 8.507059e+37f, c25 = !c2;
-    const gen_real t26 = gen_abs(t8) + t23, t27 = gen_abs(t15) + t23;
-    const bool c28 = (!c1) & ((c2 & (c22 | (t23 * t27 > 8.507059e+37f))) | (c25 & (c24 | c22)));
-    const bool c29 = c1 & ((c2 & (c22 | c24)) | (c25 & (c22 | (t23 * t26 > 8.507059e+37f))));
-    const gen_real t30 = gen_abs(t20), t31 = 1 + t23, t32 = t31 * t10;
+    const gen_real t22 = gen_abs(v_gamma);
+    const bool c23 = (!(gen_abs(t9) < GEN_INF)) | !(t22 < 1.2089258e+24f);
+    const bool c24 = t22 * t22 > 8.507059e+37f, c25 = !c2;
+    const gen_real t26 = gen_abs(t8) + t22, t27 = gen_abs(t15) + t22;
+    const bool c28 = (!c1) & ((c2 & (c23 | (t22 * t27 > 8.507059e+37f))) | (c25 & (c24 | c23)));
+    const bool c29 = c1 & ((c2 & (c23 | c24)) | (c25 & (c23 | (t22 * t26 > 8.507059e+37f))));
+    const gen_real t30 = gen_abs(t20), t31 = 1 + t22, t32 = t31 * t10;
     const gen_real t33 = t31 * gen_abs(t14) + (1 + t26) * t10;
     const gen_real t34 = t31 * gen_abs(t16) + (1 + t27) * t10;
     const gen_real t35 = gen_select(c2, t31 * gen_abs(t13) + t32, t33);
     const gen_real t36 = gen_select(c1, t35, gen_select(c2, t34, t32 + t31 * gen_abs(t17)));
-    const bool c37 = c29 | c28 | !(t30 < GEN_INF) | (4194304 + 1.0141205e+31f * t30 <= t36);
+    const bool c37 = c29 | c28 | !(t30 < GEN_INF) | !(t36 < 4194304 + 1.0141205e+31f * t30);
     const bool c38 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
     const bool c39 = ((!c0) & c37) | (((v_gamma >= 3) & (t4 <= 0.06f)) | c38);
     *rare |= (c39 & (hoisted2 != 0)) | (hoisted1 != 0);
@@ -227,19 +228,19 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t16 = v_alpha * t11, t17 = gen_select(c2, t9 * t12, t9 * t13);
     const gen_real t18 = gen_select(c1, t17, gen_select(c2, t9 * t15, t16 * t9)) / (1 + t4);
     const gen_real t19 = gen_select(c1, t18, -t18), t20 = gen_select(c0, GEN_NAN, t19);
-    const bool c21 = !(gen_abs(t8) < GEN_INF);
-    const gen_real t22 = gen_abs(v_gamma);
-    const bool c23 = t22 * t22 > 4.49423283715579e+307, c24 = !c2;
-    const gen_real t25 = gen_abs(t7) + t22;
-    const bool c26 = (c2 & (c21 | c23)) | (c24 & (c21 | (t22 * t25 > 4.49423283715579e+307)));
-    const gen_real t27 = gen_abs(t14) + t22;
-    const bool c28 = (c2 & (c21 | (t22 * t27 > 4.49423283715579e+307))) | (c24 & (c23 | c21));
-    const gen_real t29 = gen_abs(t19), t30 = 1 + t22, t31 = t30 * t9;
+    const gen_real t21 = gen_abs(v_gamma);
+    const bool c22 = (!(gen_abs(t8) < GEN_INF)) | !(t21 < 2.2158278651204453e+276);
+    const bool c23 = t21 * t21 > 4.49423283715579e+307, c24 = !c2;
+    const gen_real t25 = gen_abs(t7) + t21;
+    const bool c26 = (c2 & (c22 | c23)) | (c24 & (c22 | (t21 * t25 > 4.49423283715579e+307)));
+    const gen_real t27 = gen_abs(t14) + t21;
+    const bool c28 = (c2 & (c22 | (t21 * t27 > 4.49423283715579e+307))) | (c24 & (c23 | c22));
+    const gen_real t29 = gen_abs(t19), t30 = 1 + t21, t31 = t30 * t9;
     const gen_real t32 = t30 * gen_abs(t13) + (1 + t25) * t9;
     const gen_real t33 = t30 * gen_abs(t15) + (1 + t27) * t9;
     const gen_real t34 = gen_select(c2, t30 * gen_abs(t12) + t31, t32);
     const gen_real t35 = gen_select(c1, t34, gen_select(c2, t33, t31 + t30 * gen_abs(t16)));
-    const bool c36 = 2251799813685248.0 + 9.9792015476736e+291 * t29 <= t35;
+    const bool c36 = !(t35 < 2251799813685248.0 + 9.9792015476736e+291 * t29);
     const bool c37 = (!c0) & ((c1 & c26) | ((!c1) & c28) | !(t29 < GEN_INF) | c36);
     *rare |= (c37 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t20;
@@ -259,7 +260,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t13 = gen_abs(t10), t14 = gen_abs(t3);
     const gen_real t15 = gen_select(c1, gen_abs(t5) + t14, gen_abs(t6) + t14);
     const bool c16 = (!(gen_abs(t2) < GEN_INF)) | c12 | !(t13 < GEN_INF);
-    const bool c17 = (!c0) & (c16 | (2097152 + 5.0706024e+30f * t13 <= t15)) & (hoisted0 != 0);
+    const bool c17 = (!c0) & (c16 | !(t15 < 2097152 + 5.0706024e+30f * t13)) & (hoisted0 != 0);
     *rare |= c17 | ((v_alpha < 0) | (v_alpha > 1));
     return t11;
 }
@@ -277,7 +278,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t18 = gen_select(c0, GEN_NAN, t17), t19 = gen_abs(t17);
     const gen_real t20 = gen_select(c2, gen_abs(t11), gen_abs(t12));
     const gen_real t21 = gen_select(c1, gen_select(c2, gen_abs(t8), gen_abs(t10)), t20);
-    const bool c22 = 1125899906842624.0 + 4.9896007738368e+291 * t19 <= t21;
+    const bool c22 = !(t21 < 1125899906842624.0 + 4.9896007738368e+291 * t19);
     const bool c23 = (!c0) & ((!(t19 < GEN_INF)) | c22) & (hoisted0 != 0);
     *rare |= c23 | ((v_alpha < 0) | (v_alpha > 1));
     return t18;
@@ -307,21 +308,21 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t35 = gen_abs(t12), t36 = gen_abs(t4);
     const gen_real t37 = gen_select(c2, gen_abs(t7) + t36, gen_abs(t8) + t36);
     const bool c38 = (!(gen_abs(t3) < GEN_INF)) | c34 | !(t35 < GEN_INF);
-    const bool c39 = c33 & (c38 | (2097152 + 5.0706024e+30f * t35 <= t37)) & (hoisted0 != 0);
-    const bool c40 = !(gen_abs(t21) < GEN_INF);
-    const gen_real t41 = gen_abs(v_gamma);
-    const bool c42 = t41 * t41 > 8.507059e+37f, c43 = !c13;
-    const gen_real t44 = gen_abs(t19) + t41, t45 = gen_abs(t26) + t41;
-    const bool c46 = (c13 & (c40 | (t41 * t45 > 8.507059e+37f))) | (c43 & (c42 | c40));
-    const bool c47 = c2 & ((c13 & (c40 | c42)) | (c43 & (c40 | (t41 * t44 > 8.507059e+37f))));
-    const gen_real t48 = gen_abs(t31), t49 = 1 + t41, t50 = t49 * t22;
+    const bool c39 = c33 & (c38 | !(t37 < 2097152 + 5.0706024e+30f * t35)) & (hoisted0 != 0);
+    const gen_real t40 = gen_abs(v_gamma);
+    const bool c41 = (!(gen_abs(t21) < GEN_INF)) | !(t40 < 1.2089258e+24f);
+    const bool c42 = t40 * t40 > 8.507059e+37f, c43 = !c13;
+    const gen_real t44 = gen_abs(t19) + t40, t45 = gen_abs(t26) + t40;
+    const bool c46 = (c13 & (c41 | (t40 * t45 > 8.507059e+37f))) | (c43 & (c42 | c41));
+    const bool c47 = c2 & ((c13 & (c41 | c42)) | (c43 & (c41 | (t40 * t44 > 8.507059e+37f))));
+    const gen_real t48 = gen_abs(t31), t49 = 1 + t40, t50 = t49 * t22;
     const gen_real t51 = t49 * gen_abs(t25) + (1 + t44) * t22;
     const gen_real t52 = t49 * gen_abs(t27) + (1 + t45) * t22;
     const gen_real t53 = gen_select(c13, t49 * gen_abs(t24) + t50, t51);
     const gen_real t54 = gen_select(c2, t53, gen_select(c13, t52, t50 + t49 * gen_abs(t28)));
-    const bool c55 = c47 | ((!c2) & c46) | !(t48 < GEN_INF);
+    const bool c55 = !(t54 < 4194304 + 1.0141205e+31f * t48);
     const bool c56 = (v_gamma >= 8) & (v_gamma <= 200) & (t15 <= 0.8f);
-    const bool c57 = c33 & (c55 | (4194304 + 1.0141205e+31f * t48 <= t54));
+    const bool c57 = c33 & (c47 | ((!c2) & c46) | !(t48 < GEN_INF) | c55);
     const bool c58 = (c57 | (((v_gamma >= 3) & (t15 <= 0.06f)) | c56)) & (hoisted2 != 0);
     const bool c59 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
     *rare |= c59 | ((!c0) & (c58 | (hoisted1 != 0)));
@@ -348,21 +349,21 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const bool c36 = !c1;
     const gen_real t37 = gen_abs(t19), t38 = gen_select(c3, gen_abs(t10), gen_abs(t12));
     const gen_real t39 = gen_select(c2, t38, gen_select(c3, gen_abs(t13), gen_abs(t14)));
-    const bool c40 = 1125899906842624.0 + 4.9896007738368e+291 * t37 <= t39;
+    const bool c40 = !(t39 < 1125899906842624.0 + 4.9896007738368e+291 * t37);
     const bool c41 = c36 & ((!(t37 < GEN_INF)) | c40) & (hoisted0 != 0);
-    const bool c42 = !(gen_abs(t24) < GEN_INF);
-    const gen_real t43 = gen_abs(v_gamma);
-    const bool c44 = t43 * t43 > 4.49423283715579e+307, c45 = !c3;
-    const gen_real t46 = gen_abs(t23) + t43;
-    const bool c47 = (c3 & (c42 | c44)) | (c45 & (c42 | (t43 * t46 > 4.49423283715579e+307)));
-    const gen_real t48 = gen_abs(t29) + t43;
-    const bool c49 = (c3 & (c42 | (t43 * t48 > 4.49423283715579e+307))) | (c45 & (c44 | c42));
-    const gen_real t50 = gen_abs(t34), t51 = 1 + t43, t52 = t51 * t25;
+    const gen_real t42 = gen_abs(v_gamma);
+    const bool c43 = (!(gen_abs(t24) < GEN_INF)) | !(t42 < 2.2158278651204453e+276);
+    const bool c44 = t42 * t42 > 4.49423283715579e+307, c45 = !c3;
+    const gen_real t46 = gen_abs(t23) + t42;
+    const bool c47 = (c3 & (c43 | c44)) | (c45 & (c43 | (t42 * t46 > 4.49423283715579e+307)));
+    const gen_real t48 = gen_abs(t29) + t42;
+    const bool c49 = (c3 & (c43 | (t42 * t48 > 4.49423283715579e+307))) | (c45 & (c44 | c43));
+    const gen_real t50 = gen_abs(t34), t51 = 1 + t42, t52 = t51 * t25;
     const gen_real t53 = t51 * gen_abs(t28) + (1 + t46) * t25;
     const gen_real t54 = t51 * gen_abs(t30) + (1 + t48) * t25;
     const gen_real t55 = gen_select(c3, t51 * gen_abs(t27) + t52, t53);
     const gen_real t56 = gen_select(c2, t55, gen_select(c3, t54, t52 + t51 * gen_abs(t31)));
-    const bool c57 = 2251799813685248.0 + 9.9792015476736e+291 * t50 <= t56;
+    const bool c57 = !(t56 < 2251799813685248.0 + 9.9792015476736e+291 * t50);
     const bool c58 = c36 & ((c2 & c47) | ((!c2) & c49) | !(t50 < GEN_INF) | c57);
     const bool c59 = (!c0) & ((c58 & (hoisted2 != 0)) | (hoisted1 != 0));
     *rare |= (c0 & (c41 | ((v_alpha < 0) | (v_alpha > 1)))) | c59;
@@ -388,23 +389,23 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t30 = 1 + t5;
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
-    const gen_real t33 = gen_select(c0, GEN_NAN, t32);
-    const bool c34 = !(gen_abs(t10) < GEN_INF);
-    const gen_real t35 = gen_abs(v_gamma), t36 = gen_abs(t13), t37 = gen_abs(t6), t38 = t36 + t37;
-    const gen_real t39 = gen_abs(t19) + t35, t40 = t38 + t39;
+    const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(v_gamma);
+    const bool c35 = (!(gen_abs(t10) < GEN_INF)) | !(t34 < 1.2089258e+24f);
+    const gen_real t36 = gen_abs(t13), t37 = gen_abs(t6), t38 = t36 + t37, t39 = gen_abs(t19) + t34;
+    const gen_real t40 = t38 + t39;
     const bool c41 = !c2;
-    const gen_real t42 = t37 + t36, t43 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t42)));
-    const bool c44 = c41 & (c34 | (t35 * t43 > 8.507059e+37f));
-    const gen_real t45 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
-    const bool c47 = c41 & (c34 | (t35 * t46 > 8.507059e+37f));
-    const bool c48 = (!c1) & ((c2 & (c34 | (t35 * t45 > 8.507059e+37f))) | c47);
+    const gen_real t42 = t37 + t36, t43 = gen_abs(t23) + (t34 + (gen_abs(t22) + (t4 + t42)));
+    const bool c44 = c41 & (c35 | (t34 * t43 > 8.507059e+37f));
+    const gen_real t45 = gen_abs(t26) + (t34 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
+    const bool c47 = c41 & (c35 | (t34 * t46 > 8.507059e+37f));
+    const bool c48 = (!c1) & ((c2 & (c35 | (t34 * t45 > 8.507059e+37f))) | c47);
     const gen_real t49 = gen_abs(t32);
-    const bool c50 = (c1 & ((c2 & (c34 | (t35 * t40 > 8.507059e+37f))) | c44)) | c48;
-    const gen_real t51 = 1 + t35, t52 = t51 * gen_abs(t18) + (1 + t40) * t11;
+    const bool c50 = (c1 & ((c2 & (c35 | (t34 * t40 > 8.507059e+37f))) | c44)) | c48;
+    const gen_real t51 = 1 + t34, t52 = t51 * gen_abs(t18) + (1 + t40) * t11;
     const gen_real t53 = t51 * gen_abs(t27) + (1 + t45) * t11;
     const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t43) * t11);
     const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t46) * t11);
-    const bool c56 = 4194304 + 1.0141205e+31f * t49 <= gen_select(c1, t54, t55);
+    const bool c56 = !(gen_select(c1, t54, t55) < 4194304 + 1.0141205e+31f * t49);
     const bool c57 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
     const bool c58 = (!c0) & (c50 | !(t49 < GEN_INF) | c56);
     const bool c59 = (c58 | (((v_gamma >= 3) & (t4 <= 0.06f)) | c57)) & (hoisted2 != 0);
@@ -429,25 +430,25 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t30 = 1 + t5;
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
-    const gen_real t33 = gen_select(c0, GEN_NAN, t32);
-    const bool c34 = !(gen_abs(t10) < GEN_INF);
-    const gen_real t35 = gen_abs(v_gamma), t36 = gen_abs(t13), t37 = gen_abs(t6), t38 = t36 + t37;
-    const gen_real t39 = gen_abs(t19) + t35, t40 = t38 + t39;
+    const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(v_gamma);
+    const bool c35 = (!(gen_abs(t10) < GEN_INF)) | !(t34 < 2.2158278651204453e+276);
+    const gen_real t36 = gen_abs(t13), t37 = gen_abs(t6), t38 = t36 + t37, t39 = gen_abs(t19) + t34;
+    const gen_real t40 = t38 + t39;
     const bool c41 = !c2;
-    const gen_real t42 = t37 + t36, t43 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t42)));
-    const bool c44 = c41 & (c34 | (t35 * t43 > 4.49423283715579e+307));
-    const gen_real t45 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
-    const bool c47 = c41 & (c34 | (t35 * t46 > 4.49423283715579e+307));
-    const bool c48 = (!c1) & ((c2 & (c34 | (t35 * t45 > 4.49423283715579e+307))) | c47);
+    const gen_real t42 = t37 + t36, t43 = gen_abs(t23) + (t34 + (gen_abs(t22) + (t4 + t42)));
+    const bool c44 = c41 & (c35 | (t34 * t43 > 4.49423283715579e+307));
+    const gen_real t45 = gen_abs(t26) + (t34 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
+    const bool c47 = c41 & (c35 | (t34 * t46 > 4.49423283715579e+307));
+    const bool c48 = (!c1) & ((c2 & (c35 | (t34 * t45 > 4.49423283715579e+307))) | c47);
     const gen_real t49 = gen_abs(t32);
-    const bool c50 = (c1 & ((c2 & (c34 | (t35 * t40 > 4.49423283715579e+307))) | c44)) | c48;
-    const gen_real t51 = 1 + t35, t52 = t51 * gen_abs(t18) + (1 + t40) * t11;
+    const bool c50 = (c1 & ((c2 & (c35 | (t34 * t40 > 4.49423283715579e+307))) | c44)) | c48;
+    const gen_real t51 = 1 + t34, t52 = t51 * gen_abs(t18) + (1 + t40) * t11;
     const gen_real t53 = t51 * gen_abs(t27) + (1 + t45) * t11;
     const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t43) * t11);
     const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t46) * t11);
-    const gen_real t56 = 2251799813685248.0 + 9.9792015476736e+291 * t49;
-    const bool c57 = (!c0) & (c50 | !(t49 < GEN_INF) | (t56 <= gen_select(c1, t54, t55)));
-    *rare |= (c57 & (hoisted2 != 0)) | (hoisted1 != 0);
+    const bool c56 = gen_select(c1, t54, t55) < 2251799813685248.0 + 9.9792015476736e+291 * t49;
+    const bool c57 = (!c0) & (c50 | !(t49 < GEN_INF) | !c56) & (hoisted2 != 0);
+    *rare |= c57 | (hoisted1 != 0);
     return t33;
 }
 #endif
@@ -465,7 +466,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t15 = gen_abs(t12), t16 = (1 + gen_abs(t5)) * gen_abs(t3);
     const gen_real t17 = gen_select(c1, gen_abs(t7) + t16, gen_abs(t8) + t16);
     const bool c18 = (!(gen_abs(t2) < GEN_INF)) | c14 | !(t15 < GEN_INF);
-    const bool c19 = (!c0) & (c18 | (1048576 + 2.5353012e+30f * t15 <= t17)) & (hoisted0 != 0);
+    const bool c19 = (!c0) & (c18 | !(t17 < 1048576 + 2.5353012e+30f * t15)) & (hoisted0 != 0);
     *rare |= c19 | ((v_alpha < 0) | (v_alpha > 1));
     return t13;
 }
@@ -490,7 +491,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t29 = gen_abs(t17) + (1 + (gen_abs(t16) + t4)) * t4;
     const gen_real t30 = gen_select(c2, gen_abs(t11) + t27, t28);
     const gen_real t31 = gen_select(c1, t30, gen_select(c3, t29, gen_abs(t18) + t27));
-    const bool c32 = 562949953421312.0 + 2.4948003869184e+291 * t26 <= t31;
+    const bool c32 = !(t31 < 562949953421312.0 + 2.4948003869184e+291 * t26);
     const bool c33 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | c25 | !(t26 < GEN_INF) | c32);
     *rare |= (c33 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
     return t24;
@@ -523,23 +524,24 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t48 = gen_abs(t14), t49 = (1 + gen_abs(t7)) * gen_abs(t4);
     const gen_real t50 = gen_select(c2, gen_abs(t9) + t49, gen_abs(t10) + t49);
     const bool c51 = (!(gen_abs(t3) < GEN_INF)) | c47 | !(t48 < GEN_INF);
-    const bool c52 = c46 & (c51 | (1048576 + 2.5353012e+30f * t48 <= t50)) & (hoisted0 != 0);
-    const bool c53 = !(gen_abs(t23) < GEN_INF);
-    const gen_real t54 = gen_abs(v_gamma), t55 = gen_abs(t25), t56 = gen_abs(t19), t57 = t55 + t56;
-    const gen_real t58 = gen_abs(t31) + t54, t59 = t57 + t58;
+    const bool c52 = c46 & (c51 | !(t50 < 1048576 + 2.5353012e+30f * t48)) & (hoisted0 != 0);
+    const gen_real t53 = gen_abs(v_gamma);
+    const bool c54 = (!(gen_abs(t23) < GEN_INF)) | !(t53 < 1.2089258e+24f);
+    const gen_real t55 = gen_abs(t25), t56 = gen_abs(t19), t57 = t55 + t56;
+    const gen_real t58 = gen_abs(t31) + t53, t59 = t57 + t58;
     const bool c60 = !c15;
-    const gen_real t61 = t56 + t55, t62 = gen_abs(t35) + (t54 + (gen_abs(t34) + (t17 + t61)));
-    const bool c63 = c15 & (c53 | (t54 * t59 > 8.507059e+37f));
-    const gen_real t64 = gen_abs(t38) + (t54 + (gen_abs(t37) + (t57 + t17))), t65 = t61 + t58;
-    const bool c66 = c15 & (c53 | (t54 * t64 > 8.507059e+37f));
-    const bool c67 = (!c2) & (c66 | (c60 & (c53 | (t54 * t65 > 8.507059e+37f))));
+    const gen_real t61 = t56 + t55, t62 = gen_abs(t35) + (t53 + (gen_abs(t34) + (t17 + t61)));
+    const bool c63 = c15 & (c54 | (t53 * t59 > 8.507059e+37f));
+    const gen_real t64 = gen_abs(t38) + (t53 + (gen_abs(t37) + (t57 + t17))), t65 = t61 + t58;
+    const bool c66 = c15 & (c54 | (t53 * t64 > 8.507059e+37f));
+    const bool c67 = (!c2) & (c66 | (c60 & (c54 | (t53 * t65 > 8.507059e+37f))));
     const gen_real t68 = gen_abs(t44);
-    const bool c69 = (c2 & (c63 | (c60 & (c53 | (t54 * t62 > 8.507059e+37f))))) | c67;
-    const gen_real t70 = 1 + t54, t71 = t70 * gen_abs(t30) + (1 + t59) * t24;
+    const bool c69 = (c2 & (c63 | (c60 & (c54 | (t53 * t62 > 8.507059e+37f))))) | c67;
+    const gen_real t70 = 1 + t53, t71 = t70 * gen_abs(t30) + (1 + t59) * t24;
     const gen_real t72 = t70 * gen_abs(t39) + (1 + t64) * t24;
     const gen_real t73 = gen_select(c15, t71, t70 * gen_abs(t36) + (1 + t62) * t24);
     const gen_real t74 = gen_select(c15, t72, t70 * gen_abs(t40) + (1 + t65) * t24);
-    const bool c75 = 4194304 + 1.0141205e+31f * t68 <= gen_select(c2, t73, t74);
+    const bool c75 = !(gen_select(c2, t73, t74) < 4194304 + 1.0141205e+31f * t68);
     const bool c76 = (v_gamma >= 8) & (v_gamma <= 200) & (t17 <= 0.8f);
     const bool c77 = ((v_gamma >= 3) & (t17 <= 0.06f)) | c76;
     const bool c78 = ((c46 & (c69 | !(t68 < GEN_INF) | c75)) | c77) & (hoisted2 != 0);
@@ -579,27 +581,28 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t61 = gen_abs(t20) + (1 + (gen_abs(t19) + t7)) * t7;
     const gen_real t62 = gen_select(c3, gen_abs(t14) + t59, t60);
     const gen_real t63 = gen_select(c2, t62, gen_select(c6, t61, gen_abs(t21) + t59));
-    const bool c64 = 562949953421312.0 + 2.4948003869184e+291 * t58 <= t63;
+    const bool c64 = !(t63 < 562949953421312.0 + 2.4948003869184e+291 * t58);
     const bool c65 = c56 & ((!(gen_abs(t7) < GEN_INF)) | c57 | !(t58 < GEN_INF) | c64);
-    const bool c66 = !(gen_abs(t33) < GEN_INF);
-    const gen_real t67 = gen_abs(v_gamma), t68 = gen_abs(t35), t69 = gen_abs(t29), t70 = t68 + t69;
-    const gen_real t71 = gen_abs(t41) + t67, t72 = t70 + t71;
+    const gen_real t66 = gen_abs(v_gamma);
+    const bool c67 = (!(gen_abs(t33) < GEN_INF)) | !(t66 < 2.2158278651204453e+276);
+    const gen_real t68 = gen_abs(t35), t69 = gen_abs(t29), t70 = t68 + t69;
+    const gen_real t71 = gen_abs(t41) + t66, t72 = t70 + t71;
     const bool c73 = !c3;
-    const gen_real t74 = t69 + t68, t75 = gen_abs(t45) + (t67 + (gen_abs(t44) + (t4 + t74)));
-    const bool c76 = c73 & (c66 | (t67 * t75 > 4.49423283715579e+307));
-    const gen_real t77 = gen_abs(t48) + (t67 + (gen_abs(t47) + (t70 + t4))), t78 = t74 + t71;
-    const bool c79 = c73 & (c66 | (t67 * t78 > 4.49423283715579e+307));
-    const bool c80 = (!c2) & ((c3 & (c66 | (t67 * t77 > 4.49423283715579e+307))) | c79);
+    const gen_real t74 = t69 + t68, t75 = gen_abs(t45) + (t66 + (gen_abs(t44) + (t4 + t74)));
+    const bool c76 = c73 & (c67 | (t66 * t75 > 4.49423283715579e+307));
+    const gen_real t77 = gen_abs(t48) + (t66 + (gen_abs(t47) + (t70 + t4))), t78 = t74 + t71;
+    const bool c79 = c73 & (c67 | (t66 * t78 > 4.49423283715579e+307));
+    const bool c80 = (!c2) & ((c3 & (c67 | (t66 * t77 > 4.49423283715579e+307))) | c79);
     const gen_real t81 = gen_abs(t54);
-    const bool c82 = (c2 & ((c3 & (c66 | (t67 * t72 > 4.49423283715579e+307))) | c76)) | c80;
-    const gen_real t83 = 1 + t67, t84 = t83 * gen_abs(t40) + (1 + t72) * t34;
+    const bool c82 = (c2 & ((c3 & (c67 | (t66 * t72 > 4.49423283715579e+307))) | c76)) | c80;
+    const gen_real t83 = 1 + t66, t84 = t83 * gen_abs(t40) + (1 + t72) * t34;
     const gen_real t85 = t83 * gen_abs(t49) + (1 + t77) * t34;
     const gen_real t86 = gen_select(c3, t84, t83 * gen_abs(t46) + (1 + t75) * t34);
     const gen_real t87 = gen_select(c3, t85, t83 * gen_abs(t50) + (1 + t78) * t34);
-    const gen_real t88 = 2251799813685248.0 + 9.9792015476736e+291 * t81;
-    const bool c89 = c56 & (c82 | !(t81 < GEN_INF) | (t88 <= gen_select(c2, t86, t87)));
+    const bool c88 = gen_select(c2, t86, t87) < 2251799813685248.0 + 9.9792015476736e+291 * t81;
+    const bool c89 = c56 & (c82 | !(t81 < GEN_INF) | !c88) & (hoisted2 != 0);
     const bool c90 = c0 & ((c65 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c90 | ((!c0) & ((c89 & (hoisted2 != 0)) | (hoisted1 != 0)));
+    *rare |= c90 | ((!c0) & (c89 | (hoisted1 != 0)));
     return t55;
 }
 #endif

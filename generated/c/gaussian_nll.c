@@ -14,8 +14,8 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 4, 1, 0, 1, 55, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 4, 1, 0, 1, 55, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 4, 1, 0, 1, 56, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 4, 1, 0, 1, 56, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 4, 1, 0, 1, 21, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 4, 1, 0, 1, 21, loop_d0_f64, rare_d0_f64, NULL, 1}};
@@ -23,11 +23,11 @@ GEN_OPS_KERNEL(d1) = {
     {4, 4, 1, 0, 1, 21, loop_d1_f32, rare_d1_f32, NULL, 1},
     {8, 4, 1, 0, 1, 21, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d2) = {
-    {4, 4, 1, 0, 1, 59, loop_d2_f32, rare_d2_f32, NULL, 1},
-    {8, 4, 1, 0, 1, 59, loop_d2_f64, rare_d2_f64, NULL, 1}};
+    {4, 4, 1, 0, 1, 60, loop_d2_f32, rare_d2_f32, NULL, 1},
+    {8, 4, 1, 0, 1, 60, loop_d2_f64, rare_d2_f64, NULL, 1}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 4, 1, 0, 3, 86, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 4, 1, 0, 3, 86, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 4, 1, 0, 3, 87, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 4, 1, 0, 3, 87, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
@@ -37,35 +37,35 @@ GEN_OPS_KERNEL(d0_1) = {
     {4, 4, 1, 0, 1, 14, loop_d0_1_f32, NULL, NULL, 2},
     {8, 4, 1, 0, 1, 14, loop_d0_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d0_2) = {
-    {4, 4, 1, 0, 1, 44, loop_d0_2_f32, rare_d0_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 44, loop_d0_2_f64, rare_d0_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 45, loop_d0_2_f32, rare_d0_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 45, loop_d0_2_f64, rare_d0_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
     {4, 4, 1, 0, 1, 14, loop_d1_1_f32, NULL, NULL, 2},
     {8, 4, 1, 0, 1, 14, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(d1_2) = {
-    {4, 4, 1, 0, 1, 44, loop_d1_2_f32, rare_d1_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 44, loop_d1_2_f64, rare_d1_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 45, loop_d1_2_f32, rare_d1_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 45, loop_d1_2_f64, rare_d1_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(d2_2) = {
-    {4, 4, 1, 0, 1, 92, loop_d2_2_f32, rare_d2_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 92, loop_d2_2_f64, rare_d2_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 94, loop_d2_2_f32, rare_d2_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 94, loop_d2_2_f64, rare_d2_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 4, 1, 0, 3, 81, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 81, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 82, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 82, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 4, 1, 0, 3, 82, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 82, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 83, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 83, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain2) = {
-    {4, 4, 1, 0, 3, 170, loop_chain2_f32, rare_chain2_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 170, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 174, loop_chain2_f32, rare_chain2_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 174, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 4, 1, 0, 4, 134, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 4, 1, 0, 4, 134, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 4, 1, 0, 4, 136, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 4, 1, 0, 4, 136, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 7, 1, 0, 1, 86, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 7, 1, 0, 1, 86, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 7, 1, 0, 1, 87, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 7, 1, 0, 1, 87, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 7, 1, 0, 3, 151, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 7, 1, 0, 3, 151, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 7, 1, 0, 3, 155, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 7, 1, 0, 3, 155, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -74,7 +74,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_va
     const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
     const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 <= 1 / gen_abs(t0);
+    const bool c5 = !(1 / gen_abs(t0) < GEN_PICK(4194304, 2251799813685248.0) + t4);
     *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_var < 0) | (v_eps < 0));
     return t2;
 }
@@ -111,7 +111,7 @@ GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, 
     const gen_real t14 = gen_abs(t10), t15 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t14;
     const gen_real t16 = GEN_PICK(4194304, 2251799813685248.0) + t15;
     const bool c17 = (!(t12 < GEN_INF)) | c13 | !(t14 < GEN_INF);
-    const bool c18 = (!c1) & (c17 | (t16 <= (1 + gen_abs(t6)) * (1 / t12)));
+    const bool c18 = (!c1) & (c17 | !((1 + gen_abs(t6)) * (1 / t12) < t16));
     *rare |= c18 & !((v_var < 0) | (v_eps < 0));
     return t11;
 }
@@ -125,7 +125,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t6 = gen_abs(t3);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t8 = gen_abs(t4), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = GEN_PICK(4194304, 2251799813685248.0) + t9 <= 1 / t6;
+    const bool c10 = !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t9);
     const bool c11 = (!c1) & ((!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c10);
     *rare |= c11 & !((v_var < 0) | (v_eps < 0));
     return t5;
@@ -140,7 +140,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t6 = gen_abs(t3);
     const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t8 = gen_abs(t4), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = GEN_PICK(4194304, 2251799813685248.0) + t9 <= 1 / t6;
+    const bool c10 = !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t9);
     const bool c11 = (!c1) & ((!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c10);
     *rare |= c11 & !((v_var < 0) | (v_eps < 0));
     return t5;
@@ -162,11 +162,11 @@ GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const bool c15 = t14 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const bool c16 = (!(t14 < GEN_INF)) | c15;
     const gen_real t17 = gen_abs(t10);
-    const bool c18 = (!(t12 < GEN_INF)) | (t12 < t13) | ((c4 & c16) | ((!c4) & ((!c5) & c16)));
-    const gen_real t19 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t17;
-    const gen_real t20 = gen_select(c4, 0, gen_select(c5, 0, 1 / t14));
-    const gen_real t21 = GEN_PICK(4194304, 2251799813685248.0) + t19;
-    const bool c22 = c18 | !(t17 < GEN_INF) | (t21 <= (1 + gen_abs(t3)) * (1 / t12) + t20);
+    const bool c18 = (!(t12 < GEN_INF)) | !(t13 < t12) | ((c4 & c16) | ((!c4) & ((!c5) & c16)));
+    const gen_real t19 = gen_select(c4, 0, gen_select(c5, 0, 1 / t14));
+    const gen_real t20 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t17;
+    const gen_real t21 = GEN_PICK(4194304, 2251799813685248.0) + t20;
+    const bool c22 = c18 | !(t17 < GEN_INF) | !((1 + gen_abs(t3)) * (1 / t12) + t19 < t21);
     *rare |= (!c1) & c22 & !((v_var < 0) | (v_eps < 0));
     return t11;
 }

@@ -234,7 +234,7 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_
     const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
     const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 <= 1 / gen_abs(t0);
+    const bool c5 = !(1 / gen_abs(t0) < GEN_PICK(4194304, 2251799813685248.0) + t4);
     const bool c6 = ((!(t3 < GEN_INF)) | c5) & !((v_var < 0) | (v_eps < 0));
     return c6 ? GEN_SLOW_PATH(gaussian_nll_value)(v_f, v_y, v_var, v_eps) : t2;
 }
@@ -275,12 +275,11 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_rea
     const gen_real t11 = (gen_real)0.5 * gen_select(c5, t6, gen_select(c7, 0, (gen_real)0.5 * t6));
     const gen_real t12 = t11 - t10 / t2, t13 = gen_abs(t12);
     const gen_real t14 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t13;
-    const gen_real t15 = GEN_PICK(4194304, 2251799813685248.0) + t14;
-    const bool c16 = (!(t3 < GEN_INF)) | c4 | !(t13 < GEN_INF);
-    const bool c17 = (!c1) & (c16 | (t15 <= (1 + gen_abs(t9)) * (1 / t3)));
-    const bool c18 = c17 & !((v_var < 0) | (v_eps < 0));
-    const gen_real t19 = gen_select(c1, GEN_NAN, t12);
-    return c18 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t19;
+    const bool c15 = (1 + gen_abs(t9)) * (1 / t3) < GEN_PICK(4194304, 2251799813685248.0) + t14;
+    const bool c16 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t13 < GEN_INF) | !c15);
+    const bool c17 = c16 & !((v_var < 0) | (v_eps < 0));
+    const gen_real t18 = gen_select(c1, GEN_NAN, t12);
+    return c17 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t18;
 }
 
 /* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2 */
@@ -307,7 +306,7 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t5 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t6 = -((v_f - v_y) * t5) / t2, t7 = gen_abs(t6);
     const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
-    const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 <= 1 / t3;
+    const bool c9 = !(1 / t3 < GEN_PICK(4194304, 2251799813685248.0) + t8);
     const bool c10 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t7 < GEN_INF) | c9);
     const bool c11 = c10 & !((v_var < 0) | (v_eps < 0));
     const gen_real t12 = gen_select(c1, GEN_NAN, t6);
@@ -330,7 +329,7 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t5 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t6 = -((v_y - v_f) * t5) / t2, t7 = gen_abs(t6);
     const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
-    const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 <= 1 / t3;
+    const bool c9 = !(1 / t3 < GEN_PICK(4194304, 2251799813685248.0) + t8);
     const bool c10 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t7 < GEN_INF) | c9);
     const bool c11 = c10 & !((v_var < 0) | (v_eps < 0));
     const gen_real t12 = gen_select(c1, GEN_NAN, t6);
@@ -343,7 +342,7 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t0 = gen_max(v_var, v_eps);
     const bool c1 = t0 < 0;
     const gen_real t2 = t0 * t0, t3 = t0 * t2, t4 = gen_abs(t3);
-    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0));
+    const bool c5 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0)) < t4;
     const bool c6 = v_eps < v_var;
     const gen_real t7 = gen_abs(t2);
     const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
@@ -352,11 +351,11 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t13 = gen_select(c6, 1, gen_select(c10, 0, (gen_real)0.5));
     const gen_real t14 = gen_select(c6, -t13 / t2, gen_select(c10, 0, -((gen_real)0.5 * t13) / t2));
     const gen_real t15 = t12 * (t13 * t13) / t3 + (gen_real)0.5 * t14, t16 = gen_abs(t15);
-    const bool c17 = (!(t4 < GEN_INF)) | c5 | ((c6 & c9) | ((!c6) & ((!c10) & c9)));
-    const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t16;
-    const gen_real t19 = gen_select(c6, 0, gen_select(c10, 0, 1 / t7));
-    const gen_real t20 = GEN_PICK(4194304, 2251799813685248.0) + t18;
-    const bool c21 = c17 | !(t16 < GEN_INF) | (t20 <= (1 + gen_abs(t12)) * (1 / t4) + t19);
+    const bool c17 = (!(t4 < GEN_INF)) | !c5 | ((c6 & c9) | ((!c6) & ((!c10) & c9)));
+    const gen_real t18 = gen_select(c6, 0, gen_select(c10, 0, 1 / t7));
+    const gen_real t19 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t16;
+    const gen_real t20 = GEN_PICK(4194304, 2251799813685248.0) + t19;
+    const bool c21 = c17 | !(t16 < GEN_INF) | !((1 + gen_abs(t12)) * (1 / t4) + t18 < t20);
     const bool c22 = (!c1) & c21 & !((v_var < 0) | (v_eps < 0));
     const gen_real t23 = gen_select(c1, GEN_NAN, t15);
     return c22 ? GEN_SLOW_PATH(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps) : t23;

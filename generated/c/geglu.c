@@ -14,22 +14,22 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 65, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 74, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 66, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 75, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 91, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 91, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 92, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 92, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 58, loop_d1_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 58, loop_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 97, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 97, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 98, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 98, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 39, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 39, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 40, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 40, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
     {4, 2, 0, 0, 1, 84, loop_d0_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 84, loop_d0_1_f64, NULL, NULL, 2}};
@@ -37,27 +37,27 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 123, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 132, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 126, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 135, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 70, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 80, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 71, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 81, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 106, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 116, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 108, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 118, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 97, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 97, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 98, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 98, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 105, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 105, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 106, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 106, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    *rare |= (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 <= gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 256 + 6.1897002e+26f * t1);
     return t0;
 }
 #else
@@ -68,7 +68,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t3 = 0.5 * v_a, t4 = v_b * (t3 * t1);
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4)), t6 = gen_abs(t4);
     const gen_real t7 = 1125899906842624.0 + 4.9896007738368e+291 * t6;
-    const bool c8 = (!c2) & ((!(t6 < GEN_INF)) | (t7 <= (1 + gen_abs(t3)) * gen_abs(v_b)));
+    const bool c8 = (!c2) & ((!(t6 < GEN_INF)) | !((1 + gen_abs(t3)) * gen_abs(v_b) < t7));
     *rare |= (!c0) & c8;
     return t5;
 }
@@ -77,14 +77,14 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
     return t0;
 }
 

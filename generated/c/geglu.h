@@ -118,7 +118,7 @@ GEN_INLINE gen_real GEN_T(geglu_value_atom1)(gen_real x0) {
    b*g1(a), with the atom g1 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    const bool c2 = (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 <= gen_abs(v_b));
+    const bool c2 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 256 + 6.1897002e+26f * t1);
     return c2 ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t0;
 }
 #else
@@ -131,7 +131,7 @@ GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
     const bool c2 = t1 == 0;
     const gen_real t3 = 0.5 * v_a, t4 = v_b * (t3 * t1), t5 = gen_abs(t4);
     const gen_real t6 = 1125899906842624.0 + 4.9896007738368e+291 * t5;
-    const bool c7 = (!c2) & ((!(t5 < GEN_INF)) | (t6 <= (1 + gen_abs(t3)) * gen_abs(v_b)));
+    const bool c7 = (!c2) & ((!(t5 < GEN_INF)) | !((1 + gen_abs(t3)) * gen_abs(v_b) < t6));
     const gen_real t8 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4));
     return ((!c0) & c7) ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t8;
 }
@@ -161,7 +161,7 @@ GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
+    const bool c3 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
     return c3 ? GEN_SLOW_PATH(geglu_d0)(v_a, v_b) : t0;
 }
 
@@ -194,7 +194,7 @@ GEN_INLINE gen_real GEN_T(geglu_d0_0_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
+    const bool c3 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
     return c3 ? GEN_SLOW_PATH(geglu_d0_0)(v_a, v_b) : t0;
 }
 

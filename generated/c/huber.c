@@ -14,8 +14,8 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 21, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 3, 1, 0, 1, 21, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 3, 1, 0, 1, 22, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 3, 1, 0, 1, 22, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 3, 1, 0, 1, 15, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 3, 1, 0, 1, 15, loop_d0_f64, rare_d0_f64, NULL, 1}};
@@ -25,11 +25,11 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 64, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 64, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 0, 3, 65, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 1, 0, 3, 65, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 0, 2, 32, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 3, 1, 0, 2, 32, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 3, 1, 0, 2, 33, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 3, 1, 0, 2, 33, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
@@ -40,7 +40,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_de
     const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2), t4 = gen_abs(t3);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
     const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
-    const bool c7 = (!(t4 < GEN_INF)) | (t6 <= gen_select(c1, 0, gen_abs(v_delta)));
+    const bool c7 = (!(t4 < GEN_INF)) | !(gen_select(c1, 0, gen_abs(v_delta)) < t6);
     *rare |= c7 & !(v_delta < 0);
     return t3;
 }

@@ -28,20 +28,20 @@ GEN_OPS_KERNEL(gradient) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 47, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 47, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 49, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 49, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 49, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 49, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 51, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 51, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 47, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 47, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 49, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 49, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 54, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 63, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 56, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 65, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 54, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 63, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 56, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 65, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 2, 0, 0, 3, 28, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 3, 46, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
@@ -49,8 +49,8 @@ GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 28, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
     {8, 4, 0, 0, 1, 45, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 79, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 79, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 83, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 83, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -100,10 +100,10 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = t0 / t3, t5 = gen_abs(t1);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t7 = gen_abs(t3);
-    const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
+    const bool c8 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t7;
     const gen_real t9 = gen_abs(t4), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
-    const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c8 | !(t9 < GEN_INF);
-    *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= 1 / t7);
+    const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | !c8 | !(t9 < GEN_INF);
+    *rare |= c11 | !(1 / t7 < GEN_PICK(4194304, 2251799813685248.0) + t10);
     return t4;
 }
 
@@ -112,10 +112,10 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t3 = -(v_y * v_x) / t2, t4 = gen_abs(t0);
     const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t6 = gen_abs(t2);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1));
+    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1)) < t6;
     const gen_real t8 = gen_abs(t3), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = (!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c7 | !(t8 < GEN_INF);
-    *rare |= c10 | (GEN_PICK(4194304, 2251799813685248.0) + t9 <= 1 / t6);
+    const bool c10 = (!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | !c7 | !(t8 < GEN_INF);
+    *rare |= c10 | !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t9);
     return t3;
 }
 
@@ -124,10 +124,10 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = t0 / t3, t5 = gen_abs(t1);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t7 = gen_abs(t3);
-    const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2));
+    const bool c8 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t7;
     const gen_real t9 = gen_abs(t4), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
-    const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c8 | !(t9 < GEN_INF);
-    *rare |= c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= 1 / t7);
+    const bool c11 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | !c8 | !(t9 < GEN_INF);
+    *rare |= c11 | !(1 / t7 < GEN_PICK(4194304, 2251799813685248.0) + t10);
     return t4;
 }
 

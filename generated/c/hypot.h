@@ -162,11 +162,11 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * v_y, t1 = t0 + v_x * v_x, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t4 = gen_sqrt(t1), t5 = t4 * (t4 * t4), t6 = gen_abs(t5);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4));
+    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4)) < t6;
     const gen_real t8 = t0 / t5, t9 = gen_abs(t8);
     const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
-    const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c7 | !(t9 < GEN_INF);
-    const bool c12 = c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= 1 / t6);
+    const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | !c7 | !(t9 < GEN_INF);
+    const bool c12 = c11 | !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t10);
     return c12 ? GEN_SLOW_PATH(hypot_d0_0)(v_x, v_y) : t8;
 }
 
@@ -175,11 +175,11 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
     const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t3 = gen_sqrt(t0), t4 = t3 * (t3 * t3), t5 = gen_abs(t4);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t3));
+    const bool c6 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t3)) < t5;
     const gen_real t7 = -(v_y * v_x) / t4, t8 = gen_abs(t7);
     const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = (!(t1 < GEN_INF)) | c2 | !(t5 < GEN_INF) | c6 | !(t8 < GEN_INF);
-    const bool c11 = c10 | (GEN_PICK(4194304, 2251799813685248.0) + t9 <= 1 / t5);
+    const bool c10 = (!(t1 < GEN_INF)) | c2 | !(t5 < GEN_INF) | !c6 | !(t8 < GEN_INF);
+    const bool c11 = c10 | !(1 / t5 < GEN_PICK(4194304, 2251799813685248.0) + t9);
     return c11 ? GEN_SLOW_PATH(hypot_d0_1)(v_x, v_y) : t7;
 }
 
@@ -192,11 +192,11 @@ GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t4 = gen_sqrt(t1), t5 = t4 * (t4 * t4), t6 = gen_abs(t5);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4));
+    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4)) < t6;
     const gen_real t8 = t0 / t5, t9 = gen_abs(t8);
     const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
-    const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c7 | !(t9 < GEN_INF);
-    const bool c12 = c11 | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= 1 / t6);
+    const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | !c7 | !(t9 < GEN_INF);
+    const bool c12 = c11 | !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t10);
     return c12 ? GEN_SLOW_PATH(hypot_d1_1)(v_x, v_y) : t8;
 }
 

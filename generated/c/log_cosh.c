@@ -15,21 +15,21 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 87, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 93, loop_value_f64, rare_value_f64, NULL, 0}};
+    {8, 2, 0, 0, 1, 94, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 53, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 2, 0, 0, 1, 53, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 79, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 79, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 81, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 81, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 195, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 204, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 197, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 207, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
     {4, 2, 0, 0, 2, 136, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 2, 145, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {8, 2, 0, 0, 2, 146, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
@@ -45,8 +45,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t4 = t1 * t3, t5 = gen_log1p(t4);
     const bool c6 = (t0 <= -1.0474849945267654e+152) | !(t0 < 2.094969989053531e+152), c7 = t0 < 0;
     const bool c8 = !(gen_abs(t4) < GEN_INF), c9 = (c7 & c8) | ((!c7) & c8);
-    const gen_real t10 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5);
-    *rare |= c6 | (t5 != t5) | (c9 | c9 | (t10 <= gen_abs(t3) + t1));
+    const bool c10 = gen_abs(t3) + t1 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5);
+    *rare |= c6 | (t5 != t5) | (c9 | c9 | !c10);
     return t5;
 }
 #endif
@@ -69,9 +69,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t13 = gen_abs(t7), t14 = gen_abs(t10);
     const bool c15 = c12 | (t13 * t13 > GEN_PICK(8.507059e+37f, 4.49423283715579e+307)) | c12;
     const gen_real t16 = 1 + t13, t17 = gen_fma(t16, gen_abs(t9), 1);
-    const bool c18 = t14 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t17;
+    const bool c18 = !(GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t17 < t14);
     const gen_real t19 = gen_abs(t11), t20 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t19;
-    const bool c21 = GEN_PICK(1048576, 562949953421312.0) + t20 <= t16 * (1 / t14);
+    const bool c21 = !(t16 * (1 / t14) < GEN_PICK(1048576, 562949953421312.0) + t20);
     *rare |= c12 | (c15 | !(t14 < GEN_INF) | c18) | !(t19 < GEN_INF) | c21;
     return t11;
 }

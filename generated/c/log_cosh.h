@@ -175,12 +175,13 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
     const gen_real t25 = gen_select(t0 < 128, t24, -0.6931471805599453 + t0), t26 = gen_log1p(t8);
     const gen_real t27 = gen_select(c1, gen_select(c2, t25, t26), gen_select(c11, t25, t26));
     const bool c28 = t27 != t27;
-    const gen_real t29 = gen_select(c28, t22, t27), t30 = gen_abs(t7) + t5;
-    const gen_real t31 = gen_select(c1, gen_select(c2, 0, t30), gen_select(c11, 0, t30));
-    const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t29);
-    const bool c33 = t32 <= gen_select(c28, 0, t31);
+    const gen_real t29 = gen_abs(t7) + t5;
+    const gen_real t30 = gen_select(c1, gen_select(c2, 0, t29), gen_select(c11, 0, t29));
+    const gen_real t31 = gen_select(c28, t22, t27);
+    const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t31);
+    const bool c33 = !(gen_select(c28, 0, t30) < t32);
     const bool c34 = c12 | (c28 & !(gen_abs(t21) < GEN_INF)) | ((!c28) & c12) | c33;
-    return c34 ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : t29;
+    return c34 ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : t31;
 }
 #endif
 
@@ -214,10 +215,10 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
     const gen_real t12 = t11 * t11, t13 = gen_abs(t12);
     const bool c14 = c6 | (t8 * t8 > GEN_PICK(8.507059e+37f, 4.49423283715579e+307)) | c6;
     const gen_real t15 = 1 + t8, t16 = gen_fma(t15, gen_abs(t11), 1);
-    const bool c17 = t13 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t16;
+    const bool c17 = !(GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t16 < t13);
     const gen_real t18 = 4 * t10 / t12, t19 = gen_abs(t18);
     const gen_real t20 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t19;
-    const bool c21 = GEN_PICK(1048576, 562949953421312.0) + t20 <= t15 * (1 / t13);
+    const bool c21 = !(t15 * (1 / t13) < GEN_PICK(1048576, 562949953421312.0) + t20);
     const bool c22 = c6 | (c14 | !(t13 < GEN_INF) | c17) | !(t19 < GEN_INF) | c21;
     return c22 ? GEN_SLOW_PATH(log_cosh_d0_0)(v_f, v_y) : t18;
 }

@@ -14,7 +14,7 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 85, loop_value_f32, rare_value_f32, NULL, 0},
+    {4, 2, 0, 0, 1, 86, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 2, 0, 0, 1, 63, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 27, loop_d0_f32, rare_d0_f32, NULL, 1},
@@ -37,13 +37,13 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 32, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 34, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 127, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 128, loop_chain0_f32, rare_chain0_f32, NULL, 0},
     {8, 2, 0, 0, 3, 106, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 145, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 146, loop_chain1_f32, rare_chain1_f32, NULL, 0},
     {8, 2, 0, 0, 3, 107, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 140, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {4, 2, 0, 0, 3, 141, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
     {8, 2, 0, 0, 3, 118, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 55, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
@@ -62,7 +62,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t6 = gen_log1p(t5), t7 = v_x + t6;
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
     const gen_real t9 = gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
-    const bool c10 = 4194304 + 1.0141205e+31f * gen_abs(t8) <= t9;
+    const bool c10 = !(t9 < 4194304 + 1.0141205e+31f * gen_abs(t8));
     *rare |= (!(gen_abs(t5) < GEN_INF)) | c10;
     return t8;
 }
@@ -220,7 +220,7 @@ GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7), t9 = 1 + gen_exp(-t2);
     const gen_real t10 = gen_exp(t2), t11 = 1 + t10, t12 = t11 * t11, t13 = t10 / t12;
     const gen_real t14 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t8);
-    const bool c15 = t14 <= gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
+    const bool c15 = !(gen_select(c0, gen_select(c1, t4 + t3, 0), 0) < t14);
     const bool c16 = !(gen_abs(t9) < GEN_INF), c17 = !(gen_abs(t13) < GEN_INF);
     const bool c18 = (!(gen_abs(t12) < GEN_INF)) | c17;
     out[0][i] = t8, out[1][i] = 1 / t9, out[2][i] = t13;
@@ -255,7 +255,7 @@ GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7), t9 = 1 + gen_exp(t2);
     const gen_real t10 = 1 + gen_exp(-t2);
     const gen_real t11 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t8);
-    const bool c12 = t11 <= gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
+    const bool c12 = !(gen_select(c0, gen_select(c1, t4 + t3, 0), 0) < t11);
     const bool c13 = !(gen_abs(t9) < GEN_INF), c14 = !(gen_abs(t10) < GEN_INF);
     out[0][i] = t8, out[1][i] = 1 / t9, out[2][i] = 1 / t10;
     *rare = (!(gen_abs(t5) < GEN_INF)) | c12 | c13 | c14;

@@ -135,7 +135,7 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
     const gen_real t6 = gen_log1p(t5), t7 = v_x + t6;
     const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
     const gen_real t9 = gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
-    const bool c10 = 4194304 + 1.0141205e+31f * gen_abs(t8) <= t9;
+    const bool c10 = !(t9 < 4194304 + 1.0141205e+31f * gen_abs(t8));
     const bool c11 = (!(gen_abs(t5) < GEN_INF)) | c10;
     return c11 ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t8;
 }

@@ -14,8 +14,8 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 90, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 111, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 91, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 112, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 52, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 2, 0, 0, 1, 52, loop_d0_f64, rare_d0_f64, NULL, 1}};
@@ -25,11 +25,11 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 124, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 146, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 125, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 147, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 2, 122, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 2, 144, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 2, 123, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 2, 145, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
@@ -49,7 +49,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t14 = gen_select(c0, t1, gen_select(c2, t1, t13)), t15 = gen_abs(t14);
     const gen_real t16 = gen_abs(t10);
     const gen_real t17 = gen_select(c2, 0, gen_select(c3, gen_fma(1 + t16, t16, 1) * t16, 0));
-    const bool c18 = 4194304 + 1.0141205e+31f * t15 <= gen_select(c0, 0, t17), c19 = v_y < 0;
+    const bool c18 = !(gen_select(c0, 0, t17) < 4194304 + 1.0141205e+31f * t15), c19 = v_y < 0;
     const bool c20 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
     *rare |= c20 | (((!(t15 < GEN_INF)) | c18) & !c19) | c19;
     return t14;
@@ -82,8 +82,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const bool c28 = !c0;
     const gen_real t29 = gen_abs(t26), t30 = gen_abs(t21);
     const gen_real t31 = gen_select(c3, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30, 0);
-    const bool c32 = 2251799813685248.0 + 9.9792015476736e+291 * t29 <= gen_select(c1, 0, t31);
-    const bool c33 = v_y < 0, c34 = c28 & ((!(t29 < GEN_INF)) | c32) & !c33;
+    const bool c32 = gen_select(c1, 0, t31) < 2251799813685248.0 + 9.9792015476736e+291 * t29;
+    const bool c33 = v_y < 0, c34 = c28 & ((!(t29 < GEN_INF)) | !c32) & !c33;
     *rare |= (c28 & !c1 & c3 & !(gen_abs(v_f) <= 2)) | c34 | c33;
     return t27;
 }

@@ -122,9 +122,8 @@ GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
     const gen_real t15 = gen_select(c0, t1, gen_select(c2, t1, gen_select(c3, t14, t1)));
     const gen_real t16 = gen_abs(t15), t17 = gen_abs(t11);
     const gen_real t18 = gen_select(c3, gen_select(c4, 0, gen_fma(1 + t17, t17, 1) * t17), 0);
-    const gen_real t19 = gen_select(c0, 0, gen_select(c2, 0, t18));
-    const bool c20 = v_y < 0;
-    const bool c21 = ((!(t16 < GEN_INF)) | (4194304 + 1.0141205e+31f * t16 <= t19)) & !c20;
+    const bool c19 = gen_select(c0, 0, gen_select(c2, 0, t18)) < 4194304 + 1.0141205e+31f * t16;
+    const bool c20 = v_y < 0, c21 = ((!(t16 < GEN_INF)) | !c19) & !c20;
     return c21 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : gen_select(c20, t1, t15);
 }
 #else
@@ -161,7 +160,7 @@ GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
     const gen_real t29 = gen_abs(t28), t30 = gen_abs(t23);
     const gen_real t31 = gen_select(c5, 0, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30);
     const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * t29;
-    const bool c33 = (!(t29 < GEN_INF)) | (t32 <= gen_select(c2, 0, gen_select(c4, t31, 0)));
+    const bool c33 = (!(t29 < GEN_INF)) | !(gen_select(c2, 0, gen_select(c4, t31, 0)) < t32);
     const bool c34 = v_y < 0;
     const gen_real t35 = gen_select(c34, t3, gen_select(c0, GEN_INF, t28));
     return (c1 & c33 & !c34) ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : t35;

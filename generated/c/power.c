@@ -17,40 +17,40 @@ GEN_OPS_KERNEL(value) = {
     {4, 2, 0, 0, 1, 74, choose_value_f32, NULL, NULL, 0},
     {8, 2, 0, 0, 1, 74, choose_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 89, choose_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 122, choose_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 90, choose_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 119, choose_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 112, choose_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 114, choose_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 113, choose_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 115, choose_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 198, choose_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 233, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 200, choose_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 231, choose_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 94, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 148, choose_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 95, choose_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 141, choose_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 151, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 181, choose_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 141, choose_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 157, choose_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 115, choose_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 117, choose_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 116, choose_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 118, choose_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 248, choose_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 331, choose_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 250, choose_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 318, choose_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 130, choose_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 132, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 132, choose_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 134, choose_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 200, choose_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 235, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 202, choose_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 233, choose_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 198, choose_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 233, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 200, choose_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 231, choose_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 353, choose_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 429, choose_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 346, choose_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 403, choose_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -64,26 +64,23 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow(v_x, v_y - 1), t2 = gen_select(c0, GEN_NAN, t1);
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 <= gen_abs(v_y));
+    const bool c4 = (!(t3 < GEN_INF)) | !(gen_abs(v_y) < 4194304 + 1.0141205e+31f * t3);
     *rare |= (!c0) & c4;
     return t2;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
-    const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
-    const gen_real t4 = v_y - 1;
-    const gen_real t5 = v_y * gen_pow(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
-    const gen_real t6 = gen_select(c0, t5, gen_select(c2, t5 / v_x, t5));
-    const gen_real t7 = gen_select(c1, GEN_NAN, t6);
-    const bool c8 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t9 = gen_abs(t6);
-    const bool c10 = !(t9 < GEN_INF);
-    const gen_real t11 = gen_abs(v_y);
-    const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
-    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t9 <= t12;
-    *rare |= (t6 != t6) | ((!c1) & (c8 | c10 | c8 | c10 | c13));
-    return t7;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
+    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
+    const gen_real t4 = v_y * gen_pow(t3, gen_select(c2, v_y - 1, v_y));
+    const gen_real t5 = gen_select(c2, t4, t4 / v_x), t6 = gen_select(c1, GEN_NAN, t5);
+    const bool c7 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t8 = gen_abs(t5);
+    const bool c9 = !(t8 < GEN_INF);
+    const gen_real t10 = gen_abs(v_y), t11 = gen_select(c2, t10, (1 + t10) * (1 / gen_abs(v_x)));
+    const bool c12 = !(t11 < 2251799813685248.0 + 9.9792015476736e+291 * t8);
+    *rare |= (t5 != t5) | ((!c1) & (c7 | c9 | c7 | c9 | c12));
+    return t6;
 }
 #endif
 
@@ -92,26 +89,23 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow_small_whole(v_x, v_y - 1), t2 = gen_select(c0, GEN_NAN, t1);
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 <= gen_abs(v_y));
+    const bool c4 = (!(t3 < GEN_INF)) | !(gen_abs(v_y) < 4194304 + 1.0141205e+31f * t3);
     *rare |= (!c0) & c4;
     return t2;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
-    const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
-    const gen_real t4 = v_y - 1;
-    const gen_real t5 = v_y * gen_pow_small_whole(t3, gen_select(c0, t4, gen_select(c2, v_y, t4)));
-    const gen_real t6 = gen_select(c0, t5, gen_select(c2, t5 / v_x, t5));
-    const gen_real t7 = gen_select(c1, GEN_NAN, t6);
-    const bool c8 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t9 = gen_abs(t6);
-    const bool c10 = !(t9 < GEN_INF);
-    const gen_real t11 = gen_abs(v_y);
-    const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
-    const bool c13 = 2251799813685248.0 + 9.9792015476736e+291 * t9 <= t12;
-    *rare |= (t6 != t6) | ((!c1) & (c8 | c10 | c8 | c10 | c13));
-    return t7;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
+    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
+    const gen_real t4 = v_y * gen_pow_small_whole(t3, gen_select(c2, v_y - 1, v_y));
+    const gen_real t5 = gen_select(c2, t4, t4 / v_x), t6 = gen_select(c1, GEN_NAN, t5);
+    const bool c7 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t8 = gen_abs(t5);
+    const bool c9 = !(t8 < GEN_INF);
+    const gen_real t10 = gen_abs(v_y), t11 = gen_select(c2, t10, (1 + t10) * (1 / gen_abs(v_x)));
+    const bool c12 = !(t11 < 2251799813685248.0 + 9.9792015476736e+291 * t8);
+    *rare |= (t5 != t5) | ((!c1) & (c7 | c9 | c7 | c9 | c12));
+    return t6;
 }
 #endif
 
@@ -120,7 +114,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_select(c0, GEN_NAN, t2);
     const gen_real t4 = gen_abs(t2);
-    const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 <= gen_abs(t1));
+    const bool c5 = (!(t4 < GEN_INF)) | !(gen_abs(t1) < 4194304 + 1.0141205e+31f * t4);
     *rare |= (!c0) & c5;
     return t3;
 }
@@ -129,7 +123,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_select(c0, GEN_NAN, t2);
     const gen_real t4 = gen_abs(t2);
-    const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 <= gen_abs(t1);
+    const bool c5 = !(gen_abs(t1) < 2251799813685248.0 + 9.9792015476736e+291 * t4);
     *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
     return t3;
 }
@@ -140,7 +134,7 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow_small_whole(v_x, v_y);
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = (!(t4 < GEN_INF)) | (4194304 + 1.0141205e+31f * t4 <= gen_abs(t1));
+    const bool c5 = (!(t4 < GEN_INF)) | !(gen_abs(t1) < 4194304 + 1.0141205e+31f * t4);
     *rare |= (!c0) & c5;
     return t3;
 }
@@ -149,7 +143,7 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow_small_whole(v_x, v_y);
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = 2251799813685248.0 + 9.9792015476736e+291 * t4 <= gen_abs(t1);
+    const bool c5 = !(gen_abs(t1) < 2251799813685248.0 + 9.9792015476736e+291 * t4);
     *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
     return t3;
 }
@@ -160,30 +154,28 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow(v_x, v_y - 2));
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = 4194304 + 1.0141205e+31f * t4 <= (1 + gen_abs(v_y)) * gen_abs(t1);
+    const bool c5 = !((1 + gen_abs(v_y)) * gen_abs(t1) < 4194304 + 1.0141205e+31f * t4);
     *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
-    const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
-    const gen_real t4 = v_y - 2, t5 = gen_pow(t3, gen_select(c2, gen_select(c0, t4, v_y), t4));
-    const gen_real t6 = (v_y - 1) * (v_y * t5), t7 = 1 - v_y, t8 = v_y * t7, t9 = v_x * v_x;
-    const gen_real t10 = gen_select(c2, gen_select(c0, t6, -(t8 * t5 / t9)), t6);
-    const gen_real t11 = gen_select(c1, GEN_NAN, t10);
-    const bool c12 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t13 = gen_abs(t9);
-    const bool c14 = (!c0) & (c12 | ((!(t13 < GEN_INF)) | (t13 < 1.0020841800044864e-292)));
-    const bool c15 = (c2 & ((c0 & c12) | c14)) | ((!c2) & c12);
-    const gen_real t16 = gen_abs(t10);
-    const bool c17 = !(t16 < GEN_INF);
-    const gen_real t18 = (1 + gen_abs(v_y)) * gen_abs(t7);
-    const gen_real t19 = gen_select(c0, t18, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
-    const gen_real t20 = 2251799813685248.0 + 9.9792015476736e+291 * t16;
-    const bool c21 = (!c1) & (c15 | c17 | c15 | c17 | (t20 <= gen_select(c2, t19, t18)));
-    *rare |= (t10 != t10) | c21;
-    return t11;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
+    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
+    const gen_real t4 = gen_pow(t3, gen_select(c2, v_y - 2, v_y)), t5 = 1 - v_y, t6 = v_y * t5;
+    const gen_real t7 = v_x * v_x, t8 = gen_select(c2, (v_y - 1) * (v_y * t4), -(t6 * t4 / t7));
+    const gen_real t9 = gen_select(c1, GEN_NAN, t8);
+    const bool c10 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t11 = gen_abs(t7);
+    const bool c12 = (!c2) & (c10 | ((!(t11 < GEN_INF)) | (t11 < 1.0020841800044864e-292)));
+    const bool c13 = (c2 & c10) | c12;
+    const gen_real t14 = gen_abs(t8);
+    const bool c15 = !(t14 < GEN_INF);
+    const gen_real t16 = (1 + (gen_abs(t4) + gen_abs(t6))) * (1 / t11);
+    const gen_real t17 = gen_select(c2, (1 + gen_abs(v_y)) * gen_abs(t5), t16);
+    const bool c18 = !(t17 < 2251799813685248.0 + 9.9792015476736e+291 * t14);
+    *rare |= (t8 != t8) | ((!c1) & (c13 | c15 | c13 | c15 | c18));
+    return t9;
 }
 #endif
 
@@ -192,31 +184,29 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow_small_whole(v_x, v_y - 2));
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = 4194304 + 1.0141205e+31f * t4 <= (1 + gen_abs(v_y)) * gen_abs(t1);
+    const bool c5 = !((1 + gen_abs(v_y)) * gen_abs(t1) < 4194304 + 1.0141205e+31f * t4);
     *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
-    const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
-    const gen_real t4 = v_y - 2;
-    const gen_real t5 = gen_pow_small_whole(t3, gen_select(c2, gen_select(c0, t4, v_y), t4));
-    const gen_real t6 = (v_y - 1) * (v_y * t5), t7 = 1 - v_y, t8 = v_y * t7, t9 = v_x * v_x;
-    const gen_real t10 = gen_select(c2, gen_select(c0, t6, -(t8 * t5 / t9)), t6);
-    const gen_real t11 = gen_select(c1, GEN_NAN, t10);
-    const bool c12 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t13 = gen_abs(t9);
-    const bool c14 = (!c0) & (c12 | ((!(t13 < GEN_INF)) | (t13 < 1.0020841800044864e-292)));
-    const bool c15 = (c2 & ((c0 & c12) | c14)) | ((!c2) & c12);
-    const gen_real t16 = gen_abs(t10);
-    const bool c17 = !(t16 < GEN_INF);
-    const gen_real t18 = (1 + gen_abs(v_y)) * gen_abs(t7);
-    const gen_real t19 = gen_select(c0, t18, (1 + (gen_abs(t5) + gen_abs(t8))) * (1 / t13));
-    const gen_real t20 = 2251799813685248.0 + 9.9792015476736e+291 * t16;
-    const bool c21 = (!c1) & (c15 | c17 | c15 | c17 | (t20 <= gen_select(c2, t19, t18)));
-    *rare |= (t10 != t10) | c21;
-    return t11;
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
+    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
+    const gen_real t4 = gen_pow_small_whole(t3, gen_select(c2, v_y - 2, v_y)), t5 = 1 - v_y;
+    const gen_real t6 = v_y * t5, t7 = v_x * v_x;
+    const gen_real t8 = gen_select(c2, (v_y - 1) * (v_y * t4), -(t6 * t4 / t7));
+    const gen_real t9 = gen_select(c1, GEN_NAN, t8);
+    const bool c10 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t11 = gen_abs(t7);
+    const bool c12 = (!c2) & (c10 | ((!(t11 < GEN_INF)) | (t11 < 1.0020841800044864e-292)));
+    const bool c13 = (c2 & c10) | c12;
+    const gen_real t14 = gen_abs(t8);
+    const bool c15 = !(t14 < GEN_INF);
+    const gen_real t16 = (1 + (gen_abs(t4) + gen_abs(t6))) * (1 / t11);
+    const gen_real t17 = gen_select(c2, (1 + gen_abs(v_y)) * gen_abs(t5), t16);
+    const bool c18 = !(t17 < 2251799813685248.0 + 9.9792015476736e+291 * t14);
+    *rare |= (t8 != t8) | ((!c1) & (c13 | c15 | c13 | c15 | c18));
+    return t9;
 }
 #endif
 
@@ -229,35 +219,27 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c6 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
     const gen_real t7 = gen_abs(t4);
     const bool c8 = !(t7 < GEN_INF);
-    const gen_real t9 = gen_abs(v_x), t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
-    const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
-    const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 <= t10));
-    *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.2f)) | c11));
+    const gen_real t9 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / gen_abs(v_x)));
+    const bool c10 = (!c1) & (c6 | c8 | c6 | c8 | !(t9 < 4194304 + 1.0141205e+31f * t7));
+    *rare |= (t4 != t4) | c10;
     return t5;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const bool c2 = v_y < 0.125;
-    const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const bool c4 = v_y < 1.625;
-    const gen_real t5 = gen_select(c2, t3, gen_select(c4, v_x, t3));
-    const gen_real t6 = gen_pow(t5, gen_select(c2, v_y, gen_select(c4, v_y - 1, v_y)));
-    const bool c7 = t6 == 0;
-    const gen_real t8 = gen_log(t5), t9 = 1 + v_y * t8, t10 = gen_select(c7, 0, t6 * t9 / v_x);
-    const gen_real t11 = gen_select(c0, GEN_NAN, gen_select(c4, t6 + t8 * (v_y * t6), t10));
-    const gen_real t12 = gen_select(c2, gen_select(c0, GEN_NAN, t10), t11);
-    const gen_real t13 = gen_select(c1, GEN_NAN, t12);
-    const bool c14 = !c0, c15 = gen_abs(t5) < 1.0020841800044864e-292, c16 = c15 | ((!c7) & c15);
-    const bool c17 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
-    const gen_real t18 = gen_abs(t12);
-    const bool c19 = !(t18 < GEN_INF);
-    const gen_real t20 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
-    const gen_real t21 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t20));
-    const gen_real t22 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
-    const bool c23 = t22 <= gen_select(c2, gen_select(c0, 0, t20), t21);
-    *rare |= (t12 != t12) | ((!c1) & (c17 | c19 | c17 | c19 | c23));
-    return t13;
+    const bool c2 = v_x <= 0;
+    const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1)), t4 = gen_pow(t3, v_y);
+    const bool c5 = t4 == 0;
+    const gen_real t6 = 1 + v_y * gen_log(t3);
+    const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c5, 0, t4 * t6 / v_x));
+    const gen_real t8 = gen_select(c1, GEN_NAN, t7);
+    const bool c9 = gen_abs(t3) < 1.0020841800044864e-292, c10 = (!c2) & (c9 | ((!c5) & c9));
+    const gen_real t11 = gen_abs(t7);
+    const bool c12 = !(t11 < GEN_INF);
+    const gen_real t13 = gen_select(c5, 0, (1 + gen_abs(t6)) * (1 / gen_abs(v_x)));
+    const bool c14 = gen_select(c2, 0, t13) < 2251799813685248.0 + 9.9792015476736e+291 * t11;
+    *rare |= (c2 & !c0) | (t7 != t7) | ((!c1) & (c10 | c12 | c10 | c12 | !c14));
+    return t8;
 }
 #endif
 
@@ -270,35 +252,28 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c6 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
     const gen_real t7 = gen_abs(t4);
     const bool c8 = !(t7 < GEN_INF);
-    const gen_real t9 = gen_abs(v_x), t10 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / t9));
-    const bool c11 = (v_y >= 0.6f) & (v_y <= 4) & (t9 <= 4e-38f);
-    const bool c12 = (!c1) & (c6 | c8 | c6 | c8 | (4194304 + 1.0141205e+31f * t7 <= t10));
-    *rare |= (t4 != t4) | (c12 | (((t9 <= 8e-13f) & (gen_abs(v_y) <= 0.2f)) | c11));
+    const gen_real t9 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / gen_abs(v_x)));
+    const bool c10 = (!c1) & (c6 | c8 | c6 | c8 | !(t9 < 4194304 + 1.0141205e+31f * t7));
+    *rare |= (t4 != t4) | c10;
     return t5;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const bool c2 = v_y < 0.125;
+    const bool c2 = v_x <= 0;
     const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const bool c4 = v_y < 1.625;
-    const gen_real t5 = gen_select(c2, t3, gen_select(c4, v_x, t3));
-    const gen_real t6 = gen_pow_small_whole(t5, gen_select(c2, v_y, gen_select(c4, v_y - 1, v_y)));
-    const bool c7 = t6 == 0;
-    const gen_real t8 = gen_log(t5), t9 = 1 + v_y * t8, t10 = gen_select(c7, 0, t6 * t9 / v_x);
-    const gen_real t11 = gen_select(c0, GEN_NAN, gen_select(c4, t6 + t8 * (v_y * t6), t10));
-    const gen_real t12 = gen_select(c2, gen_select(c0, GEN_NAN, t10), t11);
-    const gen_real t13 = gen_select(c1, GEN_NAN, t12);
-    const bool c14 = !c0, c15 = gen_abs(t5) < 1.0020841800044864e-292, c16 = c15 | ((!c7) & c15);
-    const bool c17 = (c2 & (c14 & c16)) | ((!c2) & (c14 & ((c4 & c15) | ((!c4) & c16))));
-    const gen_real t18 = gen_abs(t12);
-    const bool c19 = !(t18 < GEN_INF);
-    const gen_real t20 = gen_select(c7, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
-    const gen_real t21 = gen_select(c0, 0, gen_select(c4, (1 + gen_abs(v_y)) * gen_abs(t8), t20));
-    const gen_real t22 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
-    const bool c23 = t22 <= gen_select(c2, gen_select(c0, 0, t20), t21);
-    *rare |= (t12 != t12) | ((!c1) & (c17 | c19 | c17 | c19 | c23));
-    return t13;
+    const gen_real t4 = gen_pow_small_whole(t3, v_y);
+    const bool c5 = t4 == 0;
+    const gen_real t6 = 1 + v_y * gen_log(t3);
+    const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c5, 0, t4 * t6 / v_x));
+    const gen_real t8 = gen_select(c1, GEN_NAN, t7);
+    const bool c9 = gen_abs(t3) < 1.0020841800044864e-292, c10 = (!c2) & (c9 | ((!c5) & c9));
+    const gen_real t11 = gen_abs(t7);
+    const bool c12 = !(t11 < GEN_INF);
+    const gen_real t13 = gen_select(c5, 0, (1 + gen_abs(t6)) * (1 / gen_abs(v_x)));
+    const bool c14 = gen_select(c2, 0, t13) < 2251799813685248.0 + 9.9792015476736e+291 * t11;
+    *rare |= (c2 & !c0) | (t7 != t7) | ((!c1) & (c10 | c12 | c10 | c12 | !c14));
+    return t8;
 }
 #endif
 
@@ -307,7 +282,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = 4194304 + 1.0141205e+31f * t6 <= gen_abs(t3) + gen_abs(t1);
+    const bool c7 = !(gen_abs(t3) + gen_abs(t1) < 4194304 + 1.0141205e+31f * t6);
     *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
     return t5;
 }
@@ -316,9 +291,8 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const gen_real t7 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
-    const bool c8 = (!c0) & ((!(t6 < GEN_INF)) | (t7 <= gen_abs(t3) + gen_abs(t1)));
-    *rare |= (v_x == 0) | c8;
+    const bool c7 = gen_abs(t3) + gen_abs(t1) < 2251799813685248.0 + 9.9792015476736e+291 * t6;
+    *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | !c7));
     return t5;
 }
 #endif
@@ -328,7 +302,7 @@ GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow_small_whole(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2;
     const gen_real t4 = t1 * t3, t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = 4194304 + 1.0141205e+31f * t6 <= gen_abs(t3) + gen_abs(t1);
+    const bool c7 = !(gen_abs(t3) + gen_abs(t1) < 4194304 + 1.0141205e+31f * t6);
     *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
     return t5;
 }
@@ -337,9 +311,8 @@ GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow_small_whole(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2;
     const gen_real t4 = t1 * t3, t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const gen_real t7 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
-    const bool c8 = (!c0) & ((!(t6 < GEN_INF)) | (t7 <= gen_abs(t3) + gen_abs(t1)));
-    *rare |= (v_x == 0) | c8;
+    const bool c7 = gen_abs(t3) + gen_abs(t1) < 2251799813685248.0 + 9.9792015476736e+291 * t6;
+    *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | !c7));
     return t5;
 }
 #endif
@@ -396,9 +369,7 @@ static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
-        others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(gen_select(v_x <= 0, v_y - 1, v_y));
     }
     if (!others) GEN_T(loop_whole_d0)(groups, arrays);
     else GEN_T(loop_d0)(groups, arrays);
@@ -464,9 +435,7 @@ static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
-        others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(gen_select(v_x <= 0, v_y - 1, v_y));
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient)(groups, arrays);
@@ -507,9 +476,7 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 2;
-        const gen_real t1 = gen_select(v_y < (gen_real)0.125, gen_select(v_x < 0, t0, v_y), t0);
-        others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(gen_select(v_x <= 0, v_y - 2, v_y));
     }
     if (!others) GEN_T(loop_whole_d0_0)(groups, arrays);
     else GEN_T(loop_d0_0)(groups, arrays);
@@ -528,7 +495,6 @@ GEN_OPS_LOOP(loop_whole_d0_1, 2, 1) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(whole_d0_1)(v_x, v_y, rare));
 }
-#if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
@@ -540,20 +506,6 @@ static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
     if (!others) GEN_T(loop_whole_d0_1)(groups, arrays);
     else GEN_T(loop_d0_1)(groups, arrays);
 }
-#else
-/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
-static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
-    gen_real *const *in = (gen_real *const *)arrays + 2;
-    unsigned others = 0;
-    GEN_OPS_EACH(i, groups) {
-        const gen_real v_y = in[1][i];
-        const gen_real t0 = gen_select(v_y < (gen_real)1.625, v_y - 1, v_y);
-        others |= !gen_is_small_whole(gen_select(v_y < (gen_real)0.125, v_y, t0));
-    }
-    if (!others) GEN_T(loop_whole_d0_1)(groups, arrays);
-    else GEN_T(loop_d0_1)(groups, arrays);
-}
-#endif
 
 GEN_OPS_ELEMENT(rare_d1_1, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
@@ -615,13 +567,10 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const bool c0 = v_x < 0;
-        const gen_real t1 = v_y - 1;
-        const bool c2 = v_y < (gen_real)0.125;
-        const gen_real t3 = v_y - 2;
+        const bool c0 = v_x <= 0;
         others |= !gen_is_small_whole(v_y);
-        others |= !gen_is_small_whole(gen_select(c0, t1, gen_select(c2, v_y, t1)));
-        others |= !gen_is_small_whole(gen_select(c2, gen_select(c0, t3, v_y), t3));
+        others |= !gen_is_small_whole(gen_select(c0, v_y - 1, v_y));
+        others |= !gen_is_small_whole(gen_select(c0, v_y - 2, v_y));
     }
     if (!others) GEN_T(loop_whole_chain0)(groups, arrays);
     else GEN_T(loop_chain0)(groups, arrays);
@@ -690,10 +639,8 @@ static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays)
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[0][i], v_y = in[1][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
         others |= !gen_is_small_whole(v_y);
-        others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(gen_select(v_x <= 0, v_y - 1, v_y));
     }
     if (!others) GEN_T(loop_whole_value_and_gradient)(groups, arrays);
     else GEN_T(loop_value_and_gradient)(groups, arrays);
@@ -735,9 +682,7 @@ static void GEN_T(choose_gradient_product)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[2][i], v_y = in[3][i];
-        const gen_real t0 = v_y - 1;
-        const gen_real t1 = gen_select(v_x < 0, t0, gen_select(v_y < (gen_real)0.125, v_y, t0));
-        others |= !gen_is_small_whole(t1);
+        others |= !gen_is_small_whole(gen_select(v_x <= 0, v_y - 1, v_y));
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_gradient_product)(groups, arrays);
@@ -789,11 +734,7 @@ static void GEN_T(choose_hessian_product)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[2][i], v_y = in[3][i];
-        const bool c0 = v_y < (gen_real)0.125;
-        const gen_real t1 = v_y - 2;
-        const gen_real t2 = gen_select(c0, v_y, gen_select(v_y < (gen_real)1.625, v_y - 1, v_y));
-        others |= !gen_is_small_whole(gen_select(c0, gen_select(v_x < 0, t1, v_y), t1));
-        others |= !gen_is_small_whole(t2);
+        others |= !gen_is_small_whole(gen_select(v_x <= 0, v_y - 2, v_y));
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_hessian_product)(groups, arrays);

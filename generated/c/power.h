@@ -12,11 +12,6 @@
  *     d^2/dx^2 = y*x**(y - 2)*(y - 1)
  *     d^2/dx dy = x**(y - 1) + y*x**(y - 1)*log(x)
  *     d^2/dy^2 = x**y*log(x)**2
- *
- * Caveats:
- *     d^2/dx dy, float32: gives NaN for y > -0.03 and |x| < 8e-13 and |y| < 0.2, or 0.6 < y < 4 and
- *         |x| < 4e-38; at worst no digit is left; to exclude it, declare domain = { x = "[1e-12,
- *         inf)" }
  */
 #ifndef GEN_OPS_OP_power_H
 #define GEN_OPS_OP_power_H
@@ -40,13 +35,11 @@ GEN_AS_WRITTEN double power_d0_scaled(double v_x, double v_y) {
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
     const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
     const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
-    const bool c11 = gen_compared(t4, t4) != 0, c12 = gen_compared(t8, gen_widen(0.125)) < 0;
+    const bool c11 = gen_compared(t4, t4) != 0, c12 = gen_compared(t4, gen_widen(0)) <= 0;
     const gen_scaled t13 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
-    const gen_scaled t14 = gen_scaled_select(c5, t4, gen_scaled_select(c12, t13, t4));
-    const gen_scaled t15 = gen_scaled_abs(t14);
+    const gen_scaled t14 = gen_scaled_select(c12, t4, t13), t15 = gen_scaled_abs(t14);
     const bool c16 = gen_compared(t15, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t17 = gen_scaled_sub(t8, gen_widen(1));
-    const gen_scaled t18 = gen_scaled_select(c5, t17, gen_scaled_select(c12, t8, t17));
+    const gen_scaled t17 = gen_scaled_sub(t8, gen_widen(1)), t18 = gen_scaled_select(c12, t17, t8);
     const gen_scaled t19 = gen_scaled_abs(t18);
     const bool c20 = gen_compared(t19, gen_widen(0)) == 0;
     const bool c21 = gen_compared(t19, gen_widen(GEN_INF)) == 0;
@@ -56,40 +49,46 @@ GEN_AS_WRITTEN double power_d0_scaled(double v_x, double v_y) {
     const bool c27 = c23 & ((t26 > 8.900295434028806e-308) & (t26 < 1.1235582092889474e+307));
     const double t28 = gen_pow(gen_narrow(t15), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
     const gen_scaled t29 = gen_widen(t28), t30 = gen_scaled_log(t15);
-    const bool c31 = c2 | c6;
-    const bool c32 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
-    const gen_scaled t33 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c32, 8192, 0))));
-    const bool c34 = c23 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
-    const gen_scaled t35 = gen_scaled_exp(gen_scaled_mul(t18, t33));
-    const gen_scaled t36 = gen_scaled_select(c34, gen_scaled_mul(t29, t29), t35);
-    const gen_scaled t37 = gen_scaled_mul(gen_widen(gen_pow(-1, t24)), t36);
-    const gen_scaled t38 = gen_scaled_select(gen_compared(t14, gen_widen(0)) < 0, t37, t36);
-    const bool c39 = (gen_compared(t15, gen_widen(0)) == 0) | c16 | c20 | c21 | c27;
-    const gen_scaled t40 = gen_scaled_mul(t8, gen_scaled_select(c39, gen_widen(t25), t38));
-    const gen_scaled t41 = gen_scaled_select(c12, gen_scaled_div(t40, t4), t40);
-    const gen_scaled t42 = gen_scaled_select(c5, t40, t41), t43 = gen_scaled_abs(t4);
-    const bool c44 = gen_compared(t43, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t45 = gen_scaled_abs(t17);
-    const bool c46 = gen_compared(t45, gen_widen(0)) == 0;
-    const bool c47 = gen_compared(t45, gen_widen(GEN_INF)) == 0;
-    const bool c48 = gen_compared(t43, gen_widen(1.1235582092889474e+307)) < 0;
-    const bool c49 = (gen_compared(gen_widen(8.900295434028806e-308), t43) < 0) & c48;
-    const double t50 = gen_narrow(t17), t51 = gen_pow(gen_narrow(t4), t50), t52 = gen_abs(t51);
-    const bool c53 = c49 & ((t52 > 8.900295434028806e-308) & (t52 < 1.1235582092889474e+307));
-    const double t54 = gen_pow(gen_narrow(t43), gen_narrow(gen_scaled_div(t17, gen_widen(2))));
-    const gen_scaled t55 = gen_widen(t54), t56 = gen_scaled_log(t43);
-    const bool c57 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t56)) < 0);
-    const gen_scaled t58 = gen_scaled_mul(t56, gen_scaled_exp(gen_widen(gen_select(c57, 8192, 0))));
-    const bool c59 = c49 & ((t54 > 8.900295434028806e-308) & (t54 < 1.1235582092889474e+307));
-    const gen_scaled t60 = gen_scaled_exp(gen_scaled_mul(t17, t58));
-    const gen_scaled t61 = gen_scaled_select(c59, gen_scaled_mul(t55, t55), t60);
-    const gen_scaled t62 = gen_scaled_mul(gen_widen(gen_pow(-1, t50)), t61);
-    const bool c63 = (gen_compared(t43, gen_widen(0)) == 0) | c44 | c46 | c47 | c53;
-    const gen_scaled t64 = gen_scaled_select(c63, gen_widen(t51), gen_scaled_select(c5, t62, t61));
-    const bool c65 = gen_compared(t42, t42) != 0;
-    const gen_scaled t66 = gen_scaled_select(c65, gen_scaled_mul(t8, t64), t42);
-    const bool c67 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
-    return gen_narrow(gen_scaled_select(c67, gen_widen(GEN_NAN), t66));
+    const gen_scaled t31 = gen_scaled_mul(t18, t30);
+    const bool c32 = c2 | c6;
+    const bool c33 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
+    const gen_scaled t34 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c33, 8192, 0))));
+    const bool c35 = gen_compared(gen_widen(2048), gen_scaled_abs(t31)) < 0;
+    const gen_scaled t36 = gen_scaled_exp(gen_scaled_mul(t18, t34));
+    const bool c37 = c23 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
+    const gen_scaled t38 = gen_scaled_select(c35, gen_scaled_exp(t31), t36);
+    const gen_scaled t39 = gen_scaled_select(c37, gen_scaled_mul(t29, t29), t38);
+    const gen_scaled t40 = gen_scaled_mul(gen_widen(gen_pow(-1, t24)), t39);
+    const gen_scaled t41 = gen_scaled_select(gen_compared(t14, gen_widen(0)) < 0, t40, t39);
+    const bool c42 = (gen_compared(t15, gen_widen(0)) == 0) | c16 | c20 | c21 | c27;
+    const gen_scaled t43 = gen_scaled_mul(t8, gen_scaled_select(c42, gen_widen(t25), t41));
+    const gen_scaled t44 = gen_scaled_select(c12, t43, gen_scaled_div(t43, t4));
+    const gen_scaled t45 = gen_scaled_abs(t4);
+    const bool c46 = gen_compared(t45, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t47 = gen_scaled_abs(t17);
+    const bool c48 = gen_compared(t47, gen_widen(0)) == 0;
+    const bool c49 = gen_compared(t47, gen_widen(GEN_INF)) == 0;
+    const bool c50 = gen_compared(t45, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c51 = (gen_compared(gen_widen(8.900295434028806e-308), t45) < 0) & c50;
+    const double t52 = gen_narrow(t17), t53 = gen_pow(gen_narrow(t4), t52), t54 = gen_abs(t53);
+    const bool c55 = c51 & ((t54 > 8.900295434028806e-308) & (t54 < 1.1235582092889474e+307));
+    const double t56 = gen_pow(gen_narrow(t45), gen_narrow(gen_scaled_div(t17, gen_widen(2))));
+    const gen_scaled t57 = gen_widen(t56), t58 = gen_scaled_log(t45);
+    const gen_scaled t59 = gen_scaled_mul(t17, t58);
+    const bool c60 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t58)) < 0);
+    const gen_scaled t61 = gen_scaled_mul(t58, gen_scaled_exp(gen_widen(gen_select(c60, 8192, 0))));
+    const bool c62 = gen_compared(gen_widen(2048), gen_scaled_abs(t59)) < 0;
+    const gen_scaled t63 = gen_scaled_exp(gen_scaled_mul(t17, t61));
+    const bool c64 = c51 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e+307));
+    const gen_scaled t65 = gen_scaled_select(c62, gen_scaled_exp(t59), t63);
+    const gen_scaled t66 = gen_scaled_select(c64, gen_scaled_mul(t57, t57), t65);
+    const gen_scaled t67 = gen_scaled_mul(gen_widen(gen_pow(-1, t52)), t66);
+    const bool c68 = (gen_compared(t45, gen_widen(0)) == 0) | c46 | c48 | c49 | c55;
+    const gen_scaled t69 = gen_scaled_select(c68, gen_widen(t53), gen_scaled_select(c5, t67, t66));
+    const bool c70 = gen_compared(t44, t44) != 0;
+    const gen_scaled t71 = gen_scaled_select(c70, gen_scaled_mul(t8, t69), t44);
+    const bool c72 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
+    return gen_narrow(gen_scaled_select(c72, gen_widen(GEN_NAN), t71));
 }
 
 /* d/dy, where a step leaves the range */
@@ -117,44 +116,48 @@ GEN_AS_WRITTEN double power_d1_scaled(double v_x, double v_y) {
     const gen_scaled t25 = gen_widen(gen_pow(-1, t10));
     const double t26 = gen_narrow(gen_scaled_div(t8, gen_widen(2)));
     const double t27 = gen_pow(gen_narrow(t16), t26);
-    const gen_scaled t28 = gen_widen(t27), t29 = gen_scaled_log(t16);
-    const bool c30 = c2 | c6;
-    const bool c31 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
-    const gen_scaled t32 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
-    const bool c33 = c21 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
-    const gen_scaled t34 = gen_scaled_exp(gen_scaled_mul(t8, t32));
-    const gen_scaled t35 = gen_scaled_select(c33, gen_scaled_mul(t28, t28), t34);
-    const bool c36 = gen_compared(t15, gen_widen(0)) < 0;
-    const bool c37 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c18 | c19 | c24;
-    const gen_scaled t38 = gen_scaled_select(c36, gen_scaled_mul(t25, t35), t35);
-    const gen_scaled t39 = gen_scaled_select(c37, gen_widen(t22), t38), t40 = gen_scaled_log(t15);
-    const bool c41 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t40)) < 0);
-    const gen_scaled t42 = gen_scaled_mul(t40, gen_scaled_exp(gen_widen(gen_select(c41, 8192, 0))));
-    const bool c43 = gen_compared(t39, gen_widen(0)) == 0;
-    const gen_scaled t44 = gen_scaled_log(t4);
-    const bool c45 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t44)) < 0);
-    const gen_scaled t46 = gen_scaled_abs(t4);
-    const bool c47 = gen_compared(t46, gen_widen(GEN_INF)) == 0;
-    const bool c48 = gen_compared(t46, gen_widen(1.1235582092889474e+307)) < 0;
-    const bool c49 = (gen_compared(gen_widen(8.900295434028806e-308), t46) < 0) & c48;
-    const double t50 = gen_pow(gen_narrow(t4), t10), t51 = gen_abs(t50);
-    const bool c52 = c49 & ((t51 > 8.900295434028806e-308) & (t51 < 1.1235582092889474e+307));
-    const double t53 = gen_pow(gen_narrow(t46), t26);
-    const gen_scaled t54 = gen_widen(t53), t55 = gen_scaled_log(t46);
-    const bool c56 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t55)) < 0);
-    const gen_scaled t57 = gen_scaled_mul(t55, gen_scaled_exp(gen_widen(gen_select(c56, 8192, 0))));
-    const bool c58 = c49 & ((t53 > 8.900295434028806e-308) & (t53 < 1.1235582092889474e+307));
-    const gen_scaled t59 = gen_scaled_exp(gen_scaled_mul(t8, t57));
-    const gen_scaled t60 = gen_scaled_select(c58, gen_scaled_mul(t54, t54), t59);
-    const bool c61 = (gen_compared(t46, gen_widen(0)) == 0) | c47 | c18 | c19 | c52;
-    const gen_scaled t62 = gen_scaled_select(c5, gen_scaled_mul(t25, t60), t60);
-    const gen_scaled t63 = gen_scaled_mul(t44, gen_scaled_exp(gen_widen(gen_select(c45, 8192, 0))));
-    const gen_scaled t64 = gen_scaled_mul(t63, gen_scaled_select(c61, gen_widen(t50), t62));
-    const gen_scaled t65 = gen_scaled_select(c43, gen_widen(0), gen_scaled_mul(t42, t39));
-    const gen_scaled t66 = gen_scaled_select(gen_compared(gen_widen(0), t4) <= 0, t65, t64);
-    const bool c67 = (c5 & c12) | (gen_compared(t8, t8) != 0);
-    const gen_scaled t68 = gen_scaled_select(c13, t66, t64);
-    return gen_narrow(gen_scaled_select(c67, gen_widen(GEN_NAN), t68));
+    const gen_scaled t28 = gen_widen(t27), t29 = gen_scaled_log(t16), t30 = gen_scaled_mul(t8, t29);
+    const bool c31 = c2 | c6;
+    const bool c32 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
+    const gen_scaled t33 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c32, 8192, 0))));
+    const bool c34 = gen_compared(gen_widen(2048), gen_scaled_abs(t30)) < 0;
+    const gen_scaled t35 = gen_scaled_exp(gen_scaled_mul(t8, t33));
+    const bool c36 = c21 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
+    const gen_scaled t37 = gen_scaled_select(c34, gen_scaled_exp(t30), t35);
+    const gen_scaled t38 = gen_scaled_select(c36, gen_scaled_mul(t28, t28), t37);
+    const bool c39 = gen_compared(t15, gen_widen(0)) < 0;
+    const bool c40 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c18 | c19 | c24;
+    const gen_scaled t41 = gen_scaled_select(c39, gen_scaled_mul(t25, t38), t38);
+    const gen_scaled t42 = gen_scaled_select(c40, gen_widen(t22), t41), t43 = gen_scaled_log(t15);
+    const bool c44 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t43)) < 0);
+    const gen_scaled t45 = gen_scaled_mul(t43, gen_scaled_exp(gen_widen(gen_select(c44, 8192, 0))));
+    const bool c46 = gen_compared(t42, gen_widen(0)) == 0;
+    const gen_scaled t47 = gen_scaled_log(t4);
+    const bool c48 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t47)) < 0);
+    const gen_scaled t49 = gen_scaled_abs(t4);
+    const bool c50 = gen_compared(t49, gen_widen(GEN_INF)) == 0;
+    const bool c51 = gen_compared(t49, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c52 = (gen_compared(gen_widen(8.900295434028806e-308), t49) < 0) & c51;
+    const double t53 = gen_pow(gen_narrow(t4), t10), t54 = gen_abs(t53);
+    const bool c55 = c52 & ((t54 > 8.900295434028806e-308) & (t54 < 1.1235582092889474e+307));
+    const double t56 = gen_pow(gen_narrow(t49), t26);
+    const gen_scaled t57 = gen_widen(t56), t58 = gen_scaled_log(t49), t59 = gen_scaled_mul(t8, t58);
+    const bool c60 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t58)) < 0);
+    const gen_scaled t61 = gen_scaled_mul(t58, gen_scaled_exp(gen_widen(gen_select(c60, 8192, 0))));
+    const bool c62 = gen_compared(gen_widen(2048), gen_scaled_abs(t59)) < 0;
+    const gen_scaled t63 = gen_scaled_exp(gen_scaled_mul(t8, t61));
+    const bool c64 = c52 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e+307));
+    const gen_scaled t65 = gen_scaled_select(c62, gen_scaled_exp(t59), t63);
+    const gen_scaled t66 = gen_scaled_select(c64, gen_scaled_mul(t57, t57), t65);
+    const bool c67 = (gen_compared(t49, gen_widen(0)) == 0) | c50 | c18 | c19 | c55;
+    const gen_scaled t68 = gen_scaled_select(c5, gen_scaled_mul(t25, t66), t66);
+    const gen_scaled t69 = gen_scaled_mul(t47, gen_scaled_exp(gen_widen(gen_select(c48, 8192, 0))));
+    const gen_scaled t70 = gen_scaled_mul(t69, gen_scaled_select(c67, gen_widen(t53), t68));
+    const gen_scaled t71 = gen_scaled_select(c46, gen_widen(0), gen_scaled_mul(t45, t42));
+    const gen_scaled t72 = gen_scaled_select(gen_compared(gen_widen(0), t4) <= 0, t71, t70);
+    const bool c73 = (c5 & c12) | (gen_compared(t8, t8) != 0);
+    const gen_scaled t74 = gen_scaled_select(c13, t72, t70);
+    return gen_narrow(gen_scaled_select(c73, gen_widen(GEN_NAN), t74));
 }
 
 /* d^2/dx^2, where a step leaves the range */
@@ -167,14 +170,12 @@ GEN_AS_WRITTEN double power_d0_0_scaled(double v_x, double v_y) {
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
     const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
     const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
-    const bool c11 = gen_compared(t4, t4) != 0, c12 = gen_compared(t8, gen_widen(0.125)) < 0;
+    const bool c11 = gen_compared(t4, t4) != 0, c12 = gen_compared(t4, gen_widen(0)) <= 0;
     const gen_scaled t13 = gen_scaled_sub(t8, gen_widen(1));
     const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
-    const gen_scaled t15 = gen_scaled_select(c12, gen_scaled_select(c5, t4, t14), t4);
-    const gen_scaled t16 = gen_scaled_abs(t15);
+    const gen_scaled t15 = gen_scaled_select(c12, t4, t14), t16 = gen_scaled_abs(t15);
     const bool c17 = gen_compared(t16, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t18 = gen_scaled_sub(t8, gen_widen(2));
-    const gen_scaled t19 = gen_scaled_select(c12, gen_scaled_select(c5, t18, t8), t18);
+    const gen_scaled t18 = gen_scaled_sub(t8, gen_widen(2)), t19 = gen_scaled_select(c12, t18, t8);
     const gen_scaled t20 = gen_scaled_abs(t19);
     const bool c21 = gen_compared(t20, gen_widen(0)) == 0;
     const bool c22 = gen_compared(t20, gen_widen(GEN_INF)) == 0;
@@ -184,43 +185,49 @@ GEN_AS_WRITTEN double power_d0_0_scaled(double v_x, double v_y) {
     const bool c28 = c24 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
     const double t29 = gen_pow(gen_narrow(t16), gen_narrow(gen_scaled_div(t19, gen_widen(2))));
     const gen_scaled t30 = gen_widen(t29), t31 = gen_scaled_log(t16);
-    const bool c32 = c2 | c6;
-    const bool c33 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t31)) < 0);
-    const gen_scaled t34 = gen_scaled_mul(t31, gen_scaled_exp(gen_widen(gen_select(c33, 8192, 0))));
-    const bool c35 = c24 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e+307));
-    const gen_scaled t36 = gen_scaled_exp(gen_scaled_mul(t19, t34));
-    const gen_scaled t37 = gen_scaled_select(c35, gen_scaled_mul(t30, t30), t36);
-    const gen_scaled t38 = gen_scaled_mul(gen_widen(gen_pow(-1, t25)), t37);
-    const gen_scaled t39 = gen_scaled_select(gen_compared(t15, gen_widen(0)) < 0, t38, t37);
-    const bool c40 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c21 | c22 | c28;
-    const gen_scaled t41 = gen_scaled_select(c40, gen_widen(t26), t39);
-    const gen_scaled t42 = gen_scaled_mul(t13, gen_scaled_mul(t8, t41));
-    const gen_scaled t43 = gen_scaled_mul(t8, gen_scaled_sub(gen_widen(1), t8));
-    const gen_scaled t44 = gen_scaled_div(gen_scaled_mul(t43, t41), gen_scaled_mul(t4, t4));
-    const gen_scaled t45 = gen_scaled_select(c5, t42, gen_scaled_neg(t44));
-    const gen_scaled t46 = gen_scaled_select(c12, t45, t42), t47 = gen_scaled_abs(t4);
-    const bool c48 = gen_compared(t47, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t49 = gen_scaled_abs(t18);
-    const bool c50 = gen_compared(t49, gen_widen(0)) == 0;
-    const bool c51 = gen_compared(t49, gen_widen(GEN_INF)) == 0;
-    const bool c52 = gen_compared(t47, gen_widen(1.1235582092889474e+307)) < 0;
-    const bool c53 = (gen_compared(gen_widen(8.900295434028806e-308), t47) < 0) & c52;
-    const double t54 = gen_narrow(t18), t55 = gen_pow(gen_narrow(t4), t54), t56 = gen_abs(t55);
-    const bool c57 = c53 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e+307));
-    const double t58 = gen_pow(gen_narrow(t47), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
-    const gen_scaled t59 = gen_widen(t58), t60 = gen_scaled_log(t47);
-    const bool c61 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t60)) < 0);
-    const gen_scaled t62 = gen_scaled_mul(t60, gen_scaled_exp(gen_widen(gen_select(c61, 8192, 0))));
-    const bool c63 = c53 & ((t58 > 8.900295434028806e-308) & (t58 < 1.1235582092889474e+307));
-    const gen_scaled t64 = gen_scaled_exp(gen_scaled_mul(t18, t62));
-    const gen_scaled t65 = gen_scaled_select(c63, gen_scaled_mul(t59, t59), t64);
-    const gen_scaled t66 = gen_scaled_mul(gen_widen(gen_pow(-1, t54)), t65);
-    const bool c67 = (gen_compared(t47, gen_widen(0)) == 0) | c48 | c50 | c51 | c57;
-    const gen_scaled t68 = gen_scaled_select(c67, gen_widen(t55), gen_scaled_select(c5, t66, t65));
-    const gen_scaled t69 = gen_scaled_mul(t13, gen_scaled_mul(t8, t68));
-    const gen_scaled t70 = gen_scaled_select(gen_compared(t46, t46) != 0, t69, t46);
-    const bool c71 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
-    return gen_narrow(gen_scaled_select(c71, gen_widen(GEN_NAN), t70));
+    const gen_scaled t32 = gen_scaled_mul(t19, t31);
+    const bool c33 = c2 | c6;
+    const bool c34 = c33 & (gen_compared(gen_widen(131072), gen_scaled_abs(t31)) < 0);
+    const gen_scaled t35 = gen_scaled_mul(t31, gen_scaled_exp(gen_widen(gen_select(c34, 8192, 0))));
+    const bool c36 = gen_compared(gen_widen(2048), gen_scaled_abs(t32)) < 0;
+    const gen_scaled t37 = gen_scaled_exp(gen_scaled_mul(t19, t35));
+    const bool c38 = c24 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e+307));
+    const gen_scaled t39 = gen_scaled_select(c36, gen_scaled_exp(t32), t37);
+    const gen_scaled t40 = gen_scaled_select(c38, gen_scaled_mul(t30, t30), t39);
+    const gen_scaled t41 = gen_scaled_mul(gen_widen(gen_pow(-1, t25)), t40);
+    const gen_scaled t42 = gen_scaled_select(gen_compared(t15, gen_widen(0)) < 0, t41, t40);
+    const bool c43 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c21 | c22 | c28;
+    const gen_scaled t44 = gen_scaled_select(c43, gen_widen(t26), t42);
+    const gen_scaled t45 = gen_scaled_mul(t8, gen_scaled_sub(gen_widen(1), t8));
+    const gen_scaled t46 = gen_scaled_div(gen_scaled_mul(t45, t44), gen_scaled_mul(t4, t4));
+    const gen_scaled t47 = gen_scaled_mul(t13, gen_scaled_mul(t8, t44));
+    const gen_scaled t48 = gen_scaled_select(c12, t47, gen_scaled_neg(t46));
+    const gen_scaled t49 = gen_scaled_abs(t4);
+    const bool c50 = gen_compared(t49, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t51 = gen_scaled_abs(t18);
+    const bool c52 = gen_compared(t51, gen_widen(0)) == 0;
+    const bool c53 = gen_compared(t51, gen_widen(GEN_INF)) == 0;
+    const bool c54 = gen_compared(t49, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c55 = (gen_compared(gen_widen(8.900295434028806e-308), t49) < 0) & c54;
+    const double t56 = gen_narrow(t18), t57 = gen_pow(gen_narrow(t4), t56), t58 = gen_abs(t57);
+    const bool c59 = c55 & ((t58 > 8.900295434028806e-308) & (t58 < 1.1235582092889474e+307));
+    const double t60 = gen_pow(gen_narrow(t49), gen_narrow(gen_scaled_div(t18, gen_widen(2))));
+    const gen_scaled t61 = gen_widen(t60), t62 = gen_scaled_log(t49);
+    const gen_scaled t63 = gen_scaled_mul(t18, t62);
+    const bool c64 = c33 & (gen_compared(gen_widen(131072), gen_scaled_abs(t62)) < 0);
+    const gen_scaled t65 = gen_scaled_mul(t62, gen_scaled_exp(gen_widen(gen_select(c64, 8192, 0))));
+    const bool c66 = gen_compared(gen_widen(2048), gen_scaled_abs(t63)) < 0;
+    const gen_scaled t67 = gen_scaled_exp(gen_scaled_mul(t18, t65));
+    const bool c68 = c55 & ((t60 > 8.900295434028806e-308) & (t60 < 1.1235582092889474e+307));
+    const gen_scaled t69 = gen_scaled_select(c66, gen_scaled_exp(t63), t67);
+    const gen_scaled t70 = gen_scaled_select(c68, gen_scaled_mul(t61, t61), t69);
+    const gen_scaled t71 = gen_scaled_mul(gen_widen(gen_pow(-1, t56)), t70);
+    const bool c72 = (gen_compared(t49, gen_widen(0)) == 0) | c50 | c52 | c53 | c59;
+    const gen_scaled t73 = gen_scaled_select(c72, gen_widen(t57), gen_scaled_select(c5, t71, t70));
+    const gen_scaled t74 = gen_scaled_mul(t13, gen_scaled_mul(t8, t73));
+    const gen_scaled t75 = gen_scaled_select(gen_compared(t48, t48) != 0, t74, t48);
+    const bool c76 = (c5 & (gen_compared(t10, t8) < 0)) | c11;
+    return gen_narrow(gen_scaled_select(c76, gen_widen(GEN_NAN), t75));
 }
 
 /* d^2/dx dy, where a step leaves the range */
@@ -231,74 +238,74 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const bool c5 = gen_compared(t4, gen_widen(0)) < 0, c6 = c1 & !c0;
     const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_y), v_y)), t7);
-    const bool c9 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t8)) < 0;
-    const gen_scaled t10 = gen_scaled_select(c9, t8, gen_widen(gen_floor(gen_narrow(t8))));
-    const bool c11 = gen_compared(t8, t8) != 0, c12 = (gen_compared(t4, t4) != 0) | c11;
-    const bool c13 = gen_compared(t8, gen_widen(0.125)) < 0;
-    const gen_scaled t14 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
-    const bool c15 = gen_compared(t4, gen_widen(0)) == 0;
-    const gen_scaled t16 = gen_scaled_select(c15, gen_widen(0), t14);
-    const bool c17 = gen_compared(t8, gen_widen(1.625)) < 0;
-    const gen_scaled t18 = gen_scaled_select(c13, t16, gen_scaled_select(c17, t4, t16));
-    const gen_scaled t19 = gen_scaled_abs(t18);
+    const gen_scaled t9 = gen_scaled_abs(t8);
+    const double t10 = gen_narrow(t8);
+    const bool c11 = gen_compared(gen_widen(1.152921504606847e+18), t9) < 0;
+    const bool c12 = gen_compared(gen_scaled_select(c11, t8, gen_widen(gen_floor(t10))), t8) < 0;
+    const bool c13 = gen_compared(t8, t8) != 0, c14 = gen_compared(t4, gen_widen(0)) <= 0;
+    const gen_scaled t15 = gen_scaled_sub(t8, gen_widen(1));
+    const gen_scaled t16 = gen_scaled_mul(t4, gen_widen(gen_select(c5, -1, 1)));
+    const bool c17 = gen_compared(t4, gen_widen(0)) == 0;
+    const gen_scaled t18 = gen_scaled_select(c17, gen_widen(0), t16), t19 = gen_scaled_abs(t18);
     const bool c20 = gen_compared(t19, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t21 = gen_scaled_sub(t8, gen_widen(1));
-    const gen_scaled t22 = gen_scaled_select(c13, t8, gen_scaled_select(c17, t21, t8));
-    const gen_scaled t23 = gen_scaled_abs(t22);
-    const bool c24 = gen_compared(t23, gen_widen(0)) == 0;
-    const bool c25 = gen_compared(t23, gen_widen(GEN_INF)) == 0;
-    const bool c26 = gen_compared(t19, gen_widen(1.1235582092889474e+307)) < 0;
-    const bool c27 = (gen_compared(gen_widen(8.900295434028806e-308), t19) < 0) & c26;
-    const double t28 = gen_narrow(t22), t29 = gen_pow(gen_narrow(t18), t28), t30 = gen_abs(t29);
-    const bool c31 = c27 & ((t30 > 8.900295434028806e-308) & (t30 < 1.1235582092889474e+307));
-    const double t32 = gen_pow(gen_narrow(t19), gen_narrow(gen_scaled_div(t22, gen_widen(2))));
-    const gen_scaled t33 = gen_widen(t32), t34 = gen_scaled_log(t19);
-    const bool c35 = c2 | c6;
-    const bool c36 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t34)) < 0);
-    const gen_scaled t37 = gen_scaled_mul(t34, gen_scaled_exp(gen_widen(gen_select(c36, 8192, 0))));
-    const bool c38 = c27 & ((t32 > 8.900295434028806e-308) & (t32 < 1.1235582092889474e+307));
-    const gen_scaled t39 = gen_scaled_exp(gen_scaled_mul(t22, t37));
-    const gen_scaled t40 = gen_scaled_select(c38, gen_scaled_mul(t33, t33), t39);
-    const gen_scaled t41 = gen_scaled_mul(gen_widen(gen_pow(-1, t28)), t40);
-    const gen_scaled t42 = gen_scaled_select(gen_compared(t18, gen_widen(0)) < 0, t41, t40);
-    const bool c43 = (gen_compared(t19, gen_widen(0)) == 0) | c20 | c24 | c25 | c31;
-    const gen_scaled t44 = gen_scaled_select(c43, gen_widen(t29), t42), t45 = gen_scaled_log(t18);
-    const bool c46 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t45)) < 0);
-    const gen_scaled t47 = gen_scaled_mul(t45, gen_scaled_exp(gen_widen(gen_select(c46, 8192, 0))));
-    const gen_scaled t48 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t8, t47));
-    const gen_scaled t49 = gen_scaled_div(gen_scaled_mul(t44, t48), t4);
-    const bool c50 = gen_compared(t44, gen_widen(0)) == 0;
-    const gen_scaled t51 = gen_scaled_select(c50, gen_widen(0), t49);
-    const gen_scaled t52 = gen_scaled_add(t44, gen_scaled_mul(t47, gen_scaled_mul(t8, t44)));
-    const gen_scaled t53 = gen_scaled_select(c17, t52, t51);
-    const gen_scaled t54 = gen_scaled_select(c5, gen_widen(GEN_NAN), t51);
-    const gen_scaled t55 = gen_scaled_select(c5, gen_widen(GEN_NAN), t53);
-    const gen_scaled t56 = gen_scaled_select(c13, t54, t55), t57 = gen_scaled_abs(t4);
-    const bool c58 = gen_compared(t57, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t59 = gen_scaled_abs(t21);
-    const bool c60 = gen_compared(t59, gen_widen(0)) == 0;
-    const bool c61 = gen_compared(t59, gen_widen(GEN_INF)) == 0;
-    const bool c62 = gen_compared(t57, gen_widen(1.1235582092889474e+307)) < 0;
-    const bool c63 = (gen_compared(gen_widen(8.900295434028806e-308), t57) < 0) & c62;
-    const double t64 = gen_narrow(t21), t65 = gen_pow(gen_narrow(t4), t64), t66 = gen_abs(t65);
-    const bool c67 = c63 & ((t66 > 8.900295434028806e-308) & (t66 < 1.1235582092889474e+307));
-    const double t68 = gen_pow(gen_narrow(t57), gen_narrow(gen_scaled_div(t21, gen_widen(2))));
-    const gen_scaled t69 = gen_widen(t68), t70 = gen_scaled_log(t57);
-    const bool c71 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t70)) < 0);
-    const gen_scaled t72 = gen_scaled_mul(t70, gen_scaled_exp(gen_widen(gen_select(c71, 8192, 0))));
-    const bool c73 = c63 & ((t68 > 8.900295434028806e-308) & (t68 < 1.1235582092889474e+307));
-    const gen_scaled t74 = gen_scaled_exp(gen_scaled_mul(t21, t72));
-    const gen_scaled t75 = gen_scaled_select(c73, gen_scaled_mul(t69, t69), t74);
-    const gen_scaled t76 = gen_scaled_mul(gen_widen(gen_pow(-1, t64)), t75);
-    const bool c77 = (gen_compared(t57, gen_widen(0)) == 0) | c58 | c60 | c61 | c67;
-    const gen_scaled t78 = gen_scaled_select(c77, gen_widen(t65), gen_scaled_select(c5, t76, t75));
-    const gen_scaled t79 = gen_scaled_log(t4);
-    const bool c80 = c35 & (gen_compared(gen_widen(131072), gen_scaled_abs(t79)) < 0);
-    const gen_scaled t81 = gen_scaled_mul(t79, gen_scaled_exp(gen_widen(gen_select(c80, 8192, 0))));
-    const gen_scaled t82 = gen_scaled_add(t78, gen_scaled_mul(t81, gen_scaled_mul(t8, t78)));
-    const gen_scaled t83 = gen_scaled_select(gen_compared(t56, t56) != 0, t82, t56);
-    const bool c84 = (c5 & (gen_compared(t10, t8) < 0)) | c12;
-    return gen_narrow(gen_scaled_select(c84, gen_widen(GEN_NAN), t83));
+    const bool c21 = gen_compared(t9, gen_widen(0)) == 0;
+    const bool c22 = gen_compared(t9, gen_widen(GEN_INF)) == 0;
+    const bool c23 = gen_compared(t19, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c24 = (gen_compared(gen_widen(8.900295434028806e-308), t19) < 0) & c23;
+    const double t25 = gen_pow(gen_narrow(t18), t10), t26 = gen_abs(t25);
+    const bool c27 = c24 & ((t26 > 8.900295434028806e-308) & (t26 < 1.1235582092889474e+307));
+    const double t28 = gen_pow(gen_narrow(t19), gen_narrow(gen_scaled_div(t8, gen_widen(2))));
+    const gen_scaled t29 = gen_widen(t28), t30 = gen_scaled_log(t19), t31 = gen_scaled_mul(t8, t30);
+    const bool c32 = c2 | c6;
+    const bool c33 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t30)) < 0);
+    const gen_scaled t34 = gen_scaled_mul(t30, gen_scaled_exp(gen_widen(gen_select(c33, 8192, 0))));
+    const bool c35 = gen_compared(gen_widen(2048), gen_scaled_abs(t31)) < 0;
+    const gen_scaled t36 = gen_scaled_exp(gen_scaled_mul(t8, t34));
+    const bool c37 = c24 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
+    const gen_scaled t38 = gen_scaled_select(c35, gen_scaled_exp(t31), t36);
+    const gen_scaled t39 = gen_scaled_select(c37, gen_scaled_mul(t29, t29), t38);
+    const gen_scaled t40 = gen_scaled_mul(gen_widen(gen_pow(-1, t10)), t39);
+    const gen_scaled t41 = gen_scaled_select(gen_compared(t18, gen_widen(0)) < 0, t40, t39);
+    const bool c42 = (gen_compared(t19, gen_widen(0)) == 0) | c20 | c21 | c22 | c27;
+    const gen_scaled t43 = gen_scaled_select(c42, gen_widen(t25), t41), t44 = gen_scaled_log(t18);
+    const bool c45 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t44)) < 0);
+    const gen_scaled t46 = gen_scaled_mul(t44, gen_scaled_exp(gen_widen(gen_select(c45, 8192, 0))));
+    const gen_scaled t47 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t8, t46));
+    const gen_scaled t48 = gen_scaled_div(gen_scaled_mul(t43, t47), t4);
+    const bool c49 = gen_compared(t43, gen_widen(0)) == 0;
+    const gen_scaled t50 = gen_scaled_select(c49, gen_widen(0), t48);
+    const bool c51 = gen_compared(t15, gen_widen(0)) < 0;
+    const gen_scaled t52 = gen_scaled_select(c51, gen_widen(GEN_NAN), t50);
+    const gen_scaled t53 = gen_scaled_select(c14 & !c5, t52, gen_widen(GEN_NAN));
+    const gen_scaled t54 = gen_scaled_select(c14, t53, t50), t55 = gen_scaled_abs(t4);
+    const bool c56 = gen_compared(t55, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t57 = gen_scaled_abs(t15);
+    const bool c58 = gen_compared(t57, gen_widen(0)) == 0;
+    const bool c59 = gen_compared(t57, gen_widen(GEN_INF)) == 0;
+    const bool c60 = gen_compared(t55, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c61 = (gen_compared(gen_widen(8.900295434028806e-308), t55) < 0) & c60;
+    const double t62 = gen_narrow(t15), t63 = gen_pow(gen_narrow(t4), t62), t64 = gen_abs(t63);
+    const bool c65 = c61 & ((t64 > 8.900295434028806e-308) & (t64 < 1.1235582092889474e+307));
+    const double t66 = gen_pow(gen_narrow(t55), gen_narrow(gen_scaled_div(t15, gen_widen(2))));
+    const gen_scaled t67 = gen_widen(t66), t68 = gen_scaled_log(t55);
+    const gen_scaled t69 = gen_scaled_mul(t15, t68);
+    const bool c70 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t68)) < 0);
+    const gen_scaled t71 = gen_scaled_mul(t68, gen_scaled_exp(gen_widen(gen_select(c70, 8192, 0))));
+    const bool c72 = gen_compared(gen_widen(2048), gen_scaled_abs(t69)) < 0;
+    const gen_scaled t73 = gen_scaled_exp(gen_scaled_mul(t15, t71));
+    const bool c74 = c61 & ((t66 > 8.900295434028806e-308) & (t66 < 1.1235582092889474e+307));
+    const gen_scaled t75 = gen_scaled_select(c72, gen_scaled_exp(t69), t73);
+    const gen_scaled t76 = gen_scaled_select(c74, gen_scaled_mul(t67, t67), t75);
+    const gen_scaled t77 = gen_scaled_mul(gen_widen(gen_pow(-1, t62)), t76);
+    const bool c78 = (gen_compared(t55, gen_widen(0)) == 0) | c56 | c58 | c59 | c65;
+    const gen_scaled t79 = gen_scaled_select(c78, gen_widen(t63), gen_scaled_select(c5, t77, t76));
+    const gen_scaled t80 = gen_scaled_log(t4);
+    const bool c81 = c32 & (gen_compared(gen_widen(131072), gen_scaled_abs(t80)) < 0);
+    const gen_scaled t82 = gen_scaled_mul(t80, gen_scaled_exp(gen_widen(gen_select(c81, 8192, 0))));
+    const gen_scaled t83 = gen_scaled_add(t79, gen_scaled_mul(t82, gen_scaled_mul(t8, t79)));
+    const gen_scaled t84 = gen_scaled_select(gen_compared(t54, t54) != 0, t83, t54);
+    const bool c85 = (c5 & c12) | ((gen_compared(t4, t4) != 0) | c13);
+    return gen_narrow(gen_scaled_select(c85, gen_widen(GEN_NAN), t84));
 }
 
 /* d^2/dy^2, where a step leaves the range */
@@ -326,46 +333,50 @@ GEN_AS_WRITTEN double power_d1_1_scaled(double v_x, double v_y) {
     const gen_scaled t25 = gen_widen(gen_pow(-1, t10));
     const double t26 = gen_narrow(gen_scaled_div(t8, gen_widen(2)));
     const double t27 = gen_pow(gen_narrow(t16), t26);
-    const gen_scaled t28 = gen_widen(t27), t29 = gen_scaled_log(t16);
-    const bool c30 = c2 | c6;
-    const bool c31 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
-    const gen_scaled t32 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
-    const bool c33 = c21 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
-    const gen_scaled t34 = gen_scaled_exp(gen_scaled_mul(t8, t32));
-    const gen_scaled t35 = gen_scaled_select(c33, gen_scaled_mul(t28, t28), t34);
-    const bool c36 = gen_compared(t15, gen_widen(0)) < 0;
-    const bool c37 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c18 | c19 | c24;
-    const gen_scaled t38 = gen_scaled_select(c36, gen_scaled_mul(t25, t35), t35);
-    const gen_scaled t39 = gen_scaled_select(c37, gen_widen(t22), t38), t40 = gen_scaled_log(t15);
-    const bool c41 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t40)) < 0);
-    const gen_scaled t42 = gen_scaled_mul(t40, gen_scaled_exp(gen_widen(gen_select(c41, 8192, 0))));
-    const gen_scaled t43 = gen_scaled_mul(t39, gen_scaled_mul(t42, t42));
-    const bool c44 = gen_compared(t39, gen_widen(0)) == 0;
-    const gen_scaled t45 = gen_scaled_abs(t4);
-    const bool c46 = gen_compared(t45, gen_widen(GEN_INF)) == 0;
-    const bool c47 = gen_compared(t45, gen_widen(1.1235582092889474e+307)) < 0;
-    const bool c48 = (gen_compared(gen_widen(8.900295434028806e-308), t45) < 0) & c47;
-    const double t49 = gen_pow(gen_narrow(t4), t10), t50 = gen_abs(t49);
-    const bool c51 = c48 & ((t50 > 8.900295434028806e-308) & (t50 < 1.1235582092889474e+307));
-    const double t52 = gen_pow(gen_narrow(t45), t26);
-    const gen_scaled t53 = gen_widen(t52), t54 = gen_scaled_log(t45);
-    const bool c55 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t54)) < 0);
-    const gen_scaled t56 = gen_scaled_mul(t54, gen_scaled_exp(gen_widen(gen_select(c55, 8192, 0))));
-    const bool c57 = c48 & ((t52 > 8.900295434028806e-308) & (t52 < 1.1235582092889474e+307));
-    const gen_scaled t58 = gen_scaled_exp(gen_scaled_mul(t8, t56));
-    const gen_scaled t59 = gen_scaled_select(c57, gen_scaled_mul(t53, t53), t58);
-    const bool c60 = (gen_compared(t45, gen_widen(0)) == 0) | c46 | c18 | c19 | c51;
-    const gen_scaled t61 = gen_scaled_select(c5, gen_scaled_mul(t25, t59), t59);
-    const gen_scaled t62 = gen_scaled_log(t4);
-    const bool c63 = c30 & (gen_compared(gen_widen(131072), gen_scaled_abs(t62)) < 0);
-    const gen_scaled t64 = gen_scaled_mul(t62, gen_scaled_exp(gen_widen(gen_select(c63, 8192, 0))));
-    const gen_scaled t65 = gen_scaled_select(c60, gen_widen(t49), t61);
-    const gen_scaled t66 = gen_scaled_mul(t65, gen_scaled_mul(t64, t64));
-    const gen_scaled t67 = gen_scaled_select(c44, gen_widen(0), t43);
-    const gen_scaled t68 = gen_scaled_select(gen_compared(gen_widen(0), t4) <= 0, t67, t66);
-    const bool c69 = (c5 & c12) | (gen_compared(t8, t8) != 0);
-    const gen_scaled t70 = gen_scaled_select(c13, t68, t66);
-    return gen_narrow(gen_scaled_select(c69, gen_widen(GEN_NAN), t70));
+    const gen_scaled t28 = gen_widen(t27), t29 = gen_scaled_log(t16), t30 = gen_scaled_mul(t8, t29);
+    const bool c31 = c2 | c6;
+    const bool c32 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
+    const gen_scaled t33 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c32, 8192, 0))));
+    const bool c34 = gen_compared(gen_widen(2048), gen_scaled_abs(t30)) < 0;
+    const gen_scaled t35 = gen_scaled_exp(gen_scaled_mul(t8, t33));
+    const bool c36 = c21 & ((t27 > 8.900295434028806e-308) & (t27 < 1.1235582092889474e+307));
+    const gen_scaled t37 = gen_scaled_select(c34, gen_scaled_exp(t30), t35);
+    const gen_scaled t38 = gen_scaled_select(c36, gen_scaled_mul(t28, t28), t37);
+    const bool c39 = gen_compared(t15, gen_widen(0)) < 0;
+    const bool c40 = (gen_compared(t16, gen_widen(0)) == 0) | c17 | c18 | c19 | c24;
+    const gen_scaled t41 = gen_scaled_select(c39, gen_scaled_mul(t25, t38), t38);
+    const gen_scaled t42 = gen_scaled_select(c40, gen_widen(t22), t41), t43 = gen_scaled_log(t15);
+    const bool c44 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t43)) < 0);
+    const gen_scaled t45 = gen_scaled_mul(t43, gen_scaled_exp(gen_widen(gen_select(c44, 8192, 0))));
+    const gen_scaled t46 = gen_scaled_mul(t42, gen_scaled_mul(t45, t45));
+    const bool c47 = gen_compared(t42, gen_widen(0)) == 0;
+    const gen_scaled t48 = gen_scaled_abs(t4);
+    const bool c49 = gen_compared(t48, gen_widen(GEN_INF)) == 0;
+    const bool c50 = gen_compared(t48, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c51 = (gen_compared(gen_widen(8.900295434028806e-308), t48) < 0) & c50;
+    const double t52 = gen_pow(gen_narrow(t4), t10), t53 = gen_abs(t52);
+    const bool c54 = c51 & ((t53 > 8.900295434028806e-308) & (t53 < 1.1235582092889474e+307));
+    const double t55 = gen_pow(gen_narrow(t48), t26);
+    const gen_scaled t56 = gen_widen(t55), t57 = gen_scaled_log(t48), t58 = gen_scaled_mul(t8, t57);
+    const bool c59 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t57)) < 0);
+    const gen_scaled t60 = gen_scaled_mul(t57, gen_scaled_exp(gen_widen(gen_select(c59, 8192, 0))));
+    const bool c61 = gen_compared(gen_widen(2048), gen_scaled_abs(t58)) < 0;
+    const gen_scaled t62 = gen_scaled_exp(gen_scaled_mul(t8, t60));
+    const bool c63 = c51 & ((t55 > 8.900295434028806e-308) & (t55 < 1.1235582092889474e+307));
+    const gen_scaled t64 = gen_scaled_select(c61, gen_scaled_exp(t58), t62);
+    const gen_scaled t65 = gen_scaled_select(c63, gen_scaled_mul(t56, t56), t64);
+    const bool c66 = (gen_compared(t48, gen_widen(0)) == 0) | c49 | c18 | c19 | c54;
+    const gen_scaled t67 = gen_scaled_select(c5, gen_scaled_mul(t25, t65), t65);
+    const gen_scaled t68 = gen_scaled_log(t4);
+    const bool c69 = c31 & (gen_compared(gen_widen(131072), gen_scaled_abs(t68)) < 0);
+    const gen_scaled t70 = gen_scaled_mul(t68, gen_scaled_exp(gen_widen(gen_select(c69, 8192, 0))));
+    const gen_scaled t71 = gen_scaled_select(c66, gen_widen(t52), t67);
+    const gen_scaled t72 = gen_scaled_mul(t71, gen_scaled_mul(t70, t70));
+    const gen_scaled t73 = gen_scaled_select(c47, gen_widen(0), t46);
+    const gen_scaled t74 = gen_scaled_select(gen_compared(gen_widen(0), t4) <= 0, t73, t72);
+    const bool c75 = (c5 & c12) | (gen_compared(t8, t8) != 0);
+    const gen_scaled t76 = gen_scaled_select(c13, t74, t72);
+    return gen_narrow(gen_scaled_select(c75, gen_widen(GEN_NAN), t76));
 }
 #endif
 
@@ -379,31 +390,27 @@ GEN_INLINE gen_real GEN_T(power_value)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow(v_x, v_y - 1), t2 = gen_abs(t1);
-    const bool c3 = (!(t2 < GEN_INF)) | (4194304 + 1.0141205e+31f * t2 <= gen_abs(v_y));
+    const bool c3 = (!(t2 < GEN_INF)) | !(gen_abs(v_y) < 4194304 + 1.0141205e+31f * t2);
     const gen_real t4 = gen_select(c0, GEN_NAN, t1);
     return ((!c0) & c3) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t4;
 }
 #else
 /* power_d0_f32, power_d0_f64: d/dx
-   where x < 0: y*x**(y - 1)
-   where x >= 0 and y < 0.125: y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits)
-   where x >= 0 and y >= 0.125: y*x**(y - 1) */
+   where x <= 0: y*x**(y - 1)
+   where x > 0: y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
-    const gen_real t3 = gen_select(c0, v_x, gen_select(c2, v_x * gen_select(c0, -1, 1), v_x));
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
+    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
     const bool c4 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t5 = v_y - 1;
-    const gen_real t6 = v_y * gen_pow(t3, gen_select(c0, t5, gen_select(c2, v_y, t5)));
-    const gen_real t7 = gen_select(c0, t6, gen_select(c2, t6 / v_x, t6));
+    const gen_real t5 = v_y - 1, t6 = v_y * gen_pow(t3, gen_select(c2, t5, v_y));
+    const gen_real t7 = gen_select(c2, t6, t6 / v_x);
     const bool c8 = t7 != t7;
     const gen_real t9 = gen_select(c8, v_y * gen_pow(v_x, t5), t7), t10 = gen_abs(t9);
     const gen_real t11 = gen_abs(v_y);
-    const gen_real t12 = gen_select(c0, t11, gen_select(c2, (1 + t11) * (1 / gen_abs(v_x)), t11));
-    const gen_real t13 = 2251799813685248.0 + 9.9792015476736e+291 * t10;
-    const bool c14 = t13 <= gen_select(c8, t11, t12);
-    const bool c15 = c4 | !(gen_abs(t7) < GEN_INF) | ((!c8) & c4) | !(t10 < GEN_INF) | c14;
-    const gen_real t16 = gen_select(c1, GEN_NAN, t9);
-    return ((!c1) & c15) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t16;
+    const gen_real t12 = gen_select(c8, t11, gen_select(c2, t11, (1 + t11) * (1 / gen_abs(v_x))));
+    const bool c13 = c4 | !(gen_abs(t7) < GEN_INF) | ((!c8) & c4) | !(t10 < GEN_INF);
+    const bool c14 = (!c1) & (c13 | !(t12 < 2251799813685248.0 + 9.9792015476736e+291 * t10));
+    return c14 ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : gen_select(c1, GEN_NAN, t9);
 }
 #endif
 
@@ -412,7 +419,7 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_abs(t2);
-    const bool c4 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 <= gen_abs(t1));
+    const bool c4 = (!(t3 < GEN_INF)) | !(gen_abs(t1) < 4194304 + 1.0141205e+31f * t3);
     const gen_real t5 = gen_select(c0, GEN_NAN, t2);
     return ((!c0) & c4) ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : t5;
 }
@@ -432,7 +439,7 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const gen_real t11 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t8 * t6), t10), t10);
     const gen_real t12 = gen_abs(t11), t13 = gen_abs(t9);
     const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, gen_abs(t8)), t13), t13);
-    const bool c15 = 2251799813685248.0 + 9.9792015476736e+291 * t12 <= t14;
+    const bool c15 = !(t14 < 2251799813685248.0 + 9.9792015476736e+291 * t12);
     const bool c16 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t12 < GEN_INF) | c15);
     return c16 ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : gen_select(c1, GEN_NAN, t11);
 }
@@ -443,36 +450,33 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow(v_x, v_y - 2)), t3 = gen_abs(t2);
-    const bool c4 = 4194304 + 1.0141205e+31f * t3 <= (1 + gen_abs(v_y)) * gen_abs(t1);
+    const bool c4 = !((1 + gen_abs(v_y)) * gen_abs(t1) < 4194304 + 1.0141205e+31f * t3);
     const bool c5 = (!c0) & ((!(t3 < GEN_INF)) | c4);
     return c5 ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : gen_select(c0, GEN_NAN, t2);
 }
 #else
 /* power_d0_0_f32, power_d0_0_f64: d^2/dx^2
-   where y < 0.125 and x < 0: (y - 1)*y*x**(y - 2)
-   where y < 0.125 and x >= 0: -y*(1 - y)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form loses
-       digits)
-   where y >= 0.125: (y - 1)*y*x**(y - 2) */
+   where x <= 0: (y - 1)*y*x**(y - 2)
+   where x > 0: -y*(1 - y)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_y < 0.125;
-    const gen_real t3 = gen_select(c2, gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), v_x);
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
+    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
     const bool c4 = gen_abs(t3) < 1.0020841800044864e-292;
     const gen_real t5 = v_x * v_x, t6 = gen_abs(t5);
-    const bool c7 = (!c0) & (c4 | ((!(t6 < GEN_INF)) | (t6 < 1.0020841800044864e-292)));
-    const bool c8 = (c2 & ((c0 & c4) | c7)) | ((!c2) & c4);
-    const gen_real t9 = v_y - 1, t10 = v_y - 2;
-    const gen_real t11 = gen_pow(t3, gen_select(c2, gen_select(c0, t10, v_y), t10));
-    const gen_real t12 = t9 * (v_y * t11), t13 = 1 - v_y, t14 = v_y * t13;
-    const gen_real t15 = gen_select(c2, gen_select(c0, t12, -(t14 * t11 / t5)), t12);
-    const bool c16 = t15 != t15;
-    const gen_real t17 = gen_select(c16, t9 * (v_y * gen_pow(v_x, t10)), t15), t18 = gen_abs(t17);
-    const gen_real t19 = (1 + gen_abs(v_y)) * gen_abs(t13);
-    const gen_real t20 = gen_select(c0, t19, (1 + (gen_abs(t11) + gen_abs(t14))) * (1 / t6));
-    const gen_real t21 = 2251799813685248.0 + 9.9792015476736e+291 * t18;
-    const bool c22 = t21 <= gen_select(c16, t19, gen_select(c2, t20, t19));
-    const bool c23 = c8 | !(gen_abs(t15) < GEN_INF) | ((!c16) & c8) | !(t18 < GEN_INF) | c22;
-    const gen_real t24 = gen_select(c1, GEN_NAN, t17);
-    return ((!c1) & c23) ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : t24;
+    const bool c7 = (!c2) & (c4 | ((!(t6 < GEN_INF)) | (t6 < 1.0020841800044864e-292)));
+    const bool c8 = (c2 & c4) | c7;
+    const gen_real t9 = v_y - 1, t10 = v_y - 2, t11 = gen_pow(t3, gen_select(c2, t10, v_y));
+    const gen_real t12 = 1 - v_y, t13 = v_y * t12;
+    const gen_real t14 = gen_select(c2, t9 * (v_y * t11), -(t13 * t11 / t5));
+    const bool c15 = t14 != t14;
+    const gen_real t16 = gen_select(c15, t9 * (v_y * gen_pow(v_x, t10)), t14), t17 = gen_abs(t16);
+    const gen_real t18 = (1 + gen_abs(v_y)) * gen_abs(t12);
+    const gen_real t19 = gen_select(c2, t18, (1 + (gen_abs(t11) + gen_abs(t13))) * (1 / t6));
+    const gen_real t20 = 2251799813685248.0 + 9.9792015476736e+291 * t17;
+    const bool c21 = !(gen_select(c15, t18, t19) < t20);
+    const bool c22 = c8 | !(gen_abs(t14) < GEN_INF) | ((!c15) & c8) | !(t17 < GEN_INF) | c21;
+    const gen_real t23 = gen_select(c1, GEN_NAN, t16);
+    return ((!c1) & c22) ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : t23;
 }
 #endif
 
@@ -490,49 +494,41 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c6 = t5 != t5;
     const gen_real t7 = gen_pow(v_x, v_y - 1), t8 = gen_log(v_x);
     const gen_real t9 = gen_select(c6, t7 + t8 * (v_y * t7), t5), t10 = gen_abs(t9);
-    const gen_real t11 = gen_abs(v_y), t12 = gen_abs(v_x);
-    const gen_real t13 = gen_select(c0, 0, (1 + gen_abs(t4)) * (1 / t12));
-    const gen_real t14 = gen_select(c6, (1 + t11) * gen_abs(t8), t13);
-    const bool c15 = c3 | !(gen_abs(t5) < GEN_INF) | ((!c6) & c3) | !(t10 < GEN_INF);
-    const bool c16 = (v_y >= 0.6f) & (v_y <= 4) & (t12 <= 4e-38f);
-    const bool c17 = (!c1) & (c15 | (4194304 + 1.0141205e+31f * t10 <= t14));
-    const bool c18 = c17 | (((t12 <= 8e-13f) & (t11 <= 0.2f)) | c16);
-    return c18 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t9);
+    const gen_real t11 = gen_select(c0, 0, (1 + gen_abs(t4)) * (1 / gen_abs(v_x)));
+    const gen_real t12 = gen_select(c6, (1 + gen_abs(v_y)) * gen_abs(t8), t11);
+    const bool c13 = c3 | !(gen_abs(t5) < GEN_INF) | ((!c6) & c3) | !(t10 < GEN_INF);
+    const bool c14 = (!c1) & (c13 | !(t12 < 4194304 + 1.0141205e+31f * t10));
+    return c14 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t9);
 }
 #else
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
-   where y < 0.125 and x < 0: nan
-   where y < 0.125 and x >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if
-       x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form loses digits)
-   where y >= 0.125 and x < 0: nan
-   where y >= 0.125 and x >= 0 and y < 1.625: x**(y - 1) + log(x)*y*x**(y - 1)
-   where y >= 0.125 and x >= 0 and y >= 1.625: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y
-       == 0 else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN) */
+   where x <= 0 and x < 0: nan
+   where x <= 0 and x >= 0 and y - 1 < 0: nan
+   where x <= 0 and x >= 0 and y - 1 >= 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0
+       else (0 if x == 0 else x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form gives NaN)
+   where x > 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else
+       x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
-    const bool c2 = v_y < 0.125, c3 = !c0;
-    const gen_real t4 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const bool c5 = v_y < 1.625;
-    const gen_real t6 = gen_select(c2, t4, gen_select(c5, v_x, t4));
+    const bool c2 = v_x <= 0, c3 = c2 & !c0;
+    const gen_real t4 = v_y - 1;
+    const bool c5 = t4 < 0;
+    const gen_real t6 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
     const bool c7 = gen_abs(t6) < 1.0020841800044864e-292;
-    const gen_real t8 = v_y - 1, t9 = gen_pow(t6, gen_select(c2, v_y, gen_select(c5, t8, v_y)));
-    const bool c10 = t9 == 0, c11 = c7 | ((!c10) & c7);
-    const bool c12 = (c2 & (c3 & c11)) | ((!c2) & (c3 & ((c5 & c7) | ((!c5) & c11))));
-    const gen_real t13 = gen_log(t6), t14 = 1 + v_y * t13, t15 = gen_select(c10, 0, t9 * t14 / v_x);
-    const gen_real t16 = gen_select(c0, GEN_NAN, gen_select(c5, t9 + t13 * (v_y * t9), t15));
-    const gen_real t17 = gen_select(c2, gen_select(c0, GEN_NAN, t15), t16);
-    const bool c18 = t17 != t17;
-    const gen_real t19 = gen_pow(v_x, t8), t20 = gen_log(v_x);
-    const gen_real t21 = gen_select(c18, t19 + t20 * (v_y * t19), t17), t22 = gen_abs(t21);
-    const gen_real t23 = 1 + gen_abs(v_y);
-    const gen_real t24 = gen_select(c10, 0, (1 + gen_abs(t14)) * (1 / gen_abs(v_x)));
-    const gen_real t25 = gen_select(c0, 0, gen_select(c5, t23 * gen_abs(t13), t24));
-    const gen_real t26 = gen_select(c2, gen_select(c0, 0, t24), t25);
-    const gen_real t27 = 2251799813685248.0 + 9.9792015476736e+291 * t22;
-    const bool c28 = t27 <= gen_select(c18, t23 * gen_abs(t20), t26);
-    const bool c29 = c12 | !(gen_abs(t17) < GEN_INF) | ((!c18) & c12) | !(t22 < GEN_INF) | c28;
-    const gen_real t30 = gen_select(c1, GEN_NAN, t21);
-    return ((!c1) & c29) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t30;
+    const gen_real t8 = gen_pow(t6, v_y);
+    const bool c9 = t8 == 0, c10 = c7 | ((!c9) & c7);
+    const bool c11 = (c2 & (c3 & ((!c5) & c10))) | ((!c2) & c10);
+    const gen_real t12 = 1 + v_y * gen_log(t6), t13 = gen_select(c9, 0, t8 * t12 / v_x);
+    const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c5, GEN_NAN, t13), GEN_NAN), t13);
+    const bool c15 = t14 != t14;
+    const gen_real t16 = gen_pow(v_x, t4), t17 = gen_log(v_x);
+    const gen_real t18 = gen_select(c15, t16 + t17 * (v_y * t16), t14), t19 = gen_abs(t18);
+    const gen_real t20 = gen_select(c9, 0, (1 + gen_abs(t12)) * (1 / gen_abs(v_x)));
+    const gen_real t21 = gen_select(c2, gen_select(c3, gen_select(c5, 0, t20), 0), t20);
+    const gen_real t22 = gen_select(c15, (1 + gen_abs(v_y)) * gen_abs(t17), t21);
+    const bool c23 = c11 | !(gen_abs(t14) < GEN_INF) | ((!c15) & c11) | !(t19 < GEN_INF);
+    const bool c24 = (!c1) & (c23 | !(t22 < 2251799813685248.0 + 9.9792015476736e+291 * t19));
+    return c24 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t18);
 }
 #endif
 
@@ -542,7 +538,7 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_abs(t4);
-    const bool c6 = 4194304 + 1.0141205e+31f * t5 <= gen_abs(t3) + gen_abs(t1);
+    const bool c6 = !(gen_abs(t3) + gen_abs(t1) < 4194304 + 1.0141205e+31f * t5);
     const bool c7 = (!c0) & ((!(t5 < GEN_INF)) | c6);
     return c7 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c0, GEN_NAN, t4);
 }
@@ -563,10 +559,9 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t6 * t9), t13), t13);
     const gen_real t15 = gen_abs(t14), t16 = gen_abs(t12) + gen_abs(t10);
     const gen_real t17 = gen_select(c3, gen_select(c7, 0, gen_abs(t9) + gen_abs(t6)), t16);
-    const gen_real t18 = 2251799813685248.0 + 9.9792015476736e+291 * t15;
-    const bool c19 = (c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t15 < GEN_INF);
-    const bool c20 = (!c1) & (c19 | (t18 <= gen_select(c2, t17, t16)));
-    return c20 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t14);
+    const bool c18 = gen_select(c2, t17, t16) < 2251799813685248.0 + 9.9792015476736e+291 * t15;
+    const bool c19 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t15 < GEN_INF) | !c18);
+    return c19 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t14);
 }
 #endif
 

@@ -14,8 +14,8 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 0, 1, 53, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 3, 1, 0, 1, 53, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 3, 1, 0, 1, 54, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 3, 1, 0, 1, 54, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 3, 1, 0, 1, 33, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 3, 1, 0, 1, 33, loop_d0_f64, rare_d0_f64, NULL, 1}};
@@ -25,11 +25,11 @@ GEN_OPS_KERNEL(d0_0) = {
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 0, 3, 78, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 3, 1, 0, 3, 78, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 3, 1, 0, 3, 79, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 3, 1, 0, 3, 79, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 0, 2, 68, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 3, 1, 0, 2, 68, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 3, 1, 0, 2, 69, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 3, 1, 0, 2, 69, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
@@ -37,9 +37,9 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_de
     const gen_real t0 = v_f - v_y, t1 = t0 / v_delta;
     const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1)), t3 = -t2;
     const gen_real t4 = gen_abs(t2), t5 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t4;
-    const bool c6 = GEN_PICK(256, 137438953472.0) + t5 <= (1 + gen_abs(v_delta)) * gen_abs(t0);
+    const bool c6 = (1 + gen_abs(v_delta)) * gen_abs(t0) < GEN_PICK(256, 137438953472.0) + t5;
     const bool c7 = v_delta < 0;
-    *rare |= (((!(gen_abs(t1) < GEN_INF)) | !(t4 < GEN_INF) | c6) & !c7) | c7;
+    *rare |= (((!(gen_abs(t1) < GEN_INF)) | !(t4 < GEN_INF) | !c6) & !c7) | c7;
     return t3;
 }
 

@@ -103,10 +103,10 @@ GEN_FUNCTION gen_real GEN_T(pseudo_huber_value)(gen_real v_f, gen_real v_y, gen_
     const gen_real t0 = v_f - v_y, t1 = t0 / v_delta;
     const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1)), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t3;
-    const bool c5 = GEN_PICK(256, 137438953472.0) + t4 <= (1 + gen_abs(v_delta)) * gen_abs(t0);
+    const bool c5 = (1 + gen_abs(v_delta)) * gen_abs(t0) < GEN_PICK(256, 137438953472.0) + t4;
     const bool c6 = v_delta < 0;
     const gen_real t7 = gen_select(c6, v_delta * v_delta * (gen_sqrt(1 + t1 * t1) - 1), -t2);
-    const bool c8 = ((!(gen_abs(t1) < GEN_INF)) | !(t3 < GEN_INF) | c5) & !c6;
+    const bool c8 = ((!(gen_abs(t1) < GEN_INF)) | !(t3 < GEN_INF) | !c5) & !c6;
     return c8 ? GEN_SLOW_PATH(pseudo_huber_value)(v_f, v_y, v_delta) : t7;
 }
 

@@ -14,23 +14,23 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 2, 1, 27, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
-    {8, 3, 1, 2, 1, 27, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
+    {4, 3, 1, 2, 1, 28, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 3, 1, 2, 1, 28, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 1, 1, 29, loop_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
-    {8, 3, 1, 1, 1, 29, loop_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
+    {4, 3, 1, 1, 1, 30, loop_d0_f32, rare_d0_f32, hoist_d0_f32, 1},
+    {8, 3, 1, 1, 1, 30, loop_d0_f64, rare_d0_f64, hoist_d0_f64, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 1, 1, 43, loop_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
-    {8, 3, 1, 1, 1, 43, loop_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
+    {4, 3, 1, 1, 1, 44, loop_d0_0_f32, rare_d0_0_f32, hoist_d0_0_f32, 2},
+    {8, 3, 1, 1, 1, 44, loop_d0_0_f64, rare_d0_0_f64, hoist_d0_0_f64, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 3, 3, 87, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 3, 1, 3, 3, 87, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {4, 3, 1, 3, 3, 90, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 3, 1, 3, 3, 90, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 3, 2, 52, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
+    {4, 3, 1, 3, 2, 54, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
-    {8, 3, 1, 3, 2, 52, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
+    {8, 3, 1, 3, 2, 54, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
@@ -41,8 +41,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_be
     const bool c1 = t0 < v_beta;
     const gen_real t2 = gen_select(c1, t0 * t0 / (2 * v_beta), t0 - (gen_real)0.5 * v_beta);
     const gen_real t3 = gen_abs(t2), t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 <= gen_select(c1, hoisted1, 0);
-    *rare |= ((c1 & (hoisted0 != 0)) | !(t3 < GEN_INF) | c5) & !(v_beta < 0);
+    const bool c5 = gen_select(c1, hoisted1, 0) < GEN_PICK(4194304, 2251799813685248.0) + t4;
+    *rare |= ((c1 & (hoisted0 != 0)) | !(t3 < GEN_INF) | !c5) & !(v_beta < 0);
     return t2;
 }
 
@@ -54,8 +54,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta,
     const gen_real t4 = gen_sign(t1), t5 = gen_select(c3, t4 * t2 / v_beta, t4);
     const gen_real t6 = gen_select(c0, GEN_NAN, t5), t7 = gen_abs(t5);
     const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
-    const bool c9 = GEN_PICK(4194304, 2251799813685248.0) + t8 <= gen_select(c3, hoisted0, 0);
-    *rare |= (!c0) & ((!(t7 < GEN_INF)) | c9) & !(v_beta < 0);
+    const bool c9 = gen_select(c3, hoisted0, 0) < GEN_PICK(4194304, 2251799813685248.0) + t8;
+    *rare |= (!c0) & ((!(t7 < GEN_INF)) | !c9) & !(v_beta < 0);
     return t6;
 }
 
@@ -67,7 +67,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_bet
     const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c3, t4, 0)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 <= hoisted0, c9 = v_beta < 0;
+    const bool c8 = !(hoisted0 < GEN_PICK(4194304, 2251799813685248.0) + t7), c9 = v_beta < 0;
     *rare |= ((!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9) | c9;
     return t5;
 }

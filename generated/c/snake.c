@@ -14,62 +14,66 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 72, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 72, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 57, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 54, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 57, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 2, 0, 0, 1, 54, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 2, 0, 0, 1, 99, loop_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 95, loop_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 100, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 96, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 105, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 98, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 106, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 99, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 63, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 66, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 64, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 67, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 2, 0, 0, 1, 63, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 66, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 64, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 67, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 2, 0, 0, 1, 138, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 103, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 140, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 104, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 113, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 113, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 98, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 96, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 228, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 189, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 214, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 173, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 150, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 143, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 134, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 126, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 105, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 98, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 106, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 99, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 156, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 127, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 160, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 130, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const bool c2 = t1 < 512;
-    const gen_real t3 = gen_sin_near(t0), t4 = t3 * t3 / t0;
-    const bool c5 = t1 == GEN_INF;
-    const gen_real t6 = gen_select(c2, 1 + t4, 1 + gen_select(c5, 0, t4)) * v_x;
-    const bool c7 = !(t1 < GEN_INF);
-    const bool c8 = c7 | (c7 | (t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292)));
-    const gen_real t9 = gen_abs(t6), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
-    const gen_real t11 = 1 / t1;
-    const gen_real t12 = (1 + gen_select(c2, t11, gen_select(c5, 0, t11))) * gen_abs(v_x);
-    const bool c13 = (c2 & c8) | ((!c2) & ((!c5) & c8)) | !(t9 < GEN_INF), c14 = gen_is_far(t0);
-    const bool c15 = (t0 == 0) | (c13 | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= t12));
-    *rare |= c15 | c14;
-    return t6;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = gen_sin_near(t0), t3 = t2 * t2 / t0;
+    const gen_real t4 = gen_select(t1 < 512, 1 + t3, 1 + gen_select(t1 == GEN_INF, 0, t3)) * v_x;
+    const gen_real t5 = gen_abs(t4);
+    const bool c6 = !(gen_abs(v_x) < 256 + 6.1897002e+26f * t5);
+    const bool c7 = (!(t1 < GEN_INF)) | !(t5 < GEN_INF) | c6 | (gen_abs(v_alpha) >= GEN_INF);
+    *rare |= (t0 == 0) | c7 | gen_is_far(t0);
+    return t4;
 }
+#else
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = gen_sin_near(t0), t3 = t2 * t2 / t0;
+    const gen_real t4 = gen_select(t1 < 512, 1 + t3, 1 + gen_select(t1 == GEN_INF, 0, t3)) * v_x;
+    const gen_real t5 = gen_abs(t4);
+    const bool c6 = !(gen_abs(v_x) < 137438953472.0 + 6.090821257125e+287 * t5);
+    *rare |= (t0 == 0) | ((!(t1 < GEN_INF)) | !(t5 < GEN_INF) | c6) | gen_is_far(t0);
+    return t4;
+}
+#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
@@ -96,7 +100,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const bool c9 = !(t1 < GEN_INF);
     const gen_real t10 = gen_abs(t8);
     const bool c11 = !(t10 < GEN_INF);
-    const bool c12 = 256 + 6.1897002e+26f * t10 <= gen_abs(t7) + gen_abs(t6);
+    const bool c12 = !(gen_abs(t7) + gen_abs(t6) < 256 + 6.1897002e+26f * t10);
     const bool c13 = (gen_abs(v_alpha) >= GEN_INF) | ((t0 >= 10000000) & (t0 <= 70000000.0f));
     const bool c14 = (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8);
     *rare |= c14 | (c9 | c11 | c9 | c11 | c12 | c13) | gen_is_far(t0);
@@ -114,7 +118,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const bool c11 = !(t1 < GEN_INF);
     const gen_real t12 = gen_abs(t10);
     const bool c13 = !(t12 < GEN_INF);
-    const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 <= gen_abs(t9) + gen_abs(t8);
+    const bool c14 = !(gen_abs(t9) + gen_abs(t8) < 137438953472.0 + 6.090821257125e+287 * t12);
     const bool c15 = (!(t1 < 1.6759759912428246e+153)) | (t10 != t10);
     *rare |= c15 | (c11 | c13 | c11 | c13 | c14) | gen_is_far(t0);
     return t10;
@@ -132,14 +136,15 @@ GEN_INLINE gen_real GEN_T(usual_d0_0_atom1)(gen_real x0) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) <= gen_abs(v_alpha), c5 = gen_is_far(t0);
+    const bool c4 = !(gen_abs(v_alpha) < 1048576 + 2.5353012e+30f * gen_abs(t3));
+    const bool c5 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha, t2 = gen_abs(t1);
-    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 <= gen_abs(v_alpha);
+    const bool c3 = !(gen_abs(v_alpha) < 2251799813685248.0 + 9.9792015476736e+291 * t2);
     const bool c4 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
     return t1;
@@ -150,14 +155,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) <= gen_abs(v_x), c5 = gen_is_far(t0);
+    const bool c4 = !(gen_abs(v_x) < 1048576 + 2.5353012e+30f * gen_abs(t3)), c5 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x, t2 = gen_abs(t1);
-    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 <= gen_abs(v_x);
+    const bool c3 = !(gen_abs(v_x) < 2251799813685248.0 + 9.9792015476736e+291 * t2);
     const bool c4 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
     return t1;
@@ -176,7 +181,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t12 = t10 * t11;
     const bool c13 = !(t1 < GEN_INF);
     const gen_real t14 = gen_abs(t9);
-    const bool c15 = (!(t14 < GEN_INF)) | (t14 < 9.8607613e-32f * (1 + (gen_abs(t3) + t1)));
+    const bool c15 = (!(t14 < GEN_INF)) | !(9.8607613e-32f * (1 + (gen_abs(t3) + t1)) < t14);
     const gen_real t16 = 1 + t1, t17 = (1 + (t16 * gen_abs(t8) + t16 * gen_abs(t7))) * (1 / t14);
     const gen_real t18 = gen_select(c2, gen_abs(t4), t17), t19 = gen_abs(v_x);
     const bool c20 = (!c2) & (c13 | (t1 * t1 > 8.507059e+37f) | c13 | c15);
@@ -184,7 +189,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t22 = gen_abs(t12);
     const bool c23 = !(t22 < GEN_INF);
     const gen_real t24 = (1 + t18) * gen_abs(t11) + (1 + t19) * gen_abs(t10);
-    const bool c25 = c21 | c23 | c21 | c23 | (1048576 + 2.5353012e+30f * t22 <= t24);
+    const bool c25 = c21 | c23 | c21 | c23 | !(t24 < 1048576 + 2.5353012e+30f * t22);
     *rare |= (!(t1 < 268435460.0f)) | (t12 != t12) | c25 | gen_is_far(t0);
     return t12;
 }
@@ -199,7 +204,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t9 = gen_select(t1 < 0.25, t0 * gen_fma(t2, t5, -2), t8);
     const gen_real t10 = v_x * (v_x * v_x), t11 = t9 * t10, t12 = gen_abs(t11);
     const gen_real t13 = gen_abs(t10) + (1 + gen_abs(v_x)) * gen_abs(t9);
-    const bool c14 = 137438953472.0 + 6.090821257125e+287 * t12 <= t13;
+    const bool c14 = !(t13 < 137438953472.0 + 6.090821257125e+287 * t12);
     const bool c15 = (!(t1 < GEN_INF)) | !(t12 < GEN_INF) | c14;
     *rare |= (!(t1 < 4.523128485832664e+74)) | c15 | gen_is_far(t0);
     return t11;

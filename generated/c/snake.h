@@ -17,10 +17,10 @@
  *         t2 = cos(alpha*x)
  *
  * Caveats:
- *     partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses digits for
- *         |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x < 2e+155; at
- *         worst no digit is left; to exclude it, declare domain = { x = "[-1e+36, 1e+36]", alpha =
- *         "[-1e+36, 1e+36]" }
+ *     value and partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses
+ *         digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x <
+ *         2e+155; at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36,
+ *         1e+36]", alpha = "[-1e+36, 1e+36]" }
  */
 #ifndef GEN_OPS_OP_snake_H
 #define GEN_OPS_OP_snake_H
@@ -209,41 +209,34 @@ GEN_AS_WRITTEN double snake_d1_1_scaled(double v_x, double v_alpha) {
    x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const bool c2 = t1 < 512, c3 = t0 == 0, c4 = t1 <= 0.125f, c5 = !(t1 < GEN_INF);
-    const bool c6 = c5 | (c5 | (t1 < 9.8607613e-32f)), c7 = t1 == GEN_INF;
-    const gen_real t8 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
-    const gen_real t9 = gen_sin(t0), t10 = t9 * t9 / t0, t11 = 1 + t10;
-    const gen_real t12 = gen_select(c4, gen_fma(t0, gen_fma(t0, t8, 1), 1), t11);
-    const gen_real t13 = gen_select(c2, gen_select(c3, t12, t11), 1 + gen_select(c7, 0, t10)) * v_x;
-    const gen_real t14 = gen_abs(t13);
-    const bool c15 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
-    const gen_real t16 = 1 / t1, t17 = gen_select(c3, gen_select(c4, 0, t16), t16);
-    const gen_real t18 = (1 + gen_select(c2, t17, gen_select(c7, 0, t16))) * gen_abs(v_x);
-    const bool c19 = c15 | !(t14 < GEN_INF) | (4194304 + 1.0141205e+31f * t14 <= t18);
-    return c19 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t13;
+    const gen_real t2 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
+    const gen_real t3 = gen_sin(t0), t4 = t3 * t3 / t0, t5 = 1 + t4;
+    const gen_real t6 = gen_select(t1 <= 0.125f, gen_fma(t0, gen_fma(t0, t2, 1), 1), t5);
+    const gen_real t7 = 1 + gen_select(t1 == GEN_INF, 0, t4);
+    const gen_real t8 = gen_select(t1 < 512, gen_select(t0 == 0, t6, t5), t7) * v_x;
+    const gen_real t9 = gen_abs(t8);
+    const bool c10 = !(gen_abs(v_x) < 256 + 6.1897002e+26f * t9);
+    const bool c11 = (!(t1 < GEN_INF)) | !(t9 < GEN_INF) | c10 | (gen_abs(v_alpha) >= GEN_INF);
+    return c11 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t8;
 }
 #else
 /* snake_value_f32, snake_value_f64: value
    x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const bool c2 = t1 < 512, c3 = t0 == 0, c4 = t1 <= 0.125, c5 = !(t1 < GEN_INF);
-    const bool c6 = c5 | (c5 | (t1 < 1.0020841800044864e-292)), c7 = t1 == GEN_INF;
-    const gen_real t8 = -7.385554192532645e-50 + 0.00014090987076262158 * t0;
-    const gen_real t9 = gen_fma(t0, t8, -0.0031746003063780888);
-    const gen_real t10 = gen_fma(t0, gen_fma(t0, t9, 2.2340625175664498e-51), 0.04444444442483943);
-    const gen_real t11 = gen_fma(t0, t10, -2.3148227310442368e-53);
-    const gen_real t12 = gen_fma(t0, gen_fma(t0, t11, -0.33333333333327864), 7.639720383463193e-56);
-    const gen_real t13 = gen_sin(t0), t14 = t13 * t13 / t0, t15 = 1 + t14;
-    const gen_real t16 = gen_select(c4, gen_fma(t0, gen_fma(t0, t12, 1), 1), t15);
-    const gen_real t17 = gen_select(c2, gen_select(c3, t16, t15), 1 + gen_select(c7, 0, t14)) * v_x;
-    const gen_real t18 = gen_abs(t17);
-    const bool c19 = (c2 & ((c3 & ((!c4) & c6)) | ((!c3) & c6))) | ((!c2) & ((!c7) & c6));
-    const gen_real t20 = 1 / t1, t21 = gen_select(c3, gen_select(c4, 0, t20), t20);
-    const gen_real t22 = (1 + gen_select(c2, t21, gen_select(c7, 0, t20))) * gen_abs(v_x);
-    const bool c23 = 2251799813685248.0 + 9.9792015476736e+291 * t18 <= t22;
-    const bool c24 = c19 | !(t18 < GEN_INF) | c23;
-    return c24 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t17;
+    const gen_real t2 = -7.385554192532645e-50 + 0.00014090987076262158 * t0;
+    const gen_real t3 = gen_fma(t0, t2, -0.0031746003063780888);
+    const gen_real t4 = gen_fma(t0, gen_fma(t0, t3, 2.2340625175664498e-51), 0.04444444442483943);
+    const gen_real t5 = gen_fma(t0, t4, -2.3148227310442368e-53);
+    const gen_real t6 = gen_fma(t0, gen_fma(t0, t5, -0.33333333333327864), 7.639720383463193e-56);
+    const gen_real t7 = gen_sin(t0), t8 = t7 * t7 / t0, t9 = 1 + t8;
+    const gen_real t10 = gen_select(t1 <= 0.125, gen_fma(t0, gen_fma(t0, t6, 1), 1), t9);
+    const gen_real t11 = 1 + gen_select(t1 == GEN_INF, 0, t8);
+    const gen_real t12 = gen_select(t1 < 512, gen_select(t0 == 0, t10, t9), t11) * v_x;
+    const gen_real t13 = gen_abs(t12);
+    const bool c14 = !(gen_abs(v_x) < 137438953472.0 + 6.090821257125e+287 * t13);
+    const bool c15 = (!(t1 < GEN_INF)) | !(t13 < GEN_INF) | c14;
+    return c15 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t12;
 }
 #endif
 
@@ -296,7 +289,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const bool c27 = c9 | !(gen_abs(t23) < GEN_INF) | (c24 & c8) | ((!c24) & c9);
     const gen_real t28 = gen_abs(v_alpha), t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
     const gen_real t30 = gen_select(c24, t29, gen_select(c1, t29, gen_abs(t22) + gen_abs(t21)));
-    const bool c31 = c27 | !(t26 < GEN_INF) | (256 + 6.1897002e+26f * t26 <= t30);
+    const bool c31 = c27 | !(t26 < GEN_INF) | !(t30 < 256 + 6.1897002e+26f * t26);
     const bool c32 = c31 | ((t28 >= GEN_INF) | ((t2 >= 10000000) & (t2 <= 70000000.0f)));
     return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
 }
@@ -322,7 +315,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t24 = gen_abs(t23), t25 = (1 + gen_abs(t22)) * (1 / gen_abs(v_alpha)) + 1 / t20;
     const gen_real t26 = gen_select(c18, t25, gen_abs(t16) + gen_abs(t15));
     const bool c27 = c3 | !(gen_abs(t17) < GEN_INF) | c21 | ((!c18) & c3) | !(t24 < GEN_INF);
-    const bool c28 = c27 | (137438953472.0 + 6.090821257125e+287 * t24 <= t26);
+    const bool c28 = c27 | !(t26 < 137438953472.0 + 6.090821257125e+287 * t24);
     return c28 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t23;
 }
 #endif
@@ -340,7 +333,7 @@ GEN_INLINE gen_real GEN_T(snake_d0_0_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) <= gen_abs(v_alpha);
+    const bool c4 = !(gen_abs(v_alpha) < 1048576 + 2.5353012e+30f * gen_abs(t3));
     const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t3;
 }
@@ -349,7 +342,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
    g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_alpha, t2 = gen_abs(t1);
-    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 <= gen_abs(v_alpha);
+    const bool c3 = !(gen_abs(v_alpha) < 2251799813685248.0 + 9.9792015476736e+291 * t2);
     const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
     return c4 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t1;
 }
@@ -361,7 +354,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = 1048576 + 2.5353012e+30f * gen_abs(t3) <= gen_abs(v_x);
+    const bool c4 = !(gen_abs(v_x) < 1048576 + 2.5353012e+30f * gen_abs(t3));
     const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t3;
 }
@@ -370,7 +363,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
    g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_x, t2 = gen_abs(t1);
-    const bool c3 = 2251799813685248.0 + 9.9792015476736e+291 * t2 <= gen_abs(v_x);
+    const bool c3 = !(gen_abs(v_x) < 2251799813685248.0 + 9.9792015476736e+291 * t2);
     const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
     return c4 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t1;
 }
@@ -384,7 +377,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
     const bool c2 = t1 < 268435460.0f, c3 = !c2, c4 = t1 < GEN_INF, c5 = !c4;
     const gen_real t6 = t0 * t0, t7 = t0 * t6, t8 = gen_abs(t7), t9 = gen_abs(t6);
-    const bool c10 = (!(t8 < GEN_INF)) | (t8 < 9.8607613e-32f * (1 + (t9 + t1)));
+    const bool c10 = (!(t8 < GEN_INF)) | !(9.8607613e-32f * (1 + (t9 + t1)) < t8);
     const bool c11 = c5 | (c5 | (t1 < 9.8607613e-32f));
     const bool c12 = c5 | ((!(t9 < GEN_INF)) | (t9 < 9.8607613e-32f)), c13 = t1 == GEN_INF;
     const bool c14 = c5 | (t1 * t1 > 8.507059e+37f) | c5 | c10;
@@ -409,7 +402,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t43 = v_alpha * v_alpha, t44 = v_alpha * t43, t45 = gen_abs(t44);
     const gen_real t46 = gen_abs(v_alpha), t47 = gen_abs(t43);
     const bool c48 = c5 | ((!(t47 < GEN_INF)) | (t47 < 9.8607613e-32f));
-    const bool c49 = c5 | ((!(t45 < GEN_INF)) | (t45 < 9.8607613e-32f * (1 + t46)));
+    const bool c49 = c5 | ((!(t45 < GEN_INF)) | !(9.8607613e-32f * (1 + t46) < t45));
     const bool c50 = c42 & (c49 | (c5 | (c5 | c48)) | c5 | c48);
     const gen_real t51 = v_x * t20, t52 = 2 * v_x, t53 = t52 * t20 / v_alpha - t35 / t43;
     const gen_real t54 = 2 * t39;
@@ -419,7 +412,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t61 = t60 + (1 + gen_abs(t54)) * t58 + (1 + gen_abs(t52)) * t59;
     const gen_real t62 = gen_select(c42, t61, (1 + t30) * gen_abs(t40) + (1 + t31) * gen_abs(t38));
     const bool c63 = c32 | !(gen_abs(t41) < GEN_INF) | c50 | ((!c42) & c32) | !(t57 < GEN_INF);
-    const bool c64 = c63 | (1048576 + 2.5353012e+30f * t57 <= t62);
+    const bool c64 = c63 | !(t62 < 1048576 + 2.5353012e+30f * t57);
     return c64 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t56;
 }
 #else
@@ -441,7 +434,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), gen_select(c2, t11, t12), t17);
     const gen_real t19 = v_x * (v_x * v_x), t20 = t18 * t19, t21 = gen_abs(t20);
     const gen_real t22 = gen_abs(t19) + (1 + gen_abs(v_x)) * gen_abs(t18);
-    const bool c23 = 137438953472.0 + 6.090821257125e+287 * t21 <= t22;
+    const bool c23 = !(t22 < 137438953472.0 + 6.090821257125e+287 * t21);
     const bool c24 = (!c2) | !(t21 < GEN_INF) | c23;
     return c24 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t20;
 }

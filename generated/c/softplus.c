@@ -14,23 +14,23 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 1, 1, 68, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
-    {8, 2, 1, 1, 1, 68, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
+    {4, 2, 1, 1, 1, 69, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 2, 1, 1, 1, 69, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 1, 0, 1, 35, loop_d0_f32, rare_d0_f32, NULL, 1},
     {8, 2, 1, 0, 1, 35, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 0, 1, 43, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 1, 0, 1, 43, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 1, 0, 1, 44, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 1, 0, 1, 44, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 1, 3, 117, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 2, 1, 1, 3, 117, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {4, 2, 1, 1, 3, 119, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 2, 1, 1, 3, 119, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 1, 2, 80, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
+    {4, 2, 1, 1, 2, 81, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
-    {8, 2, 1, 1, 2, 80, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
+    {8, 2, 1, 1, 2, 81, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
@@ -40,7 +40,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_beta, gen_real h
     const gen_real t0 = v_beta * v_x;
     const gen_real t1 = gen_select(t0 < GEN_PICK(32, 128), gen_log1p(gen_exp(t0)), t0) / v_beta;
     const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 <= hoisted0, c5 = v_beta < 0;
+    const bool c4 = !(hoisted0 < GEN_PICK(256, 137438953472.0) + t3), c5 = v_beta < 0;
     *rare |= (((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5) | c5;
     return t1;
 }
@@ -55,7 +55,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_beta, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_beta, bool *rare) {
     const gen_real t0 = v_beta * v_x, t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
     const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 <= gen_abs(v_beta), c5 = v_beta < 0;
+    const bool c4 = !(gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t3), c5 = v_beta < 0;
     *rare |= (((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5) | c5;
     return t1;
 }

@@ -83,7 +83,7 @@ GEN_FUNCTION gen_real GEN_T(softplus_value)(gen_real v_x, gen_real v_beta) {
     const gen_real t0 = v_beta * v_x, t1 = gen_exp(t0);
     const gen_real t2 = gen_select(t0 < GEN_PICK(32, 128), gen_log1p(t1), t0) / v_beta;
     const gen_real t3 = gen_abs(t2), t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t3;
-    const bool c5 = GEN_PICK(256, 137438953472.0) + t4 <= 1 / gen_abs(v_beta), c6 = v_beta < 0;
+    const bool c5 = !(1 / gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t4), c6 = v_beta < 0;
     const bool c7 = ((!(gen_abs(t0) < GEN_INF)) | !(t3 < GEN_INF) | c5) & !c6;
     const gen_real t8 = gen_select(c6, gen_log(1 + t1) / v_beta, t2);
     return c7 ? GEN_SLOW_PATH(softplus_value)(v_x, v_beta) : t8;
@@ -119,7 +119,7 @@ GEN_INLINE gen_real GEN_T(softplus_d0_0_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(softplus_d0_0)(gen_real v_x, gen_real v_beta) {
     const gen_real t0 = v_beta * v_x, t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
     const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = GEN_PICK(256, 137438953472.0) + t3 <= gen_abs(v_beta), c5 = v_beta < 0;
+    const bool c4 = !(gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t3), c5 = v_beta < 0;
     const gen_real t6 = gen_exp(t0), t7 = 1 + t6;
     const gen_real t8 = gen_select(c5, v_beta * t6 * (1 / t7 - t6 / (t7 * t7)), t1);
     const bool c9 = ((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5;

@@ -99,7 +99,7 @@ GEN_FUNCTION gen_real GEN_T(squareplus_value)(gen_real v_x, gen_real v_b) {
     const bool c15 = c9 | !(gen_abs(t11) < GEN_INF) | (c12 & c5) | ((!c12) & c9);
     const gen_real t16 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t14;
     const gen_real t17 = gen_select(c12, 0, gen_select(c4, 1 / t8, 0));
-    const bool c18 = GEN_PICK(4194304, 2251799813685248.0) + t16 <= t17, c19 = v_b < 0;
+    const bool c18 = !(t17 < GEN_PICK(4194304, 2251799813685248.0) + t16), c19 = v_b < 0;
     const bool c20 = (c2 | ((!c3) & (c15 | !(t14 < GEN_INF) | c18))) & !c19;
     const gen_real t21 = gen_select(c3, GEN_NAN, gen_select(c19, t10, t13));
     return c20 ? GEN_SLOW_PATH(squareplus_value)(v_x, v_b) : t21;
@@ -122,7 +122,7 @@ GEN_FUNCTION gen_real GEN_T(squareplus_d0)(gen_real v_x, gen_real v_b) {
     const gen_real t15 = (gen_real)0.5 + t11 / t6, t16 = gen_select(c14, t15, t13);
     const gen_real t17 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t16);
     const gen_real t18 = GEN_PICK(4194304, 2251799813685248.0) + t17;
-    const bool c19 = t18 <= gen_select(c14, 1 / gen_abs(t6), 1 / t8), c20 = v_b < 0;
+    const bool c19 = !(gen_select(c14, 1 / gen_abs(t6), 1 / t8) < t18), c20 = v_b < 0;
     const bool c21 = (c2 | ((!c3) & (c10 | (c14 & c4) | ((!c14) & c10) | c19))) & !c20;
     const gen_real t22 = gen_select(c3, GEN_NAN, gen_select(c20, t15, t16));
     return c21 ? GEN_SLOW_PATH(squareplus_d0)(v_x, v_b) : t22;
@@ -138,12 +138,12 @@ GEN_FUNCTION gen_real GEN_T(squareplus_d0_0)(gen_real v_x, gen_real v_b) {
     const bool c3 = !(t2 < GEN_INF), c4 = t1 < 0;
     const gen_real t5 = gen_sqrt(t1), t6 = t5 * (t5 * t5), t7 = gen_abs(t6);
     const bool c8 = c3 | (t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
-    const bool c9 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t5));
+    const bool c9 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t5)) < t7;
     const gen_real t10 = (gen_real)0.5 * v_b / t6;
     const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t10);
-    const bool c12 = GEN_PICK(4194304, 2251799813685248.0) + t11 <= 1 / t7, c13 = v_b < 0;
+    const bool c12 = !(1 / t7 < GEN_PICK(4194304, 2251799813685248.0) + t11), c13 = v_b < 0;
     const gen_real t14 = gen_select(c13, (gen_real)0.5 / t5 - (gen_real)0.5 * t0 / t6, t10);
-    const bool c15 = (c3 | ((!c4) & (c8 | !(t7 < GEN_INF) | c9 | c12))) & !c13;
+    const bool c15 = (c3 | ((!c4) & (c8 | !(t7 < GEN_INF) | !c9 | c12))) & !c13;
     const gen_real t16 = gen_select(c4, GEN_NAN, t14);
     return c15 ? GEN_SLOW_PATH(squareplus_d0_0)(v_x, v_b) : t16;
 }

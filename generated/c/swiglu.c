@@ -14,22 +14,22 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 36, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 49, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 37, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 50, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 0, 0, 1, 42, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 0, 0, 1, 42, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 0, 0, 1, 43, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 0, 0, 1, 43, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
     {4, 2, 0, 0, 1, 29, loop_d1_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 29, loop_d1_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 2, 0, 0, 2, 71, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 2, 0, 0, 2, 71, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 2, 0, 0, 2, 72, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 2, 0, 0, 2, 72, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 0, 0, 1, 54, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 0, 0, 1, 55, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 0, 0, 1, 55, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 0, 0, 1, 56, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
     {4, 2, 0, 0, 1, 35, loop_d0_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 35, loop_d0_1_f64, NULL, NULL, 2}};
@@ -37,27 +37,27 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 4, loop_d1_1_f32, NULL, NULL, 2},
     {8, 2, 0, 0, 1, 4, loop_d1_1_f64, NULL, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 130, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 143, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 133, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 146, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 41, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 54, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 42, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 55, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 80, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 93, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 82, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 95, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 4, 0, 0, 1, 71, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 4, 0, 0, 1, 71, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 4, 0, 0, 1, 72, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 4, 0, 0, 1, 72, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 4, 0, 0, 2, 89, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 4, 0, 0, 2, 90, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 4, 0, 0, 2, 90, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 4, 0, 0, 2, 91, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    *rare |= (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 <= gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 256 + 6.1897002e+26f * t1);
     return t0;
 }
 #else
@@ -66,7 +66,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t2 = 1 + gen_exp(-v_a), t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
     const gen_real t4 = gen_select(c0, 0, t3);
     const gen_real t5 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t3);
-    const bool c6 = t5 <= (1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b);
+    const bool c6 = !((1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b) < t5);
     *rare |= (!c0) & (((!c1) & !(gen_abs(t2) < GEN_INF)) | c6);
     return t4;
 }
@@ -75,14 +75,14 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
     return t0;
 }
 

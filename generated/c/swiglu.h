@@ -99,7 +99,7 @@ GEN_INLINE gen_real GEN_T(swiglu_value_atom1)(gen_real x0) {
    g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    const bool c2 = (!(t1 < GEN_INF)) | (256 + 6.1897002e+26f * t1 <= gen_abs(v_b));
+    const bool c2 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 256 + 6.1897002e+26f * t1);
     return c2 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : t0;
 }
 #else
@@ -110,7 +110,7 @@ GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
     const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF), c1 = v_a <= -8589934592.0;
     const gen_real t2 = 1 + gen_exp(-v_a), t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
     const gen_real t4 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t3);
-    const bool c5 = t4 <= (1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b);
+    const bool c5 = !((1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b) < t4);
     const bool c6 = (!c0) & (((!c1) & !(gen_abs(t2) < GEN_INF)) | c5);
     return c6 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : gen_select(c0, 0, t3);
 }
@@ -128,7 +128,7 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a), t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
+    const bool c3 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
     return c3 ? GEN_SLOW_PATH(swiglu_d0)(v_a, v_b) : t0;
 }
 
@@ -172,7 +172,7 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
     const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    const bool c3 = (!(t1 < GEN_INF)) | (GEN_PICK(256, 137438953472.0) + t2 <= gen_abs(v_b));
+    const bool c3 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
     return c3 ? GEN_SLOW_PATH(swiglu_d0_0)(v_a, v_b) : t0;
 }
 

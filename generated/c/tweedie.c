@@ -14,23 +14,23 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 3, 1, 2, 1, 68, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
-    {8, 3, 1, 2, 1, 79, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
+    {4, 3, 1, 2, 1, 69, loop_value_f32, rare_value_f32, hoist_value_f32, 0},
+    {8, 3, 1, 2, 1, 80, loop_value_f64, rare_value_f64, hoist_value_f64, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 3, 1, 0, 1, 117, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 3, 1, 0, 1, 117, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 3, 1, 0, 1, 118, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 3, 1, 0, 1, 118, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 3, 1, 0, 1, 55, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 3, 1, 0, 1, 55, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 3, 1, 0, 1, 56, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 3, 1, 0, 1, 56, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 3, 1, 2, 3, 170, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
-    {8, 3, 1, 2, 3, 180, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
+    {4, 3, 1, 2, 3, 173, loop_chain0_f32, rare_chain0_f32, hoist_chain0_f32, 0},
+    {8, 3, 1, 2, 3, 183, loop_chain0_f64, rare_chain0_f64, hoist_chain0_f64, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 3, 1, 2, 2, 158, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
+    {4, 3, 1, 2, 2, 160, loop_value_and_gradient_f32, rare_value_and_gradient_f32,
             hoist_value_and_gradient_f32, 0},
-    {8, 3, 1, 2, 2, 168, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
+    {8, 3, 1, 2, 2, 170, loop_value_and_gradient_f64, rare_value_and_gradient_f64,
             hoist_value_and_gradient_f64, 0}};
 #endif
 #else /* read once for each dtype */
@@ -40,8 +40,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
         gen_real hoisted0, gen_real hoisted1, bool *rare) {
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1, t3 = gen_abs(t2);
-    const bool c4 = 4194304 + 1.0141205e+31f * t3 <= hoisted0 + (1 + gen_abs(v_y)) * hoisted1;
-    *rare |= ((!(t3 < GEN_INF)) | c4) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
+    const bool c4 = hoisted0 + (1 + gen_abs(v_y)) * hoisted1 < 4194304 + 1.0141205e+31f * t3;
+    *rare |= ((!(t3 < GEN_INF)) | !c4) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
     return t2;
 }
 #else
@@ -54,7 +54,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
     const bool c7 = !(t6 < GEN_INF);
     const gen_real t8 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
     const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c10 = (!c0) & (c7 | c7 | (t8 <= hoisted0 + (1 + gen_abs(v_y)) * hoisted1)) & !c9;
+    const bool c10 = (!c0) & (c7 | c7 | !(hoisted0 + (1 + gen_abs(v_y)) * hoisted1 < t8)) & !c9;
     *rare |= (!(t2 < 4096)) | (t4 != t4) | c10 | c9;
     return t5;
 }
@@ -69,7 +69,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power
     const gen_real t9 = gen_abs(t8), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const gen_real t11 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
     const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c13 = (!(t9 < GEN_INF)) | (GEN_PICK(4194304, 2251799813685248.0) + t10 <= t11);
+    const bool c13 = (!(t9 < GEN_INF)) | !(t11 < GEN_PICK(4194304, 2251799813685248.0) + t10);
     *rare |= (c13 & !c12) | c12;
     return t8;
 }
@@ -78,7 +78,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_pow
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1)), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 <= gen_abs(v_y);
+    const bool c5 = !(gen_abs(v_y) < GEN_PICK(4194304, 2251799813685248.0) + t4);
     *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
     return t2;
 }

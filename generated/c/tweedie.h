@@ -116,7 +116,7 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1, t3 = gen_abs(t2);
     const gen_real t4 = 1 / gen_abs(t0) + (1 + gen_abs(v_y)) * (1 / gen_abs(t1));
-    const bool c5 = (!(t3 < GEN_INF)) | (4194304 + 1.0141205e+31f * t3 <= t4);
+    const bool c5 = (!(t3 < GEN_INF)) | !(t4 < 4194304 + 1.0141205e+31f * t3);
     const bool c6 = c5 & !((v_y < 0) | (v_power < 1) | (v_power > 2));
     return c6 ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t2;
 }
@@ -143,7 +143,7 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
     const gen_real t21 = gen_select(c16, t19, gen_select(c3, t20 * (1 / t6), t19));
     const bool c22 = c7 | !(gen_abs(t15) < GEN_INF) | ((!c16) & c7) | !(t18 < GEN_INF);
     const bool c23 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c24 = (!c0) & (c22 | (2251799813685248.0 + 9.9792015476736e+291 * t18 <= t21));
+    const bool c24 = (!c0) & (c22 | !(t21 < 2251799813685248.0 + 9.9792015476736e+291 * t18));
     const gen_real t25 = gen_select(c0, GEN_NAN, gen_select(c23, t14, t17));
     return (c24 & !c23) ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t25;
 }
@@ -163,7 +163,7 @@ GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_p
     const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t10;
     const gen_real t12 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
     const bool c13 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c14 = (!(t10 < GEN_INF)) | (GEN_PICK(4194304, 2251799813685248.0) + t11 <= t12);
+    const bool c14 = (!(t10 < GEN_INF)) | !(t12 < GEN_PICK(4194304, 2251799813685248.0) + t11);
     const gen_real t15 = gen_select(c13, gen_exp(t2) - t8, t9);
     return (c14 & !c13) ? GEN_SLOW_PATH(tweedie_d0)(v_f, v_y, v_power) : t15;
 }
@@ -173,7 +173,7 @@ GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1)), t3 = gen_abs(t2);
     const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = GEN_PICK(4194304, 2251799813685248.0) + t4 <= gen_abs(v_y);
+    const bool c5 = !(gen_abs(v_y) < GEN_PICK(4194304, 2251799813685248.0) + t4);
     const bool c6 = ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
     return c6 ? GEN_SLOW_PATH(tweedie_d0_0)(v_f, v_y, v_power) : t2;
 }

@@ -14,8 +14,8 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 0, 0, 1, 50, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 0, 0, 1, 50, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 0, 0, 1, 51, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 0, 0, 1, 51, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 2, 0, 0, 1, 40, loop_d0_f32, NULL, NULL, 1},
     {8, 2, 0, 0, 1, 40, loop_d0_f64, NULL, NULL, 1}};
@@ -37,14 +37,14 @@ GEN_OPS_KERNEL(d1_1) = {
     {4, 2, 0, 0, 1, 25, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
     {8, 2, 0, 0, 1, 25, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 0, 0, 3, 58, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 58, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 59, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 59, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 2, 0, 0, 3, 76, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 76, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 77, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 77, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 0, 0, 3, 62, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 0, 0, 3, 62, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 0, 0, 3, 63, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 0, 0, 3, 63, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
     {4, 4, 0, 0, 1, 48, loop_gradient_product_f32, NULL, NULL, 0},
     {8, 4, 0, 0, 1, 48, loop_gradient_product_f64, NULL, NULL, 0}};
@@ -59,7 +59,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x;
     const gen_real t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = GEN_PICK(4194304, 2251799813685248.0) + t7 <= gen_abs(v_x);
+    const bool c8 = !(gen_abs(v_x) < GEN_PICK(4194304, 2251799813685248.0) + t7);
     *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | c8));
     return t5;
 }

@@ -73,7 +73,7 @@ GEN_FUNCTION gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
     const bool c0 = (v_x == 0) & (v_y <= -1), c1 = !c0, c2 = 1 + v_y < 0, c3 = c1 & c2;
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x, t5 = gen_abs(t4);
     const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = GEN_PICK(4194304, 2251799813685248.0) + t6 <= gen_abs(v_x);
+    const bool c7 = !(gen_abs(v_x) < GEN_PICK(4194304, 2251799813685248.0) + t6);
     const gen_real t8 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4));
     const bool c9 = (!c3) & (c1 & ((!(t5 < GEN_INF)) | c7));
     return c9 ? GEN_SLOW_PATH(xlog1py_value)(v_x, v_y) : t8;
