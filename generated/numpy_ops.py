@@ -8026,7 +8026,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
         c20 = (~(t15 < np.inf) | c18) & ~c19
         return _rescued(c20, np.where(c19, t1, t14), _poisson_value_slow, f, y)
     # where f == inf and y == inf: the plain form gives NaN
-    # where not (f == inf and y == inf) and f >= 0.25 and f < 1.5: the plain form loses digits
+    # where (f != inf or y != inf) and f >= 0.25 and f < 1.5: the plain form loses digits
     c0 = (f == np.inf) & (y == np.inf)
     c1 = ~c0
     c2 = f < 0.25

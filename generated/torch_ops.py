@@ -3482,7 +3482,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="74dd98db")
+_op = _registered(build="c352be54")
 
 
 def _log_value(x: Any) -> Any:
@@ -9238,7 +9238,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
         c20 = (~(t15 < torch.inf) | c18) & ~c19
         return _rescued(c20, torch.where(c19, t1, t14), _poisson_value_slow, f, y)
     # where f == inf and y == inf: the plain form gives NaN
-    # where not (f == inf and y == inf) and f >= 0.25 and f < 1.5: the plain form loses digits
+    # where (f != inf or y != inf) and f >= 0.25 and f < 1.5: the plain form loses digits
     c0 = (f == torch.inf) & (y == torch.inf)
     c1 = ~c0
     c2 = f < 0.25

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +18,8 @@ from gen_ops.symbolic.text import to_text
 from ..derive import derive
 from ..graph.machine import to_machine, unmarked
 from ..program import Dtype, Outline
-from ..stabilise import Joined, Joins, Stabilised, stabilised
+from ..stabilise import Joined, Joins, Pole, Stabilised, stabilised
+from ..verify.simulate import Simulator
 from .atoms import Atoms, Stabiliser
 from .differences import SPECIAL, Regime, regimes
 from .join import Joiner
@@ -25,6 +27,7 @@ from .logistic import by_gaps
 from .narrow import TooWide
 from .poles import by_logarithms, by_norms
 from .ratio import by_ratio
+from .removable import removable_poles
 from .symbols import Symbols
 
 __all__ = ["Stabiliser", "solve", "stabilise_atom"]
@@ -43,8 +46,12 @@ def solve(
     """The plain and the stable partials. `stabiliser` is asked for each atom, and may cache it."""
     plain = derive(subject.formula, subject.inputs, subject.order)
     symbols = Symbols(subject)
+    poles = removable_poles(subject, atoms := Atoms(subject, stabiliser))
     if len(symbols.homes(subject.formula)) < 2:
-        return plain, stabiliser(subject)
+        stable = stabiliser(subject)
+        if left := [pole for pole in poles if _is_nan(stable, subject, pole)]:
+            stable = stabilised(subject, plain, poles=left)
+        return plain, stable
     if not is_exact(subject.formula):
         return plain, stabilised(subject, plain)
     formula, found = by_gaps(by_ratio(symbols), symbols)
@@ -54,8 +61,13 @@ def solve(
         rewritten, (formula, found) = subject, by_norms(formula, subject)
         if not found:
             formula, found = by_logarithms(formula, subject)
-    joins = _joins(subject, formula, found, stabiliser, is_final)
-    return plain, stabilised(subject, plain, joins, rewritten)
+    joins = _joins(subject, formula, found, atoms, is_final)
+    return plain, stabilised(subject, plain, joins, rewritten, poles)
+
+
+def _is_nan(stable: Stabilised, subject: Subject, pole: Pole) -> bool:
+    value = Simulator(subject.names, [pole.point], "float64").value
+    return any(math.isnan(*value(form.float64)) for form in stable.forms.values())
 
 
 def _final(joins: Joins) -> Joins:
@@ -63,11 +75,10 @@ def _final(joins: Joins) -> Joins:
 
 
 def _joins(
-    subject: Subject, formula: Expr, found: Sequence[Regime], stabiliser: Stabiliser, is_final: bool
+    subject: Subject, formula: Expr, found: Sequence[Regime], atoms: Atoms, is_final: bool
 ) -> Joins | None:
     """`formula` equals the subject's, and so does each of the regimes `found`."""
     with suppress(TooWide):
-        atoms = Atoms(subject, stabiliser)
         joins = _by_branch(subject, formula, atoms, _DEEPEST_BRANCH)
         for condition, main, rest in found:
             if rest is ZERO:
@@ -77,7 +88,7 @@ def _joins(
         return _final(joins) if is_final else joins
     with suppress(TooWide):  # the value has the fewest terms
         alone = replace(subject, order=0)
-        value = _by_branch(alone, formula, Atoms(alone, stabiliser), _DEEPEST_BRANCH)
+        value = _by_branch(alone, formula, Atoms(alone, atoms.stabiliser), _DEEPEST_BRANCH)
         return lambda wrt, dtype: iter(()) if wrt else value(wrt, dtype)
     return None
 

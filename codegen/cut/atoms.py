@@ -21,7 +21,7 @@ Stabiliser: TypeAlias = Callable[[Subject], Stabilised]
 
 class Atoms:
     def __init__(self, subject: Subject, stabiliser: Stabiliser) -> None:
-        self._subject, self._stabiliser = subject, functools.cache(stabiliser)
+        self._subject, self.stabiliser = subject, functools.cache(stabiliser)
         self._numbers: dict[Expr, int] = {}
         self._families: dict[Expr, tuple[Expr, int]] = {}
 
@@ -49,7 +49,7 @@ class Atoms:
             * (atom in self._families and home not in (*subject.data, *subject.params)),
             in_row=subject.in_row and bool(fixed),
         )
-        stable, wrt, marked = self._stabiliser(own), (0,) * order, call(EXACT, argument)
+        stable, wrt, marked = self.stabiliser(own), (0,) * order, call(EXACT, argument)
         operands = {variable(new): variable(old) for old, new in names.items()}
         form = substitute(stable.forms[wrt][dtype], operands | {variable("x"): marked})
         number = self._numbers.setdefault(atom, len(self._numbers) + 1)

@@ -38,7 +38,7 @@ SMOOTH = "smooth"  # (a number, z): that one of `Radicals.bodies`, at z >= 0
 _T = variable("_t")
 _MOST_TERMS = 16
 _RATIONAL = ("add", "sub", "mul", "div", "neg")
-_NOT_ANALYTIC = {"abs", "sign", "min", "max", "floor", "ceil", "trunc", "rint", "mod"}
+NOT_ANALYTIC = {"abs", "sign", "min", "max", "floor", "ceil", "trunc", "rint", "mod"}
 # An angle is the root of a smooth function too: for each, that function and its argument.
 _ANGLES: Mapping[str, tuple[str, Callable[[Expr], Expr]]] = {
     "acos": ("asin", lambda c: (1 - c) / 2),
@@ -321,7 +321,7 @@ def _product(left: Terms, right: Terms) -> Terms:
 def _behaviour(function: Expr) -> tuple[int, bool]:
     """The power of x that it starts with at 0, and whether it is odd or even to match."""
     steps = {node.op for node in postorder([function])}
-    if steps & {"select", *CONDITIONS, *_NOT_ANALYTIC}:
+    if steps & {"select", *CONDITIONS, *NOT_ANALYTIC}:
         return 0, False
 
     def at(x: float) -> balls.Ball:

@@ -6,7 +6,7 @@ finds a failure, those points join the evidence and the search goes on.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gen_ops.accuracy.subject import Row, Subject
@@ -19,9 +19,19 @@ from ..program import DTYPES, ByDtype, Dtype, Outline, Piece
 from ..spec import OpSpec
 from ..verify.exclude import with_domain
 from .joined import Joined, Joins
+from .poles import Beside, Pole
 from .rounds import Rounds, Shared
 
-__all__ = ["Joined", "Joins", "Stabilised", "stabilise", "stabilised", "subject_of"]
+__all__ = [
+    "Beside",
+    "Joined",
+    "Joins",
+    "Pole",
+    "Stabilised",
+    "stabilise",
+    "stabilised",
+    "subject_of",
+]
 
 
 @dataclass(frozen=True)
@@ -66,9 +76,10 @@ def stabilised(
     plain: Mapping[Wrt, Expr],
     joins: Joins | None = None,
     rewritten: Subject | None = None,
+    poles: Sequence[Pole] = (),
 ) -> Stabilised:
     """`rewritten` is an equal formula, which shows better where the op is not real."""
-    shared = Shared(subject, plain, joins, rewritten)
+    shared = Shared(subject, plain, joins, rewritten, poles)
     double, single = (Rounds(shared, dtype).run() for dtype in reversed(DTYPES))
     return Stabilised(
         forms={wrt: ByDtype(single.forms[wrt], double.forms[wrt]) for wrt in plain},

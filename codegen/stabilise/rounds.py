@@ -24,8 +24,9 @@ from ..verify.sieve import Comparison, Sieve
 from ..verify.truth import QuickReference
 from ..verify.verdict import Finished, verdict, widened
 from .conventions import Conventions
-from .describe import describe
+from .describe import describe, outline_of
 from .joined import Joins
+from .poles import NearPoles, Pole, is_right
 from .propose import Proposer
 from .search import Search
 
@@ -47,9 +48,10 @@ class Shared:
         plain: Mapping[Wrt, Expr],
         joins: Joins | None = None,
         rewritten: Subject | None = None,
+        poles: Sequence[Pole] = (),
     ) -> None:
         self.subject, self.wrts, self.joins = subject, list(plain), joins
-        self.rewritten = rewritten or subject
+        self.rewritten, self.poles = rewritten or subject, poles
         check_partials(subject, plain)
         self.truth = functools.cache(QuickReference(subject, plain))
         self.proposer = Proposer(subject, plain)
@@ -75,6 +77,8 @@ class Rounds:
         self.breadth = min(max(len(self.sampler.free), 1), 3)
         # A joined form needs points only to be checked, not to be fitted to.
         self.share = min(self.breadth, 2 if shared.joins else 3) * self.subject.density
+        poles = ((pole, self._batch([pole.point])) for pole in shared.poles)
+        self._poles = [(pole, there) for pole, there in poles if not self._joins_serve(there)]
         self.evidence = Evidence(self._batch(self._curable(self._first_rows())))
         self.conventions = Conventions(shared.rewritten, self.evidence.batches[0])
         undefined = self.conventions.undefined if self.conventions.reliable else FALSE
@@ -85,6 +89,7 @@ class Rounds:
             if shared.joins:
                 search.start_from(shared.joins(search.wrt, dtype))
             search.is_settled |= search.wrt in shared.futile and self.evidence.can_widen
+        self._near_poles = {s.wrt: NearPoles(s, self._poles, dtype) for s in self.searches}
         self._edges: dict[Expr, list[Row]] = {}
         self._sieve = Sieve(self.subject)
 
@@ -102,6 +107,7 @@ class Rounds:
                 break
         for search in self.searches:
             search.settle()
+        besides = {wrt: near.settled() for wrt, near in self._near_poles.items()}
         value = self.searches[0].form
         forms = {
             s.wrt: self.conventions.applied(s.form, s.candidates[0].form, value)
@@ -111,7 +117,7 @@ class Rounds:
         if self.dtype == "float64":
             self.shared.slow = inside
             self.shared.futile = {search.wrt for search in self.searches if search.was_futile}
-        pieces = {search.wrt: describe(search) for search in self.searches}
+        pieces = {search.wrt: describe(search, besides[search.wrt]) for search in self.searches}
         probes = self._probes()
         far = self.sampler.rows(_LATER_POINTS * bool(self.subject.exponents))
         last = [*rows_for_tests(self.subject, self.dtype), *probes, *far, *self._overflows()]
@@ -123,7 +129,7 @@ class Rounds:
             for s in self.searches
         }
         finished, caveats = self._judged(finished)
-        outlines = {search.wrt: search.outline for search in self.searches}
+        outlines = {search.wrt: outline_of(search, besides[search.wrt]) for search in self.searches}
         on_domain = call("not", self.conventions.off_interval)
         risks = {
             wrt: call(
@@ -133,6 +139,13 @@ class Rounds:
         }
         is_common = self._is_often_widened(finished)
         return Choice(forms, pieces, tuple(caveats), probes, outlines, risks, is_common)
+
+    def _joins_serve(self, point: Batch) -> bool:
+        joins = self.shared.joins
+        return joins is not None and all(
+            any(is_right(point, joined.form, wrt) for joined in joins(wrt, self.dtype))
+            for wrt in self.shared.wrts
+        )
 
     def _is_often_widened(self, finished: Mapping[Wrt, Finished]) -> bool:
         first = self.evidence.batches[0]
@@ -183,6 +196,7 @@ class Rounds:
             )
         if len(self.subject.names) == 1 and self.subject.domain(*self.subject.names) == _SQUARES:
             rows.append((float(np.finfo(self.dtype).tiny),))  # where a square underflows
+        rows += (row for pole, _ in self._poles for row in pole.rows(self.sampler))
         scouts = self._batch(rows[: 100 * self.breadth + 100])
         pairs = math.ceil(4 * self.share)
         for condition in critical_conditions(self.subject.formula):
@@ -223,7 +237,9 @@ class Rounds:
                 self.sampler.beside(seen[i]) for i in close if excess[i] > 0.35 for _ in range(5)
             ]
         fitted = [
-            Comparison(s.form, self.shared.slow.get(s.wrt, s.form)) for s in changed if s.is_fitted
+            Comparison(s.form, self.shared.slow.get(s.wrt, s.form), s.undefined)
+            for s in changed
+            if s.is_fitted
         ]
         if fitted and self.subject.has_slow_path:
             rows += self._sieve.suspects(fitted)

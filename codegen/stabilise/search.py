@@ -10,7 +10,7 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, call, postorder, select
+from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, any_of, call, postorder, select
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 
@@ -41,7 +41,7 @@ _WORTH_THE_BRANCHES = 0.8  # of the failures, which exceptions that cost more st
 
 
 class Search:
-    """`undefined` marks the points that are made NaN afterwards, whatever the form gives."""
+    """`undefined` marks the points that get another value afterwards, whatever the form gives."""
 
     def __init__(self, wrt: Wrt, proposer: Proposer, evidence: Evidence, undefined: Expr) -> None:
         self.wrt, self.proposer, self.evidence, self.undefined = wrt, proposer, evidence, undefined
@@ -73,6 +73,10 @@ class Search:
     def is_fitted(self) -> bool:
         """Whether samples chose the form, which may then fail between them."""
         return self.tree != self.base
+
+    def leave_out(self, condition: Expr) -> None:
+        self.undefined = any_of([self.undefined, condition])
+        self._losses.clear()
 
     def start_from(self, forms: Iterable[Joined]) -> None:
         """Take the quickest joined form that fails least, unless the plain one does as well."""

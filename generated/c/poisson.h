@@ -129,11 +129,11 @@ GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
 #else
 /* poisson_value_f32, poisson_value_f64: value
    where f == inf and y == inf: inf (the plain form gives NaN)
-   where not (f == inf and y == inf) and f < 0.25: exp(f) - y*f
-   where not (f == inf and y == inf) and f >= 0.25 and f < 1.5: t1 = 24*(y - 3); t2 =
+   where (f != inf or y != inf) and f < 0.25: exp(f) - y*f
+   where (f != inf or y != inf) and f >= 0.25 and f < 1.5: t1 = 24*(y - 3); t2 =
        0.001388888888888889 + f*(0.00019841269841269971 + f*(2.4801587301587488e-05 + ... (the
        plain form loses digits)
-   where not (f == inf and y == inf) and f >= 0.25 and f >= 1.5: exp(f) - y*f */
+   where (f != inf or y != inf) and f >= 0.25 and f >= 1.5: exp(f) - y*f */
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
     const bool c0 = (v_f == GEN_INF) & (v_y == GEN_INF), c1 = !c0, c2 = v_f < 0.25;
     const gen_real t3 = gen_exp(v_f) - v_y * v_f;

@@ -105,7 +105,7 @@ GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
 #else
 /* swiglu_value_f32, swiglu_value_f64: value
    where a == -inf and b == -inf: 0 (the plain form gives NaN)
-   where not (a == -inf and b == -inf): g1(a)*b, with the atom g1 */
+   where a != -inf or b != -inf: g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
     const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF), c1 = v_a <= -8589934592.0;
     const gen_real t2 = 1 + gen_exp(-v_a), t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
