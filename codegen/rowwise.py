@@ -22,6 +22,7 @@ from gen_ops.symbolic.text import to_text
 
 from .cut import solve
 from .cut.poles import angle_caveats
+from .cut.row_poles import pole_caveats
 from .cut.stretches import Solver, Stretches
 from .graph import identities
 from .graph.exponentials import Shifter
@@ -52,6 +53,8 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
         warnings = summarised([stretch.stable.caveats], declared)
         caveats += tuple(f"in {_typed(stretch.typed)}, {warning}" for warning in warnings)
     caveats += angle_caveats(spec.results, is_rowwise)
+    forms = computed([stretches.shown(form, "float64") for form in shifted], levels)
+    caveats += pole_caveats(subject_of(spec, ZERO), spec.results, forms)
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
     extras = [LENGTH.name, *(mark(label).name for label in labels)]
 

@@ -33,8 +33,8 @@ def removable_poles(subject: Subject, atoms: Atoms) -> list[Pole]:
     divides = any(node.op == "div" and node.args[1].variables for node in postorder([typed]))
     if not (divides and len(typed.variables) > 1 and is_exact(typed)):
         return []
-    points = [_unremarkable(subject, k) for k in range(2)]
-    expansions = (Expansion(*pair, points) for pair in dict.fromkeys(_candidates(subject)))
+    points = [unremarkable(subject, k) for k in range(2)]
+    expansions = (Expansion(*pair, points) for pair in dict.fromkeys(candidates(subject)))
     found = list(itertools.islice((e for e in expansions if _cancels(e, subject)), _MOST_POLES))
     poles = []
     for own in found:
@@ -47,7 +47,7 @@ def removable_poles(subject: Subject, atoms: Atoms) -> list[Pole]:
     return poles
 
 
-def _candidates(subject: Subject) -> Iterator[tuple[Expr, Expr]]:
+def candidates(subject: Subject) -> Iterator[tuple[Expr, Expr]]:
     """Each variable with a value at which a sum or a logarithm is 0: a number, or a later one."""
     for node in postorder([subject.formula]):
         line = expand(node.args[0] - 1 if node.op == "log" else node)
@@ -61,7 +61,7 @@ def _candidates(subject: Subject) -> Iterator[tuple[Expr, Expr]]:
                 yield moving, centre
 
 
-def _unremarkable(subject: Subject, k: int) -> dict[str, float]:
+def unremarkable(subject: Subject, k: int) -> dict[str, float]:
     """The `k`th of some points that lie on no line of interest, and that float32 holds."""
     point = {}
     for i, name in enumerate(subject.names):

@@ -1,15 +1,18 @@
 """Formulas of several variables that are 0/0 on a line, at that line and beside it."""
 
 import itertools
+import re
 
 import mpmath
 import numpy as np
 import pytest
 from gen_ops.accuracy.subject import Subject
+from gen_ops.codegen.commands.project import open_library
 from gen_ops.codegen.cut import stabilise_atom
 from gen_ops.codegen.cut.atoms import Atoms
 from gen_ops.codegen.cut.laurent import Expansion, H, NoLimit
 from gen_ops.codegen.cut.removable import removable_poles
+from gen_ops.codegen.pipeline import build_op
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import ONE, ZERO, call, fold, rebuild, substitute, variable
 from gen_ops.symbolic.primitives import exp, log, sqrt
@@ -115,3 +118,20 @@ def test_a_true_pole_is_left(typed):
 def test_a_sum_that_is_zero_for_one_sign_alone_is_no_pole(root):
     subject = Subject((root * exp(a) - b) / a, ("a", "b"), (), {}, {}, 1)
     assert not removable_poles(subject, Atoms(subject, stabilise_atom))
+
+
+@pytest.mark.parametrize(
+    ("expr", "domain", "place"),
+    [
+        ("log(mean(exp(w*x)))/w", "(-inf, inf)", "w = 0"),
+        ("mean(exp(x)**w)**(1/w)", "(0, inf)", "w = 0"),
+        ("(1 - sum(softmax(x)**w))/(w - 1)", "(0, inf)", "w = 1"),
+        ("log(mean(exp(w*x)))/w", "[0.1, inf)", None),
+        ("logsumexp(w*x)/w", "(0, inf)", None),
+    ],
+)
+def test_a_pole_that_cancels_across_a_reduction_is_warned_of(expr, domain, place, tmp_path):
+    table = f'[ops.f]\nparams.w = 2.0\ndomain.w = "{domain}"\norder = 1\nexpr = "{expr}"'
+    (tmp_path / "ops.toml").write_text(table)
+    caveats = build_op(open_library(tmp_path / "ops.toml").ops[0]).rows.caveats
+    assert re.findall("is wrong for (.*?),", " ".join(caveats)) == [place] * bool(place)
