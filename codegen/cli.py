@@ -104,3 +104,5 @@ def main() -> None:
     except Exception:
         traceback.print_exc()
         sys.exit(BAD_INPUT)  # Python's own status, 1, would read as drift
+    finally:
+        gc.freeze()  # or Python walks the graphs again and again as it exits

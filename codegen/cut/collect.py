@@ -10,7 +10,7 @@ from fractions import Fraction
 from gen_ops.symbolic.balls import ball, magnitude, precision
 from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, number, variable
 
-from ..graph.polynomial import RULES, Monomial, Polynomial
+from ..graph.polynomial import RULES, Monomial, Polynomial, expand
 from ..verify.truth import BallProgram
 from .symbols import Symbols, whole_power
 
@@ -91,11 +91,13 @@ class Collector:
 
     def _without_atoms(self, value: Polynomial) -> Polynomial:
         """A sum of atoms may be one plain term: `g + x*g'` is `1/(1 + x)`, for `log(1 + x)/x`."""
-        is_plain = self._symbols.is_plain
-        if len(value.terms) < 2 or all(map(is_plain, value.atoms())):
+        if len(value.terms) < 2 or self._symbols.is_polynomial(value.expr()):
             return value
         short = _multiplied_through(value.expr())
-        return short if len(short.terms) < 2 and all(map(is_plain, short.atoms())) else value
+        for form in (short, *(_in_powers_of(x, short) for x in short.atoms() if x.op == "add")):
+            if len(form.terms) < 2 and all(map(self._symbols.is_plain, form.atoms())):
+                return form
+        return value
 
     def _is_regular(self, term: Polynomial, home: str) -> bool:
         """Whether `term` divides by no atom, and none of its factors has a pole at 0."""
@@ -193,6 +195,19 @@ def _multiplied_through(root: Expr) -> Polynomial:
         return -args[0] if node.op == "neg" else factors(node)
 
     return fold(root, visit)
+
+
+def _in_powers_of(line: Expr, value: Polynomial) -> Polynomial:
+    """For the line `1 + x`, the sum `1 - x/(1 + x)` is one term."""
+    opened, total = expand(line), Polynomial()
+    x = opened.atoms()[0] if len(opened.atoms()) == 1 else ZERO
+    if not x.name or (rate := opened.slope(x)).atoms():
+        return value
+    same = (Polynomial.of(line) - opened) * rate**-1 + Polynomial.of(x)
+    for term in value.terms:
+        power = max(dict(term[0]).get(x, 0), 0)
+        total += math.prod([same * Polynomial.of(x, -1)] * power, start=Polynomial((term,)))
+    return total
 
 
 def _divisors(term: Polynomial) -> list[Expr]:

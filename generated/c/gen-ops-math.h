@@ -34,8 +34,8 @@
 /* A long list of calls, which takes long to optimise and gains nothing by it. */
 #if defined(__clang__) && !defined(__CUDACC__)
 #define GEN_AS_WRITTEN GEN_SLOW __attribute__((optnone))
-#elif defined(__GNUC__) && !defined(__CUDACC__)
-#define GEN_AS_WRITTEN GEN_SLOW __attribute__((optimize("O0")))
+#elif defined(__GNUC__) && !defined(__CUDACC__) /* it keeps an unused one unless that is `inline` */
+#define GEN_AS_WRITTEN GEN_FUNCTION __attribute__((optimize("O0")))
 #else
 #define GEN_AS_WRITTEN GEN_SLOW
 #endif
