@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from gen_ops.symbolic.balls import FUNCTIONS, Ball, ball, smooth_value
 from gen_ops.symbolic.domain import Domain
-from gen_ops.symbolic.expr import ZERO, Expr, call, fold
+from gen_ops.symbolic.expr import PI, ZERO, Expr, call, fold, postorder
 from gen_ops.symbolic.ranges import value_range
 
 from .field import Factored, Field, Generator
@@ -19,6 +19,7 @@ from .ratio import Ratio, TooComplex, terms
 
 _HALF = Fraction(1, 2)
 _ONE = Ratio.of(1)
+_AT_AN_END = 0.125
 _LARGEST_MULTIPLE = 12
 _ODD = ("sin", "atan", "asin", "asinh", "atanh", "erf", "erfinv")
 
@@ -103,8 +104,16 @@ class Algebra(Field):
                 return self.log(a + int(node.op == "log1p"))
             case "log2" | "log10":
                 return self.log(a) / self.log(Ratio.of(int(node.op[3:])))
-            case "tan":
-                return self.function("sin", a) / self.function("cos", a)
+            case "sin" | "cos" | "tan":
+                sin, cos = self._waves(node.args[0], a)
+                return sin / cos if node.op == "tan" else sin if node.op == "sin" else cos
+            case "asinh" | "acosh" if (
+                self.scaled and node.args[0].op == "exp" and self.value(a) > 8
+            ):
+                rest = self.root(a**-2 * (1 if node.op == "asinh" else -1) + 1, 2)
+                return self.log(a) + self.log(rest + 1)
+            case "acos" | "asin" | "acosh" | "atanh" if abs(abs(self.value(a)) - 1) < _AT_AN_END:
+                return self._from_the_end(node.op, a)
             case "erf" | "erfc":
                 return self._error_function(node.op, a)
             case "gammainc" | "gammaincc":
@@ -117,6 +126,28 @@ class Algebra(Field):
                 self.guards.append(call("lt", 0, node.args[0]))
                 return self.exp(self.function("lgamma", a))
         return self.function(node.op, *args)
+
+    def _waves(self, angle: Expr, a: Ratio) -> tuple[Ratio, Ratio]:
+        """The sine and cosine, less the quarter turns that a function of the angle settles to."""
+        quarters = 0
+        if PI in postorder([angle]) and any(self[g].args for g in a.generators):
+            exact = self.value(a) / self.value(self.leaf(PI) / 2)
+            nearest = (k for k in range(-4, 5) if abs(exact - k) < _AT_AN_END)
+            a -= self.leaf(PI) * Fraction(quarters := next(nearest, 0), 2)
+        sin, cos = self.function("sin", a), self.function("cos", a)
+        for _ in range(quarters % 4):
+            sin, cos = cos, -sin
+        return sin, cos
+
+    def _from_the_end(self, op: str, a: Ratio) -> Ratio:
+        """An inverse function in the distance to 1 or -1, which rounding `a` would lose."""
+        if op == "atanh":
+            return self.log((a + 1) / (_ONE - a)) / 2
+        if op == "acosh":
+            return self.function("asinh", self.root((a - 1) / 2, 2)) * 2
+        side, quarter = 1 if self.value(a) > 0 else -1, self.leaf(PI) / 2
+        asin = (quarter - self.function("asin", self.root((_ONE - a * side) / 2, 2)) * 2) * side
+        return asin if op == "asin" else quarter - asin
 
     def _error_function(self, op: str, a: Ratio) -> Ratio:
         value = self.value(a)
