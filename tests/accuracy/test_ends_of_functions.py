@@ -15,7 +15,7 @@ CASES = {
     "tan(pi/2*tanh(x))": [-30, 9, 18],
 }
 OPS = '[library]\ntargets = ["engine", "numpy"]\n' + "".join(
-    f'[ops.f{i}]\nexpr = "{formula}"\norder = 0\n' for i, formula in enumerate(CASES)
+    f'[ops.f{i}]\nexpr = "{formula}"\norder = 1\n' for i, formula in enumerate(CASES)
 )
 
 
