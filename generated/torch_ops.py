@@ -1825,12 +1825,25 @@ def _load(binding: str, name: str) -> Any:
 
 # ---- gen_ops/standalone/torch/arrays.py ----
 
+_REGISTRY: Any = torch.library.Library("gen_ops", "FRAGMENT")
+
+
+def _backend() -> str | None:
+    return os.environ.get("GEN_OPS_BACKEND")
+
+
 def _library(name: str) -> Any:
     return _load("tensors", name)
 
 
 def _is_for_onnx() -> bool:
     return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+def _runs_without_python() -> bool:
+    """Whether the graph that is being recorded must hold only torch's own ops."""
+    inductor = sys.modules.get("torch._inductor.virtualized")
+    return _is_for_onnx() or (inductor is not None and inductor.V.aot_compilation is True)
 
 
 def _widest(device: torch.device) -> torch.dtype:
@@ -2354,9 +2367,9 @@ def _triton_kernels(name: str, is_asked_for: bool) -> Any:
         return None
 
 
-def _triton_for(name: str, operands: Sequence[Any]) -> Any:
+def _triton_for(call: Any, operands: Sequence[Any]) -> Any:
     """The op's kernels, if these tensors and numbers are to use them."""
-    backend = os.environ.get("GEN_OPS_BACKEND")
+    name, backend = call.step.rule.name, call.backend
     for x in operands if backend != "numpy" else ():
         if not isinstance(x, float) and (x.is_cuda or (backend == "triton" and not x.is_mps)):
             is_dense = all(isinstance(x, float) or x.layout == torch.strided for x in operands)
@@ -2655,17 +2668,13 @@ _sigmoid, _softplus, _atanh = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
 
 
-def _rescued(unsafe: Tensor, value: Tensor, form: str, *variables: Tensor) -> Tensor:
-    # A recorded graph cannot look at values, so it holds both paths.
-    is_captured = unsafe.is_cuda and torch.cuda.is_current_stream_capturing()
-    if is_captured or unsafe.is_meta or _may_be_compiled(unsafe):
-        return torch.where(unsafe, _MATHS.scaled(value, form, *variables), value)
-    rescued: Tensor = _MATHS.rescued(unsafe, value, form, *variables)
-    return rescued
+def _isnan(x: Tensor) -> Tensor:
+    # Inductor's tests one element at a time.
+    return torch.isnan(x) if _is_for_onnx() else x != x
 
 
 def _sign(x: Tensor) -> Tensor:
-    return torch.where(torch.isnan(x), x, torch.sign(x))
+    return torch.where(_isnan(x), x, torch.sign(x))
 
 
 def _acosh(x: Tensor) -> Tensor:
@@ -2834,6 +2843,7 @@ class _Call(NamedTuple):
     step: _Pass
     axes: tuple[int, ...]
     dtype: torch.dtype | None  # of the op's results, unless its arguments decide
+    backend: str | None  # as the environment chose it when the op was called
     notes: list[Any] | None = None  # what the op's GPU kernel leaves for those of its gradients
     signature: tuple[Any, ...] | None = None  # of its operands, if that is known already
 
@@ -2898,9 +2908,9 @@ def _blank(output: Tensor, operands: Sequence[Any]) -> tuple[Any, ...]:
 
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    _, step, axes, dtype, notes, signature = call
-    signature, backend = signature or _signature(operands), os.environ.get("GEN_OPS_BACKEND")
-    noted = None if notes is None else (*notes[:1],)
+    _, step, axes, dtype, backend, notes, signature = call
+    signature = signature or _signature(operands)
+    noted = None if notes is None else (notes[0],) if notes else ()
     key, rule = (step, axes, dtype, signature, backend, noted), step.rule
     if (known := _JOBS.get(key)) and (known[-1] or _library(rule.name)):
         job, blanks, checked, is_triton = known
@@ -2921,7 +2931,7 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
 def _planned(call: _Call, operands: Sequence[Any], key: Any) -> list[Tensor]:
     """The first call of a kind. With a `key`, its job is kept for the next."""
     step, rule, notes = call.step, call.step.rule, call.notes
-    triton = _triton_for(rule.name, operands)
+    triton = _triton_for(call, operands)
     kernels = not triton and _kernels_for(call, operands)
     plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
     tensors, checked = list(operands), []
@@ -3037,9 +3047,10 @@ def _wanted(needs_input_grad: tuple[bool, ...]) -> tuple[int, ...]:
 
 
 def _derived(call: _Call, given: Any, wanted: Any, operands: Sequence[Any]) -> Sequence[Tensor]:
-    op, step, axes, dtype, notes, _ = call
-    results: Sequence[Tensor] = op.apply(step.after(given, wanted), axes, dtype, notes, operands)
-    return results
+    op, step, axes, dtype, backend, notes, _ = call
+    signature = _plain_signature(operands)
+    call = _Call(op, step.after(given, wanted), axes, dtype, backend, notes, signature)
+    return _recorded(_compute, call, operands) if signature else op.dispatch(call, operands)
 
 
 def _refuse_data(call: _Call, moving: Sequence[int]) -> None:
@@ -3144,11 +3155,9 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
         return True
     if not importlib.import_module("torch._functorch.config").decompose_custom_triton_ops:
         return False
-    inductor = sys.modules.get("torch._inductor.virtualized")
-    runs_without_python = inductor is not None and inductor.V.aot_compilation is True
-    if runs_without_python:
+    if _runs_without_python():
         return True
-    return not (_triton_for(call.step.rule.name, operands) or _kernels_for(call, operands))
+    return not (_triton_for(call, operands) or _kernels_for(call, operands))
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
@@ -3201,7 +3210,6 @@ def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
 
 # ---- gen_ops/standalone/torch/operators.py ----
 
-_REGISTRY = torch.library.Library("gen_ops", "FRAGMENT")
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastMPS", "AutocastXPU")
 
 
@@ -3252,19 +3260,11 @@ class _Op:
             at_key = functools.partial(_autocast, key=getattr(torch._C.DispatchKey, key))
             _REGISTRY.impl(name, self._kernel(self.operator, at_key), key)
 
-    def apply(
-        self, step: _Pass, axes: tuple[int, ...], dtype: Any, notes: Any, operands: Sequence[Any]
-    ) -> Sequence[Tensor]:
-        call = _Call(self, step, axes, dtype, notes, _plain_signature(operands))
-        if call.signature:
-            return _recorded(_compute, call, operands)
-        return self.dispatch(call, _as_tensors(operands))
-
     def dispatch(self, call: _Call, operands: Sequence[Any], keys: Any = None) -> Sequence[Tensor]:
         self.meet_dtensor()
-        is_value = call.step is self.value
+        is_value, operands = call.step is self.value, _as_tensors(operands)
         overload = self.operator if is_value else self.derivative
-        args = [*operands] if is_value else [list(operands), call.step.path]
+        args = operands if is_value else [operands, call.step.path]
         args += [list(call.axes)] * self.has_rows
         run = overload if keys is None else functools.partial(overload.redispatch, keys)
         results: Tensor | Sequence[Tensor] = run(*args, dtype=call.dtype)
@@ -3281,8 +3281,8 @@ class _Op:
     def _unpacked(self, overload: Any, args: Any, dtype: Any) -> tuple[_Call, Sequence[Any]]:
         axes = tuple(args[-1]) if self.has_rows else ()
         if overload is self.operator:
-            return _Call(self, self.value, axes, dtype), args[: self.value.count]
-        return _Call(self, self.value.at(args[1]), axes, dtype), args[0]
+            return _Call(self, self.value, axes, dtype, _backend()), args[: self.value.count]
+        return _Call(self, self.value.at(args[1]), axes, dtype, _backend()), args[0]
 
     def _kernel(self, overload: Any, function: _Function) -> _Function:
         """`function` of a call and its operands, with the signature of the operator."""
@@ -3302,8 +3302,7 @@ class _Op:
         return kernel
 
     def _define(self, name: str, schema: str) -> Any:
-        registry: Any = _REGISTRY
-        registry.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+        _REGISTRY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
         overload = getattr(torch.ops.gen_ops, name).default
         kernel = functools.partial(self._kernel, overload)
         recorded, mapped, decomposed = kernel(_at_autograd), kernel(_mapped), kernel(_decomposed)
@@ -3322,13 +3321,13 @@ class _Op:
             with mode:
                 return decomposed(*args, **options)
 
-        registry.impl(name, kernel(_compute), "CompositeExplicitAutograd")
-        registry.impl(name, with_autograd, "Autograd", with_keyset=True)
-        registry.impl(name, kernel(_mapped_the_old_way), "Batched")
-        torch.library.register_fake(overload, kernel(_fake), lib=registry)
-        torch.library.register_vmap(overload, under_vmap, lib=registry)
+        _REGISTRY.impl(name, kernel(_compute), "CompositeExplicitAutograd")
+        _REGISTRY.impl(name, with_autograd, "Autograd", with_keyset=True)
+        _REGISTRY.impl(name, kernel(_mapped_the_old_way), "Batched")
+        torch.library.register_fake(overload, kernel(_fake), lib=_REGISTRY)
+        torch.library.register_vmap(overload, under_vmap, lib=_REGISTRY)
         torch.library.register_torch_dispatch(
-            overload, FunctionalTensorMode, functional, lib=registry
+            overload, FunctionalTensorMode, functional, lib=_REGISTRY
         )
         return overload
 
@@ -3339,6 +3338,41 @@ def _of_subclass(
     return kernel(*args, **options)
 
 
+# ---- gen_ops/standalone/torch/rescue.py ----
+
+class _Rescue:
+    """`value`, but `form` in scaled arithmetic wherever it is `unsafe`."""
+
+    def define(self, build: str) -> None:
+        """An operator that may look at values, which the rest of a compiled graph cannot."""
+        if not hasattr(torch.ops.gen_ops, name := f"rescue_{build}"):
+            schema = "(Tensor(a!) value, str form, Tensor[] variables) -> ()"
+            _REGISTRY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+            _REGISTRY.impl(name, self._in_place, "CPU")
+            _REGISTRY.impl(name, lambda *_: None, "Meta")
+        self._operator = getattr(torch.ops.gen_ops, name).default
+
+    @staticmethod
+    def _in_place(value: Tensor, form: str, variables: list[Tensor]) -> None:
+        if value.sum().isnan():
+            value.copy_(_MATHS.rescued(value.isnan(), value, form, *variables))
+
+    def __call__(self, unsafe: Tensor, value: Tensor, form: str, *variables: Tensor) -> Tensor:
+        is_captured = unsafe.is_cuda and torch.cuda.is_current_stream_capturing()
+        if not (is_captured or unsafe.is_meta or _may_be_compiled(unsafe)):
+            value = _MATHS.rescued(unsafe, value, form, *variables)
+        elif unsafe.is_cpu and not _runs_without_python():
+            # NaN marks the places, since Inductor stores a mask one element at a time.
+            value = torch.where(torch.broadcast_tensors(unsafe, *variables)[0], torch.nan, value)
+            self._operator(value, form, variables)
+        else:  # a GPU would have to wait for the host, so the graph holds both paths
+            value = torch.where(unsafe, _MATHS.scaled(value, form, *variables), value)
+        return value
+
+
+_rescued = _Rescue()
+
+
 # ---- gen_ops/standalone/torch/calls.py ----
 
 _OPS: dict[str, _Op] = {}
@@ -3347,6 +3381,7 @@ _Public = TypeVar("_Public", bound=_Function)
 
 def _registered(build: str) -> Callable[[_Public], _Public]:
     """A decorator for each op's function. `build` differs for each text of the file."""
+    _rescued.define(build)
 
     def register(function: _Public) -> _Public:
         op = _OPS[function.__name__] = _Op(_RULES[function.__name__], build)
@@ -3386,7 +3421,8 @@ def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tu
             _device_of(operands).type
         ):
             dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
-        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype, [], signature), operands))
+        call = _Call(op, op.value, axes, dtype, _backend(), [], signature)
+        return tuple(_recorded(_compute, call, operands))
 
     options: dict[str, Any] = {}
     were_numbers = [i for i, x in enumerate(operands) if not isinstance(x, Tensor | torch.fx.Proxy)]
@@ -3482,7 +3518,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="c352be54")
+_op = _registered(build="0a2b1420")
 
 
 def _log_value(x: Any) -> Any:
@@ -4023,8 +4059,7 @@ def _xlogy_value(x: Any, y: Any) -> Any:
 
 def _xlogy_d0(x: Any, y: Any) -> Any:
     c0 = (x == 0.0) & (y <= 0.0)
-    c1 = (~c0 & (y < 0.0)) | torch.isnan(x)
-    return torch.where(c1, torch.nan, torch.where(c0, 0.0, torch.log(y)))
+    return torch.where((~c0 & (y < 0.0)) | _isnan(x), torch.nan, torch.where(c0, 0.0, torch.log(y)))
 
 
 def _xlogy_d1(x: Any, y: Any) -> Any:
@@ -4033,13 +4068,13 @@ def _xlogy_d1(x: Any, y: Any) -> Any:
 
 
 def _xlogy_d0_0(x: Any, y: Any) -> Any:
-    c0 = (~((x == 0.0) & (y <= 0.0)) & (y < 0.0)) | (torch.isnan(x) | torch.isnan(y))
+    c0 = (~((x == 0.0) & (y <= 0.0)) & (y < 0.0)) | (_isnan(x) | _isnan(y))
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
 def _xlogy_d0_1(x: Any, y: Any) -> Any:
     c0 = (x == 0.0) & (y <= 0.0)
-    return torch.where((~c0 & (y < 0.0)) | torch.isnan(x), torch.nan, torch.where(c0, 0.0, 1.0 / y))
+    return torch.where((~c0 & (y < 0.0)) | _isnan(x), torch.nan, torch.where(c0, 0.0, 1.0 / y))
 
 
 _xlogy_d1_1_slow = """
@@ -4110,7 +4145,7 @@ def _xlog1py_d0(x: Any, y: Any) -> Any:
     c0 = (x == 0.0) & (y <= -1.0)
     c1 = 1.0 + y < 0.0
     t2 = torch.where(c0, 0.0, torch.where(c1, torch.nan, torch.log1p(y)))
-    return torch.where((~c0 & c1) | torch.isnan(x), torch.nan, t2)
+    return torch.where((~c0 & c1) | _isnan(x), torch.nan, t2)
 
 
 def _xlog1py_d1(x: Any, y: Any) -> Any:
@@ -4120,15 +4155,14 @@ def _xlog1py_d1(x: Any, y: Any) -> Any:
 
 
 def _xlog1py_d0_0(x: Any, y: Any) -> Any:
-    c0 = (~((x == 0.0) & (y <= -1.0)) & (1.0 + y < 0.0)) | (torch.isnan(x) | torch.isnan(y))
+    c0 = (~((x == 0.0) & (y <= -1.0)) & (1.0 + y < 0.0)) | (_isnan(x) | _isnan(y))
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
 def _xlog1py_d0_1(x: Any, y: Any) -> Any:
     c0 = (x == 0.0) & (y <= -1.0)
     t1 = 1.0 + y
-    c2 = (~c0 & (t1 < 0.0)) | torch.isnan(x)
-    return torch.where(c2, torch.nan, torch.where(c0, 0.0, 1.0 / t1))
+    return torch.where((~c0 & (t1 < 0.0)) | _isnan(x), torch.nan, torch.where(c0, 0.0, 1.0 / t1))
 
 
 _xlog1py_d1_1_slow = """
@@ -4569,11 +4603,11 @@ def _degrees_value(x: Any) -> Any:
 
 
 def _degrees_d0(x: Any) -> Any:
-    return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), 57.29577951308232))
+    return torch.where(_isnan(x), x.new_full((), torch.nan), x.new_full((), 57.29577951308232))
 
 
 def _degrees_d0_0(x: Any) -> Any:
-    return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), 0.0))
+    return torch.where(_isnan(x), x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
 _degrees = _Rule("degrees", _ARRAYS, inputs=["x"])
@@ -4603,8 +4637,7 @@ def _radians_value(x: Any) -> Any:
 
 
 def _radians_d0(x: Any) -> Any:
-    c0 = torch.isnan(x)
-    return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.017453292519943295))
+    return torch.where(_isnan(x), x.new_full((), torch.nan), x.new_full((), 0.017453292519943295))
 
 
 _radians = _Rule("radians", _ARRAYS, inputs=["x"])
@@ -4760,7 +4793,7 @@ def _arccosh_d0_0(x: Any) -> Any:
     t4 = torch.sqrt(t1 * (1.0 + x))
     t5 = torch.where(x < _pick(x, 1.8014399e16, torch.inf), t3, 0.0)
     t6 = torch.where(~(x < _pick(x, 2097152.0, 1.5692754338466702e57)), t5, -x / (t4 * (t4 * t4)))
-    return torch.where((x < 1.0) | torch.isnan(x), torch.nan, t6)
+    return torch.where((x < 1.0) | _isnan(x), torch.nan, t6)
 
 
 _arccosh = _Rule("arccosh", _ARRAYS, inputs=["x"])
@@ -4821,7 +4854,7 @@ def _square_d0(x: Any) -> Any:
 
 
 def _square_d0_0(x: Any) -> Any:
-    return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), 2.0))
+    return torch.where(_isnan(x), x.new_full((), torch.nan), x.new_full((), 2.0))
 
 
 _square = _Rule("square", _ARRAYS, inputs=["x"])
@@ -4997,7 +5030,7 @@ def _divide_value(x: Any, y: Any) -> Any:
 
 
 def _divide_d0(x: Any, y: Any) -> Any:
-    return torch.where(torch.isnan(x), torch.nan, 1.0 / y)
+    return torch.where(_isnan(x), torch.nan, 1.0 / y)
 
 
 _divide_d1_slow = """
@@ -5015,8 +5048,7 @@ def _divide_d1(x: Any, y: Any) -> Any:
 
 
 def _divide_d0_0(x: Any, y: Any) -> Any:
-    c0 = torch.isnan(x) | torch.isnan(y)
-    return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
+    return torch.where(_isnan(x) | _isnan(y), x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
 _divide_d0_1_slow = """
@@ -5027,7 +5059,7 @@ mul:22,24 mul:25,25 div:18,26 select:16,17,27
 
 
 def _divide_d0_1(x: Any, y: Any) -> Any:
-    c0 = torch.isnan(x)
+    c0 = _isnan(x)
     t1 = y * y
     t2 = torch.abs(t1)
     c3 = ~c0 & (~(t2 < torch.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)))
@@ -5071,7 +5103,7 @@ def divide(x: Tensor | float, y: Tensor | float) -> Tensor:
 
 
 def _power_value(x: Any, y: Any) -> Any:
-    return torch.where(torch.isnan(x) | torch.isnan(y), torch.nan, torch.pow(x, y))
+    return torch.where(_isnan(x) | _isnan(y), torch.nan, torch.pow(x, y))
 
 
 _power_d0_slow = """
@@ -5096,21 +5128,21 @@ select:98,144,97 select:32,33,145
 
 def _power_d0(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        c0 = ((x < 0.0) & (torch.floor(y) < y)) | torch.isnan(x)
+        c0 = ((x < 0.0) & (torch.floor(y) < y)) | _isnan(x)
         t1 = y * torch.pow(x, y - 1.0)
         t2 = torch.abs(t1)
         c3 = ~c0 & (~(t2 < torch.inf) | ~(torch.abs(y) < 4194304.0 + 1.0141205e31 * t2))
         return _rescued(c3, torch.where(c0, torch.nan, t1), _power_d0_slow, x, y)
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
-    c1 = (c0 & (torch.floor(y) < y)) | torch.isnan(x)
+    c1 = (c0 & (torch.floor(y) < y)) | _isnan(x)
     c2 = x <= 0.0
     t3 = torch.where(c2, x, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
     c4 = torch.abs(t3) < 1.0020841800044864e-292
     t5 = y - 1.0
     t6 = y * torch.pow(t3, torch.where(c2, t5, y))
     t7 = torch.where(c2, t6, t6 / x)
-    c8 = torch.isnan(t7)
+    c8 = _isnan(t7)
     t9 = torch.where(c8, y * torch.pow(x, t5), t7)
     t10 = torch.abs(t9)
     t11 = torch.abs(y)
@@ -5143,7 +5175,7 @@ select:34,151,150 select:32,33,152
 
 def _power_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        c0 = ((x < 0.0) & (torch.floor(y) < y)) | torch.isnan(y)
+        c0 = ((x < 0.0) & (torch.floor(y) < y)) | _isnan(y)
         t1 = torch.log(x)
         t2 = t1 * torch.pow(x, y)
         t3 = torch.abs(t2)
@@ -5151,7 +5183,7 @@ def _power_d1(x: Any, y: Any) -> Any:
         return _rescued(c4, torch.where(c0, torch.nan, t2), _power_d1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
-    c1 = (c0 & (torch.floor(y) < y)) | torch.isnan(y)
+    c1 = (c0 & (torch.floor(y) < y)) | _isnan(y)
     c2 = x == 0.0
     c3 = x >= 0.0
     t4 = torch.where(c2, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
@@ -5193,7 +5225,7 @@ select:105,152,104 select:32,33,153
 
 def _power_d0_0(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        c0 = ((x < 0.0) & (torch.floor(y) < y)) | torch.isnan(x)
+        c0 = ((x < 0.0) & (torch.floor(y) < y)) | _isnan(x)
         t1 = y - 1.0
         t2 = t1 * (y * torch.pow(x, y - 2.0))
         t3 = torch.abs(t2)
@@ -5202,7 +5234,7 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         return _rescued(c5, torch.where(c0, torch.nan, t2), _power_d0_0_slow, x, y)
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
-    c1 = (c0 & (torch.floor(y) < y)) | torch.isnan(x)
+    c1 = (c0 & (torch.floor(y) < y)) | _isnan(x)
     c2 = x <= 0.0
     t3 = torch.where(c2, x, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
     c4 = torch.abs(t3) < 1.0020841800044864e-292
@@ -5215,7 +5247,7 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t11 = 1.0 - y
     t12 = y * t11
     t13 = torch.where(c2, t8 * (y * t10), -(t12 * t10 / t5))
-    c14 = torch.isnan(t13)
+    c14 = _isnan(t13)
     t15 = torch.where(c14, t8 * (y * torch.pow(x, t9)), t13)
     t16 = torch.abs(t15)
     t17 = (1.0 + torch.abs(y)) * torch.abs(t11)
@@ -5257,7 +5289,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c3 = ~c0 & (torch.abs(t2) < 9.8607613e-32)
         t4 = 1.0 + y * torch.log(t2)
         t5 = torch.where(c0, torch.nan, torch.pow(t2, y) * t4 / x)
-        c6 = torch.isnan(t5)
+        c6 = _isnan(t5)
         t7 = torch.pow(x, y - 1.0)
         t8 = torch.log(x)
         t9 = torch.where(c6, t7 + t8 * (y * t7), t5)
@@ -5270,7 +5302,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     # where x <= 0 and x >= 0 and y - 1 >= 0: the plain form gives NaN
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
-    c1 = (c0 & (torch.floor(y) < y)) | (torch.isnan(x) | torch.isnan(y))
+    c1 = (c0 & (torch.floor(y) < y)) | (_isnan(x) | _isnan(y))
     c2 = x <= 0.0
     c3 = c2 & ~c0
     t4 = y - 1.0
@@ -5284,7 +5316,7 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     t12 = 1.0 + y * torch.log(t6)
     t13 = torch.where(c9, 0.0, t8 * t12 / x)
     t14 = torch.where(c2, torch.where(c3, torch.where(c5, torch.nan, t13), torch.nan), t13)
-    c15 = torch.isnan(t14)
+    c15 = _isnan(t14)
     t16 = torch.pow(x, t4)
     t17 = torch.log(x)
     t18 = torch.where(c15, t16 + t17 * (y * t16), t14)
@@ -5320,7 +5352,7 @@ mul:150,150 mul:143,151 select:35,103,152 select:34,153,152 select:32,33,154
 
 def _power_d1_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        c0 = ((x < 0.0) & (torch.floor(y) < y)) | torch.isnan(y)
+        c0 = ((x < 0.0) & (torch.floor(y) < y)) | _isnan(y)
         t1 = torch.pow(x, y)
         t2 = torch.log(x)
         t3 = t2 * t2
@@ -5330,7 +5362,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
         return _rescued(~c0 & c6, torch.where(c0, torch.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
-    c1 = (c0 & (torch.floor(y) < y)) | torch.isnan(y)
+    c1 = (c0 & (torch.floor(y) < y)) | _isnan(y)
     c2 = x == 0.0
     c3 = x >= 0.0
     t4 = torch.where(c2, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
@@ -5400,7 +5432,7 @@ def _hypot_d0(x: Any, y: Any) -> Any:
         c2 = ~(t1 < torch.inf) | (t1 < 9.8607613e-32)
         return _rescued(c2, x / torch.sqrt(t0), _hypot_d0_slow, x, y)
     # the plain form gives NaN
-    c0 = torch.isnan(y)
+    c0 = _isnan(y)
     c1 = x == 0.0
     t2 = y * y + x * x
     t3 = torch.abs(t2)
@@ -5423,7 +5455,7 @@ def _hypot_d1(x: Any, y: Any) -> Any:
         c2 = ~(t1 < torch.inf) | (t1 < 9.8607613e-32)
         return _rescued(c2, y / torch.sqrt(t0), _hypot_d1_slow, x, y)
     # the plain form gives NaN
-    c0 = torch.isnan(x)
+    c0 = _isnan(x)
     c1 = y == 0.0
     t2 = y * y + x * x
     t3 = torch.abs(t2)
@@ -5529,7 +5561,7 @@ def _negative_value(x: Any) -> Any:
 
 
 def _negative_d0(x: Any) -> Any:
-    return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), -1.0))
+    return torch.where(_isnan(x), x.new_full((), torch.nan), x.new_full((), -1.0))
 
 
 _negative = _Rule("negative", _ARRAYS, inputs=["x"])
@@ -5551,8 +5583,7 @@ def _add_value(x: Any, y: Any) -> Any:
 
 
 def _add_d0(x: Any, y: Any) -> Any:
-    c0 = torch.isnan(x) | torch.isnan(y)
-    return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 1.0))
+    return torch.where(_isnan(x) | _isnan(y), x.new_full((), torch.nan), x.new_full((), 1.0))
 
 
 _add = _Rule("add", _ARRAYS, inputs=["x", "y"])
@@ -5580,8 +5611,7 @@ def _subtract_value(x: Any, y: Any) -> Any:
 
 
 def _subtract_d1(x: Any, y: Any) -> Any:
-    c0 = torch.isnan(x) | torch.isnan(y)
-    return torch.where(c0, x.new_full((), torch.nan), x.new_full((), -1.0))
+    return torch.where(_isnan(x) | _isnan(y), x.new_full((), torch.nan), x.new_full((), -1.0))
 
 
 _subtract = _Rule("subtract", _ARRAYS, inputs=["x", "y"])
@@ -5609,11 +5639,11 @@ def _multiply_value(x: Any, y: Any) -> Any:
 
 
 def _multiply_d0(x: Any, y: Any) -> Any:
-    return torch.where(torch.isnan(x), torch.nan, y)
+    return torch.where(_isnan(x), torch.nan, y)
 
 
 def _multiply_d1(x: Any, y: Any) -> Any:
-    return torch.where(torch.isnan(y), torch.nan, x)
+    return torch.where(_isnan(y), torch.nan, x)
 
 
 _multiply = _Rule("multiply", _ARRAYS, inputs=["x", "y"])
@@ -5641,7 +5671,7 @@ def _mod_value(x: Any, y: Any) -> Any:
 
 
 def _mod_d0(x: Any, y: Any) -> Any:
-    c0 = (y == 0.0) | (torch.isnan(x) | torch.isnan(y))
+    c0 = (y == 0.0) | (_isnan(x) | _isnan(y))
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 1.0))
 
 
@@ -5666,7 +5696,7 @@ def _mod_d1(x: Any, y: Any) -> Any:
 
 
 def _mod_d0_0(x: Any, y: Any) -> Any:
-    c0 = (y == 0.0) | (torch.isnan(x) | torch.isnan(y))
+    c0 = (y == 0.0) | (_isnan(x) | _isnan(y))
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
@@ -5708,29 +5738,29 @@ def _lerp_value(start: Any, end: Any, weight: Any) -> Any:
 
 
 def _lerp_d0(start: Any, end: Any, weight: Any) -> Any:
-    return torch.where(torch.isnan(start) | torch.isnan(end), torch.nan, 1.0 - weight)
+    return torch.where(_isnan(start) | _isnan(end), torch.nan, 1.0 - weight)
 
 
 def _lerp_d1(start: Any, end: Any, weight: Any) -> Any:
-    return torch.where(torch.isnan(start) | torch.isnan(end), torch.nan, weight)
+    return torch.where(_isnan(start) | _isnan(end), torch.nan, weight)
 
 
 def _lerp_d2(start: Any, end: Any, weight: Any) -> Any:
-    return torch.where(torch.isnan(weight), torch.nan, end - start)
+    return torch.where(_isnan(weight), torch.nan, end - start)
 
 
 def _lerp_d0_0(start: Any, end: Any, weight: Any) -> Any:
-    c0 = torch.isnan(start) | torch.isnan(end) | torch.isnan(weight)
+    c0 = _isnan(start) | _isnan(end) | _isnan(weight)
     return torch.where(c0, start.new_full((), torch.nan), start.new_full((), 0.0))
 
 
 def _lerp_d0_2(start: Any, end: Any, weight: Any) -> Any:
-    c0 = torch.isnan(start) | torch.isnan(end) | torch.isnan(weight)
+    c0 = _isnan(start) | _isnan(end) | _isnan(weight)
     return torch.where(c0, start.new_full((), torch.nan), start.new_full((), -1.0))
 
 
 def _lerp_d1_2(start: Any, end: Any, weight: Any) -> Any:
-    c0 = torch.isnan(start) | torch.isnan(end) | torch.isnan(weight)
+    c0 = _isnan(start) | _isnan(end) | _isnan(weight)
     return torch.where(c0, start.new_full((), torch.nan), start.new_full((), 1.0))
 
 
@@ -5864,12 +5894,12 @@ def abs(x: Tensor | float) -> Tensor:
 
 
 def _relu_value(x: Any) -> Any:
-    return torch.where(torch.isnan(x), torch.nan, torch.where(x > 0.0, x, 0.0))
+    return torch.where(_isnan(x), torch.nan, torch.where(x > 0.0, x, 0.0))
 
 
 def _relu_d0(x: Any) -> Any:
     t0 = torch.where(x > 0.0, x.new_full((), 1.0), x.new_full((), 0.0))
-    return torch.where(torch.isnan(x), torch.nan, t0)
+    return torch.where(_isnan(x), torch.nan, t0)
 
 
 _relu = _Rule("relu", _ARRAYS, inputs=["x"])
@@ -5890,26 +5920,26 @@ def relu(x: Tensor | float) -> Tensor:
 
 def _clip_value(x: Any, lo: Any, hi: Any) -> Any:
     t0 = torch.where(x <= lo, lo, x)
-    return torch.where(torch.isnan(lo) | torch.isnan(hi), torch.nan, torch.where(hi <= t0, hi, t0))
+    return torch.where(_isnan(lo) | _isnan(hi), torch.nan, torch.where(hi <= t0, hi, t0))
 
 
 def _clip_d0(x: Any, lo: Any, hi: Any) -> Any:
     c0 = x <= lo
     t1 = torch.where(c0, x.new_full((), 0.0), x.new_full((), 1.0))
-    c2 = torch.isnan(x) | torch.isnan(lo) | torch.isnan(hi)
-    return torch.where(c2, torch.nan, torch.where(hi <= torch.where(c0, lo, x), 0.0, t1))
+    t2 = torch.where(hi <= torch.where(c0, lo, x), 0.0, t1)
+    return torch.where(_isnan(x) | _isnan(lo) | _isnan(hi), torch.nan, t2)
 
 
 def _clip_d1(x: Any, lo: Any, hi: Any) -> Any:
     c0 = x <= lo
     t1 = torch.where(c0, x.new_full((), 1.0), x.new_full((), 0.0))
-    c2 = torch.isnan(x) | torch.isnan(lo) | torch.isnan(hi)
-    return torch.where(c2, torch.nan, torch.where(hi <= torch.where(c0, lo, x), 0.0, t1))
+    t2 = torch.where(hi <= torch.where(c0, lo, x), 0.0, t1)
+    return torch.where(_isnan(x) | _isnan(lo) | _isnan(hi), torch.nan, t2)
 
 
 def _clip_d2(x: Any, lo: Any, hi: Any) -> Any:
     t0 = torch.where(hi <= torch.where(x <= lo, lo, x), x.new_full((), 1.0), x.new_full((), 0.0))
-    return torch.where(torch.isnan(x) | torch.isnan(lo) | torch.isnan(hi), torch.nan, t0)
+    return torch.where(_isnan(x) | _isnan(lo) | _isnan(hi), torch.nan, t0)
 
 
 _clip = _Rule("clip", _ARRAYS, inputs=["x", "lo", "hi"])
@@ -5939,12 +5969,12 @@ def _maximum_value(x: Any, y: Any) -> Any:
 
 def _maximum_d0(x: Any, y: Any) -> Any:
     t0 = torch.where(y < x, 1.0, torch.where(x < y, x.new_full((), 0.0), x.new_full((), 0.5)))
-    return torch.where(torch.isnan(x) | torch.isnan(y), torch.nan, t0)
+    return torch.where(_isnan(x) | _isnan(y), torch.nan, t0)
 
 
 def _maximum_d1(x: Any, y: Any) -> Any:
     t0 = torch.where(y < x, 0.0, torch.where(x < y, x.new_full((), 1.0), x.new_full((), 0.5)))
-    return torch.where(torch.isnan(x) | torch.isnan(y), torch.nan, t0)
+    return torch.where(_isnan(x) | _isnan(y), torch.nan, t0)
 
 
 _maximum = _Rule("maximum", _ARRAYS, inputs=["x", "y"])
@@ -5973,12 +6003,12 @@ def _minimum_value(x: Any, y: Any) -> Any:
 
 def _minimum_d0(x: Any, y: Any) -> Any:
     t0 = torch.where(x < y, 1.0, torch.where(y < x, x.new_full((), 0.0), x.new_full((), 0.5)))
-    return torch.where(torch.isnan(x) | torch.isnan(y), torch.nan, t0)
+    return torch.where(_isnan(x) | _isnan(y), torch.nan, t0)
 
 
 def _minimum_d1(x: Any, y: Any) -> Any:
     t0 = torch.where(x < y, 0.0, torch.where(y < x, x.new_full((), 1.0), x.new_full((), 0.5)))
-    return torch.where(torch.isnan(x) | torch.isnan(y), torch.nan, t0)
+    return torch.where(_isnan(x) | _isnan(y), torch.nan, t0)
 
 
 _minimum = _Rule("minimum", _ARRAYS, inputs=["x", "y"])
@@ -6009,8 +6039,7 @@ def _relu6_value(x: Any) -> Any:
 def _relu6_d0(x: Any) -> Any:
     c0 = x <= 0.0
     t1 = torch.where(c0, x.new_full((), 0.0), x.new_full((), 1.0))
-    t2 = torch.where(torch.where(c0, 0.0, x) >= 6.0, 0.0, t1)
-    return torch.where(torch.isnan(x), torch.nan, t2)
+    return torch.where(_isnan(x), torch.nan, torch.where(torch.where(c0, 0.0, x) >= 6.0, 0.0, t1))
 
 
 _relu6 = _Rule("relu6", _ARRAYS, inputs=["x"])
@@ -6033,17 +6062,17 @@ def relu6(x: Tensor | float) -> Tensor:
 def _leaky_relu_value(x: Any, negative_slope: Any) -> Any:
     c0 = x > 0.0
     t1 = torch.where(c0, x, negative_slope * x)
-    return torch.where(~c0 & torch.isnan(negative_slope), torch.nan, t1)
+    return torch.where(~c0 & _isnan(negative_slope), torch.nan, t1)
 
 
 def _leaky_relu_d0(x: Any, negative_slope: Any) -> Any:
     c0 = x > 0.0
-    c1 = torch.isnan(x) | (~c0 & torch.isnan(negative_slope))
+    c1 = _isnan(x) | (~c0 & _isnan(negative_slope))
     return torch.where(c1, torch.nan, torch.where(c0, 1.0, negative_slope))
 
 
 def _leaky_relu_d0_0(x: Any, negative_slope: Any) -> Any:
-    c0 = torch.isnan(x) | (~(x > 0.0) & torch.isnan(negative_slope))
+    c0 = _isnan(x) | (~(x > 0.0) & _isnan(negative_slope))
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
@@ -6065,21 +6094,20 @@ def leaky_relu(x: Tensor | float, *, negative_slope: Tensor | float = 0.01) -> T
 
 
 def _prelu_value(x: Any, weight: Any) -> Any:
-    return torch.where(torch.isnan(weight), torch.nan, torch.where(x > 0.0, x, weight * x))
+    return torch.where(_isnan(weight), torch.nan, torch.where(x > 0.0, x, weight * x))
 
 
 def _prelu_d0(x: Any, weight: Any) -> Any:
-    c0 = torch.isnan(x) | torch.isnan(weight)
-    return torch.where(c0, torch.nan, torch.where(x > 0.0, 1.0, weight))
+    return torch.where(_isnan(x) | _isnan(weight), torch.nan, torch.where(x > 0.0, 1.0, weight))
 
 
 def _prelu_d1(x: Any, weight: Any) -> Any:
-    return torch.where(torch.isnan(weight), torch.nan, torch.where(x > 0.0, 0.0, x))
+    return torch.where(_isnan(weight), torch.nan, torch.where(x > 0.0, 0.0, x))
 
 
 def _prelu_d0_1(x: Any, weight: Any) -> Any:
     t0 = torch.where(x > 0.0, x.new_full((), 0.0), x.new_full((), 1.0))
-    return torch.where(torch.isnan(x) | torch.isnan(weight), torch.nan, t0)
+    return torch.where(_isnan(x) | _isnan(weight), torch.nan, t0)
 
 
 _prelu = _Rule("prelu", _ARRAYS, inputs=["x", "weight"])
@@ -6113,7 +6141,7 @@ def _hard_sigmoid_d0(x: Any) -> Any:
     c1 = t0 <= 0.0
     t2 = torch.where(c1, x.new_full((), 0.0), x.new_full((), 1.0))
     t3 = 0.16666666666666666 * torch.where(torch.where(c1, 0.0, t0) >= 6.0, 0.0, t2)
-    return torch.where(torch.isnan(x), torch.nan, t3)
+    return torch.where(_isnan(x), torch.nan, t3)
 
 
 _hard_sigmoid = _Rule("hard_sigmoid", _ARRAYS, inputs=["x"])
@@ -6134,8 +6162,8 @@ def hard_sigmoid(x: Tensor | float) -> Tensor:
 
 
 def _hard_tanh_value(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = torch.isnan(max_val)
-    c1 = torch.isnan(min_val)
+    c0 = _isnan(max_val)
+    c1 = _isnan(min_val)
     c2 = x <= min_val
     c3 = c1 | (c2 & c1)
     t4 = torch.where(c2, min_val, x)
@@ -6144,22 +6172,22 @@ def _hard_tanh_value(x: Any, min_val: Any, max_val: Any) -> Any:
 
 
 def _hard_tanh_d0(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = torch.isnan(max_val)
-    c1 = torch.isnan(min_val)
+    c0 = _isnan(max_val)
+    c1 = _isnan(min_val)
     c2 = x <= min_val
     c3 = c1 | (c2 & c1)
     c4 = max_val <= torch.where(c2, min_val, x)
     t5 = torch.where(c4, 0.0, torch.where(c2, x.new_full((), 0.0), x.new_full((), 1.0)))
-    return torch.where(torch.isnan(x) | (c0 | c3 | (c4 & c0) | (~c4 & c3)), torch.nan, t5)
+    return torch.where(_isnan(x) | (c0 | c3 | (c4 & c0) | (~c4 & c3)), torch.nan, t5)
 
 
 def _hard_tanh_d0_0(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = torch.isnan(max_val)
-    c1 = torch.isnan(min_val)
+    c0 = _isnan(max_val)
+    c1 = _isnan(min_val)
     c2 = x <= min_val
     c3 = c1 | (c2 & c1)
     c4 = max_val <= torch.where(c2, min_val, x)
-    c5 = torch.isnan(x) | (c0 | c3 | (c4 & c0) | (~c4 & c3))
+    c5 = _isnan(x) | (c0 | c3 | (c4 & c0) | (~c4 & c3))
     return torch.where(c5, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
@@ -6183,28 +6211,28 @@ def hard_tanh(
 
 
 def _softshrink_value(x: Any, lambd: Any) -> Any:
-    c0 = torch.isnan(lambd)
+    c0 = _isnan(lambd)
     c1 = lambd < x
     c2 = x < -lambd
-    c3 = torch.isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | (c2 & c0))))
-    return torch.where(c3, torch.nan, torch.where(c1, x - lambd, torch.where(c2, x + lambd, 0.0)))
+    t3 = torch.where(c1, x - lambd, torch.where(c2, x + lambd, 0.0))
+    return torch.where(_isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | (c2 & c0)))), torch.nan, t3)
 
 
 def _softshrink_d0(x: Any, lambd: Any) -> Any:
     # where x >= 0 and lambd <= 0: the plain form collapses to 0
-    c0 = torch.isnan(lambd)
+    c0 = _isnan(lambd)
     c1 = lambd < x
     c2 = x < -lambd
     t3 = torch.where(c1, 1.0, torch.where(c2, x.new_full((), 1.0), x.new_full((), 0.0)))
     t4 = torch.where(lambd <= 0.0, torch.where(lambd == 0.0, 1.0, t3), t3)
-    c5 = torch.isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | (c2 & c0))))
-    return torch.where(c5, torch.nan, torch.where(lambd < 0.0, t3, torch.where(x < 0.0, t3, t4)))
+    t5 = torch.where(lambd < 0.0, t3, torch.where(x < 0.0, t3, t4))
+    return torch.where(_isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | (c2 & c0)))), torch.nan, t5)
 
 
 def _softshrink_d0_0(x: Any, lambd: Any) -> Any:
-    c0 = torch.isnan(lambd)
+    c0 = _isnan(lambd)
     c1 = lambd < x
-    c2 = torch.isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | ((x < -lambd) & c0))))
+    c2 = _isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | ((x < -lambd) & c0))))
     return torch.where(c2, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
@@ -6306,7 +6334,7 @@ def _softplus_d0(x: Any, beta: Any) -> Any:
     c1 = beta < 0.0
     t2 = torch.exp(t0)
     t3 = t2 / (1.0 + t2)
-    t4 = torch.where(torch.isnan(t0), torch.nan, torch.where(t0 < _pick(x, 32.0, 128.0), t3, 1.0))
+    t4 = torch.where(_isnan(t0), torch.nan, torch.where(t0 < _pick(x, 32.0, 128.0), t3, 1.0))
     c5 = ~(torch.abs(t0) < torch.inf) & ~c1
     return _rescued(c5, torch.where(c1, t3, t4), _softplus_d0_slow, x, beta)
 
@@ -6369,7 +6397,7 @@ def _silu_d0(x: Any) -> Any:
     t0 = torch.exp(x)
     t1 = 1.0 + t0
     t2 = torch.where(x <= _pick(x, -1024.0, -8192.0), 0.0, t0 * (t0 + (1.0 + x)) / (t1 * t1))
-    return torch.where(torch.isnan(x), torch.nan, torch.where(x < _pick(x, 32.0, 128.0), t2, 1.0))
+    return torch.where(_isnan(x), torch.nan, torch.where(x < _pick(x, 32.0, 128.0), t2, 1.0))
 
 
 def _silu_d0_0(x: Any) -> Any:
@@ -6383,7 +6411,7 @@ def _silu_d0_0(x: Any) -> Any:
         t2 = 1.0 + t0
         t3 = torch.where(x < 0.0, t0 * (2.0 + x + t0 * (2.0 - x)), t0 * (t0 * (4.0 + t1) - t1))
         t4 = torch.where(x <= -1024.0, 0.0, torch.where(x < 1024.0, t3 / (t2 * (t2 * t2)), 0.0))
-        return torch.where(torch.isnan(x), torch.nan, t4)
+        return torch.where(_isnan(x), torch.nan, t4)
     # where x < 0 and x <= -8192: the plain form gives NaN
     # where x < 0 and x > -8192: the plain form gives NaN or collapses to 0 or loses digits
     # where x >= 0 and x >= 8192: the plain form gives NaN
@@ -6394,7 +6422,7 @@ def _silu_d0_0(x: Any) -> Any:
     t4 = torch.where(c0, t1 * (2.0 + x + t1 * (2.0 - x)), t1 * (t1 * (4.0 + t2) - t2))
     t5 = t4 / (t3 * (t3 * t3))
     t6 = torch.where(c0, torch.where(x <= -8192.0, 0.0, t5), torch.where(x < 8192.0, t5, 0.0))
-    return torch.where(torch.isnan(x), torch.nan, t6)
+    return torch.where(_isnan(x), torch.nan, t6)
 
 
 _silu = _Rule("silu", _ARRAYS, inputs=["x"])
@@ -6445,7 +6473,7 @@ def _mish_d0(x: Any) -> Any:
         t7 = 1.0 + t1 * (2.0 + 2.0 * t1)
         t8 = torch.where(c0, t5, 1.0 + t1 * (4.0 + t1 * (t4 + t1 * t3)))
         t9 = torch.where(x <= -7.378698e19, 0.0, t8 / torch.where(c0, t6 * t6, t7 * t7))
-        return torch.where(torch.isnan(x), torch.nan, torch.where(x < 1.8446744e19, t9, 1.0))
+        return torch.where(_isnan(x), torch.nan, torch.where(x < 1.8446744e19, t9, 1.0))
     # where x < 64 and x <= -2.1452492687908155e+155: the plain form gives NaN or collapses to 0
     # where x < 64 and x > -2.1452492687908155e+155: the plain form collapses to 0 or loses digits
     # where x >= 64: the plain form gives NaN or loses digits
@@ -6454,7 +6482,7 @@ def _mish_d0(x: Any) -> Any:
     t2 = 2.0 + t0 * (2.0 + t0)
     t3 = t0 * (4.0 + t1 + t0 * (6.0 + t1 + t0 * (4.0 + t0))) / (t2 * t2)
     t4 = torch.where(x < 64.0, torch.where(x <= -2.1452492687908155e155, 0.0, t3), 1.0)
-    return torch.where(torch.isnan(x), torch.nan, t4)
+    return torch.where(_isnan(x), torch.nan, t4)
 
 
 def _mish_d0_0(x: Any) -> Any:
@@ -6476,7 +6504,7 @@ def _mish_d0_0(x: Any) -> Any:
         t10 = t9 / torch.where(c0, t7 * (t7 * t7), t8 * (t8 * t8))
         t11 = torch.where(x <= -7.378698e19, 0.0, t10)
         t12 = torch.where(c0, t11, torch.where(x < 3.689349e19, -t10, 0.0))
-        return torch.where(torch.isnan(x), torch.nan, t12)
+        return torch.where(_isnan(x), torch.nan, t12)
     # where x < 64 and x <= -1.0726246343954078e+155: the plain form gives NaN
     # where x < 64 and x > -1.0726246343954078e+155: the plain form collapses to 0 or loses digits
     # where x >= 64 and x < 1.0726246343954078e+155: the plain form gives NaN or collapses to 0
@@ -6493,7 +6521,7 @@ def _mish_d0_0(x: Any) -> Any:
     t9 = t7 * (4.0 * (t4 + t7 * (t3 + t7 * (6.0 - t2 + t7 * (2.0 - t1))))) / (t8 * (t8 * t8))
     t10 = torch.where(x <= -1.0726246343954078e155, 0.0, t9)
     t11 = torch.where(~(x < 64.0), torch.where(x < 1.0726246343954078e155, t6, 0.0), t10)
-    return torch.where(torch.isnan(x), torch.nan, t11)
+    return torch.where(_isnan(x), torch.nan, t11)
 
 
 _mish = _Rule("mish", _ARRAYS, inputs=["x"])
@@ -6529,7 +6557,7 @@ def _gelu_d0(x: Any) -> Any:
         # where x >= 3.6893488147419103e+19: the plain form gives NaN
         t0 = 2.0 * x * torch.exp(-(0.5 * (x * x))) + 2.5066283 * torch.erfc(-(0.70710677 * x))
         t1 = torch.where(x <= -7.378698e19, 0.0, 0.19947115 * t0)
-        return torch.where(torch.isnan(x), torch.nan, torch.where(x < 3.689349e19, t1, 1.0))
+        return torch.where(_isnan(x), torch.nan, torch.where(x < 3.689349e19, t1, 1.0))
     # where x <= -5.363123171977039e+154: the plain form gives NaN or collapses to 0
     # where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154: the plain form collapses to
     #     0 or loses digits
@@ -6537,7 +6565,7 @@ def _gelu_d0(x: Any) -> Any:
     t0 = 2.5066282746310007 * torch.erfc(-(0.7071067811865476 * x))
     t1 = 0.19947114020071635 * (2.0 * x * torch.exp(-(0.5 * (x * x))) + t0)
     t2 = torch.where(x < 2.6815615859885194e154, t1, 1.0)
-    return torch.where(torch.isnan(x), torch.nan, torch.where(x <= -5.363123171977039e154, 0.0, t2))
+    return torch.where(_isnan(x), torch.nan, torch.where(x <= -5.363123171977039e154, 0.0, t2))
 
 
 def _gelu_d0_0(x: Any) -> Any:
@@ -6548,7 +6576,7 @@ def _gelu_d0_0(x: Any) -> Any:
     c1 = x <= _pick(x, -274877900000.0, -2.6699837949011376e95)
     t2 = torch.where(c1, 0.0, torch.exp(-(0.5 * (x * x))) * t0)
     t3 = torch.where(x < _pick(x, 68719480000.0, 4.9732323640978664e86), t2, 0.0)
-    return torch.where(torch.isnan(x), torch.nan, t3)
+    return torch.where(_isnan(x), torch.nan, t3)
 
 
 _gelu = _Rule("gelu", _ARRAYS, inputs=["x"])
@@ -6591,7 +6619,7 @@ def _gelu_tanh_d0(x: Any) -> Any:
         t6 = 1.0 + t3
         t7 = torch.where(c0, t5, 5.6418958e-06 * (177245.39 + t4 * t3)) / (t6 * t6)
         t8 = torch.where(x < 4194304.0, torch.where(x <= -4194304.0, 0.0, t7), 1.0)
-        return torch.where(torch.isnan(x), torch.nan, t8)
+        return torch.where(_isnan(x), torch.nan, t8)
     # where x <= -2.4519928653854222e+55: the plain form gives NaN or collapses to 0
     # where x > -2.4519928653854222e+55 and x < 2.5108406941546723e+58 and x < 0: the plain form
     #     collapses to 0 or loses digits
@@ -6608,7 +6636,7 @@ def _gelu_tanh_d0(x: Any) -> Any:
     t6 = 1.0 + t3
     t7 = torch.where(c0, t5, 5.641895835477563e-06 * (177245.3850905516 + t4 * t3)) / (t6 * t6)
     t8 = torch.where(x < 2.5108406941546723e58, t7, 1.0)
-    return torch.where(torch.isnan(x), torch.nan, torch.where(x <= -2.4519928653854222e55, 0.0, t8))
+    return torch.where(_isnan(x), torch.nan, torch.where(x <= -2.4519928653854222e55, 0.0, t8))
 
 
 def _gelu_tanh_d0_0(x: Any) -> Any:
@@ -6633,7 +6661,7 @@ def _gelu_tanh_d0_0(x: Any) -> Any:
     t10 = t9 / (t8 * (t8 * t8))
     t11 = torch.where(x <= _pick(x, -16384.0, -2.028240960365167e31), 0.0, t10)
     t12 = torch.where(c2, t11, torch.where(x < _pick(x, 16384.0, 1.0384593717069655e34), -t10, 0.0))
-    return torch.where(torch.isnan(x), torch.nan, t12)
+    return torch.where(_isnan(x), torch.nan, t12)
 
 
 _gelu_tanh = _Rule("gelu_tanh", _ARRAYS, inputs=["x"])
@@ -6665,7 +6693,7 @@ select:32,33,34 select:30,15,35 mul:36,24 select:16,15,37 select:26,27,38
 def _elu_value(x: Any, alpha: Any) -> Any:
     # the plain form collapses to 0 or loses digits
     c0 = x > 0.0
-    c1 = ~c0 & torch.isnan(alpha)
+    c1 = ~c0 & _isnan(alpha)
     t2 = torch.where(c0, x, _expm1(x) * alpha)
     t3 = torch.abs(t2)
     t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
@@ -6683,7 +6711,7 @@ ne:24,24 and:17,25 nan: #1 exp:15 mul:24,29 select:16,28,30 select:26,27,31
 def _elu_d0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
     c1 = ~c0
-    c2 = c1 & torch.isnan(alpha)
+    c2 = c1 & _isnan(alpha)
     t3 = alpha * torch.exp(x)
     t4 = torch.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
@@ -6702,7 +6730,7 @@ ne:24,24 and:17,25 nan: exp:15 mul:24,28 select:16,0,29 select:26,27,30
 def _elu_d0_0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
     c1 = ~c0
-    c2 = c1 & torch.isnan(alpha)
+    c2 = c1 & _isnan(alpha)
     t3 = alpha * torch.exp(x)
     t4 = torch.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
@@ -6743,7 +6771,7 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     # the plain form collapses to 0 or loses digits
     c0 = x > 0.0
     c1 = ~c0
-    c2 = c1 & torch.isnan(alpha)
+    c2 = c1 & _isnan(alpha)
     t3 = x / alpha
     c4 = c1 & ~(torch.abs(t3) < torch.inf)
     t5 = 0.5 * t3
@@ -6752,7 +6780,7 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t8 = torch.where(t3 == torch.inf, -torch.inf, -(t6 * (t6 / t3 * (1.0 - t7 * t7))))
     t9 = torch.where(t3 == 0.0, -1.0, -(_expm1(t3) / t3))
     t10 = torch.where(c0, x, -(torch.where(~(t3 < _pick(x, 64.0, 128.0)), t8, t9) * x))
-    c11 = torch.isnan(t10)
+    c11 = _isnan(t10)
     t12 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
     t13 = torch.where(c11, t12, t10)
     t14 = torch.abs(t13)
@@ -6766,8 +6794,7 @@ def _celu_value(x: Any, alpha: Any) -> Any:
 
 def _celu_d0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
-    t1 = torch.where(c0, 1.0, torch.exp(x / alpha))
-    return torch.where(~c0 & torch.isnan(alpha), torch.nan, t1)
+    return torch.where(~c0 & _isnan(alpha), torch.nan, torch.where(c0, 1.0, torch.exp(x / alpha)))
 
 
 _celu_d0_0_slow = """
@@ -6780,7 +6807,7 @@ ne:24,24 and:17,25 nan: div:15,24 exp:28 div:29,24 select:16,0,30 select:26,27,3
 def _celu_d0_0(x: Any, alpha: Any) -> Any:
     c0 = x > 0.0
     c1 = ~c0
-    c2 = c1 & torch.isnan(alpha)
+    c2 = c1 & _isnan(alpha)
     t3 = torch.exp(x / alpha) / alpha
     t4 = torch.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
@@ -6887,7 +6914,7 @@ def _softsign_value(x: Any) -> Any:
     #     gives NaN
     t0 = torch.where(x < _pick(x, 8388608.0, 4503599627370496.0), x / (1.0 + torch.abs(x)), 1.0)
     t1 = torch.where(x <= _pick(x, -8388608.0, -2251799813685248.0), -1.0, t0)
-    return torch.where(torch.isnan(x), torch.nan, t1)
+    return torch.where(_isnan(x), torch.nan, t1)
 
 
 def _softsign_d0(x: Any) -> Any:
@@ -6952,7 +6979,7 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     c9 = (c4 & (c5 | ~(t8 < torch.inf))) | (~c4 & c5)
     t10 = 0.5 * (x + t6)
     t11 = torch.where(c4, 0.5 * b / t7, t10)
-    c12 = torch.isnan(t11)
+    c12 = _isnan(t11)
     t13 = torch.where(c12, t10, t11)
     t14 = torch.abs(t13)
     t15 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t14
@@ -6988,7 +7015,7 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t10 = 0.5 * x
     t11 = torch.where(c5, 0.5 * b, t10) / t7
     t12 = torch.where(c5, t11, 0.5 + t11)
-    c13 = torch.isnan(t12)
+    c13 = _isnan(t12)
     t14 = 0.5 + t10 / t6
     t15 = torch.where(c13, t14, t12)
     t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t15)
@@ -7078,7 +7105,7 @@ def _hard_swish_d0_0(x: Any) -> Any:
     c1 = t0 <= 0.0
     t2 = torch.where(c1, x.new_full((), 0.0), x.new_full((), 1.0))
     t3 = 0.3333333333333333 * torch.where(torch.where(c1, 0.0, t0) >= 6.0, 0.0, t2)
-    return torch.where(torch.isnan(x), torch.nan, t3)
+    return torch.where(_isnan(x), torch.nan, t3)
 
 
 _hard_swish = _Rule("hard_swish", _ARRAYS, inputs=["x"])
@@ -7267,7 +7294,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t20 = torch.where(t3 < 2.2737368e-13, t19, torch.where(~(t3 < 2.305843e18), t18, t16))
         t21 = x * x
         t22 = torch.where(c1, t14, t20 * t21)
-        c23 = torch.isnan(t22)
+        c23 = _isnan(t22)
         t24 = torch.where(c23, t14, t22)
         t25 = torch.abs(t24)
         t26 = torch.abs(alpha)
@@ -7294,7 +7321,7 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
     t13 = torch.where(t1 < 8.433758354584419e-81, t12, t11)
     t14 = x * x
     t15 = t13 * t14
-    c16 = torch.isnan(t15)
+    c16 = _isnan(t15)
     t17 = alpha * alpha
     t18 = torch.abs(t17)
     c19 = c16 & (c3 | (c3 | (~(t18 < torch.inf) | (t18 < 1.0020841800044864e-292))))
@@ -7424,7 +7451,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t39 = x * x
         t40 = x * t39
         t41 = t38 * t40
-        c42 = torch.isnan(t41)
+        c42 = _isnan(t41)
         t43 = alpha * alpha
         t44 = alpha * t43
         t45 = torch.abs(t44)
@@ -7541,7 +7568,7 @@ def _swiglu_d0(a: Any, b: Any) -> Any:
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
-    return torch.where(torch.isnan(b), torch.nan, _silu_value(a))
+    return torch.where(_isnan(b), torch.nan, _silu_value(a))
 
 
 _swiglu_d0_0_slow = """
@@ -7565,7 +7592,7 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
     # float64: the plain form gives NaN
-    return torch.where(torch.isnan(b), torch.nan, _silu_d0(a))
+    return torch.where(_isnan(b), torch.nan, _silu_d0(a))
 
 
 _swiglu = _Rule("swiglu", _ARRAYS, inputs=["a", "b"])
@@ -7606,7 +7633,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 256.0 + 6.1897002e26 * t1)
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
-    c0 = torch.isnan(b)
+    c0 = _isnan(b)
     t1 = torch.erfc(-(0.7071067811865476 * a))
     c2 = t1 == 0.0
     t3 = 0.5 * a
@@ -7640,7 +7667,7 @@ def _geglu_d0(a: Any, b: Any) -> Any:
 
 def _geglu_d1(a: Any, b: Any) -> Any:
     # the plain form gives NaN or collapses to 0 or loses digits
-    return torch.where(torch.isnan(b), torch.nan, _gelu_value(a))
+    return torch.where(_isnan(b), torch.nan, _gelu_value(a))
 
 
 _geglu_d0_0_slow = """
@@ -7661,7 +7688,7 @@ def _geglu_d0_0(a: Any, b: Any) -> Any:
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
     # the plain form collapses to 0 or loses digits
-    return torch.where(torch.isnan(b), torch.nan, _gelu_d0(a))
+    return torch.where(_isnan(b), torch.nan, _gelu_d0(a))
 
 
 _geglu = _Rule("geglu", _ARRAYS, inputs=["a", "b"])
@@ -7698,13 +7725,12 @@ def _erf_d0_0(x: Any) -> Any:
         #     NaN
         # where x >= 1.8446744073709552e+19: the plain form gives NaN
         t0 = torch.where(x <= -3.689349e19, 0.0, -(4.0 * x * torch.exp(-(x * x))) / 1.7724539)
-        return torch.where(torch.isnan(x), torch.nan, torch.where(x < 1.8446744e19, t0, 0.0))
+        return torch.where(_isnan(x), torch.nan, torch.where(x < 1.8446744e19, t0, 0.0))
     # where x <= -2.6815615859885194e+154: the plain form gives NaN
     # where x > -2.6815615859885194e+154 and x >= 5.363123171977039e+154: the plain form gives NaN
     t0 = -(4.0 * x * torch.exp(-(x * x))) / 1.772453850905516
     t1 = torch.where(x < 5.363123171977039e154, t0, 0.0)
-    t2 = torch.where(torch.isnan(x), torch.nan, torch.where(x <= -2.6815615859885194e154, 0.0, t1))
-    return t2
+    return torch.where(_isnan(x), torch.nan, torch.where(x <= -2.6815615859885194e154, 0.0, t1))
 
 
 _erf_ = _Rule("erf", _ARRAYS, inputs=["x"])
@@ -7735,13 +7761,12 @@ def _erfc_d0_0(x: Any) -> Any:
         #     NaN
         # where x >= 1.8446744073709552e+19: the plain form gives NaN
         t0 = torch.where(x <= -3.689349e19, 0.0, 4.0 * x * torch.exp(-(x * x)) / 1.7724539)
-        return torch.where(torch.isnan(x), torch.nan, torch.where(x < 1.8446744e19, t0, 0.0))
+        return torch.where(_isnan(x), torch.nan, torch.where(x < 1.8446744e19, t0, 0.0))
     # where x <= -2.6815615859885194e+154: the plain form gives NaN
     # where x > -2.6815615859885194e+154 and x >= 5.363123171977039e+154: the plain form gives NaN
     t0 = 4.0 * x * torch.exp(-(x * x)) / 1.772453850905516
     t1 = torch.where(x < 5.363123171977039e154, t0, 0.0)
-    t2 = torch.where(torch.isnan(x), torch.nan, torch.where(x <= -2.6815615859885194e154, 0.0, t1))
-    return t2
+    return torch.where(_isnan(x), torch.nan, torch.where(x <= -2.6815615859885194e154, 0.0, t1))
 
 
 _erfc = _Rule("erfc", _ARRAYS, inputs=["x"])
@@ -8015,8 +8040,7 @@ def _ndtr_d0_0(x: Any) -> Any:
     # where x > -128|-512 and x >= 128:|512: the plain form gives NaN
     t0 = -(torch.exp(-(0.5 * (x * x))) * (0.3989422804014327 * x))
     t1 = torch.where(x < _pick(x, 128.0, 512.0), t0, 0.0)
-    t2 = torch.where(x <= _pick(x, -128.0, -512.0), 0.0, t1)
-    return torch.where(torch.isnan(x), torch.nan, t2)
+    return torch.where(_isnan(x), torch.nan, torch.where(x <= _pick(x, -128.0, -512.0), 0.0, t1))
 
 
 _ndtr = _Rule("ndtr", _ARRAYS, inputs=["x"])
@@ -8076,8 +8100,7 @@ def _log_ndtr_d0_0(x: Any) -> Any:
         t16 = -0.63661975 + x * (0.21801242 + x * (0.057368517 + x * (-0.000831951 + t15)))
         t17 = torch.where(c14, torch.where(c0 & ~c1 & c14 & ~(torch.abs(x) <= 2.0), t10, t16), -t6)
         t18 = torch.where(c0 & c1 & ~((torch.abs(t6) <= 0.5) & (t6 <= 0.0)), t10, t13)
-        t19 = torch.where(c0, torch.where(c1, t18, t17), 0.0)
-        return torch.where(torch.isnan(x), torch.nan, t19)
+        return torch.where(_isnan(x), torch.nan, torch.where(c0, torch.where(c1, t18, t17), 0.0))
     # where x < 5.363123171977039e+154 and x <= -2.875 and x <= -3.5: the plain form gives NaN or
     #     loses digits
     # where x < 5.363123171977039e+154 and x <= -2.875 and x > -3.5: the plain form loses digits
@@ -8132,7 +8155,7 @@ def _log_ndtr_d0_0(x: Any) -> Any:
     t44 = torch.where(c36, torch.where(c35 & ~c34 & c36 & ~(torch.abs(x) <= 2.0), t13, t43), -t8)
     t45 = torch.where(c34, torch.where(c35 & c34 & c25, t13, t32), t44)
     t46 = torch.where(c1, torch.where(c2, t33, torch.where(c3 & ~c2 & c25, t13, t32)), t45)
-    return torch.where(torch.isnan(x), torch.nan, torch.where(c0, t46, 0.0))
+    return torch.where(_isnan(x), torch.nan, torch.where(c0, t46, 0.0))
 
 
 _log_ndtr = _Rule("log_ndtr", _ARRAYS, inputs=["x"])
@@ -8220,7 +8243,7 @@ def _huber_d0(f: Any, y: Any, delta: Any) -> Any:
 
 def _huber_d0_0_atom1(x0: Any) -> Any:
     t0 = _sign(x0)
-    return torch.where(torch.isnan(x0), torch.nan, torch.where(x0 < 0.0, 2.0 * (t0 * t0), 2.0))
+    return torch.where(_isnan(x0), torch.nan, torch.where(x0 < 0.0, 2.0 * (t0 * t0), 2.0))
 
 
 _huber_d0_0_slow = """
@@ -8236,13 +8259,13 @@ select:42,64,16 select:49,50,65
 
 def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
     # the plain form collapses to 0
-    c0 = torch.isnan(y)
-    c1 = torch.isnan(delta)
+    c0 = _isnan(y)
+    c1 = _isnan(delta)
     c2 = c0 | c1
     t3 = f - y
     t4 = torch.abs(t3)
     c5 = t4 < delta
-    c6 = torch.isnan(f) | (c2 | (c5 & c0) | (~c5 & (c1 | c2)))
+    c6 = _isnan(f) | (c2 | (c5 & c0) | (~c5 & (c1 | c2)))
     t7 = 0.5 * _huber_d0_0_atom1(t3)
     c8 = delta < 0.0
     t9 = _sign(t3)
@@ -8294,7 +8317,7 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     c3 = t1 <= _pick(f, -70368744000000.0, -1.3998404638611276e101)
     c4 = t1 < _pick(f, 17592186000000.0, 1.0429624198832569e93)
     t5 = torch.where(c4, torch.where(c3, 1.0, -(t1 / (1.0 + t2))), -1.0)
-    t6 = t0 * (delta * torch.where(torch.isnan(t1), torch.nan, t5))
+    t6 = t0 * (delta * torch.where(_isnan(t1), torch.nan, t5))
     t7 = torch.abs(t6)
     t8 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * t7
     c9 = ~(torch.abs(t1) < torch.inf) | ~(t7 < torch.inf)
@@ -8396,7 +8419,7 @@ select:41,45,38 mul:46,39 div:47,19 select:40,48,46 select:20,21,49
 
 
 def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
-    c0 = torch.isnan(beta)
+    c0 = _isnan(beta)
     t1 = f - y
     t2 = torch.abs(t1)
     c3 = t2 < beta
@@ -8421,7 +8444,7 @@ select:47,55,48 select:46,41,56 mul:45,57 div:58,37 select:44,59,16 select:40,41
 
 def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     # the plain form collapses to 0
-    c0 = torch.isnan(f) | (torch.isnan(y) | torch.isnan(beta))
+    c0 = _isnan(f) | (_isnan(y) | _isnan(beta))
     t1 = f - y
     t2 = torch.abs(t1)
     c3 = t2 < beta
@@ -8521,7 +8544,7 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t21 = torch.where(t0 < 128.0, t20, -0.6931471805599453 + t0)
     t22 = torch.log1p(t8)
     t23 = torch.where(c1, torch.where(c2, t21, t22), torch.where(c11, t21, t22))
-    c24 = torch.isnan(t23)
+    c24 = _isnan(t23)
     t25 = torch.abs(t7) + t5
     t26 = torch.where(c1, torch.where(c2, 0.0, t25), torch.where(c11, 0.0, t25))
     t27 = torch.where(c24, t18, t23)
@@ -8683,7 +8706,7 @@ abs:24 neg:25 exp:26 #1 add:28,27 mul:29,29 div:27,30 select:16,17,31
 def _logistic_loss_d0_0(f: Any, y: Any) -> Any:
     if _is_float32(f):
         # the plain form loses digits
-        c0 = torch.isnan(y)
+        c0 = _isnan(y)
         t1 = torch.exp(f)
         t2 = 1.0 + t1
         t3 = t2 * t2
@@ -8710,7 +8733,7 @@ def _logistic_loss_d0_0(f: Any, y: Any) -> Any:
     t6 = torch.exp(-torch.abs(f))
     t7 = 1.0 + t6
     t8 = torch.where((y < 0.0) | (y > 1.0), -(t0 * (t5 - y / t2 - t1 / (t3 * t4))), t6 / (t7 * t7))
-    return torch.where(torch.isnan(y), torch.nan, t8)
+    return torch.where(_isnan(y), torch.nan, t8)
 
 
 _logistic_loss = _Rule("logistic_loss", _ARRAYS, inputs=["f"], data=["y"])
@@ -8787,7 +8810,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t27 = 1.0 - y
         t28 = y * t26 + t27 * (1.0 - t26)
         t29 = torch.log(t28) * (-(y * alpha + t27 * t10) * torch.pow(1.0 - t28, gamma))
-        t30 = torch.where(c0 | torch.isnan(gamma), torch.nan, torch.where(c24, t29, t17))
+        t30 = torch.where(c0 | _isnan(gamma), torch.nan, torch.where(c24, t29, t17))
         return _rescued(c25 & ~c24, t30, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
@@ -8821,7 +8844,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t25 = 1.0 - y
     t26 = y * t24 + t25 * (1.0 - t24)
     t27 = torch.log(t26) * (-(y * alpha + t25 * t9) * torch.pow(1.0 - t26, gamma))
-    t28 = torch.where(c0 | torch.isnan(gamma), torch.nan, torch.where(c23, t27, t16))
+    t28 = torch.where(c0 | _isnan(gamma), torch.nan, torch.where(c23, t27, t16))
     return _rescued(~c0 & c22 & ~c23, t28, _focal_value_slow, f, y, alpha, gamma)
 
 
@@ -9289,7 +9312,7 @@ def _poisson_d0(f: Any, y: Any) -> Any:
 
 
 def _poisson_d0_0(f: Any, y: Any) -> Any:
-    return torch.where(torch.isnan(y), torch.nan, torch.exp(f))
+    return torch.where(_isnan(y), torch.nan, torch.exp(f))
 
 
 _poisson = _Rule("poisson", _ARRAYS, inputs=["f"], data=["y"])
@@ -9333,7 +9356,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
         c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
         return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
     # where f*(2 - power) >= 4096: the plain form gives NaN
-    c0 = torch.isnan(y)
+    c0 = _isnan(y)
     t1 = 2.0 - power
     t2 = f * t1
     c3 = ~(t2 < 4096.0)
@@ -9349,7 +9372,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t13 = 1.0 - power
     t14 = t8 / t1 - y * torch.exp(f * t13) / t13
     t15 = torch.where(c3, t8 * t12 / t5, t14)
-    c16 = torch.isnan(t15)
+    c16 = _isnan(t15)
     t17 = torch.where(c16, t14, t15)
     t18 = torch.abs(t17)
     t19 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t13))
@@ -9466,7 +9489,7 @@ lt:44,43 sub:41,40 #1/2 add:46,48 mul:49,50 select:47,48,51 select:45,46,52 sele
 
 
 def _pinball_d0(f: Any, y: Any, alpha: Any) -> Any:
-    c0 = torch.isnan(f) | torch.isnan(y)
+    c0 = _isnan(f) | _isnan(y)
     t1 = y - f
     t2 = t1 * (alpha - 1.0)
     c3 = ~(torch.abs(t2) < torch.inf)
@@ -9481,7 +9504,7 @@ def _pinball_d0(f: Any, y: Any, alpha: Any) -> Any:
 
 
 def _pinball_d0_0(f: Any, y: Any, alpha: Any) -> Any:
-    c0 = torch.isnan(f) | (torch.isnan(alpha) | torch.isnan(y))
+    c0 = _isnan(f) | (_isnan(alpha) | _isnan(y))
     return torch.where(c0, f.new_full((), torch.nan), f.new_full((), 0.0))
 
 
@@ -9599,13 +9622,12 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = torch.maximum(var, eps)
-    return torch.where((t0 < 0.0) | (torch.isnan(f) | torch.isnan(y)), torch.nan, 1.0 / t0)
+    return torch.where((t0 < 0.0) | (_isnan(f) | _isnan(y)), torch.nan, 1.0 / t0)
 
 
 def _gaussian_nll_d0_1(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = torch.maximum(var, eps)
-    c1 = (t0 < 0.0) | (torch.isnan(f) | torch.isnan(y))
-    return torch.where(c1, torch.nan, torch.div(-1.0, t0))
+    return torch.where((t0 < 0.0) | (_isnan(f) | _isnan(y)), torch.nan, torch.div(-1.0, t0))
 
 
 _gaussian_nll_d0_2_slow = """
@@ -9729,7 +9751,7 @@ def gaussian_nll(
 
 def _spike_value(u: Any, k: Any) -> Any:
     t0 = torch.where(u > 0.0, u.new_full((), 1.0), u.new_full((), 0.0))
-    return torch.where(torch.isnan(u), torch.nan, t0)
+    return torch.where(_isnan(u), torch.nan, t0)
 
 
 _spike_d0_slow = """
@@ -9787,7 +9809,7 @@ def spike(u: Tensor | float, *, k: Tensor | float = 25.0) -> Tensor:
 
 
 def _round_ste_d0(x: Any) -> Any:
-    return torch.where(torch.isnan(x), x.new_full((), torch.nan), x.new_full((), 1.0))
+    return torch.where(_isnan(x), x.new_full((), torch.nan), x.new_full((), 1.0))
 
 
 _round_ste = _Rule("round_ste", _ARRAYS, inputs=["x"])

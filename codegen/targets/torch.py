@@ -10,9 +10,9 @@ from .excerpt import Copy
 from .standalone import render_module
 
 _SAME = """abs acos asin asinh atan atan2 ceil cos digamma erfc erfinv exp exp2 floor hypot
-isnan lgamma log log10 log1p log2 pow sin sqrt tan tanh trunc"""
+lgamma log log10 log1p log2 pow sin sqrt tan tanh trunc"""
 # Functions of `gen_ops.standalone`, for what the library lacks or gets wrong.
-_OWN = "acosh atanh cbrt cosh erf expm1 gamma mod polygamma sigmoid sign sinh softplus"
+_OWN = "acosh atanh cbrt cosh erf expm1 gamma isnan mod polygamma sigmoid sign sinh softplus"
 
 DIALECT = Dialect(
     functions={name: f"torch.{name}" for name in _SAME.split()}

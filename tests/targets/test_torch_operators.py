@@ -158,9 +158,31 @@ def test_a_changing_param_compiles_twice_at_most(monkeypatch, has_kernels):
         assert x.grad.item() == pytest.approx(1 / (1 + math.exp(-beta / 4)) + 1 / beta)
     assert len(graphs) <= 4  # a forward and a backward one for each compilation
     # Without the C kernels, as on a GPU, the compiler gets the steps to fuse.
-    assert all(("gen_ops" in graph) == has_kernels for graph in graphs)
+    assert all(("gen_ops.softplus" in graph) == has_kernels for graph in graphs)
     with pytest.raises(Exception, match="outside"):
         compiled(x, -1.0)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_compiled_graph_takes_the_slow_path_only_where_it_must(monkeypatch, backend):
+    monkeypatch.setattr(ops, "_library", lambda name: None)
+    torch.compiler.reset()
+    compiled = torch.compile(lambda a, b: ops.swiglu(a, b), fullgraph=True, backend=backend)
+    a = torch.tensor([[-110.0], [1.0], [math.nan]], requires_grad=True)
+    b = torch.tensor([1e38, 2.0])
+    value = compiled(a, b)
+    wide = a.detach().double().requires_grad_()
+    exact = wide * wide.sigmoid() * b.double()
+    slopes = [torch.autograd.grad(y[:, 0].sum(), x)[0] for y, x in ((value, a), (exact, wide))]
+    for got, want in ((value, exact), slopes):
+        torch.testing.assert_close(got, want.float(), rtol=1e-5, atol=1e-44, equal_nan=True)
+
+    scaled = []
+    monkeypatch.setattr(ops._MATHS, "scaled", lambda value, *_: scaled.append(1) or 0.0)
+    compiled(torch.ones_like(a, requires_grad=True), b / 1e38)
+    assert not scaled
+    compiled(a, b)
+    assert scaled
 
 
 DTENSOR = """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
@@ -11,6 +12,12 @@ from torch import Tensor
 from ..compiled import _load
 from ..rule import _Arrays
 
+_REGISTRY: Any = torch.library.Library("gen_ops", "FRAGMENT")
+
+
+def _backend() -> str | None:
+    return os.environ.get("GEN_OPS_BACKEND")
+
 
 def _library(name: str) -> Any:
     return _load("tensors", name)
@@ -18,6 +25,12 @@ def _library(name: str) -> Any:
 
 def _is_for_onnx() -> bool:
     return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+def _runs_without_python() -> bool:
+    """Whether the graph that is being recorded must hold only torch's own ops."""
+    inductor = sys.modules.get("torch._inductor.virtualized")
+    return _is_for_onnx() or (inductor is not None and inductor.V.aot_compilation is True)
 
 
 def _widest(device: torch.device) -> torch.dtype:

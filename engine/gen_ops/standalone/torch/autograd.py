@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 
 from ..rule import _Function
 from .compute import _Call, _compute
+from .signature import _plain_signature
 
 
 class _Node(torch.autograd.function._SingleLevelFunction):
@@ -73,9 +74,10 @@ def _wanted(needs_input_grad: tuple[bool, ...]) -> tuple[int, ...]:
 
 
 def _derived(call: _Call, given: Any, wanted: Any, operands: Sequence[Any]) -> Sequence[Tensor]:
-    op, step, axes, dtype, notes, _ = call
-    results: Sequence[Tensor] = op.apply(step.after(given, wanted), axes, dtype, notes, operands)
-    return results
+    op, step, axes, dtype, backend, notes, _ = call
+    signature = _plain_signature(operands)
+    call = _Call(op, step.after(given, wanted), axes, dtype, backend, notes, signature)
+    return _recorded(_compute, call, operands) if signature else op.dispatch(call, operands)
 
 
 def _refuse_data(call: _Call, moving: Sequence[int]) -> None:

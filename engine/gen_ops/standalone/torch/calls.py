@@ -12,12 +12,13 @@ from torch import Tensor
 from ..layout import _axes_of, _Axis
 from ..rule import _RULES, _Function, _Rule
 from ..shaped import _ShapedRule
-from .arrays import _is_for_onnx
+from .arrays import _backend, _is_for_onnx
 from .autograd import _recorded
 from .compute import _Call, _compute, _device_of
 from .onnx import _ForOnnx
 from .operators import _as_tensors, _Op
 from .plan import _concrete_plan, _kinds, _result_dtype
+from .rescue import _rescued
 from .signature import _plain_signature
 
 _OPS: dict[str, _Op] = {}
@@ -26,6 +27,7 @@ _Public = TypeVar("_Public", bound=_Function)
 
 def _registered(build: str) -> Callable[[_Public], _Public]:
     """A decorator for each op's function. `build` differs for each text of the file."""
+    _rescued.define(build)
 
     def register(function: _Public) -> _Public:
         op = _OPS[function.__name__] = _Op(_RULES[function.__name__], build)
@@ -65,7 +67,8 @@ def _results(rule: _Rule, axes: tuple[int, ...], arguments: Sequence[Any]) -> tu
             _device_of(operands).type
         ):
             dtype = _concrete_plan(rule, axes, None, *_kinds(operands)).under_autocast
-        return tuple(_recorded(_compute, _Call(op, op.value, axes, dtype, [], signature), operands))
+        call = _Call(op, op.value, axes, dtype, _backend(), [], signature)
+        return tuple(_recorded(_compute, call, operands))
 
     options: dict[str, Any] = {}
     were_numbers = [i for i, x in enumerate(operands) if not isinstance(x, Tensor | torch.fx.Proxy)]

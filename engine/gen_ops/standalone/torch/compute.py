@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,6 +26,7 @@ class _Call(NamedTuple):
     step: _Pass
     axes: tuple[int, ...]
     dtype: torch.dtype | None  # of the op's results, unless its arguments decide
+    backend: str | None  # as the environment chose it when the op was called
     notes: list[Any] | None = None  # what the op's GPU kernel leaves for those of its gradients
     signature: tuple[Any, ...] | None = None  # of its operands, if that is known already
 
@@ -91,9 +91,9 @@ def _blank(output: Tensor, operands: Sequence[Any]) -> tuple[Any, ...]:
 
 def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
     """On tensors with values, and Python floats."""
-    _, step, axes, dtype, notes, signature = call
-    signature, backend = signature or _signature(operands), os.environ.get("GEN_OPS_BACKEND")
-    noted = None if notes is None else (*notes[:1],)
+    _, step, axes, dtype, backend, notes, signature = call
+    signature = signature or _signature(operands)
+    noted = None if notes is None else (notes[0],) if notes else ()
     key, rule = (step, axes, dtype, signature, backend, noted), step.rule
     if (known := _JOBS.get(key)) and (known[-1] or _library(rule.name)):
         job, blanks, checked, is_triton = known
@@ -114,7 +114,7 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
 def _planned(call: _Call, operands: Sequence[Any], key: Any) -> list[Tensor]:
     """The first call of a kind. With a `key`, its job is kept for the next."""
     step, rule, notes = call.step, call.step.rule, call.notes
-    triton = _triton_for(rule.name, operands)
+    triton = _triton_for(call, operands)
     kernels = not triton and _kernels_for(call, operands)
     plan = _concrete_plan(rule, call.axes, call.dtype, *_kinds(operands[: step.count]))
     tensors, checked = list(operands), []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
-import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -33,9 +32,9 @@ def _triton_kernels(name: str, is_asked_for: bool) -> Any:
         return None
 
 
-def _triton_for(name: str, operands: Sequence[Any]) -> Any:
+def _triton_for(call: Any, operands: Sequence[Any]) -> Any:
     """The op's kernels, if these tensors and numbers are to use them."""
-    backend = os.environ.get("GEN_OPS_BACKEND")
+    name, backend = call.step.rule.name, call.backend
     for x in operands if backend != "numpy" else ():
         if not isinstance(x, float) and (x.is_cuda or (backend == "triton" and not x.is_mps)):
             is_dense = all(isinstance(x, float) or x.layout == torch.strided for x in operands)

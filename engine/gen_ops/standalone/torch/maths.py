@@ -8,24 +8,20 @@ import torch
 from torch import Tensor
 
 from ..maths import _Maths
-from .arrays import _ARRAYS, _widen
+from .arrays import _ARRAYS, _is_for_onnx, _widen
 
 _MATHS = _Maths(_ARRAYS, torch.log1p, torch.lgamma, torch.special.i1e)
 _sigmoid, _softplus, _atanh = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
 
 
-def _rescued(unsafe: Tensor, value: Tensor, form: str, *variables: Tensor) -> Tensor:
-    # A recorded graph cannot look at values, so it holds both paths.
-    is_captured = unsafe.is_cuda and torch.cuda.is_current_stream_capturing()
-    if is_captured or unsafe.is_meta or _may_be_compiled(unsafe):
-        return torch.where(unsafe, _MATHS.scaled(value, form, *variables), value)
-    rescued: Tensor = _MATHS.rescued(unsafe, value, form, *variables)
-    return rescued
+def _isnan(x: Tensor) -> Tensor:
+    # Inductor's tests one element at a time.
+    return torch.isnan(x) if _is_for_onnx() else x != x
 
 
 def _sign(x: Tensor) -> Tensor:
-    return torch.where(torch.isnan(x), x, torch.sign(x))
+    return torch.where(_isnan(x), x, torch.sign(x))
 
 
 def _acosh(x: Tensor) -> Tensor:

@@ -16,17 +16,15 @@ from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTens
 from ..rows import _RowRule
 from ..rule import _Function, _Rule
 from ..shaped import _ShapedRule
-from .arrays import _is_for_onnx, _widest
-from .autograd import _at_autograd, _recorded
+from .arrays import _REGISTRY, _backend, _is_for_onnx, _widest
+from .autograd import _at_autograd
 from .compute import _Call, _compute, _decomposed, _device_of, _fake
 from .passes import _Partials, _Pass
 from .plan import _kinds, _result_dtype
 from .rows import _RowPass
 from .shaped import _ShapedPass
-from .signature import _plain_signature
 from .transforms import _autocast, _is_better_decomposed, _mapped, _mapped_the_old_way, _sharded
 
-_REGISTRY = torch.library.Library("gen_ops", "FRAGMENT")
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastMPS", "AutocastXPU")
 
 
@@ -77,19 +75,11 @@ class _Op:
             at_key = functools.partial(_autocast, key=getattr(torch._C.DispatchKey, key))
             _REGISTRY.impl(name, self._kernel(self.operator, at_key), key)
 
-    def apply(
-        self, step: _Pass, axes: tuple[int, ...], dtype: Any, notes: Any, operands: Sequence[Any]
-    ) -> Sequence[Tensor]:
-        call = _Call(self, step, axes, dtype, notes, _plain_signature(operands))
-        if call.signature:
-            return _recorded(_compute, call, operands)
-        return self.dispatch(call, _as_tensors(operands))
-
     def dispatch(self, call: _Call, operands: Sequence[Any], keys: Any = None) -> Sequence[Tensor]:
         self.meet_dtensor()
-        is_value = call.step is self.value
+        is_value, operands = call.step is self.value, _as_tensors(operands)
         overload = self.operator if is_value else self.derivative
-        args = [*operands] if is_value else [list(operands), call.step.path]
+        args = operands if is_value else [operands, call.step.path]
         args += [list(call.axes)] * self.has_rows
         run = overload if keys is None else functools.partial(overload.redispatch, keys)
         results: Tensor | Sequence[Tensor] = run(*args, dtype=call.dtype)
@@ -106,8 +96,8 @@ class _Op:
     def _unpacked(self, overload: Any, args: Any, dtype: Any) -> tuple[_Call, Sequence[Any]]:
         axes = tuple(args[-1]) if self.has_rows else ()
         if overload is self.operator:
-            return _Call(self, self.value, axes, dtype), args[: self.value.count]
-        return _Call(self, self.value.at(args[1]), axes, dtype), args[0]
+            return _Call(self, self.value, axes, dtype, _backend()), args[: self.value.count]
+        return _Call(self, self.value.at(args[1]), axes, dtype, _backend()), args[0]
 
     def _kernel(self, overload: Any, function: _Function) -> _Function:
         """`function` of a call and its operands, with the signature of the operator."""
@@ -127,8 +117,7 @@ class _Op:
         return kernel
 
     def _define(self, name: str, schema: str) -> Any:
-        registry: Any = _REGISTRY
-        registry.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+        _REGISTRY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
         overload = getattr(torch.ops.gen_ops, name).default
         kernel = functools.partial(self._kernel, overload)
         recorded, mapped, decomposed = kernel(_at_autograd), kernel(_mapped), kernel(_decomposed)
@@ -147,13 +136,13 @@ class _Op:
             with mode:
                 return decomposed(*args, **options)
 
-        registry.impl(name, kernel(_compute), "CompositeExplicitAutograd")
-        registry.impl(name, with_autograd, "Autograd", with_keyset=True)
-        registry.impl(name, kernel(_mapped_the_old_way), "Batched")
-        torch.library.register_fake(overload, kernel(_fake), lib=registry)
-        torch.library.register_vmap(overload, under_vmap, lib=registry)
+        _REGISTRY.impl(name, kernel(_compute), "CompositeExplicitAutograd")
+        _REGISTRY.impl(name, with_autograd, "Autograd", with_keyset=True)
+        _REGISTRY.impl(name, kernel(_mapped_the_old_way), "Batched")
+        torch.library.register_fake(overload, kernel(_fake), lib=_REGISTRY)
+        torch.library.register_vmap(overload, under_vmap, lib=_REGISTRY)
         torch.library.register_torch_dispatch(
-            overload, FunctionalTensorMode, functional, lib=registry
+            overload, FunctionalTensorMode, functional, lib=_REGISTRY
         )
         return overload
 

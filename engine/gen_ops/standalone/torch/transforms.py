@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .arrays import _is_for_onnx
+from .arrays import _is_for_onnx, _runs_without_python
 from .compute import _Call, _kernels_for
 from .gpu import _triton_for
 from .plan import _kinds
@@ -70,11 +70,9 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
         return True
     if not importlib.import_module("torch._functorch.config").decompose_custom_triton_ops:
         return False
-    inductor = sys.modules.get("torch._inductor.virtualized")
-    runs_without_python = inductor is not None and inductor.V.aot_compilation is True
-    if runs_without_python:
+    if _runs_without_python():
         return True
-    return not (_triton_for(call.step.rule.name, operands) or _kernels_for(call, operands))
+    return not (_triton_for(call, operands) or _kernels_for(call, operands))
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
