@@ -94,7 +94,7 @@ def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
         for plain, guarded in zip(results, stage.results, strict=True)
         if any(map(is_guard, postorder([guarded]))) or (plain.args and not assumed.rounds_alike)
     ]
-    conditions = computed(assumed.unless, levels)
+    conditions = list(dict.fromkeys(computed(assumed.unless, levels)))
     conditions += [call("not", call("lt", abs(sum(doubtful, ZERO)), INF))] * bool(doubtful)
     return [*results, *conditions] if conditions else None
 

@@ -605,8 +605,9 @@ GEN_INLINE float gen_sinh_f32(float x) {
 
 GEN_INLINE float gen_cosh_f32(float x) { return 2.0f * gen_half_hyperbolic_f32(x).cosh; }
 
+/* The argument is spelt as in its slope, so that a kernel with both computes one exponential. */
 GEN_INLINE float gen_tanh_f32(float x) {
-    const float q = gen_expm1_negative_f32(-2.0f * gen_abs_f32(x));
+    const float q = gen_expm1_negative_f32(-gen_abs_f32(2.0f * x));
     return gen_copysign_f32(q / (2.0f + q), x);
 }
 
@@ -1768,8 +1769,9 @@ GEN_INLINE double gen_sinh_f64(double x) {
 
 GEN_INLINE double gen_cosh_f64(double x) { return 2.0 * gen_half_hyperbolic_f64(x).cosh; }
 
+/* The argument is spelt as in its slope, so that a kernel with both computes one exponential. */
 GEN_INLINE double gen_tanh_f64(double x) {
-    const double q = gen_expm1_negative_f64(-2.0 * gen_abs_f64(x));
+    const double q = gen_expm1_negative_f64(-gen_abs_f64(2.0 * x));
     return gen_copysign_f64(q / (2.0 + q), x);
 }
 

@@ -142,28 +142,26 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t6 = gen_select(t5 == 0, 0, t3);
     const gen_real t7 = gen_select(t6 != 0, gen_select(t5 < 0, GEN_NAN, 1) * t6, 0);
     const gen_real t8 = gen_select(t7 != 0, 1 / t5 * t7, 0);
-    const bool c9 = (t5 >= 1) & (t5 < 2);
-    if (c9) return false;
-    if (c9) return false;
-    gen_total total_t10 = GEN_NO_SUM;
+    if ((t5 >= 1) & (t5 < 2)) return false;
+    gen_total total_t9 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t10, 0);
+        GEN_START(t9, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[2], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_y_grad = all_v_y_grad[i];
                 const gen_real t4 = all_t4[i];
-                const gen_real t11 = v_y_grad + t4 * t8;
-                out_x_grad[i] = t11;
-                GEN_TAKE(sum, t10, t11);
+                const gen_real t10 = v_y_grad + t4 * t8;
+                out_x_grad[i] = t10;
+                GEN_TAKE(sum, t9, t10);
             }
         }
-        GEN_FINISH(sum, t10);
+        GEN_FINISH(sum, t9);
     }
-    const gen_real t10 = (gen_real)gen_result(total_t10);
+    const gen_real t9 = (gen_real)gen_result(total_t9);
 
-    if (!(gen_abs(t10) < GEN_INF)) return false;
+    if (!(gen_abs(t9) < GEN_INF)) return false;
     return true;
 }
 
@@ -334,14 +332,12 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
     const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t6 * t12, 0);
     const gen_real t19 = -gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
-    const bool c20 = (t5 >= 1) & (t5 < 2);
-    if (c20) return false;
-    if (c20) return false;
+    if ((t5 >= 1) & (t5 < 2)) return false;
+    gen_total total_t20 = GEN_NO_SUM;
     gen_total total_t21 = GEN_NO_SUM;
-    gen_total total_t22 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
+        GEN_START(t20, 0);
         GEN_START(t21, 0);
-        GEN_START(t22, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
             gen_prefetch(next[4], 1, group, sizeof(gen_real));
@@ -349,20 +345,20 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 GEN_ELEMENT(i);
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real t4 = all_t4[i];
-                const gen_real t23 = t4 * (v_x_grad_grad * t13 + t17), t24 = v_x_grad_grad + t19;
-                out_x_grad[i] = t23;
-                out_y_grad_grad[i] = t24;
-                GEN_TAKE(sum, t21, t24);
-                GEN_TAKE(sum, t22, t23);
+                const gen_real t22 = t4 * (v_x_grad_grad * t13 + t17), t23 = v_x_grad_grad + t19;
+                out_x_grad[i] = t22;
+                out_y_grad_grad[i] = t23;
+                GEN_TAKE(sum, t20, t23);
+                GEN_TAKE(sum, t21, t22);
             }
         }
+        GEN_FINISH(sum, t20);
         GEN_FINISH(sum, t21);
-        GEN_FINISH(sum, t22);
     }
+    const gen_real t20 = (gen_real)gen_result(total_t20);
     const gen_real t21 = (gen_real)gen_result(total_t21);
-    const gen_real t22 = (gen_real)gen_result(total_t22);
 
-    if (!(gen_abs(t21 + t22) < GEN_INF)) return false;
+    if (!(gen_abs(t20 + t21) < GEN_INF)) return false;
     return true;
 }
 

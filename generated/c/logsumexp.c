@@ -126,26 +126,24 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t4 = gen_select(t3 == 0, 0, v_y_grad);
     const gen_real t5 = gen_select(t4 != 0, gen_select(t3 < 0, GEN_NAN, 1) * t4, 0);
     const gen_real t6 = gen_select(t5 != 0, 1 / t3 * t5, 0);
-    const bool c7 = (t3 >= 1) & (t3 < 2);
-    if (c7) return false;
-    if (c7) return false;
-    gen_total total_t8 = GEN_NO_SUM;
+    if ((t3 >= 1) & (t3 < 2)) return false;
+    gen_total total_t7 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t8, 0);
+        GEN_START(t7, 0);
         GEN_EACH_GROUP {
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real t2 = all_t2[i];
-                const gen_real t9 = t2 * t6;
-                out_x_grad[i] = t9;
-                GEN_TAKE(sum, t8, t9);
+                const gen_real t8 = t2 * t6;
+                out_x_grad[i] = t8;
+                GEN_TAKE(sum, t7, t8);
             }
         }
-        GEN_FINISH(sum, t8);
+        GEN_FINISH(sum, t7);
     }
-    const gen_real t8 = (gen_real)gen_result(total_t8);
+    const gen_real t7 = (gen_real)gen_result(total_t7);
 
-    if (!(gen_abs(t8) < GEN_INF)) return false;
+    if (!(gen_abs(t7) < GEN_INF)) return false;
     return true;
 }
 
@@ -297,28 +295,26 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t13 = gen_select(c12 & c9, t4 * t8, 0), t14 = gen_select(t13 != 0, t10 * t13, 0);
     const gen_real t15 = -gen_select(t14 != 0, t10 * t14, 0), t16 = gen_select(c12, t4 * t10, 0);
     const gen_real t17 = gen_select(c5, 0, gen_select(t16 != 0, t7 * t16, 0)), t18 = v_length * t17;
-    const bool c19 = (t3 >= 1) & (t3 < 2);
-    if (c19) return false;
-    if (c19) return false;
-    gen_total total_t20 = GEN_NO_SUM;
+    if ((t3 >= 1) & (t3 < 2)) return false;
+    gen_total total_t19 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t20, 0);
+        GEN_START(t19, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i];
                 const gen_real t2 = all_t2[i];
-                const gen_real t21 = t2 * (v_x_grad_grad * t11 + t15);
-                out_x_grad[i] = t21;
-                GEN_TAKE(sum, t20, t21);
+                const gen_real t20 = t2 * (v_x_grad_grad * t11 + t15);
+                out_x_grad[i] = t20;
+                GEN_TAKE(sum, t19, t20);
             }
         }
-        GEN_FINISH(sum, t20);
+        GEN_FINISH(sum, t19);
     }
-    const gen_real t20 = (gen_real)gen_result(total_t20);
+    const gen_real t19 = (gen_real)gen_result(total_t19);
 
-    if (!(gen_abs(t18 + t20) < GEN_INF)) return false;
+    if (!(gen_abs(t18 + t19) < GEN_INF)) return false;
     *out_y_grad_grad = t17;
     return true;
 }

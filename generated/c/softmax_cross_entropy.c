@@ -135,12 +135,10 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t5 = gen_select(t4 == 0, 0, v_y_grad);
     const gen_real t6 = gen_select(t5 != 0, t5 * gen_select(t4 < 0, GEN_NAN, 1), 0);
     const gen_real t7 = gen_select(t6 != 0, 1 / t4 * t6, 0);
-    const bool c8 = (t4 >= 1) & (t4 < 2);
-    if (c8) return false;
-    if (c8) return false;
-    gen_total total_t9 = GEN_NO_SUM;
+    if ((t4 >= 1) & (t4 < 2)) return false;
+    gen_total total_t8 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t9, 0);
+        GEN_START(t8, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[3], 1, group, sizeof(gen_real));
             const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
@@ -148,16 +146,16 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
                 GEN_ELEMENT(i);
                 const gen_real v_at_label = all_v_at_label[lane];
                 const gen_real t3 = all_t3[i];
-                const gen_real t10 = gen_select(v_at_label != 0, t0, 0) + t3 * t7;
-                out_z_grad[i] = t10;
-                GEN_TAKE(sum, t9, t10);
+                const gen_real t9 = gen_select(v_at_label != 0, t0, 0) + t3 * t7;
+                out_z_grad[i] = t9;
+                GEN_TAKE(sum, t8, t9);
             }
         }
-        GEN_FINISH(sum, t9);
+        GEN_FINISH(sum, t8);
     }
-    const gen_real t9 = (gen_real)gen_result(total_t9);
+    const gen_real t8 = (gen_real)gen_result(total_t8);
 
-    if (!(gen_abs(t9) < GEN_INF)) return false;
+    if (!(gen_abs(t8) < GEN_INF)) return false;
     return true;
 }
 
@@ -326,28 +324,26 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
     const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t12 * t6, 0);
     const gen_real t19 = t3 + gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
     const gen_real t20 = v_length * t19;
-    const bool c21 = (t5 >= 1) & (t5 < 2);
-    if (c21) return false;
-    if (c21) return false;
-    gen_total total_t22 = GEN_NO_SUM;
+    if ((t5 >= 1) & (t5 < 2)) return false;
+    gen_total total_t21 = GEN_NO_SUM;
     GEN_EACH_BLOCK {
-        GEN_START(t22, 0);
+        GEN_START(t21, 0);
         GEN_EACH_GROUP {
             gen_prefetch(next[4], 1, group, sizeof(gen_real));
             GEN_EACH_LANE {
                 GEN_ELEMENT(i);
                 const gen_real v_z_grad_grad = all_v_z_grad_grad[i];
                 const gen_real t4 = all_t4[i];
-                const gen_real t23 = t4 * (v_z_grad_grad * t13 + t17);
-                out_z_grad[i] = t23;
-                GEN_TAKE(sum, t22, t23);
+                const gen_real t22 = t4 * (v_z_grad_grad * t13 + t17);
+                out_z_grad[i] = t22;
+                GEN_TAKE(sum, t21, t22);
             }
         }
-        GEN_FINISH(sum, t22);
+        GEN_FINISH(sum, t21);
     }
-    const gen_real t22 = (gen_real)gen_result(total_t22);
+    const gen_real t21 = (gen_real)gen_result(total_t21);
 
-    if (!(gen_abs(t20 + t22) < GEN_INF)) return false;
+    if (!(gen_abs(t20 + t21) < GEN_INF)) return false;
     *out_y_grad_grad = t19;
     return true;
 }

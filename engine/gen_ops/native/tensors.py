@@ -164,8 +164,12 @@ class Kernels:
             view = None if slot is None else views[slot]
             if slot is not None and view is not None:
                 kind = "zero" if size is None else "pieces" if i in plan.summed else "whole"
+                is_own = view.data_ptr() == tensors[slot].data_ptr()
                 fits = view.dtype in _STORED[dtype] and view.numel() == math.prod(size or ())
-                if not (kind == "whole" and fits and view.data_ptr() == tensors[slot].data_ptr()):
+                if size and kind == "pieces" and is_own and view.numel() == size[-1]:
+                    pieces = Partial(size, (0,), (0, view.stride(-1)))
+                    view = job.stage(slot, size, functools.partial(_add_up, pieces))
+                elif not (kind == "whole" and fits and is_own):
                     view = job.stage(slot, size or (), functools.partial(finish, slot, kind))
             describe(slot, None if size is None else view, dtype)
         described = array.array("q", words).tobytes()
