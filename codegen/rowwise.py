@@ -86,8 +86,8 @@ def _shifted(
     # A param is always inside its domain. Any other variable may not be.
     domains = {param.name: param.domain for param in spec.params}
     shift = Shifter(levels, domains)
-    forms = [shift(identities.in_standard_form(root, levels)) for root in roots]
-    forms = with_scaled_norms(without_pivots(forms, levels, domains), levels)
+    forms = shift([identities.in_standard_form(root, levels) for root in roots])
+    forms = with_scaled_norms(without_pivots(forms, levels), levels)
     forms = [identities.with_conventions(form, levels, domains) for form in forms]
     forms = [identities.with_nan_slopes(form, domains) for form in forms]
     forms = [identities.with_marks(identities.with_exact_centring(form)) for form in forms]

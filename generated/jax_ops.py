@@ -2237,6 +2237,25 @@ class _RowRule(_Rule):
         marks = [arrays.places(operands[i], length) == operands[i] for i in self.labels]
         return self.kernels[order](arrays.constant(like, length), *marks, *values)
 
+    def rescued(self, order: int, operands: Sequence[Any], *rest: Any) -> Any:
+        """As `run`, on arrays whose values can be read. A float32 row whose operands are finite
+        and whose results are not is computed in float64."""
+        arrays, xp, results = self.arrays, self.arrays.xp, self.run(order, operands, *rest)
+
+        def are_finite(rows: Sequence[Any]) -> Any:
+            tests = (xp.isfinite(xp.atleast_1d(x)) for x in rows if hasattr(x, "dtype"))
+            return math.prod(test.all(-1)[..., None] for test in tests)
+
+        if not _is_float32(operands[0]) or xp.all(xp.asarray(is_kept := are_finite(results))):
+            return results
+        if not (is_lost := are_finite(operands) > is_kept).any():
+            return results
+        wide = [x if i in self.labels else arrays.widen(x) for i, x in enumerate(operands)]
+        return [
+            xp.where(is_lost, arrays.astype(again, y.dtype), y) if hasattr(y, "dtype") else y
+            for y, again in zip(results, self.run(order, wide, *rest), strict=True)
+        ]
+
     def graphs(self, formulas: Sequence[str]) -> Any:
         pairs = zip(self.variables, self.per_row, strict=False)
         return _engine()[1].stored(formulas, {name for name, one in pairs if one})

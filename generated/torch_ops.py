@@ -1919,6 +1919,25 @@ class _RowRule(_Rule):
         marks = [arrays.places(operands[i], length) == operands[i] for i in self.labels]
         return self.kernels[order](arrays.constant(like, length), *marks, *values)
 
+    def rescued(self, order: int, operands: Sequence[Any], *rest: Any) -> Any:
+        """As `run`, on arrays whose values can be read. A float32 row whose operands are finite
+        and whose results are not is computed in float64."""
+        arrays, xp, results = self.arrays, self.arrays.xp, self.run(order, operands, *rest)
+
+        def are_finite(rows: Sequence[Any]) -> Any:
+            tests = (xp.isfinite(xp.atleast_1d(x)) for x in rows if hasattr(x, "dtype"))
+            return math.prod(test.all(-1)[..., None] for test in tests)
+
+        if not _is_float32(operands[0]) or xp.all(xp.asarray(is_kept := are_finite(results))):
+            return results
+        if not (is_lost := are_finite(operands) > is_kept).any():
+            return results
+        wide = [x if i in self.labels else arrays.widen(x) for i, x in enumerate(operands)]
+        return [
+            xp.where(is_lost, arrays.astype(again, y.dtype), y) if hasattr(y, "dtype") else y
+            for y, again in zip(results, self.run(order, wide, *rest), strict=True)
+        ]
+
     def graphs(self, formulas: Sequence[str]) -> Any:
         pairs = zip(self.variables, self.per_row, strict=False)
         return _engine()[1].stored(formulas, {name for name, one in pairs if one})
@@ -2278,14 +2297,16 @@ class _RowPass(_Pass):
         rule, layout = self.rule, plan.layout
         lined = [self._line_up(layout, i, x) for i, x in enumerate(operands)]
         *batch, length = layout.shape
+        is_readable = all(type(x) is Tensor and x.is_cpu for x in lined)
         if stage := self.stage:
-            found = rule.run(stage.order, self._of_kernel(stage, lined), length, stage.per_row)
+            run = rule.rescued if is_readable and not torch._C._is_tracing() else rule.run
+            found = run(stage.order, self._of_kernel(stage, lined), length, stage.per_row)
             results = [found[stage.outputs.index(i)] for i in range(len(self.outputs))]
         else:
             named = dict(zip(self.names, lined, strict=True))
             results = self.graphs.evaluate(named.get, lined[0], length, rule.arrays)
         results = [r if isinstance(r, Tensor) else lined[0].new_full((), r) for r in results]
-        if all(type(x) is Tensor and x.is_cpu for x in lined):
+        if is_readable:
             rule.check_labels(lined.__getitem__, length)
         else:
             for position in rule.labels:
@@ -3518,7 +3539,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="0a2b1420")
+_op = _registered(build="3c6f2679")
 
 
 def _log_value(x: Any) -> Any:

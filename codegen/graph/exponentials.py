@@ -1,8 +1,9 @@
 """Carry each exponential's exponent apart from the rest, so that a ratio or a log cancels it.
 
 A sum of exponentials becomes exp(pivot) times a sum of numbers no larger than 1. The nodes
-`pivot(u, slope, kept)` and `centred(u, slope, kept)` stand for the `u` at which `slope * u` is
-largest among the `kept` entries, and for `u` minus that. `pivots` writes them out.
+`pivot(u, sign, kept, *slopes)` and `centred(...)` stand for the `u` at which `sign * u` is largest
+among the `kept` entries, and for `u` minus that. Each sum of `exp(slope * u)` whose slope has that
+sign shares them. `pivots` writes them out.
 """
 
 from __future__ import annotations
@@ -70,10 +71,16 @@ class Shifter:
         self._logs: dict[Expr, Expr] = {ONE: ZERO}  # careful logarithms of positive mantissas
         self._signed_logs: dict[Expr, Expr] = {}  # and of those that may be negative
         self._choices: dict[Expr, tuple[Expr, Polynomial, Polynomial]] = {}
+        self._slopes: dict[tuple[Expr, ...], dict[Expr, None]] = {}  # that share each pivot
         self.unshifted: list[Expr] = []  # reductions, as typed, whose overflow would be needless
 
-    def __call__(self, root: Expr) -> Expr:
-        return fold(root, self._visit, self._known).plain
+    def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
+        def with_slopes(old: Expr, args: list[Expr]) -> Expr:
+            slopes = self._slopes.get(old.args, ()) if old.op in ("pivot", "centred") else ()
+            return rebuild(old, [*args, *slopes])
+
+        forms = [fold(root, self._visit, self._known).plain for root in roots]
+        return [fold(form, with_slopes) for form in forms]
 
     def _visit(self, node: Expr, args: list[Value]) -> Value:
         typed = rebuild(node, [arg.plain for arg in args])
@@ -110,7 +117,7 @@ class Shifter:
 
     def _complement(self, share: Split) -> tuple[Expr, Split] | None:
         """`1 - p` from the logarithm of `p`, which keeps the digits that a softmax loses near 1."""
-        if not share.exponent or not (own := self._careful_log(share.mantissa)):
+        if not (own := self._careful_log(share.mantissa)):
             return None
         log = self._power(share.exponent) + own
         is_over = call("lt", 0, log)
@@ -248,13 +255,23 @@ class Shifter:
         # An entry whose weight is 0 must not set the shift, or all the others could underflow.
         weight = _weight(row.mantissa, u, self._levels)
         kept = TRUE if weight is ONE else call("ne", weight, 0)
-        pivot, centred = (call(op, u, slope.expr(), kept) for op in ("pivot", "centred"))
+        pivot, centred = self._pivot(u, slope.expr(), kept)
         power = (slope * Polynomial.of(centred)).expr()
         terms = call("exp", power)
         total = call("row_sum", self._masked_product(row.mantissa, terms))
         if row.mantissa is ONE:
             self._remember_logs(total, terms, centred)
         return Split(total, shared + slope * Polynomial.of(pivot))
+
+    def _pivot(self, u: Expr, slope: Expr, kept: Expr) -> tuple[Expr, Expr]:
+        low, high = value_range(slope, self._domains)
+        sign = ONE if low >= 0 else -ONE if high <= 0 else select(call("lt", slope, 0), -1, 1)
+        key: tuple[Expr, ...] = u, sign, kept
+        if is_rowwise([slope]):  # which may wait for the other sums' pivot
+            key += (slope,)
+        else:
+            self._slopes.setdefault(key, {})[slope] = None
+        return call("pivot", *key), call("centred", *key)
 
     def _remember_logs(self, total: Expr, terms: Expr, centred: Expr) -> None:
         others = call("row_sum", select(call("eq", centred, 0), 0, terms))

@@ -6,23 +6,22 @@ digits of their difference, and of its gradient.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from gen_ops.symbolic.domain import Domain
 from gen_ops.symbolic.expr import (
     INF,
     NAN,
     ONE,
     ZERO,
     Expr,
+    any_of,
     call,
     fold,
     postorder,
     rebuild,
     select,
 )
-from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import Levels, masked, times
 
 from .exponentials import is_dominated
@@ -37,20 +36,18 @@ class Offset(NamedTuple):
     has_pivot: bool = False  # rather than just the row that the pivot comes from
 
 
-def without_pivots(
-    roots: Sequence[Expr], levels: Levels, domains: Mapping[str, Domain]
-) -> list[Expr]:
+def without_pivots(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
     roots = list(roots)
     while found := next((n for n in postorder(roots) if n.op in ("pivot", "centred")), None):
-        canceller = _Canceller(found.args, levels, domains)
+        canceller = _Canceller(found.args, levels)
         roots = [canceller(root) for root in roots]
     return _with_masks(roots, levels)
 
 
 class _Canceller:
-    def __init__(self, key: Sequence[Expr], levels: Levels, domains: Mapping[str, Domain]) -> None:
+    def __init__(self, key: Sequence[Expr], levels: Levels) -> None:
         self._levels, self._u = levels, key[0]
-        self._pivot, self._centred = _written_out(key[0], key[1], key[2], domains)
+        self._pivot, self._centred = _written_out(*key)
         self._known: dict[Expr, tuple[Expr, Offset | None]] = {
             call("pivot", *key): (self._pivot, Offset(ZERO, Polynomial.of(ONE), has_pivot=True)),
             call("centred", *key): (self._centred, None),
@@ -102,21 +99,17 @@ class _Canceller:
         return None
 
 
-def _written_out(
-    u: Expr, slope: Expr, kept: Expr, domains: Mapping[str, Domain]
-) -> tuple[Expr, Expr]:
+def _written_out(u: Expr, sign: Expr, kept: Expr, *slopes: Expr) -> tuple[Expr, Expr]:
     """The pivot, and `u` minus it.
 
-    Any pivot gives the same function. It is frozen, unless one entry dominates the row: then it
+    Any pivot gives the same function. It is frozen, unless one entry dominates a sum: then it
     follows that entry, whose gradient becomes minus the sum of the others, and not 1 - p.
     """
-    low, high = value_range(slope, domains)
-    sign = ONE if low >= 0 else -ONE if high <= 0 else select(call("lt", slope, 0), -1, 1)
     peak = call("row_peak", select(kept, times(sign, u) if not sign.variables else sign * u, -INF))
     frozen = select(call("lt", abs(peak), INF), sign * peak, 0)
     gap = u - frozen
-    power = (expand(slope) * Polynomial.of(gap)).expr()
-    dominated = is_dominated(call("row_sum", select(kept, call("exp", power), 0)))
+    terms = (call("exp", (expand(slope) * Polynomial.of(gap)).expr()) for slope in slopes)
+    dominated = any_of(is_dominated(call("row_sum", select(kept, term, 0))) for term in terms)
     # No gap equals NaN, which spares a second comparison for every element.
     leads = call("and", kept, call("eq", gap, select(dominated, 0, NAN)))
     pivot = select(dominated, call("row_sum", select(leads, u, 0)), frozen)

@@ -16,11 +16,12 @@ typedef struct {
     int operands, results;
     int scratch; /* rows that carry values from one pass to a later one */
     int cost;    /* of one element, in multiplications */
-    /* For each operand and result: 'r' for a row, '1' for one number (an int64 for a label),
+    /* For each operand and result: 'r' for a row, '1' for one number, 'l' for an int64 label,
        '0' for a gradient that is always 0, and so is not written. */
     const char *kinds;
     /* One row. `arrays` are the operands, the results and the scratch rows, all contiguous.
-       `next` guesses where each operand's and result's next row lies, for prefetching only. */
+       `next` guesses where each operand's and result's next row lies, for prefetching only.
+       Returns true only if the run time need not look for results that are not finite. */
     bool (*row)(ptrdiff_t length, void *const *arrays, const void *const *next);
     /* The same, quicker, but it returns false if the row needs `row`. May be null. */
     bool (*usual)(ptrdiff_t length, void *const *arrays, const void *const *next);

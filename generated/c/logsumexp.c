@@ -78,7 +78,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real t8 = gen_select((t2 >= 1) & (t2 < 2), t7, gen_select(t2 == 0, -GEN_INF, t6));
     const gen_real t9 = t1 + t8;
     *out_y = t9;
-    return true;
+    return false;
 }
 
 /* backward, an ordinary row */
@@ -231,7 +231,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
+    return false;
 }
 
 /* double backward, an ordinary row */
@@ -470,6 +470,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
     }
     *out_y_grad_grad = t39;
-    return true;
+    return false;
 }
 #endif

@@ -82,7 +82,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             }
         }
     }
-    return true;
+    return false;
 }
 
 /* backward, an ordinary row */
@@ -244,7 +244,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
+    return false;
 }
 
 /* double backward, an ordinary row */
@@ -514,6 +514,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
+    return false;
 }
 #endif

@@ -21,14 +21,14 @@
 
 /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
-    {4, 2, 1, 0, 33, "r11", row_value_f32, NULL},
-    {8, 2, 1, 0, 33, "r11", row_value_f64, NULL}};
+    {4, 2, 1, 0, 33, "rl1", row_value_f32, NULL},
+    {8, 2, 1, 0, 33, "rl1", row_value_f64, NULL}};
 GEN_OPS_ROW_KERNEL(backward1) = {
-    {4, 3, 1, 2, 42, "r11r", row_backward1_f32, usual_backward1_f32},
-    {8, 3, 1, 2, 42, "r11r", row_backward1_f64, usual_backward1_f64}};
+    {4, 3, 1, 2, 42, "rl1r", row_backward1_f32, usual_backward1_f32},
+    {8, 3, 1, 2, 42, "rl1r", row_backward1_f64, usual_backward1_f64}};
 GEN_OPS_ROW_KERNEL(backward2) = {
-    {4, 4, 2, 2, 55, "r11rr1", row_backward2_f32, usual_backward2_f32},
-    {8, 4, 2, 2, 55, "r11rr1", row_backward2_f64, usual_backward2_f64}};
+    {4, 4, 2, 2, 55, "rl1rr1", row_backward2_f32, usual_backward2_f32},
+    {8, 4, 2, 2, 55, "rl1rr1", row_backward2_f64, usual_backward2_f64}};
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value, any row */
@@ -86,7 +86,7 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
     const gen_real t9 = gen_select((t2 >= 1) & (t2 < 2), t8, gen_select(t2 == 0, -GEN_INF, t7));
     const gen_real t10 = t9 - t4;
     *out_y = t10;
-    return true;
+    return false;
 }
 
 /* backward, an ordinary row */
@@ -249,7 +249,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             }
         }
     }
-    return true;
+    return false;
 }
 
 /* double backward, an ordinary row */
@@ -507,6 +507,6 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
     }
     *out_y_grad_grad = t39;
-    return true;
+    return false;
 }
 #endif

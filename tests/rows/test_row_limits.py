@@ -84,6 +84,14 @@ expr = "log(1 + sum(mask*exp(s)))"
 inputs = ["z"]
 expr = "-log(sum(softmax(z)**2))"
 
+[ops.impurity]
+inputs = ["z"]
+expr = "1 - sum(softmax(z)**2)"
+
+[ops.effective_size]
+inputs = ["z"]
+expr = "sum(exp(z))**2/sum(exp(2*z))"
+
 [ops.mixture]
 inputs = ["w", "score"]
 expr = "log(sum(softmax(w)*exp(score)))"
@@ -132,6 +140,15 @@ def test_a_regrouped_norm_is_still_scaled(target):
 
 def test_a_function_of_a_sum_keeps_its_digits_near_zero(target):
     check(target("charbonnier", [[3e-20, 4e-20]]), 12.5e-40, [3e-20, 4e-20])
+
+
+def test_sums_of_several_powers_share_their_shift(target):
+    check(target("collision", [[0.0, -40.0]]), 2 * TINY, [-2 * TINY, 2 * TINY])
+    check(target("impurity", [[0.0, -40.0]]), 2 * TINY, [-2 * TINY, 2 * TINY])
+    check(target("effective_size", [[1e308, 1e308]]), 2, [0, 0])
+    # The sum of squares has a leading entry here, and the plain sum has none.
+    z = np.log([1, 0.625, 0.625])
+    check(target("effective_size", [z]), 54 / 19, np.array([-2160, 1080, 1080]) / 3249)
 
 
 def test_one_minus_a_softmax(target):

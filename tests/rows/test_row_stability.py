@@ -147,6 +147,18 @@ def test_rows_of_250_000(target, dtype):
     assert_allclose(target("norm", [x], p=1.0)[0], -float(x[1]) * (length - 1), rtol=16 * eps)
 
 
+@pytest.mark.parametrize("target", ["c", "numpy", "torch", "torch alone"], indirect=True)
+@pytest.mark.parametrize("copies", [1, 16, 700])
+def test_a_float32_row_that_overflows_is_computed_in_float64(target, copies):
+    x = np.float32([[3e38, 2e38], [1, 2], [-3e38, 3e38], [INF, 1]]).repeat(copies, 1)
+    for op, *data in [("smoothed", np.arange(4) % 2), ("rescaled",)]:
+        found, wide = (target(op, [x.astype(t)], *data) for t in (np.float32, np.float64))
+        assert np.isfinite(found[0][:2]).all() and not np.isfinite(found[0][3]).all()
+        for got, exact in zip(found, wide, strict=True):
+            with np.errstate(over="ignore"):
+                assert_allclose(got[:3], np.float32(exact[:3]), rtol=1e-5, atol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [(0, 4), (3, 0), (0, 0)])
 def test_empty_rows_and_batches(target, shape):
     x, weight = np.ones(shape), np.ones(shape[1])

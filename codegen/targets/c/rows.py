@@ -57,7 +57,9 @@ class RowFunction:
         self._zeros = [
             i for i, r in enumerate(kernel.program.results) if kernel.order and r == Constant(0)
         ]
-        self.kinds = "".join("r1"[one] for one in kernel.per_row)
+        self.kinds = "".join(
+            "l" if i in self._labels else "r1"[one] for i, one in enumerate(kernel.per_row)
+        )
         self.kinds += "".join(
             "0" if i in self._zeros else "r1"[one] for i, one in enumerate(kernel.reduced)
         )

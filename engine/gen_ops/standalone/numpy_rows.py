@@ -26,7 +26,7 @@ def _run_rows(
 ) -> list[Any]:
     """A fresh array for each result, or None where `wanted` has None."""
     with np.errstate(all="ignore"):
-        results = rule.run(order, operands, shape[-1], per_row)
+        results = rule.rescued(order, operands, shape[-1], per_row)
         return [
             None if target is None else np.full((*shape[:-1], 1) if one else shape, result, dtype)
             for result, one, target in zip(results, reduced, wanted, strict=True)

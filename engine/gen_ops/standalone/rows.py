@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .layout import _broadcast, _Layout, _RangeError, _Shape
-from .rule import _Arrays, _engine, _Function, _Rule
+from .rule import _Arrays, _engine, _Function, _is_float32, _Rule
 
 
 class _RowRule(_Rule):
@@ -51,6 +52,25 @@ class _RowRule(_Rule):
                 values[i] = arrays.xp.broadcast_to(operand, (*operand.shape[:-1], length))
         marks = [arrays.places(operands[i], length) == operands[i] for i in self.labels]
         return self.kernels[order](arrays.constant(like, length), *marks, *values)
+
+    def rescued(self, order: int, operands: Sequence[Any], *rest: Any) -> Any:
+        """As `run`, on arrays whose values can be read. A float32 row whose operands are finite
+        and whose results are not is computed in float64."""
+        arrays, xp, results = self.arrays, self.arrays.xp, self.run(order, operands, *rest)
+
+        def are_finite(rows: Sequence[Any]) -> Any:
+            tests = (xp.isfinite(xp.atleast_1d(x)) for x in rows if hasattr(x, "dtype"))
+            return math.prod(test.all(-1)[..., None] for test in tests)
+
+        if not _is_float32(operands[0]) or xp.all(xp.asarray(is_kept := are_finite(results))):
+            return results
+        if not (is_lost := are_finite(operands) > is_kept).any():
+            return results
+        wide = [x if i in self.labels else arrays.widen(x) for i, x in enumerate(operands)]
+        return [
+            xp.where(is_lost, arrays.astype(again, y.dtype), y) if hasattr(y, "dtype") else y
+            for y, again in zip(results, self.run(order, wide, *rest), strict=True)
+        ]
 
     def graphs(self, formulas: Sequence[str]) -> Any:
         pairs = zip(self.variables, self.per_row, strict=False)

@@ -1,4 +1,5 @@
 /* Feeds a row kernel from arrays of any strides and dtypes. */
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -49,6 +50,44 @@ static void prefetch_next(const view *v, ptrdiff_t count, ptrdiff_t begin, ptrdi
             __builtin_prefetch((const void *)((uintptr_t)v->data + column * v->across + i), 0, 2);
 }
 
+static ptrdiff_t width_of(const gen_ops_row_kernel *k, int a, ptrdiff_t n) {
+    return k->kinds[a] == 'r' ? n : 1;
+}
+
+static bool are_finite(const plan *p, int begin, int end, ptrdiff_t n, void *const *rows) {
+    int lost = 0;
+    for (int a = begin; a < end; a++) {
+        const bool is_read = p->arrays[a] && p->r->kernel->kinds[a] != 'l';
+        for (ptrdiff_t i = 0, width = is_read * width_of(p->r->kernel, a, n); i < width; i++)
+            lost |= !(fabsf(((const float *)rows[a])[i]) < INFINITY);
+    }
+    return !lost;
+}
+
+/* A float32 row whose operands are finite and whose results are not is computed in float64. */
+static void rescue(plan *p, ptrdiff_t n, void *const *rows, const void *const *next) {
+    const gen_ops_row_kernel *k = p->r->kernel + 1;
+    const int given = k->operands + k->results, count = given + k->scratch;
+    if (are_finite(p, k->operands, given, n, rows) || !are_finite(p, 0, k->operands, n, rows)) return;
+    const ptrdiff_t padded = round_up(n, GEN_OPS_LANES), pitch = padded + GEN_OPS_LANES;
+    double *const block = aligned_block(CACHE_LINE, count * pitch * sizeof *block);
+    if (!block) {
+        p->faults |= OUT_OF_MEMORY;
+        return;
+    }
+    void *wide[count];
+    for (int a = 0; a < count; a++) {
+        wide[a] = a < given && k->kinds[a] == 'l' ? rows[a] : block + a * pitch;
+        for (ptrdiff_t i = 0; a < k->operands && wide[a] != rows[a] && i < width_of(k, a, padded); i++)
+            ((double *)wide[a])[i] = ((const float *)rows[a])[i];
+    }
+    k->row(n, wide, next);
+    for (int a = k->operands; a < given; a++)
+        for (ptrdiff_t i = 0; p->arrays[a] && i < width_of(k, a, n); i++)
+            ((float *)rows[a])[i] = (float)((const double *)wide[a])[i];
+    free_block(block);
+}
+
 /* Each array has room for a batch of rows in `spare`, and the kernel's scratch rows follow. */
 static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     const gen_ops_row_kernel *k = p->r->kernel;
@@ -62,7 +101,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     bool is_direct[given], is_usual = k->usual;
     for (int a = 0; a < given; a++) {
         const view v = views[a] = p->views[a];
-        const bool fits = k->kinds[a] == '1' || (n % GEN_OPS_LANES == 0 && v.across == size);
+        const bool fits = k->kinds[a] != 'r' || (n % GEN_OPS_LANES == 0 && v.across == size);
         is_direct[a] = v.data && (v.stored == LABEL || (v.stored == as_computed(size) && fits));
         apart[a] = is_direct[a] ? v.down : v.data && v.down ? pitch : 0;
         held[a] = NULL;
@@ -81,14 +120,14 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
             next[a] = moves ? (void *)((uintptr_t)v->data + v->down) : rows[0];
             if (is_direct[a] || a >= k->operands || (!v->down && held[a] == v->data)) continue;
             held[a] = v->data;
-            const ptrdiff_t height = v->down ? count : 1, width = k->kinds[a] == '1' ? 1 : n;
+            const ptrdiff_t height = v->down ? count : 1, width = width_of(k, a, n);
             gen_ops_load(own, pitch, size, v, height, width);
-            for (ptrdiff_t i = 0; i < height && k->kinds[a] != '1'; i++) pad(own + i * pitch, n, size);
+            for (ptrdiff_t i = 0; i < height && k->kinds[a] == 'r'; i++) pad(own + i * pitch, n, size);
         }
         for (ptrdiff_t i = 0; i < count; i++) {
             /* Unusual rows come together, so after one the rest of the piece does not try. */
             is_usual = is_usual && k->usual(n, rows, next);
-            if (!is_usual) k->row(n, rows, next);
+            if (!is_usual && !k->row(n, rows, next) && size == 4) rescue(p, n, rows, next);
             for (int a = 0; a < given; a++) {
                 if (count > 1 && is_turned(views + a))
                     prefetch_next(views + a, count, n * i / count, n * (i + 1) / count);
@@ -107,8 +146,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         for (int a = 0; a < given; a++) {
             if (!views[a].data) continue;
             if (a >= k->operands && !is_direct[a])
-                gen_ops_store(spare + a * room, pitch, size, views + a, count,
-                              k->kinds[a] == '1' ? 1 : n);
+                gen_ops_store(spare + a * room, pitch, size, views + a, count, width_of(k, a, n));
             views[a].data += count * views[a].down;
         }
     }

@@ -117,14 +117,16 @@ class _RowPass(_Pass):
         rule, layout = self.rule, plan.layout
         lined = [self._line_up(layout, i, x) for i, x in enumerate(operands)]
         *batch, length = layout.shape
+        is_readable = all(type(x) is Tensor and x.is_cpu for x in lined)
         if stage := self.stage:
-            found = rule.run(stage.order, self._of_kernel(stage, lined), length, stage.per_row)
+            run = rule.rescued if is_readable and not torch._C._is_tracing() else rule.run
+            found = run(stage.order, self._of_kernel(stage, lined), length, stage.per_row)
             results = [found[stage.outputs.index(i)] for i in range(len(self.outputs))]
         else:
             named = dict(zip(self.names, lined, strict=True))
             results = self.graphs.evaluate(named.get, lined[0], length, rule.arrays)
         results = [r if isinstance(r, Tensor) else lined[0].new_full((), r) for r in results]
-        if all(type(x) is Tensor and x.is_cpu for x in lined):
+        if is_readable:
             rule.check_labels(lined.__getitem__, length)
         else:
             for position in rule.labels:
