@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import NAN, ZERO, Expr, is_exact, postorder, select
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.text import to_text
@@ -27,7 +26,7 @@ from .logistic import by_gaps
 from .narrow import TooWide
 from .poles import by_logarithms, by_norms
 from .ratio import by_ratio
-from .removable import removable_poles
+from .removable import derivative, removable_poles
 from .symbols import Symbols
 
 __all__ = ["Stabiliser", "solve", "stabilise_atom"]
@@ -78,17 +77,22 @@ def _joins(
     subject: Subject, formula: Expr, found: Sequence[Regime], atoms: Atoms, is_final: bool
 ) -> Joins | None:
     """`formula` equals the subject's, and so does each of the regimes `found`."""
-    with suppress(TooWide):
+
+    def joined(subject: Subject, atoms: Atoms) -> Joins:
         joins = _by_branch(subject, formula, atoms, _DEEPEST_BRANCH)
         for condition, main, rest in found:
             if rest is ZERO:
                 joins = _either(condition, _by_branch(subject, main, atoms, _DEEPEST_BRANCH), joins)
             else:
                 joins = _either(condition, _in_regime(subject, main, atoms, rest), joins)
+        return joins
+
+    with suppress(TooWide):
+        joins = joined(subject, atoms)
         return _final(joins) if is_final else joins
     with suppress(TooWide):  # the value has the fewest terms
         alone = replace(subject, order=0)
-        value = _by_branch(alone, formula, Atoms(alone, atoms.stabiliser), _DEEPEST_BRANCH)
+        value = joined(alone, Atoms(alone, atoms.stabiliser))
         return lambda wrt, dtype: iter(()) if wrt else value(wrt, dtype)
     return None
 
@@ -120,7 +124,7 @@ def _by_regime(subject: Subject, formula: Expr, atoms: Atoms, found: Sequence[Re
 
 
 def _plain(subject: Subject, formula: Expr, wrt: Wrt) -> Expr:
-    return functools.reduce(differentiate, (subject.inputs[i] for i in wrt), formula)
+    return derivative(formula, (subject.inputs[i] for i in wrt))
 
 
 def _either(condition: Expr, yes: Joins, no: Joins) -> Joins:

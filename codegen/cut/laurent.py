@@ -15,7 +15,7 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import NamedTuple
 
-from gen_ops.symbolic.balls import FUNCTIONS, ball, precision, smooth_value
+from gen_ops.symbolic.balls import FUNCTIONS, Ball, ball, precision, smooth_value
 from gen_ops.symbolic.calculus import ATOM_PREFIX, differentiate
 from gen_ops.symbolic.expr import (
     ONE,
@@ -38,6 +38,7 @@ H = variable("_h")
 _MOST_SLOPES = 3  # of one step, which is the highest order of a pole
 _BITS, _SAME = 400, 2.0**-300
 _SIMPLE = 10_000  # the largest denominator of a number that is recognised
+_ELSEWHERE = -1, 37  # multiples of a variable
 _LOG = log(1 + X)
 
 
@@ -186,11 +187,18 @@ def _recognised(node: Expr, points: Sequence[Mapping[str, float]]) -> Expr:
     steps = {n.op for n in postorder([node])} - {"variable", "number"}
     if ops & {"sqrt", *NOT_ANALYTIC} or not steps <= FUNCTIONS.keys():
         return node
+    names = sorted(node.variables)
+
+    def value(point: Mapping[str, float]) -> Ball:
+        return smooth_value(node, {variable(name): ball(x) for name, x in point.items()})
+
     with precision(_BITS):
-        known = ({variable(name): ball(x) for name, x in point.items()} for point in points)
-        values = [smooth_value(node, each) for each in known]
-        if not all(value.is_finite() and abs(value) < _SIMPLE for value in values):
+        values = list(map(value, points))
+        if not all(x.is_finite() and abs(x) < _SIMPLE for x in values):
             return node
+        # `(b*b)**0.5` and `acos(cos(b))` are `b` on one branch alone.
+        others = ({**points[0], name: k * points[0][name]} for name in names for k in _ELSEWHERE)
+        values += (x for x in map(value, others) if x.is_finite() and x.rad() < _SAME / _SIMPLE)
         simple = Fraction(float(values[0])).limit_denominator(_SIMPLE)
         gaps = (abs(x * simple.denominator - simple.numerator) for x in values)
         return number(simple) if all(gap.contains(0) and gap < _SAME for gap in gaps) else node

@@ -41,7 +41,7 @@ def removable_poles(subject: Subject, atoms: Atoms) -> list[Pole]:
         moving, centre = own.moving, own.centre
         others = (e.centre for e in found if e.moving is moving and e is not own)
         is_nearest = all_of(call("le", abs(moving - centre), abs(moving - c)) for c in others)
-        at = points[0] | {moving.name: points[0].get(centre.name, float(centre.value))}
+        at = at_the_pole(points[0], moving, centre)
         beside = functools.partial(_beside, subject, atoms, own, is_nearest)
         poles.append(Pole(moving, centre, tuple(at[name] for name in subject.names), beside))
     return poles
@@ -73,6 +73,10 @@ def unremarkable(subject: Subject, k: int) -> dict[str, float]:
     return point
 
 
+def at_the_pole(point: dict[str, float], moving: Expr, centre: Expr) -> dict[str, float]:
+    return point | {moving.name: point.get(centre.name, float(centre.value))}
+
+
 def _cancels(expansion: Expansion, subject: Subject) -> bool:
     """A rational formula is left to the search, whose algebra is exact."""
     formula = _without_pole(expansion, subject.formula)
@@ -101,7 +105,7 @@ def _beside(
     names, distance = [subject.inputs[i] for i in wrt], expansion.moving - expansion.centre
     across = [name for name in names if name in distance.variables]
     along = (name for name in names if name not in across)
-    if not (formula := _without_pole(expansion, _derivative(subject.formula, along))):
+    if not (formula := _without_pole(expansion, derivative(subject.formula, along))):
         return None
     calls, members = _calls(expansion, formula), dict[str, Expr]()
     for op in dict.fromkeys(node.op for node in calls):
@@ -119,7 +123,7 @@ def _beside(
         form, used[node.op] = atoms.applied(member, X.name, args[0], domains, dtype)
         return form
 
-    condition, form = (fold(to_machine(x), computed) for x in (near, _derivative(formula, across)))
+    condition, form = (fold(to_machine(x), computed) for x in (near, derivative(formula, across)))
     short = {op: call(atom.name.partition("(")[0], X) for op, atom in used.items()}
     text = to_text(_opened(formula, short), one_line=True)
     text = f"the slope by {' and '.join(across)} of {text}" if across else text
@@ -131,7 +135,7 @@ def _family(atom: Remainder, order: int) -> list[Expr]:
     return [*derive(atom.formula, [X.name], order).values()]
 
 
-def _derivative(formula: Expr, names: Iterable[str]) -> Expr:
+def derivative(formula: Expr, names: Iterable[str]) -> Expr:
     return functools.reduce(differentiate, names, formula)
 
 

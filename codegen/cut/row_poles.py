@@ -14,7 +14,7 @@ from gen_ops.symbolic.text import to_text
 
 from ..graph.machine import to_machine
 from ..verify.simulate import Simulator
-from .removable import candidates, unremarkable
+from .removable import at_the_pole, candidates, unremarkable
 
 _OF_TWO = {"row_sum": "add", "row_max": "max", "row_peak": "max"}
 
@@ -39,8 +39,8 @@ def _missed(subject: Subject, form: Expr) -> Iterator[str]:
     for moving, centre in dict.fromkeys(candidates(subject) if divisors else ()):
         shared = {*subject.params, moving.name, centre.name}
         twins = {name: f"_second_{name}" for name in subject.names if name not in shared}
-        point, second = unremarkable(subject, 0), unremarkable(subject, 1)
-        point[moving.name] = point.get(centre.name, float(centre.value))
+        point = at_the_pole(unremarkable(subject, 0), moving, centre)
+        second = unremarkable(subject, 1)
         point |= {twin: second[name] for name, twin in twins.items()}
         value = Simulator(list(point), [row := tuple(point.values())], "float64").value
         if all(value(divisor) != 0 for divisor in divisors):
