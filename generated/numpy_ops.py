@@ -2451,17 +2451,16 @@ def log10(x: ArrayLike) -> Array:
 
 def _log1p_value(x: Any) -> Any:
     # the plain form collapses to 0 or loses digits
-    return np.where(1.0 + x < 0.0, np.nan, np.log1p(x))
+    return np.where(x < -1.0, np.nan, np.log1p(x))
 
 
 def _log1p_d0(x: Any) -> Any:
-    t0 = 1.0 + x
-    return np.where(t0 < 0.0, np.nan, 1.0 / t0)
+    return np.where(x < -1.0, np.nan, 1.0 / (1.0 + x))
 
 
 def _log1p_d0_0(x: Any) -> Any:
     t0 = 1.0 + x
-    return np.where(t0 < 0.0, np.nan, -1.0 / (t0 * t0))
+    return np.where(x < -1.0, np.nan, -1.0 / (t0 * t0))
 
 
 _log1p = _Rule("log1p", _ARRAYS, inputs=["x"])
@@ -2691,13 +2690,13 @@ def _logit_value(x: Any) -> Any:
 
 def _logit_d0(x: Any) -> Any:
     t0 = 1.0 - x
-    return np.where(x / t0 < 0.0, np.nan, t0 * (1.0 / t0 + x / (t0 * t0)) / x)
+    return np.where((x < 0.0) | (x > 1.0), np.nan, t0 * (1.0 / t0 + x / (t0 * t0)) / x)
 
 
 def _logit_d0_0(x: Any) -> Any:
     # the plain form loses digits
     t0 = 1.0 - x
-    return np.where(x / t0 < 0.0, np.nan, -((1.0 - 2.0 * x) / t0 / t0 / x / x))
+    return np.where((x < 0.0) | (x > 1.0), np.nan, -((1.0 - 2.0 * x) / t0 / t0 / x / x))
 
 
 _logit = _Rule("logit", _ARRAYS, inputs=["x"])
@@ -5763,46 +5762,43 @@ def softsign(x: ArrayLike) -> Array:
 
 
 _squareplus_value_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
-add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 sqrt:24 sub:30,22 div:29,31 add:22,30 mul:28,33
-select:27,32,34 ne:35,35 select:36,34,35 select:25,26,37
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 #1/2 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
+mul:17,24 mul:15,15 add:24,26 sqrt:27 sub:28,15 div:25,29 add:15,28 mul:17,31 select:16,30,32
+ne:33,33 select:34,32,33
 """
 
 
 def _squareplus_value(x: Any, b: Any) -> Any:
     # float32: where x < 0: the plain form collapses to 0 or loses digits
     # float64: where x < 0: the plain form overflows or collapses to 0 or loses digits
-    t0 = b + x * x
-    t1 = np.abs(t0)
-    c2 = ~(t1 < np.inf)
-    c3 = t0 < 0.0
-    c4 = x < 0.0
-    c5 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    t6 = np.sqrt(t0)
-    t7 = t6 - x
-    t8 = np.abs(t7)
-    c9 = (c4 & (c5 | ~(t8 < np.inf))) | (~c4 & c5)
-    t10 = 0.5 * (x + t6)
-    t11 = np.where(c4, 0.5 * b / t7, t10)
-    c12 = np.isnan(t11)
-    t13 = np.where(c12, t10, t11)
-    t14 = np.abs(t13)
-    t15 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t14
-    t16 = np.where(c12, 0.0, np.where(c4, 1.0 / t8, 0.0))
-    c17 = c9 | ~(np.abs(t11) < np.inf) | (c12 & c5) | (~c12 & c9) | ~(t14 < np.inf)
-    c18 = b < 0.0
-    c19 = (c2 | (~c3 & (c17 | ~(t16 < _pick(x, 4194304.0, 2251799813685248.0) + t15)))) & ~c18
-    t20 = _rescued(c19, np.where(c3, np.nan, np.where(c18, t10, t13)), _squareplus_value_slow, x, b)
-    return t20
+    c0 = x < 0.0
+    t1 = b + x * x
+    t2 = np.abs(t1)
+    c3 = ~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    t4 = np.sqrt(t1)
+    t5 = t4 - x
+    t6 = np.abs(t5)
+    c7 = (c0 & (c3 | ~(t6 < np.inf))) | (~c0 & c3)
+    t8 = 0.5 * (x + t4)
+    t9 = np.where(c0, 0.5 * b / t5, t8)
+    c10 = np.isnan(t9)
+    t11 = np.where(c10, t8, t9)
+    t12 = np.abs(t11)
+    t13 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t12
+    t14 = np.where(c10, 0.0, np.where(c0, 1.0 / t6, 0.0))
+    c15 = c7 | ~(np.abs(t9) < np.inf) | (c10 & c3) | (~c10 & c7) | ~(t12 < np.inf)
+    c16 = b < 0.0
+    c17 = (c15 | ~(t14 < _pick(x, 4194304.0, 2251799813685248.0) + t13)) & ~c16
+    t18 = np.where(c16, np.where(t1 < 0.0, np.nan, t8), t11)
+    return _rescued(c17, t18, _squareplus_value_slow, x, b)
 
 
 _squareplus_d0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
-add:15,23 lt:24,12 nan: lt:22,12 #1/2 mul:28,15 mul:28,22 select:27,29,30 sqrt:24 sub:32,22
-mul:32,33 select:27,34,32 div:31,35 add:28,36 select:27,36,37 ne:38,38 div:30,32 add:28,40
-select:39,41,38 select:25,26,42
+$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
+exp:13 mul:10,14 lt:15,12 #1/2 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
+mul:17,24 mul:17,15 select:16,25,26 mul:15,15 add:24,28 sqrt:29 sub:30,15 mul:30,31 select:16,32,30
+div:27,33 add:17,34 select:16,34,35 ne:36,36 div:26,30 add:17,38 select:37,39,36
 """
 
 
@@ -5810,31 +5806,29 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     # where x < 0: the plain form collapses to 0 or loses digits
     t0 = b + x * x
     t1 = np.abs(t0)
-    c2 = ~(t1 < np.inf)
-    c3 = t0 < 0.0
-    c4 = c2 | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c5 = x < 0.0
-    t6 = np.sqrt(t0)
-    t7 = np.where(c5, t6 * (t6 - x), t6)
-    t8 = np.abs(t7)
-    c9 = c4 | ~(t8 < np.inf) | (t8 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    t10 = 0.5 * x
-    t11 = np.where(c5, 0.5 * b, t10) / t7
-    t12 = np.where(c5, t11, 0.5 + t11)
-    c13 = np.isnan(t12)
-    t14 = 0.5 + t10 / t6
-    t15 = np.where(c13, t14, t12)
-    t16 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t15)
-    c17 = np.where(c13, 1.0 / np.abs(t6), 1.0 / t8) < _pick(x, 4194304.0, 2251799813685248.0) + t16
-    c18 = b < 0.0
-    c19 = (c2 | (~c3 & (c9 | (c13 & c4) | (~c13 & c9) | ~c17))) & ~c18
-    return _rescued(c19, np.where(c3, np.nan, np.where(c18, t14, t15)), _squareplus_d0_slow, x, b)
+    c2 = ~(t1 < np.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c3 = x < 0.0
+    t4 = np.sqrt(t0)
+    t5 = np.where(c3, t4 * (t4 - x), t4)
+    t6 = np.abs(t5)
+    c7 = c2 | ~(t6 < np.inf) | (t6 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    t8 = 0.5 * x
+    t9 = np.where(c3, 0.5 * b, t8) / t5
+    t10 = np.where(c3, t9, 0.5 + t9)
+    c11 = np.isnan(t10)
+    t12 = 0.5 + t8 / t4
+    t13 = np.where(c11, t12, t10)
+    t14 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t13)
+    c15 = np.where(c11, 1.0 / np.abs(t4), 1.0 / t6) < _pick(x, 4194304.0, 2251799813685248.0) + t14
+    c16 = b < 0.0
+    t17 = np.where(c16, np.where(t0 < 0.0, np.nan, t12), t13)
+    return _rescued((c7 | (c11 & c2) | (~c11 & c7) | ~c15) & ~c16, t17, _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
-add:15,23 lt:24,12 nan: #1/2 mul:27,15 sqrt:24 mul:29,29 mul:29,30 div:28,31 select:25,26,32
+#1/2 $x1 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
+select:9,12,13 exp:14 mul:11,15 mul:0,16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,13 exp:22
+mul:21,23 mul:24,24 add:16,25 sqrt:26 mul:27,27 mul:27,28 div:17,29
 """
 
 
@@ -5844,19 +5838,17 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t0 = x * x
     t1 = b + t0
     t2 = np.abs(t1)
-    c3 = ~(t2 < np.inf)
-    c4 = t1 < 0.0
-    t5 = np.sqrt(t1)
-    t6 = t5 * (t5 * t5)
-    t7 = np.abs(t6)
-    c8 = c3 | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t7 < np.inf)
-    t9 = 0.5 * b / t6
-    t10 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t9)
-    c11 = c8 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t5)) < t7)
-    c12 = b < 0.0
-    c13 = (c3 | (~c4 & (c11 | ~(1.0 / t7 < _pick(x, 4194304.0, 2251799813685248.0) + t10)))) & ~c12
-    t14 = np.where(c4, np.nan, np.where(c12, 0.5 / t5 - 0.5 * t0 / t6, t9))
-    return _rescued(c13, t14, _squareplus_d0_0_slow, x, b)
+    t3 = np.sqrt(t1)
+    t4 = t3 * (t3 * t3)
+    t5 = np.abs(t4)
+    c6 = ~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
+    t7 = 0.5 * b / t4
+    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t7)
+    c9 = c6 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t3)) < t5)
+    c10 = b < 0.0
+    c11 = (c9 | ~(1.0 / t5 < _pick(x, 4194304.0, 2251799813685248.0) + t8)) & ~c10
+    t12 = np.where(c10, np.where(t1 < 0.0, np.nan, 0.5 / t3 - 0.5 * t0 / t4), t7)
+    return _rescued(c11, t12, _squareplus_d0_0_slow, x, b)
 
 
 _squareplus = _Rule(
@@ -8335,168 +8327,168 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll_d0_slow = """
-$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
-and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
-select:35,32,23 lt:36,20 nan: or:3,9 or:39,13 not:40 and:6,41 sign:4 select:42,43,4 select:42,19,20
-exp:45 mul:44,46 or:24,9 not:48 and:13,49 sign:11 select:50,51,11 select:50,19,20 exp:53 mul:52,54
-sub:47,55 div:56,36 select:37,38,57
+$x0 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,3 or:24,9 not:25
+and:13,26 sign:11 select:27,28,11 select:27,19,20 exp:30 mul:29,31 sub:23,32 or:3,9 or:34,13 not:35
+and:6,36 sign:4 select:37,38,4 select:37,19,20 exp:40 mul:39,41 or:24,13 not:43 and:9,44 sign:7
+select:45,46,7 select:45,19,20 exp:48 mul:47,49 lt:42,50 ne:50,50 or:51,52 select:53,50,42 div:33,54
 """
 
 
 def _gaussian_nll_d0(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    c1 = t0 < 0.0
-    t2 = (f - y) / t0
-    c3 = ~c1 & ~(np.abs(t2) < np.inf) & ~((var < 0.0) | (eps < 0.0))
-    return _rescued(c3, np.where(c1, np.nan, t2), _gaussian_nll_d0_slow, f, y, var, eps)
+    t1 = (f - y) / t0
+    c2 = (var < 0.0) | (eps < 0.0)
+    t3 = np.where(c2, np.where(t0 < 0.0, np.nan, t1), t1)
+    return _rescued(~(np.abs(t1) < np.inf) & ~c2, t3, _gaussian_nll_d0_slow, f, y, var, eps)
 
 
 _gaussian_nll_d1_slow = """
-$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
-and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
-select:35,32,23 lt:36,20 nan: or:24,9 not:39 and:13,40 sign:11 select:41,42,11 select:41,19,20
-exp:44 mul:43,45 or:3,9 or:47,13 not:48 and:6,49 sign:4 select:50,51,4 select:50,19,20 exp:53
-mul:52,54 sub:46,55 div:56,36 select:37,38,57
+$x1 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x2 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,13 or:24,3 not:25
+and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 sub:23,32 or:9,13 or:34,3 not:35
+and:6,36 sign:4 select:37,38,4 select:37,19,20 exp:40 mul:39,41 or:10,3 not:43 and:13,44 sign:11
+select:45,46,11 select:45,19,20 exp:48 mul:47,49 lt:42,50 ne:50,50 or:51,52 select:53,50,42
+div:33,54
 """
 
 
 def _gaussian_nll_d1(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    c1 = t0 < 0.0
-    t2 = (y - f) / t0
-    c3 = ~c1 & ~(np.abs(t2) < np.inf) & ~((var < 0.0) | (eps < 0.0))
-    return _rescued(c3, np.where(c1, np.nan, t2), _gaussian_nll_d1_slow, f, y, var, eps)
+    t1 = (y - f) / t0
+    c2 = (var < 0.0) | (eps < 0.0)
+    t3 = np.where(c2, np.where(t0 < 0.0, np.nan, t1), t1)
+    return _rescued(~(np.abs(t1) < np.inf) & ~c2, t3, _gaussian_nll_d1_slow, f, y, var, eps)
 
 
 _gaussian_nll_d2_slow = """
-$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
-and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
-select:35,32,23 lt:36,20 nan: #1/2 #1 div:40,36 lt:32,23 mul:39,41 select:42,20,43 select:33,41,44
-mul:39,45 or:3,9 or:47,13 not:48 and:6,49 sign:4 select:50,51,4 select:50,19,20 exp:53 mul:52,54
-or:24,9 not:56 and:13,57 sign:11 select:58,59,11 select:58,19,20 exp:61 mul:60,62 sub:55,63
-mul:64,64 select:42,20,39 select:33,40,66 mul:39,67 mul:65,68 mul:36,36 div:69,70 sub:46,71
-select:37,38,72
+#1/2 $x3 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 $x2 abs:8 eq:9,3 or:7,10 $x1 abs:12 eq:13,3 or:11,14
+not:15 and:4,16 sign:1 select:17,18,1 #1048576 #0 select:17,20,21 exp:22 mul:19,23 or:4,7 or:25,14
+not:26 and:10,27 sign:8 select:28,29,8 select:28,20,21 exp:31 mul:30,32 lt:24,33 #1 ne:33,33
+or:34,36 select:37,33,24 div:35,38 lt:33,24 mul:0,39 select:40,21,41 select:34,39,42 mul:0,43
+or:4,10 or:45,14 not:46 and:7,47 sign:5 select:48,49,5 select:48,20,21 exp:51 mul:50,52 or:25,10
+not:54 and:14,55 sign:12 select:56,57,12 select:56,20,21 exp:59 mul:58,60 sub:53,61 mul:62,62
+select:40,21,0 select:34,35,64 mul:0,65 mul:63,66 mul:38,38 div:67,68 sub:44,69
 """
 
 
 def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    c1 = t0 < 0.0
-    t2 = t0 * t0
-    t3 = np.abs(t2)
-    c4 = eps < var
-    t5 = 1.0 / t0
-    c6 = var < eps
-    t7 = f - y
-    t8 = t7 * t7
-    t9 = t8 * (0.5 * np.where(c4, 1.0, np.where(c6, f.dtype.type(0.0), f.dtype.type(0.5)))) / t2
-    t10 = 0.5 * np.where(c4, t5, np.where(c6, 0.0, 0.5 * t5)) - t9
-    t11 = np.abs(t10)
-    t12 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t11
-    c13 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t11 < np.inf)
-    c14 = c13 | ~((1.0 + np.abs(t8)) * (1.0 / t3) < _pick(f, 4194304.0, 2251799813685248.0) + t12)
-    c15 = ~c1 & c14 & ~((var < 0.0) | (eps < 0.0))
-    return _rescued(c15, np.where(c1, np.nan, t10), _gaussian_nll_d2_slow, f, y, var, eps)
+    t1 = t0 * t0
+    t2 = np.abs(t1)
+    c3 = eps < var
+    t4 = 1.0 / t0
+    c5 = var < eps
+    t6 = f - y
+    t7 = t6 * t6
+    t8 = t7 * (0.5 * np.where(c3, 1.0, np.where(c5, f.dtype.type(0.0), f.dtype.type(0.5)))) / t1
+    t9 = 0.5 * np.where(c3, t4, np.where(c5, 0.0, 0.5 * t4)) - t8
+    t10 = np.abs(t9)
+    t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
+    c12 = ~(t2 < np.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t10 < np.inf)
+    c13 = (var < 0.0) | (eps < 0.0)
+    c14 = c12 | ~((1.0 + np.abs(t7)) * (1.0 / t2) < _pick(f, 4194304.0, 2251799813685248.0) + t11)
+    t15 = np.where(c13, np.where(t0 < 0.0, np.nan, t9), t9)
+    return _rescued(c14 & ~c13, t15, _gaussian_nll_d2_slow, f, y, var, eps)
 
 
 def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y)), np.nan, 1.0 / t0)
+    t1 = 1.0 / t0
+    t2 = np.where((var < 0.0) | (eps < 0.0), np.where(t0 < 0.0, np.nan, t1), t1)
+    return np.where(np.isnan(f) | np.isnan(y), np.nan, t2)
 
 
 def _gaussian_nll_d0_1(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    return np.where((t0 < 0.0) | (np.isnan(f) | np.isnan(y)), np.nan, -1.0 / t0)
+    t1 = -1.0 / t0
+    t2 = np.where((var < 0.0) | (eps < 0.0), np.where(t0 < 0.0, np.nan, t1), t1)
+    return np.where(np.isnan(f) | np.isnan(y), np.nan, t2)
 
 
 _gaussian_nll_d0_2_slow = """
-$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
-and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
-select:35,32,23 lt:36,20 nan: or:3,9 or:39,13 not:40 and:6,41 sign:4 select:42,43,4 select:42,19,20
-exp:45 mul:44,46 or:24,9 not:48 and:13,49 sign:11 select:50,51,11 select:50,19,20 exp:53 mul:52,54
-sub:47,55 #1 lt:32,23 #1/2 select:58,20,59 select:33,57,60 mul:56,61 neg:62 mul:36,36 div:63,64
-select:37,38,65
+$x0 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,3 or:24,9 not:25
+and:13,26 sign:11 select:27,28,11 select:27,19,20 exp:30 mul:29,31 sub:23,32 or:3,9 or:34,13 not:35
+and:6,36 sign:4 select:37,38,4 select:37,19,20 exp:40 mul:39,41 or:24,13 not:43 and:9,44 sign:7
+select:45,46,7 select:45,19,20 exp:48 mul:47,49 lt:42,50 #1 lt:50,42 #1/2 select:53,20,54
+select:51,52,55 mul:33,56 neg:57 ne:50,50 or:51,59 select:60,50,42 mul:61,61 div:58,62
 """
 
 
 def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    c1 = t0 < 0.0
-    t2 = t0 * t0
-    t3 = np.abs(t2)
-    t4 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t5 = -((f - y) * t4) / t2
-    t6 = np.abs(t5)
-    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c8 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t6 < np.inf)
-    c9 = ~c1 & (c8 | ~(1.0 / t3 < t7)) & ~((var < 0.0) | (eps < 0.0))
-    return _rescued(c9, np.where(c1, np.nan, t5), _gaussian_nll_d0_2_slow, f, y, var, eps)
+    t1 = t0 * t0
+    t2 = np.abs(t1)
+    t3 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t4 = -((f - y) * t3) / t1
+    t5 = np.abs(t4)
+    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
+    c7 = ~(t2 < np.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
+    c8 = (var < 0.0) | (eps < 0.0)
+    t9 = np.where(c8, np.where(t0 < 0.0, np.nan, t4), t4)
+    return _rescued((c7 | ~(1.0 / t2 < t6)) & ~c8, t9, _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d1_2_slow = """
-$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
-and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
-select:35,32,23 lt:36,20 nan: or:24,9 not:39 and:13,40 sign:11 select:41,42,11 select:41,19,20
-exp:44 mul:43,45 or:3,9 or:47,13 not:48 and:6,49 sign:4 select:50,51,4 select:50,19,20 exp:53
-mul:52,54 sub:46,55 #1 lt:32,23 #1/2 select:58,20,59 select:33,57,60 mul:56,61 neg:62 mul:36,36
-div:63,64 select:37,38,65
+$x1 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x2 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,13 or:24,3 not:25
+and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 sub:23,32 or:9,13 or:34,3 not:35
+and:6,36 sign:4 select:37,38,4 select:37,19,20 exp:40 mul:39,41 or:10,3 not:43 and:13,44 sign:11
+select:45,46,11 select:45,19,20 exp:48 mul:47,49 lt:42,50 #1 lt:50,42 #1/2 select:53,20,54
+select:51,52,55 mul:33,56 neg:57 ne:50,50 or:51,59 select:60,50,42 mul:61,61 div:58,62
 """
 
 
 def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    c1 = t0 < 0.0
-    t2 = t0 * t0
-    t3 = np.abs(t2)
-    t4 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t5 = -((y - f) * t4) / t2
-    t6 = np.abs(t5)
-    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c8 = ~(t3 < np.inf) | (t3 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t6 < np.inf)
-    c9 = ~c1 & (c8 | ~(1.0 / t3 < t7)) & ~((var < 0.0) | (eps < 0.0))
-    return _rescued(c9, np.where(c1, np.nan, t5), _gaussian_nll_d1_2_slow, f, y, var, eps)
+    t1 = t0 * t0
+    t2 = np.abs(t1)
+    t3 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t4 = -((y - f) * t3) / t1
+    t5 = np.abs(t4)
+    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
+    c7 = ~(t2 < np.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
+    c8 = (var < 0.0) | (eps < 0.0)
+    t9 = np.where(c8, np.where(t0 < 0.0, np.nan, t4), t4)
+    return _rescued((c7 | ~(1.0 / t2 < t6)) & ~c8, t9, _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d2_2_slow = """
-$x3 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:3,6 or:24,13 not:25
-and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 lt:23,32 ne:32,32 or:33,34
-select:35,32,23 lt:36,20 nan: or:3,9 or:39,13 not:40 and:6,41 sign:4 select:42,43,4 select:42,19,20
-exp:45 mul:44,46 or:24,9 not:48 and:13,49 sign:11 select:50,51,11 select:50,19,20 exp:53 mul:52,54
-sub:47,55 mul:56,56 #1 lt:32,23 #1/2 select:59,20,60 select:33,58,61 mul:62,62 mul:57,63 mul:36,36
-mul:36,65 div:64,66 neg:62 div:68,65 mul:60,62 neg:70 div:71,65 select:59,20,72 select:33,69,73
-mul:60,74 add:67,75 select:37,38,76
+$x0 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
+and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,3 or:24,9 not:25
+and:13,26 sign:11 select:27,28,11 select:27,19,20 exp:30 mul:29,31 sub:23,32 mul:33,33 or:3,9
+or:35,13 not:36 and:6,37 sign:4 select:38,39,4 select:38,19,20 exp:41 mul:40,42 or:24,13 not:44
+and:9,45 sign:7 select:46,47,7 select:46,19,20 exp:49 mul:48,50 lt:43,51 #1 lt:51,43 #1/2
+select:54,20,55 select:52,53,56 mul:57,57 mul:34,58 ne:51,51 or:52,60 select:61,51,43 mul:62,62
+mul:62,63 div:59,64 neg:57 div:66,63 mul:55,57 neg:68 div:69,63 select:54,20,70 select:52,67,71
+mul:55,72 add:65,73
 """
 
 
 def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
-    c1 = t0 < 0.0
-    t2 = t0 * t0
-    t3 = t0 * t2
-    t4 = np.abs(t3)
-    c5 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t0)) < t4)
-    c6 = eps < var
-    t7 = np.abs(t2)
-    c8 = ~(t7 < np.inf) | (t7 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c9 = var < eps
-    t10 = f - y
-    t11 = t10 * t10
-    t12 = np.where(c6, 1.0, np.where(c9, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t13 = 0.5 * np.where(c6, -t12 / t2, np.where(c9, 0.0, -(0.5 * t12) / t2))
-    t14 = t11 * (t12 * t12) / t3 + t13
-    t15 = np.abs(t14)
-    t16 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t15
-    t17 = (1.0 + np.abs(t11)) * (1.0 / t4) + np.where(c6, 0.0, np.where(c9, 0.0, 1.0 / t7))
-    c18 = ~(t4 < np.inf) | c5 | ((c6 & c8) | (~c6 & (~c9 & c8))) | ~(t15 < np.inf)
-    c19 = ~c1 & (c18 | ~(t17 < _pick(f, 4194304.0, 2251799813685248.0) + t16))
-    c20 = c19 & ~((var < 0.0) | (eps < 0.0))
-    return _rescued(c20, np.where(c1, np.nan, t14), _gaussian_nll_d2_2_slow, f, y, var, eps)
+    t1 = t0 * t0
+    t2 = t0 * t1
+    t3 = np.abs(t2)
+    c4 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t0)) < t3)
+    c5 = eps < var
+    t6 = np.abs(t1)
+    c7 = ~(t6 < np.inf) | (t6 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    c8 = var < eps
+    t9 = f - y
+    t10 = t9 * t9
+    t11 = np.where(c5, 1.0, np.where(c8, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t12 = 0.5 * np.where(c5, -t11 / t1, np.where(c8, 0.0, -(0.5 * t11) / t1))
+    t13 = t10 * (t11 * t11) / t2 + t12
+    t14 = np.abs(t13)
+    t15 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t14
+    t16 = (1.0 + np.abs(t10)) * (1.0 / t3) + np.where(c5, 0.0, np.where(c8, 0.0, 1.0 / t6))
+    c17 = ~(t3 < np.inf) | c4 | ((c5 & c7) | (~c5 & (~c8 & c7))) | ~(t14 < np.inf)
+    c18 = (var < 0.0) | (eps < 0.0)
+    c19 = (c17 | ~(t16 < _pick(f, 4194304.0, 2251799813685248.0) + t15)) & ~c18
+    t20 = np.where(c18, np.where(t0 < 0.0, np.nan, t13), t13)
+    return _rescued(c19, t20, _gaussian_nll_d2_2_slow, f, y, var, eps)
 
 
 _gaussian_nll = _Rule(

@@ -25,7 +25,7 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.validity import not_real, tested_for_nan
 
-from ..graph.machine import RARELY, to_machine
+from ..graph.machine import RARELY, steps, to_machine
 from ..verify.evidence import Batch
 from ..verify.simulate import Simulator
 
@@ -44,17 +44,25 @@ class Conventions:
         }
         sets = {name: domain for name, domain in used.items() if isinstance(domain, FiniteSet)}
         self.off_set = off_set(subject)
-        self.undefined = to_machine(not_real(subject.formula, sets))
-        self.reliable = self._is_reliable(batch)
-        sides = (side for name, d in used.items() if name not in sets for side in _outside(name, d))
-        self.off_interval = any_of(side for side in sides if not self._undefined_beyond(side))
         self.typed = to_machine(subject.formula)
+        # The second serves inside the domain, and may leave out what cannot happen there.
+        self._anywhere = self.undefined = to_machine(not_real(subject.formula, sets))
+        sides = [side for name, d in used.items() if name not in sets for side in _outside(name, d)]
+        ends = list(filter(self._undefined_beyond, sides))
+        self.off_interval = any_of(side for side in sides if side not in ends)
+        inside = any_of([*ends, to_machine(not_real(subject.formula, used))])
+        if _work(inside) < _work(self._anywhere):
+            self.undefined = inside
+        self.reliable = self._is_reliable(batch)
+        if not (self.reliable or (batch.expected(()).status == Status.NOT_REAL).any()):
+            self.undefined, self.reliable = any_of(ends), True  # it held through rounding alone
 
     def _is_reliable(self, batch: Batch) -> bool:
         """`undefined` runs as typed, where rounding can push a log's argument below 0."""
         real = batch.expected(()).status <= Status.UNKNOWN
         compared = (n.args for n in postorder([self.undefined]) if n.op in COMPARISONS)
-        outcomes = (batch.simulator.outcome(a - b) for a, b in compared)
+        # Whether an exponent is whole matters only beside a negative base.
+        outcomes = (batch.simulator.outcome(a - b) for a, b in compared if a.op != "floor")
         floor = batch.simulator.tiny / batch.simulator.eps
         is_noise = any(
             (blurred & batch.usual).mean() > _NOISY
@@ -66,19 +74,22 @@ class Conventions:
 
     def _undefined_beyond(self, side: Expr) -> bool:
         """Whether the op is NaN anyway past this end of a domain, as log(1 + x) is below -1."""
-        if self.undefined.variables != side.variables:
+        if self._anywhere.variables != side.variables:
             return False
         below = bool(side.args[0].variables)
         end = nearest_float(side.args[below])
         rows = [(end + (-1 if below else 1) * (1 + abs(end)) * 2.0**k,) for k in range(-40, 40)]
-        return bool(Simulator(list(side.variables), rows, "float64").value(self.undefined).all())
+        return bool(Simulator(list(side.variables), rows, "float64").value(self._anywhere).all())
 
-    def applied(self, form: Expr, plain: Expr, value: Expr) -> Expr:
-        """`form`, chosen in place of `plain`, made safe. `value` is the form of the op's value."""
+    def applied(self, form: Expr, plain: Expr | None, value: Expr) -> Expr:
+        """`form` made safe. `plain` serves off the domain, if the result is to be used there.
+        `value` is the form of the op's value."""
         undefined = self.undefined
         if form is self.typed and not any(node.op in CONDITIONS for node in postorder([form])):
             undefined = FALSE
-        if form is not plain and self.off_interval.variables:
+        elif plain and undefined is not self._anywhere:
+            plain = select(self._anywhere, NAN, plain)
+        if plain and form is not plain and self.off_interval.variables:
             form = select(call(RARELY, self.off_interval), plain, form)
         if not self.reliable and undefined.variables:
             form = select(
@@ -97,6 +108,11 @@ class Conventions:
         others = [name for name in names if name not in strict]
         read = not_real(self.subject.formula, {}, others, check_domains=False)
         return any_of([*(call("ne", x, x) for x in inputs), to_machine(read)])
+
+
+def _work(test: Expr) -> int:
+    """Comparing the variables themselves costs next to nothing."""
+    return sum(node.op not in CONDITIONS for node in steps([test]))
 
 
 def off_set(subject: Subject) -> Expr:

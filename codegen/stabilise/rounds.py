@@ -113,7 +113,7 @@ class Rounds:
             s.wrt: self.conventions.applied(s.form, s.candidates[0].form, value)
             for s in self.searches
         }
-        inside = {s.wrt: self.conventions.applied(s.form, s.form, value) for s in self.searches}
+        inside = {s.wrt: self.conventions.applied(s.form, None, value) for s in self.searches}
         if self.dtype == "float64":
             self.shared.slow = inside
             self.shared.futile = {search.wrt for search in self.searches if search.was_futile}

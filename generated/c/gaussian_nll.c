@@ -17,55 +17,55 @@ GEN_OPS_KERNEL(value) = {
     {4, 4, 1, 0, 1, 56, loop_value_f32, rare_value_f32, NULL, 0},
     {8, 4, 1, 0, 1, 56, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 4, 1, 0, 1, 21, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 4, 1, 0, 1, 21, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 4, 1, 0, 1, 18, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 4, 1, 0, 1, 18, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d1) = {
-    {4, 4, 1, 0, 1, 21, loop_d1_f32, rare_d1_f32, NULL, 1},
-    {8, 4, 1, 0, 1, 21, loop_d1_f64, rare_d1_f64, NULL, 1}};
+    {4, 4, 1, 0, 1, 18, loop_d1_f32, rare_d1_f32, NULL, 1},
+    {8, 4, 1, 0, 1, 18, loop_d1_f64, rare_d1_f64, NULL, 1}};
 GEN_OPS_KERNEL(d2) = {
-    {4, 4, 1, 0, 1, 60, loop_d2_f32, rare_d2_f32, NULL, 1},
-    {8, 4, 1, 0, 1, 60, loop_d2_f64, rare_d2_f64, NULL, 1}};
+    {4, 4, 1, 0, 1, 57, loop_d2_f32, rare_d2_f32, NULL, 1},
+    {8, 4, 1, 0, 1, 57, loop_d2_f64, rare_d2_f64, NULL, 1}};
 GEN_OPS_KERNEL(gradient) = {
-    {4, 4, 1, 0, 3, 87, loop_gradient_f32, rare_gradient_f32, NULL, 1},
-    {8, 4, 1, 0, 3, 87, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
+    {4, 4, 1, 0, 3, 80, loop_gradient_f32, rare_gradient_f32, NULL, 1},
+    {8, 4, 1, 0, 3, 80, loop_gradient_f64, rare_gradient_f64, NULL, 1}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 4, 1, 0, 1, 14, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 4, 1, 0, 1, 14, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 4, 1, 0, 1, 15, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 15, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_1) = {
-    {4, 4, 1, 0, 1, 14, loop_d0_1_f32, NULL, NULL, 2},
-    {8, 4, 1, 0, 1, 14, loop_d0_1_f64, NULL, NULL, 2}};
+    {4, 4, 1, 0, 1, 15, loop_d0_1_f32, rare_d0_1_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 15, loop_d0_1_f64, rare_d0_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d0_2) = {
-    {4, 4, 1, 0, 1, 45, loop_d0_2_f32, rare_d0_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 45, loop_d0_2_f64, rare_d0_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 42, loop_d0_2_f32, rare_d0_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 42, loop_d0_2_f64, rare_d0_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_1) = {
-    {4, 4, 1, 0, 1, 14, loop_d1_1_f32, NULL, NULL, 2},
-    {8, 4, 1, 0, 1, 14, loop_d1_1_f64, NULL, NULL, 2}};
+    {4, 4, 1, 0, 1, 15, loop_d1_1_f32, rare_d1_1_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 15, loop_d1_1_f64, rare_d1_1_f64, NULL, 2}};
 GEN_OPS_KERNEL(d1_2) = {
-    {4, 4, 1, 0, 1, 45, loop_d1_2_f32, rare_d1_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 45, loop_d1_2_f64, rare_d1_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 42, loop_d1_2_f32, rare_d1_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 42, loop_d1_2_f64, rare_d1_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(d2_2) = {
-    {4, 4, 1, 0, 1, 94, loop_d2_2_f32, rare_d2_2_f32, NULL, 2},
-    {8, 4, 1, 0, 1, 94, loop_d2_2_f64, rare_d2_2_f64, NULL, 2}};
+    {4, 4, 1, 0, 1, 91, loop_d2_2_f32, rare_d2_2_f32, NULL, 2},
+    {8, 4, 1, 0, 1, 91, loop_d2_2_f64, rare_d2_2_f64, NULL, 2}};
 GEN_OPS_KERNEL(chain0) = {
-    {4, 4, 1, 0, 3, 82, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 82, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 78, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 78, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain1) = {
-    {4, 4, 1, 0, 3, 83, loop_chain1_f32, rare_chain1_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 83, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 79, loop_chain1_f32, rare_chain1_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 79, loop_chain1_f64, rare_chain1_f64, NULL, 0}};
 GEN_OPS_KERNEL(chain2) = {
-    {4, 4, 1, 0, 3, 174, loop_chain2_f32, rare_chain2_f32, NULL, 0},
-    {8, 4, 1, 0, 3, 174, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
+    {4, 4, 1, 0, 3, 169, loop_chain2_f32, rare_chain2_f32, NULL, 0},
+    {8, 4, 1, 0, 3, 169, loop_chain2_f64, rare_chain2_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 4, 1, 0, 4, 136, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 4, 1, 0, 4, 136, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 4, 1, 0, 4, 129, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 4, 1, 0, 4, 129, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 GEN_OPS_KERNEL(gradient_product) = {
-    {4, 7, 1, 0, 1, 87, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
-    {8, 7, 1, 0, 1, 87, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
+    {4, 7, 1, 0, 1, 80, loop_gradient_product_f32, rare_gradient_product_f32, NULL, 0},
+    {8, 7, 1, 0, 1, 80, loop_gradient_product_f64, rare_gradient_product_f64, NULL, 0}};
 GEN_OPS_KERNEL(hessian_product) = {
-    {4, 7, 1, 0, 3, 155, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
-    {8, 7, 1, 0, 3, 155, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
+    {4, 7, 1, 0, 3, 147, loop_hessian_product_f32, rare_hessian_product_f32, NULL, 1},
+    {8, 7, 1, 0, 3, 147, loop_hessian_product_f64, rare_hessian_product_f64, NULL, 1}};
 #endif
 #else /* read once for each dtype */
 
@@ -81,94 +81,100 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_va
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = (v_f - v_y) / t0, t3 = gen_select(c1, GEN_NAN, t2);
-    *rare |= (!c1) & !(gen_abs(t2) < GEN_INF) & !((v_var < 0) | (v_eps < 0));
-    return t3;
+    const gen_real t0 = (v_f - v_y) / gen_max(v_var, v_eps);
+    const bool c1 = (v_var < 0) | (v_eps < 0);
+    *rare |= ((!(gen_abs(t0) < GEN_INF)) & !c1) | c1;
+    return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = (v_y - v_f) / t0, t3 = gen_select(c1, GEN_NAN, t2);
-    *rare |= (!c1) & !(gen_abs(t2) < GEN_INF) & !((v_var < 0) | (v_eps < 0));
-    return t3;
+    const gen_real t0 = (v_y - v_f) / gen_max(v_var, v_eps);
+    const bool c1 = (v_var < 0) | (v_eps < 0);
+    *rare |= ((!(gen_abs(t0) < GEN_INF)) & !c1) | c1;
+    return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0, c2 = v_eps < v_var;
-    const gen_real t3 = 1 / t0;
-    const bool c4 = v_var < v_eps;
-    const gen_real t5 = v_f - v_y, t6 = t5 * t5, t7 = t0 * t0;
-    const gen_real t8 = t6 * ((gen_real)0.5 * gen_select(c2, 1, gen_select(c4, 0, (gen_real)0.5)));
-    const gen_real t9 = (gen_real)0.5 * gen_select(c2, t3, gen_select(c4, 0, (gen_real)0.5 * t3));
-    const gen_real t10 = t9 - t8 / t7, t11 = gen_select(c1, GEN_NAN, t10), t12 = gen_abs(t7);
-    const bool c13 = t12 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t14 = gen_abs(t10), t15 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t14;
-    const gen_real t16 = GEN_PICK(4194304, 2251799813685248.0) + t15;
-    const bool c17 = (!(t12 < GEN_INF)) | c13 | !(t14 < GEN_INF);
-    const bool c18 = (!c1) & (c17 | !((1 + gen_abs(t6)) * (1 / t12) < t16));
-    *rare |= c18 & !((v_var < 0) | (v_eps < 0));
-    return t11;
+    const bool c0 = v_eps < v_var;
+    const gen_real t1 = gen_max(v_var, v_eps), t2 = 1 / t1;
+    const bool c3 = v_var < v_eps;
+    const gen_real t4 = v_f - v_y, t5 = t4 * t4, t6 = t1 * t1;
+    const gen_real t7 = t5 * ((gen_real)0.5 * gen_select(c0, 1, gen_select(c3, 0, (gen_real)0.5)));
+    const gen_real t8 = (gen_real)0.5 * gen_select(c0, t2, gen_select(c3, 0, (gen_real)0.5 * t2));
+    const gen_real t9 = t8 - t7 / t6, t10 = gen_abs(t6);
+    const bool c11 = t10 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t12 = gen_abs(t9), t13 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t12;
+    const gen_real t14 = GEN_PICK(4194304, 2251799813685248.0) + t13;
+    const bool c15 = (!(t10 < GEN_INF)) | c11 | !(t12 < GEN_INF), c16 = (v_var < 0) | (v_eps < 0);
+    *rare |= ((c15 | !((1 + gen_abs(t5)) * (1 / t10) < t14)) & !c16) | c16;
+    return t9;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
+        bool *rare) {
+    const bool c0 = (v_f != v_f) | (v_y != v_y);
+    const gen_real t1 = gen_select(c0, GEN_NAN, 1 / gen_max(v_var, v_eps));
+    *rare |= (v_var < 0) | (v_eps < 0);
+    return t1;
+}
+
+GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
+        bool *rare) {
+    const bool c0 = (v_f != v_f) | (v_y != v_y);
+    const gen_real t1 = gen_select(c0, GEN_NAN, -1 / gen_max(v_var, v_eps));
+    *rare |= (v_var < 0) | (v_eps < 0);
+    return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t3 = t0 * t0, t4 = -((v_f - v_y) * t2) / t3, t5 = gen_select(c1, GEN_NAN, t4);
-    const gen_real t6 = gen_abs(t3);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t8 = gen_abs(t4), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t9);
-    const bool c11 = (!c1) & ((!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c10);
-    *rare |= c11 & !((v_var < 0) | (v_eps < 0));
-    return t5;
+    const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
+    const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = -((v_f - v_y) * t0) / t2;
+    const gen_real t4 = gen_abs(t2);
+    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t6 = gen_abs(t3), t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
+    const bool c8 = !(1 / t4 < GEN_PICK(4194304, 2251799813685248.0) + t7);
+    const bool c9 = (v_var < 0) | (v_eps < 0);
+    *rare |= (((!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c8) & !c9) | c9;
+    return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t3 = t0 * t0, t4 = -((v_y - v_f) * t2) / t3, t5 = gen_select(c1, GEN_NAN, t4);
-    const gen_real t6 = gen_abs(t3);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t8 = gen_abs(t4), t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t9);
-    const bool c11 = (!c1) & ((!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c10);
-    *rare |= c11 & !((v_var < 0) | (v_eps < 0));
-    return t5;
+    const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
+    const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = -((v_y - v_f) * t0) / t2;
+    const gen_real t4 = gen_abs(t2);
+    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t6 = gen_abs(t3), t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
+    const bool c8 = !(1 / t4 < GEN_PICK(4194304, 2251799813685248.0) + t7);
+    const bool c9 = (v_var < 0) | (v_eps < 0);
+    *rare |= (((!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c8) & !c9) | c9;
+    return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = v_f - v_y, t3 = t2 * t2;
-    const bool c4 = v_eps < v_var, c5 = v_var < v_eps;
-    const gen_real t6 = gen_select(c4, 1, gen_select(c5, 0, (gen_real)0.5)), t7 = t0 * t0;
-    const gen_real t8 = t0 * t7;
-    const gen_real t9 = gen_select(c4, -t6 / t7, gen_select(c5, 0, -((gen_real)0.5 * t6) / t7));
-    const gen_real t10 = t3 * (t6 * t6) / t8 + (gen_real)0.5 * t9;
-    const gen_real t11 = gen_select(c1, GEN_NAN, t10), t12 = gen_abs(t8);
-    const gen_real t13 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0));
-    const gen_real t14 = gen_abs(t7);
-    const bool c15 = t14 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c16 = (!(t14 < GEN_INF)) | c15;
-    const gen_real t17 = gen_abs(t10);
-    const bool c18 = (!(t12 < GEN_INF)) | !(t13 < t12) | ((c4 & c16) | ((!c4) & ((!c5) & c16)));
-    const gen_real t19 = gen_select(c4, 0, gen_select(c5, 0, 1 / t14));
-    const gen_real t20 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t17;
-    const gen_real t21 = GEN_PICK(4194304, 2251799813685248.0) + t20;
-    const bool c22 = c18 | !(t17 < GEN_INF) | !((1 + gen_abs(t3)) * (1 / t12) + t19 < t21);
-    *rare |= (!c1) & c22 & !((v_var < 0) | (v_eps < 0));
-    return t11;
+    const gen_real t0 = v_f - v_y, t1 = t0 * t0;
+    const bool c2 = v_eps < v_var, c3 = v_var < v_eps;
+    const gen_real t4 = gen_select(c2, 1, gen_select(c3, 0, (gen_real)0.5));
+    const gen_real t5 = gen_max(v_var, v_eps), t6 = t5 * t5, t7 = t5 * t6;
+    const gen_real t8 = gen_select(c2, -t4 / t6, gen_select(c3, 0, -((gen_real)0.5 * t4) / t6));
+    const gen_real t9 = t1 * (t4 * t4) / t7 + (gen_real)0.5 * t8, t10 = gen_abs(t7);
+    const gen_real t11 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t5));
+    const gen_real t12 = gen_abs(t6);
+    const bool c13 = t12 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c14 = (!(t12 < GEN_INF)) | c13;
+    const gen_real t15 = gen_abs(t9);
+    const bool c16 = (!(t10 < GEN_INF)) | !(t11 < t10) | ((c2 & c14) | ((!c2) & ((!c3) & c14)));
+    const gen_real t17 = gen_select(c2, 0, gen_select(c3, 0, 1 / t12));
+    const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t15;
+    const gen_real t19 = GEN_PICK(4194304, 2251799813685248.0) + t18;
+    const bool c20 = (v_var < 0) | (v_eps < 0);
+    const bool c21 = c16 | !(t15 < GEN_INF) | !((1 + gen_abs(t1)) * (1 / t10) + t17 < t19);
+    *rare |= (c21 & !c20) | c20;
+    return t9;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
@@ -233,15 +239,25 @@ GEN_OPS_LOOP(loop_gradient, 4, 3) {
 #endif
 
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_LOOP(loop_d0_0, 4, 1) {
+GEN_OPS_ELEMENT(rare_d0_0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     const gen_real t0 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
+GEN_OPS_LOOP(loop_d0_0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
+}
 
-GEN_OPS_LOOP(loop_d0_1, 4, 1) {
+GEN_OPS_ELEMENT(rare_d0_1, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     const gen_real t0 = GEN_T(gaussian_nll_d0_1)(v_f, v_y, v_var, v_eps);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
+}
+GEN_OPS_LOOP(loop_d0_1, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_1)(v_f, v_y, v_var, v_eps, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
@@ -256,9 +272,14 @@ GEN_OPS_LOOP(loop_d0_2, 4, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
+GEN_OPS_ELEMENT(rare_d1_1, 4) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
+    const gen_real t0 = GEN_T(gaussian_nll_d1_1)(v_f, v_y, v_var, v_eps);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
+}
 GEN_OPS_LOOP(loop_d1_1, 4, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
-    const gen_real t0 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
@@ -294,7 +315,7 @@ GEN_OPS_LOOP(loop_chain0, 4, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, v_var, v_eps, rare);
     out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_var, v_eps, rare);
-    out[2][i] = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 4) {
@@ -307,7 +328,7 @@ GEN_OPS_LOOP(loop_chain1, 4, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, v_var, v_eps, rare);
     out[1][i] = GEN_T(usual_d1)(v_f, v_y, v_var, v_eps, rare);
-    out[2][i] = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain2, 4) {
@@ -375,12 +396,12 @@ GEN_OPS_ELEMENT(rare_hessian_product, 7) {
 }
 GEN_OPS_LOOP(loop_hessian_product, 7, 3) {
     const gen_real v_f = in[3][i], v_y = in[4][i], v_var = in[5][i], v_eps = in[6][i];
-    const gen_real t0 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
-    const gen_real t1 = GEN_T(gaussian_nll_d0_1)(v_f, v_y, v_var, v_eps);
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
+    const gen_real t1 = GEN_T(usual_d0_1)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t2 = gen_times_heads(head[0][i], in[0][i], t0);
     const gen_real t3 = GEN_T(usual_d0_2)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t4 = t2 + gen_times_heads(head[0][i], in[1][i], t1);
-    const gen_real t5 = GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
+    const gen_real t5 = GEN_T(usual_d0_0)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t6 = gen_times_heads(head[0][i], in[0][i], t1);
     const gen_real t7 = GEN_T(usual_d1_2)(v_f, v_y, v_var, v_eps, rare);
     const gen_real t8 = t6 + gen_times_heads(head[0][i], in[1][i], t5);

@@ -69,48 +69,44 @@ GEN_AS_WRITTEN double gaussian_nll_value_scaled(double v_f, double v_y, double v
 
 /* d/df, where a step leaves the range */
 GEN_AS_WRITTEN double gaussian_nll_d0_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
-    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
-    const bool c11 = gen_compared(t10, t10) != 0;
-    const gen_scaled t12 = gen_scaled_select((gen_compared(t6, t10) < 0) | c11, t10, t6);
-    const bool c13 = c1 & !(c0 | c2 | c3);
-    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
-    const bool c15 = c3 & !(c7 | c2);
-    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_f), v_f)), t14);
-    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_y), v_y)), t16);
-    const gen_scaled t19 = gen_scaled_div(gen_scaled_sub(t17, t18), t12);
-    const bool c20 = gen_compared(t12, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c20, gen_widen(GEN_NAN), t19));
+    const bool c6 = c1 | c0, c7 = c3 & !(c6 | c2);
+    const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_f), v_f)), t5);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c7, gen_sign(v_y), v_y)), t8);
+    const bool c11 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c11, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(gen_select(c11, gen_sign(v_eps), v_eps)), t12);
+    const bool c14 = c2 & !(c6 | c3);
+    const gen_scaled t15 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t16 = gen_scaled_mul(gen_widen(gen_select(c14, gen_sign(v_var), v_var)), t15);
+    const bool c17 = gen_compared(t16, t16) != 0;
+    const gen_scaled t18 = gen_scaled_select((gen_compared(t13, t16) < 0) | c17, t16, t13);
+    return gen_narrow(gen_scaled_div(gen_scaled_sub(t9, t10), t18));
 }
 
 /* d/dy, where a step leaves the range */
 GEN_AS_WRITTEN double gaussian_nll_d1_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
-    const bool c4 = c0 & !(c1 | c2 | c3);
-    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
-    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
-    const bool c11 = gen_compared(t10, t10) != 0;
-    const gen_scaled t12 = gen_scaled_select((gen_compared(t6, t10) < 0) | c11, t10, t6);
-    const bool c13 = c3 & !(c7 | c2);
-    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
-    const bool c15 = c1 & !(c0 | c2 | c3);
-    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_y), v_y)), t14);
-    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_f), v_f)), t16);
-    const gen_scaled t19 = gen_scaled_div(gen_scaled_sub(t17, t18), t12);
-    const bool c20 = gen_compared(t12, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c20, gen_widen(GEN_NAN), t19));
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF;
+    const bool c2 = gen_abs(v_f) == GEN_INF, c3 = c1 | c2, c4 = gen_abs(v_var) == GEN_INF;
+    const bool c5 = c0 & !(c3 | c4);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const bool c7 = c2 & !(c1 | c4 | c0);
+    const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c7, gen_sign(v_f), v_f)), t8);
+    const bool c11 = c1 & !(c2 | c4 | c0);
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c11, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(gen_select(c11, gen_sign(v_eps), v_eps)), t12);
+    const bool c14 = c4 & !(c3 | c0);
+    const gen_scaled t15 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t16 = gen_scaled_mul(gen_widen(gen_select(c14, gen_sign(v_var), v_var)), t15);
+    const bool c17 = gen_compared(t16, t16) != 0;
+    const gen_scaled t18 = gen_scaled_select((gen_compared(t13, t16) < 0) | c17, t16, t13);
+    return gen_narrow(gen_scaled_div(gen_scaled_sub(t9, t10), t18));
 }
 
 /* d/dvar, where a step leaves the range */
@@ -140,91 +136,83 @@ GEN_AS_WRITTEN double gaussian_nll_d2_scaled(double v_f, double v_y, double v_va
     const gen_scaled t25 = gen_scaled_mul(gen_widen(0.5), t24);
     const gen_scaled t26 = gen_scaled_mul(gen_scaled_mul(t23, t23), t25);
     const gen_scaled t27 = gen_scaled_div(t26, gen_scaled_mul(t12, t12));
-    const gen_scaled t28 = gen_scaled_sub(gen_scaled_mul(gen_widen(0.5), t16), t27);
-    const bool c29 = gen_compared(t12, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c29, gen_widen(GEN_NAN), t28));
+    return gen_narrow(gen_scaled_sub(gen_scaled_mul(gen_widen(0.5), t16), t27));
 }
 
 /* d^2/df dvar, where a step leaves the range */
 GEN_AS_WRITTEN double gaussian_nll_d0_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
-    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
-    const bool c11 = gen_compared(t6, t10) < 0;
-    const gen_scaled t12 = gen_scaled_select(c11 | (gen_compared(t10, t10) != 0), t10, t6);
-    const bool c13 = c1 & !(c0 | c2 | c3);
-    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
-    const bool c15 = c3 & !(c7 | c2);
-    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_f), v_f)), t14);
-    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_y), v_y)), t16);
-    const double t19 = gen_select(c11, 1, gen_select(gen_compared(t10, t6) < 0, 0, 0.5));
-    const gen_scaled t20 = gen_scaled_neg(gen_scaled_mul(gen_scaled_sub(t17, t18), gen_widen(t19)));
-    const gen_scaled t21 = gen_scaled_div(t20, gen_scaled_mul(t12, t12));
-    const bool c22 = gen_compared(t12, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c22, gen_widen(GEN_NAN), t21));
+    const bool c6 = c1 | c0, c7 = c3 & !(c6 | c2);
+    const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_f), v_f)), t5);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c7, gen_sign(v_y), v_y)), t8);
+    const bool c11 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c11, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(gen_select(c11, gen_sign(v_eps), v_eps)), t12);
+    const bool c14 = c2 & !(c6 | c3);
+    const gen_scaled t15 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t16 = gen_scaled_mul(gen_widen(gen_select(c14, gen_sign(v_var), v_var)), t15);
+    const bool c17 = gen_compared(t13, t16) < 0;
+    const double t18 = gen_select(c17, 1, gen_select(gen_compared(t16, t13) < 0, 0, 0.5));
+    const gen_scaled t19 = gen_scaled_select(c17 | (gen_compared(t16, t16) != 0), t16, t13);
+    const gen_scaled t20 = gen_scaled_neg(gen_scaled_mul(gen_scaled_sub(t9, t10), gen_widen(t18)));
+    return gen_narrow(gen_scaled_div(t20, gen_scaled_mul(t19, t19)));
 }
 
 /* d^2/dy dvar, where a step leaves the range */
 GEN_AS_WRITTEN double gaussian_nll_d1_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
-    const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
-    const bool c4 = c0 & !(c1 | c2 | c3);
-    const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
-    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
-    const bool c11 = gen_compared(t6, t10) < 0;
-    const gen_scaled t12 = gen_scaled_select(c11 | (gen_compared(t10, t10) != 0), t10, t6);
-    const bool c13 = c3 & !(c7 | c2);
-    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
-    const bool c15 = c1 & !(c0 | c2 | c3);
-    const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_y), v_y)), t14);
-    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_f), v_f)), t16);
-    const double t19 = gen_select(c11, 1, gen_select(gen_compared(t10, t6) < 0, 0, 0.5));
-    const gen_scaled t20 = gen_scaled_neg(gen_scaled_mul(gen_scaled_sub(t17, t18), gen_widen(t19)));
-    const gen_scaled t21 = gen_scaled_div(t20, gen_scaled_mul(t12, t12));
-    const bool c22 = gen_compared(t12, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c22, gen_widen(GEN_NAN), t21));
+    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF;
+    const bool c2 = gen_abs(v_f) == GEN_INF, c3 = c1 | c2, c4 = gen_abs(v_var) == GEN_INF;
+    const bool c5 = c0 & !(c3 | c4);
+    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
+    const bool c7 = c2 & !(c1 | c4 | c0);
+    const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_y), v_y)), t6);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c7, gen_sign(v_f), v_f)), t8);
+    const bool c11 = c1 & !(c2 | c4 | c0);
+    const gen_scaled t12 = gen_scaled_exp(gen_widen(gen_select(c11, 1048576, 0)));
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(gen_select(c11, gen_sign(v_eps), v_eps)), t12);
+    const bool c14 = c4 & !(c3 | c0);
+    const gen_scaled t15 = gen_scaled_exp(gen_widen(gen_select(c14, 1048576, 0)));
+    const gen_scaled t16 = gen_scaled_mul(gen_widen(gen_select(c14, gen_sign(v_var), v_var)), t15);
+    const bool c17 = gen_compared(t13, t16) < 0;
+    const double t18 = gen_select(c17, 1, gen_select(gen_compared(t16, t13) < 0, 0, 0.5));
+    const gen_scaled t19 = gen_scaled_select(c17 | (gen_compared(t16, t16) != 0), t16, t13);
+    const gen_scaled t20 = gen_scaled_neg(gen_scaled_mul(gen_scaled_sub(t9, t10), gen_widen(t18)));
+    return gen_narrow(gen_scaled_div(t20, gen_scaled_mul(t19, t19)));
 }
 
 /* d^2/dvar^2, where a step leaves the range */
 GEN_AS_WRITTEN double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF;
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF;
     const bool c2 = gen_abs(v_var) == GEN_INF, c3 = gen_abs(v_y) == GEN_INF;
     const bool c4 = c0 & !(c1 | c2 | c3);
     const gen_scaled t5 = gen_scaled_exp(gen_widen(gen_select(c4, 1048576, 0)));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_eps), v_eps)), t5);
-    const bool c7 = c0 | c1, c8 = c2 & !(c7 | c3);
-    const gen_scaled t9 = gen_scaled_exp(gen_widen(gen_select(c8, 1048576, 0)));
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c8, gen_sign(v_var), v_var)), t9);
-    const bool c11 = gen_compared(t6, t10) < 0;
-    const gen_scaled t12 = gen_scaled_select(c11 | (gen_compared(t10, t10) != 0), t10, t6);
-    const bool c13 = c1 & !(c0 | c2 | c3);
-    const gen_scaled t14 = gen_scaled_exp(gen_widen(gen_select(c13, 1048576, 0)));
-    const bool c15 = c3 & !(c7 | c2);
+    const bool c6 = c1 | c0, c7 = c3 & !(c6 | c2);
+    const gen_scaled t8 = gen_scaled_exp(gen_widen(gen_select(c7, 1048576, 0)));
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_select(c4, gen_sign(v_f), v_f)), t5);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_select(c7, gen_sign(v_y), v_y)), t8);
+    const gen_scaled t11 = gen_scaled_sub(t9, t10);
+    const bool c12 = c1 & !(c0 | c2 | c3);
+    const gen_scaled t13 = gen_scaled_exp(gen_widen(gen_select(c12, 1048576, 0)));
+    const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_select(c12, gen_sign(v_eps), v_eps)), t13);
+    const bool c15 = c2 & !(c6 | c3);
     const gen_scaled t16 = gen_scaled_exp(gen_widen(gen_select(c15, 1048576, 0)));
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c13, gen_sign(v_f), v_f)), t14);
-    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_y), v_y)), t16);
-    const gen_scaled t19 = gen_scaled_sub(t17, t18);
-    const bool c20 = gen_compared(t10, t6) < 0;
-    const double t21 = gen_select(c11, 1, gen_select(c20, 0, 0.5));
-    const gen_scaled t22 = gen_widen(t21), t23 = gen_scaled_mul(t12, t12);
-    const gen_scaled t24 = gen_scaled_mul(gen_scaled_mul(t19, t19), gen_scaled_mul(t22, t22));
-    const gen_scaled t25 = gen_scaled_div(gen_scaled_neg(gen_scaled_mul(gen_widen(0.5), t22)), t23);
-    const gen_scaled t26 = gen_scaled_select(c20, gen_widen(0), t25);
-    const gen_scaled t27 = gen_scaled_select(c11, gen_scaled_div(gen_widen(-t21), t23), t26);
-    const gen_scaled t28 = gen_scaled_div(t24, gen_scaled_mul(t12, t23));
-    const gen_scaled t29 = gen_scaled_add(t28, gen_scaled_mul(gen_widen(0.5), t27));
-    const bool c30 = gen_compared(t12, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c30, gen_widen(GEN_NAN), t29));
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_select(c15, gen_sign(v_var), v_var)), t16);
+    const bool c18 = gen_compared(t14, t17) < 0, c19 = gen_compared(t17, t14) < 0;
+    const double t20 = gen_select(c18, 1, gen_select(c19, 0, 0.5));
+    const gen_scaled t21 = gen_widen(t20);
+    const gen_scaled t22 = gen_scaled_select(c18 | (gen_compared(t17, t17) != 0), t17, t14);
+    const gen_scaled t23 = gen_scaled_mul(t22, t22);
+    const gen_scaled t24 = gen_scaled_mul(gen_scaled_mul(t11, t11), gen_scaled_mul(t21, t21));
+    const gen_scaled t25 = gen_scaled_div(gen_scaled_neg(gen_scaled_mul(gen_widen(0.5), t21)), t23);
+    const gen_scaled t26 = gen_scaled_select(c19, gen_widen(0), t25);
+    const gen_scaled t27 = gen_scaled_select(c18, gen_scaled_div(gen_widen(-t20), t23), t26);
+    const gen_scaled t28 = gen_scaled_div(t24, gen_scaled_mul(t22, t23));
+    return gen_narrow(gen_scaled_add(t28, gen_scaled_mul(gen_widen(0.5), t27)));
 }
 #endif
 
@@ -242,75 +230,71 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_
 /* gaussian_nll_d0_f32, gaussian_nll_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = (v_f - v_y) / t0;
-    const bool c3 = (!c1) & !(gen_abs(t2) < GEN_INF) & !((v_var < 0) | (v_eps < 0));
-    const gen_real t4 = gen_select(c1, GEN_NAN, t2);
-    return c3 ? GEN_SLOW_PATH(gaussian_nll_d0)(v_f, v_y, v_var, v_eps) : t4;
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = (v_f - v_y) / t0;
+    const bool c2 = (v_var < 0) | (v_eps < 0);
+    const gen_real t3 = gen_select(c2, gen_select(t0 < 0, GEN_NAN, t1), t1);
+    const bool c4 = (!(gen_abs(t1) < GEN_INF)) & !c2;
+    return c4 ? GEN_SLOW_PATH(gaussian_nll_d0)(v_f, v_y, v_var, v_eps) : t3;
 }
 
 /* gaussian_nll_d1_f32, gaussian_nll_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = (v_y - v_f) / t0;
-    const bool c3 = (!c1) & !(gen_abs(t2) < GEN_INF) & !((v_var < 0) | (v_eps < 0));
-    const gen_real t4 = gen_select(c1, GEN_NAN, t2);
-    return c3 ? GEN_SLOW_PATH(gaussian_nll_d1)(v_f, v_y, v_var, v_eps) : t4;
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = (v_y - v_f) / t0;
+    const bool c2 = (v_var < 0) | (v_eps < 0);
+    const gen_real t3 = gen_select(c2, gen_select(t0 < 0, GEN_NAN, t1), t1);
+    const bool c4 = (!(gen_abs(t1) < GEN_INF)) & !c2;
+    return c4 ? GEN_SLOW_PATH(gaussian_nll_d1)(v_f, v_y, v_var, v_eps) : t3;
 }
 
 /* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = t0 * t0, t3 = gen_abs(t2);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292), c5 = v_eps < v_var;
-    const gen_real t6 = 1 / t0;
-    const bool c7 = v_var < v_eps;
-    const gen_real t8 = v_f - v_y, t9 = t8 * t8;
-    const gen_real t10 = t9 * ((gen_real)0.5 * gen_select(c5, 1, gen_select(c7, 0, (gen_real)0.5)));
-    const gen_real t11 = (gen_real)0.5 * gen_select(c5, t6, gen_select(c7, 0, (gen_real)0.5 * t6));
-    const gen_real t12 = t11 - t10 / t2, t13 = gen_abs(t12);
-    const gen_real t14 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t13;
-    const bool c15 = (1 + gen_abs(t9)) * (1 / t3) < GEN_PICK(4194304, 2251799813685248.0) + t14;
-    const bool c16 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t13 < GEN_INF) | !c15);
-    const bool c17 = c16 & !((v_var < 0) | (v_eps < 0));
-    const gen_real t18 = gen_select(c1, GEN_NAN, t12);
-    return c17 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t18;
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0, t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292), c4 = v_eps < v_var;
+    const gen_real t5 = 1 / t0;
+    const bool c6 = v_var < v_eps;
+    const gen_real t7 = v_f - v_y, t8 = t7 * t7;
+    const gen_real t9 = t8 * ((gen_real)0.5 * gen_select(c4, 1, gen_select(c6, 0, (gen_real)0.5)));
+    const gen_real t10 = (gen_real)0.5 * gen_select(c4, t5, gen_select(c6, 0, (gen_real)0.5 * t5));
+    const gen_real t11 = t10 - t9 / t1, t12 = gen_abs(t11);
+    const gen_real t13 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t12;
+    const bool c14 = (1 + gen_abs(t8)) * (1 / t2) < GEN_PICK(4194304, 2251799813685248.0) + t13;
+    const bool c15 = (v_var < 0) | (v_eps < 0);
+    const bool c16 = ((!(t2 < GEN_INF)) | c3 | !(t12 < GEN_INF) | !c14) & !c15;
+    const gen_real t17 = gen_select(c15, gen_select(t0 < 0, GEN_NAN, t11), t11);
+    return c16 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t17;
 }
 
 /* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2 */
 GEN_INLINE gen_real GEN_T(gaussian_nll_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, 1 / t0);
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = 1 / t0;
+    const gen_real t2 = gen_select((v_var < 0) | (v_eps < 0), gen_select(t0 < 0, GEN_NAN, t1), t1);
+    return gen_select((v_f != v_f) | (v_y != v_y), GEN_NAN, t2);
 }
 
 /* gaussian_nll_d0_1_f32, gaussian_nll_d0_1_f64: d^2/df dy */
-GEN_INLINE gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var,
+GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    return gen_select((t0 < 0) | ((v_f != v_f) | (v_y != v_y)), GEN_NAN, -1 / t0);
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = -1 / t0;
+    const gen_real t2 = gen_select((v_var < 0) | (v_eps < 0), gen_select(t0 < 0, GEN_NAN, t1), t1);
+    return gen_select((v_f != v_f) | (v_y != v_y), GEN_NAN, t2);
 }
 
 /* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = t0 * t0, t3 = gen_abs(t2);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t6 = -((v_f - v_y) * t5) / t2, t7 = gen_abs(t6);
-    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
-    const bool c9 = !(1 / t3 < GEN_PICK(4194304, 2251799813685248.0) + t8);
-    const bool c10 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t7 < GEN_INF) | c9);
-    const bool c11 = c10 & !((v_var < 0) | (v_eps < 0));
-    const gen_real t12 = gen_select(c1, GEN_NAN, t6);
-    return c11 ? GEN_SLOW_PATH(gaussian_nll_d0_2)(v_f, v_y, v_var, v_eps) : t12;
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0, t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t4 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
+    const gen_real t5 = -((v_f - v_y) * t4) / t1, t6 = gen_abs(t5);
+    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
+    const bool c8 = !(1 / t2 < GEN_PICK(4194304, 2251799813685248.0) + t7);
+    const bool c9 = (v_var < 0) | (v_eps < 0);
+    const bool c10 = ((!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c8) & !c9;
+    const gen_real t11 = gen_select(c9, gen_select(t0 < 0, GEN_NAN, t5), t5);
+    return c10 ? GEN_SLOW_PATH(gaussian_nll_d0_2)(v_f, v_y, v_var, v_eps) : t11;
 }
 
 /* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2 */
@@ -322,43 +306,40 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_1)(gen_real v_f, gen_real v_y, gen_r
 /* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = t0 * t0, t3 = gen_abs(t2);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t6 = -((v_y - v_f) * t5) / t2, t7 = gen_abs(t6);
-    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
-    const bool c9 = !(1 / t3 < GEN_PICK(4194304, 2251799813685248.0) + t8);
-    const bool c10 = (!c1) & ((!(t3 < GEN_INF)) | c4 | !(t7 < GEN_INF) | c9);
-    const bool c11 = c10 & !((v_var < 0) | (v_eps < 0));
-    const gen_real t12 = gen_select(c1, GEN_NAN, t6);
-    return c11 ? GEN_SLOW_PATH(gaussian_nll_d1_2)(v_f, v_y, v_var, v_eps) : t12;
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0, t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t4 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
+    const gen_real t5 = -((v_y - v_f) * t4) / t1, t6 = gen_abs(t5);
+    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
+    const bool c8 = !(1 / t2 < GEN_PICK(4194304, 2251799813685248.0) + t7);
+    const bool c9 = (v_var < 0) | (v_eps < 0);
+    const bool c10 = ((!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c8) & !c9;
+    const gen_real t11 = gen_select(c9, gen_select(t0 < 0, GEN_NAN, t5), t5);
+    return c10 ? GEN_SLOW_PATH(gaussian_nll_d1_2)(v_f, v_y, v_var, v_eps) : t11;
 }
 
 /* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps);
-    const bool c1 = t0 < 0;
-    const gen_real t2 = t0 * t0, t3 = t0 * t2, t4 = gen_abs(t3);
-    const bool c5 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0)) < t4;
-    const bool c6 = v_eps < v_var;
-    const gen_real t7 = gen_abs(t2);
-    const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c9 = (!(t7 < GEN_INF)) | c8, c10 = v_var < v_eps;
-    const gen_real t11 = v_f - v_y, t12 = t11 * t11;
-    const gen_real t13 = gen_select(c6, 1, gen_select(c10, 0, (gen_real)0.5));
-    const gen_real t14 = gen_select(c6, -t13 / t2, gen_select(c10, 0, -((gen_real)0.5 * t13) / t2));
-    const gen_real t15 = t12 * (t13 * t13) / t3 + (gen_real)0.5 * t14, t16 = gen_abs(t15);
-    const bool c17 = (!(t4 < GEN_INF)) | !c5 | ((c6 & c9) | ((!c6) & ((!c10) & c9)));
-    const gen_real t18 = gen_select(c6, 0, gen_select(c10, 0, 1 / t7));
-    const gen_real t19 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t16;
-    const gen_real t20 = GEN_PICK(4194304, 2251799813685248.0) + t19;
-    const bool c21 = c17 | !(t16 < GEN_INF) | !((1 + gen_abs(t12)) * (1 / t4) + t18 < t20);
-    const bool c22 = (!c1) & c21 & !((v_var < 0) | (v_eps < 0));
-    const gen_real t23 = gen_select(c1, GEN_NAN, t15);
-    return c22 ? GEN_SLOW_PATH(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps) : t23;
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0, t2 = t0 * t1, t3 = gen_abs(t2);
+    const bool c4 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0)) < t3;
+    const bool c5 = v_eps < v_var;
+    const gen_real t6 = gen_abs(t1);
+    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c8 = (!(t6 < GEN_INF)) | c7, c9 = v_var < v_eps;
+    const gen_real t10 = v_f - v_y, t11 = t10 * t10;
+    const gen_real t12 = gen_select(c5, 1, gen_select(c9, 0, (gen_real)0.5));
+    const gen_real t13 = gen_select(c5, -t12 / t1, gen_select(c9, 0, -((gen_real)0.5 * t12) / t1));
+    const gen_real t14 = t11 * (t12 * t12) / t2 + (gen_real)0.5 * t13, t15 = gen_abs(t14);
+    const bool c16 = (!(t3 < GEN_INF)) | !c4 | ((c5 & c8) | ((!c5) & ((!c9) & c8)));
+    const gen_real t17 = gen_select(c5, 0, gen_select(c9, 0, 1 / t6));
+    const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t15;
+    const gen_real t19 = GEN_PICK(4194304, 2251799813685248.0) + t18;
+    const bool c20 = (v_var < 0) | (v_eps < 0);
+    const bool c21 = c16 | !(t15 < GEN_INF) | !((1 + gen_abs(t11)) * (1 / t3) + t17 < t19);
+    const gen_real t22 = gen_select(c20, gen_select(t0 < 0, GEN_NAN, t14), t14);
+    const bool c23 = c21 & !c20;
+    return c23 ? GEN_SLOW_PATH(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps) : t22;
 }
 
 /* gaussian_nll_gradient_f32, gaussian_nll_gradient_f64: d/df, d/dy, d/dvar */

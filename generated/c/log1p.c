@@ -14,8 +14,8 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 1, 0, 0, 1, 31, loop_value_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 1, 31, loop_value_f64, NULL, NULL, 0}};
+    {4, 1, 0, 0, 1, 30, loop_value_f32, NULL, NULL, 0},
+    {8, 1, 0, 0, 1, 30, loop_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
     {4, 1, 0, 0, 1, 9, loop_d0_f32, NULL, NULL, 1},
     {8, 1, 0, 0, 1, 9, loop_d0_f64, NULL, NULL, 1}};

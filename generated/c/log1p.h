@@ -27,19 +27,18 @@
 /* log1p_value_f32, log1p_value_f64: value
    log1p(x) (the plain form collapses to 0 or loses digits) */
 GEN_INLINE gen_real GEN_T(log1p_value)(gen_real v_x) {
-    return gen_select(1 + v_x < 0, GEN_NAN, gen_log1p(v_x));
+    return gen_select(v_x < -1, GEN_NAN, gen_log1p(v_x));
 }
 
 /* log1p_d0_f32, log1p_d0_f64: d/dx */
 GEN_INLINE gen_real GEN_T(log1p_d0)(gen_real v_x) {
-    const gen_real t0 = 1 + v_x;
-    return gen_select(t0 < 0, GEN_NAN, 1 / t0);
+    return gen_select(v_x < -1, GEN_NAN, 1 / (1 + v_x));
 }
 
 /* log1p_d0_0_f32, log1p_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(log1p_d0_0)(gen_real v_x) {
     const gen_real t0 = 1 + v_x;
-    return gen_select(t0 < 0, GEN_NAN, -1 / (t0 * t0));
+    return gen_select(v_x < -1, GEN_NAN, -1 / (t0 * t0));
 }
 
 /* log1p_chain0_f32, log1p_chain0_f64: value, d/dx, d^2/dx^2 */

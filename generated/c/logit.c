@@ -17,19 +17,19 @@ GEN_OPS_KERNEL(value) = {
     {4, 1, 0, 0, 1, 31, loop_value_f32, NULL, NULL, 0},
     {8, 1, 0, 0, 1, 31, loop_value_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 1, 0, 0, 1, 30, loop_d0_f32, NULL, NULL, 1},
-    {8, 1, 0, 0, 1, 30, loop_d0_f64, NULL, NULL, 1}};
+    {4, 1, 0, 0, 1, 26, loop_d0_f32, NULL, NULL, 1},
+    {8, 1, 0, 0, 1, 26, loop_d0_f64, NULL, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 1, 0, 0, 1, 36, loop_d0_0_f32, NULL, NULL, 2},
-    {8, 1, 0, 0, 1, 36, loop_d0_0_f64, NULL, NULL, 2}};
+    {4, 1, 0, 0, 1, 32, loop_d0_0_f32, NULL, NULL, 2},
+    {8, 1, 0, 0, 1, 32, loop_d0_0_f64, NULL, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 1, 0, 0, 3, 82, loop_chain0_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 3, 82, loop_chain0_f64, NULL, NULL, 0}};
+    {4, 1, 0, 0, 3, 84, loop_chain0_f32, NULL, NULL, 0},
+    {8, 1, 0, 0, 3, 84, loop_chain0_f64, NULL, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 1, 0, 0, 2, 54, loop_value_and_gradient_f32, NULL, NULL, 0},
-    {8, 1, 0, 0, 2, 54, loop_value_and_gradient_f64, NULL, NULL, 0}};
+    {4, 1, 0, 0, 2, 56, loop_value_and_gradient_f32, NULL, NULL, 0},
+    {8, 1, 0, 0, 2, 56, loop_value_and_gradient_f64, NULL, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 

@@ -33,15 +33,15 @@ GEN_INLINE gen_real GEN_T(logit_value)(gen_real v_x) {
 
 /* logit_d0_f32, logit_d0_f64: d/dx */
 GEN_INLINE gen_real GEN_T(logit_d0)(gen_real v_x) {
-    const gen_real t0 = 1 - v_x;
-    return gen_select(v_x / t0 < 0, GEN_NAN, t0 * (1 / t0 + v_x / (t0 * t0)) / v_x);
+    const gen_real t0 = 1 - v_x, t1 = t0 * (1 / t0 + v_x / (t0 * t0)) / v_x;
+    return gen_select((v_x < 0) | (v_x > 1), GEN_NAN, t1);
 }
 
 /* logit_d0_0_f32, logit_d0_0_f64: d^2/dx^2
    -(1 - 2*x)/(1 - x)/(1 - x)/x/x (the plain form loses digits) */
 GEN_INLINE gen_real GEN_T(logit_d0_0)(gen_real v_x) {
-    const gen_real t0 = 1 - v_x;
-    return gen_select(v_x / t0 < 0, GEN_NAN, -((1 - 2 * v_x) / t0 / t0 / v_x / v_x));
+    const gen_real t0 = 1 - v_x, t1 = -((1 - 2 * v_x) / t0 / t0 / v_x / v_x);
+    return gen_select((v_x < 0) | (v_x > 1), GEN_NAN, t1);
 }
 
 /* logit_chain0_f32, logit_chain0_f64: value, d/dx, d^2/dx^2 */

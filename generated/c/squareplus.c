@@ -14,77 +14,70 @@
 /* item_size, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_KERNEL(value) = {
-    {4, 2, 1, 0, 1, 64, loop_value_f32, rare_value_f32, NULL, 0},
-    {8, 2, 1, 0, 1, 64, loop_value_f64, rare_value_f64, NULL, 0}};
+    {4, 2, 1, 0, 1, 59, loop_value_f32, rare_value_f32, NULL, 0},
+    {8, 2, 1, 0, 1, 59, loop_value_f64, rare_value_f64, NULL, 0}};
 GEN_OPS_KERNEL(d0) = {
-    {4, 2, 1, 0, 1, 60, loop_d0_f32, rare_d0_f32, NULL, 1},
-    {8, 2, 1, 0, 1, 60, loop_d0_f64, rare_d0_f64, NULL, 1}};
+    {4, 2, 1, 0, 1, 55, loop_d0_f32, rare_d0_f32, NULL, 1},
+    {8, 2, 1, 0, 1, 55, loop_d0_f64, rare_d0_f64, NULL, 1}};
 GEN_OPS_KERNEL(d0_0) = {
-    {4, 2, 1, 0, 1, 55, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
-    {8, 2, 1, 0, 1, 55, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
+    {4, 2, 1, 0, 1, 50, loop_d0_0_f32, rare_d0_0_f32, NULL, 2},
+    {8, 2, 1, 0, 1, 50, loop_d0_0_f64, rare_d0_0_f64, NULL, 2}};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_KERNEL(chain0) = {
-    {4, 2, 1, 0, 3, 137, loop_chain0_f32, rare_chain0_f32, NULL, 0},
-    {8, 2, 1, 0, 3, 137, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
+    {4, 2, 1, 0, 3, 126, loop_chain0_f32, rare_chain0_f32, NULL, 0},
+    {8, 2, 1, 0, 3, 126, loop_chain0_f64, rare_chain0_f64, NULL, 0}};
 GEN_OPS_KERNEL(value_and_gradient) = {
-    {4, 2, 1, 0, 2, 102, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
-    {8, 2, 1, 0, 2, 102, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
+    {4, 2, 1, 0, 2, 94, loop_value_and_gradient_f32, rare_value_and_gradient_f32, NULL, 0},
+    {8, 2, 1, 0, 2, 94, loop_value_and_gradient_f64, rare_value_and_gradient_f64, NULL, 0}};
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_b, bool *rare) {
-    const gen_real t0 = v_b + v_x * v_x;
-    const bool c1 = t0 < 0, c2 = v_x < 0;
-    const gen_real t3 = gen_sqrt(t0), t4 = t3 - v_x;
-    const gen_real t5 = gen_select(c2, (gen_real)0.5 * v_b / t4, (gen_real)0.5 * (v_x + t3));
-    const gen_real t6 = gen_select(c1, GEN_NAN, t5), t7 = gen_abs(t0);
-    const bool c8 = !(t7 < GEN_INF);
-    const bool c9 = c8 | (t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
+    const bool c0 = v_x < 0;
+    const gen_real t1 = v_b + v_x * v_x, t2 = gen_sqrt(t1), t3 = t2 - v_x;
+    const gen_real t4 = gen_select(c0, (gen_real)0.5 * v_b / t3, (gen_real)0.5 * (v_x + t2));
+    const gen_real t5 = gen_abs(t1);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c7 = (!(t5 < GEN_INF)) | c6;
+    const gen_real t8 = gen_abs(t3);
+    const bool c9 = (c0 & (c7 | !(t8 < GEN_INF))) | ((!c0) & c7);
     const gen_real t10 = gen_abs(t4);
-    const bool c11 = (c2 & (c9 | !(t10 < GEN_INF))) | ((!c2) & c9);
-    const gen_real t12 = gen_abs(t5);
-    const bool c13 = !(t12 < GEN_INF);
-    const gen_real t14 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t12;
-    const bool c15 = gen_select(c2, 1 / t10, 0) < GEN_PICK(4194304, 2251799813685248.0) + t14;
-    const bool c16 = v_b < 0;
-    const bool c17 = (t5 != t5) | ((c8 | ((!c1) & (c11 | c13 | c11 | c13 | !c15))) & !c16);
-    *rare |= c17 | c16;
-    return t6;
+    const bool c11 = !(t10 < GEN_INF);
+    const gen_real t12 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t10;
+    const bool c13 = !(gen_select(c0, 1 / t8, 0) < GEN_PICK(4194304, 2251799813685248.0) + t12);
+    const bool c14 = v_b < 0;
+    *rare |= (t4 != t4) | ((c9 | c11 | c9 | c11 | c13) & !c14) | c14;
+    return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_b, bool *rare) {
-    const gen_real t0 = v_b + v_x * v_x;
-    const bool c1 = t0 < 0, c2 = v_x < 0;
-    const gen_real t3 = gen_sqrt(t0), t4 = gen_select(c2, t3 * (t3 - v_x), t3);
-    const gen_real t5 = gen_select(c2, (gen_real)0.5 * v_b, (gen_real)0.5 * v_x) / t4;
-    const gen_real t6 = gen_select(c2, t5, (gen_real)0.5 + t5), t7 = gen_select(c1, GEN_NAN, t6);
-    const gen_real t8 = gen_abs(t0);
-    const bool c9 = !(t8 < GEN_INF);
-    const gen_real t10 = gen_abs(t4);
-    const bool c11 = c9 | (t8 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
-    const bool c12 = t10 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c13 = c11 | !(t10 < GEN_INF) | c12;
-    const gen_real t14 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t6);
-    const bool c15 = c13 | c13 | !(1 / t10 < GEN_PICK(4194304, 2251799813685248.0) + t14);
-    const bool c16 = v_b < 0;
-    *rare |= (t6 != t6) | ((c9 | ((!c1) & c15)) & !c16) | c16;
-    return t7;
+    const bool c0 = v_x < 0;
+    const gen_real t1 = v_b + v_x * v_x, t2 = gen_sqrt(t1);
+    const gen_real t3 = gen_select(c0, t2 * (t2 - v_x), t2);
+    const gen_real t4 = gen_select(c0, (gen_real)0.5 * v_b, (gen_real)0.5 * v_x) / t3;
+    const gen_real t5 = gen_select(c0, t4, (gen_real)0.5 + t4), t6 = gen_abs(t1);
+    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t8 = gen_abs(t3);
+    const bool c9 = t8 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c10 = (!(t6 < GEN_INF)) | c7 | !(t8 < GEN_INF) | c9;
+    const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t5);
+    const bool c12 = v_b < 0;
+    const bool c13 = c10 | c10 | !(1 / t8 < GEN_PICK(4194304, 2251799813685248.0) + t11);
+    *rare |= (t5 != t5) | (c13 & !c12) | c12;
+    return t5;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_b, bool *rare) {
-    const gen_real t0 = v_b + v_x * v_x;
-    const bool c1 = t0 < 0;
-    const gen_real t2 = gen_sqrt(t0), t3 = t2 * (t2 * t2), t4 = (gen_real)0.5 * v_b / t3;
-    const gen_real t5 = gen_select(c1, GEN_NAN, t4), t6 = gen_abs(t0);
-    const bool c7 = !(t6 < GEN_INF);
-    const gen_real t8 = gen_abs(t3);
-    const bool c9 = c7 | (t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
-    const bool c10 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t8;
-    const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c12 = !(1 / t8 < GEN_PICK(4194304, 2251799813685248.0) + t11), c13 = v_b < 0;
-    *rare |= ((c7 | ((!c1) & (c9 | !(t8 < GEN_INF) | !c10 | c12))) & !c13) | c13;
-    return t5;
+    const gen_real t0 = v_b + v_x * v_x, t1 = gen_sqrt(t0), t2 = t1 * (t1 * t1);
+    const gen_real t3 = (gen_real)0.5 * v_b / t2, t4 = gen_abs(t0);
+    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t6 = gen_abs(t2);
+    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1)) < t6;
+    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
+    const bool c9 = !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t8), c10 = v_b < 0;
+    *rare |= (((!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | !c7 | c9) & !c10) | c10;
+    return t3;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

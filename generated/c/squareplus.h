@@ -27,41 +27,36 @@
 #if GEN_OPS_BITS == 64
 /* value, where a step leaves the range */
 GEN_AS_WRITTEN double squareplus_value_scaled(double v_x, double v_b) {
-    const bool c0 = gen_abs(v_b) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_b) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
-    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
     const bool c5 = c1 & !c0;
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
-    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
-    const gen_scaled t8 = gen_scaled_add(t4, gen_scaled_mul(t7, t7)), t9 = gen_scaled_sqrt(t8);
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(0.5), t4);
-    const gen_scaled t11 = gen_scaled_mul(gen_widen(0.5), gen_scaled_add(t7, t9));
-    const gen_scaled t12 = gen_scaled_div(t10, gen_scaled_sub(t9, t7));
-    const gen_scaled t13 = gen_scaled_select(gen_compared(t7, gen_widen(0)) < 0, t12, t11);
-    const gen_scaled t14 = gen_scaled_select(gen_compared(t13, t13) != 0, t11, t13);
-    const bool c15 = gen_compared(t8, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c15, gen_widen(GEN_NAN), t14));
+    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_b), v_b)), t6);
+    const gen_scaled t8 = gen_scaled_sqrt(gen_scaled_add(t7, gen_scaled_mul(t4, t4)));
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(0.5), t7);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(0.5), gen_scaled_add(t4, t8));
+    const gen_scaled t11 = gen_scaled_div(t9, gen_scaled_sub(t8, t4));
+    const gen_scaled t12 = gen_scaled_select(gen_compared(t4, gen_widen(0)) < 0, t11, t10);
+    return gen_narrow(gen_scaled_select(gen_compared(t12, t12) != 0, t10, t12));
 }
 
 /* d/dx, where a step leaves the range */
 GEN_AS_WRITTEN double squareplus_d0_scaled(double v_x, double v_b) {
-    const bool c0 = gen_abs(v_b) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF, c2 = c0 & !c1;
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_b) == GEN_INF, c2 = c0 & !c1;
     const gen_scaled t3 = gen_scaled_exp(gen_widen(gen_select(c2, 1048576, 0)));
-    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_b), v_b)), t3);
-    const bool c5 = c1 & !c0;
-    const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
-    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
-    const gen_scaled t8 = gen_scaled_add(t4, gen_scaled_mul(t7, t7));
-    const bool c9 = gen_compared(t7, gen_widen(0)) < 0;
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(0.5), t7), t11 = gen_scaled_sqrt(t8);
-    const gen_scaled t12 = gen_scaled_select(c9, gen_scaled_mul(t11, gen_scaled_sub(t11, t7)), t11);
-    const gen_scaled t13 = gen_scaled_select(c9, gen_scaled_mul(gen_widen(0.5), t4), t10);
-    const gen_scaled t14 = gen_scaled_div(t13, t12);
-    const gen_scaled t15 = gen_scaled_select(c9, t14, gen_scaled_add(gen_widen(0.5), t14));
-    const gen_scaled t16 = gen_scaled_add(gen_widen(0.5), gen_scaled_div(t10, t11));
-    const gen_scaled t17 = gen_scaled_select(gen_compared(t15, t15) != 0, t16, t15);
-    const bool c18 = gen_compared(t8, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c18, gen_widen(GEN_NAN), t17));
+    const gen_scaled t4 = gen_scaled_mul(gen_widen(gen_select(c2, gen_sign(v_x), v_x)), t3);
+    const bool c5 = gen_compared(t4, gen_widen(0)) < 0, c6 = c1 & !c0;
+    const gen_scaled t7 = gen_scaled_exp(gen_widen(gen_select(c6, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_select(c6, gen_sign(v_b), v_b)), t7);
+    const gen_scaled t9 = gen_scaled_mul(gen_widen(0.5), t4);
+    const gen_scaled t10 = gen_scaled_sqrt(gen_scaled_add(t8, gen_scaled_mul(t4, t4)));
+    const gen_scaled t11 = gen_scaled_select(c5, gen_scaled_mul(t10, gen_scaled_sub(t10, t4)), t10);
+    const gen_scaled t12 = gen_scaled_select(c5, gen_scaled_mul(gen_widen(0.5), t8), t9);
+    const gen_scaled t13 = gen_scaled_div(t12, t11);
+    const gen_scaled t14 = gen_scaled_select(c5, t13, gen_scaled_add(gen_widen(0.5), t13));
+    const gen_scaled t15 = gen_scaled_add(gen_widen(0.5), gen_scaled_div(t9, t10));
+    return gen_narrow(gen_scaled_select(gen_compared(t14, t14) != 0, t15, t14));
 }
 
 /* d^2/dx^2, where a step leaves the range */
@@ -72,11 +67,9 @@ GEN_AS_WRITTEN double squareplus_d0_0_scaled(double v_x, double v_b) {
     const bool c5 = c1 & !c0;
     const gen_scaled t6 = gen_scaled_exp(gen_widen(gen_select(c5, 1048576, 0)));
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_select(c5, gen_sign(v_x), v_x)), t6);
-    const gen_scaled t8 = gen_scaled_add(t4, gen_scaled_mul(t7, t7)), t9 = gen_scaled_sqrt(t8);
-    const gen_scaled t10 = gen_scaled_mul(t9, gen_scaled_mul(t9, t9));
-    const gen_scaled t11 = gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t4), t10);
-    const bool c12 = gen_compared(t8, gen_widen(0)) < 0;
-    return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), t11));
+    const gen_scaled t8 = gen_scaled_sqrt(gen_scaled_add(t4, gen_scaled_mul(t7, t7)));
+    const gen_scaled t9 = gen_scaled_mul(t8, gen_scaled_mul(t8, t8));
+    return gen_narrow(gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t4), t9));
 }
 #endif
 
@@ -87,22 +80,23 @@ GEN_AS_WRITTEN double squareplus_d0_0_scaled(double v_x, double v_b) {
    float64: where x < 0: 0.5*b/(sqrt(b + x**2) - x) (the plain form overflows or collapses to 0
        or loses digits) */
 GEN_FUNCTION gen_real GEN_T(squareplus_value)(gen_real v_x, gen_real v_b) {
-    const gen_real t0 = v_b + v_x * v_x, t1 = gen_abs(t0);
-    const bool c2 = !(t1 < GEN_INF), c3 = t0 < 0, c4 = v_x < 0;
-    const bool c5 = c2 | (t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
-    const gen_real t6 = gen_sqrt(t0), t7 = t6 - v_x, t8 = gen_abs(t7);
-    const bool c9 = (c4 & (c5 | !(t8 < GEN_INF))) | ((!c4) & c5);
-    const gen_real t10 = (gen_real)0.5 * (v_x + t6);
-    const gen_real t11 = gen_select(c4, (gen_real)0.5 * v_b / t7, t10);
-    const bool c12 = t11 != t11;
-    const gen_real t13 = gen_select(c12, t10, t11), t14 = gen_abs(t13);
-    const bool c15 = c9 | !(gen_abs(t11) < GEN_INF) | (c12 & c5) | ((!c12) & c9);
-    const gen_real t16 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t14;
-    const gen_real t17 = gen_select(c12, 0, gen_select(c4, 1 / t8, 0));
-    const bool c18 = !(t17 < GEN_PICK(4194304, 2251799813685248.0) + t16), c19 = v_b < 0;
-    const bool c20 = (c2 | ((!c3) & (c15 | !(t14 < GEN_INF) | c18))) & !c19;
-    const gen_real t21 = gen_select(c3, GEN_NAN, gen_select(c19, t10, t13));
-    return c20 ? GEN_SLOW_PATH(squareplus_value)(v_x, v_b) : t21;
+    const bool c0 = v_x < 0;
+    const gen_real t1 = v_b + v_x * v_x, t2 = gen_abs(t1);
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c4 = (!(t2 < GEN_INF)) | c3;
+    const gen_real t5 = gen_sqrt(t1), t6 = t5 - v_x, t7 = gen_abs(t6);
+    const bool c8 = (c0 & (c4 | !(t7 < GEN_INF))) | ((!c0) & c4);
+    const gen_real t9 = (gen_real)0.5 * (v_x + t5);
+    const gen_real t10 = gen_select(c0, (gen_real)0.5 * v_b / t6, t9);
+    const bool c11 = t10 != t10;
+    const gen_real t12 = gen_select(c11, t9, t10), t13 = gen_abs(t12);
+    const bool c14 = c8 | !(gen_abs(t10) < GEN_INF) | (c11 & c4) | ((!c11) & c8);
+    const gen_real t15 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t13;
+    const gen_real t16 = gen_select(c11, 0, gen_select(c0, 1 / t7, 0));
+    const bool c17 = !(t16 < GEN_PICK(4194304, 2251799813685248.0) + t15), c18 = v_b < 0;
+    const gen_real t19 = gen_select(c18, gen_select(t1 < 0, GEN_NAN, t9), t12);
+    const bool c20 = (c14 | !(t13 < GEN_INF) | c17) & !c18;
+    return c20 ? GEN_SLOW_PATH(squareplus_value)(v_x, v_b) : t19;
 }
 
 /* squareplus_d0_f32, squareplus_d0_f64: d/dx
@@ -111,21 +105,21 @@ GEN_FUNCTION gen_real GEN_T(squareplus_value)(gen_real v_x, gen_real v_b) {
    where x >= 0: 0.5 + 0.5*x/sqrt(b + x**2) */
 GEN_FUNCTION gen_real GEN_T(squareplus_d0)(gen_real v_x, gen_real v_b) {
     const gen_real t0 = v_b + v_x * v_x, t1 = gen_abs(t0);
-    const bool c2 = !(t1 < GEN_INF), c3 = t0 < 0;
-    const bool c4 = c2 | (t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292)), c5 = v_x < 0;
-    const gen_real t6 = gen_sqrt(t0), t7 = gen_select(c5, t6 * (t6 - v_x), t6), t8 = gen_abs(t7);
-    const bool c9 = t8 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c10 = c4 | !(t8 < GEN_INF) | c9;
-    const gen_real t11 = (gen_real)0.5 * v_x, t12 = gen_select(c5, (gen_real)0.5 * v_b, t11) / t7;
-    const gen_real t13 = gen_select(c5, t12, (gen_real)0.5 + t12);
-    const bool c14 = t13 != t13;
-    const gen_real t15 = (gen_real)0.5 + t11 / t6, t16 = gen_select(c14, t15, t13);
-    const gen_real t17 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t16);
-    const gen_real t18 = GEN_PICK(4194304, 2251799813685248.0) + t17;
-    const bool c19 = !(gen_select(c14, 1 / gen_abs(t6), 1 / t8) < t18), c20 = v_b < 0;
-    const bool c21 = (c2 | ((!c3) & (c10 | (c14 & c4) | ((!c14) & c10) | c19))) & !c20;
-    const gen_real t22 = gen_select(c3, GEN_NAN, gen_select(c20, t15, t16));
-    return c21 ? GEN_SLOW_PATH(squareplus_d0)(v_x, v_b) : t22;
+    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c3 = (!(t1 < GEN_INF)) | c2, c4 = v_x < 0;
+    const gen_real t5 = gen_sqrt(t0), t6 = gen_select(c4, t5 * (t5 - v_x), t5), t7 = gen_abs(t6);
+    const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c9 = c3 | !(t7 < GEN_INF) | c8;
+    const gen_real t10 = (gen_real)0.5 * v_x, t11 = gen_select(c4, (gen_real)0.5 * v_b, t10) / t6;
+    const gen_real t12 = gen_select(c4, t11, (gen_real)0.5 + t11);
+    const bool c13 = t12 != t12;
+    const gen_real t14 = (gen_real)0.5 + t10 / t5, t15 = gen_select(c13, t14, t12);
+    const gen_real t16 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t15);
+    const gen_real t17 = GEN_PICK(4194304, 2251799813685248.0) + t16;
+    const bool c18 = !(gen_select(c13, 1 / gen_abs(t5), 1 / t7) < t17), c19 = v_b < 0;
+    const gen_real t20 = gen_select(c19, gen_select(t0 < 0, GEN_NAN, t14), t15);
+    const bool c21 = (c9 | (c13 & c3) | ((!c13) & c9) | c18) & !c19;
+    return c21 ? GEN_SLOW_PATH(squareplus_d0)(v_x, v_b) : t20;
 }
 
 /* squareplus_d0_0_f32, squareplus_d0_0_f64: d^2/dx^2
@@ -135,17 +129,15 @@ GEN_FUNCTION gen_real GEN_T(squareplus_d0)(gen_real v_x, gen_real v_b) {
        collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(squareplus_d0_0)(gen_real v_x, gen_real v_b) {
     const gen_real t0 = v_x * v_x, t1 = v_b + t0, t2 = gen_abs(t1);
-    const bool c3 = !(t2 < GEN_INF), c4 = t1 < 0;
-    const gen_real t5 = gen_sqrt(t1), t6 = t5 * (t5 * t5), t7 = gen_abs(t6);
-    const bool c8 = c3 | (t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292));
-    const bool c9 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t5)) < t7;
-    const gen_real t10 = (gen_real)0.5 * v_b / t6;
-    const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t10);
-    const bool c12 = !(1 / t7 < GEN_PICK(4194304, 2251799813685248.0) + t11), c13 = v_b < 0;
-    const gen_real t14 = gen_select(c13, (gen_real)0.5 / t5 - (gen_real)0.5 * t0 / t6, t10);
-    const bool c15 = (c3 | ((!c4) & (c8 | !(t7 < GEN_INF) | !c9 | c12))) & !c13;
-    const gen_real t16 = gen_select(c4, GEN_NAN, t14);
-    return c15 ? GEN_SLOW_PATH(squareplus_d0_0)(v_x, v_b) : t16;
+    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t4 = gen_sqrt(t1), t5 = t4 * (t4 * t4), t6 = gen_abs(t5);
+    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4)) < t6;
+    const gen_real t8 = (gen_real)0.5 * v_b / t5;
+    const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t8);
+    const bool c10 = !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t9), c11 = v_b < 0;
+    const gen_real t12 = gen_select(t1 < 0, GEN_NAN, (gen_real)0.5 / t4 - (gen_real)0.5 * t0 / t5);
+    const bool c13 = ((!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | !c7 | c10) & !c11;
+    return c13 ? GEN_SLOW_PATH(squareplus_d0_0)(v_x, v_b) : gen_select(c11, t12, t8);
 }
 
 /* squareplus_chain0_f32, squareplus_chain0_f64: value, d/dx, d^2/dx^2 */
