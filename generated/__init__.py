@@ -19,12 +19,7 @@ __getattr__ = _package.submodule
     inputs=["x"],
     domains={"x": _runtime.Interval(0.0, _runtime.inf)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x log:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x log:0")],
 )
 def log(x: _Operand) -> _runtime.Arguments:
     """Natural logarithm.
@@ -46,12 +41,7 @@ def log(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(0.0, _runtime.inf)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x log2:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x log2:0")],
 )
 def log2(x: _Operand) -> _runtime.Arguments:
     """Base-2 logarithm.
@@ -73,12 +63,7 @@ def log2(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(0.0, _runtime.inf)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x log10:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x log10:0")],
 )
 def log10(x: _Operand) -> _runtime.Arguments:
     """Base-10 logarithm.
@@ -100,12 +85,7 @@ def log10(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(-1.0, _runtime.inf)},
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x add:0,1 log:2",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x add:0,1 log:2")],
 )
 def log1p(x: _Operand) -> _runtime.Arguments:
     """Logarithm of one plus x, accurate near 0.
@@ -126,12 +106,7 @@ def log1p(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x exp:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x exp:0")],
 )
 def exp(x: _Operand) -> _runtime.Arguments:
     """Exponential.
@@ -149,12 +124,7 @@ def exp(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x exp:0 #1 sub:1,2",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x exp:0 #1 sub:1,2")],
 )
 def expm1(x: _Operand) -> _runtime.Arguments:
     """Exponential minus one, accurate near 0.
@@ -172,12 +142,7 @@ def expm1(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x exp2:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x exp2:0")],
 )
 def exp2(x: _Operand) -> _runtime.Arguments:
     """Two to the power x.
@@ -195,12 +160,7 @@ def exp2(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x exp:0 #1 sub:1,2 div:3,0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x exp:0 #1 sub:1,2 div:3,0")],
 )
 def exprel(x: _Operand) -> _runtime.Arguments:
     """Relative exponential, which is 1 at 0.
@@ -218,12 +178,7 @@ def exprel(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x abs:1 neg:2 exp:3 sub:0,4 log:5",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x abs:1 neg:2 exp:3 sub:0,4 log:5")],
 )
 def log1mexp(x: _Operand) -> _runtime.Arguments:
     """Logarithm of 1 - exp(-|x|), for either sign convention.
@@ -243,12 +198,7 @@ def log1mexp(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(0.0, 1.0)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #1 sub:1,0 div:0,2 log:3",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #1 sub:1,0 div:0,2 log:3")],
 )
 def logit(x: _Operand) -> _runtime.Arguments:
     """Log-odds, the inverse of sigmoid.
@@ -271,12 +221,7 @@ def logit(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x exp:0 $y exp:2 add:1,3 log:4",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x exp:0 $y exp:2 add:1,3 log:4")],
 )
 def logaddexp(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """Logarithm of a sum of two exponentials.
@@ -297,12 +242,7 @@ def logaddexp(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #0 eq:0,1 $y le:3,1 and:2,4 log:3 mul:0,6 select:5,1,7",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #0 eq:0,1 $y le:3,1 and:2,4 log:3 mul:0,6 select:5,1,7")],
 )
 def xlogy(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """x times log(y), which is 0 wherever x is.
@@ -326,7 +266,6 @@ def xlogy(x: _Operand, y: _Operand) -> _runtime.Arguments:
     results=[
         _runtime.Result(
             "$x #0 eq:0,1 $y #-1 le:3,4 and:2,5 #1 add:7,3 log:8 mul:0,9 select:6,1,10",
-            commutes=True,
         ),
     ],
 )
@@ -349,12 +288,7 @@ def xlog1py(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x sin:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x sin:0")],
 )
 def sin(x: _Operand) -> _runtime.Arguments:
     """Sine.
@@ -372,12 +306,7 @@ def sin(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x cos:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x cos:0")],
 )
 def cos(x: _Operand) -> _runtime.Arguments:
     """Cosine.
@@ -395,12 +324,7 @@ def cos(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x tan:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x tan:0")],
 )
 def tan(x: _Operand) -> _runtime.Arguments:
     """Tangent.
@@ -419,12 +343,7 @@ def tan(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(-1.0, 1.0, includes_low=True, includes_high=True)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x asin:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x asin:0")],
 )
 def arcsin(x: _Operand) -> _runtime.Arguments:
     """Inverse sine.
@@ -446,12 +365,7 @@ def arcsin(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(-1.0, 1.0, includes_low=True, includes_high=True)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x acos:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x acos:0")],
 )
 def arccos(x: _Operand) -> _runtime.Arguments:
     """Inverse cosine.
@@ -472,12 +386,7 @@ def arccos(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x atan:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x atan:0")],
 )
 def arctan(x: _Operand) -> _runtime.Arguments:
     """Inverse tangent.
@@ -495,12 +404,7 @@ def arctan(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["y", "x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$y $x atan2:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$y $x atan2:0,1")],
 )
 def arctan2(y: _Operand, x: _Operand) -> _runtime.Arguments:
     """The angle of the point (x, y).
@@ -521,12 +425,7 @@ def arctan2(y: _Operand, x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "pi: $x mul:0,1 sin:2 div:3,2",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("pi: $x mul:0,1 sin:2 div:3,2")],
 )
 def sinc(x: _Operand) -> _runtime.Arguments:
     """Normalised sinc, which is 1 at 0.
@@ -544,12 +443,7 @@ def sinc(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #180 mul:0,1 pi: div:2,3",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #180 mul:0,1 pi: div:2,3")],
 )
 def degrees(x: _Operand) -> _runtime.Arguments:
     """Radians to degrees.
@@ -567,12 +461,7 @@ def degrees(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x pi: mul:0,1 #180 div:2,3",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x pi: mul:0,1 #180 div:2,3")],
 )
 def radians(x: _Operand) -> _runtime.Arguments:
     """Degrees to radians.
@@ -590,12 +479,7 @@ def radians(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x sinh:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x sinh:0")],
 )
 def sinh(x: _Operand) -> _runtime.Arguments:
     """Hyperbolic sine.
@@ -613,12 +497,7 @@ def sinh(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x cosh:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x cosh:0")],
 )
 def cosh(x: _Operand) -> _runtime.Arguments:
     """Hyperbolic cosine.
@@ -636,12 +515,7 @@ def cosh(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x tanh:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x tanh:0")],
 )
 def tanh(x: _Operand) -> _runtime.Arguments:
     """Hyperbolic tangent.
@@ -659,12 +533,7 @@ def tanh(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x asinh:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x asinh:0")],
 )
 def arcsinh(x: _Operand) -> _runtime.Arguments:
     """Inverse hyperbolic sine.
@@ -683,12 +552,7 @@ def arcsinh(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(1.0, _runtime.inf, includes_low=True)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x acosh:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x acosh:0")],
 )
 def arccosh(x: _Operand) -> _runtime.Arguments:
     """Inverse hyperbolic cosine.
@@ -710,12 +574,7 @@ def arccosh(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(-1.0, 1.0)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x atanh:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x atanh:0")],
 )
 def arctanh(x: _Operand) -> _runtime.Arguments:
     """Inverse hyperbolic tangent.
@@ -736,12 +595,7 @@ def arctanh(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #2 pow:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #2 pow:0,1")],
 )
 def square(x: _Operand) -> _runtime.Arguments:
     """Square.
@@ -759,12 +613,7 @@ def square(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x div:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x div:0,1")],
 )
 def reciprocal(x: _Operand) -> _runtime.Arguments:
     """Reciprocal.
@@ -783,12 +632,7 @@ def reciprocal(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x sqrt:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x sqrt:0")],
 )
 def sqrt(x: _Operand) -> _runtime.Arguments:
     """Square root.
@@ -810,12 +654,7 @@ def sqrt(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(0.0, _runtime.inf)},
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x sqrt:1 div:0,2",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x sqrt:1 div:0,2")],
 )
 def rsqrt(x: _Operand) -> _runtime.Arguments:
     """Reciprocal of the square root.
@@ -836,12 +675,7 @@ def rsqrt(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x cbrt:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x cbrt:0")],
 )
 def cbrt(x: _Operand) -> _runtime.Arguments:
     """Real cube root.
@@ -859,12 +693,7 @@ def cbrt(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x cbrt:1 div:0,2",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x cbrt:1 div:0,2")],
 )
 def rcbrt(x: _Operand) -> _runtime.Arguments:
     """Reciprocal of the real cube root.
@@ -882,12 +711,7 @@ def rcbrt(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $y div:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $y div:0,1")],
 )
 def divide(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """Quotient.
@@ -908,12 +732,7 @@ def divide(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $y pow:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $y pow:0,1")],
 )
 def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """x to the power y.
@@ -934,12 +753,7 @@ def power(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #2 pow:0,1 $y pow:3,1 add:2,4 sqrt:5",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #2 pow:0,1 $y pow:3,1 add:2,4 sqrt:5")],
 )
 def hypot(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """Length of the vector (x, y); its slope at the origin is 0.
@@ -960,12 +774,7 @@ def hypot(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x neg:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x neg:0")],
 )
 def negative(x: _Operand) -> _runtime.Arguments:
     """Negation.
@@ -983,12 +792,7 @@ def negative(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $y add:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $y add:0,1")],
 )
 def add(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """Sum.
@@ -1009,12 +813,7 @@ def add(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $y sub:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $y sub:0,1")],
 )
 def subtract(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """Difference.
@@ -1035,12 +834,7 @@ def subtract(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $y mul:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $y mul:0,1")],
 )
 def multiply(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """Product.
@@ -1061,12 +855,7 @@ def multiply(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $y mod:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $y mod:0,1")],
 )
 def mod(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """Remainder, with the sign of y.
@@ -1091,12 +880,7 @@ def mod(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["start", "end", "weight"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$start $weight $end sub:2,0 mul:1,3 add:0,4",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$start $weight $end sub:2,0 mul:1,3 add:0,4")],
 )
 def lerp(start: _Operand, end: _Operand, weight: _Operand) -> _runtime.Arguments:
     """Linear interpolation from start to end.
@@ -1121,12 +905,7 @@ def lerp(start: _Operand, end: _Operand, weight: _Operand) -> _runtime.Arguments
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x sign:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x sign:0")],
 )
 def sign(x: _Operand) -> _runtime.Arguments:
     """Sign: -1, 0 or 1.
@@ -1144,12 +923,7 @@ def sign(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x floor:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x floor:0")],
 )
 def floor(x: _Operand) -> _runtime.Arguments:
     """Round down.
@@ -1167,12 +941,7 @@ def floor(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x ceil:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x ceil:0")],
 )
 def ceil(x: _Operand) -> _runtime.Arguments:
     """Round up.
@@ -1190,12 +959,7 @@ def ceil(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x rint:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x rint:0")],
 )
 def rint(x: _Operand) -> _runtime.Arguments:
     """Round to the nearest whole number, halves to even.
@@ -1213,12 +977,7 @@ def rint(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x trunc:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x trunc:0")],
 )
 def trunc(x: _Operand) -> _runtime.Arguments:
     """Round towards 0.
@@ -1236,12 +995,7 @@ def trunc(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x abs:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x abs:0")],
 )
 def abs(x: _Operand) -> _runtime.Arguments:
     """Absolute value; its slope at 0 is 0.
@@ -1259,12 +1013,7 @@ def abs(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#0 $x lt:0,1 select:2,1,0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#0 $x lt:0,1 select:2,1,0")],
 )
 def relu(x: _Operand) -> _runtime.Arguments:
     """Rectified linear unit; its slope at 0 is 0.
@@ -1282,12 +1031,7 @@ def relu(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "lo", "hi"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$hi $x $lo le:1,2 select:3,2,1 le:0,4 select:5,0,4",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$hi $x $lo le:1,2 select:3,2,1 le:0,4 select:5,0,4")],
 )
 def clip(x: _Operand, lo: _Operand, hi: _Operand) -> _runtime.Arguments:
     """x held between lo and hi; its slope in x is 0 at the bounds.
@@ -1312,12 +1056,7 @@ def clip(x: _Operand, lo: _Operand, hi: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $y max:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $y max:0,1")],
 )
 def maximum(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """The larger of two; a tie splits the gradient equally.
@@ -1338,12 +1077,7 @@ def maximum(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $y min:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $y min:0,1")],
 )
 def minimum(x: _Operand, y: _Operand) -> _runtime.Arguments:
     """The smaller of two; a tie splits the gradient equally.
@@ -1364,12 +1098,7 @@ def minimum(x: _Operand, y: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#6 $x #0 le:1,2 select:3,2,1 le:0,4 select:5,0,4",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#6 $x #0 le:1,2 select:3,2,1 le:0,4 select:5,0,4")],
 )
 def relu6(x: _Operand) -> _runtime.Arguments:
     """relu, capped at 6.
@@ -1387,12 +1116,7 @@ def relu6(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#0 $x lt:0,1 $negative_slope mul:3,1 select:2,1,4",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#0 $x lt:0,1 $negative_slope mul:3,1 select:2,1,4")],
 )
 def leaky_relu(x: _Operand, *, negative_slope: _Operand = 0.01) -> _runtime.Arguments:
     """relu with a small slope below 0.
@@ -1410,12 +1134,7 @@ def leaky_relu(x: _Operand, *, negative_slope: _Operand = 0.01) -> _runtime.Argu
 @_package.elementwise(
     inputs=["x", "weight"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#0 $x lt:0,1 $weight mul:3,1 select:2,1,4",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#0 $x lt:0,1 $weight mul:3,1 select:2,1,4")],
 )
 def prelu(x: _Operand, weight: _Operand) -> _runtime.Arguments:
     """relu with a learned slope below 0.
@@ -1437,10 +1156,7 @@ def prelu(x: _Operand, weight: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     order=2,
     results=[
-        _runtime.Result(
-            "#6 $x #3 add:1,2 #0 le:3,4 select:5,4,3 le:0,6 select:7,0,6 div:8,0",
-            commutes=True,
-        ),
+        _runtime.Result("#6 $x #3 add:1,2 #0 le:3,4 select:5,4,3 le:0,6 select:7,0,6 div:8,0"),
     ],
 )
 def hard_sigmoid(x: _Operand) -> _runtime.Arguments:
@@ -1459,12 +1175,7 @@ def hard_sigmoid(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$max_val $x $min_val le:1,2 select:3,2,1 le:0,4 select:5,0,4",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$max_val $x $min_val le:1,2 select:3,2,1 le:0,4 select:5,0,4")],
 )
 def hard_tanh(
     x: _Operand, *, min_val: _Operand = -1.0, max_val: _Operand = 1.0,
@@ -1488,7 +1199,6 @@ def hard_tanh(
     results=[
         _runtime.Result(
             "$lambd $x lt:0,1 sub:1,0 neg:0 lt:1,4 add:1,0 #0 select:5,6,7 select:2,3,8",
-            commutes=True,
         ),
     ],
 )
@@ -1511,12 +1221,7 @@ def softshrink(x: _Operand, *, lambd: _Operand = 0.5) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x neg:1 exp:2 add:0,3 div:0,4",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x neg:1 exp:2 add:0,3 div:0,4")],
 )
 def sigmoid(x: _Operand) -> _runtime.Arguments:
     """Logistic function.
@@ -1535,12 +1240,7 @@ def sigmoid(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"beta": _runtime.Interval(0.0, _runtime.inf)},
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $beta $x mul:1,2 exp:3 add:0,4 log:5 div:6,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $beta $x mul:1,2 exp:3 add:0,4 log:5 div:6,1")],
 )
 def softplus(x: _Operand, *, beta: _Operand = 1.0) -> _runtime.Arguments:
     """Smooth relu, which sharpens as beta grows.
@@ -1561,12 +1261,7 @@ def softplus(x: _Operand, *, beta: _Operand = 1.0) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5")],
 )
 def silu(x: _Operand) -> _runtime.Arguments:
     """Sigmoid linear unit, also called swish.
@@ -1585,12 +1280,7 @@ def silu(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #1 exp:0 add:1,2 log:3 tanh:4 mul:0,5",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #1 exp:0 add:1,2 log:3 tanh:4 mul:0,5")],
 )
 def mish(x: _Operand) -> _runtime.Arguments:
     """Mish activation.
@@ -1613,12 +1303,7 @@ def mish(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2")],
 )
 def gelu(x: _Operand) -> _runtime.Arguments:
     """Gaussian error linear unit, in its exact form.
@@ -1641,7 +1326,6 @@ def gelu(x: _Operand) -> _runtime.Arguments:
         _runtime.Result(
             "#1/2 $x mul:0,1 #1 #2 pi: div:4,5 sqrt:6 #8943/200000 #3 pow:1,9 mul:8,10 add:1,11 "
             "mul:7,12 tanh:13 add:3,14 mul:2,15",
-            commutes=True,
         ),
     ],
 )
@@ -1666,12 +1350,7 @@ def gelu_tanh(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#0 $x lt:0,1 $alpha exp:1 #1 sub:4,5 mul:3,6 select:2,1,7",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#0 $x lt:0,1 $alpha exp:1 #1 sub:4,5 mul:3,6 select:2,1,7")],
 )
 def elu(x: _Operand, *, alpha: _Operand = 1.0) -> _runtime.Arguments:
     """Exponential linear unit.
@@ -1690,12 +1369,7 @@ def elu(x: _Operand, *, alpha: _Operand = 1.0) -> _runtime.Arguments:
     inputs=["x"],
     domains={"alpha": _runtime.Interval(0.0, _runtime.inf)},
     order=2,
-    results=[
-        _runtime.Result(
-            "#0 $x lt:0,1 $alpha div:1,3 exp:4 #1 sub:5,6 mul:3,7 select:2,1,8",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#0 $x lt:0,1 $alpha div:1,3 exp:4 #1 sub:5,6 mul:3,7 select:2,1,8")],
 )
 def celu(x: _Operand, *, alpha: _Operand = 1.0) -> _runtime.Arguments:
     """Continuously differentiable elu.
@@ -1720,7 +1394,6 @@ def celu(x: _Operand, *, alpha: _Operand = 1.0) -> _runtime.Arguments:
         _runtime.Result(
             "#5253504936777402467/5000000000000000000 #0 $x lt:1,2 "
             "#1045789526471485803/625000000000000000 exp:2 #1 sub:5,6 mul:4,7 select:3,2,8 mul:0,9",
-            commutes=True,
         ),
     ],
 )
@@ -1740,12 +1413,7 @@ def selu(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x neg:1 exp:2 add:0,3 div:0,4 log:5",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x neg:1 exp:2 add:0,3 div:0,4 log:5")],
 )
 def log_sigmoid(x: _Operand) -> _runtime.Arguments:
     """Logarithm of the logistic function.
@@ -1763,12 +1431,7 @@ def log_sigmoid(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #1 abs:0 add:1,2 div:0,3",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #1 abs:0 add:1,2 div:0,3")],
 )
 def softsign(x: _Operand) -> _runtime.Arguments:
     """x / (1 + |x|), a sigmoid with polynomial tails.
@@ -1788,12 +1451,7 @@ def softsign(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"b": _runtime.Interval(0.0, _runtime.inf)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x #2 pow:0,1 $b add:2,3 sqrt:4 add:0,5 div:6,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x #2 pow:0,1 $b add:2,3 sqrt:4 add:0,5 div:6,1")],
 )
 def squareplus(x: _Operand, *, b: _Operand = 4.0) -> _runtime.Arguments:
     """Algebraic smooth relu.
@@ -1817,7 +1475,6 @@ def squareplus(x: _Operand, *, b: _Operand = 4.0) -> _runtime.Arguments:
     results=[
         _runtime.Result(
             "$x #6 #3 add:0,2 #0 le:3,4 select:5,4,3 le:1,6 select:7,1,6 div:8,1 mul:0,9",
-            commutes=True,
         ),
     ],
 )
@@ -1838,12 +1495,7 @@ def hard_swish(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x tanh:0 sub:0,1",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x tanh:0 sub:0,1")],
 )
 def tanhshrink(x: _Operand) -> _runtime.Arguments:
     """x less its hyperbolic tangent.
@@ -1861,12 +1513,7 @@ def tanhshrink(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x", "alpha"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6")],
 )
 def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
     """Periodic activation with a learned frequency.
@@ -1896,12 +1543,7 @@ def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["a", "b"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$a #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5 $b mul:6,7",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$a #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5 $b mul:6,7")],
 )
 def swiglu(a: _Operand, b: _Operand) -> _runtime.Arguments:
     """b gated by silu(a).
@@ -1923,12 +1565,7 @@ def swiglu(a: _Operand, b: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["a", "b"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$a #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2 $b mul:8,9",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$a #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2 $b mul:8,9")],
 )
 def geglu(a: _Operand, b: _Operand) -> _runtime.Arguments:
     """b gated by gelu(a).
@@ -1950,12 +1587,7 @@ def geglu(a: _Operand, b: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x erf:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x erf:0")],
 )
 def erf(x: _Operand) -> _runtime.Arguments:
     """Error function.
@@ -1973,12 +1605,7 @@ def erf(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x erfc:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x erfc:0")],
 )
 def erfc(x: _Operand) -> _runtime.Arguments:
     """Complementary error function.
@@ -1996,12 +1623,7 @@ def erfc(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x erfcx:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x erfcx:0")],
 )
 def erfcx(x: _Operand) -> _runtime.Arguments:
     """Scaled complementary error function.
@@ -2020,12 +1642,7 @@ def erfcx(x: _Operand) -> _runtime.Arguments:
     inputs=["x"],
     domains={"x": _runtime.Interval(-1.0, 1.0)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$x erfinv:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x erfinv:0")],
 )
 def erfinv(x: _Operand) -> _runtime.Arguments:
     """Inverse error function.
@@ -2046,12 +1663,7 @@ def erfinv(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x gamma:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x gamma:0")],
 )
 def gamma(x: _Operand) -> _runtime.Arguments:
     """Gamma function.
@@ -2069,12 +1681,7 @@ def gamma(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x lgamma:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x lgamma:0")],
 )
 def gammaln(x: _Operand) -> _runtime.Arguments:
     """Logarithm of the absolute value of the gamma function.
@@ -2092,12 +1699,7 @@ def gammaln(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x digamma:0",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$x digamma:0")],
 )
 def digamma(x: _Operand) -> _runtime.Arguments:
     """Logarithmic derivative of the gamma function.
@@ -2115,12 +1717,7 @@ def digamma(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2")],
 )
 def ndtr(x: _Operand) -> _runtime.Arguments:
     """Standard normal distribution function.
@@ -2138,12 +1735,7 @@ def ndtr(x: _Operand) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2 log:7",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2 log:7")],
 )
 def log_ndtr(x: _Operand) -> _runtime.Arguments:
     """Logarithm of the standard normal distribution function.
@@ -2165,12 +1757,7 @@ def log_ndtr(x: _Operand) -> _runtime.Arguments:
     inputs=["f"],
     data=["y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$f $y sub:0,1 #2 pow:2,3 div:4,3",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$f $y sub:0,1 #2 pow:2,3 div:4,3")],
 )
 def squared_error(f: _Operand, y: _Operand) -> _runtime.Arguments:
     """Half the squared error, so that its gradient is f - y.
@@ -2194,7 +1781,6 @@ def squared_error(f: _Operand, y: _Operand) -> _runtime.Arguments:
         _runtime.Result(
             "$f $y sub:0,1 abs:2 $delta lt:3,4 #2 pow:3,6 div:7,6 div:4,6 sub:3,9 mul:4,10 "
             "select:5,8,11",
-            commutes=True,
         ),
     ],
 )
@@ -2223,7 +1809,6 @@ def huber(f: _Operand, y: _Operand, *, delta: _Operand = 1.0) -> _runtime.Argume
     results=[
         _runtime.Result(
             "$delta #2 pow:0,1 #1 $f $y sub:4,5 div:6,0 pow:7,1 add:3,8 sqrt:9 sub:10,3 mul:2,11",
-            commutes=True,
         ),
     ],
 )
@@ -2253,7 +1838,6 @@ def pseudo_huber(f: _Operand, y: _Operand, *, delta: _Operand = 1.0) -> _runtime
         _runtime.Result(
             "$f $y sub:0,1 abs:2 $beta lt:3,4 #2 pow:3,6 mul:6,4 div:7,8 div:4,6 sub:3,10 "
             "select:5,9,11",
-            commutes=True,
         ),
     ],
 )
@@ -2278,12 +1862,7 @@ def smooth_l1(f: _Operand, y: _Operand, *, beta: _Operand = 1.0) -> _runtime.Arg
     inputs=["f"],
     data=["y"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$f $y sub:0,1 cosh:2 log:3",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$f $y sub:0,1 cosh:2 log:3")],
 )
 def log_cosh(f: _Operand, y: _Operand) -> _runtime.Arguments:
     """Logarithm of the hyperbolic cosine of the error.
@@ -2307,7 +1886,6 @@ def log_cosh(f: _Operand, y: _Operand) -> _runtime.Arguments:
         _runtime.Result(
             "$y neg:0 #1 $f neg:3 exp:4 add:2,5 div:2,6 log:7 mul:1,8 sub:2,0 sub:2,7 log:11 "
             "mul:10,12 sub:9,13",
-            commutes=True,
         ),
     ],
 )
@@ -2345,7 +1923,6 @@ def logistic_loss(f: _Operand, y: _Operand) -> _runtime.Arguments:
             "$alpha $y mul:0,1 #1 sub:3,0 sub:3,1 mul:4,5 add:2,6 neg:7 $f neg:9 exp:10 add:3,11 "
             "div:3,12 mul:1,13 sub:3,13 mul:5,15 add:14,16 sub:3,17 $gamma pow:18,19 mul:8,20 "
             "log:17 mul:21,22",
-            commutes=True,
         ),
     ],
 )
@@ -2403,12 +1980,7 @@ def focal(
     data=["y"],
     domains={"y": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$f exp:0 $y mul:2,0 sub:1,3",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$f exp:0 $y mul:2,0 sub:1,3")],
 )
 def poisson(f: _Operand, y: _Operand) -> _runtime.Arguments:
     """Poisson negative log-likelihood of a log rate, without its constant.
@@ -2438,7 +2010,6 @@ def poisson(f: _Operand, y: _Operand) -> _runtime.Arguments:
         _runtime.Result(
             "#2 $power sub:0,1 $f mul:2,3 exp:4 div:5,2 $y #1 sub:8,1 mul:9,3 exp:10 mul:7,11 "
             "div:12,9 sub:6,13",
-            commutes=True,
         ),
     ],
 )
@@ -2464,12 +2035,7 @@ def tweedie(f: _Operand, y: _Operand, *, power: _Operand = 1.5) -> _runtime.Argu
     data=["y"],
     domains={"alpha": _runtime.Interval(0.0, 1.0)},
     order=2,
-    results=[
-        _runtime.Result(
-            "$alpha $y $f sub:1,2 mul:0,3 #1 sub:0,5 mul:6,3 max:4,7",
-            commutes=True,
-        ),
-    ],
+    results=[_runtime.Result("$alpha $y $f sub:1,2 mul:0,3 #1 sub:0,5 mul:6,3 max:4,7")],
 )
 def pinball(f: _Operand, y: _Operand, *, alpha: _Operand = 0.5) -> _runtime.Arguments:
     """Quantile loss, least when f is the alpha quantile of y.
@@ -2498,7 +2064,6 @@ def pinball(f: _Operand, y: _Operand, *, alpha: _Operand = 0.5) -> _runtime.Argu
     results=[
         _runtime.Result(
             "$var $eps max:0,1 log:2 $f $y sub:4,5 #2 pow:6,7 div:8,2 add:3,9 div:10,7",
-            commutes=True,
         ),
     ],
 )
@@ -2569,12 +2134,7 @@ def spike(u: _Operand, *, k: _Operand = 25.0) -> _runtime.Arguments:
 @_package.elementwise(
     inputs=["x"],
     order=2,
-    results=[
-        _runtime.Result(
-            "$x rint:0 #1 declared:1,0,2",
-            commutes=False,
-        ),
-    ],
+    results=[_runtime.Result("$x rint:0 #1 declared:1,0,2", commutes=False)],
 )
 def round_ste(x: _Operand) -> _runtime.Arguments:
     """Rounding with a straight-through gradient.

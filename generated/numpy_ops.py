@@ -2640,10 +2640,10 @@ def exprel(x: ArrayLike) -> Array:
 
 
 def _log1mexp_value(x: Any) -> Any:
-    # where x < 0 and x <= -0.25: the plain form collapses to 0 or loses digits
+    # where x <= -0.25: the plain form collapses to 0 or loses digits
     # where x < 0 and x > -0.25: the plain form overflows or loses digits
     # where x >= 0 and x < 0.25: the plain form overflows or loses digits
-    # where x >= 0 and x >= 0.25: the plain form collapses to 0 or loses digits
+    # where x >= 0.25: the plain form collapses to 0 or loses digits
     t0 = -np.abs(x)
     t1 = np.log1p(-np.exp(t0))
     t2 = np.expm1(t0)
@@ -2719,13 +2719,13 @@ def logit(x: ArrayLike) -> Array:
 
 
 _logaddexp_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
-lt:23,12 sub:22,15 select:24,23,25 exp:26 abs:27 #1/1152921504606846976 lt:28,29
-#1152921504606846976 lt:31,27 log:27 or:8,17 #131072 abs:33 lt:35,36 and:34,37 #8192 select:38,39,12
-exp:40 mul:33,41 log1p:27 select:32,42,43 select:30,27,44 add:22,45 not:24 le:25,12 not:48 and:47,49
-exp:15 exp:22 add:51,52 log:53 abs:54 lt:35,55 and:34,56 select:57,39,12 exp:58 mul:54,59 add:15,45
-select:50,60,61 select:24,46,62
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
+sub:19,16 select:21,20,22 exp:23 abs:24 #1/1152921504606846976 lt:25,26 #1152921504606846976
+lt:28,24 log:24 not:8 and:9,31 #131072 abs:30 lt:33,34 and:32,35 #8192 select:36,37,11 exp:38
+mul:30,39 log1p:24 select:29,40,41 select:27,24,42 add:19,43 not:21 le:22,11 not:46 and:45,47 exp:16
+exp:19 add:49,50 log:51 abs:52 lt:33,53 and:32,54 select:55,37,11 exp:56 mul:52,57 add:16,43
+select:48,58,59 select:21,44,60
 """
 
 
@@ -2762,9 +2762,9 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
 
 
 _logaddexp_d0_slow = """
-#1 $x1 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
-select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
-mul:20,22 sub:16,23 exp:24 add:0,25 div:0,26
+#1 $x1 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:8,4 or:8,4 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 sub:17,20 exp:21 add:0,22
+div:0,23
 """
 
 
@@ -2775,9 +2775,9 @@ def _logaddexp_d0(x: Any, y: Any) -> Any:
 
 
 _logaddexp_d1_slow = """
-#1 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
-select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
-mul:20,22 sub:16,23 exp:24 add:0,25 div:0,26
+#1 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 sub:17,20 exp:21 add:0,22
+div:0,23
 """
 
 
@@ -2788,9 +2788,9 @@ def _logaddexp_d1(x: Any, y: Any) -> Any:
 
 
 _logaddexp_d0_0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
-lt:23,12 sub:22,15 select:24,23,25 exp:26 #1 add:28,27 mul:29,29 div:27,30
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
+sub:19,16 select:21,20,22 exp:23 #1 add:25,24 mul:26,26 div:24,27
 """
 
 
@@ -2813,9 +2813,9 @@ def _logaddexp_d0_0(x: Any, y: Any) -> Any:
 
 
 _logaddexp_d0_1_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
-lt:23,12 sub:22,15 select:24,23,25 exp:26 #1 add:28,27 mul:29,29 div:27,30 neg:31
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
+sub:19,16 select:21,20,22 exp:23 #1 add:25,24 mul:26,26 div:24,27 neg:28
 """
 
 
@@ -2838,9 +2838,9 @@ def _logaddexp_d0_1(x: Any, y: Any) -> Any:
 
 
 _logaddexp_d1_1_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
-abs:23 neg:24 exp:25 #1 add:27,26 mul:28,28 div:26,29
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 abs:20 neg:21
+exp:22 #1 add:24,23 mul:25,25 div:23,26
 """
 
 
@@ -2908,10 +2908,9 @@ def _xlogy_d0_1(x: Any, y: Any) -> Any:
 
 
 _xlogy_d1_1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 eq:15,12 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
-le:23,12 and:16,24 not:25 lt:23,12 and:26,27 nan: neg:15 mul:23,23 div:30,31 select:25,12,32
-select:28,29,33
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 eq:16,11 sign:5 mul:18,14 select:7,19,5 le:20,11
+and:17,21 not:22 lt:20,11 and:23,24 nan: neg:16 mul:20,20 div:27,28 select:22,11,29 select:25,26,30
 """
 
 
@@ -2946,12 +2945,12 @@ def xlogy(x: ArrayLike, y: ArrayLike) -> Array:
 
 
 _xlog1py_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 eq:15,12 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22 #-1
-le:23,24 and:16,25 not:26 #1 add:28,23 lt:29,12 and:27,30 nan: abs:23 #1/1152921504606846976
-lt:33,34 #1152921504606846976 lt:36,23 log:23 or:8,18 #131072 abs:38 lt:40,41 and:39,42 #8192
-select:43,44,12 exp:45 mul:38,46 log1p:23 select:37,47,48 select:35,23,49 select:30,32,50 mul:51,15
-select:26,12,52 select:31,32,53
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 eq:16,11 sign:5 mul:18,14 select:7,19,5 #-1 le:20,21
+and:17,22 not:23 #1 add:25,20 lt:26,11 and:24,27 nan: abs:20 #1/1152921504606846976 lt:30,31
+#1152921504606846976 lt:33,20 log:20 not:8 and:9,36 #131072 abs:35 lt:38,39 and:37,40 #8192
+select:41,42,11 exp:43 mul:35,44 log1p:20 select:34,45,46 select:32,20,47 select:27,29,48 mul:49,16
+select:23,11,50 select:28,29,51
 """
 
 
@@ -2994,10 +2993,10 @@ def _xlog1py_d0_1(x: Any, y: Any) -> Any:
 
 
 _xlog1py_d1_1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 eq:15,12 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22 #-1
-le:23,24 and:16,25 not:26 #1 add:28,23 lt:29,12 and:27,30 nan: neg:15 mul:29,29 div:33,34
-select:26,12,35 select:31,32,36
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 eq:16,11 sign:5 mul:18,14 select:7,19,5 #-1 le:20,21
+and:17,22 not:23 #1 add:25,20 lt:26,11 and:24,27 nan: neg:16 mul:26,26 div:30,31 select:23,11,32
+select:28,29,33
 """
 
 
@@ -3200,9 +3199,9 @@ def _arctan2_value(y: Any, x: Any) -> Any:
 
 
 _arctan2_d0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:22,22
-mul:15,15 add:23,24 div:15,25
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:19,19 mul:16,16
+add:20,21 div:16,22
 """
 
 
@@ -3214,9 +3213,9 @@ def _arctan2_d0(y: Any, x: Any) -> Any:
 
 
 _arctan2_d1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 neg:15 mul:15,15 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22
-mul:21,23 mul:24,24 add:17,25 div:16,26
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 neg:16 mul:16,16 sign:5 mul:19,14 select:7,20,5
+mul:21,21 add:18,22 div:17,23
 """
 
 
@@ -3228,9 +3227,9 @@ def _arctan2_d1(y: Any, x: Any) -> Any:
 
 
 _arctan2_d0_0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 #2 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22 mul:16,23
-mul:15,24 neg:25 mul:23,23 mul:15,15 add:27,28 mul:29,29 div:26,30
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 #2 sign:5 mul:18,14 select:7,19,5 mul:17,20 mul:16,21
+neg:22 mul:20,20 mul:16,16 add:24,25 mul:26,26 div:23,27
 """
 
 
@@ -3246,9 +3245,9 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
 
 
 _arctan2_d0_1_slow = """
-#1 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
-select:9,12,13 exp:14 mul:11,15 mul:16,16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,13
-exp:22 mul:21,23 mul:24,24 add:17,25 div:0,26 #2 mul:28,25 mul:26,26 div:29,30 sub:27,31
+#1 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:8,4 or:8,4 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 mul:17,17 sign:6 mul:19,15 select:8,20,6 mul:21,21
+add:18,22 div:0,23 #2 mul:25,22 mul:23,23 div:26,27 sub:24,28
 """
 
 
@@ -3267,9 +3266,9 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
 
 
 _arctan2_d1_1_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 #2 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22 mul:16,23
-mul:15,24 mul:23,23 mul:15,15 add:26,27 mul:28,28 div:25,29
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 #2 sign:5 mul:18,14 select:7,19,5 mul:17,20 mul:16,21
+mul:20,20 mul:16,16 add:23,24 mul:25,25 div:22,26
 """
 
 
@@ -3356,9 +3355,8 @@ def _sinc_d0(x: Any) -> Any:
 
 def _sinc_d0_0(x: Any) -> Any:
     if _is_float32(x):
-        # where abs(x) < 1.4411518807585587e+17 and abs(x) < 1: the plain form gives NaN or
-        #     overflows or loses digits
-        # where abs(x) >= 1.4411518807585587e+17 and abs(x) >= inf: the plain form gives NaN
+        # where abs(x) < 1: the plain form gives NaN or overflows or loses digits
+        # where abs(x) >= inf: the plain form gives NaN
         t0 = np.abs(x)
         t1 = np.rint(x)
         c2 = t1 != 2.0 * np.rint(0.5 * t1)
@@ -3378,9 +3376,8 @@ def _sinc_d0_0(x: Any) -> Any:
         t16 = np.where(t0 < np.inf, t12, -np.where(t0 == np.inf, 0.0, 0.31830987 * (t11 - t6) / t8))
         t17 = np.where(t0 < 1.0, t15, 0.31830987 * (t6 - t11) / t8)
         return np.where(~(t0 < 1.4411519e17), t16, t17)
-    # where abs(x) < 1.0474849945267654e+152 and abs(x) < 1: the plain form gives NaN or overflows
-    #     or loses digits
-    # where abs(x) >= 1.0474849945267654e+152 and abs(x) >= inf: the plain form gives NaN
+    # where abs(x) < 1: the plain form gives NaN or overflows or loses digits
+    # where abs(x) >= inf: the plain form gives NaN
     t0 = np.abs(x)
     t1 = np.rint(x)
     c2 = t1 != 2.0 * np.rint(0.5 * t1)
@@ -3451,8 +3448,7 @@ def degrees(x: ArrayLike) -> Array:
 
 
 def _radians_value(x: Any) -> Any:
-    # where x < 7.378697629483821e+19|5.363123171977039e+154 and x <=
-    #     -7.378697629483821e+19:|-5.363123171977039e+154: the plain form overflows
+    # where x <= -7.378697629483821e+19:|-5.363123171977039e+154: the plain form overflows
     # where x >= 7.378697629483821e+19:|5.363123171977039e+154: the plain form overflows
     t0 = 0.017453292519943295 * x
     c1 = x <= _pick(x, -7.378698e19, -5.363123171977039e154)
@@ -3606,10 +3602,9 @@ def _arccosh_d0(x: Any) -> Any:
 
 def _arccosh_d0_0(x: Any) -> Any:
     # float32: where x >= 2097152 and x < 1.8014398509481984e+16: the plain form collapses to 0
-    # float32: where x >= 2097152 and x >= 1.8014398509481984e+16: the plain form gives NaN or
-    #     collapses to 0
+    # float32: where x >= 1.8014398509481984e+16: the plain form gives NaN or collapses to 0
     # float64: where x >= 1.5692754338466702e+57 and x < inf: the plain form collapses to 0
-    # float64: where x >= 1.5692754338466702e+57 and x >= inf: the plain form gives NaN
+    # float64: where x >= inf: the plain form gives NaN
     t0 = np.sqrt(1.0 + 1.0 / x)
     t1 = x - 1.0
     t2 = np.sqrt(t1 * np.where(t1 < 0.0, x.dtype.type(-1.0), x.dtype.type(1.0)) / x)
@@ -3858,9 +3853,9 @@ def _divide_d0(x: Any, y: Any) -> Any:
 
 
 _divide_d1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 neg:15 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
-mul:23,23 div:16,24
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 neg:16 sign:5 mul:18,14 select:7,19,5 mul:20,20
+div:17,21
 """
 
 
@@ -3876,9 +3871,9 @@ def _divide_d0_0(x: Any, y: Any) -> Any:
 
 
 _divide_d0_1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 ne:15,15 nan: #-1 not:3 and:6,19 sign:4 select:20,21,4 select:20,11,12 exp:23
-mul:22,24 mul:25,25 div:18,26 select:16,17,27
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: #-1 sign:5 mul:20,14 select:7,21,5
+mul:22,22 div:19,23 select:17,18,24
 """
 
 
@@ -3891,9 +3886,9 @@ def _divide_d0_1(x: Any, y: Any) -> Any:
 
 
 _divide_d1_1_slow = """
-#2 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
-select:9,12,13 exp:14 mul:11,15 mul:0,16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,13 exp:22
-mul:21,23 mul:24,24 mul:24,25 div:17,26
+#2 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 mul:0,17 sign:6 mul:19,15 select:8,20,6 mul:21,21
+mul:21,22 div:18,23
 """
 
 
@@ -3930,22 +3925,22 @@ def _power_value(x: Any, y: Any) -> Any:
 
 
 _power_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
-exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 or:30,31 nan:
-le:15,12 #-1 #1 select:16,35,36 mul:15,37 select:34,15,38 abs:39 eq:40,12 eq:40,2 or:41,42 sub:24,36
-select:34,44,24 abs:45 eq:46,12 or:43,47 eq:46,2 or:48,49 #8.900295434028806e-308 lt:51,40
-#1.1235582092889474e+307 lt:40,53 and:52,54 pow:39,45 abs:56 lt:51,57 lt:57,53 and:58,59 and:55,60
-or:50,61 lt:39,12 pow:35,45 #2 div:45,65 pow:40,66 lt:51,67 lt:67,53 and:68,69 and:55,70 mul:67,67
-#2048 log:40 mul:45,74 abs:75 lt:73,76 exp:75 or:8,19 #131072 abs:74 lt:80,81 and:79,82 #8192
-select:83,84,12 exp:85 mul:74,86 mul:45,87 exp:88 select:77,78,89 select:71,72,90 mul:64,91
-select:63,92,91 select:62,56,93 mul:24,94 div:95,15 select:34,95,96 ne:97,97 abs:15 eq:99,12 eq:99,2
-or:100,101 abs:44 eq:103,12 or:102,104 eq:103,2 or:105,106 lt:51,99 lt:99,53 and:108,109 pow:15,44
-abs:111 lt:51,112 lt:112,53 and:113,114 and:110,115 or:107,116 pow:35,44 div:44,65 pow:99,119
-lt:51,120 lt:120,53 and:121,122 and:110,123 mul:120,120 log:99 mul:44,126 abs:127 lt:73,128 exp:127
-abs:126 lt:80,131 and:79,132 select:133,84,12 exp:134 mul:126,135 mul:44,136 exp:137
-select:129,130,138 select:124,125,139 mul:118,140 select:16,141,140 select:117,111,142 mul:24,143
-select:98,144,97 select:32,33,145
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
+select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 or:27,28 nan:
+le:16,11 #-1 #1 select:17,32,33 mul:16,34 select:31,16,35 abs:36 eq:37,11 eq:37,2 or:38,39 sub:21,33
+select:31,41,21 abs:42 eq:43,11 or:40,44 eq:43,2 or:45,46 #8.900295434028806e-308 lt:48,37
+#1.1235582092889474e+307 lt:37,50 and:49,51 pow:36,42 abs:53 lt:48,54 lt:54,50 and:55,56 and:52,57
+or:47,58 lt:36,11 pow:32,42 #2 div:42,62 pow:37,63 lt:48,64 lt:64,50 and:65,66 and:52,67 mul:64,64
+#2048 log:37 mul:42,71 abs:72 lt:70,73 exp:72 not:8 and:9,76 #131072 abs:71 lt:78,79 and:77,80 #8192
+select:81,82,11 exp:83 mul:71,84 mul:42,85 exp:86 select:74,75,87 select:68,69,88 mul:61,89
+select:60,90,89 select:59,53,91 mul:21,92 div:93,16 select:31,93,94 ne:95,95 abs:16 eq:97,11 eq:97,2
+or:98,99 abs:41 eq:101,11 or:100,102 eq:101,2 or:103,104 lt:48,97 lt:97,50 and:106,107 pow:16,41
+abs:109 lt:48,110 lt:110,50 and:111,112 and:108,113 or:105,114 pow:32,41 div:41,62 pow:97,117
+lt:48,118 lt:118,50 and:119,120 and:108,121 mul:118,118 log:97 mul:41,124 abs:125 lt:70,126 exp:125
+abs:124 lt:78,129 and:77,130 select:131,82,11 exp:132 mul:124,133 mul:41,134 exp:135
+select:127,128,136 select:122,123,137 mul:116,138 select:17,139,138 select:115,109,140 mul:21,141
+select:96,142,95 select:29,30,143
 """
 
 
@@ -3976,23 +3971,23 @@ def _power_d0(x: Any, y: Any) -> Any:
 
 
 _power_d1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
-exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:24,24 or:30,31 nan:
-eq:15,12 le:12,15 #-1 #1 select:16,36,37 mul:15,38 select:34,12,39 abs:40 eq:41,12 eq:41,2 or:42,43
-eq:25,12 or:44,45 eq:25,2 or:46,47 #8.900295434028806e-308 lt:49,41 #1.1235582092889474e+307
-lt:41,51 and:50,52 pow:40,24 abs:54 lt:49,55 lt:55,51 and:56,57 and:53,58 or:48,59 lt:40,12
-pow:36,24 #2 div:24,63 pow:41,64 lt:49,65 lt:65,51 and:66,67 and:53,68 mul:65,65 #2048 log:41
-mul:24,72 abs:73 lt:71,74 exp:73 or:8,19 #131072 abs:72 lt:78,79 and:77,80 #8192 select:81,82,12
-exp:83 mul:72,84 mul:24,85 exp:86 select:75,76,87 select:69,70,88 mul:62,89 select:61,90,89
-select:60,54,91 eq:92,12 log:40 abs:94 lt:78,95 and:77,96 select:97,82,12 exp:98 mul:94,99
-mul:100,92 select:93,12,101 log:15 abs:103 lt:78,104 and:77,105 select:106,82,12 exp:107 mul:103,108
-abs:15 eq:110,12 eq:110,2 or:111,112 or:113,45 or:114,47 lt:49,110 lt:110,51 and:116,117 pow:15,24
-abs:119 lt:49,120 lt:120,51 and:121,122 and:118,123 or:115,124 pow:110,64 lt:49,126 lt:126,51
-and:127,128 and:118,129 mul:126,126 log:110 mul:24,132 abs:133 lt:71,134 exp:133 abs:132 lt:78,137
-and:77,138 select:139,82,12 exp:140 mul:132,141 mul:24,142 exp:143 select:135,136,144
-select:130,131,145 mul:62,146 select:16,147,146 select:125,119,148 mul:109,149 select:35,102,150
-select:34,151,150 select:32,33,152
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
+select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:21,21 or:27,28 nan:
+eq:16,11 le:11,16 #-1 #1 select:17,33,34 mul:16,35 select:31,11,36 abs:37 eq:38,11 eq:38,2 or:39,40
+eq:22,11 or:41,42 eq:22,2 or:43,44 #8.900295434028806e-308 lt:46,38 #1.1235582092889474e+307
+lt:38,48 and:47,49 pow:37,21 abs:51 lt:46,52 lt:52,48 and:53,54 and:50,55 or:45,56 lt:37,11
+pow:33,21 #2 div:21,60 pow:38,61 lt:46,62 lt:62,48 and:63,64 and:50,65 mul:62,62 #2048 log:38
+mul:21,69 abs:70 lt:68,71 exp:70 not:8 and:9,74 #131072 abs:69 lt:76,77 and:75,78 #8192
+select:79,80,11 exp:81 mul:69,82 mul:21,83 exp:84 select:72,73,85 select:66,67,86 mul:59,87
+select:58,88,87 select:57,51,89 eq:90,11 log:37 abs:92 lt:76,93 and:75,94 select:95,80,11 exp:96
+mul:92,97 mul:98,90 select:91,11,99 log:16 abs:101 lt:76,102 and:75,103 select:104,80,11 exp:105
+mul:101,106 abs:16 eq:108,11 eq:108,2 or:109,110 or:111,42 or:112,44 lt:46,108 lt:108,48 and:114,115
+pow:16,21 abs:117 lt:46,118 lt:118,48 and:119,120 and:116,121 or:113,122 pow:108,61 lt:46,124
+lt:124,48 and:125,126 and:116,127 mul:124,124 log:108 mul:21,130 abs:131 lt:68,132 exp:131 abs:130
+lt:76,135 and:75,136 select:137,80,11 exp:138 mul:130,139 mul:21,140 exp:141 select:133,134,142
+select:128,129,143 mul:59,144 select:17,145,144 select:123,117,146 mul:107,147 select:32,100,148
+select:31,149,148 select:29,30,150
 """
 
 
@@ -4026,23 +4021,23 @@ def _power_d1(x: Any, y: Any) -> Any:
 
 
 _power_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
-exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 or:30,31 nan:
-le:15,12 #1 sub:24,35 #-1 select:16,37,35 mul:15,38 select:34,15,39 abs:40 eq:41,12 eq:41,2 or:42,43
-#2 sub:24,45 select:34,46,24 abs:47 eq:48,12 or:44,49 eq:48,2 or:50,51 #8.900295434028806e-308
-lt:53,41 #1.1235582092889474e+307 lt:41,55 and:54,56 pow:40,47 abs:58 lt:53,59 lt:59,55 and:60,61
-and:57,62 or:52,63 lt:40,12 pow:37,47 div:47,45 pow:41,67 lt:53,68 lt:68,55 and:69,70 and:57,71
-mul:68,68 #2048 log:41 mul:47,75 abs:76 lt:74,77 exp:76 or:8,19 #131072 abs:75 lt:81,82 and:80,83
-#8192 select:84,85,12 exp:86 mul:75,87 mul:47,88 exp:89 select:78,79,90 select:72,73,91 mul:66,92
-select:65,93,92 select:64,58,94 mul:24,95 mul:36,96 sub:35,24 mul:24,98 mul:99,95 mul:15,15
-div:100,101 neg:102 select:34,97,103 ne:104,104 abs:15 eq:106,12 eq:106,2 or:107,108 abs:46
-eq:110,12 or:109,111 eq:110,2 or:112,113 lt:53,106 lt:106,55 and:115,116 pow:15,46 abs:118 lt:53,119
-lt:119,55 and:120,121 and:117,122 or:114,123 pow:37,46 div:46,45 pow:106,126 lt:53,127 lt:127,55
-and:128,129 and:117,130 mul:127,127 log:106 mul:46,133 abs:134 lt:74,135 exp:134 abs:133 lt:81,138
-and:80,139 select:140,85,12 exp:141 mul:133,142 mul:46,143 exp:144 select:136,137,145
-select:131,132,146 mul:125,147 select:16,148,147 select:124,118,149 mul:24,150 mul:36,151
-select:105,152,104 select:32,33,153
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
+select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 or:27,28 nan:
+le:16,11 #1 sub:21,32 #-1 select:17,34,32 mul:16,35 select:31,16,36 abs:37 eq:38,11 eq:38,2 or:39,40
+#2 sub:21,42 select:31,43,21 abs:44 eq:45,11 or:41,46 eq:45,2 or:47,48 #8.900295434028806e-308
+lt:50,38 #1.1235582092889474e+307 lt:38,52 and:51,53 pow:37,44 abs:55 lt:50,56 lt:56,52 and:57,58
+and:54,59 or:49,60 lt:37,11 pow:34,44 div:44,42 pow:38,64 lt:50,65 lt:65,52 and:66,67 and:54,68
+mul:65,65 #2048 log:38 mul:44,72 abs:73 lt:71,74 exp:73 not:8 and:9,77 #131072 abs:72 lt:79,80
+and:78,81 #8192 select:82,83,11 exp:84 mul:72,85 mul:44,86 exp:87 select:75,76,88 select:69,70,89
+mul:63,90 select:62,91,90 select:61,55,92 mul:21,93 mul:33,94 sub:32,21 mul:21,96 mul:97,93
+mul:16,16 div:98,99 neg:100 select:31,95,101 ne:102,102 abs:16 eq:104,11 eq:104,2 or:105,106 abs:43
+eq:108,11 or:107,109 eq:108,2 or:110,111 lt:50,104 lt:104,52 and:113,114 pow:16,43 abs:116 lt:50,117
+lt:117,52 and:118,119 and:115,120 or:112,121 pow:34,43 div:43,42 pow:104,124 lt:50,125 lt:125,52
+and:126,127 and:115,128 mul:125,125 log:104 mul:43,131 abs:132 lt:71,133 exp:132 abs:131 lt:79,136
+and:78,137 select:138,83,11 exp:139 mul:131,140 mul:43,141 exp:142 select:134,135,143
+select:129,130,144 mul:123,145 select:17,146,145 select:122,116,147 mul:21,148 mul:33,149
+select:103,150,102 select:29,30,151
 """
 
 
@@ -4080,25 +4075,25 @@ def _power_d0_0(x: Any, y: Any) -> Any:
 
 
 _power_d0_1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
-exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:15,15 ne:24,24
-or:31,32 or:30,33 nan: le:15,12 not:16 and:36,37 #1 sub:24,39 lt:40,12 eq:15,12 #-1 select:16,43,39
-mul:15,44 select:42,12,45 abs:46 eq:47,12 eq:47,2 or:48,49 eq:25,12 or:50,51 eq:25,2 or:52,53
-#8.900295434028806e-308 lt:55,47 #1.1235582092889474e+307 lt:47,57 and:56,58 pow:46,24 abs:60
-lt:55,61 lt:61,57 and:62,63 and:59,64 or:54,65 lt:46,12 pow:43,24 #2 div:24,69 pow:47,70 lt:55,71
-lt:71,57 and:72,73 and:59,74 mul:71,71 #2048 log:47 mul:24,78 abs:79 lt:77,80 exp:79 or:8,19 #131072
-abs:78 lt:84,85 and:83,86 #8192 select:87,88,12 exp:89 mul:78,90 mul:24,91 exp:92 select:81,82,93
-select:75,76,94 mul:68,95 select:67,96,95 select:66,60,97 eq:98,12 log:46 abs:100 lt:84,101
-and:83,102 select:103,88,12 exp:104 mul:100,105 mul:24,106 add:39,107 mul:98,108 div:109,15
-select:99,12,110 select:41,35,111 select:38,112,35 select:36,113,111 ne:114,114 abs:15 eq:116,12
-eq:116,2 or:117,118 abs:40 eq:120,12 or:119,121 eq:120,2 or:122,123 lt:55,116 lt:116,57 and:125,126
-pow:15,40 abs:128 lt:55,129 lt:129,57 and:130,131 and:127,132 or:124,133 pow:43,40 div:40,69
-pow:116,136 lt:55,137 lt:137,57 and:138,139 and:127,140 mul:137,137 log:116 mul:40,143 abs:144
-lt:77,145 exp:144 abs:143 lt:84,148 and:83,149 select:150,88,12 exp:151 mul:143,152 mul:40,153
-exp:154 select:146,147,155 select:141,142,156 mul:135,157 select:16,158,157 select:134,128,159
-log:15 abs:161 lt:84,162 and:83,163 select:164,88,12 exp:165 mul:161,166 mul:24,160 mul:167,168
-add:160,169 select:115,170,114 select:34,35,171
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
+select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 ne:21,21 or:28,29
+or:27,30 nan: le:16,11 not:17 and:33,34 #1 sub:21,36 lt:37,11 eq:16,11 #-1 select:17,40,36 mul:16,41
+select:39,11,42 abs:43 eq:44,11 eq:44,2 or:45,46 eq:22,11 or:47,48 eq:22,2 or:49,50
+#8.900295434028806e-308 lt:52,44 #1.1235582092889474e+307 lt:44,54 and:53,55 pow:43,21 abs:57
+lt:52,58 lt:58,54 and:59,60 and:56,61 or:51,62 lt:43,11 pow:40,21 #2 div:21,66 pow:44,67 lt:52,68
+lt:68,54 and:69,70 and:56,71 mul:68,68 #2048 log:44 mul:21,75 abs:76 lt:74,77 exp:76 not:8 and:9,80
+#131072 abs:75 lt:82,83 and:81,84 #8192 select:85,86,11 exp:87 mul:75,88 mul:21,89 exp:90
+select:78,79,91 select:72,73,92 mul:65,93 select:64,94,93 select:63,57,95 eq:96,11 log:43 abs:98
+lt:82,99 and:81,100 select:101,86,11 exp:102 mul:98,103 mul:21,104 add:36,105 mul:96,106 div:107,16
+select:97,11,108 select:38,32,109 select:35,110,32 select:33,111,109 ne:112,112 abs:16 eq:114,11
+eq:114,2 or:115,116 abs:37 eq:118,11 or:117,119 eq:118,2 or:120,121 lt:52,114 lt:114,54 and:123,124
+pow:16,37 abs:126 lt:52,127 lt:127,54 and:128,129 and:125,130 or:122,131 pow:40,37 div:37,66
+pow:114,134 lt:52,135 lt:135,54 and:136,137 and:125,138 mul:135,135 log:114 mul:37,141 abs:142
+lt:74,143 exp:142 abs:141 lt:82,146 and:81,147 select:148,86,11 exp:149 mul:141,150 mul:37,151
+exp:152 select:144,145,153 select:139,140,154 mul:133,155 select:17,156,155 select:132,126,157
+log:16 abs:159 lt:82,160 and:81,161 select:162,86,11 exp:163 mul:159,164 mul:21,158 mul:165,166
+add:158,167 select:113,168,112 select:31,32,169
 """
 
 
@@ -4151,23 +4146,23 @@ def _power_d0_1(x: Any, y: Any) -> Any:
 
 
 _power_d1_1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 #1152921504606846976 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12
-exp:22 mul:21,23 abs:24 lt:17,25 floor:24 select:26,24,27 lt:28,24 and:16,29 ne:24,24 or:30,31 nan:
-eq:15,12 le:12,15 #-1 #1 select:16,36,37 mul:15,38 select:34,12,39 abs:40 eq:41,12 eq:41,2 or:42,43
-eq:25,12 or:44,45 eq:25,2 or:46,47 #8.900295434028806e-308 lt:49,41 #1.1235582092889474e+307
-lt:41,51 and:50,52 pow:40,24 abs:54 lt:49,55 lt:55,51 and:56,57 and:53,58 or:48,59 lt:40,12
-pow:36,24 #2 div:24,63 pow:41,64 lt:49,65 lt:65,51 and:66,67 and:53,68 mul:65,65 #2048 log:41
-mul:24,72 abs:73 lt:71,74 exp:73 or:8,19 #131072 abs:72 lt:78,79 and:77,80 #8192 select:81,82,12
-exp:83 mul:72,84 mul:24,85 exp:86 select:75,76,87 select:69,70,88 mul:62,89 select:61,90,89
-select:60,54,91 eq:92,12 log:40 abs:94 lt:78,95 and:77,96 select:97,82,12 exp:98 mul:94,99
-mul:100,100 mul:92,101 select:93,12,102 abs:15 eq:104,12 eq:104,2 or:105,106 or:107,45 or:108,47
-lt:49,104 lt:104,51 and:110,111 pow:15,24 abs:113 lt:49,114 lt:114,51 and:115,116 and:112,117
-or:109,118 pow:104,64 lt:49,120 lt:120,51 and:121,122 and:112,123 mul:120,120 log:104 mul:24,126
-abs:127 lt:71,128 exp:127 abs:126 lt:78,131 and:77,132 select:133,82,12 exp:134 mul:126,135
-mul:24,136 exp:137 select:129,130,138 select:124,125,139 mul:62,140 select:16,141,140
-select:119,113,142 log:15 abs:144 lt:78,145 and:77,146 select:147,82,12 exp:148 mul:144,149
-mul:150,150 mul:143,151 select:35,103,152 select:34,153,152 select:32,33,154
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
+select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:21,21 or:27,28 nan:
+eq:16,11 le:11,16 #-1 #1 select:17,33,34 mul:16,35 select:31,11,36 abs:37 eq:38,11 eq:38,2 or:39,40
+eq:22,11 or:41,42 eq:22,2 or:43,44 #8.900295434028806e-308 lt:46,38 #1.1235582092889474e+307
+lt:38,48 and:47,49 pow:37,21 abs:51 lt:46,52 lt:52,48 and:53,54 and:50,55 or:45,56 lt:37,11
+pow:33,21 #2 div:21,60 pow:38,61 lt:46,62 lt:62,48 and:63,64 and:50,65 mul:62,62 #2048 log:38
+mul:21,69 abs:70 lt:68,71 exp:70 not:8 and:9,74 #131072 abs:69 lt:76,77 and:75,78 #8192
+select:79,80,11 exp:81 mul:69,82 mul:21,83 exp:84 select:72,73,85 select:66,67,86 mul:59,87
+select:58,88,87 select:57,51,89 eq:90,11 log:37 abs:92 lt:76,93 and:75,94 select:95,80,11 exp:96
+mul:92,97 mul:98,98 mul:90,99 select:91,11,100 abs:16 eq:102,11 eq:102,2 or:103,104 or:105,42
+or:106,44 lt:46,102 lt:102,48 and:108,109 pow:16,21 abs:111 lt:46,112 lt:112,48 and:113,114
+and:110,115 or:107,116 pow:102,61 lt:46,118 lt:118,48 and:119,120 and:110,121 mul:118,118 log:102
+mul:21,124 abs:125 lt:68,126 exp:125 abs:124 lt:76,129 and:75,130 select:131,80,11 exp:132
+mul:124,133 mul:21,134 exp:135 select:127,128,136 select:122,123,137 mul:59,138 select:17,139,138
+select:117,111,140 log:16 abs:142 lt:76,143 and:75,144 select:145,80,11 exp:146 mul:142,147
+mul:148,148 mul:141,149 select:32,101,150 select:31,151,150 select:29,30,152
 """
 
 
@@ -4226,9 +4221,9 @@ def power(x: ArrayLike, y: ArrayLike) -> Array:
 
 
 _hypot_value_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 mul:15,15 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
-mul:23,23 add:16,24 sqrt:25
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 mul:16,16 sign:5 mul:18,14 select:7,19,5 mul:20,20
+add:17,21 sqrt:22
 """
 
 
@@ -4240,9 +4235,9 @@ def _hypot_value(x: Any, y: Any) -> Any:
 
 
 _hypot_d0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 ne:15,15 nan: not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
-eq:24,12 mul:15,15 mul:24,24 add:26,27 sqrt:28 div:24,29 select:25,12,30 select:16,17,31
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: sign:5 mul:19,14 select:7,20,5 eq:21,11
+mul:16,16 mul:21,21 add:23,24 sqrt:25 div:21,26 select:22,11,27 select:17,18,28
 """
 
 
@@ -4263,9 +4258,9 @@ def _hypot_d0(x: Any, y: Any) -> Any:
 
 
 _hypot_d1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 ne:15,15 nan: not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
-eq:24,12 mul:24,24 mul:15,15 add:26,27 sqrt:28 div:24,29 select:25,12,30 select:16,17,31
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: sign:5 mul:19,14 select:7,20,5 eq:21,11
+mul:21,21 mul:16,16 add:23,24 sqrt:25 div:21,26 select:22,11,27 select:17,18,28
 """
 
 
@@ -4286,9 +4281,9 @@ def _hypot_d1(x: Any, y: Any) -> Any:
 
 
 _hypot_d0_0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 mul:15,15 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
-mul:23,23 add:16,24 sqrt:25 mul:26,26 mul:26,27 div:16,28
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 mul:16,16 sign:5 mul:18,14 select:7,19,5 mul:20,20
+add:17,21 sqrt:22 mul:23,23 mul:23,24 div:17,25
 """
 
 
@@ -4310,9 +4305,9 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
 
 
 _hypot_d0_1_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-neg:23 mul:15,15 mul:22,22 add:25,26 sqrt:27 mul:28,28 mul:28,29 div:24,30
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 neg:20
+mul:16,16 mul:19,19 add:22,23 sqrt:24 mul:25,25 mul:25,26 div:21,27
 """
 
 
@@ -4331,9 +4326,9 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
 
 
 _hypot_d1_1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 mul:15,15 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
-mul:23,23 add:24,16 sqrt:25 mul:26,26 mul:26,27 div:16,28
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 mul:16,16 sign:5 mul:18,14 select:7,19,5 mul:20,20
+add:21,17 sqrt:22 mul:23,23 mul:23,24 div:17,25
 """
 
 
@@ -4494,10 +4489,10 @@ def _mod_d0(x: Any, y: Any) -> Any:
 
 
 _mod_d1_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 eq:15,12 nan: #1152921504606846976 not:3 and:6,19 sign:4 select:20,21,4
-select:20,11,12 exp:23 mul:22,24 mod:25,15 sub:25,26 div:27,15 abs:28 lt:18,29 rint:28
-select:30,28,31 neg:32 select:16,17,33
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 eq:16,11 nan: #1152921504606846976 sign:5 mul:20,14
+select:7,21,5 mod:22,16 sub:22,23 div:24,16 abs:25 lt:19,26 rint:25 select:27,25,28 neg:29
+select:17,18,30
 """
 
 
@@ -4543,10 +4538,9 @@ def mod(x: ArrayLike, y: ArrayLike) -> Array:
 
 
 _lerp_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
-select:22,15,16 exp:25 mul:24,26 or:3,9 not:28 and:6,29 sign:4 select:30,31,4 select:30,15,16 exp:33
-mul:32,34 sub:35,19 mul:27,36 add:19,37
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 $x2 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
+select:12,24,10 sign:5 mul:26,20 select:7,27,5 sub:28,22 mul:25,29 add:22,30
 """
 
 
@@ -5112,11 +5106,11 @@ def sigmoid(x: ArrayLike) -> Array:
 
 
 _softplus_value_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-#128 lt:23,24 exp:23 abs:26 #1/1152921504606846976 lt:27,28 #1152921504606846976 lt:30,26 log:26
-or:8,17 #131072 abs:32 lt:34,35 and:33,36 #8192 select:37,38,12 exp:39 mul:32,40 log1p:26
-select:31,41,42 select:29,26,43 select:25,44,23 div:45,15
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 #128 lt:20,21
+exp:20 abs:23 #1/1152921504606846976 lt:24,25 #1152921504606846976 lt:27,23 log:23 not:8 and:9,30
+#131072 abs:29 lt:32,33 and:31,34 #8192 select:35,36,11 exp:37 mul:29,38 log1p:23 select:28,39,40
+select:26,23,41 select:22,42,20 div:43,16
 """
 
 
@@ -5134,9 +5128,9 @@ def _softplus_value(x: Any, beta: Any) -> Any:
 
 
 _softplus_d0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-ne:23,23 nan: #128 lt:23,26 exp:23 #1 add:29,28 div:28,30 select:27,31,29 select:24,25,32
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 ne:20,20 nan:
+#128 lt:20,23 exp:20 #1 add:26,25 div:25,27 select:24,28,26 select:21,22,29
 """
 
 
@@ -5152,9 +5146,9 @@ def _softplus_d0(x: Any, beta: Any) -> Any:
 
 
 _softplus_d0_0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-abs:23 neg:24 exp:25 #1 add:27,26 mul:28,28 div:26,29 mul:15,30
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 abs:20 neg:21
+exp:22 #1 add:24,23 mul:25,25 div:23,26 mul:16,27
 """
 
 
@@ -5202,7 +5196,7 @@ def _silu_value(x: Any) -> Any:
 
 
 def _silu_d0(x: Any) -> Any:
-    # where x < 32|128 and x <= -1024:|-8192: the plain form gives NaN
+    # where x <= -1024:|-8192: the plain form gives NaN
     # where x < 32|128 and x > -1024:|-8192: the plain form gives NaN or loses digits
     # where x >= 32:|128: the plain form gives NaN
     t0 = np.exp(x)
@@ -5214,18 +5208,17 @@ def _silu_d0(x: Any) -> Any:
 def _silu_d0_0(x: Any) -> Any:
     if _is_float32(x):
         # where x <= -1024: the plain form gives NaN
-        # where x > -1024 and x < 1024 and x < 0: the plain form gives NaN or collapses to 0 or
-        #     loses digits
-        # where x > -1024 and x >= 1024: the plain form gives NaN
+        # where x > -1024 and x < 0: the plain form gives NaN or collapses to 0 or loses digits
+        # where x >= 1024: the plain form gives NaN
         t0 = np.exp(-np.abs(x))
         t1 = x - 2.0
         t2 = 1.0 + t0
         t3 = np.where(x < 0.0, t0 * (2.0 + x + t0 * (2.0 - x)), t0 * (t0 * (4.0 + t1) - t1))
         t4 = np.where(x <= -1024.0, 0.0, np.where(x < 1024.0, t3 / (t2 * (t2 * t2)), 0.0))
         return np.where(np.isnan(x), np.nan, t4)
-    # where x < 0 and x <= -8192: the plain form gives NaN
+    # where x <= -8192: the plain form gives NaN
     # where x < 0 and x > -8192: the plain form gives NaN or collapses to 0 or loses digits
-    # where x >= 0 and x >= 8192: the plain form gives NaN
+    # where x >= 8192: the plain form gives NaN
     c0 = x < 0.0
     t1 = np.exp(-np.abs(x))
     t2 = x - 2.0
@@ -5254,8 +5247,8 @@ def silu(x: ArrayLike) -> Array:
 
 
 def _mish_value(x: Any) -> Any:
-    # where x < 16|64 and x <= -1.4757395258967641e+20:|-2.1452492687908155e+155: the plain form
-    #     gives NaN or collapses to 0
+    # where x <= -1.4757395258967641e+20:|-2.1452492687908155e+155: the plain form gives NaN or
+    #     collapses to 0
     # where x < 16|64 and x > -1.4757395258967641e+20:|-2.1452492687908155e+155: the plain form
     #     collapses to 0 or loses digits
     t0 = np.exp(x)
@@ -5266,12 +5259,9 @@ def _mish_value(x: Any) -> Any:
 
 def _mish_d0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 1.8446744073709552e+19 and x <= -7.378697629483821e+19: the plain form gives NaN
-        #     or collapses to 0
-        # where x < 1.8446744073709552e+19 and x > -7.378697629483821e+19 and x < 0: the plain form
-        #     collapses to 0 or loses digits
-        # where x < 1.8446744073709552e+19 and x > -7.378697629483821e+19 and x >= 0: the plain form
-        #     gives NaN or loses digits
+        # where x <= -7.378697629483821e+19: the plain form gives NaN or collapses to 0
+        # where x < 0 and x > -7.378697629483821e+19: the plain form collapses to 0 or loses digits
+        # where x < 1.8446744073709552e+19 and x >= 0: the plain form gives NaN or loses digits
         # where x >= 1.8446744073709552e+19: the plain form gives NaN
         c0 = x < 0.0
         t1 = np.exp(-np.abs(x))
@@ -5284,7 +5274,7 @@ def _mish_d0(x: Any) -> Any:
         t8 = np.where(c0, t5, 1.0 + t1 * (4.0 + t1 * (t4 + t1 * t3)))
         t9 = np.where(x <= -7.378698e19, 0.0, t8 / np.where(c0, t6 * t6, t7 * t7))
         return np.where(np.isnan(x), np.nan, np.where(x < 1.8446744e19, t9, 1.0))
-    # where x < 64 and x <= -2.1452492687908155e+155: the plain form gives NaN or collapses to 0
+    # where x <= -2.1452492687908155e+155: the plain form gives NaN or collapses to 0
     # where x < 64 and x > -2.1452492687908155e+155: the plain form collapses to 0 or loses digits
     # where x >= 64: the plain form gives NaN or loses digits
     t0 = np.exp(x)
@@ -5297,10 +5287,10 @@ def _mish_d0(x: Any) -> Any:
 
 def _mish_d0_0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 0 and x <= -7.378697629483821e+19: the plain form gives NaN
+        # where x <= -7.378697629483821e+19: the plain form gives NaN
         # where x >= 0 and x < 3.6893488147419103e+19: the plain form gives NaN or collapses to 0 or
         #     loses digits
-        # where x >= 0 and x >= 3.6893488147419103e+19: the plain form gives NaN
+        # where x >= 3.6893488147419103e+19: the plain form gives NaN
         c0 = x < 0.0
         t1 = np.exp(-np.abs(x))
         t2 = 2.0 * x
@@ -5315,10 +5305,10 @@ def _mish_d0_0(x: Any) -> Any:
         t11 = np.where(x <= -7.378698e19, 0.0, t10)
         t12 = np.where(np.isnan(x), np.nan, np.where(c0, t11, np.where(x < 3.689349e19, -t10, 0.0)))
         return t12
-    # where x < 64 and x <= -1.0726246343954078e+155: the plain form gives NaN
+    # where x <= -1.0726246343954078e+155: the plain form gives NaN
     # where x < 64 and x > -1.0726246343954078e+155: the plain form collapses to 0 or loses digits
     # where x >= 64 and x < 1.0726246343954078e+155: the plain form gives NaN or collapses to 0
-    # where x >= 64 and x >= 1.0726246343954078e+155: the plain form gives NaN
+    # where x >= 1.0726246343954078e+155: the plain form gives NaN
     t0 = np.exp(-x)
     t1 = 2.0 * x
     t2 = 3.0 * x
@@ -5360,8 +5350,7 @@ def _gelu_value(x: Any) -> Any:
 
 def _gelu_d0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 3.6893488147419103e+19 and x <= -7.378697629483821e+19: the plain form gives NaN
-        #     or collapses to 0
+        # where x <= -7.378697629483821e+19: the plain form gives NaN or collapses to 0
         # where x < 3.6893488147419103e+19 and x > -7.378697629483821e+19: the plain form collapses
         #     to 0 or loses digits
         # where x >= 3.6893488147419103e+19: the plain form gives NaN
@@ -5371,7 +5360,7 @@ def _gelu_d0(x: Any) -> Any:
     # where x <= -5.363123171977039e+154: the plain form gives NaN or collapses to 0
     # where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154: the plain form collapses to
     #     0 or loses digits
-    # where x > -5.363123171977039e+154 and x >= 2.6815615859885194e+154: the plain form gives NaN
+    # where x >= 2.6815615859885194e+154: the plain form gives NaN
     t0 = 2.5066282746310007 * _special.erfc(-(0.7071067811865476 * x))
     t1 = 0.19947114020071635 * (2.0 * x * np.exp(-(0.5 * (x * x))) + t0)
     t2 = np.where(x <= -5.363123171977039e154, 0.0, np.where(x < 2.6815615859885194e154, t1, 1.0))
@@ -5379,8 +5368,7 @@ def _gelu_d0(x: Any) -> Any:
 
 
 def _gelu_d0_0(x: Any) -> Any:
-    # where x < 68719476736.0|4.9732323640978664e+86 and x <=
-    #     -274877906944.0:|-2.6699837949011376e+95: the plain form gives NaN
+    # where x <= -274877906944.0:|-2.6699837949011376e+95: the plain form gives NaN
     # where x >= 68719476736.0:|4.9732323640978664e+86: the plain form gives NaN
     t0 = (1.4142135623730951 - x) * (0.3989422804014327 * (1.4142135623730951 + x))
     c1 = x <= _pick(x, -274877900000.0, -2.6699837949011376e95)
@@ -5415,10 +5403,9 @@ def _gelu_tanh_value(x: Any) -> Any:
 
 def _gelu_tanh_d0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 4194304 and x <= -4194304: the plain form gives NaN or collapses to 0
-        # where x < 4194304 and x > -4194304 and x < 0: the plain form collapses to 0 or loses
-        #     digits
-        # where x < 4194304 and x > -4194304 and x >= 0: the plain form loses digits
+        # where x <= -4194304: the plain form gives NaN or collapses to 0
+        # where x < 0 and x > -4194304: the plain form collapses to 0 or loses digits
+        # where x < 4194304 and x >= 0: the plain form loses digits
         # where x >= 4194304: the plain form gives NaN or loses digits
         c0 = x < 0.0
         t1 = x * x
@@ -5431,12 +5418,9 @@ def _gelu_tanh_d0(x: Any) -> Any:
         t8 = np.where(x < 4194304.0, np.where(x <= -4194304.0, 0.0, t7), 1.0)
         return np.where(np.isnan(x), np.nan, t8)
     # where x <= -2.4519928653854222e+55: the plain form gives NaN or collapses to 0
-    # where x > -2.4519928653854222e+55 and x < 2.5108406941546723e+58 and x < 0: the plain form
-    #     collapses to 0 or loses digits
-    # where x > -2.4519928653854222e+55 and x < 2.5108406941546723e+58 and x >= 0: the plain form
-    #     loses digits
-    # where x > -2.4519928653854222e+55 and x >= 2.5108406941546723e+58: the plain form gives NaN or
-    #     loses digits
+    # where x > -2.4519928653854222e+55 and x < 0: the plain form collapses to 0 or loses digits
+    # where x >= 0 and x < 2.5108406941546723e+58: the plain form loses digits
+    # where x >= 2.5108406941546723e+58: the plain form gives NaN or loses digits
     c0 = x < 0.0
     t1 = x * x
     t2 = (200000.0 + 8943.0 * t1) * (7.978845608028654e-06 * x)
@@ -5493,10 +5477,10 @@ def gelu_tanh(x: ArrayLike) -> Array:
 
 
 _elu_value_slow = """
-#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
-exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
-ne:24,24 and:17,25 nan: abs:15 #1/1152921504606846976 lt:28,29 #40 lt:31,15 exp:15 expm1:15
-select:32,33,34 select:30,15,35 mul:36,24 select:16,15,37 select:26,27,38
+#0 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:8,4 or:8,4 #1048576 select:10,11,0
+select:9,3,12 exp:13 mul:5,14 select:4,15,1 lt:0,16 not:17 sign:6 mul:19,14 select:8,20,6 ne:21,21
+and:18,22 nan: abs:16 #1/1152921504606846976 lt:25,26 #40 lt:28,16 exp:16 expm1:16 select:29,30,31
+select:27,16,32 mul:33,21 select:17,16,34 select:23,24,35
 """
 
 
@@ -5512,9 +5496,9 @@ def _elu_value(x: Any, alpha: Any) -> Any:
 
 
 _elu_d0_slow = """
-#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
-exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
-ne:24,24 and:17,25 nan: #1 exp:15 mul:24,29 select:16,28,30 select:26,27,31
+#0 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:8,4 or:8,4 #1048576 select:10,11,0
+select:9,3,12 exp:13 mul:5,14 select:4,15,1 lt:0,16 not:17 sign:6 mul:19,14 select:8,20,6 ne:21,21
+and:18,22 nan: #1 exp:16 mul:21,26 select:17,25,27 select:23,24,28
 """
 
 
@@ -5530,9 +5514,9 @@ def _elu_d0(x: Any, alpha: Any) -> Any:
 
 
 _elu_d0_0_slow = """
-#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
-exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
-ne:24,24 and:17,25 nan: exp:15 mul:24,28 select:16,0,29 select:26,27,30
+#0 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:8,4 or:8,4 #1048576 select:10,11,0
+select:9,3,12 exp:13 mul:5,14 select:4,15,1 lt:0,16 not:17 sign:6 mul:19,14 select:8,20,6 ne:21,21
+and:18,22 nan: exp:16 mul:21,25 select:17,0,26 select:23,24,27
 """
 
 
@@ -5565,13 +5549,13 @@ def elu(x: ArrayLike, *, alpha: ArrayLike = 1.0) -> Array:
 
 
 _celu_value_slow = """
-#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
-exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
-ne:24,24 and:17,25 nan: div:15,24 #128 lt:28,29 not:30 eq:28,3 neg:3 #1/2 mul:34,28 exp:35 div:36,28
-#1 neg:35 exp:39 mul:40,40 sub:38,41 mul:37,42 mul:36,43 neg:44 select:32,33,45 eq:28,0 #-1 abs:28
-#1/1152921504606846976 lt:49,50 #40 lt:52,28 exp:28 expm1:28 select:53,54,55 select:51,28,56
-div:57,28 neg:58 select:47,48,59 select:31,46,60 mul:61,15 neg:62 select:16,15,63 ne:64,64 sub:54,38
-mul:24,66 select:16,15,67 select:65,68,64 select:26,27,69
+#0 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:8,4 or:8,4 #1048576 select:10,11,0
+select:9,3,12 exp:13 mul:5,14 select:4,15,1 lt:0,16 not:17 sign:6 mul:19,14 select:8,20,6 ne:21,21
+and:18,22 nan: div:16,21 #128 lt:25,26 not:27 eq:25,3 neg:3 #1/2 mul:31,25 exp:32 div:33,25 #1
+neg:32 exp:36 mul:37,37 sub:35,38 mul:34,39 mul:33,40 neg:41 select:29,30,42 eq:25,0 #-1 abs:25
+#1/1152921504606846976 lt:46,47 #40 lt:49,25 exp:25 expm1:25 select:50,51,52 select:48,25,53
+div:54,25 neg:55 select:44,45,56 select:28,43,57 mul:58,16 neg:59 select:17,16,60 ne:61,61 sub:51,35
+mul:21,63 select:17,16,64 select:62,65,61 select:23,24,66
 """
 
 
@@ -5605,9 +5589,9 @@ def _celu_d0(x: Any, alpha: Any) -> Any:
 
 
 _celu_d0_0_slow = """
-#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
-exp:13 mul:11,14 lt:0,15 not:16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,0 exp:22 mul:21,23
-ne:24,24 and:17,25 nan: div:15,24 exp:28 div:29,24 select:16,0,30 select:26,27,31
+#0 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:8,4 or:8,4 #1048576 select:10,11,0
+select:9,3,12 exp:13 mul:5,14 select:4,15,1 lt:0,16 not:17 sign:6 mul:19,14 select:8,20,6 ne:21,21
+and:18,22 nan: div:16,21 exp:25 div:26,21 select:17,0,27 select:23,24,28
 """
 
 
@@ -5677,9 +5661,9 @@ def selu(x: ArrayLike) -> Array:
 
 
 def _log_sigmoid_value(x: Any) -> Any:
-    # float32: where x < 0 and x <= -32: the plain form overflows or loses digits
+    # float32: where x <= -32: the plain form overflows or loses digits
     # where x >= 0: the plain form collapses to 0 or loses digits
-    # float64: where x < 0 and x <= -128: the plain form overflows
+    # float64: where x <= -128: the plain form overflows
     t0 = -np.log1p(np.exp(-x))
     return np.where(x < 0.0, np.where(x <= _pick(x, -32.0, -128.0), x, t0), t0)
 
@@ -5716,8 +5700,7 @@ def log_sigmoid(x: ArrayLike) -> Array:
 
 def _softsign_value(x: Any) -> Any:
     # where x <= -8388608:|-2251799813685248.0: the plain form gives NaN
-    # where x > -8388608|-2251799813685248.0 and x >= 8388608:|4503599627370496.0: the plain form
-    #     gives NaN
+    # where x >= 8388608:|4503599627370496.0: the plain form gives NaN
     t0 = np.where(x < _pick(x, 8388608.0, 4503599627370496.0), x / (1.0 + np.abs(x)), 1.0)
     t1 = np.where(x <= _pick(x, -8388608.0, -2251799813685248.0), -1.0, t0)
     return np.where(np.isnan(x), np.nan, t1)
@@ -5762,10 +5745,10 @@ def softsign(x: ArrayLike) -> Array:
 
 
 _squareplus_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 #1/2 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
-mul:17,24 mul:15,15 add:24,26 sqrt:27 sub:28,15 div:25,29 add:15,28 mul:17,31 select:16,30,32
-ne:33,33 select:34,32,33
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1/2 sign:5 mul:19,14 select:7,20,5 mul:18,21
+mul:16,16 add:21,23 sqrt:24 sub:25,16 div:22,26 add:16,25 mul:18,28 select:17,27,29 ne:30,30
+select:31,29,30
 """
 
 
@@ -5795,10 +5778,10 @@ def _squareplus_value(x: Any, b: Any) -> Any:
 
 
 _squareplus_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 #1/2 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
-mul:17,24 mul:17,15 select:16,25,26 mul:15,15 add:24,28 sqrt:29 sub:30,15 mul:30,31 select:16,32,30
-div:27,33 add:17,34 select:16,34,35 ne:36,36 div:26,30 add:17,38 select:37,39,36
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1/2 sign:5 mul:19,14 select:7,20,5 mul:18,21
+mul:18,16 select:17,22,23 mul:16,16 add:21,25 sqrt:26 sub:27,16 mul:27,28 select:17,29,27 div:24,30
+add:18,31 select:17,31,32 ne:33,33 div:23,27 add:18,35 select:34,36,33
 """
 
 
@@ -5826,9 +5809,9 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
 
 
 _squareplus_d0_0_slow = """
-#1/2 $x1 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
-select:9,12,13 exp:14 mul:11,15 mul:0,16 not:4 and:7,18 sign:5 select:19,20,5 select:19,12,13 exp:22
-mul:21,23 mul:24,24 add:16,25 sqrt:26 mul:27,27 mul:27,28 div:17,29
+#1/2 $x1 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 mul:0,17 sign:6 mul:19,15 select:8,20,6 mul:21,21
+add:17,22 sqrt:23 mul:24,24 mul:24,25 div:18,26
 """
 
 
@@ -5982,15 +5965,15 @@ def tanhshrink(x: ArrayLike) -> Array:
 
 
 _snake_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-abs:23 #512 lt:24,25 eq:23,12 #1/8 le:24,28 #1 #7.639720383463193e-56 #-0.33333333333327864
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 abs:20 #512
+lt:21,22 eq:20,11 #1/8 le:21,25 #1 #7.639720383463193e-56 #-0.33333333333327864
 #-2.3148227310442368e-53 #0.04444444442483943 #2.2340625175664498e-51 #-0.0031746003063780888
-#-7.385554192532645e-50 #0.00014090987076262158 mul:38,23 add:37,39 mul:23,40 add:36,41 mul:23,42
-add:35,43 mul:23,44 add:34,45 mul:23,46 add:33,47 mul:23,48 add:32,49 mul:23,50 add:31,51 mul:23,52
-add:30,53 mul:23,54 add:30,55 #1/1152921504606846976 lt:24,57 sin:23 select:58,23,59 mul:60,60
-div:61,23 add:30,62 select:29,56,63 select:27,64,63 eq:24,2 select:66,12,62 add:30,67
-select:26,65,68 mul:69,15
+#-7.385554192532645e-50 #0.00014090987076262158 mul:35,20 add:34,36 mul:20,37 add:33,38 mul:20,39
+add:32,40 mul:20,41 add:31,42 mul:20,43 add:30,44 mul:20,45 add:29,46 mul:20,47 add:28,48 mul:20,49
+add:27,50 mul:20,51 add:27,52 #1/1152921504606846976 lt:21,54 sin:20 select:55,20,56 mul:57,57
+div:58,20 add:27,59 select:26,53,60 select:24,61,60 eq:21,2 select:63,11,59 add:27,64
+select:23,62,65 mul:66,16
 """
 
 
@@ -6025,9 +6008,9 @@ def _snake_value(x: Any, alpha: Any) -> Any:
 
 
 _snake_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 add:24,29 mul:30,30
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 cos:20 abs:20
+#1/1152921504606846976 lt:22,23 sin:20 select:24,20,25 add:21,26 mul:27,27
 """
 
 
@@ -6053,15 +6036,15 @@ def _snake_d0(x: Any, alpha: Any) -> Any:
 
 
 _snake_d1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-abs:23 #8.433758354584419e-81 lt:24,25 #1 mul:23,23 #-1 #0.22222222222219237 #-0.022222222214074206
-#0.0012698402640475672 #-4.6973928788564314e-05 mul:33,28 add:32,34 mul:28,35 add:31,36 mul:28,37
-add:30,38 mul:28,39 add:29,40 mul:28,41 add:27,42 #1.6759759912428246e+153 lt:24,44 not:45 lt:24,2
-cos:23 #2 #1/1152921504606846976 lt:24,50 sin:23 select:51,23,52 mul:49,53 mul:48,54 div:55,23
-mul:53,53 div:57,28 sub:56,58 eq:24,2 mul:49,48 mul:23,61 sub:62,53 mul:53,63 div:64,28
-select:60,12,65 select:47,59,66 select:46,67,65 select:26,43,68 mul:15,15 mul:69,70 ne:71,71
-mul:49,15 mul:73,53 mul:48,74 div:75,22 mul:22,22 div:57,77 sub:76,78 select:72,79,71
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 abs:20
+#8.433758354584419e-81 lt:21,22 #1 mul:20,20 #-1 #0.22222222222219237 #-0.022222222214074206
+#0.0012698402640475672 #-4.6973928788564314e-05 mul:30,25 add:29,31 mul:25,32 add:28,33 mul:25,34
+add:27,35 mul:25,36 add:26,37 mul:25,38 add:24,39 #1.6759759912428246e+153 lt:21,41 not:42 lt:21,2
+cos:20 #2 #1/1152921504606846976 lt:21,47 sin:20 select:48,20,49 mul:46,50 mul:45,51 div:52,20
+mul:50,50 div:54,25 sub:53,55 eq:21,2 mul:46,45 mul:20,58 sub:59,50 mul:50,60 div:61,25
+select:57,11,62 select:44,56,63 select:43,64,62 select:23,40,65 mul:16,16 mul:66,67 ne:68,68
+mul:46,16 mul:70,50 mul:45,71 div:72,19 mul:19,19 div:54,74 sub:73,75 select:69,76,68
 """
 
 
@@ -6137,10 +6120,10 @@ def _snake_d0_0_atom1(x0: Any) -> Any:
 
 
 _snake_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 sub:24,29 #2 add:24,29
-mul:31,32 mul:30,33 mul:34,22
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 cos:20 abs:20
+#1/1152921504606846976 lt:22,23 sin:20 select:24,20,25 sub:21,26 #2 add:21,26 mul:28,29 mul:27,30
+mul:31,19
 """
 
 
@@ -6161,10 +6144,10 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
 
 
 _snake_d0_1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-cos:23 abs:23 #1/1152921504606846976 lt:25,26 sin:23 select:27,23,28 sub:24,29 #2 add:24,29
-mul:31,32 mul:30,33 mul:34,15
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 cos:20 abs:20
+#1/1152921504606846976 lt:22,23 sin:20 select:24,20,25 sub:21,26 #2 add:21,26 mul:28,29 mul:27,30
+mul:31,16
 """
 
 
@@ -6185,17 +6168,17 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
 
 
 _snake_d1_1_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 mul:15,22
-abs:23 #4.523128485832664e+74 lt:24,25 not:26 lt:24,2 #2 #1/1152921504606846976 lt:24,30 sin:23
-select:31,23,32 mul:33,33 mul:29,34 mul:23,23 mul:23,36 div:35,37 cos:23 mul:29,39 div:40,23
-mul:29,33 div:42,36 sub:41,43 mul:39,44 add:38,45 div:35,23 sub:46,47 mul:39,42 div:49,36 sub:48,50
-eq:24,2 sub:33,39 mul:23,53 add:33,54 add:39,33 mul:23,56 sub:57,33 mul:29,58 mul:55,59 div:60,37
-select:52,12,61 neg:62 select:28,51,63 #1/4 lt:24,65 #-2 #0.8888888888888729 #-0.1333333333323047
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 abs:20
+#4.523128485832664e+74 lt:21,22 not:23 lt:21,2 #2 #1/1152921504606846976 lt:21,27 sin:20
+select:28,20,29 mul:30,30 mul:26,31 mul:20,20 mul:20,33 div:32,34 cos:20 mul:26,36 div:37,20
+mul:26,30 div:39,33 sub:38,40 mul:36,41 add:35,42 div:32,20 sub:43,44 mul:36,39 div:46,33 sub:45,47
+eq:21,2 sub:30,36 mul:20,50 add:30,51 add:36,30 mul:20,53 sub:54,30 mul:26,55 mul:52,56 div:57,34
+select:49,11,58 neg:59 select:25,48,60 #1/4 lt:21,62 #-2 #0.8888888888888729 #-0.1333333333323047
 #0.010158730134031223 #-0.0004703112989485476 #1.4657403133223906e-05 #-3.2405117649904235e-07
-mul:73,36 add:72,74 mul:36,75 add:71,76 mul:36,77 add:70,78 mul:36,79 add:69,80 mul:36,81 add:68,82
-mul:36,83 add:67,84 mul:23,85 sub:33,57 mul:29,87 mul:55,88 div:89,37 select:66,86,90
-select:27,64,91 mul:15,15 mul:15,93 mul:92,94
+mul:70,33 add:69,71 mul:33,72 add:68,73 mul:33,74 add:67,75 mul:33,76 add:66,77 mul:33,78 add:65,79
+mul:33,80 add:64,81 mul:20,82 sub:30,54 mul:26,84 mul:52,85 div:86,34 select:63,83,87
+select:24,61,88 mul:16,16 mul:16,90 mul:89,91
 """
 
 
@@ -6319,10 +6302,10 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
 
 
 _swiglu_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 neg:2 eq:15,16 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22
-mul:21,23 eq:24,16 and:17,25 #-8589934592 le:15,27 #1 neg:15 exp:30 add:29,31 div:29,32 mul:15,33
-select:28,12,34 mul:35,24 select:26,12,36
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 neg:2 eq:16,17 sign:5 mul:19,14 select:7,20,5 eq:21,17
+and:18,22 #-8589934592 le:16,24 #1 neg:16 exp:27 add:26,28 div:26,29 mul:16,30 select:25,11,31
+mul:32,21 select:23,11,33
 """
 
 
@@ -6343,10 +6326,10 @@ def _swiglu_value(a: Any, b: Any) -> Any:
 
 
 _swiglu_d0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 ne:22,22 nan:
-#128 lt:22,25 #-8192 le:22,27 exp:22 #1 add:30,22 add:29,31 mul:29,32 add:30,29 mul:34,34 div:33,35
-select:28,12,36 select:26,37,30 select:23,24,38 mul:15,39
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 ne:19,19 nan: #128
+lt:19,22 #-8192 le:19,24 exp:19 #1 add:27,19 add:26,28 mul:26,29 add:27,26 mul:31,31 div:30,32
+select:25,11,33 select:23,34,27 select:20,21,35 mul:16,36
 """
 
 
@@ -6363,12 +6346,11 @@ def _swiglu_d1(a: Any, b: Any) -> Any:
 
 
 _swiglu_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 ne:15,15 nan: lt:15,12 #-8192 le:15,19 abs:15 neg:21 exp:22 #2 add:24,15 sub:24,15
-mul:23,26 add:25,27 mul:23,28 #4 sub:15,24 add:30,31 mul:23,32 sub:33,31 mul:23,34 select:18,29,35
-#1 add:37,23 mul:38,38 mul:38,39 div:36,40 select:20,12,41 #8192 lt:15,43 select:44,41,12
-select:18,42,45 select:16,17,46 not:3 and:6,48 sign:4 select:49,50,4 select:49,11,12 exp:52
-mul:51,53 mul:47,54
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: lt:16,11 #-8192 le:16,20 abs:16 neg:22
+exp:23 #2 add:25,16 sub:25,16 mul:24,27 add:26,28 mul:24,29 #4 sub:16,25 add:31,32 mul:24,33
+sub:34,32 mul:24,35 select:19,30,36 #1 add:38,24 mul:39,39 mul:39,40 div:37,41 select:21,11,42 #8192
+lt:16,44 select:45,42,11 select:19,43,46 select:17,18,47 sign:5 mul:49,14 select:7,50,5 mul:48,51
 """
 
 
@@ -6407,12 +6389,12 @@ def swiglu(a: ArrayLike, b: ArrayLike) -> Array:
 
 
 _geglu_value_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 ne:15,15 nan: #8 #0.7071067811865476 not:3 and:6,20 sign:4 select:21,22,4
-select:21,11,12 exp:24 mul:23,25 mul:19,26 neg:27 lt:18,28 mul:28,28 neg:30 exp:31
-#1152921504606846976 lt:33,28 #1 #1.7724538509055159 mul:36,28 div:35,37 #-8 lt:28,39 #2 exp:30
-mul:41,42 erfcx:28 select:40,43,44 select:34,38,45 mul:32,46 erfc:28 select:29,47,48 eq:49,12 #1/2
-mul:51,26 mul:52,49 mul:15,53 select:50,12,54 select:16,17,55
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: #8 #0.7071067811865476 sign:5 mul:21,14
+select:7,22,5 mul:20,23 neg:24 lt:19,25 mul:25,25 neg:27 exp:28 #1152921504606846976 lt:30,25 #1
+#1.7724538509055159 mul:33,25 div:32,34 #-8 lt:25,36 #2 exp:27 mul:38,39 erfcx:25 select:37,40,41
+select:31,35,42 mul:29,43 erfc:25 select:26,44,45 eq:46,11 #1/2 mul:48,23 mul:49,46 mul:16,50
+select:47,11,51 select:17,18,52
 """
 
 
@@ -6436,14 +6418,14 @@ def _geglu_value(a: Any, b: Any) -> Any:
 
 
 _geglu_d0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 ne:22,22 nan:
-#-5.363123171977039e+154 le:22,25 #2.6815615859885194e+154 lt:22,27 #0.19947114020071635 #2
-mul:30,22 #1/2 mul:22,22 mul:32,33 neg:34 exp:35 mul:31,36 #2.5066282746310007 #8
-#0.7071067811865476 mul:40,22 neg:41 lt:39,42 mul:42,42 neg:44 exp:45 #1152921504606846976 lt:47,42
-#1 #1.7724538509055159 mul:50,42 div:49,51 #-8 lt:42,53 exp:44 mul:30,55 erfcx:42 select:54,56,57
-select:48,52,58 mul:46,59 erfc:42 select:43,60,61 mul:38,62 add:37,63 mul:29,64 select:28,65,49
-select:26,12,66 select:23,24,67 mul:15,68
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 ne:19,19 nan:
+#-5.363123171977039e+154 le:19,22 #2.6815615859885194e+154 lt:19,24 #0.19947114020071635 #2
+mul:27,19 #1/2 mul:19,19 mul:29,30 neg:31 exp:32 mul:28,33 #2.5066282746310007 #8
+#0.7071067811865476 mul:37,19 neg:38 lt:36,39 mul:39,39 neg:41 exp:42 #1152921504606846976 lt:44,39
+#1 #1.7724538509055159 mul:47,39 div:46,48 #-8 lt:39,50 exp:41 mul:27,52 erfcx:39 select:51,53,54
+select:45,49,55 mul:43,56 erfc:39 select:40,57,58 mul:35,59 add:34,60 mul:26,61 select:25,62,46
+select:23,11,63 select:20,21,64 mul:16,65
 """
 
 
@@ -6462,11 +6444,11 @@ def _geglu_d1(a: Any, b: Any) -> Any:
 
 
 _geglu_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 ne:15,15 nan: #4.9732323640978664e+86 lt:15,18 #-2.6699837949011376e+95 le:15,20
-#1/2 mul:15,15 mul:22,23 neg:24 exp:25 #1.4142135623730951 sub:27,15 #0.3989422804014327 add:27,15
-mul:29,30 mul:28,31 mul:26,32 select:21,12,33 select:19,34,12 select:16,17,35 not:3 and:6,37 sign:4
-select:38,39,4 select:38,11,12 exp:41 mul:40,42 mul:36,43
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: #4.9732323640978664e+86 lt:16,19
+#-2.6699837949011376e+95 le:16,21 #1/2 mul:16,16 mul:23,24 neg:25 exp:26 #1.4142135623730951
+sub:28,16 #0.3989422804014327 add:28,16 mul:30,31 mul:29,32 mul:27,33 select:22,11,34
+select:20,35,11 select:17,18,36 sign:5 mul:38,14 select:7,39,5 mul:37,40
 """
 
 
@@ -6512,13 +6494,12 @@ def _erf_d0(x: Any) -> Any:
 
 def _erf_d0_0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 1.8446744073709552e+19 and x <= -3.6893488147419103e+19: the plain form gives
-        #     NaN
+        # where x <= -3.6893488147419103e+19: the plain form gives NaN
         # where x >= 1.8446744073709552e+19: the plain form gives NaN
         t0 = np.where(x <= -3.689349e19, 0.0, -(4.0 * x * np.exp(-(x * x))) / 1.7724539)
         return np.where(np.isnan(x), np.nan, np.where(x < 1.8446744e19, t0, 0.0))
     # where x <= -2.6815615859885194e+154: the plain form gives NaN
-    # where x > -2.6815615859885194e+154 and x >= 5.363123171977039e+154: the plain form gives NaN
+    # where x >= 5.363123171977039e+154: the plain form gives NaN
     t0 = -(4.0 * x * np.exp(-(x * x))) / 1.772453850905516
     t1 = np.where(x <= -2.6815615859885194e154, 0.0, np.where(x < 5.363123171977039e154, t0, 0.0))
     return np.where(np.isnan(x), np.nan, t1)
@@ -6548,13 +6529,12 @@ def _erfc_d0(x: Any) -> Any:
 
 def _erfc_d0_0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 1.8446744073709552e+19 and x <= -3.6893488147419103e+19: the plain form gives
-        #     NaN
+        # where x <= -3.6893488147419103e+19: the plain form gives NaN
         # where x >= 1.8446744073709552e+19: the plain form gives NaN
         t0 = np.where(x <= -3.689349e19, 0.0, 4.0 * x * np.exp(-(x * x)) / 1.7724539)
         return np.where(np.isnan(x), np.nan, np.where(x < 1.8446744e19, t0, 0.0))
     # where x <= -2.6815615859885194e+154: the plain form gives NaN
-    # where x > -2.6815615859885194e+154 and x >= 5.363123171977039e+154: the plain form gives NaN
+    # where x >= 5.363123171977039e+154: the plain form gives NaN
     t0 = np.where(x < 5.363123171977039e154, 4.0 * x * np.exp(-(x * x)) / 1.772453850905516, 0.0)
     return np.where(np.isnan(x), np.nan, np.where(x <= -2.6815615859885194e154, 0.0, t0))
 
@@ -6824,7 +6804,7 @@ def _ndtr_d0(x: Any) -> Any:
 
 def _ndtr_d0_0(x: Any) -> Any:
     # where x <= -128:|-512: the plain form gives NaN
-    # where x > -128|-512 and x >= 128:|512: the plain form gives NaN
+    # where x >= 128:|512: the plain form gives NaN
     t0 = -(np.exp(-(0.5 * (x * x))) * (0.3989422804014327 * x))
     t1 = np.where(x < _pick(x, 128.0, 512.0), t0, 0.0)
     return np.where(np.isnan(x), np.nan, np.where(x <= _pick(x, -128.0, -512.0), 0.0, t1))
@@ -6865,8 +6845,8 @@ def _log_ndtr_d0(x: Any) -> Any:
 
 def _log_ndtr_d0_0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 3.6893488147419103e+19 and x <= -2: the plain form gives NaN or loses digits
-        # where x < 3.6893488147419103e+19 and x > -2 and x < 0: the plain form loses digits
+        # where x <= -2: the plain form gives NaN or loses digits
+        # where x < 0 and x > -2: the plain form loses digits
         # where x >= 3.6893488147419103e+19: the plain form gives NaN
         c0 = x < 3.689349e19
         c1 = x <= -2.0
@@ -6888,12 +6868,10 @@ def _log_ndtr_d0_0(x: Any) -> Any:
         t17 = np.where(c14, np.where(c0 & ~c1 & c14 & ~(np.abs(x) <= 2.0), t10, t16), -t6)
         t18 = np.where(c1, np.where(c0 & c1 & ~((np.abs(t6) <= 0.5) & (t6 <= 0.0)), t10, t13), t17)
         return np.where(np.isnan(x), np.nan, np.where(c0, t18, 0.0))
-    # where x < 5.363123171977039e+154 and x <= -2.875 and x <= -3.5: the plain form gives NaN or
-    #     loses digits
-    # where x < 5.363123171977039e+154 and x <= -2.875 and x > -3.5: the plain form loses digits
-    # where x < 5.363123171977039e+154 and x > -2.875 and x <= -2: the plain form loses digits
-    # where x < 5.363123171977039e+154 and x > -2.875 and x > -2 and x < 0: the plain form loses
-    #     digits
+    # where x <= -3.5: the plain form gives NaN or loses digits
+    # where x <= -2.875 and x > -3.5: the plain form loses digits
+    # where x <= -2 and x > -2.875: the plain form loses digits
+    # where x < 0 and x > -2: the plain form loses digits
     # where x >= 5.363123171977039e+154: the plain form gives NaN
     c0 = x < 5.363123171977039e154
     c1 = x <= -2.875
@@ -6963,9 +6941,9 @@ def log_ndtr(x: ArrayLike) -> Array:
 
 
 _squared_error_value_slow = """
-#1/2 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
-select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
-mul:20,22 sub:16,23 mul:24,24 mul:0,25
+#1/2 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 sub:17,20 mul:21,21
+mul:0,22
 """
 
 
@@ -6993,11 +6971,10 @@ def squared_error(f: ArrayLike, y: ArrayLike) -> Array:
 
 
 _huber_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
-select:22,15,16 exp:25 mul:24,26 sub:19,27 abs:28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
-select:32,15,16 exp:35 mul:34,36 lt:29,37 #1/2 mul:29,29 mul:39,40 mul:39,37 sub:29,42 mul:37,43
-select:38,41,44
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
+select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 #1/2 mul:27,27 mul:32,33
+mul:32,30 sub:27,35 mul:30,36 select:31,34,37
 """
 
 
@@ -7012,11 +6989,10 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
 
 
 _huber_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
-select:22,15,16 exp:25 mul:24,26 sub:19,27 abs:28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
-select:32,15,16 exp:35 mul:34,36 lt:29,37 lt:16,29 lt:28,16 #-1 #1 select:40,41,42 select:39,43,28
-mul:44,29 mul:37,44 select:38,45,46
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
+select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 lt:17,27 lt:26,17 #-1 #1
+select:33,34,35 select:32,36,26 mul:37,27 mul:30,37 select:31,38,39
 """
 
 
@@ -7034,13 +7010,12 @@ def _huber_d0_0_atom1(x0: Any) -> Any:
 
 
 _huber_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 or:6,3 not:21 and:9,22 sign:7 select:23,24,7
-select:23,15,16 exp:26 mul:25,27 ne:28,28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
-select:32,15,16 exp:35 mul:34,36 ne:37,37 or:29,38 sub:19,28 abs:40 lt:41,37 and:42,29 or:39,43
-not:42 or:38,39 and:45,46 or:44,47 or:20,48 nan: #1/2 ne:40,40 lt:40,16 #2 lt:16,41 #-1 #1
-select:53,56,57 select:55,58,40 mul:59,59 mul:54,60 select:53,61,54 select:52,50,62 mul:51,63
-select:42,64,16 select:49,50,65
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
+mul:24,20 select:12,25,10 ne:26,26 sign:5 mul:28,20 select:7,29,5 ne:30,30 or:27,31 sub:22,26 abs:33
+lt:34,30 and:35,27 or:32,36 not:35 or:31,32 and:38,39 or:37,40 or:23,41 nan: #1/2 ne:33,33 lt:33,17
+#2 lt:17,34 #-1 #1 select:46,49,50 select:48,51,33 mul:52,52 mul:47,53 select:46,54,47
+select:45,43,55 mul:44,56 select:35,57,17 select:42,43,58
 """
 
 
@@ -7086,12 +7061,12 @@ def huber(f: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array:
 
 
 _pseudo_huber_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
-select:22,15,16 exp:25 mul:24,26 sub:19,27 or:3,9 not:29 and:6,30 sign:4 select:31,32,4
-select:31,15,16 exp:34 mul:33,35 div:28,36 ne:37,37 nan: #1.0429624198832569e+93 lt:37,40
-#-1.3998404638611276e+101 le:37,42 #1 mul:37,37 add:44,45 sqrt:46 add:44,47 div:37,48 neg:49
-select:43,44,50 #-1 select:41,51,52 select:38,39,53 mul:36,54 mul:28,55 neg:56
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
+select:12,24,10 sub:22,25 sign:5 mul:27,20 select:7,28,5 div:26,29 ne:30,30 nan:
+#1.0429624198832569e+93 lt:30,33 #-1.3998404638611276e+101 le:30,35 #1 mul:30,30 add:37,38 sqrt:39
+add:37,40 div:30,41 neg:42 select:36,37,43 #-1 select:34,44,45 select:31,32,46 mul:29,47 mul:26,48
+neg:49
 """
 
 
@@ -7114,10 +7089,10 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
 
 
 _pseudo_huber_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
-select:22,15,16 exp:25 mul:24,26 sub:19,27 #1 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
-select:32,15,16 exp:35 mul:34,36 div:28,37 mul:38,38 add:29,39 sqrt:40 div:28,41
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
+select:12,24,10 sub:22,25 #1 sign:5 mul:28,20 select:7,29,5 div:26,30 mul:31,31 add:27,32 sqrt:33
+div:26,34
 """
 
 
@@ -7131,11 +7106,10 @@ def _pseudo_huber_d0(f: Any, y: Any, delta: Any) -> Any:
 
 
 _pseudo_huber_d0_0_slow = """
-#1 $x0 abs:1 inf: eq:2,3 $x2 abs:5 eq:6,3 $x1 abs:8 eq:9,3 or:7,10 not:11 and:4,12 sign:1
-select:13,14,1 #1048576 #0 select:13,16,17 exp:18 mul:15,19 or:7,4 not:21 and:10,22 sign:8
-select:23,24,8 select:23,16,17 exp:26 mul:25,27 sub:20,28 or:4,10 not:30 and:7,31 sign:5
-select:32,33,5 select:32,16,17 exp:35 mul:34,36 div:29,37 mul:38,38 add:0,39 sqrt:40 mul:41,41
-mul:41,42 div:0,43
+#1 $x0 abs:1 inf: eq:2,3 sign:1 $x2 abs:6 eq:7,3 and:8,4 or:8,4 $x1 abs:11 eq:12,3 and:10,13 or:9,14
+or:10,13 #1048576 #0 select:16,17,18 select:15,3,19 exp:20 mul:5,21 select:4,22,1 sign:11 mul:24,21
+select:13,25,11 sub:23,26 sign:6 mul:28,21 select:8,29,6 div:27,30 mul:31,31 add:0,32 sqrt:33
+mul:34,34 mul:34,35 div:0,36
 """
 
 
@@ -7175,11 +7149,10 @@ def pseudo_huber(f: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array
 
 
 _smooth_l1_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
-select:22,15,16 exp:25 mul:24,26 sub:19,27 abs:28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
-select:32,15,16 exp:35 mul:34,36 lt:29,37 mul:29,29 #2 mul:40,37 div:39,41 #1/2 mul:43,37 sub:29,44
-select:38,42,45
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
+select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 mul:27,27 #2 mul:33,30
+div:32,34 #1/2 mul:36,30 sub:27,37 select:31,35,38
 """
 
 
@@ -7196,11 +7169,10 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
 
 
 _smooth_l1_d0_slow = """
-$x2 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 nan: or:3,9 not:22 and:6,23 sign:4
-select:24,25,4 select:24,15,16 exp:27 mul:26,28 or:3,6 not:30 and:9,31 sign:7 select:32,33,7
-select:32,15,16 exp:35 mul:34,36 sub:29,37 abs:38 lt:39,19 lt:16,39 lt:38,16 #-1 #1 select:42,43,44
-select:41,45,38 mul:46,39 div:47,19 select:40,48,46 select:20,21,49
+$x2 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 nan:
+sign:5 mul:25,20 select:7,26,5 sign:10 mul:28,20 select:12,29,10 sub:27,30 abs:31 lt:32,22 lt:17,32
+lt:31,17 #-1 #1 select:35,36,37 select:34,38,31 mul:39,32 div:40,22 select:33,41,39 select:23,24,42
 """
 
 
@@ -7218,12 +7190,12 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
 
 
 _smooth_l1_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 or:6,3 not:21 and:9,22 sign:7 select:23,24,7
-select:23,15,16 exp:26 mul:25,27 ne:28,28 or:3,9 not:30 and:6,31 sign:4 select:32,33,4
-select:32,15,16 exp:35 mul:34,36 ne:37,37 or:29,38 or:20,39 nan: sub:19,28 abs:42 lt:43,37 #1/2
-ne:42,42 lt:42,16 #2 lt:16,43 #-1 #1 select:47,50,51 select:49,52,42 mul:53,53 mul:48,54
-select:47,55,48 select:46,41,56 mul:45,57 div:58,37 select:44,59,16 select:40,41,60
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
+mul:24,20 select:12,25,10 ne:26,26 sign:5 mul:28,20 select:7,29,5 ne:30,30 or:27,31 or:23,32 nan:
+sub:22,26 abs:35 lt:36,30 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
+mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 div:51,30 select:37,52,17
+select:33,34,53
 """
 
 
@@ -7268,21 +7240,21 @@ def smooth_l1(f: ArrayLike, y: ArrayLike, *, beta: ArrayLike = 1.0) -> Array:
 
 
 _log_cosh_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
-lt:23,12 #-1.0474849945267654e+152 le:23,25 #128 lt:23,27 #-128 le:23,29 #-0.6931471805599453 #-1
-mul:32,23 add:31,33 abs:23 #1/2 lt:35,36 mul:23,23 #-0.0833333333333293 #0.02222222222168779
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
+#-1.0474849945267654e+152 le:20,22 #128 lt:20,24 #-128 le:20,26 #-0.6931471805599453 #-1 mul:29,20
+add:28,30 abs:20 #1/2 lt:32,33 mul:20,20 #-0.0833333333333293 #0.02222222222168779
 #-0.006746031718467789 #0.002186948130144366 #-0.0007385920191327057 #0.00025647931113579085
-#-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06 mul:47,38 add:46,48 mul:38,49
-add:45,50 mul:38,51 add:44,52 mul:38,53 add:43,54 mul:38,55 add:42,56 mul:38,57 add:41,58 mul:38,59
-add:40,60 mul:38,61 add:39,62 mul:38,63 add:36,64 mul:38,65 #40 lt:67,35 exp:35 mul:36,69 cosh:23
-select:68,70,71 log:72 or:8,17 #131072 abs:73 lt:75,76 and:74,77 #8192 select:78,79,12 exp:80
-mul:73,81 select:37,66,82 select:30,34,83 add:31,23 select:28,84,85 neg:23 exp:87
-#1/1152921504606846976 lt:35,89 lt:67,23 exp:23 expm1:23 select:91,92,93 select:90,23,94 neg:95
-mul:96,96 mul:36,97 mul:88,98 abs:99 lt:100,89 #1152921504606846976 lt:102,99 log:99 abs:104
-lt:75,105 and:74,106 select:107,79,12 exp:108 mul:104,109 log1p:99 select:103,110,111
-select:101,99,112 select:26,86,113 #2.094969989053531e+152 lt:23,115 not:116 select:117,86,113
-select:24,114,118 ne:119,119 select:120,82,119
+#-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06 mul:44,35 add:43,45 mul:35,46
+add:42,47 mul:35,48 add:41,49 mul:35,50 add:40,51 mul:35,52 add:39,53 mul:35,54 add:38,55 mul:35,56
+add:37,57 mul:35,58 add:36,59 mul:35,60 add:33,61 mul:35,62 #40 lt:64,32 exp:32 mul:33,66 cosh:20
+select:65,67,68 log:69 not:8 and:9,71 #131072 abs:70 lt:73,74 and:72,75 #8192 select:76,77,11 exp:78
+mul:70,79 select:34,63,80 select:27,31,81 add:28,20 select:25,82,83 neg:20 exp:85
+#1/1152921504606846976 lt:32,87 lt:64,20 exp:20 expm1:20 select:89,90,91 select:88,20,92 neg:93
+mul:94,94 mul:33,95 mul:86,96 abs:97 lt:98,87 #1152921504606846976 lt:100,97 log:97 abs:102
+lt:73,103 and:72,104 select:105,77,11 exp:106 mul:102,107 log1p:97 select:101,108,109
+select:99,97,110 select:23,84,111 #2.094969989053531e+152 lt:20,113 not:114 select:115,84,111
+select:21,112,116 ne:117,117 select:118,80,117
 """
 
 
@@ -7299,12 +7271,12 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
         t7 = np.where(t0 <= -64.0, -0.6931472 + -1.0 * t0, t6)
         t8 = np.where(t0 < 16.0, t7, -0.6931472 + t0)
         return _rescued(~(t1 < np.inf), t8, _log_cosh_value_slow, f, y)
-    # where f - y < 0 and f - y <= -1.0474849945267654e+152: the plain form overflows
+    # where f - y <= -1.0474849945267654e+152: the plain form overflows
     # where f - y < 0 and f - y > -1.0474849945267654e+152: the plain form collapses to 0 or loses
     #     digits
     # where f - y >= 0 and f - y < 2.094969989053531e+152: the plain form collapses to 0 or loses
     #     digits
-    # where f - y >= 0 and f - y >= 2.094969989053531e+152: the plain form overflows
+    # where f - y >= 2.094969989053531e+152: the plain form overflows
     t0 = f - y
     c1 = t0 < 0.0
     c2 = t0 <= -1.0474849945267654e152
@@ -7339,10 +7311,10 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
 
 
 _log_cosh_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 not:3 and:6,16 sign:4 select:17,18,4 select:17,11,12 exp:20 mul:19,21 sub:15,22
-lt:23,12 #2 mul:25,23 neg:26 select:24,26,27 abs:28 #1/1152921504606846976 lt:29,30 #40 lt:32,28
-exp:28 expm1:28 select:33,34,35 select:31,28,36 neg:37 select:24,37,38 #1 add:40,34 div:39,41
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11 #2
+mul:22,20 neg:23 select:21,23,24 abs:25 #1/1152921504606846976 lt:26,27 #40 lt:29,25 exp:25 expm1:25
+select:30,31,32 select:28,25,33 neg:34 select:21,34,35 #1 add:37,31 div:36,38
 """
 
 
@@ -7359,11 +7331,11 @@ def _log_cosh_d0(f: Any, y: Any) -> Any:
 
 
 _log_cosh_d0_0_slow = """
-#4 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
-select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
-mul:20,22 sub:16,23 lt:24,13 #2 mul:26,24 neg:27 select:25,27,28 exp:29 #1 sub:24,16 sub:24,32
-sub:16,33 add:23,32 neg:35 add:34,36 mul:26,37 #-1 mul:39,38 select:25,38,40 abs:41 #1/64 lt:42,43
-select:44,41,13 add:31,45 mul:30,46 mul:0,47 add:31,47 mul:49,49 div:48,50
+#4 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 sub:17,20 lt:21,12 #2
+mul:23,21 neg:24 select:22,24,25 exp:26 #1 sub:21,17 sub:21,29 sub:17,30 add:20,29 neg:32 add:31,33
+mul:23,34 #-1 mul:36,35 select:22,35,37 abs:38 #1/64 lt:39,40 select:41,38,12 add:28,42 mul:27,43
+mul:0,44 add:28,44 mul:46,46 div:45,47
 """
 
 
@@ -7376,7 +7348,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t3 = 2.0 * (f - (t0 - t2) + -(y + t2))
     t4 = np.where(c1, t3, -1.0 * t3)
     t5 = np.abs(t4)
-    c6 = ~(np.abs(t5) < np.inf)
+    c6 = ~(t5 < np.inf)
     t7 = 1.0 + np.where(t5 < 0.015625, t4, 0.0)
     t8 = np.abs(t7)
     t9 = 2.0 * t0
@@ -7429,13 +7401,13 @@ def _logistic_loss_value(f: Any, y: Any) -> Any:
 
 
 _logistic_loss_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 abs:15 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22
-mul:21,23 abs:24 lt:17,25 #1/2 #4 sub:24,27 mul:28,29 neg:15 select:26,31,15 select:16,32,31 abs:33
-#1/1152921504606846976 lt:34,35 #40 lt:37,33 exp:33 expm1:33 select:38,39,40 select:36,33,41 #1 #2
-mul:44,29 add:43,45 mul:42,46 add:30,47 mul:27,48 sub:24,43 mul:39,50 add:24,51 select:26,49,52
-sub:43,24 mul:24,39 sub:54,55 select:26,49,56 select:16,53,57 add:43,39 div:58,59 neg:60
-select:26,61,60 select:16,61,62
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 abs:16 sign:5 mul:19,14 select:7,20,5 abs:21
+lt:18,22 #1/2 #4 sub:21,24 mul:25,26 neg:16 select:23,28,16 select:17,29,28 abs:30
+#1/1152921504606846976 lt:31,32 #40 lt:34,30 exp:30 expm1:30 select:35,36,37 select:33,30,38 #1 #2
+mul:41,26 add:40,42 mul:39,43 add:27,44 mul:24,45 sub:21,40 mul:36,47 add:21,48 select:23,46,49
+sub:40,21 mul:21,36 sub:51,52 select:23,46,53 select:17,50,54 add:40,36 div:55,56 neg:57
+select:23,58,57 select:17,58,59
 """
 
 
@@ -7481,9 +7453,9 @@ def _logistic_loss_d0(f: Any, y: Any) -> Any:
 
 
 _logistic_loss_d0_0_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 ne:15,15 nan: not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22 mul:21,23
-abs:24 neg:25 exp:26 #1 add:28,27 mul:29,29 div:27,30 select:16,17,31
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: sign:5 mul:19,14 select:7,20,5 abs:21
+neg:22 exp:23 #1 add:25,24 mul:26,26 div:24,27 select:17,18,28
 """
 
 
@@ -7543,19 +7515,18 @@ def logistic_loss(f: ArrayLike, y: ArrayLike) -> Array:
 
 
 _focal_value_slow = """
-$x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
-and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
-mul:35,37 lt:38,20 abs:38 neg:40 exp:41 abs:42 #1/1152921504606846976 lt:43,44 #1152921504606846976
-lt:46,42 log:42 or:9,13 or:49,3 not:50 and:6,51 or:52,33 or:10,3 not:54 and:13,55 or:53,56 or:57,16
-#131072 abs:48 lt:59,60 and:58,61 #8192 select:62,63,20 exp:64 mul:48,65 log1p:42 select:47,66,67
-select:45,42,68 sign:4 select:52,70,4 select:52,19,20 exp:72 mul:71,73 sub:25,74 mul:69,75 #2048
-sign:11 select:56,78,11 select:56,19,20 exp:80 mul:79,81 select:47,48,67 select:45,42,83 sub:38,84
-mul:82,85 mul:82,84 neg:87 select:39,86,88 add:38,84 mul:82,90 neg:91 select:39,88,92
-select:29,89,93 abs:94 lt:77,95 exp:94 sub:38,69 mul:82,98 mul:82,69 neg:100 select:39,99,101
-add:38,69 mul:82,103 neg:104 select:39,101,105 select:29,102,106 exp:107 select:96,97,108 mul:76,109
-mul:75,103 mul:109,111 select:39,110,112 mul:74,98 mul:114,109 neg:115 mul:74,69 mul:117,109
-select:39,116,118 select:29,113,119 select:27,28,120
+$x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x3 abs:13 eq:14,2
+and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 ne:28,23 #1 ne:28,30 and:29,31 nan: eq:28,23 sign:8 mul:35,26
+select:10,36,8 lt:37,23 abs:37 neg:39 exp:40 abs:41 #1/1152921504606846976 lt:42,43
+#1152921504606846976 lt:45,41 log:41 not:20 and:21,48 #131072 abs:47 lt:50,51 and:49,52 #8192
+select:53,54,23 exp:55 mul:47,56 log1p:41 select:46,57,58 select:44,41,59 sign:5 mul:61,26
+select:7,62,5 sub:30,63 mul:60,64 #2048 sign:13 mul:67,26 select:15,68,13 select:46,47,58
+select:44,41,70 sub:37,71 mul:69,72 mul:69,71 neg:74 select:38,73,75 add:37,71 mul:69,77 neg:78
+select:38,75,79 select:34,76,80 abs:81 lt:66,82 exp:81 sub:37,60 mul:69,85 mul:69,60 neg:87
+select:38,86,88 add:37,60 mul:69,90 neg:91 select:38,88,92 select:34,89,93 exp:94 select:83,84,95
+mul:65,96 mul:64,90 mul:96,98 select:38,97,99 mul:63,85 mul:101,96 neg:102 mul:63,60 mul:104,96
+select:38,103,105 select:34,100,106 select:32,33,107
 """
 
 
@@ -7632,20 +7603,18 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
 
 
 _focal_d0_slow = """
-$x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
-and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
-mul:35,37 lt:38,20 #2048 or:10,3 not:41 and:13,42 sign:11 select:43,44,11 select:43,19,20 exp:46
-mul:45,47 mul:48,38 abs:38 neg:50 exp:51 abs:52 #1/1152921504606846976 lt:53,54 #1152921504606846976
-lt:56,52 log:52 log1p:52 select:57,58,59 select:55,52,60 mul:48,61 sub:49,62 neg:62 select:39,63,64
-add:49,62 neg:66 select:39,64,67 select:29,65,68 abs:69 lt:40,70 exp:69 or:9,13 or:73,3 not:74
-and:6,75 or:76,33 or:77,43 or:78,16 #131072 abs:58 lt:80,81 and:79,82 #8192 select:83,84,20 exp:85
-mul:58,86 select:57,87,59 select:55,52,88 mul:48,89 sub:49,90 neg:90 select:39,91,92 add:49,90
-neg:94 select:39,92,95 select:29,93,96 exp:97 select:71,72,98 sign:4 select:76,100,4 select:76,19,20
-exp:102 mul:101,103 sub:25,104 add:52,90 mul:105,106 mul:99,107 mul:52,94 add:25,109 mul:105,110
-mul:99,111 select:39,108,112 sub:90,49 mul:52,114 add:25,115 mul:104,116 mul:99,117 mul:104,106
-mul:119,99 select:39,118,120 select:29,113,121 add:25,52 div:122,123 neg:124 select:29,124,125
-select:27,28,126
+$x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x3 abs:13 eq:14,2
+and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 ne:28,23 #1 ne:28,30 and:29,31 nan: eq:28,23 sign:8 mul:35,26
+select:10,36,8 lt:37,23 #2048 sign:13 mul:40,26 select:15,41,13 mul:42,37 abs:37 neg:44 exp:45
+abs:46 #1/1152921504606846976 lt:47,48 #1152921504606846976 lt:50,46 log:46 log1p:46 select:51,52,53
+select:49,46,54 mul:42,55 sub:43,56 neg:56 select:38,57,58 add:43,56 neg:60 select:38,58,61
+select:34,59,62 abs:63 lt:39,64 exp:63 not:20 and:21,67 #131072 abs:52 lt:69,70 and:68,71 #8192
+select:72,73,23 exp:74 mul:52,75 select:51,76,53 select:49,46,77 mul:42,78 sub:43,79 neg:79
+select:38,80,81 add:43,79 neg:83 select:38,81,84 select:34,82,85 exp:86 select:65,66,87 sign:5
+mul:89,26 select:7,90,5 sub:30,91 add:46,79 mul:92,93 mul:88,94 mul:46,83 add:30,96 mul:92,97
+mul:88,98 select:38,95,99 sub:79,43 mul:46,101 add:30,102 mul:91,103 mul:88,104 mul:91,93 mul:106,88
+select:38,105,107 select:34,100,108 add:30,46 div:109,110 neg:111 select:34,111,112 select:32,33,113
 """
 
 
@@ -7764,22 +7733,21 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
 
 
 _focal_d0_0_slow = """
-$x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x3 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 ne:23,20 #1 ne:23,25
-and:24,26 nan: eq:23,20 or:6,13 or:30,3 not:31 and:9,32 sign:7 select:33,34,7 select:33,19,20 exp:36
-mul:35,37 lt:38,20 #2048 or:10,3 not:41 and:13,42 sign:11 select:43,44,11 select:43,19,20 exp:46
-mul:45,47 mul:48,38 abs:38 neg:50 exp:51 abs:52 #1/1152921504606846976 lt:53,54 #1152921504606846976
-lt:56,52 log:52 log1p:52 select:57,58,59 select:55,52,60 mul:48,61 sub:49,62 neg:62 select:39,63,64
-add:49,62 neg:66 select:39,64,67 select:29,65,68 abs:69 lt:40,70 exp:69 or:9,13 or:73,3 not:74
-and:6,75 or:76,33 or:77,43 or:78,16 #131072 abs:58 lt:80,81 and:79,82 #8192 select:83,84,20 exp:85
-mul:58,86 select:57,87,59 select:55,52,88 mul:48,89 sub:49,90 neg:90 select:39,91,92 add:49,90
-neg:94 select:39,92,95 select:29,93,96 exp:97 select:71,72,98 sign:4 select:76,100,4 select:76,19,20
-exp:102 mul:101,103 sub:25,104 mul:48,48 mul:89,106 #2 mul:108,48 add:25,109 sub:110,90 mul:52,111
-add:107,112 mul:105,113 mul:99,114 sub:90,110 add:49,116 mul:38,106 mul:106,89 add:118,119
-mul:52,120 sub:117,121 mul:105,122 mul:52,123 mul:99,124 select:39,115,125 add:49,111 sub:107,118
-mul:52,128 add:127,129 mul:104,130 mul:52,131 mul:99,132 add:119,112 mul:104,134 mul:99,135
-select:39,133,136 select:29,126,137 add:25,52 mul:139,139 div:138,140 neg:141 select:39,141,142
-select:29,143,141 select:27,28,144
+$x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x3 abs:13 eq:14,2
+and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 ne:28,23 #1 ne:28,30 and:29,31 nan: eq:28,23 sign:8 mul:35,26
+select:10,36,8 lt:37,23 #2048 sign:13 mul:40,26 select:15,41,13 mul:42,37 abs:37 neg:44 exp:45
+abs:46 #1/1152921504606846976 lt:47,48 #1152921504606846976 lt:50,46 log:46 log1p:46 select:51,52,53
+select:49,46,54 mul:42,55 sub:43,56 neg:56 select:38,57,58 add:43,56 neg:60 select:38,58,61
+select:34,59,62 abs:63 lt:39,64 exp:63 not:20 and:21,67 #131072 abs:52 lt:69,70 and:68,71 #8192
+select:72,73,23 exp:74 mul:52,75 select:51,76,53 select:49,46,77 mul:42,78 sub:43,79 neg:79
+select:38,80,81 add:43,79 neg:83 select:38,81,84 select:34,82,85 exp:86 select:65,66,87 sign:5
+mul:89,26 select:7,90,5 sub:30,91 mul:42,42 mul:78,93 #2 mul:95,42 add:30,96 sub:97,79 mul:46,98
+add:94,99 mul:92,100 mul:88,101 sub:79,97 add:43,103 mul:37,93 mul:93,78 add:105,106 mul:46,107
+sub:104,108 mul:92,109 mul:46,110 mul:88,111 select:38,102,112 add:43,98 sub:94,105 mul:46,115
+add:114,116 mul:91,117 mul:46,118 mul:88,119 add:106,99 mul:91,121 mul:88,122 select:38,120,123
+select:34,113,124 add:30,46 mul:126,126 div:125,127 neg:128 select:38,128,129 select:34,130,128
+select:32,33,131
 """
 
 
@@ -7993,27 +7961,27 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
 
 
 _poisson_value_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 eq:15,2 not:3 and:6,17 sign:4 select:18,19,4 select:18,11,12 exp:21 mul:20,22
-eq:23,2 and:16,24 #1/4 lt:15,26 exp:15 mul:23,15 sub:28,29 #3/2 lt:15,31 not:25 not:27 and:33,34
-and:35,32 abs:15 #2 le:37,38 not:39 and:36,40 #0.041666666666666664 #7 #24 #3 sub:23,45 mul:44,46
-add:43,47 #0.008333333333333333 #0.001388888888888889 #0.00019841269841269971
-#2.4801587301587488e-05 #2.755731922391796e-06 #2.755731922392035e-07 #2.50521083990157e-08
-#2.0876756998158177e-09 #1.6059042505334004e-10 #1.1470744741259858e-11 #7.647234611013458e-13
-#4.7795177466592734e-14 #2.809369652920966e-15 #1.5608359057993014e-16 #8.539794775855132e-18
-#4.2643524193091887e-19 mul:64,15 add:63,65 mul:15,66 add:62,67 mul:15,68 add:61,69 mul:15,70
-add:60,71 mul:15,72 add:59,73 mul:15,74 add:58,75 mul:15,76 add:57,77 mul:15,78 add:56,79 mul:15,80
-add:55,81 mul:15,82 add:54,83 mul:15,84 add:53,85 mul:15,86 add:52,87 mul:15,88 add:51,89 mul:15,90
-add:50,91 mul:15,92 add:49,93 mul:44,94 sub:48,95 #1 sub:15,97 #8 add:99,47 #120 mul:101,94
-sub:100,102 #30 #240 mul:105,94 add:104,106 add:99,106 add:97,102 mul:98,95 add:109,110 mul:98,111
-add:108,112 mul:98,113 add:107,114 mul:98,115 sub:103,116 mul:98,117 add:96,118 mul:42,119 neg:120
-select:41,30,121 select:32,122,30 select:27,30,123 select:25,2,124
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 eq:16,2 sign:5 mul:18,14 select:7,19,5 eq:20,2 and:17,21
+#1/4 lt:16,23 exp:16 mul:20,16 sub:25,26 #3/2 lt:16,28 not:22 not:24 and:30,31 and:32,29 abs:16 #2
+le:34,35 not:36 and:33,37 #0.041666666666666664 #7 #24 #3 sub:20,42 mul:41,43 add:40,44
+#0.008333333333333333 #0.001388888888888889 #0.00019841269841269971 #2.4801587301587488e-05
+#2.755731922391796e-06 #2.755731922392035e-07 #2.50521083990157e-08 #2.0876756998158177e-09
+#1.6059042505334004e-10 #1.1470744741259858e-11 #7.647234611013458e-13 #4.7795177466592734e-14
+#2.809369652920966e-15 #1.5608359057993014e-16 #8.539794775855132e-18 #4.2643524193091887e-19
+mul:61,16 add:60,62 mul:16,63 add:59,64 mul:16,65 add:58,66 mul:16,67 add:57,68 mul:16,69 add:56,70
+mul:16,71 add:55,72 mul:16,73 add:54,74 mul:16,75 add:53,76 mul:16,77 add:52,78 mul:16,79 add:51,80
+mul:16,81 add:50,82 mul:16,83 add:49,84 mul:16,85 add:48,86 mul:16,87 add:47,88 mul:16,89 add:46,90
+mul:41,91 sub:45,92 #1 sub:16,94 #8 add:96,44 #120 mul:98,91 sub:97,99 #30 #240 mul:102,91
+add:101,103 add:96,103 add:94,99 mul:95,92 add:106,107 mul:95,108 add:105,109 mul:95,110 add:104,111
+mul:95,112 sub:100,113 mul:95,114 add:93,115 mul:39,116 neg:117 select:38,27,118 select:29,119,27
+select:24,27,120 select:22,2,121
 """
 
 
 def _poisson_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        # where f >= 0 and f >= 0.25 and f < 1.5: the plain form loses digits
+        # where f >= 0.25 and f < 1.5: the plain form loses digits
         c0 = f < 0.0
         t1 = np.exp(f) - y * f
         c2 = f < 0.25
@@ -8068,10 +8036,10 @@ def _poisson_value(f: Any, y: Any) -> Any:
 
 
 _poisson_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x1 abs:4 eq:5,2 not:6 and:3,7 sign:0 select:8,9,0 #1048576 #0 select:8,11,12
-exp:13 mul:10,14 lt:15,12 abs:15 not:3 and:6,18 sign:4 select:19,20,4 select:19,11,12 exp:22
-mul:21,23 abs:24 lt:17,25 #1/1152921504606846976 lt:17,27 #40 lt:29,15 exp:15 expm1:15
-select:30,31,32 select:28,15,33 #1 sub:24,35 sub:34,36 sub:31,24 select:26,37,38 select:16,39,37
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 abs:16 sign:5 mul:19,14 select:7,20,5 abs:21
+lt:18,22 #1/1152921504606846976 lt:18,24 #40 lt:26,16 exp:16 expm1:16 select:27,28,29
+select:25,16,30 #1 sub:21,32 sub:31,33 sub:28,21 select:23,34,35 select:17,36,34
 """
 
 
@@ -8110,13 +8078,12 @@ def poisson(f: ArrayLike, y: ArrayLike) -> Array:
 
 
 _tweedie_value_slow = """
-$x1 abs:0 inf: eq:1,2 $x0 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 nan: or:9,3 not:22 and:6,23 sign:4
-select:24,25,4 select:24,15,16 exp:27 mul:26,28 #2 or:6,3 not:31 and:9,32 sign:7 select:33,34,7
-select:33,15,16 exp:36 mul:35,37 sub:30,38 mul:29,39 #4096 lt:40,41 not:42 exp:40 #1 sub:45,39
-neg:29 exp:47 eq:48,16 mul:19,39 mul:48,50 select:49,16,51 add:46,52 mul:44,53 mul:39,46 div:54,55
-div:44,39 sub:45,38 mul:29,58 exp:59 mul:19,60 div:61,58 sub:57,62 select:43,56,63 ne:64,64
-select:65,63,64 select:20,21,66
+$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 $x2 abs:8 eq:9,2 and:7,10 or:7,10 and:12,3 or:11,13
+or:12,3 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 nan:
+sign:5 mul:25,20 select:7,26,5 #2 sign:8 mul:29,20 select:10,30,8 sub:28,31 mul:27,32 #4096 lt:33,34
+not:35 exp:33 #1 sub:38,32 neg:27 exp:40 eq:41,17 mul:22,32 mul:41,43 select:42,17,44 add:39,45
+mul:37,46 mul:32,39 div:47,48 div:37,32 sub:38,31 mul:27,51 exp:52 mul:22,53 div:54,51 sub:50,55
+select:36,49,56 ne:57,57 select:58,56,57 select:23,24,59
 """
 
 
@@ -8161,14 +8128,14 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
 
 
 _tweedie_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 abs:19 #1/4 lt:20,21 #2 or:3,9 not:24 and:6,25 sign:4
-select:26,27,4 select:26,15,16 exp:29 mul:28,30 sub:23,31 mul:19,32 neg:33 select:22,34,33 exp:35 #1
-or:3,6 not:38 and:9,39 sign:7 select:40,41,7 select:40,15,16 exp:43 mul:42,44 sub:45,37 add:37,46
-mul:23,32 sub:48,37 mul:19,49 abs:50 #1/1152921504606846976 lt:51,52 #40 lt:54,50 exp:50 expm1:50
-select:55,56,57 select:53,50,58 mul:47,59 abs:33 lt:61,52 lt:54,33 exp:33 expm1:33 select:63,64,65
-select:62,33,66 add:23,67 mul:67,68 sub:46,69 add:60,70 mul:36,71 neg:72 sub:37,31 mul:19,74 exp:75
-mul:45,76 sub:36,77 select:22,73,78
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:3,7 or:3,7 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 abs:22 #1/4
+lt:23,24 #2 sign:5 mul:27,20 select:7,28,5 sub:26,29 mul:22,30 neg:31 select:25,32,31 exp:33 #1
+sign:10 mul:36,20 select:12,37,10 sub:38,35 add:35,39 mul:26,30 sub:41,35 mul:22,42 abs:43
+#1/1152921504606846976 lt:44,45 #40 lt:47,43 exp:43 expm1:43 select:48,49,50 select:46,43,51
+mul:40,52 abs:31 lt:54,45 lt:47,31 exp:31 expm1:31 select:56,57,58 select:55,31,59 add:26,60
+mul:60,61 sub:39,62 add:53,63 mul:34,64 neg:65 sub:35,29 mul:22,67 exp:68 mul:38,69 sub:34,70
+select:25,66,71
 """
 
 
@@ -8193,11 +8160,10 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
 
 
 _tweedie_d0_0_slow = """
-#2 $x2 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 $x1 abs:8 eq:9,3 or:7,10 not:11 and:4,12 sign:1
-select:13,14,1 #1048576 #0 select:13,16,17 exp:18 mul:15,19 sub:0,20 or:4,10 not:22 and:7,23 sign:5
-select:24,25,5 select:24,16,17 exp:27 mul:26,28 mul:29,21 exp:30 mul:21,31 #1 sub:33,20 or:7,4
-not:35 and:10,36 sign:8 select:37,38,8 select:37,16,17 exp:40 mul:39,41 mul:29,34 exp:43 mul:42,44
-mul:34,45 sub:32,46
+#2 $x2 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:8,4 or:8,4 $x1 abs:11 eq:12,3 and:10,13 or:9,14
+or:10,13 #1048576 #0 select:16,17,18 select:15,3,19 exp:20 mul:5,21 select:4,22,1 sub:0,23 sign:6
+mul:25,21 select:8,26,6 mul:27,24 exp:28 mul:24,29 #1 sub:31,23 sign:11 mul:33,21 select:13,34,11
+mul:27,32 exp:36 mul:35,37 mul:32,38 sub:30,39
 """
 
 
@@ -8237,11 +8203,10 @@ def tweedie(f: ArrayLike, y: ArrayLike, *, power: ArrayLike = 1.5) -> Array:
 
 
 _pinball_value_slow = """
-$x1 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 or:6,3 not:20 and:9,21 sign:7 select:22,23,7
-select:22,15,16 exp:25 mul:24,26 sub:19,27 or:9,3 not:29 and:6,30 sign:4 select:31,32,4
-select:31,15,16 exp:34 mul:33,35 #1 sub:36,37 mul:28,38 mul:36,28 lt:39,40 ne:40,40 or:41,42
-select:43,40,39
+$x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 and:12,3 or:11,13
+or:12,3 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:8 mul:23,20
+select:10,24,8 sub:22,25 sign:5 mul:27,20 select:7,28,5 #1 sub:29,30 mul:26,31 mul:29,26 lt:32,33
+ne:33,33 or:34,35 select:36,33,32
 """
 
 
@@ -8254,11 +8219,11 @@ def _pinball_value(f: Any, y: Any, alpha: Any) -> Any:
 
 
 _pinball_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x2 abs:4 eq:5,2 $x1 abs:7 eq:8,2 or:6,9 not:10 and:3,11 sign:0 select:12,13,0
-#1048576 #0 select:12,15,16 exp:17 mul:14,18 ne:19,19 or:6,3 not:21 and:9,22 sign:7 select:23,24,7
-select:23,15,16 exp:26 mul:25,27 ne:28,28 or:20,29 nan: sub:28,19 or:3,9 not:33 and:6,34 sign:4
-select:35,36,4 select:35,15,16 exp:38 mul:37,39 #1 sub:40,41 mul:32,42 mul:40,32 lt:43,44 neg:40
-lt:44,43 sub:41,40 #1/2 add:46,48 mul:49,50 select:47,48,51 select:45,46,52 select:30,31,53
+$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
+mul:24,20 select:12,25,10 ne:26,26 or:23,27 nan: sub:26,22 sign:5 mul:31,20 select:7,32,5 #1
+sub:33,34 mul:30,35 mul:33,30 lt:36,37 neg:33 lt:37,36 sub:34,33 #1/2 add:39,41 mul:42,43
+select:40,41,44 select:38,39,45 select:28,29,46
 """
 
 
@@ -8306,13 +8271,12 @@ def pinball(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.5) -> Array:
 
 
 _gaussian_nll_value_slow = """
-#1/2 $x3 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 $x2 abs:8 eq:9,3 or:7,10 $x1 abs:12 eq:13,3 or:11,14
-not:15 and:4,16 sign:1 select:17,18,1 #1048576 #0 select:17,20,21 exp:22 mul:19,23 or:4,7 or:25,14
-not:26 and:10,27 sign:8 select:28,29,8 select:28,20,21 exp:31 mul:30,32 lt:24,33 ne:33,33 or:34,35
-select:36,33,24 log:37 or:4,10 or:39,14 not:40 and:7,41 or:17,42 or:43,28 or:25,10 not:45 and:14,46
-or:44,47 #131072 abs:38 lt:49,50 and:48,51 #8192 select:52,53,21 exp:54 mul:38,55 sign:5
-select:42,57,5 select:42,20,21 exp:59 mul:58,60 sign:12 select:47,62,12 select:47,20,21 exp:64
-mul:63,65 sub:61,66 mul:67,67 div:68,37 add:56,69 mul:0,70
+#1/2 $x3 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:4,8 or:4,8 $x2 abs:11 eq:12,3 and:10,13
+or:9,14 or:10,13 $x1 abs:17 eq:18,3 and:16,19 or:15,20 or:16,19 #1048576 #0 select:22,23,24
+select:21,3,25 exp:26 mul:5,27 select:4,28,1 sign:11 mul:30,27 select:13,31,11 lt:29,32 ne:32,32
+or:33,34 select:35,32,29 log:36 not:21 and:22,38 #131072 abs:37 lt:40,41 and:39,42 #8192
+select:43,44,24 exp:45 mul:37,46 sign:6 mul:48,27 select:8,49,6 sign:17 mul:51,27 select:19,52,17
+sub:50,53 mul:54,54 div:55,36 add:47,56 mul:0,57
 """
 
 
@@ -8327,11 +8291,10 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll_d0_slow = """
-$x0 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,3 or:24,9 not:25
-and:13,26 sign:11 select:27,28,11 select:27,19,20 exp:30 mul:29,31 sub:23,32 or:3,9 or:34,13 not:35
-and:6,36 sign:4 select:37,38,4 select:37,19,20 exp:40 mul:39,41 or:24,13 not:43 and:9,44 sign:7
-select:45,46,7 select:45,19,20 exp:48 mul:47,49 lt:42,50 ne:50,50 or:51,52 select:53,50,42 div:33,54
+$x0 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 and:7,3 or:7,3 $x2 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 $x1 abs:16 eq:17,2 and:15,18 or:14,19 or:15,18 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 sign:16 mul:29,26 select:18,30,16 sub:28,31 sign:5 mul:33,26
+select:7,34,5 sign:10 mul:36,26 select:12,37,10 lt:35,38 ne:38,38 or:39,40 select:41,38,35 div:32,42
 """
 
 
@@ -8344,12 +8307,10 @@ def _gaussian_nll_d0(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll_d1_slow = """
-$x1 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x2 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,13 or:24,3 not:25
-and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 sub:23,32 or:9,13 or:34,3 not:35
-and:6,36 sign:4 select:37,38,4 select:37,19,20 exp:40 mul:39,41 or:10,3 not:43 and:13,44 sign:11
-select:45,46,11 select:45,19,20 exp:48 mul:47,49 lt:42,50 ne:50,50 or:51,52 select:53,50,42
-div:33,54
+$x1 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x2 abs:13 eq:14,2
+and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 sign:8 mul:29,26 select:10,30,8 sub:28,31 sign:5 mul:33,26
+select:7,34,5 sign:13 mul:36,26 select:15,37,13 lt:35,38 ne:38,38 or:39,40 select:41,38,35 div:32,42
 """
 
 
@@ -8362,13 +8323,12 @@ def _gaussian_nll_d1(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll_d2_slow = """
-#1/2 $x3 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 $x2 abs:8 eq:9,3 or:7,10 $x1 abs:12 eq:13,3 or:11,14
-not:15 and:4,16 sign:1 select:17,18,1 #1048576 #0 select:17,20,21 exp:22 mul:19,23 or:4,7 or:25,14
-not:26 and:10,27 sign:8 select:28,29,8 select:28,20,21 exp:31 mul:30,32 lt:24,33 #1 ne:33,33
-or:34,36 select:37,33,24 div:35,38 lt:33,24 mul:0,39 select:40,21,41 select:34,39,42 mul:0,43
-or:4,10 or:45,14 not:46 and:7,47 sign:5 select:48,49,5 select:48,20,21 exp:51 mul:50,52 or:25,10
-not:54 and:14,55 sign:12 select:56,57,12 select:56,20,21 exp:59 mul:58,60 sub:53,61 mul:62,62
-select:40,21,0 select:34,35,64 mul:0,65 mul:63,66 mul:38,38 div:67,68 sub:44,69
+#1/2 $x3 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:4,8 or:4,8 $x2 abs:11 eq:12,3 and:10,13
+or:9,14 or:10,13 $x1 abs:17 eq:18,3 and:16,19 or:15,20 or:16,19 #1048576 #0 select:22,23,24
+select:21,3,25 exp:26 mul:5,27 select:4,28,1 sign:11 mul:30,27 select:13,31,11 lt:29,32 #1 ne:32,32
+or:33,35 select:36,32,29 div:34,37 lt:32,29 mul:0,38 select:39,24,40 select:33,38,41 mul:0,42 sign:6
+mul:44,27 select:8,45,6 sign:17 mul:47,27 select:19,48,17 sub:46,49 mul:50,50 select:39,24,0
+select:33,34,52 mul:0,53 mul:51,54 mul:37,37 div:55,56 sub:43,57
 """
 
 
@@ -8407,12 +8367,11 @@ def _gaussian_nll_d0_1(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll_d0_2_slow = """
-$x0 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,3 or:24,9 not:25
-and:13,26 sign:11 select:27,28,11 select:27,19,20 exp:30 mul:29,31 sub:23,32 or:3,9 or:34,13 not:35
-and:6,36 sign:4 select:37,38,4 select:37,19,20 exp:40 mul:39,41 or:24,13 not:43 and:9,44 sign:7
-select:45,46,7 select:45,19,20 exp:48 mul:47,49 lt:42,50 #1 lt:50,42 #1/2 select:53,20,54
-select:51,52,55 mul:33,56 neg:57 ne:50,50 or:51,59 select:60,50,42 mul:61,61 div:58,62
+$x0 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 and:7,3 or:7,3 $x2 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 $x1 abs:16 eq:17,2 and:15,18 or:14,19 or:15,18 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 sign:16 mul:29,26 select:18,30,16 sub:28,31 sign:5 mul:33,26
+select:7,34,5 sign:10 mul:36,26 select:12,37,10 lt:35,38 #1 lt:38,35 #1/2 select:41,23,42
+select:39,40,43 mul:32,44 neg:45 ne:38,38 or:39,47 select:48,38,35 mul:49,49 div:46,50
 """
 
 
@@ -8431,12 +8390,11 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll_d1_2_slow = """
-$x1 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x0 abs:7 eq:8,2 or:6,9 $x2 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,13 or:24,3 not:25
-and:9,26 sign:7 select:27,28,7 select:27,19,20 exp:30 mul:29,31 sub:23,32 or:9,13 or:34,3 not:35
-and:6,36 sign:4 select:37,38,4 select:37,19,20 exp:40 mul:39,41 or:10,3 not:43 and:13,44 sign:11
-select:45,46,11 select:45,19,20 exp:48 mul:47,49 lt:42,50 #1 lt:50,42 #1/2 select:53,20,54
-select:51,52,55 mul:33,56 neg:57 ne:50,50 or:51,59 select:60,50,42 mul:61,61 div:58,62
+$x1 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x2 abs:13 eq:14,2
+and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 sign:8 mul:29,26 select:10,30,8 sub:28,31 sign:5 mul:33,26
+select:7,34,5 sign:13 mul:36,26 select:15,37,13 lt:35,38 #1 lt:38,35 #1/2 select:41,23,42
+select:39,40,43 mul:32,44 neg:45 ne:38,38 or:39,47 select:48,38,35 mul:49,49 div:46,50
 """
 
 
@@ -8455,14 +8413,12 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll_d2_2_slow = """
-$x0 abs:0 inf: eq:1,2 $x3 abs:4 eq:5,2 $x2 abs:7 eq:8,2 or:6,9 $x1 abs:11 eq:12,2 or:10,13 not:14
-and:3,15 sign:0 select:16,17,0 #1048576 #0 select:16,19,20 exp:21 mul:18,22 or:6,3 or:24,9 not:25
-and:13,26 sign:11 select:27,28,11 select:27,19,20 exp:30 mul:29,31 sub:23,32 mul:33,33 or:3,9
-or:35,13 not:36 and:6,37 sign:4 select:38,39,4 select:38,19,20 exp:41 mul:40,42 or:24,13 not:44
-and:9,45 sign:7 select:46,47,7 select:46,19,20 exp:49 mul:48,50 lt:43,51 #1 lt:51,43 #1/2
-select:54,20,55 select:52,53,56 mul:57,57 mul:34,58 ne:51,51 or:52,60 select:61,51,43 mul:62,62
-mul:62,63 div:59,64 neg:57 div:66,63 mul:55,57 neg:68 div:69,63 select:54,20,70 select:52,67,71
-mul:55,72 add:65,73
+$x0 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 and:7,3 or:7,3 $x2 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 $x1 abs:16 eq:17,2 and:15,18 or:14,19 or:15,18 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 sign:16 mul:29,26 select:18,30,16 sub:28,31 mul:32,32 sign:5 mul:34,26
+select:7,35,5 sign:10 mul:37,26 select:12,38,10 lt:36,39 #1 lt:39,36 #1/2 select:42,23,43
+select:40,41,44 mul:45,45 mul:33,46 ne:39,39 or:40,48 select:49,39,36 mul:50,50 mul:50,51 div:47,52
+neg:45 div:54,51 mul:43,45 neg:56 div:57,51 select:42,23,58 select:40,55,59 mul:43,60 add:53,61
 """
 
 
@@ -8526,9 +8482,9 @@ def _spike_value(u: Any, k: Any) -> Any:
 
 
 _spike_d0_slow = """
-#1 $x1 abs:1 inf: eq:2,3 $x0 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 #0
-select:9,12,13 exp:14 mul:11,15 not:4 and:7,17 sign:5 select:18,19,5 select:18,12,13 exp:21
-mul:20,22 abs:23 mul:16,24 add:0,25 mul:26,26 div:0,27
+#1 $x1 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 abs:20 mul:17,21 add:0,22
+mul:23,23 div:0,24
 """
 
 
@@ -8539,10 +8495,10 @@ def _spike_d0(u: Any, k: Any) -> Any:
 
 
 _spike_d0_0_slow = """
-#0 $x0 abs:1 inf: eq:2,3 $x1 abs:5 eq:6,3 not:7 and:4,8 sign:1 select:9,10,1 #1048576 select:9,12,0
-exp:13 mul:11,14 abs:15 lt:0,16 lt:15,0 #-1 #1 select:18,19,20 select:17,21,15 #2 not:4 and:7,24
-sign:5 select:25,26,5 select:25,12,0 exp:28 mul:27,29 mul:23,30 mul:22,31 neg:32 mul:30,16 add:20,34
-mul:35,35 mul:35,36 div:33,37
+#0 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:8,4 or:8,4 #1048576 select:10,11,0
+select:9,3,12 exp:13 mul:5,14 select:4,15,1 abs:16 lt:0,17 lt:16,0 #-1 #1 select:19,20,21
+select:18,22,16 #2 sign:6 mul:25,14 select:8,26,6 mul:24,27 mul:23,28 neg:29 mul:27,17 add:21,31
+mul:32,32 mul:32,33 div:30,34
 """
 
 
@@ -9390,8 +9346,8 @@ def _atom_82ae87eb_d0(x: Any) -> Any:
 
 def _atom_82ae87eb_d0_0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 2097152 and x < 2: the plain form gives NaN or collapses to 0 or loses digits
-        # where x < 2097152 and x >= 2 and x < 5.75: the plain form loses digits
+        # where x < 2: the plain form gives NaN or collapses to 0 or loses digits
+        # where x < 5.75 and x >= 2: the plain form loses digits
         # where x >= 2097152 and x == inf: the plain form gives NaN
         c0 = x < 2097152.0
         t1 = np.sqrt(x)
@@ -9411,8 +9367,8 @@ def _atom_82ae87eb_d0_0(x: Any) -> Any:
         t15 = np.where(c11, t14, 0.25 * (t1 * (8.0 + t2 * (x - 8.0)) - x * (5.0 * t5)) / (t3 * t6))
         t16 = np.where(c9, np.where(c0 & c9 & ~((np.abs(x) <= 2.0) & (x >= 0.0)), t8, t10), t15)
         return np.where(x < 0.0, np.nan, np.where(~c0, np.where(x == np.inf, 0.0, t8), t16))
-    # where x < 5.021681388309345e+58 and x < 2: the plain form gives NaN or loses digits
-    # where x < 5.021681388309345e+58 and x >= 2 and x < 5.5: the plain form loses digits
+    # where x < 2: the plain form gives NaN or loses digits
+    # where x < 5.5 and x >= 2: the plain form loses digits
     # where x >= 5.021681388309345e+58 and x == inf: the plain form gives NaN
     c0 = x < 5.021681388309345e58
     t1 = np.sqrt(x)
@@ -9494,7 +9450,7 @@ def _atom_bd539d9c_d0(x: Any) -> Any:
 
 def _atom_bd539d9c_d0_0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 268435456 and x < 2: the plain form gives NaN or collapses to 0 or loses digits
+        # where x < 2: the plain form gives NaN or collapses to 0 or loses digits
         # where x < 268435456 and x >= 2: the plain form loses digits
         # where x >= 268435456 and x == inf: the plain form gives NaN
         c0 = x < 268435460.0
@@ -9511,8 +9467,7 @@ def _atom_bd539d9c_d0_0(x: Any) -> Any:
         t11 = np.where(c8, t10, 0.25 * ((3.0 - x) * t2 - t1 * (3.0 * t5)) / (t1 * t4))
         return np.where(x < 0.0, np.nan, np.where(~c0, np.where(x == np.inf, 0.0, t7), t11))
     # where x == inf: the plain form gives NaN
-    # where x != inf and x < 1.8092513943330656e+75 and x < 1.875: the plain form gives NaN or
-    #     collapses to 0 or loses digits
+    # where x != inf and x < 1.875: the plain form gives NaN or collapses to 0 or loses digits
     # where x != inf and x < 1.8092513943330656e+75 and x >= 1.875: the plain form loses digits
     c0 = x == np.inf
     c1 = x < 1.8092513943330656e75
@@ -9611,7 +9566,7 @@ def _atom_883fd11e_d0(x: Any) -> Any:
 
 def _atom_883fd11e_d0_0(x: Any) -> Any:
     if _is_float32(x):
-        # where x < 131072 and x < 0.75: the plain form gives NaN or collapses to 0 or loses digits
+        # where x < 0.75: the plain form gives NaN or collapses to 0 or loses digits
         # where x < 131072 and x >= 0.75: the plain form loses digits
         c0 = x < 131072.0
         t1 = np.sqrt(x)
@@ -9631,8 +9586,7 @@ def _atom_883fd11e_d0_0(x: Any) -> Any:
         t15 = np.where(c0 & c8 & ~((np.abs(x) <= 1.0) & (x >= 0.0)), t7, t11)
         t16 = np.where(~c0, t7, np.where(c8, t15, -(t14 / (t13 * t13 * (t1 * t4)))))
         return np.where(x < 0.0, np.nan, t16)
-    # where x < 1.0633823966279327e+37 and x < 0.75: the plain form gives NaN or collapses to 0 or
-    #     loses digits
+    # where x < 0.75: the plain form gives NaN or collapses to 0 or loses digits
     # where x < 1.0633823966279327e+37 and x >= 0.75: the plain form loses digits
     c0 = x < 1.0633823966279327e37
     t1 = np.sqrt(x)

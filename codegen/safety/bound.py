@@ -243,6 +243,8 @@ def _not_below(size: Expr, limit: Expr) -> Expr:
 
 
 def _not_finite(node: Expr) -> Expr:
+    while node.op in ("neg", "abs"):
+        node = node.args[0]
     return _not_below(abs(node), INF)
 
 

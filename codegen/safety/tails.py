@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import (
+    FALSE,
     INF,
     PI,
     Expr,
@@ -49,20 +50,16 @@ def _passes(names: frozenset[str]) -> list[tuple[_Visit, dict[Expr, Expr]]]:
     """Each with what it has done so far, since forms have many steps in common."""
     # One infinite argument stands in as a number past all others. So `x*exp(-x)` has its limit.
     infinite = {name: call("eq", abs(variable(name)), INF) for name in sorted(names)}
-    alone = {
-        name: call("and", test, call("not", any_of(t for t in infinite.values() if t is not test)))
-        for name, test in infinite.items()
-    }
-    is_limit = any_of(alone.values())
-
-    def past(x: Expr, is_past: Expr, size: int) -> Expr:
-        return x * exp(select(is_past, size, 0))
+    some = several = FALSE
+    for test in infinite.values():
+        some, several = call("or", some, test), call("or", several, call("and", some, test))
+    is_limit = call("and", some, call("not", several))
+    beyond = exp(select(several, INF, select(some, _BEYOND, 0)))
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)
         if node.op == "variable":
-            is_past = alone[node.name]
-            return past(select(is_past, call("sign", node), node), is_past, _BEYOND)
+            return select(infinite[node.name], call("sign", node) * beyond, node)
         if node.op in _LINEAR and node.variables:
             return select(_is_tiny(args[0]), _LINEAR[node.op] * args[0], _far(node))
         return _far(node) if node.args and node.variables else node
@@ -73,7 +70,7 @@ def _passes(names: frozenset[str]) -> list[tuple[_Visit, dict[Expr, Expr]]]:
             return select(call("lt", _BEYOND // 512, abs(old.args[0])), old, node)
         is_beyond = call("and", is_limit, call("lt", _BEYOND // 8, abs(node)))
         is_log = node.op == "log" and node.variables
-        return past(node, is_beyond, _BEYOND // 128) if is_log else node
+        return node * exp(select(is_beyond, _BEYOND // 128, 0)) if is_log else node
 
     return [(each, {}) for each in (without_mark, visit, unbounded, with_plain_constants)]
 

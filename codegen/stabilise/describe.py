@@ -46,12 +46,19 @@ def _text(outline: Outline) -> str:
 
 
 def _piece(search: Search, leaf: Leaf) -> Piece:
-    condition = fold(unmarked(all_of(leaf.path)), _positive)
+    tests = (fold(unmarked(test), _positive) for test in leaf.path)
+    condition = all_of({_bounded(test): test for test in tests}.values())
     where, reason = to_text(condition, one_line=True) if leaf.path else "", _reason(search, leaf)
     if search.outline and leaf.position == search.base:
         return Piece(where, _text(search.outline), reason, condition)
     form = unmarked(search.candidates[leaf.position].form)
     return Piece(where, to_text(form, one_line=True), reason, condition, form)
+
+
+def _bounded(test: Expr) -> object:
+    """The quantity and the side that a threshold limits. A later one on a path is tighter."""
+    sides = [arg if arg.variables else None for arg in test.args]
+    return tuple(sides) if test.op in _OPPOSITES and None in sides else test
 
 
 def _positive(node: Expr, args: list[Expr]) -> Expr:

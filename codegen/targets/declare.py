@@ -49,6 +49,14 @@ def _entry(name: str, domain: Domain) -> str:
     return bracketed(f"{key}: _runtime.Interval(", ends + closed, ")", indent)
 
 
+def keyword(name: str, text: str, depth: int) -> str:
+    """The argument `name=text`, with brackets only if it takes several lines."""
+    indent, short = INDENT * depth, f"{name}={string_literal(text)}"
+    if len(f"{indent}{short},") <= WIDTH:
+        return short
+    return f"{name}=(\n{indent}{INDENT}{long_string(text, depth + 1)}\n{indent})"
+
+
 def long_string(text: str, depth: int = 3) -> str:
     """Literals that join up to `text`, one a line. The caller indents the first."""
     indent = INDENT * depth

@@ -8,6 +8,15 @@
 #include "gen-ops-kernel.h"
 #include "gen-ops-math.h"
 
+/* A `gen_ops_kernel`, from its functions' names without their suffix. */
+#define GEN_OPS_FIELDS(bits, variables, params, hoisted, results, cost, loop, rare, hoist, heads)  \
+    {bits / 8, variables, params, hoisted, results, cost, loop##_f##bits, rare##_f##bits,          \
+     hoist##_f##bits, heads}
+#define GEN_OPS_ALIKE(name, ...)                                                                   \
+    GEN_OPS_KERNEL(name) = {GEN_OPS_FIELDS(32, __VA_ARGS__), GEN_OPS_FIELDS(64, __VA_ARGS__)}
+#define none_f32 NULL
+#define none_f64 NULL
+
 #define GEN_OPS_ARRAYS size_t i, gen_real *const *head, gen_real *const *in, gen_real *const *out
 #define GEN_OPS_EACH(i, groups)                                                                    \
     for (size_t i = 0; i < groups * (GEN_OPS_GROUP_BYTES / sizeof(gen_real)); i++)

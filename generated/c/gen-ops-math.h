@@ -2525,8 +2525,8 @@ GEN_SLOW gen_scaled gen_scaled_exp(gen_scaled scaled) {
 
 #endif
 
-/* An op's file includes itself twice, with GEN_OPS_BITS as 64 and as 32. In the part that is then
-   read, these names follow the dtype, and `a|b` in a comment is a for float32 and b for float64. */
+/* An op's file is read again for each dtype, with GEN_OPS_BITS as 64 and as 32. In that part
+   these names follow the dtype, and `a|b` in a comment is a for float32 and b for float64. */
 #ifndef GEN_OPS_EITHER_DTYPE
 #define GEN_OPS_EITHER_DTYPE
 
@@ -2681,4 +2681,15 @@ typedef double gen_real_f64;
 #define GEN_FUSED GEN_FUNCTION
 #endif
 
+#endif
+
+/* float32 comes second, since it may call float64. */
+#ifdef GEN_OPS_READ_TWICE
+#define GEN_OPS_BITS 64
+#include GEN_OPS_READ_TWICE
+#undef GEN_OPS_BITS
+#define GEN_OPS_BITS 32
+#include GEN_OPS_READ_TWICE
+#undef GEN_OPS_BITS
+#undef GEN_OPS_READ_TWICE
 #endif

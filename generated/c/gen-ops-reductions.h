@@ -22,21 +22,26 @@
 #define GEN_EACH_BLOCK for (ptrdiff_t group = 0; group < length;)
 #define GEN_EACH_GROUP                                                                             \
     for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES)
-#define GEN_ELEMENT(i) const ptrdiff_t i __attribute__((unused)) = group + lane
+#define GEN_EACH_ELEMENT                                                                           \
+    GEN_ACROSS for (ptrdiff_t lane = 0, i = group; lane < GEN_OPS_LANES; lane++, i++)
+#define GEN_PREFETCH(array, half) gen_prefetch(next[array], half, group, sizeof(gen_real))
 
-/* A reduction's part in one block: start the lanes, take in an element, and add up the lanes. */
-#define GEN_START(name, start)                                                                     \
+/* A reduction: its total; in each block, start the lanes, take in each element and add up the
+   lanes; then its result. */
+#define GEN_TOTAL(kind, name) gen_total total_##name = {GEN_NO_##kind, 0}
+#define GEN_START(kind, name)                                                                      \
     gen_real lanes_##name[GEN_OPS_LANES] __attribute__((aligned(64)));                             \
-    GEN_EACH_LANE lanes_##name[lane] = start
+    GEN_EACH_LANE lanes_##name[lane] = GEN_NO_##kind
 #define GEN_TAKE(kind, name, term)                                                                 \
     lanes_##name[lane] = GEN_T(gen_pair_##kind)(lanes_##name[lane], term)
 #define GEN_FINISH(kind, name)                                                                     \
     GEN_T(gen_block_##kind)(&total_##name, lanes_##name, length - group + GEN_OPS_LANES)
+#define GEN_RESULT(kind, name) const gen_real name = (gen_real)gen_result(total_##name)
 
 typedef struct { double value, lost; } gen_total;
-#define GEN_NO_SUM {0, 0}
-#define GEN_NO_MAX {-INFINITY, 0}
-#define GEN_NO_PEAK GEN_NO_MAX
+#define GEN_NO_sum 0
+#define GEN_NO_max (-INFINITY)
+#define GEN_NO_peak (-INFINITY)
 
 /* A group with padding is a block of its own, so that no loop needs a mask. */
 GEN_INLINE ptrdiff_t gen_block_end(ptrdiff_t start, ptrdiff_t length) {

@@ -16,69 +16,53 @@ IMPLEMENTATIONS = ["c", "numpy", "numpy_ops", "torch", "torch_alone", "jax"]
 CASES = [
     suite.Case(
         "log",
-        formula=(
-            "$x log:0"
-        ),
+        formula="$x log:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf)},
         order=2,
     ),
     suite.Case(
         "log2",
-        formula=(
-            "$x log2:0"
-        ),
+        formula="$x log2:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf)},
         order=2,
     ),
     suite.Case(
         "log10",
-        formula=(
-            "$x log10:0"
-        ),
+        formula="$x log10:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf)},
         order=2,
     ),
     suite.Case(
         "log1p",
-        formula=(
-            "#1 $x add:0,1 log:2"
-        ),
+        formula="#1 $x add:0,1 log:2",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, _runtime.inf)},
         order=2,
     ),
     suite.Case(
         "exp",
-        formula=(
-            "$x exp:0"
-        ),
+        formula="$x exp:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "expm1",
-        formula=(
-            "$x exp:0 #1 sub:1,2"
-        ),
+        formula="$x exp:0 #1 sub:1,2",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "exp2",
-        formula=(
-            "$x exp2:0"
-        ),
+        formula="$x exp2:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "exprel",
-        formula=(
-            "$x exp:0 #1 sub:1,2 div:3,0"
-        ),
+        formula="$x exp:0 #1 sub:1,2 div:3,0",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -92,32 +76,22 @@ CASES = [
     ),
     suite.Case(
         "log1mexp",
-        formula=(
-            "#1 $x abs:1 neg:2 exp:3 sub:0,4 log:5"
-        ),
+        formula="#1 $x abs:1 neg:2 exp:3 sub:0,4 log:5",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "0.0 -0.25 -0.2499999850988388 0.2499999850988388 0.25"
-        ),
-        float64_probes=(
-            "0.0 -0.25 -0.24999999999999997 0.24999999999999997 0.25"
-        ),
+        float32_probes="0.0 -0.25 -0.2499999850988388 0.2499999850988388 0.25",
+        float64_probes="0.0 -0.25 -0.24999999999999997 0.24999999999999997 0.25",
     ),
     suite.Case(
         "logit",
-        formula=(
-            "$x #1 sub:1,0 div:0,2 log:3"
-        ),
+        formula="$x #1 sub:1,0 div:0,2 log:3",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, 1.0)},
         order=2,
     ),
     suite.Case(
         "logaddexp",
-        formula=(
-            "$x exp:0 $y exp:2 add:1,3 log:4"
-        ),
+        formula="$x exp:0 $y exp:2 add:1,3 log:4",
         inputs=["x", "y"],
         order=2,
         float32_probes=(
@@ -135,23 +109,15 @@ CASES = [
     ),
     suite.Case(
         "xlogy",
-        formula=(
-            "$x #0 eq:0,1 $y le:3,1 and:2,4 log:3 mul:0,6 select:5,1,7"
-        ),
+        formula="$x #0 eq:0,1 $y le:3,1 and:2,4 log:3 mul:0,6 select:5,1,7",
         inputs=["x", "y"],
         order=2,
-        float32_probes=(
-            "-5.975257873535156 0.0 0.00026252862880937755 0.0 -6.231154441833496 0.0"
-        ),
-        float64_probes=(
-            "-1.2033834672879018 0.0 -86.49996185302734 0.0 -5.552111625671387 0.0"
-        ),
+        float32_probes="-5.975257873535156 0.0 0.00026252862880937755 0.0 -6.231154441833496 0.0",
+        float64_probes="-1.2033834672879018 0.0 -86.49996185302734 0.0 -5.552111625671387 0.0",
     ),
     suite.Case(
         "xlog1py",
-        formula=(
-            "$x #0 eq:0,1 $y #-1 le:3,4 and:2,5 #1 add:7,3 log:8 mul:0,9 select:6,1,10"
-        ),
+        formula="$x #0 eq:0,1 $y #-1 le:3,4 and:2,5 #1 add:7,3 log:8 mul:0,9 select:6,1,10",
         inputs=["x", "y"],
         order=2,
         float32_probes=(
@@ -167,73 +133,53 @@ CASES = [
     ),
     suite.Case(
         "sin",
-        formula=(
-            "$x sin:0"
-        ),
+        formula="$x sin:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "cos",
-        formula=(
-            "$x cos:0"
-        ),
+        formula="$x cos:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "tan",
-        formula=(
-            "$x tan:0"
-        ),
+        formula="$x tan:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "arcsin",
-        formula=(
-            "$x asin:0"
-        ),
+        formula="$x asin:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, 1.0, includes_low=True, includes_high=True)},
         order=2,
     ),
     suite.Case(
         "arccos",
-        formula=(
-            "$x acos:0"
-        ),
+        formula="$x acos:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, 1.0, includes_low=True, includes_high=True)},
         order=2,
     ),
     suite.Case(
         "arctan",
-        formula=(
-            "$x atan:0"
-        ),
+        formula="$x atan:0",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "-524287.96875 -524288.0 524288.0"
-        ),
-        float64_probes=(
-            "5.444517870735015e+39 5.444517870735016e+39 -5.444517870735016e+39"
-        ),
+        float32_probes="-524287.96875 -524288.0 524288.0",
+        float64_probes="5.444517870735015e+39 5.444517870735016e+39 -5.444517870735016e+39",
     ),
     suite.Case(
         "arctan2",
-        formula=(
-            "$y $x atan2:0,1"
-        ),
+        formula="$y $x atan2:0,1",
         inputs=["y", "x"],
         order=2,
     ),
     suite.Case(
         "sinc",
-        formula=(
-            "pi: $x mul:0,1 sin:2 div:3,2"
-        ),
+        formula="pi: $x mul:0,1 sin:2 div:3,2",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -249,17 +195,13 @@ CASES = [
     ),
     suite.Case(
         "degrees",
-        formula=(
-            "$x #180 mul:0,1 pi: div:2,3"
-        ),
+        formula="$x #180 mul:0,1 pi: div:2,3",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "radians",
-        formula=(
-            "$x pi: mul:0,1 #180 div:2,3"
-        ),
+        formula="$x pi: mul:0,1 #180 div:2,3",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -273,39 +215,27 @@ CASES = [
     ),
     suite.Case(
         "sinh",
-        formula=(
-            "$x sinh:0"
-        ),
+        formula="$x sinh:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "cosh",
-        formula=(
-            "$x cosh:0"
-        ),
+        formula="$x cosh:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "tanh",
-        formula=(
-            "$x tanh:0"
-        ),
+        formula="$x tanh:0",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "0.0"
-        ),
-        float64_probes=(
-            "0.0"
-        ),
+        float32_probes="0.0",
+        float64_probes="0.0",
     ),
     suite.Case(
         "arcsinh",
-        formula=(
-            "$x asinh:0"
-        ),
+        formula="$x asinh:0",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -318,9 +248,7 @@ CASES = [
     ),
     suite.Case(
         "arccosh",
-        formula=(
-            "$x acosh:0"
-        ),
+        formula="$x acosh:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(1.0, _runtime.inf, includes_low=True)},
         order=2,
@@ -335,81 +263,61 @@ CASES = [
     ),
     suite.Case(
         "arctanh",
-        formula=(
-            "$x atanh:0"
-        ),
+        formula="$x atanh:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, 1.0)},
         order=2,
     ),
     suite.Case(
         "square",
-        formula=(
-            "$x #2 pow:0,1"
-        ),
+        formula="$x #2 pow:0,1",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "reciprocal",
-        formula=(
-            "#1 $x div:0,1"
-        ),
+        formula="#1 $x div:0,1",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "sqrt",
-        formula=(
-            "$x sqrt:0"
-        ),
+        formula="$x sqrt:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
         order=2,
     ),
     suite.Case(
         "rsqrt",
-        formula=(
-            "#1 $x sqrt:1 div:0,2"
-        ),
+        formula="#1 $x sqrt:1 div:0,2",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf)},
         order=2,
     ),
     suite.Case(
         "cbrt",
-        formula=(
-            "$x cbrt:0"
-        ),
+        formula="$x cbrt:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "rcbrt",
-        formula=(
-            "#1 $x cbrt:1 div:0,2"
-        ),
+        formula="#1 $x cbrt:1 div:0,2",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "divide",
-        formula=(
-            "$x $y div:0,1"
-        ),
+        formula="$x $y div:0,1",
         inputs=["x", "y"],
         order=2,
     ),
     suite.Case(
         "power",
-        formula=(
-            "$x $y pow:0,1"
-        ),
+        formula="$x $y pow:0,1",
         inputs=["x", "y"],
         order=2,
-        float32_probes=(
-            "0.0 -0.8478383421897888 0.0 6.823281288146973 0.0 -4.712838649749756"
-        ),
+        float32_probes="0.0 -0.8478383421897888 0.0 6.823281288146973 0.0 -4.712838649749756",
         float64_probes=(
             "0.0 -1.721391708997544e-05 0.0 -0.05236097797751427 0.0 0.16883377730846405 0.0 "
             "29.068321228027344 0.0 730.8782720582266 0.0 -0.15932410955429077 0.0 "
@@ -419,49 +327,37 @@ CASES = [
     ),
     suite.Case(
         "hypot",
-        formula=(
-            "$x #2 pow:0,1 $y pow:3,1 add:2,4 sqrt:5"
-        ),
+        formula="$x #2 pow:0,1 $y pow:3,1 add:2,4 sqrt:5",
         inputs=["x", "y"],
         order=2,
     ),
     suite.Case(
         "negative",
-        formula=(
-            "$x neg:0"
-        ),
+        formula="$x neg:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "add",
-        formula=(
-            "$x $y add:0,1"
-        ),
+        formula="$x $y add:0,1",
         inputs=["x", "y"],
         order=2,
     ),
     suite.Case(
         "subtract",
-        formula=(
-            "$x $y sub:0,1"
-        ),
+        formula="$x $y sub:0,1",
         inputs=["x", "y"],
         order=2,
     ),
     suite.Case(
         "multiply",
-        formula=(
-            "$x $y mul:0,1"
-        ),
+        formula="$x $y mul:0,1",
         inputs=["x", "y"],
         order=2,
     ),
     suite.Case(
         "mod",
-        formula=(
-            "$x $y mod:0,1"
-        ),
+        formula="$x $y mod:0,1",
         inputs=["x", "y"],
         order=2,
         caveats=[
@@ -491,79 +387,57 @@ CASES = [
     ),
     suite.Case(
         "lerp",
-        formula=(
-            "$start $weight $end sub:2,0 mul:1,3 add:0,4"
-        ),
+        formula="$start $weight $end sub:2,0 mul:1,3 add:0,4",
         inputs=["start", "end", "weight"],
         order=2,
     ),
     suite.Case(
         "sign",
-        formula=(
-            "$x sign:0"
-        ),
+        formula="$x sign:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "floor",
-        formula=(
-            "$x floor:0"
-        ),
+        formula="$x floor:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "ceil",
-        formula=(
-            "$x ceil:0"
-        ),
+        formula="$x ceil:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "rint",
-        formula=(
-            "$x rint:0"
-        ),
+        formula="$x rint:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "trunc",
-        formula=(
-            "$x trunc:0"
-        ),
+        formula="$x trunc:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "abs",
-        formula=(
-            "$x abs:0"
-        ),
+        formula="$x abs:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "relu",
-        formula=(
-            "#0 $x lt:0,1 select:2,1,0"
-        ),
+        formula="#0 $x lt:0,1 select:2,1,0",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "0.0"
-        ),
-        float64_probes=(
-            "0.0"
-        ),
+        float32_probes="0.0",
+        float64_probes="0.0",
     ),
     suite.Case(
         "clip",
-        formula=(
-            "$hi $x $lo le:1,2 select:3,2,1 le:0,4 select:5,0,4"
-        ),
+        formula="$hi $x $lo le:1,2 select:3,2,1 le:0,4 select:5,0,4",
         inputs=["x", "lo", "hi"],
         order=2,
         float32_probes=(
@@ -584,9 +458,7 @@ CASES = [
     ),
     suite.Case(
         "maximum",
-        formula=(
-            "$x $y max:0,1"
-        ),
+        formula="$x $y max:0,1",
         inputs=["x", "y"],
         order=2,
         float32_probes=(
@@ -603,9 +475,7 @@ CASES = [
     ),
     suite.Case(
         "minimum",
-        formula=(
-            "$x $y min:0,1"
-        ),
+        formula="$x $y min:0,1",
         inputs=["x", "y"],
         order=2,
         float32_probes=(
@@ -622,23 +492,15 @@ CASES = [
     ),
     suite.Case(
         "relu6",
-        formula=(
-            "#6 $x #0 le:1,2 select:3,2,1 le:0,4 select:5,0,4"
-        ),
+        formula="#6 $x #0 le:1,2 select:3,2,1 le:0,4 select:5,0,4",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "0.0 6.0 5.999999523162842"
-        ),
-        float64_probes=(
-            "0.0 6.0 5.999999999999999"
-        ),
+        float32_probes="0.0 6.0 5.999999523162842",
+        float64_probes="0.0 6.0 5.999999999999999",
     ),
     suite.Case(
         "leaky_relu",
-        formula=(
-            "#0 $x lt:0,1 $negative_slope mul:3,1 select:2,1,4"
-        ),
+        formula="#0 $x lt:0,1 $negative_slope mul:3,1 select:2,1,4",
         inputs=["x"],
         params={"negative_slope": 0.01},
         order=2,
@@ -677,37 +539,23 @@ CASES = [
     ),
     suite.Case(
         "prelu",
-        formula=(
-            "#0 $x lt:0,1 $weight mul:3,1 select:2,1,4"
-        ),
+        formula="#0 $x lt:0,1 $weight mul:3,1 select:2,1,4",
         inputs=["x", "weight"],
         order=2,
-        float32_probes=(
-            "0.0 -15.386301040649414 0.0 68954632.0 0.0 -3.4946448802948"
-        ),
-        float64_probes=(
-            "0.0 2.930113417182074 0.0 1.9478957653045654 0.0 -4.95700226486589e-16"
-        ),
+        float32_probes="0.0 -15.386301040649414 0.0 68954632.0 0.0 -3.4946448802948",
+        float64_probes="0.0 2.930113417182074 0.0 1.9478957653045654 0.0 -4.95700226486589e-16",
     ),
     suite.Case(
         "hard_sigmoid",
-        formula=(
-            "#6 $x #3 add:1,2 #0 le:3,4 select:5,4,3 le:0,6 select:7,0,6 div:8,0"
-        ),
+        formula="#6 $x #3 add:1,2 #0 le:3,4 select:5,4,3 le:0,6 select:7,0,6 div:8,0",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "-3.0 -2.999999761581421 2.999999761581421 2.999999523162842"
-        ),
-        float64_probes=(
-            "-3.0 -2.9999999999999996 2.9999999999999996 2.999999999999999"
-        ),
+        float32_probes="-3.0 -2.999999761581421 2.999999761581421 2.999999523162842",
+        float64_probes="-3.0 -2.9999999999999996 2.9999999999999996 2.999999999999999",
     ),
     suite.Case(
         "hard_tanh",
-        formula=(
-            "$max_val $x $min_val le:1,2 select:3,2,1 le:0,4 select:5,0,4"
-        ),
+        formula="$max_val $x $min_val le:1,2 select:3,2,1 le:0,4 select:5,0,4",
         inputs=["x"],
         params={"min_val": -1.0, "max_val": 1.0},
         order=2,
@@ -758,9 +606,7 @@ CASES = [
     ),
     suite.Case(
         "softshrink",
-        formula=(
-            "$lambd $x lt:0,1 sub:1,0 neg:0 lt:1,4 add:1,0 #0 select:5,6,7 select:2,3,8"
-        ),
+        formula="$lambd $x lt:0,1 sub:1,0 neg:0 lt:1,4 add:1,0 #0 select:5,6,7 select:2,3,8",
         inputs=["x"],
         params={"lambd": 0.5},
         domains={"lambd": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
@@ -803,23 +649,15 @@ CASES = [
     ),
     suite.Case(
         "sigmoid",
-        formula=(
-            "#1 $x neg:1 exp:2 add:0,3 div:0,4"
-        ),
+        formula="#1 $x neg:1 exp:2 add:0,3 div:0,4",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "0.0"
-        ),
-        float64_probes=(
-            "0.0"
-        ),
+        float32_probes="0.0",
+        float64_probes="0.0",
     ),
     suite.Case(
         "softplus",
-        formula=(
-            "#1 $beta $x mul:1,2 exp:3 add:0,4 log:5 div:6,1"
-        ),
+        formula="#1 $beta $x mul:1,2 exp:3 add:0,4 log:5 div:6,1",
         inputs=["x"],
         params={"beta": 1.0},
         domains={"beta": _runtime.Interval(0.0, _runtime.inf)},
@@ -857,9 +695,7 @@ CASES = [
     ),
     suite.Case(
         "silu",
-        formula=(
-            "$x #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5"
-        ),
+        formula="$x #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -873,9 +709,7 @@ CASES = [
     ),
     suite.Case(
         "mish",
-        formula=(
-            "$x #1 exp:0 add:1,2 log:3 tanh:4 mul:0,5"
-        ),
+        formula="$x #1 exp:0 add:1,2 log:3 tanh:4 mul:0,5",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -891,9 +725,7 @@ CASES = [
     ),
     suite.Case(
         "gelu",
-        formula=(
-            "$x #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2"
-        ),
+        formula="$x #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -927,9 +759,7 @@ CASES = [
     ),
     suite.Case(
         "elu",
-        formula=(
-            "#0 $x lt:0,1 $alpha exp:1 #1 sub:4,5 mul:3,6 select:2,1,7"
-        ),
+        formula="#0 $x lt:0,1 $alpha exp:1 #1 sub:4,5 mul:3,6 select:2,1,7",
         inputs=["x"],
         params={"alpha": 1.0},
         order=2,
@@ -968,9 +798,7 @@ CASES = [
     ),
     suite.Case(
         "celu",
-        formula=(
-            "#0 $x lt:0,1 $alpha div:1,3 exp:4 #1 sub:5,6 mul:3,7 select:2,1,8"
-        ),
+        formula="#0 $x lt:0,1 $alpha div:1,3 exp:4 #1 sub:5,6 mul:3,7 select:2,1,8",
         inputs=["x"],
         params={"alpha": 1.0},
         domains={"alpha": _runtime.Interval(0.0, _runtime.inf)},
@@ -1017,46 +845,30 @@ CASES = [
         ),
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "0.0"
-        ),
-        float64_probes=(
-            "0.0"
-        ),
+        float32_probes="0.0",
+        float64_probes="0.0",
     ),
     suite.Case(
         "log_sigmoid",
-        formula=(
-            "#1 $x neg:1 exp:2 add:0,3 div:0,4 log:5"
-        ),
+        formula="#1 $x neg:1 exp:2 add:0,3 div:0,4 log:5",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "0.0 -32.0 -31.999998092651367"
-        ),
-        float64_probes=(
-            "0.0 -128.0 -127.99999999999999"
-        ),
+        float32_probes="0.0 -32.0 -31.999998092651367",
+        float64_probes="0.0 -128.0 -127.99999999999999",
     ),
     suite.Case(
         "softsign",
-        formula=(
-            "$x #1 abs:0 add:1,2 div:0,3"
-        ),
+        formula="$x #1 abs:0 add:1,2 div:0,3",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "-8388608.0 -8388607.5 8388607.5 8388608.0 0.0"
-        ),
+        float32_probes="-8388608.0 -8388607.5 8388607.5 8388608.0 0.0",
         float64_probes=(
             "-2251799813685248.0 -2251799813685247.8 4503599627370495.5 4503599627370496.0 0.0"
         ),
     ),
     suite.Case(
         "squareplus",
-        formula=(
-            "$x #2 pow:0,1 $b add:2,3 sqrt:4 add:0,5 div:6,1"
-        ),
+        formula="$x #2 pow:0,1 $b add:2,3 sqrt:4 add:0,5 div:6,1",
         inputs=["x"],
         params={"b": 4.0},
         domains={"b": _runtime.Interval(0.0, _runtime.inf)},
@@ -1094,37 +906,23 @@ CASES = [
     ),
     suite.Case(
         "hard_swish",
-        formula=(
-            "$x #6 #3 add:0,2 #0 le:3,4 select:5,4,3 le:1,6 select:7,1,6 div:8,1 mul:0,9"
-        ),
+        formula="$x #6 #3 add:0,2 #0 le:3,4 select:5,4,3 le:1,6 select:7,1,6 div:8,1 mul:0,9",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "-3.0 -2.999999761581421 2.999999761581421 2.999999523162842"
-        ),
-        float64_probes=(
-            "-3.0 -2.9999999999999996 2.9999999999999996 2.999999999999999"
-        ),
+        float32_probes="-3.0 -2.999999761581421 2.999999761581421 2.999999523162842",
+        float64_probes="-3.0 -2.9999999999999996 2.9999999999999996 2.999999999999999",
     ),
     suite.Case(
         "tanhshrink",
-        formula=(
-            "$x tanh:0 sub:0,1"
-        ),
+        formula="$x tanh:0 sub:0,1",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "0.9999999403953552 1.0 -1.0 0.0"
-        ),
-        float64_probes=(
-            "0.9999999999999999 1.0 0.0"
-        ),
+        float32_probes="0.9999999403953552 1.0 -1.0 0.0",
+        float64_probes="0.9999999999999999 1.0 0.0",
     ),
     suite.Case(
         "snake",
-        formula=(
-            "$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6"
-        ),
+        formula="$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6",
         inputs=["x", "alpha"],
         order=2,
         float32_probes=(
@@ -1305,9 +1103,7 @@ CASES = [
     ),
     suite.Case(
         "swiglu",
-        formula=(
-            "$a #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5 $b mul:6,7"
-        ),
+        formula="$a #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5 $b mul:6,7",
         inputs=["a", "b"],
         order=2,
         float32_probes=(
@@ -1329,9 +1125,7 @@ CASES = [
     ),
     suite.Case(
         "geglu",
-        formula=(
-            "$a #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2 $b mul:8,9"
-        ),
+        formula="$a #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2 $b mul:8,9",
         inputs=["a", "b"],
         order=2,
         float32_probes=(
@@ -1357,9 +1151,7 @@ CASES = [
     ),
     suite.Case(
         "erf",
-        formula=(
-            "$x erf:0"
-        ),
+        formula="$x erf:0",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -1373,9 +1165,7 @@ CASES = [
     ),
     suite.Case(
         "erfc",
-        formula=(
-            "$x erfc:0"
-        ),
+        formula="$x erfc:0",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -1389,9 +1179,7 @@ CASES = [
     ),
     suite.Case(
         "erfcx",
-        formula=(
-            "$x erfcx:0"
-        ),
+        formula="$x erfcx:0",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -1407,56 +1195,40 @@ CASES = [
     ),
     suite.Case(
         "erfinv",
-        formula=(
-            "$x erfinv:0"
-        ),
+        formula="$x erfinv:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, 1.0)},
         order=2,
     ),
     suite.Case(
         "gamma",
-        formula=(
-            "$x gamma:0"
-        ),
+        formula="$x gamma:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "gammaln",
-        formula=(
-            "$x lgamma:0"
-        ),
+        formula="$x lgamma:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "digamma",
-        formula=(
-            "$x digamma:0"
-        ),
+        formula="$x digamma:0",
         inputs=["x"],
         order=2,
     ),
     suite.Case(
         "ndtr",
-        formula=(
-            "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2"
-        ),
+        formula="#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2",
         inputs=["x"],
         order=2,
-        float32_probes=(
-            "-128.0 -127.99999237060547 127.99999237060547 128.0"
-        ),
-        float64_probes=(
-            "-512.0 -511.99999999999994 511.99999999999994 512.0"
-        ),
+        float32_probes="-128.0 -127.99999237060547 127.99999237060547 128.0",
+        float64_probes="-512.0 -511.99999999999994 511.99999999999994 512.0",
     ),
     suite.Case(
         "log_ndtr",
-        formula=(
-            "#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2 log:7"
-        ),
+        formula="#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2 log:7",
         inputs=["x"],
         order=2,
         float32_probes=(
@@ -1473,9 +1245,7 @@ CASES = [
     ),
     suite.Case(
         "squared_error",
-        formula=(
-            "$f $y sub:0,1 #2 pow:2,3 div:4,3"
-        ),
+        formula="$f $y sub:0,1 #2 pow:2,3 div:4,3",
         inputs=["f"],
         data=["y"],
         order=2,
@@ -1667,9 +1437,7 @@ CASES = [
     ),
     suite.Case(
         "log_cosh",
-        formula=(
-            "$f $y sub:0,1 cosh:2 log:3"
-        ),
+        formula="$f $y sub:0,1 cosh:2 log:3",
         inputs=["f"],
         data=["y"],
         order=2,
@@ -1856,9 +1624,7 @@ CASES = [
     ),
     suite.Case(
         "poisson",
-        formula=(
-            "$f exp:0 $y mul:2,0 sub:1,3"
-        ),
+        formula="$f exp:0 $y mul:2,0 sub:1,3",
         inputs=["f"],
         data=["y"],
         domains={"y": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
@@ -1943,9 +1709,7 @@ CASES = [
     ),
     suite.Case(
         "pinball",
-        formula=(
-            "$alpha $y $f sub:1,2 mul:0,3 #1 sub:0,5 mul:6,3 max:4,7"
-        ),
+        formula="$alpha $y $f sub:1,2 mul:0,3 #1 sub:0,5 mul:6,3 max:4,7",
         inputs=["f"],
         data=["y"],
         params={"alpha": 0.5},
@@ -2005,9 +1769,7 @@ CASES = [
     ),
     suite.Case(
         "gaussian_nll",
-        formula=(
-            "$var $eps max:0,1 log:2 $f $y sub:4,5 #2 pow:6,7 div:8,2 add:3,9 div:10,7"
-        ),
+        formula="$var $eps max:0,1 log:2 $f $y sub:4,5 #2 pow:6,7 div:8,2 add:3,9 div:10,7",
         inputs=["f", "y", "var"],
         params={"eps": 1e-06},
         domains={
@@ -2123,9 +1885,7 @@ CASES = [
     ),
     suite.Case(
         "round_ste",
-        formula=(
-            "$x rint:0 #1 declared:1,0,2"
-        ),
+        formula="$x rint:0 #1 declared:1,0,2",
         inputs=["x"],
         order=2,
     ),

@@ -114,7 +114,9 @@ def test_a_true_pole_is_left(typed):
         assert Expansion(a, ZERO, POINTS).term(typed).value
 
 
-@pytest.mark.parametrize("root", [abs(b), sqrt(b * b), (b * b) ** (ONE / 2), call("atan", call("tan", b))])
+@pytest.mark.parametrize(
+    "root", [abs(b), sqrt(b * b), (b * b) ** (ONE / 2), call("atan", call("tan", b))]
+)
 def test_a_sum_that_is_zero_for_one_sign_alone_is_no_pole(root):
     subject = Subject((root * exp(a) - b) / a, ("a", "b"), (), {}, {}, 1)
     assert not removable_poles(subject, Atoms(subject, stabilise_atom))

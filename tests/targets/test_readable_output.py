@@ -82,7 +82,7 @@ def test_a_partial_is_written_once_for_both_dtypes_and_every_kernel(package):
     folder = Path(package.__file__).parent / "c"
     text = "".join((folder / name).read_text("utf-8") for name in ("bell.h", "bell.c"))
     assert text.count("gen_erf(") == 1
-    assert all(f"GEN_OPS_KERNEL({name})" in text for name in ("chain0", "value_and_gradient"))
+    assert all(f"GEN_OPS_LOOP(loop_{name}," in text for name in ("chain0", "value_and_gradient"))
 
 
 @pytest.mark.parametrize("compiler", ["gcc -std=c99", "clang -std=c99", "clang++ -xc++ -std=c++17"])

@@ -14,12 +14,12 @@ from ..printer import CALL
 from ..programs import arguments, extract, needed
 from ..sharing import Function, Library
 from .functions import RARE, argument_names, block, calls, is_made_of
-from .spelling import SUFFIX, CPrinter
+from .spelling import CPrinter
 from .vector import VectorForm
 
 _LONG = 600  # multiplications: enough work to keep a processor busy with one vector
 ROLES = ("hoist", "rare", "loop", "loop_whole", "loop_mixed", "choose")  # each before its caller
-_HEADS = 2
+_HEADS, _FEW = 2, 2
 
 
 class Loop:
@@ -68,19 +68,16 @@ class Loop:
 
         roles = ("choose" if form.variants[1:] else "loop", "rare", "hoist")
         self.fields = [
-            *(int(dtype[-2:]) // 8, self._along + len(spec.variables), len(spec.params)),
+            *(self._along + len(spec.variables), len(spec.params)),
             *(len(form.hoisted), results, form.cost),
-            *(
-                f"{r}_{kernel.name}_{SUFFIX[dtype]}" if r in self.functions else "NULL"
-                for r in roles
-            ),
+            *(f"{role}_{kernel.name}" if role in self.functions else "none" for role in roles),
             self._heads,
         ]
 
     def for_float32(self) -> Loop:
         """A float32 kernel with no loop, for which the run time runs this float64 one."""
-        narrow, (_, variables, params, _, results, cost, *_, heads) = copy.copy(self), self.fields
-        narrow.fields = [4, variables, params, 0, results, cost, *["NULL"] * 3, heads]
+        narrow, (variables, params, _, results, cost, *_, heads) = copy.copy(self), self.fields
+        narrow.fields = [variables, params, 0, results, cost, *["none"] * 3, heads]
         narrow.functions = {}
         return narrow
 
@@ -138,11 +135,15 @@ class Loop:
 
     def _lines(self, program: Program, uses: Sequence[str], depth: int = 1) -> list[str]:
         """Load what `program` reads of element `i`, and put its results into the lines `uses`."""
-        steps = (program.steps[position] for position in needed(program, program.results))
+        steps = [program.steps[position] for position in needed(program, program.results)]
         used = {*program.results, *(operand for step in steps for operand in step.operands)}
-        places = enumerate(self._given, self._along)
-        loads = [f"{name} = in[{k}][i]" for k, name in places if Argument(k - self._along) in used]
-        names = [*self._given, RARE, *(f"head[{k}][i]" for k in range(_HEADS))]
+        places = [f"in[{self._along + k}][i]" for k in range(len(self._given))]
+        # A few that are only handed to a function need no names.
+        is_short = len(places) <= _FEW and any(step.op.startswith(CALL) for step in steps)
+        pairs = enumerate(zip(self._given, places, strict=True) if not is_short else ())
+        loads = [f"{name} = {place}" for k, (name, place) in pairs if Argument(k) in used]
+        names = [*(places if is_short else self._given), RARE]
+        names += (f"head[{k}][i]" for k in range(_HEADS))
         names += (f"in[{k}][i]" for k in range(self._along))
         printer = CPrinter(program, names)
         body = printer.statements(

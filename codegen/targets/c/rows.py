@@ -144,12 +144,14 @@ class RowFunction:
 
     def _pass(self, index: int, steps: list[int], loads: list[Operand]) -> Pass:
         label, result = self._printer.label, Pass(self._before(index))
+        loaded = []
         for row in loads:
             is_mark = isinstance(row, Argument) and row.position < self._first
             if isinstance(row, Argument) and is_mark:
                 result.marks.append((f"all_{label(row)}", f"label{row.position - 1}"))
             place = "lane" if is_mark else "i"
-            result.body.append(f"const gen_real {label(row)} = all_{label(row)}[{place}];")
+            loaded.append(f"{label(row)} = all_{label(row)}[{place}]")
+        result.body += [f"const gen_real {', '.join(loaded)};"] * bool(loaded)
         # A compiler may not vectorise a loop that mixes a row's condition with its elements'.
         read = dict.fromkeys(o for position in steps for o in self._steps[position].operands)
         shared = [o for o in read if is_condition(self._program, o) and o not in self._varies]
@@ -193,18 +195,15 @@ class RowFunction:
         for index, operand in enumerate(self._labels):
             if 1 + index in used:
                 yield f"const int64_t label{index} = *(const int64_t *)arrays[{operand}];"
+        read = []
         for i, one in enumerate(self._kernel.per_row):
-            name, stored = (
-                self._names[self._first + i],
-                "int64_t" if i in self._labels else "gen_real",
-            )
-            if self._first + i not in used:
-                continue
-            if one:
+            name = self._names[self._first + i]
+            if self._first + i in used and one:
+                stored = "int64_t" if i in self._labels else "gen_real"
                 yield f"const gen_real {name} = *(const {stored} *)arrays[{i}];"
-            else:
-                yield f"const gen_real *const all_{name} = arrays[{i}];"
-        written = [*self._outputs, *(f"all_{self._printer.label(v)}" for v in self._kept)]
-        for i, name in enumerate(written, self.operands):
-            if i - self.operands not in self._zeros:
-                yield f"gen_real *const {name} = arrays[{i}];"
+            elif self._first + i in used:
+                read.append(f"*all_{name} = arrays[{i}]")
+        names = enumerate([*self._outputs, *(f"all_{self._printer.label(v)}" for v in self._kept)])
+        written = [f"*{x} = arrays[{self.operands + i}]" for i, x in names if i not in self._zeros]
+        yield from [f"const gen_real {', '.join(read)};"] * bool(read)
+        yield from [f"gen_real {', '.join(written)};"] * bool(written)
