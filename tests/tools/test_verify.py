@@ -81,7 +81,7 @@ def test_sound_kernels_pass_and_the_report_shows_the_same_figures(run, project):
 
 
 def test_a_hole_in_one_binade_of_both_dtypes_is_found(run, project):
-    plant(project, "wave", "v_x <= -0x1p-70 && v_x > -0x1p-69")
+    plant(project, "wave", "in[0][i] <= -0x1p-70 && in[0][i] > -0x1p-69")
     result = run("verify", "--quick", "wave", "--seed", "1")
     found = holes(result.output)
     assert (result.exit_code, set(found)) == (1, {("value", "float32"), ("value", "float64")})
@@ -89,7 +89,7 @@ def test_a_hole_in_one_binade_of_both_dtypes_is_found(run, project):
 
 
 def test_the_sweep_finds_one_wrong_input(project):
-    plant(project, "wave", "GEN_OPS_BITS == 32 && v_x == 1.2345f")
+    plant(project, "wave", "GEN_OPS_BITS == 32 && in[0][i] == 1.2345f")
     op = build_ops(open_library(project / "ops.toml"))[0]
     hunt = Hunt(Trial(op, 0, shipped(project / "generated", op.spec)))
     one = int(np.float32(1).view(np.uint32))
