@@ -116,4 +116,5 @@ def _result(
         value_and_gradient=kernel(naming.VALUE_AND_GRADIENT, (), *first) if first else None,
         products=tuple(products),
         needs_float64=stable.needs_float64,
+        trusts_float64=stable.trusts_float64,
     )

@@ -190,6 +190,7 @@ class Result:
     value_and_gradient: Kernel | None = None  # if the order is 1 or more
     products: tuple[Product, ...] = ()  # of the gradient and the Hessian, with several inputs
     needs_float64: bool = False  # whether much ordinary float32 data takes the slow path
+    trusts_float64: bool = False  # whether that dtype's forms may serve any float32 element
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Stabilised:
     unsafe: Mapping[Wrt, ByDtype[Expr]] = field(default_factory=dict)  # where `slow` serves
     slow: Mapping[Wrt, Expr] = field(default_factory=dict)
     needs_float64: bool = False
+    trusts_float64: bool = False
 
     @property
     def flagged(self) -> dict[Wrt, ByDtype[Expr]]:
@@ -90,4 +91,5 @@ def stabilised(
         unsafe={wrt: ByDtype(single.unsafe[wrt], double.unsafe[wrt]) for wrt in plain},
         slow=shared.slow,
         needs_float64=single.needs_float64,
+        trusts_float64=single.trusts_float64,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,7 @@ _MOST_ROUNDS, _MOST_WIDENINGS = 5, 3
 _MOST_EDGES = 200  # thresholds tested in a round
 _MOST_PROBES = 24
 _COMMON = 0.2  # of ordinary points; computing so many again costs more than float64 for all
+_SPARE_ROUNDINGS = 2**24  # of float64, which a float32 result does not show
 _LARGEST_POWER = 4  # times an exponent's default; the verdict alone looks further
 _SQUARES = Interval(0, math.inf, includes_low=True)
 
@@ -56,6 +58,7 @@ class Shared:
         self.truth = functools.cache(QuickReference(subject, plain))
         self.proposer = Proposer(subject, plain)
         self.slow: dict[Wrt, Expr] = {}  # float64's forms, which are therefore searched first
+        self.doubtful: dict[Wrt, Expr] = {}  # where those may lose more than their spare digits
         self.futile: set[Wrt] = set()  # whose search came to nothing in float64
 
 
@@ -68,6 +71,7 @@ class Choice:
     outlines: Mapping[Wrt, Outline | None] = field(default_factory=dict)
     unsafe: Mapping[Wrt, Expr] = field(default_factory=dict)
     needs_float64: bool = False
+    trusts_float64: bool = False
 
 
 class Rounds:
@@ -137,8 +141,22 @@ class Rounds:
             )
             for wrt, f in finished.items()
         }
+        choice = Choice(forms, pieces, tuple(caveats), probes, outlines, risks)
+        if self.dtype == "float64":
+            grave = [caveat for caveat in caveats if caveat.roundings > _SPARE_ROUNDINGS]
+            self.shared.doubtful = {w: f.widened for w, f in widened(finished, grave).items()}
+            return choice
         is_common = self._is_often_widened(finished)
-        return Choice(forms, pieces, tuple(caveats), probes, outlines, risks, is_common)
+        return replace(choice, needs_float64=is_common, trusts_float64=self._trusts(finished))
+
+    def _trusts(self, finished: Mapping[Wrt, Finished]) -> bool:
+        """Whether float64 is right wherever float32 is, which may have a patch that it lacks."""
+        for batch, (wrt, form) in itertools.product(self.evidence.batches, finished.items()):
+            if (wanted := batch.simulator.value(self.shared.doubtful[wrt])).any():
+                wanted = wanted & (form.excess(batch, wrt) <= 1)
+                if (batch.slow_excess(form.slow, wrt, wanted) > 1).any():
+                    return False
+        return True
 
     def _joins_serve(self, point: Batch) -> bool:
         joins = self.shared.joins

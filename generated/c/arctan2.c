@@ -8,22 +8,23 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 40, loop_value, none, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 14, loop_d0, rare_d0, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 15, loop_d1, rare_d1, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 21, loop_gradient, rare_gradient, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 40, loop_value, NULL, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 14, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 15, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 21, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 33, loop_d0_0, rare_d0_0, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 44, loop_d0_1, rare_d0_1, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 32, loop_d1_1, rare_d1_1, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 85, loop_chain0, rare_chain0, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 85, loop_chain1, rare_chain1, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 61, loop_value_and_gradient, rare_value_and_gradient,
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 33, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 44, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 32, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 85, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 85, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 61, loop_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 21, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 21, loop_gradient_product, rare_gradient_product, none,
-        0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 79, loop_hessian_product, rare_hessian_product, none, 1);
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 79, loop_hessian_product, rare_hessian_product_f64,
+        none, 1);
 #endif
 #else /* read once for each dtype */
 

@@ -8,22 +8,14 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 4, 2, 3, 1, 139, choose_value, rare_value, hoist_value,
-        0),
-    GEN_OPS_FIELDS(64, 4, 2, 3, 1, 129, choose_value, rare_value, hoist_value, 0)};
-GEN_OPS_KERNEL(d0) = {GEN_OPS_FIELDS(32, 4, 2, 3, 1, 180, choose_d0, rare_d0, hoist_d0, 1),
-    GEN_OPS_FIELDS(64, 4, 2, 3, 1, 170, choose_d0, rare_d0, hoist_d0, 1)};
-GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 4, 2, 3, 1, 218, choose_d0_0, rare_d0_0, hoist_d0_0, 2),
-    GEN_OPS_FIELDS(64, 4, 2, 3, 1, 208, choose_d0_0, rare_d0_0, hoist_d0_0, 2)};
+GEN_OPS_ALIKE(value, 4, 2, 3, 1, 139, choose_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 4, 2, 3, 1, 180, choose_d0, rare_d0_f64, hoist_d0, 1);
+GEN_OPS_ALIKE(d0_0, 4, 2, 3, 1, 218, choose_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 4, 2, 3, 3, 373, choose_chain0, rare_chain0,
-        hoist_chain0, 0),
-    GEN_OPS_FIELDS(64, 4, 2, 3, 3, 361, choose_chain0, rare_chain0, hoist_chain0, 0)};
-GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 4, 2, 3, 2, 252,
-        choose_value_and_gradient, rare_value_and_gradient, hoist_value_and_gradient, 0),
-    GEN_OPS_FIELDS(64, 4, 2, 3, 2, 241, choose_value_and_gradient, rare_value_and_gradient,
-            hoist_value_and_gradient, 0)};
+GEN_OPS_ALIKE(chain0, 4, 2, 3, 3, 373, choose_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 4, 2, 3, 2, 252, choose_value_and_gradient,
+        rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
 

@@ -8,28 +8,28 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 4, 1, 0, 1, 56, loop_value, rare_value, none, 0);
-GEN_OPS_ALIKE(d0, 4, 1, 0, 1, 18, loop_d0, rare_d0, none, 1);
-GEN_OPS_ALIKE(d1, 4, 1, 0, 1, 18, loop_d1, rare_d1, none, 1);
-GEN_OPS_ALIKE(d2, 4, 1, 0, 1, 57, loop_d2, rare_d2, none, 1);
-GEN_OPS_ALIKE(gradient, 4, 1, 0, 3, 80, loop_gradient, rare_gradient, none, 1);
+GEN_OPS_ALIKE(value, 4, 1, 0, 1, 56, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 4, 1, 0, 1, 18, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 4, 1, 0, 1, 18, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(d2, 4, 1, 0, 1, 57, loop_d2, rare_d2_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 4, 1, 0, 3, 80, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 4, 1, 0, 1, 15, loop_d0_0, rare_d0_0, none, 2);
-GEN_OPS_ALIKE(d0_1, 4, 1, 0, 1, 15, loop_d0_1, rare_d0_1, none, 2);
-GEN_OPS_ALIKE(d0_2, 4, 1, 0, 1, 42, loop_d0_2, rare_d0_2, none, 2);
-GEN_OPS_ALIKE(d1_1, 4, 1, 0, 1, 15, loop_d1_1, rare_d1_1, none, 2);
-GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 42, loop_d1_2, rare_d1_2, none, 2);
-GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 91, loop_d2_2, rare_d2_2, none, 2);
-GEN_OPS_ALIKE(chain0, 4, 1, 0, 3, 78, loop_chain0, rare_chain0, none, 0);
-GEN_OPS_ALIKE(chain1, 4, 1, 0, 3, 79, loop_chain1, rare_chain1, none, 0);
-GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 169, loop_chain2, rare_chain2, none, 0);
+GEN_OPS_ALIKE(d0_0, 4, 1, 0, 1, 15, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 4, 1, 0, 1, 15, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d0_2, 4, 1, 0, 1, 42, loop_d0_2, rare_d0_2_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 4, 1, 0, 1, 15, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 42, loop_d1_2, rare_d1_2_f64, none, 2);
+GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 91, loop_d2_2, rare_d2_2_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 4, 1, 0, 3, 78, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 4, 1, 0, 3, 79, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 169, loop_chain2, rare_chain2_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 4, 1, 0, 4, 129, loop_value_and_gradient,
-        rare_value_and_gradient, none, 0);
-GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 80, loop_gradient_product, rare_gradient_product, none,
-        0);
-GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 147, loop_hessian_product, rare_hessian_product, none,
-        1);
+        rare_value_and_gradient_f64, none, 0);
+GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 80, loop_gradient_product, rare_gradient_product_f64,
+        none, 0);
+GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 147, loop_hessian_product, rare_hessian_product_f64,
+        none, 1);
 #endif
 #else /* read once for each dtype */
 

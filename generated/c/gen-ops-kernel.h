@@ -23,7 +23,8 @@ typedef struct {
        variables, the hoisted values, the results, and one flag an element. Where float32 has
        no loop, the float64 kernel after it serves. */
     void (*loop)(size_t groups, void *const *arrays);
-    /* Computes element `i` again, after `loop` has flagged it. May be null. */
+    /* Computes element `i` again, after `loop` has flagged it. May be null. Where float32 has
+       the float64 kernel's, that kernel's loop computes its flagged elements together. */
     void (*rare)(size_t i, void *const *arrays);
     /* Computes the hoisted values of element `i`. Null if there are none. */
     void (*hoist)(size_t i, void *const *arrays);

@@ -8,10 +8,10 @@
 #include "gen-ops-kernel.h"
 #include "gen-ops-math.h"
 
-/* A `gen_ops_kernel`, from its functions' names without their suffix. */
+/* A `gen_ops_kernel`. The names of `loop` and `hoist` are given without their suffix. */
 #define GEN_OPS_FIELDS(bits, variables, params, hoisted, results, cost, loop, rare, hoist, heads)  \
-    {bits / 8, variables, params, hoisted, results, cost, loop##_f##bits, rare##_f##bits,          \
-     hoist##_f##bits, heads}
+    {bits / 8, variables, params, hoisted, results, cost, loop##_f##bits, rare, hoist##_f##bits,   \
+     heads}
 #define GEN_OPS_ALIKE(name, ...)                                                                   \
     GEN_OPS_KERNEL(name) = {GEN_OPS_FIELDS(32, __VA_ARGS__), GEN_OPS_FIELDS(64, __VA_ARGS__)}
 #define none_f32 NULL
@@ -56,7 +56,7 @@
 /* One element. */
 #define GEN_OPS_ELEMENT(name, inputs)                                                              \
     GEN_INLINE void GEN_T(name##_at)(GEN_OPS_ARRAYS);                                              \
-    static void GEN_T(name)(size_t i, void *const *arrays) {                                       \
+    __attribute__((unused)) static void GEN_T(name)(size_t i, void *const *arrays) {               \
         gen_real *const *a = (gen_real *const *)arrays;                                            \
         GEN_T(name##_at)(i, a, a + 2, a + 2 + inputs);                                             \
     }                                                                                              \

@@ -8,26 +8,26 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 0, 0, 1, 6, loop_value, rare_value, none, 0);
-GEN_OPS_ALIKE(d0, 3, 0, 0, 1, 5, loop_d0, none, none, 1);
-GEN_OPS_ALIKE(d1, 3, 0, 0, 1, 4, loop_d1, none, none, 1);
-GEN_OPS_ALIKE(d2, 3, 0, 0, 1, 3, loop_d2, none, none, 1);
-GEN_OPS_ALIKE(gradient, 3, 0, 0, 3, 9, loop_gradient, none, none, 1);
+GEN_OPS_ALIKE(value, 3, 0, 0, 1, 6, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 3, 0, 0, 1, 5, loop_d0, NULL, none, 1);
+GEN_OPS_ALIKE(d1, 3, 0, 0, 1, 4, loop_d1, NULL, none, 1);
+GEN_OPS_ALIKE(d2, 3, 0, 0, 1, 3, loop_d2, NULL, none, 1);
+GEN_OPS_ALIKE(gradient, 3, 0, 0, 3, 9, loop_gradient, NULL, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 3, 0, 0, 1, 6, loop_d0_0, none, none, 2);
-GEN_OPS_ALIKE(d0_1, 3, 0, 0, 1, 6, loop_d0_1, none, none, 2);
-GEN_OPS_ALIKE(d0_2, 3, 0, 0, 1, 6, loop_d0_2, none, none, 2);
-GEN_OPS_ALIKE(d1_1, 3, 0, 0, 1, 6, loop_d1_1, none, none, 2);
-GEN_OPS_ALIKE(d1_2, 3, 0, 0, 1, 6, loop_d1_2, none, none, 2);
-GEN_OPS_ALIKE(d2_2, 3, 0, 0, 1, 6, loop_d2_2, none, none, 2);
-GEN_OPS_ALIKE(chain0, 3, 0, 0, 3, 14, loop_chain0, rare_chain0, none, 0);
-GEN_OPS_ALIKE(chain1, 3, 0, 0, 3, 13, loop_chain1, rare_chain1, none, 0);
-GEN_OPS_ALIKE(chain2, 3, 0, 0, 3, 13, loop_chain2, rare_chain2, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 0, 0, 4, 14, loop_value_and_gradient, rare_value_and_gradient,
-        none, 0);
-GEN_OPS_ALIKE(gradient_product, 6, 0, 0, 1, 9, loop_gradient_product, none, none, 0);
-GEN_OPS_ALIKE(hessian_product, 6, 0, 0, 3, 8, loop_hessian_product, none, none, 1);
+GEN_OPS_ALIKE(d0_0, 3, 0, 0, 1, 6, loop_d0_0, NULL, none, 2);
+GEN_OPS_ALIKE(d0_1, 3, 0, 0, 1, 6, loop_d0_1, NULL, none, 2);
+GEN_OPS_ALIKE(d0_2, 3, 0, 0, 1, 6, loop_d0_2, NULL, none, 2);
+GEN_OPS_ALIKE(d1_1, 3, 0, 0, 1, 6, loop_d1_1, NULL, none, 2);
+GEN_OPS_ALIKE(d1_2, 3, 0, 0, 1, 6, loop_d1_2, NULL, none, 2);
+GEN_OPS_ALIKE(d2_2, 3, 0, 0, 1, 6, loop_d2_2, NULL, none, 2);
+GEN_OPS_ALIKE(chain0, 3, 0, 0, 3, 14, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 3, 0, 0, 3, 13, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(chain2, 3, 0, 0, 3, 13, loop_chain2, rare_chain2_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 0, 0, 4, 14, loop_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
+GEN_OPS_ALIKE(gradient_product, 6, 0, 0, 1, 9, loop_gradient_product, NULL, none, 0);
+GEN_OPS_ALIKE(hessian_product, 6, 0, 0, 3, 8, loop_hessian_product, NULL, none, 1);
 #endif
 #else /* read once for each dtype */
 

@@ -8,20 +8,20 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 2, loop_value, none, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 8, loop_d0, none, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 8, loop_d1, none, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 11, loop_gradient, none, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 2, loop_value, NULL, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 8, loop_d0, NULL, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 8, loop_d1, NULL, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 11, loop_gradient, NULL, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 4, loop_d0_0, none, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 4, loop_d0_1, none, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 4, loop_d1_1, none, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 11, loop_chain0, none, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 11, loop_chain1, none, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 13, loop_value_and_gradient, none, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 11, loop_gradient_product, none, none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 4, loop_hessian_product, none, none, 1);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 4, loop_d0_0, NULL, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 4, loop_d0_1, NULL, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 4, loop_d1_1, NULL, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 11, loop_chain0, NULL, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 11, loop_chain1, NULL, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 13, loop_value_and_gradient, NULL, none, 0);
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 11, loop_gradient_product, NULL, none, 0);
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 4, loop_hessian_product, NULL, none, 1);
 #endif
 #else /* read once for each dtype */
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -8,28 +8,22 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 60, loop_value, rare_value, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 6, loop_d0, none, none, 1);
-GEN_OPS_KERNEL(d1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 79, loop_d1, rare_d1, none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 76, loop_d1, rare_d1, none, 1)};
-GEN_OPS_KERNEL(gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 2, 84, loop_gradient, rare_gradient, none,
-        1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 2, 81, loop_gradient, rare_gradient, none, 1)};
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 60, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 6, loop_d0, NULL, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 79, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 84, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 6, loop_d0_0, none, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 6, loop_d0_1, none, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 6, loop_d1_1, none, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 67, loop_chain0, rare_chain0, none, 0);
-GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 84, loop_chain1, rare_chain1, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 81, loop_chain1, rare_chain1, none, 0)};
-GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 84, loop_value_and_gradient,
-        rare_value_and_gradient, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 81, loop_value_and_gradient, rare_value_and_gradient, none, 0)};
-GEN_OPS_KERNEL(gradient_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 1, 84, loop_gradient_product,
-        rare_gradient_product, none, 0),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 1, 81, loop_gradient_product, rare_gradient_product, none, 0)};
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 6, loop_hessian_product, none, none, 1);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 6, loop_d0_0, NULL, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 6, loop_d0_1, NULL, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 6, loop_d1_1, NULL, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 67, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 84, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 84, loop_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 84, loop_gradient_product, rare_gradient_product_f64,
+        none, 0);
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 6, loop_hessian_product, NULL, none, 1);
 #endif
 #else /* read once for each dtype */
 

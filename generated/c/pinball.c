@@ -8,14 +8,14 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 1, 1, 14, loop_value, rare_value, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 2, 1, 28, loop_d0, rare_d0, hoist_d0, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 6, loop_d0_0, none, none, 2);
+GEN_OPS_ALIKE(value, 3, 1, 1, 1, 14, loop_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 2, 1, 28, loop_d0, rare_d0_f64, hoist_d0, 1);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 6, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 36, loop_chain0, rare_chain0, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 32, loop_value_and_gradient, rare_value_and_gradient,
-        hoist_value_and_gradient, 0);
+GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 36, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 32, loop_value_and_gradient,
+        rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
 

@@ -8,36 +8,23 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 74, choose_value, none, none, 0);
-GEN_OPS_KERNEL(d0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 90, choose_d0, rare_d0, none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 119, choose_d0, rare_d0, none, 1)};
-GEN_OPS_KERNEL(d1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 113, choose_d1, rare_d1, none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 115, choose_d1, rare_d1, none, 1)};
-GEN_OPS_KERNEL(gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 2, 200, choose_gradient, rare_gradient,
-        none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 2, 231, choose_gradient, rare_gradient, none, 1)};
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 74, choose_value, NULL, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 90, choose_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 113, choose_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 200, choose_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 95, choose_d0_0, rare_d0_0, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 141, choose_d0_0, rare_d0_0, none, 2)};
-GEN_OPS_KERNEL(d0_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 141, choose_d0_1, rare_d0_1, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 157, choose_d0_1, rare_d0_1, none, 2)};
-GEN_OPS_KERNEL(d1_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 116, choose_d1_1, rare_d1_1, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 118, choose_d1_1, rare_d1_1, none, 2)};
-GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 250, choose_chain0, rare_chain0, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 318, choose_chain0, rare_chain0, none, 0)};
-GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 132, choose_chain1, rare_chain1, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 134, choose_chain1, rare_chain1, none, 0)};
-GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 202,
-        choose_value_and_gradient, rare_value_and_gradient, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 233, choose_value_and_gradient, rare_value_and_gradient, none,
-            0)};
-GEN_OPS_KERNEL(gradient_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 1, 200, choose_gradient_product,
-        rare_gradient_product, none, 0),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 1, 231, choose_gradient_product, rare_gradient_product, none, 0)};
-GEN_OPS_KERNEL(hessian_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 2, 346, choose_hessian_product,
-        rare_hessian_product, none, 1),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 2, 403, choose_hessian_product, rare_hessian_product, none, 1)};
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 95, choose_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 141, choose_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 116, choose_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 250, choose_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 132, choose_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 202, choose_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 200, choose_gradient_product,
+        rare_gradient_product_f64, none, 0);
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 346, choose_hessian_product, rare_hessian_product_f64,
+        none, 1);
 #endif
 #else /* read once for each dtype */
 

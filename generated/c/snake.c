@@ -8,36 +8,38 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 57, loop_value, rare_value, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 54, loop_value, rare_value, none, 0)};
-GEN_OPS_KERNEL(d0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 57, loop_d0, rare_d0, none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 54, loop_d0, rare_d0, none, 1)};
-GEN_OPS_KERNEL(d1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 100, loop_d1, rare_d1, none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 96, loop_d1, rare_d1, none, 1)};
-GEN_OPS_KERNEL(gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 2, 106, loop_gradient, rare_gradient, none,
-        1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 2, 99, loop_gradient, rare_gradient, none, 1)};
+GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 57, loop_value, rare_value_f32, none, 0),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 57, loop_value, rare_value_f64, none, 0)};
+GEN_OPS_KERNEL(d0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 57, loop_d0, rare_d0_f32, none, 1),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 57, loop_d0, rare_d0_f64, none, 1)};
+GEN_OPS_KERNEL(d1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 100, loop_d1, rare_d1_f32, none, 1),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 100, loop_d1, rare_d1_f64, none, 1)};
+GEN_OPS_KERNEL(gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 2, 106, loop_gradient, rare_gradient_f32,
+        none, 1),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 2, 106, loop_gradient, rare_gradient_f64, none, 1)};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 64, loop_d0_0, rare_d0_0, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 67, loop_d0_0, rare_d0_0, none, 2)};
-GEN_OPS_KERNEL(d0_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 64, loop_d0_1, rare_d0_1, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 67, loop_d0_1, rare_d0_1, none, 2)};
-GEN_OPS_KERNEL(d1_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 140, loop_d1_1, rare_d1_1, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 104, loop_d1_1, rare_d1_1, none, 2)};
-GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 98, loop_chain0, rare_chain0, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 96, loop_chain0, rare_chain0, none, 0)};
-GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 214, loop_chain1, rare_chain1, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 173, loop_chain1, rare_chain1, none, 0)};
+GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 64, loop_d0_0, rare_d0_0_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 64, loop_d0_0, rare_d0_0_f64, none, 2)};
+GEN_OPS_KERNEL(d0_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 64, loop_d0_1, rare_d0_1_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 64, loop_d0_1, rare_d0_1_f64, none, 2)};
+GEN_OPS_KERNEL(d1_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 140, loop_d1_1, rare_d1_1_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 140, loop_d1_1, rare_d1_1_f64, none, 2)};
+GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 98, loop_chain0, rare_chain0_f32, none, 0),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 98, loop_chain0, rare_chain0_f64, none, 0)};
+GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 214, loop_chain1, rare_chain1_f32, none,
+        0),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 214, loop_chain1, rare_chain1_f64, none, 0)};
 GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 134, loop_value_and_gradient,
-        rare_value_and_gradient, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 126, loop_value_and_gradient, rare_value_and_gradient, none, 0)};
+        rare_value_and_gradient_f32, none, 0),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 134, loop_value_and_gradient, rare_value_and_gradient_f64, none,
+            0)};
 GEN_OPS_KERNEL(gradient_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 1, 106, loop_gradient_product,
-        rare_gradient_product, none, 0),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 1, 99, loop_gradient_product, rare_gradient_product, none, 0)};
+        rare_gradient_product_f32, none, 0),
+    GEN_OPS_FIELDS(64, 4, 0, 0, 1, 106, loop_gradient_product, rare_gradient_product_f64, none, 0)};
 GEN_OPS_KERNEL(hessian_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 2, 160, loop_hessian_product,
-        rare_hessian_product, none, 1),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 2, 130, loop_hessian_product, rare_hessian_product, none, 1)};
+        rare_hessian_product_f32, none, 1),
+    GEN_OPS_FIELDS(64, 4, 0, 0, 2, 160, loop_hessian_product, rare_hessian_product_f64, none, 1)};
 #endif
 #else /* read once for each dtype */
 

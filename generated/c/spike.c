@@ -8,14 +8,14 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 0, 1, 4, loop_value, none, none, 0);
-GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 16, loop_d0, rare_d0, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 27, loop_d0_0, rare_d0_0, none, 2);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 4, loop_value, NULL, none, 0);
+GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 16, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 27, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 42, loop_chain0, rare_chain0, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 20, loop_value_and_gradient, rare_value_and_gradient,
-        none, 0);
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 42, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 20, loop_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 

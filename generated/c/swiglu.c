@@ -8,29 +8,23 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 37, loop_value, rare_value, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 50, loop_value, rare_value, none, 0)};
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 43, loop_d0, rare_d0, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 29, loop_d1, none, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 72, loop_gradient, rare_gradient, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 37, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 43, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 29, loop_d1, NULL, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 72, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 55, loop_d0_0, rare_d0_0, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 56, loop_d0_0, rare_d0_0, none, 2)};
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 35, loop_d0_1, none, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 4, loop_d1_1, none, none, 2);
-GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 133, loop_chain0, rare_chain0, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 146, loop_chain0, rare_chain0, none, 0)};
-GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 42, loop_chain1, rare_chain1, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 55, loop_chain1, rare_chain1, none, 0)};
-GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 82, loop_value_and_gradient,
-        rare_value_and_gradient, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 95, loop_value_and_gradient, rare_value_and_gradient, none, 0)};
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 72, loop_gradient_product, rare_gradient_product, none,
-        0);
-GEN_OPS_KERNEL(hessian_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 2, 90, loop_hessian_product,
-        rare_hessian_product, none, 1),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 2, 91, loop_hessian_product, rare_hessian_product, none, 1)};
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 55, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 35, loop_d0_1, NULL, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 4, loop_d1_1, NULL, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 133, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 42, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 82, loop_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 72, loop_gradient_product, rare_gradient_product_f64,
+        none, 0);
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 90, loop_hessian_product, rare_hessian_product_f64,
+        none, 1);
 #endif
 #else /* read once for each dtype */
 

@@ -8,19 +8,14 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 3, 1, 2, 1, 69, loop_value, rare_value, hoist_value, 0),
-    GEN_OPS_FIELDS(64, 3, 1, 2, 1, 80, loop_value, rare_value, hoist_value, 0)};
-GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 118, loop_d0, rare_d0, none, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 56, loop_d0_0, rare_d0_0, none, 2);
+GEN_OPS_ALIKE(value, 3, 1, 2, 1, 69, loop_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 118, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 56, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 3, 1, 2, 3, 173, loop_chain0, rare_chain0,
-        hoist_chain0, 0),
-    GEN_OPS_FIELDS(64, 3, 1, 2, 3, 183, loop_chain0, rare_chain0, hoist_chain0, 0)};
-GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 3, 1, 2, 2, 160, loop_value_and_gradient,
-        rare_value_and_gradient, hoist_value_and_gradient, 0),
-    GEN_OPS_FIELDS(64, 3, 1, 2, 2, 170, loop_value_and_gradient, rare_value_and_gradient,
-            hoist_value_and_gradient, 0)};
+GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 173, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 160, loop_value_and_gradient,
+        rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
 

@@ -8,21 +8,22 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 51, loop_value, rare_value, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 40, loop_d0, none, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 15, loop_d1, none, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 48, loop_gradient, none, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 51, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 40, loop_d0, NULL, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 15, loop_d1, NULL, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 48, loop_gradient, NULL, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 12, loop_d0_0, none, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 17, loop_d0_1, none, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 25, loop_d1_1, rare_d1_1, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 59, loop_chain0, rare_chain0, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 77, loop_chain1, rare_chain1, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 63, loop_value_and_gradient, rare_value_and_gradient,
-        none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 48, loop_gradient_product, none, none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 39, loop_hessian_product, rare_hessian_product, none, 1);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 12, loop_d0_0, NULL, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 17, loop_d0_1, NULL, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 25, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 59, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 77, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 63, loop_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 48, loop_gradient_product, NULL, none, 0);
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 39, loop_hessian_product, rare_hessian_product_f64,
+        none, 1);
 #endif
 #else /* read once for each dtype */
 

@@ -16,7 +16,7 @@ from ..names import Names
 from ..rows import kernel_names
 from ..sharing import Library
 from .functions import by_dtype, define_public, definition, slow_paths
-from .loops import ROLES, Loop
+from .loops import ROLES, Fields, Loop, both_fields
 from .maths import maths_header
 from .rows import RowFunction
 from .shaped import atom_functions, atom_header, elements
@@ -105,20 +105,19 @@ def _elementwise(op: Op, results: Sequence[Result]) -> dict[str, str]:
         for result in results
         for kernel in (*_main_kernels(result), *result.chains)
     ]
-    parts: dict[str, list[tuple[str, list[Loop], list[str]]]] = {}
+    parts: dict[str, list[tuple[str, Sequence[Fields], list[str]]]] = {}
     for result in op.results:
         alone = {partial.wrt: partial.kernel for partial in result.partials}
         for guard, kernel, rows in _kernels(result):
             singles = [alone[wrt] for wrt in kernel.partials]
             dtypes = DTYPES[result.needs_float64 :]
             loops = {dtype: Loop(spec, kernel, dtype, library, singles, rows) for dtype in dtypes}
-            if result.needs_float64:
-                loops = {DTYPES[0]: loops["float64"].for_float32()} | loops
             roles = (
                 {d: x.functions[r] for d, x in loops.items() if r in x.functions} for r in ROLES
             )
             texts = list(map(by_dtype, filter(None, roles)))
-            parts.setdefault(guard, []).append((kernel.name, list(loops.values()), texts))
+            fields = both_fields(loops, result.trusts_float64)
+            parts.setdefault(guard, []).append((kernel.name, fields, texts))
     functions = library.finish()
     texts = [definition(n, f, n in library.called or n not in public) for n, f in functions.items()]
     end = list(functions).index(public[-1]) + 1

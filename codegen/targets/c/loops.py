@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from gen_ops.symbolic.naming import Wrt
 
@@ -14,12 +14,37 @@ from ..printer import CALL
 from ..programs import arguments, extract, needed
 from ..sharing import Function, Library
 from .functions import RARE, argument_names, block, calls, is_made_of
-from .spelling import CPrinter
+from .spelling import SUFFIX, CPrinter
 from .vector import VectorForm
 
 _LONG = 600  # multiplications: enough work to keep a processor busy with one vector
 ROLES = ("hoist", "rare", "loop", "loop_whole", "loop_mixed", "choose")  # each before its caller
 _HEADS, _FEW = 2, 2
+
+
+class Fields(NamedTuple):
+    """The arguments of `GEN_OPS_FIELDS`."""
+
+    variables: int
+    params: int
+    hoisted: int
+    results: int
+    cost: int
+    loop: str
+    rare: str
+    hoist: str
+    heads: int
+
+
+def both_fields(loops: Mapping[Dtype, Loop], trusts_float64: bool) -> tuple[Fields, Fields]:
+    """The float64 kernel may compute float32's rare elements, and all if that has no loop."""
+    double = loops["float64"].fields
+    if "float32" not in loops:
+        return double._replace(hoisted=0, loop="none", rare="NULL", hoist="none"), double
+    single = loops["float32"].fields
+    if trusts_float64 and "NULL" not in (single.rare, double.rare):
+        single = single._replace(rare=double.rare)
+    return single, double._replace(cost=single.cost)  # which is only a guide for sharing out work
 
 
 class Loop:
@@ -66,20 +91,17 @@ class Loop:
         if form.variants[1:]:
             self.functions["choose"] = self._choose()
 
-        roles = ("choose" if form.variants[1:] else "loop", "rare", "hoist")
-        self.fields = [
-            *(self._along + len(spec.variables), len(spec.params)),
-            *(len(form.hoisted), results, form.cost),
-            *(f"{role}_{kernel.name}" if role in self.functions else "none" for role in roles),
-            self._heads,
-        ]
-
-    def for_float32(self) -> Loop:
-        """A float32 kernel with no loop, for which the run time runs this float64 one."""
-        narrow, (variables, params, _, results, cost, *_, heads) = copy.copy(self), self.fields
-        narrow.fields = [variables, params, 0, results, cost, *["none"] * 3, heads]
-        narrow.functions = {}
-        return narrow
+        self.fields = Fields(
+            self._along + len(spec.variables),
+            len(spec.params),
+            len(form.hoisted),
+            results,
+            form.cost,
+            loop=f"{'choose' if form.variants[1:] else 'loop'}_{kernel.name}",
+            rare=f"rare_{kernel.name}_{SUFFIX[dtype]}" if "rare" in self.functions else "NULL",
+            hoist=f"hoist_{kernel.name}" if form.hoisted else "none",
+            heads=self._heads,
+        )
 
     def _names(self, form: VectorForm) -> list[str]:
         return [*self._variables, *(f"hoisted{k}" for k in range(len(form.hoisted)))]

@@ -43,27 +43,42 @@ static void *ones(int size) { return size == 4 ? (void *)ones_f32 : (void *)ones
 static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
                      const uintptr_t *lines, ptrdiff_t count);
 
-/* The float64 kernel on the arrays of a float32 one that has no loop, a group at a time. */
-static void run_widened(const gen_ops_kernel *wide, void *const *arrays, ptrdiff_t n) {
-    enum { GROUP = GEN_OPS_GROUP_BYTES / sizeof(float) };
+/* Computes `n` elements of a float32 kernel by the float64 one: the `chosen`, or else the first. */
+static void run_widened(const gen_ops_kernel *k, void *const *arrays, const int *chosen,
+                        ptrdiff_t n) {
+    enum { MOST = 128, GROUP = GEN_OPS_GROUP_BYTES / sizeof(double) };
+    const gen_ops_kernel *wide = k + 1;
     const int given = HEADS + wide->variables, first = given + wide->hoisted;
-    _Alignas(CACHE_LINE) double copies[first + wide->results + 1][GROUP];
+    _Alignas(CACHE_LINE) double copies[first + wide->results + 1][MOST];
     void *own[first + wide->results + 1];
     for (int a = 0; a <= first + wide->results; a++) own[a] = copies[a];
-    for (ptrdiff_t start = 0; start < n; start += GROUP) {
-        for (int a = 0; a < given; a++)
-            for (int i = 0; i < GROUP; i++) copies[a][i] = ((const float *)arrays[a])[start + i];
-        for (int i = 0; wide->hoist && i < GROUP; i++) wide->hoist(i, own);
-        run_loop(wide, own, least(GROUP, n - start), NULL, 0);
-        for (int a = 0; a < wide->results; a++)
-            for (int i = 0; i < GROUP; i++)
-                ((float *)arrays[given + a])[start + i] = (float)copies[first + a][i];
+    for (ptrdiff_t start = 0; start < n; start += MOST) {
+        const ptrdiff_t count = least(MOST, n - start), padded = round_up(count, GROUP);
+        ptrdiff_t distinct = 1; /* elements whose params may differ */
+        for (int a = 0; a < given; a++) {
+            const float *from = arrays[a];
+            double *to = copies[a];
+            for (ptrdiff_t i = 0; !chosen && i < count; i++) to[i] = from[start + i];
+            for (ptrdiff_t i = 0; chosen && i < count; i++) to[i] = from[chosen[start + i]];
+            for (ptrdiff_t i = count; i < padded; i++) to[i] = to[0];
+            if (a >= given - wide->params && memcmp(to, to + 1, (count - 1) * sizeof *to))
+                distinct = padded;
+        }
+        for (ptrdiff_t i = 0; wide->hoist && i < distinct; i++) wide->hoist(i, own);
+        for (int a = given; distinct == 1 && a < first; a++) fill(own[a], own[a], padded, 8);
+        run_loop(wide, own, count, NULL, 0);
+        for (int a = 0; a < wide->results; a++) {
+            const double *from = copies[first + a];
+            float *to = arrays[given + k->hoisted + a];
+            for (ptrdiff_t i = 0; !chosen && i < count; i++) to[start + i] = (float)from[i];
+            for (ptrdiff_t i = 0; chosen && i < count; i++) to[chosen[start + i]] = (float)from[i];
+        }
     }
 }
 
 static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
                      const uintptr_t *lines, ptrdiff_t count) {
-    if (!k->loop) return run_widened(k + 1, arrays, n);
+    if (!k->loop) return run_widened(k, arrays, NULL, n);
     const size_t groups = (n * k->item_size + GEN_OPS_GROUP_BYTES - 1) / GEN_OPS_GROUP_BYTES;
     const int last = HEADS + k->variables + k->hoisted + k->results;
     const size_t step = count ? PREFETCH_GROUPS : groups;
@@ -85,8 +100,14 @@ static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
         memcpy(&some, flags + i, sizeof some);
         any |= some;
     }
-    for (ptrdiff_t i = 0; any && i < n; i++)
-        if (flags[i * width] | flags[i * width + width - 1]) k->rare(i, arrays);
+    if (!any) return;
+    int chosen[BLOCK_BYTES / sizeof(float)], found = 0;
+    for (int i = 0; i < n; i++) {
+        chosen[found] = i;
+        found += (flags[i * width] | flags[i * width + width - 1]) != 0;
+    }
+    if (k->item_size == 4 && k->rare == k[1].rare) return run_widened(k, arrays, chosen, found);
+    for (int i = 0; i < found; i++) k->rare(chosen[i], arrays);
 }
 
 #define TIMES_HEADS(real)                                                                          \

@@ -68,7 +68,8 @@ static bool are_finite(const plan *p, int begin, int end, ptrdiff_t n, void *con
 static void rescue(plan *p, ptrdiff_t n, void *const *rows, const void *const *next) {
     const gen_ops_row_kernel *k = p->r->kernel + 1;
     const int given = k->operands + k->results, count = given + k->scratch;
-    if (are_finite(p, k->operands, given, n, rows) || !are_finite(p, 0, k->operands, n, rows)) return;
+    if (are_finite(p, k->operands, given, n, rows)) return;
+    if (!are_finite(p, 0, k->operands, n, rows)) return;
     const ptrdiff_t padded = round_up(n, GEN_OPS_LANES), pitch = padded + GEN_OPS_LANES;
     double *const block = aligned_block(CACHE_LINE, count * pitch * sizeof *block);
     if (!block) {
@@ -78,8 +79,8 @@ static void rescue(plan *p, ptrdiff_t n, void *const *rows, const void *const *n
     void *wide[count];
     for (int a = 0; a < count; a++) {
         wide[a] = a < given && k->kinds[a] == 'l' ? rows[a] : block + a * pitch;
-        for (ptrdiff_t i = 0; a < k->operands && wide[a] != rows[a] && i < width_of(k, a, padded); i++)
-            ((double *)wide[a])[i] = ((const float *)rows[a])[i];
+        const ptrdiff_t read = a < k->operands && wide[a] != rows[a] ? width_of(k, a, padded) : 0;
+        for (ptrdiff_t i = 0; i < read; i++) ((double *)wide[a])[i] = ((const float *)rows[a])[i];
     }
     k->row(n, wide, next);
     for (int a = k->operands; a < given; a++)
