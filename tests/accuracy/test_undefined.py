@@ -1,0 +1,51 @@
+"""Slopes are NaN where the value is, and pay for that test only where it can hold."""
+
+import math
+
+import numpy as np
+import pytest
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.read.bare import read_table
+
+OPS = """
+[library]
+targets = ["engine", "numpy", "c"]
+
+[ops.proven]
+inputs = ["x", "a"]
+domain = { x = "(0, 1)", a = "(0, inf)" }
+expr = "log(1 - x*a/(1 + a)*x)"
+order = 1
+
+[ops.sampled]
+domain = { x = "(0, inf)" }
+expr = "log(sinh(x) - x)"
+order = 1
+
+[ops.partly]
+expr = "log(sinh(x) - x)"
+order = 1
+"""
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("backend", ["c", "numpy"])
+def test_slopes_are_nan_where_the_value_is(generate, backend, dtype):
+    def both(name, *point):
+        op = getattr(generate(OPS), name).on_backend(backend)
+        return [float(f(*map(dtype, point))) for f in (op, op.derivative("x"))]
+
+    assert both("proven", 0.5, 1) == pytest.approx([math.log(0.875), -4 / 7])
+    assert both("proven", -1, 1) == pytest.approx([math.log(0.5), 2])  # off the domain, and real
+    assert np.isnan(both("proven", 2, 1)).all()
+    for name in ("sampled", "partly"):
+        assert both(name, 1e-9) == pytest.approx([math.log(1e-27 / 6), 3e9])
+        assert np.isnan([both(name, -1), both(name, -1e-3)]).all()
+
+
+def test_a_slope_does_not_compute_a_value_that_is_always_real():
+    table = {"expr": "log(sinh(x) - x)", "domain": {"x": "(0, inf)"}, "order": 1}
+    op = build_op(read_table("f", table))
+    value, slope = (partial.kernel.full["float64"] for partial in op.results[0].partials)
+    logs = [sum(step.op in ("log", "log1p") for step in each.steps) for each in (value, slope)]
+    assert logs[1] < logs[0]
