@@ -6,10 +6,23 @@ The measure forgives an error that moving an input would cause. It does not forg
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 from gen_ops.symbolic.balls import precision, smooth_value
 from gen_ops.symbolic.calculus import chain
-from gen_ops.symbolic.expr import INF, ONE, ZERO, Expr, call, fold, number, rebuild, select
+from gen_ops.symbolic.expr import (
+    INF,
+    ONE,
+    ZERO,
+    Expr,
+    call,
+    fold,
+    number,
+    postorder,
+    rebuild,
+    select,
+)
 
 from ..graph.machine import ATOM, EXACT, constant, to_machine
 
@@ -19,10 +32,12 @@ _SMALL = ONE / 64  # a larger residual is an overflow in the steps that found it
 
 
 def compensated(form: Expr, dtype: str) -> Expr:
+    form, left = _with_corrected_arguments(form, dtype)
+
     def visit(old: Expr, args: list[Expr]) -> Expr:
         if old.op not in _STEEP or not old.variables:
             return args[0] if old.op == ATOM else rebuild(old, args)
-        lost = residual(old.args[0], dtype)
+        lost = residual(old.args[0], dtype, left)
         if lost is ZERO:
             return old
         node = call(old.op, call(EXACT, old.args[0]))
@@ -35,15 +50,38 @@ def compensated(form: Expr, dtype: str) -> Expr:
     return fold(form, visit)
 
 
+def _with_corrected_arguments(form: Expr, dtype: str) -> tuple[Expr, dict[Expr, Expr]]:
+    """An atom's other steps must see nearly the number that its steep ones do. So an argument that
+    has cancelled is corrected for all, which leaves it the residual given beside the form."""
+    arguments = {node.args[1] for node in postorder([form]) if node.op == ATOM}
+    left: dict[Expr, Expr] = {}
+
+    def cancels(node: Expr) -> bool:
+        return node.op in ("add", "sub") and any(arg.args and arg.variables for arg in node.args)
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        if old not in arguments or not any(map(cancels, postorder(args))):
+            return rebuild(old, args)
+        lost = _finite(residual(args[0], dtype, left))
+        better = call(EXACT, args[0] + lost)
+        left[better] = lost - (better - args[0])
+        return better
+
+    return fold(form, visit), left
+
+
+def _finite(lost: Expr) -> Expr:
+    return select(call("lt", abs(lost), INF), lost, 0)
+
+
 def corrected(form: Expr, dtype: str) -> Expr:
     """`form` with its rounding errors added back."""
-    lost = residual(form, dtype)
-    return call(EXACT, form) + call(EXACT, select(call("lt", abs(lost), INF), lost, 0))
+    return call(EXACT, form) + call(EXACT, _finite(residual(form, dtype)))
 
 
-def residual(form: Expr, dtype: str) -> Expr:
+def residual(form: Expr, dtype: str, known: Mapping[Expr, Expr] | None = None) -> Expr:
     """The exact value minus the computed one, to first order. Most calls count as exact."""
-    return fold(form, lambda node, inherited: _residual(node, inherited, dtype))
+    return fold(form, lambda node, inherited: _residual(node, inherited, dtype), dict(known or {}))
 
 
 def _residual(node: Expr, inherited: list[Expr], dtype: str) -> Expr:
