@@ -1286,6 +1286,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
     # Any other step is computed on plain floats.
     SCALED_STEPS = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "select")
+    FLOAT64_TOP = 1024
     _SPARE_BITS = 8  # keeps each scale, and its reciprocal, a normal number
     LN2_HIGH = 0.693145751953125  # its whole multiples are exact
     LN2_LOW = 1.4286068203094173e-06
@@ -1294,6 +1295,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         mantissa: Expr
         exponent: Expr = ZERO
         plain: Expr | None = None  # the same as one float or condition, where that is at hand
+        sums: int = 0  # each may have cancelled, and so taken the mantissa further from 1
 
     class Scaler:
         """`top` is the largest exponent of the dtype. `exact` builds the steps that round
@@ -1301,10 +1303,12 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
         def __init__(self, top: int, exact: Callable[[str, Expr], Expr] = call) -> None:
             self._limit, self._exact = top - _SPARE_BITS, exact
+            self._most_sums = 8 if top == FLOAT64_TOP else 2  # twice as many fit in the range
 
         def __call__(self, form: Expr, whole: Collection[Expr] = ()) -> Expr:
             """`form` in plain steps. The nodes in `whole` look after their own range."""
-            return self._narrow(fold(form, self._step, {node: self._split(node) for node in whole}))
+            return self._narrow(fold(form, self._bounded,
+                    {node: self._split(node) for node in whole}))
 
         def _split(self, x: Expr) -> Scaled:
             if x.op == "number":
@@ -1325,6 +1329,17 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             top = call("max", *sizes)
             scales = (self._exact("exp2", call("max", size - top, -self._limit)) for size in sizes)
             return [x.mantissa * scale for x, scale in zip(args, scales, strict=True)], top
+
+        def _bounded(self, node: Expr, args: list[Scaled]) -> Scaled:
+            """A step whose mantissa is split again before it could leave the range."""
+            x, counts = self._step(node, args), [arg.sums for arg in args]
+            if x.plain or node.op == "exp":
+                return x
+            sums = sum(counts) if node.op in ("mul", "div") else max(counts)
+            if (sums := sums + (node.op in ("add", "sub"))) <= self._most_sums:
+                return x._replace(sums=sums)
+            again = self._split(x.mantissa)
+            return Scaled(again.mantissa, x.exponent + again.exponent)
 
         def _step(self, node: Expr, args: list[Scaled]) -> Scaled:
             op = node.op

@@ -47,7 +47,7 @@ def compensated(form: Expr, dtype: str) -> Expr:
         is_relative = old.op in ("exp", "erfcx")
         return node * (1 + small) if is_relative else node + to_machine(chain(node, [small]))
 
-    return fold(form, visit)
+    return fold(form, visit, {argument: argument for argument in left})
 
 
 def _with_corrected_arguments(form: Expr, dtype: str) -> tuple[Expr, dict[Expr, Expr]]:

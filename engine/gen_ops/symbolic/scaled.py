@@ -24,6 +24,7 @@ class Scaled(NamedTuple):
     mantissa: Expr
     exponent: Expr = ZERO
     plain: Expr | None = None  # the same as one float or condition, where that is at hand
+    sums: int = 0  # each may have cancelled, and so taken the mantissa further from 1
 
 
 class Scaler:
@@ -31,10 +32,11 @@ class Scaler:
 
     def __init__(self, top: int, exact: Callable[[str, Expr], Expr] = call) -> None:
         self._limit, self._exact = top - _SPARE_BITS, exact
+        self._most_sums = 8 if top == FLOAT64_TOP else 2  # twice as many fit in the range
 
     def __call__(self, form: Expr, whole: Collection[Expr] = ()) -> Expr:
         """`form` in plain steps. The nodes in `whole` look after their own range."""
-        return self._narrow(fold(form, self._step, {node: self._split(node) for node in whole}))
+        return self._narrow(fold(form, self._bounded, {node: self._split(node) for node in whole}))
 
     def _split(self, x: Expr) -> Scaled:
         if x.op == "number":
@@ -55,6 +57,17 @@ class Scaler:
         top = call("max", *sizes)
         scales = (self._exact("exp2", call("max", size - top, -self._limit)) for size in sizes)
         return [x.mantissa * scale for x, scale in zip(args, scales, strict=True)], top
+
+    def _bounded(self, node: Expr, args: list[Scaled]) -> Scaled:
+        """A step whose mantissa is split again before it could leave the range."""
+        x, counts = self._step(node, args), [arg.sums for arg in args]
+        if x.plain or node.op == "exp":
+            return x
+        sums = sum(counts) if node.op in ("mul", "div") else max(counts)
+        if (sums := sums + (node.op in ("add", "sub"))) <= self._most_sums:
+            return x._replace(sums=sums)
+        again = self._split(x.mantissa)
+        return Scaled(again.mantissa, x.exponent + again.exponent)
 
     def _step(self, node: Expr, args: list[Scaled]) -> Scaled:
         op = node.op
