@@ -45,14 +45,12 @@ class Conventions:
         sets = {name: domain for name, domain in used.items() if isinstance(domain, FiniteSet)}
         self.off_set = off_set(subject)
         self.typed = to_machine(subject.formula)
-        # The second serves inside the domain, and may leave out what cannot happen there.
-        self._anywhere = self.undefined = to_machine(not_real(subject.formula, sets))
+        self._anywhere = to_machine(not_real(subject.formula, sets))
         sides = [side for name, d in used.items() if name not in sets for side in _outside(name, d)]
         ends = list(filter(self._undefined_beyond, sides))
         self.off_interval = any_of(side for side in sides if side not in ends)
         inside = any_of([*ends, to_machine(not_real(subject.formula, used))])
-        if _work(inside) < _work(self._anywhere):
-            self.undefined = inside
+        self.undefined = min(self._anywhere, inside, key=_work)  # either serves inside the domain
         self.reliable = self._is_reliable(batch)
         if not (self.reliable or (batch.expected(()).status == Status.NOT_REAL).any()):
             self.undefined, self.reliable = any_of(ends), True  # it held through rounding alone
