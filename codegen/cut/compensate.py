@@ -60,7 +60,9 @@ def _with_corrected_arguments(form: Expr, dtype: str) -> tuple[Expr, dict[Expr, 
         return node.op in ("add", "sub") and any(arg.args and arg.variables for arg in node.args)
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        if old not in arguments or not any(map(cancels, postorder(args))):
+        inner = postorder(args) if old in arguments else []
+        # An `EXACT` part has been corrected already, or is another atom's argument.
+        if not any(map(cancels, inner)) or any(node.op == EXACT for node in inner):
             return rebuild(old, args)
         lost = _finite(residual(args[0], dtype, left))
         better = call(EXACT, args[0] + lost)
