@@ -71,8 +71,7 @@ def _scaled_step(op: str, args: Sequence[Any], floats: Simulator) -> _Scaled:
             return _Scaled(a.mantissa / b.mantissa, a.exponent - b.exponent)
         case "add" | "sub":
             x, y, top = _aligned(a, b)
-            total = _Scaled.of(x + y if op == "add" else x - y)
-            return total._replace(exponent=total.exponent + top)
+            return _Scaled(x + y if op == "add" else x - y, top)
         case "sqrt":
             half = np.rint(a.exponent / 2)
             return _Scaled(np.sqrt(a.shifted(2 * half)), half)

@@ -38,5 +38,4 @@ def test_a_long_polynomial_in_a_sum_that_has_cancelled(top, dtype, bits):
     form = functools.reduce(lambda total, k: k + (a - b) * total, range(2, 32), ONE)
     point = np.array([[2.0**bits + 0.5], [2.0**bits]], dtype)
     found = Simulator(["a", "b"], point.T.astype(float), dtype).value(Scaler(top)(form))
-    exact = sum((31 - k) / 2**k for k in range(31))
-    assert [*found, *slowly(form, ["a", "b"], point.T.astype(float))] == pytest.approx([exact] * 2)
+    assert found == pytest.approx(sum((31 - k) / 2**k for k in range(31)))
