@@ -1075,6 +1075,9 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
         return fold(root, visit)
 
+    def partial_by(root: Expr, names: Iterable[str]) -> Expr:
+        return functools.reduce(differentiate, names, root)
+
     # ---- gen_ops/symbolic/ranges.py ----
 
     Range: TypeAlias = tuple[float, float]  # closed
@@ -1272,7 +1275,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
     def guarded_partial(formula: Expr, wrt_names: Sequence[str]) -> Expr:
         """Any partial of `formula`, which is NaN wherever `formula` is."""
-        result = functools.reduce(differentiate, wrt_names, fold(formula, _with_true_tails))
+        result = partial_by(fold(formula, _with_true_tails), wrt_names)
         inputs = (variable(n) for n in dict.fromkeys(wrt_names) if n not in tested_for_nan(formula))
         unknown = [call("ne", x, x) for x in inputs]
         undefined = any_of([not_real(formula, {}, formula.variables), *unknown])

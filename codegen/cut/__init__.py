@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.calculus import partial_by
 from gen_ops.symbolic.expr import NAN, ZERO, Expr, is_exact, postorder, select
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.text import to_text
@@ -26,7 +27,7 @@ from .logistic import by_gaps
 from .narrow import TooWide
 from .poles import by_logarithms, by_norms
 from .ratio import by_ratio
-from .removable import derivative, removable_poles
+from .removable import removable_poles
 from .symbols import Symbols
 
 __all__ = ["Stabiliser", "solve", "stabilise_atom"]
@@ -124,7 +125,7 @@ def _by_regime(subject: Subject, formula: Expr, atoms: Atoms, found: Sequence[Re
 
 
 def _plain(subject: Subject, formula: Expr, wrt: Wrt) -> Expr:
-    return derivative(formula, (subject.inputs[i] for i in wrt))
+    return partial_by(formula, (subject.inputs[i] for i in wrt))
 
 
 def _either(condition: Expr, yes: Joins, no: Joins) -> Joins:

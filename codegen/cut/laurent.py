@@ -8,7 +8,6 @@ of its arguments with no division by `H`. So that of `exp(H*w)` is `w*g(H*w)`, f
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from gen_ops.symbolic.balls import FUNCTIONS, Ball, ball, precision, smooth_value
-from gen_ops.symbolic.calculus import ATOM_PREFIX, differentiate
+from gen_ops.symbolic.calculus import ATOM_PREFIX, partial_by
 from gen_ops.symbolic.expr import (
     ONE,
     ZERO,
@@ -64,7 +63,7 @@ class Remainder(NamedTuple):
     terms: int
 
     def coefficient(self, k: int) -> Expr:
-        slope = functools.reduce(differentiate, [X.name] * k, self.function)
+        slope = partial_by(self.function, [X.name] * k)
         return _recognised(substitute(slope, {X: ZERO}) / math.factorial(k), [{}])
 
     @property

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.calculus import partial_by
 from gen_ops.symbolic.domain import REALS, Interval
 from gen_ops.symbolic.expr import Expr, all_of, call, fold, is_exact, postorder, rebuild, substitute
 from gen_ops.symbolic.naming import Wrt
@@ -105,7 +105,7 @@ def _beside(
     names, distance = [subject.inputs[i] for i in wrt], expansion.moving - expansion.centre
     across = [name for name in names if name in distance.variables]
     along = (name for name in names if name not in across)
-    if not (formula := _without_pole(expansion, derivative(subject.formula, along))):
+    if not (formula := _without_pole(expansion, partial_by(subject.formula, along))):
         return None
     calls, members = _calls(expansion, formula), dict[str, Expr]()
     for op in dict.fromkeys(node.op for node in calls):
@@ -123,7 +123,7 @@ def _beside(
         form, used[node.op] = atoms.applied(member, X.name, args[0], domains, dtype)
         return form
 
-    condition, form = (fold(to_machine(x), computed) for x in (near, derivative(formula, across)))
+    condition, form = (fold(to_machine(x), computed) for x in (near, partial_by(formula, across)))
     short = {op: call(atom.name.partition("(")[0], X) for op, atom in used.items()}
     text = to_text(_opened(formula, short), one_line=True)
     text = f"the slope by {' and '.join(across)} of {text}" if across else text
@@ -133,10 +133,6 @@ def _beside(
 @functools.cache
 def _family(atom: Remainder, order: int) -> list[Expr]:
     return [*derive(atom.formula, [X.name], order).values()]
-
-
-def derivative(formula: Expr, names: Iterable[str]) -> Expr:
-    return functools.reduce(differentiate, names, formula)
 
 
 def _opened(root: Expr, bodies: Mapping[str, Expr]) -> Expr:

@@ -14,7 +14,7 @@ import numpy as np
 from gen_ops.accuracy.measure import ROUNDINGS, Array, Expected, expected
 from gen_ops.accuracy.reference import Reference, Status, Truth
 from gen_ops.accuracy.subject import Row, Subject
-from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.calculus import partial_by
 from gen_ops.symbolic.evaluate import evaluate, expanded
 from gen_ops.symbolic.expr import NAN, Expr, select
 from gen_ops.symbolic.naming import Wrt
@@ -116,8 +116,7 @@ class Trial:
         return [QuickReference(self.subject, {wrt: self._plain(0, wrt) for _, wrt in self.entries})]
 
     def _plain(self, k: int, wrt: Wrt) -> Expr:
-        names = (self.subject.inputs[i] for i in wrt)
-        return functools.reduce(differentiate, names, self.subjects[k].formula)
+        return partial_by(self.subjects[k].formula, (self.subject.inputs[i] for i in wrt))
 
     def _truths(self, row: Row, checked: bool) -> list[Truth]:
         wrts = self.subject.partials()

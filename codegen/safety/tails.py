@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.calculus import partial_by
 from gen_ops.symbolic.expr import (
     FALSE,
     INF,
@@ -151,7 +151,7 @@ def _incomplete(n: int, a: Expr, x: Expr, plain: Expr) -> Expr:
         upper = k * (shape - k) / (place - shape + (2 * k + 1) + upper)
     is_lower, gap = call("lt", place, shape), shape - place
     far = density * place / select(is_lower, gap + lower, gap - 1 - upper)  # P, or else -Q
-    far = functools.reduce(differentiate, [shape.name] * n, far)
+    far = partial_by(far, [shape.name] * n)
     if n <= 0:
         far = [density, select(is_lower, 1, -far), select(is_lower, far, 1)][n + 2]
     is_lost = call(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 
 from .expr import CONDITIONS, ZERO, Expr, call, fold, select
 from .primitives import PRIMITIVES
@@ -53,3 +54,7 @@ def differentiate(root: Expr, name: str) -> Expr:
         return ZERO + int(node.name == name) if node.op == "variable" else chain(node, tangents)
 
     return fold(root, visit)
+
+
+def partial_by(root: Expr, names: Iterable[str]) -> Expr:
+    return functools.reduce(differentiate, names, root)

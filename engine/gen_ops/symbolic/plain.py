@@ -6,14 +6,13 @@ need more than the standard library.
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .calculus import differentiate
+from .calculus import partial_by
 from .expr import (
     COMPARISONS,
     NAN,
@@ -102,7 +101,7 @@ def _with_true_tails(node: Expr, args: list[Expr]) -> Expr:
 
 def guarded_partial(formula: Expr, wrt_names: Sequence[str]) -> Expr:
     """Any partial of `formula`, which is NaN wherever `formula` is."""
-    result = functools.reduce(differentiate, wrt_names, fold(formula, _with_true_tails))
+    result = partial_by(fold(formula, _with_true_tails), wrt_names)
     inputs = (variable(n) for n in dict.fromkeys(wrt_names) if n not in tested_for_nan(formula))
     unknown = [call("ne", x, x) for x in inputs]
     undefined = any_of([not_real(formula, {}, formula.variables), *unknown])
