@@ -3557,7 +3557,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="63049f76")
+_op = _registered(build="1aed963c")
 
 
 def _log_value(x: Any) -> Any:
@@ -5295,21 +5295,29 @@ $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
 select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 ne:21,21 or:28,29
 or:27,30 nan: le:16,11 not:17 and:33,34 #1 sub:21,36 lt:37,11 eq:16,11 #-1 select:17,40,36 mul:16,41
-select:39,11,42 abs:43 eq:44,11 eq:44,2 or:45,46 eq:22,11 or:47,48 eq:22,2 or:49,50
-#8.900295434028806e-308 lt:52,44 #1.1235582092889474e+307 lt:44,54 and:53,55 pow:43,21 abs:57
-lt:52,58 lt:58,54 and:59,60 and:56,61 or:51,62 lt:43,11 pow:40,21 #2 div:21,66 pow:44,67 lt:52,68
-lt:68,54 and:69,70 and:56,71 mul:68,68 #2048 log:44 mul:21,75 abs:76 lt:74,77 exp:76 not:8 and:9,80
-#131072 abs:75 lt:82,83 and:81,84 #8192 select:85,86,11 exp:87 mul:75,88 mul:21,89 exp:90
-select:78,79,91 select:72,73,92 mul:65,93 select:64,94,93 select:63,57,95 eq:96,11 log:43 abs:98
-lt:82,99 and:81,100 select:101,86,11 exp:102 mul:98,103 mul:21,104 add:36,105 mul:96,106 div:107,16
-select:97,11,108 select:38,32,109 select:35,110,32 select:33,111,109 ne:112,112 abs:16 eq:114,11
-eq:114,2 or:115,116 abs:37 eq:118,11 or:117,119 eq:118,2 or:120,121 lt:52,114 lt:114,54 and:123,124
-pow:16,37 abs:126 lt:52,127 lt:127,54 and:128,129 and:125,130 or:122,131 pow:40,37 div:37,66
-pow:114,134 lt:52,135 lt:135,54 and:136,137 and:125,138 mul:135,135 log:114 mul:37,141 abs:142
-lt:74,143 exp:142 abs:141 lt:82,146 and:81,147 select:148,86,11 exp:149 mul:141,150 mul:37,151
-exp:152 select:144,145,153 select:139,140,154 mul:133,155 select:17,156,155 select:132,126,157
-log:16 abs:159 lt:82,160 and:81,161 select:162,86,11 exp:163 mul:159,164 mul:21,158 mul:165,166
-add:158,167 select:113,168,112 select:31,32,169
+select:39,11,42 select:33,16,43 abs:44 eq:45,11 eq:45,2 or:46,47 select:33,37,21 abs:49 eq:50,11
+or:48,51 eq:50,2 or:52,53 #8.900295434028806e-308 lt:55,45 #1.1235582092889474e+307 lt:45,57
+and:56,58 pow:44,49 abs:60 lt:55,61 lt:61,57 and:62,63 and:59,64 or:54,65 lt:44,11 pow:40,49 #2
+div:49,69 pow:45,70 lt:55,71 lt:71,57 and:72,73 and:59,74 mul:71,71 #2048 log:45 mul:49,78 abs:79
+lt:77,80 exp:79 not:8 and:9,83 #131072 abs:78 lt:85,86 and:84,87 #8192 select:88,89,11 exp:90
+mul:78,91 mul:49,92 exp:93 select:81,82,94 select:75,76,95 mul:68,96 select:67,97,96 select:66,60,98
+log:44 abs:100 lt:85,101 and:84,102 select:103,89,11 exp:104 mul:100,105 mul:21,99 mul:106,107
+add:99,108 abs:109 lt:110,2 not:111 select:112,32,109 abs:43 eq:114,11 eq:114,2 or:115,116 eq:22,11
+or:117,118 eq:22,2 or:119,120 lt:55,114 lt:114,57 and:122,123 pow:43,21 abs:125 lt:55,126 lt:126,57
+and:127,128 and:124,129 or:121,130 lt:43,11 pow:40,21 div:21,69 pow:114,134 lt:55,135 lt:135,57
+and:136,137 and:124,138 mul:135,135 log:114 mul:21,141 abs:142 lt:77,143 exp:142 abs:141 lt:85,146
+and:84,147 select:148,89,11 exp:149 mul:141,150 mul:21,151 exp:152 select:144,145,153
+select:139,140,154 mul:133,155 select:132,156,155 select:131,125,157 eq:158,11 log:43 abs:160
+lt:85,161 and:84,162 select:163,89,11 exp:164 mul:160,165 mul:21,166 add:36,167 mul:158,168
+div:169,16 select:159,11,170 select:38,113,171 select:35,172,113 eq:99,11 mul:21,106 add:36,175
+mul:99,176 div:177,16 select:174,11,178 select:33,173,179 ne:180,180 abs:16 eq:182,11 eq:182,2
+or:183,184 abs:37 eq:186,11 or:185,187 eq:186,2 or:188,189 lt:55,182 lt:182,57 and:191,192 pow:16,37
+abs:194 lt:55,195 lt:195,57 and:196,197 and:193,198 or:190,199 pow:40,37 div:37,69 pow:182,202
+lt:55,203 lt:203,57 and:204,205 and:193,206 mul:203,203 log:182 mul:37,209 abs:210 lt:77,211 exp:210
+abs:209 lt:85,214 and:84,215 select:216,89,11 exp:217 mul:209,218 mul:37,219 exp:220
+select:212,213,221 select:207,208,222 mul:201,223 select:17,224,223 select:200,194,225 log:16
+abs:227 lt:85,228 and:84,229 select:230,89,11 exp:231 mul:227,232 mul:21,226 mul:233,234 add:226,235
+select:181,236,180 select:31,32,237
 """
 
 
@@ -5318,20 +5326,28 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         # where x >= 0: the plain form loses digits
         c0 = x < 0.0
         c1 = c0 & (torch.floor(y) < y)
-        t2 = x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0))
-        c3 = ~c0 & (torch.abs(t2) < 9.8607613e-32)
-        t4 = 1.0 + y * torch.log(t2)
-        t5 = torch.where(c0, torch.nan, torch.pow(t2, y) * t4 / x)
-        c6 = _isnan(t5)
-        t7 = torch.pow(x, y - 1.0)
-        t8 = torch.log(x)
-        t9 = torch.where(c6, t7 + t8 * (y * t7), t5)
-        t10 = torch.abs(t9)
-        t11 = torch.where(c0, 0.0, (1.0 + torch.abs(t4)) * (1.0 / torch.abs(x)))
-        t12 = torch.where(c6, (1.0 + torch.abs(y)) * torch.abs(t8), t11)
-        c13 = c3 | ~(torch.abs(t5) < torch.inf) | (~c6 & c3) | ~(t10 < torch.inf)
-        c14 = ~c1 & (c13 | ~(t12 < 4194304.0 + 1.0141205e31 * t10))
-        return _rescued(c14, torch.where(c1, torch.nan, t9), _power_d0_1_slow, x, y)
+        t2 = torch.where(c0, x, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
+        c3 = torch.abs(t2) < 9.8607613e-32
+        t4 = y - 1.0
+        t5 = torch.pow(t2, torch.where(c0, t4, y))
+        t6 = torch.log(t2)
+        t7 = t5 + t6 * (y * t5)
+        c8 = torch.abs(t7) < torch.inf
+        c9 = ~c8
+        c10 = (c0 & (c3 | c9 | (c8 & c3))) | (~c0 & c3)
+        t11 = 1.0 + y * t6
+        t12 = torch.where(c0, torch.where(c9, torch.nan, t7), t5 * t11 / x)
+        c13 = _isnan(t12)
+        t14 = torch.pow(x, t4)
+        t15 = torch.log(x)
+        t16 = torch.where(c13, t14 + t15 * (y * t14), t12)
+        t17 = torch.abs(t16)
+        t18 = 1.0 + torch.abs(y)
+        t19 = (1.0 + torch.abs(t11)) * (1.0 / torch.abs(x))
+        t20 = torch.where(c0, torch.where(c9, 0.0, t18 * torch.abs(t6)), t19)
+        c21 = ~(torch.where(c13, t18 * torch.abs(t15), t20) < 4194304.0 + 1.0141205e31 * t17)
+        c22 = ~c1 & (c10 | ~(torch.abs(t12) < torch.inf) | (~c13 & c10) | ~(t17 < torch.inf) | c21)
+        return _rescued(c22, torch.where(c1, torch.nan, t16), _power_d0_1_slow, x, y)
     # where x <= 0 and x >= 0 and y - 1 >= 0: the plain form gives NaN
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
@@ -5341,25 +5357,39 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     t4 = y - 1.0
     c5 = t4 < 0.0
     t6 = torch.where(x == 0.0, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
-    c7 = torch.abs(t6) < 1.0020841800044864e-292
-    t8 = torch.pow(t6, y)
-    c9 = t8 == 0.0
-    c10 = c7 | (~c9 & c7)
-    c11 = (c2 & (c3 & (~c5 & c10))) | (~c2 & c10)
-    t12 = 1.0 + y * torch.log(t6)
-    t13 = torch.where(c9, 0.0, t8 * t12 / x)
-    t14 = torch.where(c2, torch.where(c3, torch.where(c5, torch.nan, t13), torch.nan), t13)
-    c15 = _isnan(t14)
-    t16 = torch.pow(x, t4)
-    t17 = torch.log(x)
-    t18 = torch.where(c15, t16 + t17 * (y * t16), t14)
-    t19 = torch.abs(t18)
-    t20 = torch.where(c9, 0.0, (1.0 + torch.abs(t12)) * (1.0 / torch.abs(x)))
-    t21 = torch.where(c2, torch.where(c3, torch.where(c5, 0.0, t20), 0.0), t20)
-    t22 = torch.where(c15, (1.0 + torch.abs(y)) * torch.abs(t17), t21)
-    c23 = c11 | ~(torch.abs(t14) < torch.inf) | (~c15 & c11) | ~(t19 < torch.inf)
-    c24 = ~c1 & (c23 | ~(t22 < 2251799813685248.0 + 9.9792015476736e291 * t19))
-    return _rescued(c24, torch.where(c1, torch.nan, t18), _power_d0_1_slow, x, y)
+    t7 = torch.where(c2, x, t6)
+    c8 = torch.abs(t7) < 1.0020841800044864e-292
+    t9 = torch.pow(t7, torch.where(c2, t4, y))
+    t10 = torch.log(t7)
+    t11 = t9 + t10 * (y * t9)
+    c12 = torch.abs(t11) < torch.inf
+    c13 = ~c12
+    c14 = c8 | c13 | (c12 & c8)
+    c15 = torch.abs(t6) < 1.0020841800044864e-292
+    t16 = torch.pow(t6, y)
+    c17 = t16 == 0.0
+    c18 = t9 == 0.0
+    c19 = c2 & ((c3 & ((c5 & c14) | (~c5 & (c15 | (~c17 & c15))))) | (~c3 & c14))
+    c20 = c19 | (~c2 & (c8 | (~c18 & c8)))
+    t21 = torch.where(c13, torch.nan, t11)
+    t22 = 1.0 + y * torch.log(t6)
+    t23 = 1.0 + y * t10
+    t24 = torch.where(c3, torch.where(c5, t21, torch.where(c17, 0.0, t16 * t22 / x)), t21)
+    t25 = torch.where(c2, t24, torch.where(c18, 0.0, t9 * t23 / x))
+    c26 = _isnan(t25)
+    t27 = torch.pow(x, t4)
+    t28 = torch.log(x)
+    t29 = torch.where(c26, t27 + t28 * (y * t27), t25)
+    t30 = torch.abs(t29)
+    t31 = 1.0 + torch.abs(y)
+    t32 = torch.where(c13, 0.0, t31 * torch.abs(t10))
+    t33 = 1.0 / torch.abs(x)
+    t34 = torch.where(c5, t32, torch.where(c17, 0.0, (1.0 + torch.abs(t22)) * t33))
+    t35 = torch.where(c18, 0.0, (1.0 + torch.abs(t23)) * t33)
+    t36 = torch.where(c26, t31 * torch.abs(t28), torch.where(c2, torch.where(c3, t34, t32), t35))
+    c37 = c20 | ~(torch.abs(t25) < torch.inf) | (~c26 & c20) | ~(t30 < torch.inf)
+    c38 = ~c1 & (c37 | ~(t36 < 2251799813685248.0 + 9.9792015476736e291 * t30))
+    return _rescued(c38, torch.where(c1, torch.nan, t29), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -9564,28 +9594,29 @@ def _gaussian_nll_d0(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 
 _gaussian_nll_d1_slow = """
-$x1 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x2 abs:13 eq:14,2
-and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
-exp:25 mul:4,26 select:3,27,0 sign:8 mul:29,26 select:10,30,8 sub:28,31 sign:5 mul:33,26
-select:7,34,5 sign:13 mul:36,26 select:15,37,13 lt:35,38 ne:38,38 or:39,40 select:41,38,35 div:32,42
+$x0 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 and:7,3 or:7,3 $x2 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 $x1 abs:16 eq:17,2 and:15,18 or:14,19 or:15,18 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 sign:16 mul:29,26 select:18,30,16 sub:28,31 sign:5 mul:33,26
+select:7,34,5 sign:10 mul:36,26 select:12,37,10 lt:35,38 ne:38,38 or:39,40 select:41,38,35 div:32,42
+neg:43
 """
 
 
 def _gaussian_nll_d1(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = torch.maximum(var, eps)
-    t1 = (y - f) / t0
+    t1 = (f - y) / t0
     c2 = (var < 0.0) | (eps < 0.0)
-    t3 = torch.where(c2, torch.where(t0 < 0.0, torch.nan, t1), t1)
+    t3 = torch.where(c2, torch.where(t0 < 0.0, torch.nan, (y - f) / t0), -t1)
     return _rescued(~(torch.abs(t1) < torch.inf) & ~c2, t3, _gaussian_nll_d1_slow, f, y, var, eps)
 
 
 _gaussian_nll_d2_slow = """
 #1/2 $x3 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:4,8 or:4,8 $x2 abs:11 eq:12,3 and:10,13
 or:9,14 or:10,13 $x1 abs:17 eq:18,3 and:16,19 or:15,20 or:16,19 #1048576 #0 select:22,23,24
-select:21,3,25 exp:26 mul:5,27 select:4,28,1 sign:11 mul:30,27 select:13,31,11 lt:29,32 #1 ne:32,32
-or:33,35 select:36,32,29 div:34,37 lt:32,29 mul:0,38 select:39,24,40 select:33,38,41 mul:0,42 sign:6
-mul:44,27 select:8,45,6 sign:17 mul:47,27 select:19,48,17 sub:46,49 mul:50,50 select:39,24,0
-select:33,34,52 mul:0,53 mul:51,54 mul:37,37 div:55,56 sub:43,57
+select:21,3,25 exp:26 mul:5,27 select:4,28,1 sign:11 mul:30,27 select:13,31,11 lt:29,32 #1 lt:32,29
+select:35,24,0 select:33,34,36 ne:32,32 or:33,38 select:39,32,29 div:37,40 sign:6 mul:42,27
+select:8,43,6 sign:17 mul:45,27 select:19,46,17 sub:44,47 mul:48,48 mul:37,49 mul:40,40 div:50,51
+sub:41,52 mul:0,53
 """
 
 
@@ -9594,19 +9625,19 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t1 = t0 * t0
     t2 = torch.abs(t1)
     c3 = eps < var
-    t4 = 1.0 / t0
-    c5 = var < eps
+    c4 = var < eps
+    t5 = torch.where(c3, 1.0, torch.where(c4, f.new_full((), 0.0), f.new_full((), 0.5)))
     t6 = f - y
     t7 = t6 * t6
-    t8 = 0.5 * torch.where(c3, 1.0, torch.where(c5, f.new_full((), 0.0), f.new_full((), 0.5)))
-    t9 = 0.5 * torch.where(c3, t4, torch.where(c5, 0.0, 0.5 * t4)) - t7 * t8 / t1
-    t10 = torch.abs(t9)
-    c11 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    t12 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
-    c13 = ~((1.0 + torch.abs(t7)) * (1.0 / t2) < _pick(f, 4194304.0, 2251799813685248.0) + t12)
-    c14 = (var < 0.0) | (eps < 0.0)
-    t15 = torch.where(c14, torch.where(t0 < 0.0, torch.nan, t9), t9)
-    c16 = (c11 | ~(t10 < torch.inf) | c13) & ~c14
+    t8 = 0.5 * (t5 / t0 - t5 * t7 / t1)
+    t9 = torch.abs(t8)
+    c10 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    t11 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t9
+    c12 = (var < 0.0) | (eps < 0.0)
+    t13 = 1.0 / t0
+    t14 = 0.5 * torch.where(c3, t13, torch.where(c4, 0.0, 0.5 * t13)) - t7 * (0.5 * t5) / t1
+    t15 = torch.where(c12, torch.where(t0 < 0.0, torch.nan, t14), t8)
+    c16 = (c10 | ~(t9 < torch.inf) | ~(1.0 / t2 < t11)) & ~c12
     return _rescued(c16, t15, _gaussian_nll_d2_slow, f, y, var, eps)
 
 
@@ -9619,8 +9650,8 @@ def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
 
 def _gaussian_nll_d0_1(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = torch.maximum(var, eps)
-    t1 = torch.div(-1.0, t0)
-    t2 = torch.where((var < 0.0) | (eps < 0.0), torch.where(t0 < 0.0, torch.nan, t1), t1)
+    t1 = torch.where(t0 < 0.0, torch.nan, torch.div(-1.0, t0))
+    t2 = torch.where((var < 0.0) | (eps < 0.0), t1, -(1.0 / t0))
     return torch.where(_isnan(f) | _isnan(y), torch.nan, t2)
 
 
@@ -9629,7 +9660,7 @@ $x0 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 and:7,3 or:7,3 $x2 abs:10 eq:11,2 
 or:9,12 $x1 abs:16 eq:17,2 and:15,18 or:14,19 or:15,18 #1048576 #0 select:21,22,23 select:20,2,24
 exp:25 mul:4,26 select:3,27,0 sign:16 mul:29,26 select:18,30,16 sub:28,31 sign:5 mul:33,26
 select:7,34,5 sign:10 mul:36,26 select:12,37,10 lt:35,38 #1 lt:38,35 #1/2 select:41,23,42
-select:39,40,43 mul:32,44 neg:45 ne:38,38 or:39,47 select:48,38,35 mul:49,49 div:46,50
+select:39,40,43 mul:32,44 ne:38,38 or:39,46 select:47,38,35 mul:48,48 div:45,49 neg:50
 """
 
 
@@ -9638,22 +9669,23 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t1 = t0 * t0
     t2 = torch.abs(t1)
     t3 = torch.where(var < eps, f.new_full((), 0.0), f.new_full((), 0.5))
-    t4 = -((f - y) * torch.where(eps < var, 1.0, t3)) / t1
-    t5 = torch.abs(t4)
-    c6 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c8 = (var < 0.0) | (eps < 0.0)
-    t9 = torch.where(c8, torch.where(t0 < 0.0, torch.nan, t4), t4)
-    c10 = (c6 | ~(t5 < torch.inf) | ~(1.0 / t2 < t7)) & ~c8
-    return _rescued(c10, t9, _gaussian_nll_d0_2_slow, f, y, var, eps)
+    t4 = (f - y) * torch.where(eps < var, 1.0, t3)
+    t5 = t4 / t1
+    t6 = torch.abs(t5)
+    c7 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    c9 = (var < 0.0) | (eps < 0.0)
+    t10 = torch.where(c9, torch.where(t0 < 0.0, torch.nan, -t4 / t1), -t5)
+    c11 = (c7 | ~(t6 < torch.inf) | ~(1.0 / t2 < t8)) & ~c9
+    return _rescued(c11, t10, _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d1_2_slow = """
-$x1 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x2 abs:13 eq:14,2
-and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
-exp:25 mul:4,26 select:3,27,0 sign:8 mul:29,26 select:10,30,8 sub:28,31 sign:5 mul:33,26
-select:7,34,5 sign:13 mul:36,26 select:15,37,13 lt:35,38 #1 lt:38,35 #1/2 select:41,23,42
-select:39,40,43 mul:32,44 neg:45 ne:38,38 or:39,47 select:48,38,35 mul:49,49 div:46,50
+$x0 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 and:7,3 or:7,3 $x2 abs:10 eq:11,2 and:9,12 or:8,13
+or:9,12 $x1 abs:16 eq:17,2 and:15,18 or:14,19 or:15,18 #1048576 #0 select:21,22,23 select:20,2,24
+exp:25 mul:4,26 select:3,27,0 sign:16 mul:29,26 select:18,30,16 sub:28,31 sign:5 mul:33,26
+select:7,34,5 sign:10 mul:36,26 select:12,37,10 lt:35,38 #1 lt:38,35 #1/2 select:41,23,42
+select:39,40,43 mul:32,44 ne:38,38 or:39,46 select:47,38,35 mul:48,48 div:45,49
 """
 
 
@@ -9662,23 +9694,24 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t1 = t0 * t0
     t2 = torch.abs(t1)
     t3 = torch.where(var < eps, f.new_full((), 0.0), f.new_full((), 0.5))
-    t4 = -((y - f) * torch.where(eps < var, 1.0, t3)) / t1
-    t5 = torch.abs(t4)
-    c6 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c8 = (var < 0.0) | (eps < 0.0)
-    t9 = torch.where(c8, torch.where(t0 < 0.0, torch.nan, t4), t4)
-    c10 = (c6 | ~(t5 < torch.inf) | ~(1.0 / t2 < t7)) & ~c8
-    return _rescued(c10, t9, _gaussian_nll_d1_2_slow, f, y, var, eps)
+    t4 = torch.where(eps < var, 1.0, t3)
+    t5 = (f - y) * t4 / t1
+    t6 = torch.abs(t5)
+    c7 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    c9 = (var < 0.0) | (eps < 0.0)
+    t10 = torch.where(c9, torch.where(t0 < 0.0, torch.nan, -((y - f) * t4) / t1), t5)
+    c11 = (c7 | ~(t6 < torch.inf) | ~(1.0 / t2 < t8)) & ~c9
+    return _rescued(c11, t10, _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d2_2_slow = """
-$x0 abs:0 inf: eq:1,2 sign:0 $x3 abs:5 eq:6,2 and:7,3 or:7,3 $x2 abs:10 eq:11,2 and:9,12 or:8,13
-or:9,12 $x1 abs:16 eq:17,2 and:15,18 or:14,19 or:15,18 #1048576 #0 select:21,22,23 select:20,2,24
-exp:25 mul:4,26 select:3,27,0 sign:16 mul:29,26 select:18,30,16 sub:28,31 mul:32,32 sign:5 mul:34,26
-select:7,35,5 sign:10 mul:37,26 select:12,38,10 lt:36,39 #1 lt:39,36 #1/2 select:42,23,43
-select:40,41,44 mul:45,45 mul:33,46 ne:39,39 or:40,48 select:49,39,36 mul:50,50 mul:50,51 div:47,52
-neg:45 div:54,51 mul:43,45 neg:56 div:57,51 select:42,23,58 select:40,55,59 mul:43,60 add:53,61
+#1/2 $x3 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:4,8 or:4,8 $x2 abs:11 eq:12,3 and:10,13
+or:9,14 or:10,13 $x1 abs:17 eq:18,3 and:16,19 or:15,20 or:16,19 #1048576 #0 select:22,23,24
+select:21,3,25 exp:26 mul:5,27 select:4,28,1 sign:11 mul:30,27 select:13,31,11 lt:29,32 #1 lt:32,29
+select:35,24,0 select:33,34,36 mul:37,37 #2 sign:6 mul:40,27 select:8,41,6 sign:17 mul:43,27
+select:19,44,17 sub:42,45 mul:46,46 mul:39,47 mul:38,48 ne:32,32 or:33,50 select:51,32,29 mul:52,52
+mul:52,53 div:49,54 div:38,53 sub:55,56 mul:0,57
 """
 
 
@@ -9688,23 +9721,25 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = t0 * t1
     t3 = torch.abs(t2)
     c4 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t0)) < t3)
-    c5 = eps < var
-    t6 = torch.abs(t1)
-    c7 = ~(t6 < torch.inf) | (t6 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    t5 = torch.abs(t1)
+    c6 = ~(t5 < torch.inf) | (t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    c7 = eps < var
     c8 = var < eps
-    t9 = f - y
+    t9 = torch.where(c7, 1.0, torch.where(c8, f.new_full((), 0.0), f.new_full((), 0.5)))
     t10 = t9 * t9
-    t11 = torch.where(c5, 1.0, torch.where(c8, f.new_full((), 0.0), f.new_full((), 0.5)))
-    t12 = 0.5 * torch.where(c5, -t11 / t1, torch.where(c8, 0.0, -(0.5 * t11) / t1))
-    t13 = t10 * (t11 * t11) / t2 + t12
-    t14 = torch.abs(t13)
-    t15 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t14
-    t16 = (1.0 + torch.abs(t10)) * (1.0 / t3) + torch.where(c5, 0.0, torch.where(c8, 0.0, 1.0 / t6))
-    c17 = ~(t3 < torch.inf) | c4 | ((c5 & c7) | (~c5 & (~c8 & c7))) | ~(t14 < torch.inf)
-    c18 = (var < 0.0) | (eps < 0.0)
-    c19 = (c17 | ~(t16 < _pick(f, 4194304.0, 2251799813685248.0) + t15)) & ~c18
-    t20 = torch.where(c18, torch.where(t0 < 0.0, torch.nan, t13), t13)
-    return _rescued(c19, t20, _gaussian_nll_d2_2_slow, f, y, var, eps)
+    t11 = f - y
+    t12 = t11 * t11
+    t13 = 2.0 * t12
+    t14 = 0.5 * (t10 * t13 / t2 - t10 / t1)
+    t15 = torch.abs(t14)
+    t16 = _pick(f, 5.0706024e30, 4.9896007738368e291) * t15
+    t17 = (1.0 + torch.abs(t13)) * (1.0 / t3) + 1.0 / t5
+    c18 = ~(t17 < _pick(f, 2097152.0, 1125899906842624.0) + t16)
+    c19 = (var < 0.0) | (eps < 0.0)
+    t20 = t12 * t10 / t2 + 0.5 * torch.where(c7, -t9 / t1, torch.where(c8, 0.0, -(0.5 * t9) / t1))
+    c21 = (~(t3 < torch.inf) | c4 | c6 | ~(t15 < torch.inf) | c18) & ~c19
+    t22 = torch.where(c19, torch.where(t0 < 0.0, torch.nan, t20), t14)
+    return _rescued(c21, t22, _gaussian_nll_d2_2_slow, f, y, var, eps)
 
 
 _gaussian_nll = _Rule(

@@ -103,7 +103,7 @@ def _by_branch(subject: Subject, formula: Expr, atoms: Atoms, depth: int) -> Joi
     if not branches and (found := regimes(formula, Symbols(subject))):
         return _by_regime(subject, formula, atoms, found)
     try:
-        return Joiner(subject, formula, atoms).forms
+        return Joiner(subject, formula, atoms, subject.is_wide and not branches).forms
     except TooWide:
         if not branches:
             raise
@@ -137,9 +137,8 @@ def _either(condition: Expr, yes: Joins, no: Joins) -> Joins:
             first.cuts + second.cuts,
             tuple(dict.fromkeys(first.atoms + second.atoms)),
         )
-        yield Joined(
-            select(to_machine(condition), a.form, b.form), outline, a.is_final or b.is_final
-        )
+        form = select(to_machine(condition), a.form, b.form)
+        yield Joined(form, outline, a.is_final or b.is_final, a.has_kinks or b.has_kinks)
 
     return forms
 
@@ -162,7 +161,7 @@ def _in_regime(subject: Subject, formula: Expr, atoms: Atoms, rest: Expr = ZERO)
         joiner, rest = Joiner(subject, ZERO, atoms), formula + rest
 
     def forms(wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
-        form, outline, _ = next(joiner.forms(wrt, dtype))
+        form, outline, *_ = next(joiner.forms(wrt, dtype))
         plain = _plain(subject, rest, wrt)
         if plain is not ZERO:
             text = "the plain form" if form is ZERO else f"{outline.text} + series"

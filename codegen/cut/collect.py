@@ -36,7 +36,8 @@ class Collector:
             for home in symbols.homes(value)
             if (atoms := [a for a in value.atoms() if home in a.variables])
         }
-        newest = [*(cut.name for cut in reversed(list(self._cuts))), *symbols.subject.names]
+        names = symbols.subject.names
+        newest = [*(cut for cut in reversed(symbols.domains) if cut not in names), *names]
         # What cancels in one variable can leave terms that differ in another alone.
         for home in sorted(newest, key=lambda name: -rank.get(name, 0)) * 2:
             if home in symbols.homes(value):
@@ -50,6 +51,18 @@ class Collector:
         for cut, definition in self._cuts.items():
             if len(definition.terms) == 1:
                 value = self._absorbed(value, cut, definition)
+            else:
+                value = self._recognised(value, cut, definition)
+        return value
+
+    def _recognised(self, value: Polynomial, cut: Expr, definition: Polynomial) -> Polynomial:
+        """With `d = a - b`, the terms of `exp(d) - a + b` meet in one atom."""
+        moving = Polynomial(tuple(t for t in definition.terms if t[0]))
+        for rest, inner in _grouped(value, lambda symbol: cut.name not in symbol.variables):
+            weights = dict(value.terms)
+            [share, *others] = {weights.get(m, 0) / w for m, w in (rest * moving).terms}
+            if share and not others and cut.name in self._symbols.homes(inner):
+                value += Polynomial.of(number(share)) * rest * (Polynomial.of(cut) - definition)
         return value
 
     def _absorbed(self, value: Polynomial, cut: Expr, definition: Polynomial) -> Polynomial:

@@ -22,31 +22,35 @@ _MOST_TERMS = 8  # with more, the terms are likely to cancel, and their atoms ar
 
 
 class Joiner:
-    """The partials of a formula that has no branch on several variables."""
+    """The partials of a formula. Only `with_kinks` may it branch on several variables."""
 
-    def __init__(self, subject: Subject, formula: Expr, atoms: Atoms) -> None:
-        self._atoms, self.narrow = atoms, (narrow := Narrower(subject))
+    def __init__(
+        self, subject: Subject, formula: Expr, atoms: Atoms, with_kinks: bool = False
+    ) -> None:
+        self._atoms, self.narrow = atoms, (narrow := Narrower(subject, with_kinks))
         self.partials: dict[Wrt, Polynomial] = {(): narrow.collected(narrow.convert(formula))}
         for wrt in subject.partials()[1:]:
             slope = narrow.derivative(
                 narrow.named(self.partials[wrt[:-1]]), subject.inputs[wrt[-1]]
             )
             self.partials[wrt] = narrow.collected(slope)
-            if len(self.partials[wrt].terms) > _MOST_TERMS:
+            if len(self.partials[wrt].terms) > _MOST_TERMS * (1 + 3 * bool(narrow.kinks)):
                 raise TooWide
-        for root in self.partials[()].atoms():
+        sides = (side for kink in narrow.kinks.values() if not kink.is_slope for side in kink.sides)
+        for root in (atom for value in (self.partials[()], *sides) for atom in value.atoms()):
             atoms.relate(root, narrow.slopes)
 
     def forms(self, wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
         """The quick form, and then one that makes up for rounding inside its tails."""
         writer = _Writer(self.narrow, self._atoms, dtype)
-        form, text = writer(self.partials[wrt])
-        outline = Outline(text, tuple(writer.cuts.items()), tuple(writer.atoms))
+        form, words = writer(self.partials[wrt])
+        cuts = tuple((name, to_text(cut, one_line=True)) for name, cut in writer.cuts.items())
+        outline = Outline(to_text(words, one_line=True), cuts, tuple(writer.atoms))
         whole, subject = _folded(form), self.narrow.symbols.subject
         if subject.in_row:
             whole = _folded(with_own_slow_path(whole, subject, dtype))
-        yield Joined(whole, outline)
-        yield Joined(_folded(compensated(whole, dtype)), outline)
+        yield (quick := Joined(whole, outline, has_kinks=bool(self.narrow.kinks)))
+        yield quick._replace(form=_folded(compensated(whole, dtype)))
 
 
 def _folded(form: Expr) -> Expr:
@@ -64,13 +68,13 @@ class _Writer:
     def __init__(self, narrow: Narrower, atoms: Atoms, dtype: Dtype) -> None:
         self._narrow, self._atoms, self._dtype = narrow, atoms, dtype
         self.values: dict[Expr, Expr] = {}  # of the cuts
-        self.cuts: dict[str, str] = {}
+        self.cuts: dict[str, Expr] = {}
         self.atoms: dict[Atom, None] = {}
 
-    def __call__(self, value: Polynomial) -> tuple[Expr, str]:
-        narrow, symbols = self._narrow, self._narrow.symbols
+    def __call__(self, value: Polynomial) -> tuple[Expr, Expr]:
+        symbols = self._narrow.symbols
         for cut in map(variable, sorted(symbols.homes(value))):
-            if cut in narrow.cuts and cut not in self.values:
+            if cut.name not in symbols.subject.names and cut not in self.values:
                 self.values[cut], self.cuts[cut.name] = self._defined(cut)
         holes, forms = {}, dict(self.values)
         for symbol in (symbol for symbol in value.atoms() if not symbols.is_plain(symbol)):
@@ -80,13 +84,16 @@ class _Writer:
             holes[symbol] = variable(atom.name.replace("(x", f"({home}"))
             forms[holes[symbol]], self.atoms[atom] = form, None
         outline = substitute(value.expr(), holes)
-        return substitute(to_machine(outline), forms), to_text(outline, one_line=True)
+        return substitute(to_machine(outline), forms), outline
 
-    def _defined(self, cut: Expr) -> tuple[Expr, str]:
+    def _defined(self, cut: Expr) -> tuple[Expr, Expr]:
+        if kink := self._narrow.kinks.get(cut):
+            forms, words = zip(*map(self, kink.sides), strict=True)
+            return kink._replace(typed=to_machine(kink.typed)).between(*forms), kink.between(*words)
         definition, typed = self._narrow.cuts[cut], self._narrow.typed.get(cut)
         if not typed:
             return self(definition)
         form = to_machine(typed)
         # One difference is rounded once. A longer sum can cancel after it has been rounded.
         is_long = len(definition.terms) > 2 and all(len(m) < 2 for m, _ in definition.terms)
-        return corrected(form, self._dtype) if is_long else form, to_text(typed, one_line=True)
+        return corrected(form, self._dtype) if is_long else form, typed

@@ -2,15 +2,18 @@
 
 Wherever a function is applied to several variables, its argument is named: that is a cut, and a
 new variable. `log(sigma * g((y - mu)/sigma))` is `log(sigma) + log(g(z))`, with the cuts
-`d = y - mu` and `z = d/sigma`. The chain rule runs through the cuts.
+`d = y - mu` and `z = d/sigma`. The chain rule runs through the cuts. A choice between functions of
+different variables is named too, and its slope is the same choice between their slopes.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.calculus import chain
 from gen_ops.symbolic.domain import Interval
 from gen_ops.symbolic.expr import (
     CONDITIONS,
@@ -32,15 +35,29 @@ from .symbols import Symbols, whole_power
 
 _MOST_TERMS = 60
 _ARITHMETIC = ("variable", "number", "pi", "add", "sub", "neg", "mul", "div")
+_KINKS = ("min", "max", "select")
 
 
 class TooWide(Exception):
     """The formula has a step that no cut makes a function of one variable."""
 
 
+class Kink(NamedTuple):
+    """A `min`, `max` or conditional, or one of its derivatives."""
+
+    typed: Expr
+    sides: tuple[Polynomial, ...]
+    is_slope: bool = False
+
+    def between(self, *sides: Expr) -> Expr:
+        args = [*self.typed.args[:-2], *sides]
+        return chain(self.typed, args) if self.is_slope else rebuild(self.typed, args)
+
+
 class Narrower:
-    def __init__(self, subject: Subject) -> None:
-        self.symbols = Symbols(subject)
+    def __init__(self, subject: Subject, with_kinks: bool = False) -> None:
+        self.symbols, self._with_kinks = Symbols(subject), with_kinks
+        self.kinks: dict[Expr, Kink] = {}
         self.cuts: dict[Expr, Polynomial] = {}  # each new variable, with its definition
         self.typed: dict[Expr, Expr] = {}  # the same as it was typed, which keeps its brackets
         self.slopes: dict[Expr, Expr] = {}  # of each symbol that was differentiated
@@ -59,6 +76,11 @@ class Narrower:
                     inner = self.derivative(self.cuts[variable(home)], name)
                     if self.collected.atoms_in(variable(home)):
                         inner = self.collected(inner)
+                    if len(inner.terms) > 1 and self._has_a_kink(inner):  # which cancel exactly
+                        inner = self.convert(self._cut(inner, None))
+                elif kink := self.kinks.get(variable(home)):
+                    sides = tuple(self.derivative(side, name) for side in kink.sides)
+                    inner = self._kink(Kink(kink.typed, sides, is_slope=True))
                 if inner:
                     total += value.slope(symbol) * self._slope(symbol, home) * inner
         return _bounded(total)
@@ -94,6 +116,8 @@ class Narrower:
                 return _bounded(a + b if node.op == "add" else a - b if node.op == "sub" else -a)
             case "mul":
                 return _bounded(self._factor(a, node.args[0]) * self._factor(b, node.args[1]))
+            case "div" if self._with_kinks and (parts := self._whole_part(node)):
+                return self.convert(parts)
             case "div":
                 return self._factor(a, node.args[0]) * self._term(b, node.args[1]) ** -1
             case "pow" if power and self.symbols.homes(a) and len(a.expr().variables) > 1:
@@ -114,10 +138,23 @@ class Narrower:
                     return substitute(node, {a: a / b, b: ONE})
         return None
 
+    def _whole_part(self, ratio: Expr) -> Expr | None:
+        """The slope of `(a - b)/a` cancels, and that of `1 - b/a` does not."""
+        above, below = ratio.args
+        if above.op in ("add", "sub") and below in above.args:
+            return rebuild(above, [ONE if x is below else x / below for x in above.args])
+        return None
+
     def _call(self, node: Expr, args: Sequence[Polynomial]) -> Polynomial:
+        if node.op in _KINKS and any(map(self._has_a_kink, args)):
+            return self._kink(Kink(node, tuple(args[-2:])))
         result = rebuild(node, list(map(self._single, args, node.args)))
         if len(self.symbols.homes(result)) < 2:
             return Polynomial.of(result)
+        if self._with_kinks and node.op in CONDITIONS:
+            return Polynomial.of(node)
+        if self._with_kinks and node.op in _KINKS:
+            return self._kink(Kink(node, tuple(args[-2:])))
         base, exponent = node.args[0], node.args[-1]
         # A negative base has whole powers, unless the formula needs its logarithm anyway.
         is_real = call("log", base) in postorder([self.symbols.subject.formula])
@@ -178,8 +215,26 @@ class Narrower:
                 scale = Polynomial(value.terms[:1]) * Polynomial((term,)) ** -1
                 if not any(a.variables for a in scale.atoms()) and scale * known == value:
                     return (scale * Polynomial.of(name)).expr()
-        name = variable(f"_u{len(self.cuts) + 1}")
+        name = self._name(value)
         self.cuts[name] = value
+        if typed and all(node.op in _ARITHMETIC for node in postorder([typed])):
+            self.typed[name] = typed
+        return name
+
+    def _has_a_kink(self, value: Polynomial) -> bool:
+        return any(variable(home) in self.kinks for home in self.symbols.homes(value))
+
+    def _kink(self, kink: Kink) -> Polynomial:
+        kink = kink._replace(sides=tuple(map(self.collected, kink.sides)))
+        if kink.sides[0] == kink.sides[1]:
+            return kink.sides[0]
+        name = next((name for name, known in self.kinks.items() if known == kink), None)
+        name = name or self._name(Polynomial.of(kink.between(*(x.expr() for x in kink.sides))))
+        self.kinks[name] = kink
+        return Polynomial.of(name)
+
+    def _name(self, value: Polynomial) -> Expr:
+        name = variable(f"_u{len(self.cuts) + len(self.kinks) + 1}")
         low, high = value_range(value.expr(), self.symbols.domains)
         zero = any(
             map(self.symbols.may_vanish, value.atoms() if len(value.terms) == 1 else [value.expr()])
@@ -187,8 +242,6 @@ class Narrower:
         # Only the sign is kept, so that ops with other domains share the atom.
         ends = (0 if low >= 0 else -math.inf, 0 if high <= 0 else math.inf)
         self.symbols.domains[name.name] = Interval(*ends, zero and low >= 0, zero and high <= 0)
-        if typed and all(node.op in _ARITHMETIC for node in postorder([typed])):
-            self.typed[name] = typed
         return name
 
 

@@ -15,6 +15,7 @@ class Joined(NamedTuple):
     form: Expr
     outline: Outline
     is_final: bool = False  # it has a regime for each cancellation, and a search would add nothing
+    has_kinks: bool = False  # it chooses between functions of different variables
 
 
 # The joined forms of a partial, from the quickest to the most careful.

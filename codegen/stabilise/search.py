@@ -10,7 +10,7 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, any_of, call, postorder, select
+from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, Expr, any_of, call, postorder, select
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 
@@ -50,7 +50,9 @@ class Search:
         inner = [
             arg for node in postorder([plain]) if node.op not in _ARITHMETIC for arg in node.args
         ]
-        self.candidates = [candidate(plain, (), inner[:8]), candidate(NAN)]
+        # Samples of several variables are too sparse to show where there is no limit.
+        fails = [call("not", call("lt", abs(plain), INF))] * (len(self.subject.free) > 1)
+        self.candidates = [candidate(plain, (), inner[:8]), candidate(NAN, fails)]
         self.tree: Tree = 0
         self.form = self.candidates[0].form
         self.base = 0  # the candidate that the others are exceptions to: this one, or a joined one
@@ -59,6 +61,7 @@ class Search:
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
         self._chaotic_tries, self.is_final = 0, False
+        self._skips_ties = False  # exceptions fitted to them would double the steps of training
         self.was_futile = False  # it ran out of steps, and kept nothing
         self.is_settled = False  # on its joined form, which gets no exceptions
         share = self.subject.density / (2 if len(self.subject.free) > 1 else 1)
@@ -110,6 +113,7 @@ class Search:
             # Exceptions fitted to samples would bring back the pole that an inner atom removed.
             inner = postorder(n.args[-1] for n in steps([best.form]) if n.op in (ATOM, "exp"))
             self.is_settled = cuts > 1 and any(node.op == ATOM for node in inner)
+            self._skips_ties = best.has_kinks and len(self.wrt) < 2
         self.candidates.append(Candidate(best.form))
         self._losses.clear()
 
@@ -199,7 +203,7 @@ class Search:
         base = self.candidates[self.base]
         # A branch fitted to a few such failures would reach where it does more harm than good.
         if self._is_wide or (self.base and self.evidence.can_widen):
-            left = ~batch.moderate | batch.chaotic
+            left = ~batch.moderate | batch.chaotic | (self._skips_ties & batch.awkward)
             left |= self._is_wide and batch.excess(base.form, self.wrt) < _NEAR_MISS
             loss[left & (loss < UNGUARDED) & (loss <= losses_at(batch, base, self.wrt))] = 0
         return loss

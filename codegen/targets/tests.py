@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from gen_ops.symbolic.caveat import Bound
+from gen_ops.symbolic.caveat import Bound, Caveat
 
 from ..program import DTYPES, Op
 from . import declare
 from .environment import render_template
-from .layout import excuse_users_text, float_literal, string_literal
+from .layout import INDENT, bracketed, excuse_users_text, float_literal, string_literal
 
 # Each way to run an op, and the targets that it needs.
 _IMPLEMENTATIONS = {
@@ -47,7 +47,7 @@ def _source(path: str, ops: Sequence[Op], targets: Collection[str]) -> str:
         declare=declare,
         has_domains=any(declare.domains(op.spec) for op in ops),
         rows=_rows,
-        bound=_bound,
+        caveat_call=_caveat,
     )
     return excuse_users_text(source)
 
@@ -56,7 +56,21 @@ def _rows(rows: Sequence[Sequence[float]]) -> str:
     return " ".join(" ".join(map(repr, row)) for row in rows)
 
 
-def _bound(bound: Bound) -> list[str]:
+def _caveat(caveat: Caveat, indent: str) -> str:
+    def as_tuple(items: list[str], depth: int) -> str:
+        text = bracketed("(", items, ")", indent + INDENT * depth)
+        return text if items[1:] or "\n" in text or not items else f"({items[0]},)"
+
+    inner = indent + INDENT * 3
+    regions = [as_tuple([_bound(b, inner) for b in region], 2) for region in caveat.regions]
+    words = map(string_literal, (caveat.label, caveat.dtype, caveat.fault))
+    share = [f"share={caveat.share:.3f}"] * (caveat.share < 1)
+    arguments = [str(caveat.wrt), *words, as_tuple(regions, 1), *share]
+    return bracketed("suite.Caveat(", arguments, ")", indent)
+
+
+def _bound(bound: Bound, indent: str) -> str:
     ends = [float_literal(bound.low), float_literal(bound.high)]
     formula = [string_literal(bound.formula)] if bound.formula else []
-    return [string_literal(bound.name), *ends, str(bound.magnitude), *formula]
+    arguments = [string_literal(bound.name), *ends, str(bound.magnitude), *formula]
+    return bracketed("suite.Bound(", arguments, ")", indent)

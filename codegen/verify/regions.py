@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
-from gen_ops.symbolic.caveat import Bound
+from gen_ops.symbolic.caveat import NEARLY_ALL, Bound
 from gen_ops.symbolic.expr import Expr, dumps, postorder, value_only, variable
 from gen_ops.symbolic.text import to_text
 
@@ -28,7 +28,6 @@ DOUBTFUL = 0.5  # of the tolerance; a neighbour of such a point may well fail
 _SHORTEST_GAP = 12  # passing points between two failures that keep their ranges apart
 _MOST_REGIONS, _MOST_BOUNDS, _MOST_INNER, _MOST_PAIRED = 4, 3, 10, 4
 _LONGEST_NAME = 32
-_NEARLY_ALL = 9  # ordinary points that fail for each that is sound, before it is "any input"
 _FIRST_CUTS = 3  # that are followed up, since the best one alone can mislead
 # What a sound point inside a region costs, beside a failing one. Less gives fewer, wider regions.
 _PRICES = (0.5, 0.12, 0.03, 0.008)
@@ -69,7 +68,7 @@ def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tup
     sizes = np.abs([points.columns[name] for name in names])
     ordinary = ((sizes == 0) | ((sizes > 2.0**-7) & (sizes < 2.0**5))).all(axis=0)
     weights = (excess <= DOUBTFUL) * np.where(ordinary, _ORDINARY_PRICE, 1.0)
-    if (failing & ordinary).sum() > _NEARLY_ALL * (weights > 1).sum():
+    if (failing & ordinary).sum() > NEARLY_ALL * ((failing & ordinary) | (weights > 1)).sum():
         return ((),)
     for price in _PRICES:
         regions: list[Region] = []

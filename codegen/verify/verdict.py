@@ -11,7 +11,16 @@ from gen_ops.accuracy.measure import ROUNDINGS, Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.caveat import LOSES_DIGITS, NAN, NO_LIMIT, SLIGHT, SPENT, Bound, Caveat
+from gen_ops.symbolic.caveat import (
+    LOSES_DIGITS,
+    NAN,
+    NEARLY_ALL,
+    NO_LIMIT,
+    SLIGHT,
+    SPENT,
+    Bound,
+    Caveat,
+)
 from gen_ops.symbolic.expr import FALSE, INF, Expr, all_of, any_of, call, loads, number, variable
 from gen_ops.symbolic.naming import Wrt
 
@@ -107,6 +116,10 @@ def verdict(
             is_neutral = (worst == 0) & (status >= Status.FREE).all(axis=0)
             is_neutral |= (text == SLIGHT) & (excess > 1).any(axis=0) & (worst <= 1)
             regions = failing_regions(subject, rows, np.where(is_neutral, np.nan, worst))
+            first = evidence.batches[0]  # the later ones crowd around the failures
+            usual, share = first.usual, 1.0
+            if first.simulator.value(_within(regions))[usual].sum() > NEARLY_ALL * usual.sum():
+                regions, share = ((),), float((worst[: len(usual)][usual] > 1).mean())
             caveats += [
                 Caveat(
                     wrt,
@@ -115,6 +128,7 @@ def verdict(
                     text,
                     regions,
                     float(own.max()) * ROUNDINGS,
+                    share=share,
                 )
                 for wrt, own in zip(forms, amounts, strict=True)
                 if (own[worst > 1] > DOUBTFUL).any()

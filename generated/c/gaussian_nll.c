@@ -10,25 +10,25 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 4, 1, 0, 1, 56, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 4, 1, 0, 1, 18, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d1, 4, 1, 0, 1, 18, loop_d1, rare_d1_f64, none, 1);
-GEN_OPS_ALIKE(d2, 4, 1, 0, 1, 57, loop_d2, rare_d2_f64, none, 1);
-GEN_OPS_ALIKE(gradient, 4, 1, 0, 3, 80, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(d1, 4, 1, 0, 1, 19, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(d2, 4, 1, 0, 1, 50, loop_d2, rare_d2_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 4, 1, 0, 3, 62, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(d0_0, 4, 1, 0, 1, 15, loop_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 4, 1, 0, 1, 15, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 4, 1, 0, 1, 16, loop_d0_1, rare_d0_1_f64, none, 2);
 GEN_OPS_ALIKE(d0_2, 4, 1, 0, 1, 42, loop_d0_2, rare_d0_2_f64, none, 2);
 GEN_OPS_ALIKE(d1_1, 4, 1, 0, 1, 15, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 42, loop_d1_2, rare_d1_2_f64, none, 2);
-GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 91, loop_d2_2, rare_d2_2_f64, none, 2);
+GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 41, loop_d1_2, rare_d1_2_f64, none, 2);
+GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 73, loop_d2_2, rare_d2_2_f64, none, 2);
 GEN_OPS_ALIKE(chain0, 4, 1, 0, 3, 78, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(chain1, 4, 1, 0, 3, 79, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 169, loop_chain2, rare_chain2_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 4, 1, 0, 4, 129, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 147, loop_chain2, rare_chain2_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 4, 1, 0, 4, 111, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 80, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 62, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 147, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 104, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -53,27 +53,23 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_var, 
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = (v_y - v_f) / gen_max(v_var, v_eps);
-    const bool c1 = (v_var < 0) | (v_eps < 0);
-    *rare |= ((!(gen_abs(t0) < GEN_INF)) & !c1) | c1;
-    return t0;
+    const gen_real t0 = (v_f - v_y) / gen_max(v_var, v_eps), t1 = -t0;
+    const bool c2 = (v_var < 0) | (v_eps < 0);
+    *rare |= ((!(gen_abs(t0) < GEN_INF)) & !c2) | c2;
+    return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const bool c0 = v_eps < v_var;
-    const gen_real t1 = gen_max(v_var, v_eps), t2 = 1 / t1;
-    const bool c3 = v_var < v_eps;
-    const gen_real t4 = v_f - v_y, t5 = t4 * t4, t6 = t1 * t1;
-    const gen_real t7 = t5 * ((gen_real)0.5 * gen_select(c0, 1, gen_select(c3, 0, (gen_real)0.5)));
-    const gen_real t8 = (gen_real)0.5 * gen_select(c0, t2, gen_select(c3, 0, (gen_real)0.5 * t2));
-    const gen_real t9 = t8 - t7 / t6, t10 = gen_abs(t6);
-    const bool c11 = t10 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t12 = gen_abs(t9), t13 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t12;
-    const gen_real t14 = GEN_PICK(4194304, 2251799813685248.0) + t13;
-    const bool c15 = (!(t10 < GEN_INF)) | c11 | !(t12 < GEN_INF), c16 = (v_var < 0) | (v_eps < 0);
-    *rare |= ((c15 | !((1 + gen_abs(t5)) * (1 / t10) < t14)) & !c16) | c16;
-    return t9;
+    const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
+    const gen_real t1 = gen_max(v_var, v_eps), t2 = v_f - v_y, t3 = t1 * t1;
+    const gen_real t4 = (gen_real)0.5 * (t0 / t1 - t0 * (t2 * t2) / t3), t5 = gen_abs(t3);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t7 = gen_abs(t4), t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
+    const bool c9 = !(1 / t5 < GEN_PICK(4194304, 2251799813685248.0) + t8);
+    const bool c10 = (v_var < 0) | (v_eps < 0);
+    *rare |= (((!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c9) & !c10) | c10;
+    return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
@@ -86,8 +82,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const bool c0 = (v_f != v_f) | (v_y != v_y);
-    const gen_real t1 = gen_select(c0, GEN_NAN, -1 / gen_max(v_var, v_eps));
+    const gen_real t0 = -(1 / gen_max(v_var, v_eps));
+    const gen_real t1 = gen_select((v_f != v_f) | (v_y != v_y), GEN_NAN, t0);
     *rare |= (v_var < 0) | (v_eps < 0);
     return t1;
 }
@@ -95,20 +91,20 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var
 GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = -((v_f - v_y) * t0) / t2;
-    const gen_real t4 = gen_abs(t2);
-    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t6 = gen_abs(t3), t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = !(1 / t4 < GEN_PICK(4194304, 2251799813685248.0) + t7);
-    const bool c9 = (v_var < 0) | (v_eps < 0);
-    *rare |= (((!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c8) & !c9) | c9;
-    return t3;
+    const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = (v_f - v_y) * t0 / t2, t4 = -t3;
+    const gen_real t5 = gen_abs(t2);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t7 = gen_abs(t3), t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
+    const bool c9 = !(1 / t5 < GEN_PICK(4194304, 2251799813685248.0) + t8);
+    const bool c10 = (v_var < 0) | (v_eps < 0);
+    *rare |= (((!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c9) & !c10) | c10;
+    return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = -((v_y - v_f) * t0) / t2;
+    const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = (v_f - v_y) * t0 / t2;
     const gen_real t4 = gen_abs(t2);
     const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t6 = gen_abs(t3), t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
@@ -120,25 +116,19 @@ GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var
 
 GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
-    const gen_real t0 = v_f - v_y, t1 = t0 * t0;
-    const bool c2 = v_eps < v_var, c3 = v_var < v_eps;
-    const gen_real t4 = gen_select(c2, 1, gen_select(c3, 0, (gen_real)0.5));
-    const gen_real t5 = gen_max(v_var, v_eps), t6 = t5 * t5, t7 = t5 * t6;
-    const gen_real t8 = gen_select(c2, -t4 / t6, gen_select(c3, 0, -((gen_real)0.5 * t4) / t6));
-    const gen_real t9 = t1 * (t4 * t4) / t7 + (gen_real)0.5 * t8, t10 = gen_abs(t7);
-    const gen_real t11 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t5));
-    const gen_real t12 = gen_abs(t6);
-    const bool c13 = t12 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c14 = (!(t12 < GEN_INF)) | c13;
-    const gen_real t15 = gen_abs(t9);
-    const bool c16 = (!(t10 < GEN_INF)) | !(t11 < t10) | ((c2 & c14) | ((!c2) & ((!c3) & c14)));
-    const gen_real t17 = gen_select(c2, 0, gen_select(c3, 0, 1 / t12));
-    const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t15;
-    const gen_real t19 = GEN_PICK(4194304, 2251799813685248.0) + t18;
-    const bool c20 = (v_var < 0) | (v_eps < 0);
-    const bool c21 = c16 | !(t15 < GEN_INF) | !((1 + gen_abs(t1)) * (1 / t10) + t17 < t19);
-    *rare |= (c21 & !c20) | c20;
-    return t9;
+    const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
+    const gen_real t1 = t0 * t0, t2 = v_f - v_y, t3 = 2 * (t2 * t2), t4 = gen_max(v_var, v_eps);
+    const gen_real t5 = t4 * t4, t6 = t4 * t5, t7 = (gen_real)0.5 * (t1 * t3 / t6 - t1 / t5);
+    const gen_real t8 = gen_abs(t6);
+    const bool c9 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4)) < t8;
+    const gen_real t10 = gen_abs(t5);
+    const bool c11 = t10 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t12 = gen_abs(t7), t13 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t12;
+    const gen_real t14 = GEN_PICK(2097152, 1125899906842624.0) + t13;
+    const bool c15 = (!(t8 < GEN_INF)) | !c9 | ((!(t10 < GEN_INF)) | c11) | !(t12 < GEN_INF);
+    const bool c16 = (v_var < 0) | (v_eps < 0);
+    *rare |= ((c15 | !((1 + gen_abs(t3)) * (1 / t8) + 1 / t10 < t14)) & !c16) | c16;
+    return t7;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -78,21 +78,21 @@ GEN_AS_WRITTEN double gaussian_nll_d0_scaled(double v_f, double v_y, double v_va
 
 /* d/dy, where a step leaves the range */
 GEN_AS_WRITTEN double gaussian_nll_d1_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF;
-    const bool c2 = gen_abs(v_f) == GEN_INF, c3 = c1 | c2, c4 = gen_abs(v_var) == GEN_INF;
-    const bool c5 = c3 | c4, c6 = (c1 & c2) | (c3 & c4) | (c5 & c0);
-    const gen_scaled t7 = gen_widen(gen_select(c6, GEN_INF, gen_select(c5 | c0, 1048576, 0)));
-    const gen_scaled t8 = gen_scaled_exp(t7), t9 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t8);
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t8);
-    const gen_scaled t11 = gen_scaled_select(c2, t10, gen_widen(v_f));
+    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF, c2 = c1 | c0;
+    const bool c3 = gen_abs(v_var) == GEN_INF, c4 = c2 | c3, c5 = gen_abs(v_y) == GEN_INF;
+    const bool c6 = (c1 & c0) | (c2 & c3) | (c4 & c5);
+    const gen_scaled t7 = gen_widen(gen_select(c6, GEN_INF, gen_select(c4 | c5, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_exp(t7), t9 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t8);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t8);
+    const gen_scaled t11 = gen_scaled_select(c5, t10, gen_widen(v_y));
     const gen_scaled t12 = gen_scaled_mul(gen_widen(gen_sign(v_eps)), t8);
     const gen_scaled t13 = gen_scaled_select(c1, t12, gen_widen(v_eps));
     const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_sign(v_var)), t8);
-    const gen_scaled t15 = gen_scaled_select(c4, t14, gen_widen(v_var));
+    const gen_scaled t15 = gen_scaled_select(c3, t14, gen_widen(v_var));
     const bool c16 = gen_compared(t15, t15) != 0;
     const gen_scaled t17 = gen_scaled_select((gen_compared(t13, t15) < 0) | c16, t15, t13);
-    const gen_scaled t18 = gen_scaled_sub(gen_scaled_select(c0, t9, gen_widen(v_y)), t11);
-    return gen_narrow(gen_scaled_div(t18, t17));
+    const gen_scaled t18 = gen_scaled_sub(gen_scaled_select(c0, t9, gen_widen(v_f)), t11);
+    return gen_narrow(gen_scaled_neg(gen_scaled_div(t18, t17)));
 }
 
 /* d/dvar, where a step leaves the range */
@@ -106,20 +106,17 @@ GEN_AS_WRITTEN double gaussian_nll_d2_scaled(double v_f, double v_y, double v_va
     const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_var)), t8);
     const gen_scaled t12 = gen_scaled_select(c3, t11, gen_widen(v_var));
     const bool c13 = gen_compared(t10, t12) < 0;
-    const gen_scaled t14 = gen_scaled_select(c13 | (gen_compared(t12, t12) != 0), t12, t10);
-    const gen_scaled t15 = gen_scaled_div(gen_widen(1), t14);
-    const bool c16 = gen_compared(t12, t10) < 0;
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(0.5), t15);
-    const gen_scaled t18 = gen_scaled_select(c13, t15, gen_scaled_select(c16, gen_widen(0), t17));
-    const gen_scaled t19 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t8);
-    const gen_scaled t20 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t8);
-    const gen_scaled t21 = gen_scaled_select(c1, t19, gen_widen(v_f));
-    const gen_scaled t22 = gen_scaled_sub(t21, gen_scaled_select(c5, t20, gen_widen(v_y)));
-    const gen_scaled t23 = gen_widen(gen_select(c13, 1, gen_select(c16, 0, 0.5)));
-    const gen_scaled t24 = gen_scaled_mul(gen_widen(0.5), t23);
-    const gen_scaled t25 = gen_scaled_mul(gen_scaled_mul(t22, t22), t24);
-    const gen_scaled t26 = gen_scaled_div(t25, gen_scaled_mul(t14, t14));
-    return gen_narrow(gen_scaled_sub(gen_scaled_mul(gen_widen(0.5), t18), t26));
+    const double t14 = gen_select(c13, 1, gen_select(gen_compared(t12, t10) < 0, 0, 0.5));
+    const gen_scaled t15 = gen_widen(t14);
+    const gen_scaled t16 = gen_scaled_select(c13 | (gen_compared(t12, t12) != 0), t12, t10);
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t8);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t8);
+    const gen_scaled t19 = gen_scaled_select(c1, t17, gen_widen(v_f));
+    const gen_scaled t20 = gen_scaled_sub(t19, gen_scaled_select(c5, t18, gen_widen(v_y)));
+    const gen_scaled t21 = gen_scaled_mul(t15, gen_scaled_mul(t20, t20));
+    const gen_scaled t22 = gen_scaled_div(t21, gen_scaled_mul(t16, t16));
+    const gen_scaled t23 = gen_scaled_sub(gen_scaled_div(t15, t16), t22);
+    return gen_narrow(gen_scaled_mul(gen_widen(0.5), t23));
 }
 
 /* d^2/df dvar, where a step leaves the range */
@@ -139,33 +136,12 @@ GEN_AS_WRITTEN double gaussian_nll_d0_2_scaled(double v_f, double v_y, double v_
     const double t17 = gen_select(c16, 1, gen_select(gen_compared(t15, t13) < 0, 0, 0.5));
     const gen_scaled t18 = gen_scaled_sub(gen_scaled_select(c0, t9, gen_widen(v_f)), t11);
     const gen_scaled t19 = gen_scaled_select(c16 | (gen_compared(t15, t15) != 0), t15, t13);
-    const gen_scaled t20 = gen_scaled_neg(gen_scaled_mul(t18, gen_widen(t17)));
-    return gen_narrow(gen_scaled_div(t20, gen_scaled_mul(t19, t19)));
+    const gen_scaled t20 = gen_scaled_mul(t18, gen_widen(t17));
+    return gen_narrow(gen_scaled_neg(gen_scaled_div(t20, gen_scaled_mul(t19, t19))));
 }
 
 /* d^2/dy dvar, where a step leaves the range */
 GEN_AS_WRITTEN double gaussian_nll_d1_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
-    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF;
-    const bool c2 = gen_abs(v_f) == GEN_INF, c3 = c1 | c2, c4 = gen_abs(v_var) == GEN_INF;
-    const bool c5 = c3 | c4, c6 = (c1 & c2) | (c3 & c4) | (c5 & c0);
-    const gen_scaled t7 = gen_widen(gen_select(c6, GEN_INF, gen_select(c5 | c0, 1048576, 0)));
-    const gen_scaled t8 = gen_scaled_exp(t7), t9 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t8);
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t8);
-    const gen_scaled t11 = gen_scaled_select(c2, t10, gen_widen(v_f));
-    const gen_scaled t12 = gen_scaled_mul(gen_widen(gen_sign(v_eps)), t8);
-    const gen_scaled t13 = gen_scaled_select(c1, t12, gen_widen(v_eps));
-    const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_sign(v_var)), t8);
-    const gen_scaled t15 = gen_scaled_select(c4, t14, gen_widen(v_var));
-    const bool c16 = gen_compared(t13, t15) < 0;
-    const double t17 = gen_select(c16, 1, gen_select(gen_compared(t15, t13) < 0, 0, 0.5));
-    const gen_scaled t18 = gen_scaled_sub(gen_scaled_select(c0, t9, gen_widen(v_y)), t11);
-    const gen_scaled t19 = gen_scaled_select(c16 | (gen_compared(t15, t15) != 0), t15, t13);
-    const gen_scaled t20 = gen_scaled_neg(gen_scaled_mul(t18, gen_widen(t17)));
-    return gen_narrow(gen_scaled_div(t20, gen_scaled_mul(t19, t19)));
-}
-
-/* d^2/dvar^2, where a step leaves the range */
-GEN_AS_WRITTEN double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
     const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_eps) == GEN_INF, c2 = c1 | c0;
     const bool c3 = gen_abs(v_var) == GEN_INF, c4 = c2 | c3, c5 = gen_abs(v_y) == GEN_INF;
     const bool c6 = (c1 & c0) | (c2 & c3) | (c4 & c5);
@@ -173,22 +149,41 @@ GEN_AS_WRITTEN double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_
     const gen_scaled t8 = gen_scaled_exp(t7), t9 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t8);
     const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t8);
     const gen_scaled t11 = gen_scaled_select(c5, t10, gen_widen(v_y));
-    const gen_scaled t12 = gen_scaled_sub(gen_scaled_select(c0, t9, gen_widen(v_f)), t11);
-    const gen_scaled t13 = gen_scaled_mul(gen_widen(gen_sign(v_eps)), t8);
-    const gen_scaled t14 = gen_scaled_select(c1, t13, gen_widen(v_eps));
-    const gen_scaled t15 = gen_scaled_mul(gen_widen(gen_sign(v_var)), t8);
-    const gen_scaled t16 = gen_scaled_select(c3, t15, gen_widen(v_var));
-    const bool c17 = gen_compared(t14, t16) < 0, c18 = gen_compared(t16, t14) < 0;
-    const double t19 = gen_select(c17, 1, gen_select(c18, 0, 0.5));
-    const gen_scaled t20 = gen_widen(t19);
-    const gen_scaled t21 = gen_scaled_select(c17 | (gen_compared(t16, t16) != 0), t16, t14);
-    const gen_scaled t22 = gen_scaled_mul(t21, t21);
-    const gen_scaled t23 = gen_scaled_mul(gen_scaled_mul(t12, t12), gen_scaled_mul(t20, t20));
-    const gen_scaled t24 = gen_scaled_div(gen_scaled_neg(gen_scaled_mul(gen_widen(0.5), t20)), t22);
-    const gen_scaled t25 = gen_scaled_select(c18, gen_widen(0), t24);
-    const gen_scaled t26 = gen_scaled_select(c17, gen_scaled_div(gen_widen(-t19), t22), t25);
-    const gen_scaled t27 = gen_scaled_div(t23, gen_scaled_mul(t21, t22));
-    return gen_narrow(gen_scaled_add(t27, gen_scaled_mul(gen_widen(0.5), t26)));
+    const gen_scaled t12 = gen_scaled_mul(gen_widen(gen_sign(v_eps)), t8);
+    const gen_scaled t13 = gen_scaled_select(c1, t12, gen_widen(v_eps));
+    const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_sign(v_var)), t8);
+    const gen_scaled t15 = gen_scaled_select(c3, t14, gen_widen(v_var));
+    const bool c16 = gen_compared(t13, t15) < 0;
+    const double t17 = gen_select(c16, 1, gen_select(gen_compared(t15, t13) < 0, 0, 0.5));
+    const gen_scaled t18 = gen_scaled_sub(gen_scaled_select(c0, t9, gen_widen(v_f)), t11);
+    const gen_scaled t19 = gen_scaled_select(c16 | (gen_compared(t15, t15) != 0), t15, t13);
+    const gen_scaled t20 = gen_scaled_mul(t18, gen_widen(t17));
+    return gen_narrow(gen_scaled_div(t20, gen_scaled_mul(t19, t19)));
+}
+
+/* d^2/dvar^2, where a step leaves the range */
+GEN_AS_WRITTEN double gaussian_nll_d2_2_scaled(double v_f, double v_y, double v_var, double v_eps) {
+    const bool c0 = gen_abs(v_eps) == GEN_INF, c1 = gen_abs(v_f) == GEN_INF, c2 = c0 | c1;
+    const bool c3 = gen_abs(v_var) == GEN_INF, c4 = c2 | c3, c5 = gen_abs(v_y) == GEN_INF;
+    const bool c6 = (c0 & c1) | (c2 & c3) | (c4 & c5);
+    const gen_scaled t7 = gen_widen(gen_select(c6, GEN_INF, gen_select(c4 | c5, 1048576, 0)));
+    const gen_scaled t8 = gen_scaled_exp(t7), t9 = gen_scaled_mul(gen_widen(gen_sign(v_eps)), t8);
+    const gen_scaled t10 = gen_scaled_select(c0, t9, gen_widen(v_eps));
+    const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_var)), t8);
+    const gen_scaled t12 = gen_scaled_select(c3, t11, gen_widen(v_var));
+    const bool c13 = gen_compared(t10, t12) < 0;
+    const double t14 = gen_select(c13, 1, gen_select(gen_compared(t12, t10) < 0, 0, 0.5));
+    const gen_scaled t15 = gen_widen(t14), t16 = gen_scaled_mul(t15, t15);
+    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t8);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t8);
+    const gen_scaled t19 = gen_scaled_select(c1, t17, gen_widen(v_f));
+    const gen_scaled t20 = gen_scaled_sub(t19, gen_scaled_select(c5, t18, gen_widen(v_y)));
+    const gen_scaled t21 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t20, t20));
+    const gen_scaled t22 = gen_scaled_select(c13 | (gen_compared(t12, t12) != 0), t12, t10);
+    const gen_scaled t23 = gen_scaled_mul(t22, t22);
+    const gen_scaled t24 = gen_scaled_div(gen_scaled_mul(t16, t21), gen_scaled_mul(t22, t23));
+    const gen_scaled t25 = gen_scaled_sub(t24, gen_scaled_div(t16, t23));
+    return gen_narrow(gen_scaled_mul(gen_widen(0.5), t25));
 }
 #endif
 
@@ -213,33 +208,35 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0)(gen_real v_f, gen_real v_y, gen_rea
     return c4 ? GEN_SLOW_PATH(gaussian_nll_d0)(v_f, v_y, v_var, v_eps) : t3;
 }
 
-/* gaussian_nll_d1_f32, gaussian_nll_d1_f64: d/dy */
+/* gaussian_nll_d1_f32, gaussian_nll_d1_f64: d/dy
+   -_u2/_u1, with _u1 = max(var, eps), _u2 = f - y */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps), t1 = (v_y - v_f) / t0;
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = (v_f - v_y) / t0;
     const bool c2 = (v_var < 0) | (v_eps < 0);
-    const gen_real t3 = gen_select(c2, gen_select(t0 < 0, GEN_NAN, t1), t1);
+    const gen_real t3 = gen_select(c2, gen_select(t0 < 0, GEN_NAN, (v_y - v_f) / t0), -t1);
     const bool c4 = (!(gen_abs(t1) < GEN_INF)) & !c2;
     return c4 ? GEN_SLOW_PATH(gaussian_nll_d1)(v_f, v_y, v_var, v_eps) : t3;
 }
 
-/* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar */
+/* gaussian_nll_d2_f32, gaussian_nll_d2_f64: d/dvar
+   0.5*_u5, with _u1 = max(var, eps), _u2 = f - y, _u4 = 1 if eps < var else 0 if var < eps else
+       0.5, _u5 = _u4/_u1 - ... */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292), c4 = v_eps < v_var;
-    const gen_real t5 = 1 / t0;
-    const bool c6 = v_var < v_eps;
-    const gen_real t7 = v_f - v_y, t8 = t7 * t7;
-    const gen_real t9 = t8 * ((gen_real)0.5 * gen_select(c4, 1, gen_select(c6, 0, (gen_real)0.5)));
-    const gen_real t10 = (gen_real)0.5 * gen_select(c4, t5, gen_select(c6, 0, (gen_real)0.5 * t5));
-    const gen_real t11 = t10 - t9 / t1, t12 = gen_abs(t11);
-    const gen_real t13 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t12;
-    const bool c14 = (1 + gen_abs(t8)) * (1 / t2) < GEN_PICK(4194304, 2251799813685248.0) + t13;
-    const bool c15 = (v_var < 0) | (v_eps < 0);
-    const bool c16 = ((!(t2 < GEN_INF)) | c3 | !(t12 < GEN_INF) | !c14) & !c15;
-    const gen_real t17 = gen_select(c15, gen_select(t0 < 0, GEN_NAN, t11), t11);
-    return c16 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t17;
+    const bool c5 = v_var < v_eps;
+    const gen_real t6 = gen_select(c4, 1, gen_select(c5, 0, (gen_real)0.5)), t7 = v_f - v_y;
+    const gen_real t8 = t7 * t7, t9 = (gen_real)0.5 * (t6 / t0 - t6 * t8 / t1), t10 = gen_abs(t9);
+    const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t10;
+    const bool c12 = !(1 / t2 < GEN_PICK(4194304, 2251799813685248.0) + t11);
+    const bool c13 = (v_var < 0) | (v_eps < 0);
+    const gen_real t14 = 1 / t0, t15 = gen_select(c4, t14, gen_select(c5, 0, (gen_real)0.5 * t14));
+    const gen_real t16 = (gen_real)0.5 * t15 - t8 * ((gen_real)0.5 * t6) / t1;
+    const bool c17 = ((!(t2 < GEN_INF)) | c3 | !(t10 < GEN_INF) | c12) & !c13;
+    const gen_real t18 = gen_select(c13, gen_select(t0 < 0, GEN_NAN, t16), t9);
+    return c17 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t18;
 }
 
 /* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2 */
@@ -250,27 +247,30 @@ GEN_INLINE gen_real GEN_T(gaussian_nll_d0_0)(gen_real v_f, gen_real v_y, gen_rea
     return gen_select((v_f != v_f) | (v_y != v_y), GEN_NAN, t2);
 }
 
-/* gaussian_nll_d0_1_f32, gaussian_nll_d0_1_f64: d^2/df dy */
+/* gaussian_nll_d0_1_f32, gaussian_nll_d0_1_f64: d^2/df dy
+   -1/_u1, with _u1 = max(var, eps) */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
-    const gen_real t0 = gen_max(v_var, v_eps), t1 = -1 / t0;
-    const gen_real t2 = gen_select((v_var < 0) | (v_eps < 0), gen_select(t0 < 0, GEN_NAN, t1), t1);
+    const gen_real t0 = gen_max(v_var, v_eps), t1 = gen_select(t0 < 0, GEN_NAN, -1 / t0);
+    const gen_real t2 = gen_select((v_var < 0) | (v_eps < 0), t1, -(1 / t0));
     return gen_select((v_f != v_f) | (v_y != v_y), GEN_NAN, t2);
 }
 
-/* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar */
+/* gaussian_nll_d0_2_f32, gaussian_nll_d0_2_f64: d^2/df dvar
+   -_u2*_u4/_u1**2, with _u1 = max(var, eps), _u2 = f - y, _u4 = 1 if eps < var else 0 if var <
+       eps else 0.5 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t4 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t5 = -((v_f - v_y) * t4) / t1, t6 = gen_abs(t5);
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = !(1 / t2 < GEN_PICK(4194304, 2251799813685248.0) + t7);
-    const bool c9 = (v_var < 0) | (v_eps < 0);
-    const bool c10 = ((!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c8) & !c9;
-    const gen_real t11 = gen_select(c9, gen_select(t0 < 0, GEN_NAN, t5), t5);
-    return c10 ? GEN_SLOW_PATH(gaussian_nll_d0_2)(v_f, v_y, v_var, v_eps) : t11;
+    const gen_real t5 = (v_f - v_y) * t4, t6 = t5 / t1, t7 = gen_abs(t6);
+    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
+    const bool c9 = !(1 / t2 < GEN_PICK(4194304, 2251799813685248.0) + t8);
+    const bool c10 = (v_var < 0) | (v_eps < 0);
+    const gen_real t11 = gen_select(c10, gen_select(t0 < 0, GEN_NAN, -t5 / t1), -t6);
+    const bool c12 = ((!(t2 < GEN_INF)) | c3 | !(t7 < GEN_INF) | c9) & !c10;
+    return c12 ? GEN_SLOW_PATH(gaussian_nll_d0_2)(v_f, v_y, v_var, v_eps) : t11;
 }
 
 /* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2 */
@@ -279,43 +279,45 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_1)(gen_real v_f, gen_real v_y, gen_r
     return GEN_T(gaussian_nll_d0_0)(v_f, v_y, v_var, v_eps);
 }
 
-/* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar */
+/* gaussian_nll_d1_2_f32, gaussian_nll_d1_2_f64: d^2/dy dvar
+   _u2*_u4/_u1**2, with _u1 = max(var, eps), _u2 = f - y, _u4 = 1 if eps < var else 0 if var <
+       eps else 0.5 */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0, t2 = gen_abs(t1);
     const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t4 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
-    const gen_real t5 = -((v_y - v_f) * t4) / t1, t6 = gen_abs(t5);
+    const gen_real t5 = (v_f - v_y) * t4 / t1, t6 = gen_abs(t5);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
     const bool c8 = !(1 / t2 < GEN_PICK(4194304, 2251799813685248.0) + t7);
     const bool c9 = (v_var < 0) | (v_eps < 0);
-    const bool c10 = ((!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c8) & !c9;
-    const gen_real t11 = gen_select(c9, gen_select(t0 < 0, GEN_NAN, t5), t5);
-    return c10 ? GEN_SLOW_PATH(gaussian_nll_d1_2)(v_f, v_y, v_var, v_eps) : t11;
+    const gen_real t10 = gen_select(c9, gen_select(t0 < 0, GEN_NAN, -((v_y - v_f) * t4) / t1), t5);
+    const bool c11 = ((!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | c8) & !c9;
+    return c11 ? GEN_SLOW_PATH(gaussian_nll_d1_2)(v_f, v_y, v_var, v_eps) : t10;
 }
 
-/* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2 */
+/* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2
+   0.5*_u6, with _u1 = max(var, eps), _u2 = f - y, _u4 = 1 if eps < var else 0 if var < eps else
+       0.5, _u6 = ... */
 GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var,
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0, t2 = t0 * t1, t3 = gen_abs(t2);
     const bool c4 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0)) < t3;
-    const bool c5 = v_eps < v_var;
-    const gen_real t6 = gen_abs(t1);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c8 = (!(t6 < GEN_INF)) | c7, c9 = v_var < v_eps;
-    const gen_real t10 = v_f - v_y, t11 = t10 * t10;
-    const gen_real t12 = gen_select(c5, 1, gen_select(c9, 0, (gen_real)0.5));
-    const gen_real t13 = gen_select(c5, -t12 / t1, gen_select(c9, 0, -((gen_real)0.5 * t12) / t1));
-    const gen_real t14 = t11 * (t12 * t12) / t2 + (gen_real)0.5 * t13, t15 = gen_abs(t14);
-    const bool c16 = (!(t3 < GEN_INF)) | !c4 | ((c5 & c8) | ((!c5) & ((!c9) & c8)));
-    const gen_real t17 = gen_select(c5, 0, gen_select(c9, 0, 1 / t6));
-    const gen_real t18 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t15;
-    const gen_real t19 = GEN_PICK(4194304, 2251799813685248.0) + t18;
-    const bool c20 = (v_var < 0) | (v_eps < 0);
-    const bool c21 = c16 | !(t15 < GEN_INF) | !((1 + gen_abs(t11)) * (1 / t3) + t17 < t19);
-    const gen_real t22 = gen_select(c20, gen_select(t0 < 0, GEN_NAN, t14), t14);
-    const bool c23 = c21 & !c20;
-    return c23 ? GEN_SLOW_PATH(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps) : t22;
+    const gen_real t5 = gen_abs(t1);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292), c7 = v_eps < v_var;
+    const bool c8 = v_var < v_eps;
+    const gen_real t9 = gen_select(c7, 1, gen_select(c8, 0, (gen_real)0.5)), t10 = t9 * t9;
+    const gen_real t11 = v_f - v_y, t12 = t11 * t11, t13 = 2 * t12;
+    const gen_real t14 = (gen_real)0.5 * (t10 * t13 / t2 - t10 / t1), t15 = gen_abs(t14);
+    const gen_real t16 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t15;
+    const gen_real t17 = GEN_PICK(2097152, 1125899906842624.0) + t16;
+    const bool c18 = (!(t3 < GEN_INF)) | !c4 | ((!(t5 < GEN_INF)) | c6) | !(t15 < GEN_INF);
+    const bool c19 = (v_var < 0) | (v_eps < 0);
+    const gen_real t20 = gen_select(c7, -t9 / t1, gen_select(c8, 0, -((gen_real)0.5 * t9) / t1));
+    const gen_real t21 = gen_select(t0 < 0, GEN_NAN, t12 * t10 / t2 + (gen_real)0.5 * t20);
+    const bool c22 = (c18 | !((1 + gen_abs(t13)) * (1 / t3) + 1 / t5 < t17)) & !c19;
+    const gen_real t23 = gen_select(c19, t21, t14);
+    return c22 ? GEN_SLOW_PATH(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps) : t23;
 }
 
 /* gaussian_nll_gradient_f32, gaussian_nll_gradient_f64: d/df, d/dy, d/dvar */

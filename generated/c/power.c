@@ -15,7 +15,7 @@ GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 200, choose_gradient, rare_gradient_f64, non
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 95, choose_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 141, choose_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 161, choose_d0_1, rare_d0_1_f64, none, 2);
 GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 116, choose_d1_1, rare_d1_1_f64, none, 2);
 GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 250, choose_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 132, choose_chain1, rare_chain1_f64, none, 0);
@@ -23,7 +23,7 @@ GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 202, choose_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 200, choose_gradient_product,
         rare_gradient_product_f64, none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 346, choose_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 363, choose_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -187,67 +187,86 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0, c1 = c0 & (gen_floor(v_y) < v_y);
-    const gen_real t2 = v_x * gen_select(c0, -1, 1), t3 = 1 + v_y * gen_log(t2);
-    const gen_real t4 = gen_select(c0, GEN_NAN, gen_pow(t2, v_y) * t3 / v_x);
-    const gen_real t5 = gen_select(c1, GEN_NAN, t4);
-    const bool c6 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
-    const gen_real t7 = gen_abs(t4);
-    const bool c8 = !(t7 < GEN_INF);
-    const gen_real t9 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / gen_abs(v_x)));
-    const bool c10 = (!c1) & (c6 | c8 | c6 | c8 | !(t9 < 4194304 + 1.0141205e+31f * t7));
-    *rare |= (t4 != t4) | c10;
-    return t5;
+    const gen_real t2 = gen_select(c0, v_x, v_x * gen_select(c0, -1, 1));
+    const gen_real t3 = gen_pow(t2, gen_select(c0, v_y - 1, v_y)), t4 = gen_log(t2);
+    const gen_real t5 = t3 + t4 * (v_y * t3);
+    const bool c6 = gen_abs(t5) < GEN_INF, c7 = !c6;
+    const gen_real t8 = 1 + v_y * t4;
+    const gen_real t9 = gen_select(c0, gen_select(c7, GEN_NAN, t5), t3 * t8 / v_x);
+    const gen_real t10 = gen_select(c1, GEN_NAN, t9);
+    const bool c11 = gen_abs(t2) < 9.8607613e-32f;
+    const bool c12 = (c0 & (c11 | c7 | (c6 & c11))) | ((!c0) & c11);
+    const gen_real t13 = gen_abs(t9);
+    const bool c14 = !(t13 < GEN_INF);
+    const gen_real t15 = gen_select(c7, 0, (1 + gen_abs(v_y)) * gen_abs(t4));
+    const gen_real t16 = gen_select(c0, t15, (1 + gen_abs(t8)) * (1 / gen_abs(v_x)));
+    const bool c17 = (!c1) & (c12 | c14 | c12 | c14 | !(t16 < 4194304 + 1.0141205e+31f * t13));
+    *rare |= (t9 != t9) | c17;
+    return t10;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
     const bool c2 = v_x <= 0;
-    const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1)), t4 = gen_pow(t3, v_y);
-    const bool c5 = t4 == 0;
-    const gen_real t6 = 1 + v_y * gen_log(t3);
-    const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c5, 0, t4 * t6 / v_x));
-    const gen_real t8 = gen_select(c1, GEN_NAN, t7);
-    const bool c9 = gen_abs(t3) < 1.0020841800044864e-292, c10 = (!c2) & (c9 | ((!c5) & c9));
-    const gen_real t11 = gen_abs(t7);
-    const bool c12 = !(t11 < GEN_INF);
-    const gen_real t13 = gen_select(c5, 0, (1 + gen_abs(t6)) * (1 / gen_abs(v_x)));
-    const bool c14 = gen_select(c2, 0, t13) < 2251799813685248.0 + 9.9792015476736e+291 * t11;
-    *rare |= (c2 & !c0) | (t7 != t7) | ((!c1) & (c10 | c12 | c10 | c12 | !c14));
-    return t8;
+    const gen_real t3 = gen_select(c2, v_x, gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1)));
+    const gen_real t4 = gen_pow(t3, gen_select(c2, v_y - 1, v_y)), t5 = gen_log(t3);
+    const gen_real t6 = t4 + t5 * (v_y * t4);
+    const bool c7 = gen_abs(t6) < GEN_INF, c8 = !c7, c9 = t4 == 0;
+    const gen_real t10 = 1 + v_y * t5, t11 = gen_select(c9, 0, t4 * t10 / v_x);
+    const gen_real t12 = gen_select(c2, gen_select(c8, GEN_NAN, t6), t11);
+    const gen_real t13 = gen_select(c1, GEN_NAN, t12);
+    const bool c14 = gen_abs(t3) < 1.0020841800044864e-292;
+    const bool c15 = (c2 & (c14 | c8 | (c7 & c14))) | ((!c2) & (c14 | ((!c9) & c14)));
+    const gen_real t16 = gen_abs(t12);
+    const bool c17 = !(t16 < GEN_INF);
+    const gen_real t18 = gen_select(c9, 0, (1 + gen_abs(t10)) * (1 / gen_abs(v_x)));
+    const gen_real t19 = gen_select(c2, gen_select(c8, 0, (1 + gen_abs(v_y)) * gen_abs(t5)), t18);
+    const bool c20 = !(t19 < 2251799813685248.0 + 9.9792015476736e+291 * t16);
+    *rare |= (c2 & !c0) | (t12 != t12) | ((!c1) & (c15 | c17 | c15 | c17 | c20));
+    return t13;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0, c1 = c0 & (gen_floor(v_y) < v_y);
-    const gen_real t2 = v_x * gen_select(c0, -1, 1), t3 = 1 + v_y * gen_log(t2);
-    const gen_real t4 = gen_select(c0, GEN_NAN, gen_pow_small_whole(t2, v_y) * t3 / v_x);
-    const gen_real t5 = gen_select(c1, GEN_NAN, t4);
-    const bool c6 = (!c0) & (gen_abs(t2) < 9.8607613e-32f);
-    const gen_real t7 = gen_abs(t4);
-    const bool c8 = !(t7 < GEN_INF);
-    const gen_real t9 = gen_select(c0, 0, (1 + gen_abs(t3)) * (1 / gen_abs(v_x)));
-    const bool c10 = (!c1) & (c6 | c8 | c6 | c8 | !(t9 < 4194304 + 1.0141205e+31f * t7));
-    *rare |= (t4 != t4) | c10;
-    return t5;
+    const gen_real t2 = gen_select(c0, v_x, v_x * gen_select(c0, -1, 1));
+    const gen_real t3 = gen_pow_small_whole(t2, gen_select(c0, v_y - 1, v_y)), t4 = gen_log(t2);
+    const gen_real t5 = t3 + t4 * (v_y * t3);
+    const bool c6 = gen_abs(t5) < GEN_INF, c7 = !c6;
+    const gen_real t8 = 1 + v_y * t4;
+    const gen_real t9 = gen_select(c0, gen_select(c7, GEN_NAN, t5), t3 * t8 / v_x);
+    const gen_real t10 = gen_select(c1, GEN_NAN, t9);
+    const bool c11 = gen_abs(t2) < 9.8607613e-32f;
+    const bool c12 = (c0 & (c11 | c7 | (c6 & c11))) | ((!c0) & c11);
+    const gen_real t13 = gen_abs(t9);
+    const bool c14 = !(t13 < GEN_INF);
+    const gen_real t15 = gen_select(c7, 0, (1 + gen_abs(v_y)) * gen_abs(t4));
+    const gen_real t16 = gen_select(c0, t15, (1 + gen_abs(t8)) * (1 / gen_abs(v_x)));
+    const bool c17 = (!c1) & (c12 | c14 | c12 | c14 | !(t16 < 4194304 + 1.0141205e+31f * t13));
+    *rare |= (t9 != t9) | c17;
+    return t10;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
     const bool c2 = v_x <= 0;
-    const gen_real t3 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t4 = gen_pow_small_whole(t3, v_y);
-    const bool c5 = t4 == 0;
-    const gen_real t6 = 1 + v_y * gen_log(t3);
-    const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c5, 0, t4 * t6 / v_x));
-    const gen_real t8 = gen_select(c1, GEN_NAN, t7);
-    const bool c9 = gen_abs(t3) < 1.0020841800044864e-292, c10 = (!c2) & (c9 | ((!c5) & c9));
-    const gen_real t11 = gen_abs(t7);
-    const bool c12 = !(t11 < GEN_INF);
-    const gen_real t13 = gen_select(c5, 0, (1 + gen_abs(t6)) * (1 / gen_abs(v_x)));
-    const bool c14 = gen_select(c2, 0, t13) < 2251799813685248.0 + 9.9792015476736e+291 * t11;
-    *rare |= (c2 & !c0) | (t7 != t7) | ((!c1) & (c10 | c12 | c10 | c12 | !c14));
-    return t8;
+    const gen_real t3 = gen_select(c2, v_x, gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1)));
+    const gen_real t4 = gen_pow_small_whole(t3, gen_select(c2, v_y - 1, v_y)), t5 = gen_log(t3);
+    const gen_real t6 = t4 + t5 * (v_y * t4);
+    const bool c7 = gen_abs(t6) < GEN_INF, c8 = !c7, c9 = t4 == 0;
+    const gen_real t10 = 1 + v_y * t5, t11 = gen_select(c9, 0, t4 * t10 / v_x);
+    const gen_real t12 = gen_select(c2, gen_select(c8, GEN_NAN, t6), t11);
+    const gen_real t13 = gen_select(c1, GEN_NAN, t12);
+    const bool c14 = gen_abs(t3) < 1.0020841800044864e-292;
+    const bool c15 = (c2 & (c14 | c8 | (c7 & c14))) | ((!c2) & (c14 | ((!c9) & c14)));
+    const gen_real t16 = gen_abs(t12);
+    const bool c17 = !(t16 < GEN_INF);
+    const gen_real t18 = gen_select(c9, 0, (1 + gen_abs(t10)) * (1 / gen_abs(v_x)));
+    const gen_real t19 = gen_select(c2, gen_select(c8, 0, (1 + gen_abs(v_y)) * gen_abs(t5)), t18);
+    const bool c20 = !(t19 < 2251799813685248.0 + 9.9792015476736e+291 * t16);
+    *rare |= (c2 & !c0) | (t12 != t12) | ((!c1) & (c15 | c17 | c15 | c17 | c20));
+    return t13;
 }
 #endif
 
@@ -458,17 +477,31 @@ GEN_OPS_LOOP(loop_whole_d0_1, 2, 1) {
     const gen_real t0 = GEN_T(whole_d0_1)(in[0][i], in[1][i], rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
+#if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_y = in[1][i];
-        others |= !gen_is_small_whole(v_y);
+        const gen_real v_x = in[0][i], v_y = in[1][i];
+        others |= !gen_is_small_whole(gen_select(v_x < 0, v_y - 1, v_y));
     }
     if (!others) GEN_T(loop_whole_d0_1)(groups, arrays);
     else GEN_T(loop_d0_1)(groups, arrays);
 }
+#else
+/* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
+static void GEN_T(choose_d0_1)(size_t groups, void *const *arrays) {
+    gen_real *const *in = (gen_real *const *)arrays + 2;
+    unsigned others = 0;
+    GEN_OPS_EACH(i, groups) {
+        const gen_real v_x = in[0][i], v_y = in[1][i];
+        others |= !gen_is_small_whole(gen_select(v_x <= 0, v_y - 1, v_y));
+    }
+    if (!others) GEN_T(loop_whole_d0_1)(groups, arrays);
+    else GEN_T(loop_d0_1)(groups, arrays);
+}
+#endif
 
 GEN_OPS_ELEMENT(rare_d1_1, 2) {
     const gen_real t0 = GEN_T(power_d1_1)(in[0][i], in[1][i]);
@@ -685,8 +718,9 @@ static void GEN_T(choose_hessian_product)(size_t groups, void *const *arrays) {
     gen_real *const *in = (gen_real *const *)arrays + 2;
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
-        const gen_real v_y = in[3][i];
+        const gen_real v_x = in[2][i], v_y = in[3][i];
         others |= !gen_is_small_whole(v_y - 2);
+        others |= !gen_is_small_whole(gen_select(v_x < 0, v_y - 1, v_y));
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_hessian_product)(groups, arrays);
@@ -699,7 +733,9 @@ static void GEN_T(choose_hessian_product)(size_t groups, void *const *arrays) {
     unsigned others = 0;
     GEN_OPS_EACH(i, groups) {
         const gen_real v_x = in[2][i], v_y = in[3][i];
-        others |= !gen_is_small_whole(gen_select(v_x <= 0, v_y - 2, v_y));
+        const bool c0 = v_x <= 0;
+        others |= !gen_is_small_whole(gen_select(c0, v_y - 2, v_y));
+        others |= !gen_is_small_whole(gen_select(c0, v_y - 1, v_y));
         others |= !gen_is_small_whole(v_y);
     }
     if (!others) GEN_T(loop_whole_hessian_product)(groups, arrays);

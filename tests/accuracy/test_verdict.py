@@ -108,6 +108,14 @@ def test_scattered_failures_are_not_said_to_be_any_input():
     assert not caveat.covers({"a": 1.5, "b": -2.0, "c": 0.25})
 
 
+@pytest.mark.parametrize(
+    ("share", "words"),
+    [(1, "any input"), (0.17, "scattered inputs, about 17%"), (0, "scattered inputs, under 1%")],
+)
+def test_a_warning_with_no_range_says_how_much_fails(share, words):
+    assert f"for {words}" in str(Caveat((), "value", "float64", "loses digits", ((),), share=share))
+
+
 def test_strict_makes_it_an_error(project, gen_ops_command):
     assert gen_ops_command(project[0], "--strict").returncode == 2
 

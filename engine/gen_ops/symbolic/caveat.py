@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_, or_
@@ -17,6 +17,7 @@ from .expr import loads
 LOSES_DIGITS, NAN, NO_LIMIT = "loses digits", "gives NaN", "has no limit and gives NaN"
 SLIGHT = "loses a few digits"  # at ordinary arguments, where extreme ones fail for another cause
 SPENT = "ran out of steps and "  # stands before a fault
+NEARLY_ALL = 0.9  # of ordinary points
 _MOST_LABELS = 3
 _NO_DIGIT = {"float32": 2.0**20, "float64": 2.0**49}  # roundings
 
@@ -66,6 +67,7 @@ class Caveat:
     regions: tuple[tuple[Bound, ...], ...]  # any one region, with all of its bounds
     roundings: float = 0  # the largest error seen
     domain: tuple[tuple[str, Interval], ...] | None = None  # narrower ones that would exclude it
+    share: float = 1  # of ordinary points that fail, if no region sets those apart
 
     @property
     def cause(self) -> str:
@@ -82,7 +84,7 @@ class Caveat:
 
     def __str__(self) -> str:
         """Reads on from the op's name: "d/dx, float32: loses digits for x < -5.2"."""
-        return f"{self.label}, {self.dtype}: {self.fault} for {_where(self.regions)}"
+        return f"{self.label}, {self.dtype}: {self.fault} for {_where([self])}"
 
 
 def summarised(
@@ -119,7 +121,7 @@ def _faults(group: Sequence[Caveat]) -> str:
     fault = SPENT * any(c.fault.startswith(SPENT) for c in group)
     fault += faults.pop() if len(faults) == 1 else LOSES_DIGITS
     places = {
-        dtype: _where(dict.fromkeys(r for c in group if c.dtype == dtype for r in c.regions))
+        dtype: _where([caveat for caveat in group if caveat.dtype == dtype])
         for dtype in sorted({caveat.dtype for caveat in group})
     }
     if len(set(places.values())) == 1:
@@ -127,8 +129,15 @@ def _faults(group: Sequence[Caveat]) -> str:
     return "; ".join(f"{dtype}: {fault} for {where}" for dtype, where in places.items())
 
 
-def _where(regions: Iterable[Sequence[Bound]]) -> str:
-    return ", or ".join(" and ".join(map(str, region)) or "any input" for region in regions)
+def _where(group: Sequence[Caveat]) -> str:
+    regions = dict.fromkeys(region for caveat in group for region in caveat.regions)
+    if () not in regions:
+        return ", or ".join(" and ".join(map(str, region)) for region in regions)
+    share = max(caveat.share for caveat in group if () in caveat.regions)
+    if share > NEARLY_ALL:
+        return "any input"
+    amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
+    return f"scattered inputs, {amount} of ordinary ones"
 
 
 def _size(group: Sequence[Caveat]) -> str:

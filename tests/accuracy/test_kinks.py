@@ -1,0 +1,81 @@
+"""Formulas of many variables that choose between functions of different ones."""
+
+import numpy as np
+import pytest
+from flint import arb, ctx
+from gen_ops.codegen.derive import derive
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.read import read_formula
+from gen_ops.codegen.stabilise import subject_of
+from gen_ops.codegen.stabilise.rounds import Rounds, Shared
+from gen_ops.symbolic.expr import NAN, all_of
+
+OPS = '''
+[library]
+targets = ["engine", "numpy"]
+
+[ops.policy]
+inputs = ["lp"]
+data = ["old", "ref", "gain"]
+expr = """
+r = exp(lp - old)
+exp(ref - lp) - (ref - lp) - 1 - min(r*gain, clip(r, 0.8, 1.2)*gain)
+"""
+
+[ops.gates]
+inputs = ["i", "f"]
+data = ["m"]
+expr = """
+n = max(f + m, i)
+exp(i - n) + exp(f + m - n)
+"""
+'''
+EPS = np.finfo(float).eps
+
+
+@pytest.fixture(scope="module")
+def package(generate):
+    return generate(OPS)
+
+
+def test_a_term_beside_a_kink_keeps_its_digits(package):
+    assert package.policy(0.0, 0.0, 1e-9, 0.0) == pytest.approx(5.000000001666667e-19, 8 * EPS, 0)
+    slope = package.policy.derivative("lp")(0.0, 0.0, 1e-9, 0.0)
+    assert slope == pytest.approx(-1.0000000005e-9, 8 * EPS, 0)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "gain", "slope"), [(1, 2, -2), (1.1, 2, -2.2), (2, 2, 0), (2, -2, 4), (0.5, -2, 0)]
+)
+def test_each_side_of_a_kink_has_its_slope(package, ratio, gain, slope):
+    got = package.policy.derivative("lp")(0.0, -np.log(ratio), 0.0, float(gain))
+    assert got == pytest.approx(slope, 8 * EPS, 0)
+
+
+def test_a_tie_is_split_equally(package):
+    assert [package.gates.derivative(name)(3.0, 1.0, 2.0) for name in "if"] == [0, 0]
+    assert package.gates.derivative("i", "i")(3.0, 1.0, 2.0) == 1  # as on either side
+
+
+def test_a_tail_behind_a_kink_is_compensated(package):
+    i, f, m = -1.368554096706006, -0.07669375603188286, -155.1435857914703
+    with ctx.workprec(200):
+        exact = float((arb(f) + arb(m) - arb(i)).exp())
+    assert package.gates.derivative("f", "f")(i, f, m) == pytest.approx(exact, 16 * EPS, 0)
+
+
+def test_a_difference_is_recognised_outside_its_function():
+    [result] = build_op(read_formula("exp(a - b) - a + b - 1", order=1)).results
+    outline = result.partials[0].outlines["float64"]
+    assert outline.text.lstrip("-") == "g1(_u1)"
+
+
+def test_nan_is_no_answer_where_the_plain_form_is_finite():
+    spec = read_formula("a/b")
+    subject = subject_of(spec, spec.results[0])
+    rounds = Rounds(Shared(subject, derive(subject.formula, subject.inputs, 2)), "float64")
+    search = rounds.searches[0]
+    [guards] = [option.guards for option in search.candidates if option.form is NAN]
+    allowed = rounds.evidence.value(all_of(guards))
+    assert allowed.any()
+    assert not np.isfinite(rounds.evidence.value(subject.formula)[allowed]).any()
