@@ -7,7 +7,7 @@ passes on to a log, a root or a ratio, and the weight of a logarithm.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from gen_ops.accuracy.subject import Subject
@@ -15,8 +15,10 @@ from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.expr import (
     CONDITIONS,
+    INF,
     ZERO,
     Expr,
+    all_of,
     call,
     fold,
     number,
@@ -91,7 +93,7 @@ class Stretches:
             if node in bare and (made := self._stretch(node, bare[node])):
                 self._made[node] = made
                 bare |= dict.fromkeys(made.args[1:], False)
-            elif node in bare and not (node.op == "mul" and _has_weighted_log(node)):
+            elif node in bare and not (node.op == "mul" and _weighted_logs(node)):
                 for arg in node.args:
                     bare[arg] = bare.get(arg, True) and bare[node] and self._passes(node, arg)
         known: dict[Expr, Expr] = {}
@@ -102,6 +104,8 @@ class Stretches:
                 inner = new.args[1]
                 typed = substitute(node, {inner: known[inner]})
                 known[node] = select(is_huge(known[inner]), typed, known[node])
+            elif node in self._made:
+                known[node] = select(_is_unmasked(node), known[node], node)
         return [known[root] for root in roots]
 
     def shown(self, root: Expr, dtype: Dtype) -> Expr:
@@ -128,7 +132,9 @@ class Stretches:
             return None
         if is_rowwise([node]):
             return self._after_a_reduction(node)
-        if _is_exact(node) or _has_weighted_log(node) or (not is_bare and _is_wanted(node)):
+        if _is_exact(node) or (not is_bare and _is_wanted(node)):
+            return None
+        if _weighted_logs(node) and not _has_sum_at_a_log(node):
             return None
         whole, used = self._whole, node.variables
         inputs, data = (
@@ -140,6 +146,7 @@ class Stretches:
         subject = Subject(
             node, inputs or data, data if inputs else (), params, domains, order, in_row=True
         )
+        subject = replace(subject, serves=_is_unmasked(node))
         return self._add(node, subject, list(map(variable, subject.names)))
 
     def _after_a_reduction(self, node: Expr) -> Expr | None:
@@ -196,13 +203,30 @@ def _is_exact(node: Expr) -> bool:
     return all(map(is_exact, postorder([node]))) and not may_hide_a_slope(node)
 
 
-def _has_weighted_log(node: Expr) -> bool:
-    """Whether a weight of 0 must hide the log of a probability, which may be 0 too."""
-    for n in _spine(node, ("add", "sub", "neg", "mul", "select")):
-        weighted = n.op == "mul" and all(a.variables for a in n.args) and is_weighted_log(*n.args)
-        if weighted and all(m.op in _EXACT | _LOGS | {"div"} for m in postorder([n])):
-            return not may_hide_a_slope(n)
-    return False
+def _weighted_logs(node: Expr) -> list[Expr]:
+    """The products in which a weight of 0 must hide the log of a probability that may be 0 too."""
+    return [
+        n
+        for n in _spine(node, ("add", "sub", "neg", "mul", "select"))
+        if n.op == "mul" and all(a.variables for a in n.args) and is_weighted_log(*n.args)
+        if all(m.op in _EXACT | _LOGS | {"div"} for m in postorder([n])) and not may_hide_a_slope(n)
+    ]
+
+
+def _has_sum_at_a_log(node: Expr) -> bool:
+    """Whether a weighted log is a term of a sum, or is the log of one. Either sum may cancel."""
+    inside = postorder(n.args[0] for n in postorder([node]) if n.op in _LOGS)
+    return any(
+        n.op in ("add", "sub") for n in (*inside, *filter(_weighted_logs, postorder([node])))
+    )
+
+
+def _is_unmasked(node: Expr) -> Expr:
+    """Where a stretch serves. Elsewhere a weight may meet an infinity, and the row's masks do."""
+    sides = (side for product in _weighted_logs(node) for side in product.args)
+    terms = postorder(sides, lambda n: n.args if n.op in ("add", "sub", "neg") else ())
+    inner = (1 + n.args[0] if n.op == "log1p" else n.args[0] for n in terms if n.op in _LOGS)
+    return all_of(call("and", call("lt", 0, x), call("lt", x, INF)) for x in inner)
 
 
 def _gathered(old: Expr, args: list[Expr]) -> Expr:

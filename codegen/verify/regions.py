@@ -31,7 +31,7 @@ _LONGEST_NAME = 32
 _FIRST_CUTS = 3  # that are followed up, since the best one alone can mislead
 # What a sound point inside a region costs, beside a failing one. Less gives fewer, wider regions.
 _PRICES = (0.5, 0.12, 0.03, 0.008)
-_ORDINARY_PRICE = 12  # times that, where no variable is far from 1
+_ORDINARY_PRICE = 12  # times that, where no variable is far from 1, or extreme if all failures are
 _WORTH_A_BOUND = 1.3  # times the score without it
 _WORTH = {"variable": 1.0, "inner": 1.1, "pair": 1.3}  # likewise, beside a bound on a variable
 _TINY, _FAR = 2.0**-1000, 1e6
@@ -67,9 +67,12 @@ def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tup
     quantities = list(_quantities(subject, names, points))
     sizes = np.abs([points.columns[name] for name in names])
     ordinary = ((sizes == 0) | ((sizes > 2.0**-7) & (sizes < 2.0**5))).all(axis=0)
-    weights = (excess <= DOUBTFUL) * np.where(ordinary, _ORDINARY_PRICE, 1.0)
-    if (failing & ordinary).sum() > NEARLY_ALL * ((failing & ordinary) | (weights > 1)).sum():
+    sound = excess <= DOUBTFUL
+    if (failing & ordinary).sum() > NEARLY_ALL * ((failing | sound) & ordinary).sum():
         return ((),)
+    moderate = ((sizes == 0) | ((sizes > 1 / _FAR) & (sizes < _FAR))).all(axis=0)
+    spared = ordinary if (failing & moderate).any() else moderate
+    weights = sound * np.where(spared, _ORDINARY_PRICE, 1.0)
     for price in _PRICES:
         regions: list[Region] = []
         left = doubtful

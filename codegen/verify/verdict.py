@@ -86,7 +86,8 @@ def verdict(
     sampler = Sampler(subject, dtype, "verdict")
 
     def judged(points: Batch) -> Array:
-        return np.array([finished.excess(points, wrt) for wrt, finished in forms.items()])
+        excess = [finished.excess(points, wrt) for wrt, finished in forms.items()]
+        return np.where(points.simulator.value(to_machine(subject.serves)), excess, 0)
 
     excess = np.hstack(list(map(judged, evidence.batches)))
     for _ in range(_SCOUTINGS if (excess > 1).any() and len(subject.formula.variables) > 1 else 0):

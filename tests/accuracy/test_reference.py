@@ -41,6 +41,12 @@ def test_partials_and_conventions(text, at, right):
     np.testing.assert_allclose([found[(0,) * k] for k in range(3)], right, rtol=1e-14)
 
 
+def test_one_direction_into_a_corner_makes_no_limit():
+    truth = Reference(subject("y*log(y/m) - y + m"))((0.0, 0.0))
+    assert values(truth)[()] == 0
+    assert truth.status[(0,)] == truth.status[(1,)] == Status.FREE
+
+
 def test_declared_slopes_need_not_commute():
     x, y = variable("x"), variable("y")
     formula = call("declared", x * y, x, y**3, y, x)

@@ -22,6 +22,11 @@ domain = { x = "(0, inf)" }
 expr = "log(sinh(x) - x)"
 order = 1
 
+[ops.ratio]
+inputs = ["x", "a"]
+expr = "log(x/a)"
+order = 1
+
 [ops.partly]
 expr = "log(sinh(x) - x)"
 order = 1
@@ -38,6 +43,8 @@ def test_slopes_are_nan_where_the_value_is(generate, backend, dtype):
     assert both("proven", 0.5, 1) == pytest.approx([math.log(0.875), -4 / 7])
     assert both("proven", -1, 1) == pytest.approx([math.log(0.5), 2])  # off the domain, and real
     assert np.isnan(both("proven", 2, 1)).all()
+    tiny = np.finfo(dtype).tiny
+    assert np.isnan(both("ratio", -tiny, 1 / tiny)).all()  # the ratio underflows to -0
     for name in ("sampled", "partly"):
         assert both(name, 1e-9) == pytest.approx([math.log(1e-27 / 6), 3e9])
         assert np.isnan([both(name, -1), both(name, -1e-3)]).all()

@@ -35,6 +35,18 @@ def test_smoothed_and_soft_labels(target):
     check(target("soft_labels", [[5.0, -35.0, -INF]], [1.0, 0, 0]), TINY, [-TINY, TINY, 0])
 
 
+def test_a_weighted_log_in_a_sum_keeps_its_digits_and_its_mask(target):
+    gap = 2.0**-30
+    check(
+        target("poisson_deviance", [[1 + gap, 0.0]], [1.0, 0.0])[:1],
+        gap**2 / 2 - gap**3 / 3,
+        rtol=1e-6,  # what moving mu by a few roundings would do
+    )
+    check(target("poisson_deviance", [[3.0, 2.0]], [0.0, 2.0]), 3, [1, 0])
+    check(target("bernoulli", [[1e-20, 0.0, 1.0]], [0.0, 0.0, 1.0]), 1e-20, [1, 1, -1])
+    assert target("bernoulli", [[0.0]], [1.0])[0] == INF
+
+
 def test_one_term_dominates(target):
     check(target("logsumexp", [[0.0, -40.0]]), TINY, [1, TINY])
     check(target("log_softmax", [[7.0, -33.0]], head=[1, 0]), [-TINY, -40], [TINY, -TINY])

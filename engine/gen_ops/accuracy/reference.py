@@ -23,6 +23,8 @@ _RUNGS = (80, 160, 320)  # a limit is read off at 2**-rung from the point, or at
 _NEARER_INFINITY = (7, 8, 9)  # for formulas that cancel beyond any precision further out
 # Unrelated ratios, so that no direction lies along a line such as x == y.
 _DIRECTIONS = ((1.0, 0.4375, 1.8125, 0.6875, 1.3125), (0.5625, -1.1875, 0.8125, 1.6875, -0.3125))
+# For a corner of the domain, where one of those alone is real and would agree with itself.
+_SAME_SIGNS = ((0.6875, 1.5625, 0.3125, 1.1875, 0.8125), (1.4375, -0.3125, 1.0625, 0.5625, -1.8125))
 
 
 class Status(enum.IntEnum):
@@ -125,8 +127,10 @@ class Reference:
     def _sides(self, row: Row, moved: int) -> list[dict[Wrt, Estimate] | Place]:
         """Limits from opposite pairs of directions, moving the first `moved` variables."""
         below = sum(max(0, -math.frexp(x)[1]) + max(0, math.frexp(x)[1]) for x in row)
-        sides = []
-        for direction in _DIRECTIONS[: 1 + (moved > 1)]:
+        sides: list[dict[Wrt, Estimate] | Place] = []
+        for direction in (*_DIRECTIONS, *_SAME_SIGNS)[: 4 if moved > 1 else 1]:
+            if direction in _SAME_SIGNS and Place.NOT_REAL not in sides:
+                break
             slopes = [direction[i % 5] * (1 + i // 5 / 8) * (i < moved) for i in range(len(row))]
             for sign in (1, -1):
                 with precision(4 * below + 1024):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ..symbolic.domain import REALS, Domain, Interval
-from ..symbolic.expr import Expr, is_exact, postorder
+from ..symbolic.expr import TRUE, Expr, is_exact, postorder
 from ..symbolic.naming import Wrt
 
 Row: TypeAlias = tuple[float, ...]  # a value for each of `Subject.names`
@@ -28,6 +28,7 @@ class Subject:
     order: int
     in_row: bool = False  # a part of a row-wise formula, whose kernels have no slow path
     asks_for_slow_path: bool = False  # though it has one variable
+    serves: Expr = TRUE  # elsewhere the row around it computes the result
 
     def __hash__(self) -> int:
         return hash((self.formula, self.names, self.order))

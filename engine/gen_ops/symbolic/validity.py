@@ -61,9 +61,19 @@ def _outside(node: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
     return [test for x in node.args for test in _beyond(PRIMITIVES[node.op].domain, x, domains)]
 
 
+def _of_the_same_sign(x: Expr, domains: Mapping[str, Domain]) -> Expr:
+    """A negative product or ratio that underflows would pass for 0."""
+    if x.op not in ("mul", "div") or not all(arg.variables for arg in x.args):
+        return x
+    a, b = (_of_the_same_sign(arg, domains) for arg in x.args)
+    is_positive = x.op == "div" and value_range(x.args[1], domains)[0] >= 0
+    return a if is_positive else a * call("sign", b)
+
+
 def _beyond(domain: Interval, argument: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
     if (domain.low, domain.high) == (-math.inf, math.inf):
         return []
     low, high = value_range(argument, domains)
-    below = [call("lt", argument, number(domain.low))] if low < domain.low else []
+    compared = argument if domain.low else _of_the_same_sign(argument, domains)
+    below = [call("lt", compared, number(domain.low))] if low < domain.low else []
     return below + ([call("lt", number(domain.high), argument)] if high > domain.high else [])
