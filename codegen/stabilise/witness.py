@@ -106,13 +106,17 @@ def piece_at(
         x, y = (smooth_value(value_only(side), known) for side in (a, b))
         return 0 if x == y else 1 if x > y else -1 if x < y else None
 
-    def compare(op: str, typed: tuple[Expr, ...], a: Expr, b: Expr) -> Piece:
+    def compare(op: str, typed: tuple[Expr, ...], a: Expr, b: Expr, splits: bool = True) -> Piece:
         moves = bool((a.variables | b.variables) & inputs)
         side = order(a, b, at_near if moves else at_exact) or 0
         holds = COMPARISONS[op](side, 0)
         guard = call(op, *typed) if holds else call("not", call(op, *typed))
         if moves and side and order(a, b, at_exact) == 0 and COMPARISONS[op](0, 0) != holds:
             guard = TRUE if op in ("eq", "ne") else call("le", *typed[::-side])
+        # A tie has slopes of its own, and among three variables samples seldom meet one exactly.
+        is_rare = len(typed[0].variables | typed[1].variables) > 2 or len(inputs) > 1
+        if moves and splits and is_rare and side > 0 and order(a, b, at_exact):
+            guard = call("lt", *typed[::-1])
         return Piece(TRUE if holds else FALSE, (guard,), (call("eq", *typed),))
 
     def visit(node: Expr, args: list[Piece]) -> Piece:
@@ -123,7 +127,8 @@ def piece_at(
         elif node.op in ("and", "or") and parts[0] is (FALSE if node.op == "and" else TRUE):
             args, result = args[:1], parts[0]
         elif node.op in (*COMPARISONS, "min", "max"):
-            args = [*args, compare(node.op if node.op in COMPARISONS else "lt", node.args, *parts)]
+            op = node.op if node.op in COMPARISONS else "lt"
+            args = [*args, compare(op, node.args, parts[0], parts[1], splits=op != node.op)]
             first = (args[-1].formula is TRUE) == (node.op == "min")
             result = args[-1].formula if node.op in COMPARISONS else parts[0 if first else 1]
         elif node.op in ("abs", "sign", "i0e", "i1e"):

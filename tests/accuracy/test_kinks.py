@@ -22,6 +22,15 @@ r = exp(lp - old)
 exp(ref - lp) - (ref - lp) - 1 - min(r*gain, clip(r, 0.8, 1.2)*gain)
 """
 
+[ops.smooth_min]
+inputs = ["a", "b"]
+params = { k = 0.5 }
+domain = { k = "(0, inf)" }
+expr = """
+h = max(k - abs(a - b), 0)/k
+min(a, b) - h*h*k/4
+"""
+
 [ops.gates]
 inputs = ["i", "f"]
 data = ["m"]
@@ -55,6 +64,11 @@ def test_each_side_of_a_kink_has_its_slope(package, ratio, gain, slope):
 def test_a_tie_is_split_equally(package):
     assert [package.gates.derivative(name)(3.0, 1.0, 2.0) for name in "if"] == [0, 0]
     assert package.gates.derivative("i", "i")(3.0, 1.0, 2.0) == 1  # as on either side
+
+
+def test_a_form_for_one_side_does_not_serve_at_the_tie(package):
+    curvature = package.smooth_min.derivative("a", "a")
+    assert curvature([0.75, 0.5, 0.25], 1.0).tolist() == [-1, -0.25, 0]
 
 
 def test_a_tail_behind_a_kink_is_compensated(package):
