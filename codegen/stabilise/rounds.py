@@ -207,7 +207,7 @@ class Rounds:
         count = int(_FIRST_POINTS * self.share)
         # The reference is the slow part, so float64 reuses float32's points and adds far ones.
         single = Sampler(self.subject, "float32", "first", far_params=True)
-        rows = single.landmarks() + single.rows(count)
+        rows = single.landmarks() + single.rows(count) + single.corners()
         if self.dtype == "float64":
             rows = [row for row in rows if self.sampler.admits(row)] + self.sampler.rows(
                 count // 2, 0.7

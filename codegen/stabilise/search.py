@@ -51,7 +51,9 @@ class Search:
             arg for node in postorder([plain]) if node.op not in _ARITHMETIC for arg in node.args
         ]
         # Samples of several variables are too sparse to show where there is no limit.
-        fails = [call("not", call("lt", abs(plain), INF))] * (len(self.subject.free) > 1)
+        fails = [call("not", call("lt", abs(plain), INF))] * (
+            len(self.subject.formula.variables) > 1
+        )
         self.candidates = [candidate(plain, (), inner[:8]), candidate(NAN, fails)]
         self.tree: Tree = 0
         self.form = self.candidates[0].form

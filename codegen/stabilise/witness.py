@@ -26,6 +26,7 @@ from gen_ops.symbolic.expr import (
 _NUDGE = 90  # bits
 _NEAR_INFINITY = 300
 _MOST_CASES = 6
+_KINKS = ("min", "max", "abs", "sign")
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,16 @@ def pinned_values(subject: Subject, row: Row, zeros: bool) -> tuple[dict[Expr, E
 
 
 def piece_at(
-    formula: Expr, exact: Mapping[Expr, Ball], near: Mapping[Expr, Ball], inputs: frozenset[str]
+    formula: Expr,
+    exact: Mapping[Expr, Ball],
+    near: Mapping[Expr, Ball] | None,
+    inputs: frozenset[str],
 ) -> Piece:
-    """Take each branch that `near` takes. A guard that ties at `exact` includes its edge."""
-    at_exact, at_near = dict(exact), dict(near)
+    """Take each branch that `near` takes. A guard that ties at `exact` includes its edge.
+
+    With no `near`, the piece of a kink that ties at `exact` is the edge alone, with its slopes.
+    """
+    at_exact, at_near = dict(exact), dict(near or exact)
 
     def order(a: Expr, b: Expr, known: dict[Expr, Ball]) -> int | None:
         x, y = (smooth_value(value_only(side), known) for side in (a, b))
@@ -121,11 +128,16 @@ def piece_at(
 
     def visit(node: Expr, args: list[Piece]) -> Piece:
         parts = [arg.formula for arg in args]
+        other = parts[1] if parts[1:] else ZERO
         if node.op == "select":
             args = [args[0], args[1 if parts[0] is TRUE else 2]]
             result = args[1].formula
         elif node.op in ("and", "or") and parts[0] is (FALSE if node.op == "and" else TRUE):
             args, result = args[:1], parts[0]
+        elif node.op in _KINKS and not near and order(parts[0], other, at_exact) == 0:
+            tie = call("eq", *(*node.args, ZERO)[:2])
+            args = [*args, Piece(TRUE, (tie,), (tie,))]
+            result = (parts[0] + other) / 2 if parts[1:] else ZERO
         elif node.op in (*COMPARISONS, "min", "max"):
             op = node.op if node.op in COMPARISONS else "lt"
             args = [*args, compare(op, node.args, parts[0], parts[1], splits=op != node.op)]

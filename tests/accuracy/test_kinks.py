@@ -31,6 +31,17 @@ h = max(k - abs(a - b), 0)/k
 min(a, b) - h*h*k/4
 """
 
+[ops.saturated]
+params = { y = 1.0 }
+expr = "tanh(y*x*max(y, x))"
+order = 1
+
+[ops.cone]
+inputs = ["x", "z"]
+data = ["y"]
+expr = "(hypot(y, z) - x)*(1 - z)"
+order = 1
+
 [ops.gates]
 inputs = ["i", "f"]
 data = ["m"]
@@ -69,6 +80,15 @@ def test_a_tie_is_split_equally(package):
 def test_a_form_for_one_side_does_not_serve_at_the_tie(package):
     curvature = package.smooth_min.derivative("a", "a")
     assert curvature([0.75, 0.5, 0.25], 1.0).tolist() == [-1, -0.25, 0]
+
+
+def test_a_tie_has_its_own_stable_form(package):
+    slope = package.saturated.derivative("x")(3.0, y=3.0)
+    assert slope == pytest.approx(13.5 / np.cosh(27.0) ** 2, 100 * EPS, 0)
+
+
+def test_a_factor_keeps_its_slope_at_the_tip_of_a_norm(package):
+    assert package.cone.derivative("z")([-3.0, 0.0, 2.0], 0.0, 0.0).tolist() == [-3, 0, 2]
 
 
 def test_a_tail_behind_a_kink_is_compensated(package):

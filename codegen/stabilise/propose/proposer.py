@@ -162,12 +162,12 @@ class Proposer:
     def _pieces(self, row: Row, awkward: bool) -> Iterator[tuple[Piece, dict[Expr, Ball]]]:
         subject, seen = self.subject, []
         exact = {variable(name): ball(x) for name, x in zip(subject.names, row, strict=True)}
-        for side, zeros in ((1, False), (-1, False), (1, True)):
+        for side, zeros in ((1, False), (-1, False), (1, True), (0, False))[: 3 + awkward]:
             values, guards = pinned_values(subject, row, zeros)
             with precision(bits_for(row)):
-                point = nudged(subject, row, awkward, side)
+                point = nudged(subject, row, awkward, side or 1)
                 formula = fold(subject.formula, without_zeros, dict(values))
-                piece = piece_at(formula, exact, point, frozenset(subject.inputs))
+                piece = piece_at(formula, exact, point if side else None, frozenset(subject.inputs))
                 real = smooth_value(value_only(piece.formula), dict(point)).is_finite()
             if piece not in seen and (real or side < 0 or not awkward):
                 seen.append(piece)

@@ -61,6 +61,12 @@ class Sampler:
             rows.append(self._row(self._tame(scale) | dict.fromkeys(self.free, value)))
         return [row for row in dict.fromkeys(rows) if self.admits(row)]
 
+    def corners(self) -> list[Row]:
+        """Two variables at 0 and the others not, which `landmarks` has only if there are two."""
+        pairs = itertools.combinations(self.free, 2) if self.subject.is_wide else ()
+        rows = (self._row(self._tame(1) | dict.fromkeys(pair, 0.0)) for pair in pairs)
+        return list(filter(self.admits, rows))
+
     def ordinary(self) -> Row:
         values = {name: self._draw(name, "ordinary") for name in self.subject.names}
         if len(self.free) > 1 and self.uniform() < 0.15:
