@@ -164,7 +164,7 @@ class Expansion:
                 return self._through(Remainder(_LOG, 1), slope(a) / centre(a + (node.op != "log")))
             case op if atom := self.atoms.get(op):
                 return self._through(atom._replace(terms=atom.terms + 1), slope(a))
-            case op if a is b and op not in NOT_ANALYTIC and not centre(a).variables:
+            case op if not node.args[1:] and op not in NOT_ANALYTIC and not centre(a).variables:
                 return self._through(Remainder(call(op, centre(a) + X), 1), slope(a))
         raise NoLimit
 

@@ -137,3 +137,8 @@ def test_a_pole_that_cancels_across_a_reduction_is_warned_of(expr, domain, place
     (tmp_path / "ops.toml").write_text(table)
     caveats = build_op(open_library(tmp_path / "ops.toml").ops[0]).rows.caveats
     assert re.findall("is wrong for (.*?),", " ".join(caveats)) == [place] * bool(place)
+
+
+def test_a_call_of_two_equal_arguments_has_no_divided_difference():
+    subject = Subject(b / call("hypot", a, a), ("a", "b"), (), {}, {}, 1)
+    assert not removable_poles(subject, Atoms(subject, stabilise_atom))
