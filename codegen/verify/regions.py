@@ -188,7 +188,11 @@ def _tidied(bounds: Sequence[Bound]) -> Region:
             signed[size.name] = replace(own, low=max(own.low, low), high=min(own.high, high))
         else:
             sizes.append(size)
-    return (*signed.values(), *sizes)
+    return tuple(
+        bound
+        for bound in (*signed.values(), *sizes)
+        if bound.high < math.inf or bound.low > (0 if bound.magnitude else -math.inf)
+    )
 
 
 def _runs(name: str, values: Array, failing: Array, doubtful: Array) -> list[Bound]:
