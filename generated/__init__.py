@@ -1968,7 +1968,7 @@ def focal(
             t14 = gamma*t12*t13*t10*t6*t4/t7
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7;
+        value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9;
             the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
             1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """

@@ -3149,46 +3149,39 @@ def logit(x: ArrayLike) -> Array:
 
 _logaddexp_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
-sub:19,16 select:21,20,22 exp:23 abs:24 #1/1152921504606846976 lt:25,26 #1152921504606846976
-lt:28,24 log:24 not:8 and:9,31 #131072 abs:30 lt:33,34 and:32,35 #8192 select:36,37,11 exp:38
-mul:30,39 log1p:24 select:29,40,41 select:27,24,42 add:19,43 not:21 le:22,11 not:46 and:45,47 exp:16
-exp:19 add:49,50 log:51 abs:52 lt:33,53 and:32,54 select:55,37,11 exp:56 mul:52,57 add:16,43
-select:48,58,59 select:21,44,60
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 abs:16 lt:17,2 not:18 exp:16 sign:5 mul:21,14
+select:7,22,5 exp:23 add:20,24 log:25 not:8 and:9,27 #131072 abs:26 lt:29,30 and:28,31 #8192
+select:32,33,11 exp:34 mul:26,35 sub:16,23 lt:37,11 abs:37 neg:39 exp:40 abs:41
+#1/1152921504606846976 lt:42,43 #1152921504606846976 lt:45,41 log:41 abs:47 lt:29,48 and:28,49
+select:50,33,11 exp:51 mul:47,52 log1p:41 select:46,53,54 select:44,41,55 add:23,56 add:16,56
+select:38,57,58 select:19,36,59
 """
 
 
 def _logaddexp_value(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where x < 0 and x - y < 0: the plain form collapses to 0 or loses digits
-        # where x < 0 and x - y >= 0: the plain form collapses to 0 or loses digits
-        # where x >= 0: the plain form collapses to 0 or loses digits
-        c0 = x < 0.0
-        c1 = x - y < 0.0
-        t2 = y - x
-        t3 = jnp.exp(jnp.where(c0, jnp.where(c1, x, t2), t2))
-        t4 = jnp.exp(-y)
-        t5 = jnp.where(c0, jnp.where(c1, _keep(t3) * _keep(t4), t3), t3)
-        t6 = _log1p(t5)
-        t7 = x + t6
-        t8 = jnp.where(c0, jnp.where(c1, y + t6, t7), t7)
-        t9 = jnp.where(c0, jnp.where(c1, t4 + t3, 0.0), 0.0)
-        c10 = ~(jnp.abs(t5) < jnp.inf) | ~(t9 < 4194304.0 + 1.0141205e31 * jnp.abs(t8))
-        return _rescued(c10, t8, _logaddexp_value_slow, x, y)
-    # where x - y < 0: the plain form overflows or collapses to 0 or loses digits
-    # where x - y >= 0 and y - x <= 0: the plain form overflows or collapses to 0 or loses digits
-    c0 = x - y < 0.0
-    t1 = y - x
-    t2 = jnp.exp(-jnp.abs(t1))
-    c3 = ~(jnp.abs(t2) < jnp.inf)
-    c4 = ~c0
-    c5 = c4 & ~(t1 <= 0.0)
-    t6 = jnp.exp(x) + jnp.exp(y)
-    t7 = jnp.abs(t6)
-    c8 = c4 & ((c5 & (~(t7 < jnp.inf) | (t7 < 1.0020841800044864e-292))) | (~c5 & c3))
-    t9 = _log1p(t2)
-    t10 = jnp.where(c0, y + t9, jnp.where(c5, jnp.log(t6), x + t9))
-    return _rescued((c0 & c3) | c8, t10, _logaddexp_value_slow, x, y)
+        # where x - y < 0: the plain form collapses to 0 or loses digits
+        # where x - y >= 0: the plain form collapses to 0 or loses digits
+        c0 = x - y < 0.0
+        t1 = jnp.exp(jnp.where(c0, x, y - x))
+        t2 = jnp.exp(-y)
+        t3 = jnp.where(c0, _keep(t1) * _keep(t2), t1)
+        t4 = _log1p(t3)
+        t5 = jnp.where(c0, y + t4, x + t4)
+        c6 = ~(jnp.where(c0, t2 + t1, 0.0) < 4194304.0 + 1.0141205e31 * jnp.abs(t5))
+        return _rescued(~(jnp.abs(t3) < jnp.inf) | c6, t5, _logaddexp_value_slow, x, y)
+    # where abs(x) < inf and x - y < 0: the plain form overflows or collapses to 0 or loses digits
+    # where abs(x) < inf and x - y >= 0: the plain form overflows or collapses to 0 or loses digits
+    c0 = jnp.abs(x) < jnp.inf
+    c1 = ~c0
+    t2 = jnp.exp(x) + jnp.exp(y)
+    t3 = jnp.abs(t2)
+    t4 = x - y
+    t5 = jnp.exp(-jnp.abs(t4))
+    c6 = c1 & (~(t3 < jnp.inf) | (t3 < 1.0020841800044864e-292))
+    t7 = _log1p(t5)
+    t8 = jnp.where(c1, jnp.log(t2), jnp.where(t4 < 0.0, y + t7, x + t7))
+    return _rescued(c6 | (c0 & ~(jnp.abs(t5) < jnp.inf)), t8, _logaddexp_value_slow, x, y)
 
 
 _logaddexp_d0_slow = """
@@ -5530,10 +5523,10 @@ def sigmoid(x: ArrayLike) -> Array:
 
 _softplus_value_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 #128 lt:20,21
-exp:20 abs:23 #1/1152921504606846976 lt:24,25 #1152921504606846976 lt:27,23 log:23 not:8 and:9,30
-#131072 abs:29 lt:32,33 and:31,34 #8192 select:35,36,11 exp:37 mul:29,38 log1p:23 select:28,39,40
-select:26,23,41 select:22,42,20 div:43,16
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 lt:20,11 abs:20
+neg:22 exp:23 abs:24 #1/1152921504606846976 lt:25,26 #1152921504606846976 lt:28,24 log:24 not:8
+and:9,31 #131072 abs:30 lt:33,34 and:32,35 #8192 select:36,37,11 exp:38 mul:30,39 log1p:24
+select:29,40,41 select:27,24,42 add:20,43 select:21,43,44 div:45,16
 """
 
 
@@ -5541,13 +5534,15 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float32: the plain form collapses to 0 or loses digits
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
-    t1 = jnp.exp(t0)
-    t2 = jnp.where(t0 < _pick(x, 32.0, 128.0), _log1p(t1), t0) / beta
-    t3 = jnp.abs(t2)
-    t4 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t3
-    c5 = beta < 0.0
-    c6 = (~(jnp.abs(t0) < jnp.inf) | ~(t3 < jnp.inf) | ~(1.0 / jnp.abs(beta) < t4)) & ~c5
-    return _rescued(c6, jnp.where(c5, jnp.log(1.0 + t1) / beta, t2), _softplus_value_slow, x, beta)
+    t1 = jnp.abs(t0)
+    t2 = _log1p(jnp.exp(-t1))
+    t3 = jnp.where(t0 < 0.0, t2, t0 + t2) / beta
+    t4 = jnp.abs(t3)
+    t5 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t4
+    c6 = beta < 0.0
+    c7 = (~(t1 < jnp.inf) | ~(t4 < jnp.inf) | ~(1.0 / jnp.abs(beta) < t5)) & ~c6
+    t8 = jnp.where(c6, jnp.log(1.0 + jnp.exp(t0)) / beta, t3)
+    return _rescued(c7, t8, _softplus_value_slow, x, beta)
 
 
 _softplus_d0_slow = """
@@ -6081,11 +6076,11 @@ def selu(x: ArrayLike) -> Array:
 
 
 def _log_sigmoid_value(x: Any) -> Any:
-    # float32: where x <= -32: the plain form overflows or loses digits
+    # float32: where x < 0: the plain form overflows or loses digits
     # where x >= 0: the plain form collapses to 0 or loses digits
-    # float64: where x <= -128: the plain form overflows
-    t0 = -_log1p(jnp.exp(-x))
-    return jnp.where(x < 0.0, jnp.where(x <= _pick(x, -32.0, -128.0), x, t0), t0)
+    # float64: where x < 0: the plain form overflows
+    t0 = _log1p(jnp.exp(-jnp.abs(x)))
+    return jnp.where(x < 0.0, x - t0, -t0)
 
 
 def _log_sigmoid_d0(x: Any) -> Any:
@@ -7646,20 +7641,21 @@ def smooth_l1(f: ArrayLike, y: ArrayLike, *, beta: ArrayLike = 1.0) -> Array:
 
 _log_cosh_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
-#-1.0474849945267654e+152 le:20,22 #128 lt:20,24 #-128 le:20,26 #-0.6931471805599453 #-1 mul:29,20
-add:28,30 abs:20 #1/2 lt:32,33 mul:20,20 #-0.0833333333333293 #0.02222222222168779
-#-0.006746031718467789 #0.002186948130144366 #-0.0007385920191327057 #0.00025647931113579085
-#-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06 mul:44,35 add:43,45 mul:35,46
-add:42,47 mul:35,48 add:41,49 mul:35,50 add:40,51 mul:35,52 add:39,53 mul:35,54 add:38,55 mul:35,56
-add:37,57 mul:35,58 add:36,59 mul:35,60 add:33,61 mul:35,62 #40 lt:64,32 exp:32 mul:33,66 cosh:20
-select:65,67,68 log:69 not:8 and:9,71 #131072 abs:70 lt:73,74 and:72,75 #8192 select:76,77,11 exp:78
-mul:70,79 select:34,63,80 select:27,31,81 add:28,20 select:25,82,83 neg:20 exp:85
-#1/1152921504606846976 lt:32,87 lt:64,20 exp:20 expm1:20 select:89,90,91 select:88,20,92 neg:93
-mul:94,94 mul:33,95 mul:86,96 abs:97 lt:98,87 #1152921504606846976 lt:100,97 log:97 abs:102
-lt:73,103 and:72,104 select:105,77,11 exp:106 mul:102,107 log1p:97 select:101,108,109
-select:99,97,110 select:23,84,111 #2.094969989053531e+152 lt:20,113 not:114 select:115,84,111
-select:21,112,116 ne:117,117 select:118,80,117
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 abs:20
+#1.0474849945267654e+152 lt:21,22 not:23 #64 lt:20,25 #9/16 lt:21,27 and:26,28 #1/2 le:21,30 not:31
+and:29,32 #40 lt:34,21 exp:21 mul:30,36 cosh:20 select:35,37,38 log:39 not:8 and:9,41 #131072 abs:40
+lt:43,44 and:42,45 #8192 select:46,47,11 exp:48 mul:40,49 mul:20,20 #-0.0833333333333293
+#0.02222222222168779 #-0.006746031718467789 #0.002186948130144366 #-0.0007385920191327057
+#0.00025647931113579085 #-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06
+mul:60,51 add:59,61 mul:51,62 add:58,63 mul:51,64 add:57,65 mul:51,66 add:56,67 mul:51,68 add:55,69
+mul:51,70 add:54,71 mul:51,72 add:53,73 mul:51,74 add:52,75 mul:51,76 add:30,77 mul:51,78
+select:33,50,79 exp:20 mul:81,81 abs:82 #1/1152921504606846976 lt:83,84 #1152921504606846976
+lt:86,82 log:82 abs:88 lt:43,89 and:42,90 select:91,47,11 exp:92 mul:88,93 log1p:82 select:87,94,95
+select:85,82,96 sub:97,20 #0.6931471805599453 sub:98,99 select:28,80,100 #-0.6931471805599453
+add:102,20 select:26,101,103 neg:20 abs:105 lt:106,84 lt:34,105 exp:105 expm1:105 select:108,109,110
+select:107,105,111 neg:112 mul:113,113 mul:30,114 mul:81,115 abs:116 lt:117,84 lt:86,116 log:116
+abs:120 lt:43,121 and:42,122 select:123,47,11 exp:124 mul:120,125 log1p:116 select:119,126,127
+select:118,116,128 select:24,104,129 ne:130,130 select:131,50,130
 """
 
 
@@ -7672,54 +7668,47 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
         t3 = 9.900408e-06 + t2 * (-1.3366894e-06 + t2 * (1.1031877e-07 + -4.1475117e-09 * t2))
         t4 = t2 * (-0.00069034094 + t2 * (0.00020461924 + t2 * (-5.127291e-05 + t2 * t3)))
         t5 = -0.08333316 + t2 * (0.022219993 + t2 * (-0.0067348126 + t2 * (0.002157132 + t4)))
-        t6 = jnp.where(t1 < 1.0, t2 * (0.5 + t2 * t5), jnp.log(_cosh(t0)))
-        t7 = jnp.where(t0 <= -64.0, -0.6931472 + -1.0 * t0, t6)
-        t8 = jnp.where(t0 < 16.0, t7, -0.6931472 + _keep(t0))
-        return _rescued(~(t1 < jnp.inf), t8, _log_cosh_value_slow, f, y)
-    # where f - y <= -1.0474849945267654e+152: the plain form overflows
-    # where f - y < 0 and f - y > -1.0474849945267654e+152: the plain form collapses to 0 or loses
-    #     digits
-    # where f - y >= 0 and f - y < 2.094969989053531e+152: the plain form collapses to 0 or loses
-    #     digits
-    # where f - y >= 2.094969989053531e+152: the plain form overflows
+        t6 = jnp.exp(t0)
+        t7 = _log1p(_keep(t6) * _keep(t6)) - t0 - 0.6931472
+        t8 = jnp.where(t1 < 1.0, t2 * (0.5 + t2 * t5), t7)
+        t9 = jnp.where(t0 < 16.0, t8, -0.6931472 + _keep(t0))
+        return _rescued(~(t1 < jnp.inf), t9, _log_cosh_value_slow, f, y)
+    # where abs(f - y) < 1.0474849945267654e+152: the plain form collapses to 0 or loses digits
+    # where abs(f - y) >= 1.0474849945267654e+152: the plain form overflows
     t0 = f - y
-    c1 = t0 < 0.0
-    c2 = t0 <= -1.0474849945267654e152
-    t3 = jnp.abs(t0)
-    c4 = ~(t3 < jnp.inf)
-    t5 = jnp.exp(-t0)
-    t6 = -jnp.expm1(t0)
-    t7 = 0.5 * (t6 * t6)
-    t8 = t5 * t7
-    c9 = ~(jnp.abs(t8) < jnp.inf)
-    c10 = t0 < 2.094969989053531e152
-    c11 = ~c10
-    c12 = (c1 & ((c2 & c4) | (~c2 & c9))) | (~c1 & ((c11 & c4) | (c10 & c9)))
+    t1 = jnp.abs(t0)
+    c2 = t1 < 1.0474849945267654e152
+    c3 = ~c2
+    t4 = jnp.exp(t0)
+    t5 = -jnp.expm1(-t0)
+    t6 = 0.5 * (t5 * t5)
+    t7 = t4 * t6
+    c8 = (c3 & ~(t1 < jnp.inf)) | (c2 & ~(jnp.abs(t7) < jnp.inf))
+    c9 = t0 < 64.0
+    c10 = t1 < 0.5625
+    t11 = _cosh(t0)
+    t12 = jnp.log(t11)
     t13 = t0 * t0
     t14 = -9.040432935087597e-05 + t13 * (3.069728364667891e-05 + -7.669552922326033e-06 * t13)
     t15 = t13 * (-0.0007385920191327057 + t13 * (0.00025647931113579085 + t13 * t14))
     t16 = 0.02222222222168779 + t13 * (-0.006746031718467789 + t13 * (0.002186948130144366 + t15))
-    t17 = _cosh(t0)
-    t18 = jnp.log(t17)
-    t19 = jnp.where(t3 < 0.5, t13 * (0.5 + t13 * (-0.0833333333333293 + t13 * t16)), t18)
-    t20 = jnp.where(t0 <= -128.0, -0.6931471805599453 + -1.0 * t0, t19)
-    t21 = jnp.where(t0 < 128.0, t20, -0.6931471805599453 + _keep(t0))
-    t22 = _log1p(t8)
-    t23 = jnp.where(c1, jnp.where(c2, t21, t22), jnp.where(c11, t21, t22))
-    c24 = jnp.isnan(t23)
-    t25 = jnp.abs(t7) + t5
-    t26 = jnp.where(c24, t18, t23)
-    t27 = jnp.where(c24, 0.0, jnp.where(c1, jnp.where(c2, 0.0, t25), jnp.where(c11, 0.0, t25)))
-    c28 = ~(t27 < 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t26))
-    c29 = c12 | (c24 & ~(jnp.abs(t17) < jnp.inf)) | (~c24 & c12) | c28
-    return _rescued(c29, t26, _log_cosh_value_slow, f, y)
+    t17 = t13 * (0.5 + t13 * (-0.0833333333333293 + t13 * t16))
+    t18 = _log1p(_keep(t4) * _keep(t4)) - t0 - 0.6931471805599453
+    t19 = jnp.where(c10, jnp.where(c9 & c10 & ~(t1 <= 0.5), t12, t17), t18)
+    t20 = jnp.where(c3, jnp.where(c9, t19, -0.6931471805599453 + _keep(t0)), _log1p(t7))
+    c21 = jnp.isnan(t20)
+    t22 = jnp.where(c21, t12, t20)
+    t23 = jnp.where(c21, 0.0, jnp.where(c3, 0.0, jnp.abs(t6) + t4))
+    c24 = ~(t23 < 137438953472.0 + 6.090821257125e287 * jnp.abs(t22))
+    c25 = c8 | (c21 & ~(jnp.abs(t11) < jnp.inf)) | (~c21 & c8) | c24
+    return _rescued(c25, t22, _log_cosh_value_slow, f, y)
 
 
 _log_cosh_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11 #2
-mul:22,20 neg:23 select:21,23,24 abs:25 #1/1152921504606846976 lt:26,27 #40 lt:29,25 exp:25 expm1:25
-select:30,31,32 select:28,25,33 neg:34 select:21,34,35 #1 add:37,31 div:36,38
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 ne:20,20 nan:
+#64 lt:20,23 #2 mul:25,20 abs:26 #1/1152921504606846976 lt:27,28 #40 lt:30,26 exp:26 expm1:26
+select:31,32,33 select:29,26,34 #1 add:36,32 div:35,37 select:24,38,36 select:21,22,39
 """
 
 
@@ -7727,12 +7716,10 @@ def _log_cosh_d0(f: Any, y: Any) -> Any:
     # float32: the plain form loses digits
     # float64: the plain form gives NaN or loses digits
     t0 = f - y
-    c1 = t0 < 0.0
-    t2 = 2.0 * t0
-    t3 = jnp.where(c1, t2, -t2)
-    t4 = jnp.expm1(t3)
-    t5 = jnp.where(c1, t4, -t4) / (1.0 + jnp.exp(t3))
-    return _rescued(~(jnp.abs(t0) < jnp.inf), t5, _log_cosh_d0_slow, f, y)
+    t1 = 2.0 * t0
+    t2 = jnp.where(t0 < _pick(f, 16.0, 64.0), jnp.expm1(t1) / (1.0 + jnp.exp(t1)), 1.0)
+    t3 = jnp.where(jnp.isnan(t0), jnp.nan, t2)
+    return _rescued(~(jnp.abs(t0) < jnp.inf), t3, _log_cosh_d0_slow, f, y)
 
 
 _log_cosh_d0_0_slow = """
@@ -7806,12 +7793,11 @@ def _logistic_loss_value(f: Any, y: Any) -> Any:
 
 _logistic_loss_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 abs:16 sign:5 mul:19,14 select:7,20,5 abs:21
-lt:18,22 #1/2 #4 sub:21,24 mul:25,26 neg:16 select:23,28,16 select:17,29,28 abs:30
-#1/1152921504606846976 lt:31,32 #40 lt:34,30 exp:30 expm1:30 select:35,36,37 select:33,30,38 #1 #2
-mul:41,26 add:40,42 mul:39,43 add:27,44 mul:24,45 sub:21,40 mul:36,47 add:21,48 select:23,46,49
-sub:40,21 mul:21,36 sub:51,52 select:23,46,53 select:17,50,54 add:40,36 div:55,56 neg:57
-select:23,58,57 select:17,58,59
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 #-67108864 le:16,17 sign:5 mul:19,14 select:7,20,5
+neg:16 select:18,16,22 exp:23 #1 sub:21,25 mul:24,26 add:21,27 abs:16 abs:21 lt:29,30 #1/2 #4
+sub:21,32 mul:33,34 abs:23 #1/1152921504606846976 lt:36,37 #40 lt:39,23 expm1:23 select:40,24,41
+select:38,23,42 #2 mul:44,34 add:25,45 mul:43,46 add:35,47 mul:32,48 sub:25,21 mul:21,24 sub:50,51
+select:31,49,52 select:18,28,53 add:25,24 div:54,55 neg:56 select:31,57,56 select:18,57,58
 """
 
 
@@ -7832,27 +7818,27 @@ def _logistic_loss_d0(f: Any, y: Any) -> Any:
         t9 = jnp.where(c8, -t5 / t2 - _keep((y - 1.0) * t1) / ((1.0 - 1.0 / t2) * (t2 * t2)), t7)
         c10 = (~(jnp.abs(t2) < jnp.inf) | ~(jnp.abs(t7) < jnp.inf)) & ~c8
         return _rescued(c10, t9, _logistic_loss_d0_slow, f, y)
-    # where f < 0 and abs(f) < abs(y): the plain form loses digits
-    # where f < 0 and abs(y) <= abs(f): the plain form gives NaN
-    # where f >= 0 and abs(f) < abs(y): the plain form loses digits
-    # where f >= 0 and abs(y) <= abs(f): the plain form gives NaN or overflows or loses digits
-    c0 = f < 0.0
-    c1 = jnp.abs(f) < jnp.abs(y)
-    t2 = -f
-    t3 = jnp.where(c0, jnp.where(c1, t2, f), t2)
-    t4 = jnp.exp(t3)
-    t5 = 1.0 + t4
-    t6 = y - 0.5
-    t7 = 0.5 * (4.0 * t6 + jnp.expm1(t3) * (1.0 + 2.0 * t6))
-    t8 = y - 1.0
-    t9 = jnp.where(c0, jnp.where(c1, t7, y + t4 * t8), jnp.where(c1, t7, 1.0 - y - y * t4)) / t5
+    # where f <= -67108864: the plain form gives NaN
+    # where f > -67108864 and abs(f) < abs(y): the plain form loses digits
+    # where f > -67108864 and abs(y) <= abs(f): the plain form gives NaN or overflows or loses
+    #     digits
+    c0 = f <= -67108864.0
+    t1 = -f
+    t2 = jnp.where(c0, f, t1)
+    t3 = jnp.exp(t2)
+    t4 = 1.0 + t3
+    t5 = y - 1.0
+    c6 = jnp.abs(f) < jnp.abs(y)
+    t7 = y - 0.5
+    t8 = jnp.where(c6, 0.5 * (4.0 * t7 + jnp.expm1(t2) * (1.0 + 2.0 * t7)), 1.0 - y - y * t3)
+    t9 = jnp.where(c0, y + t3 * t5, t8) / t4
     t10 = -t9
-    t11 = jnp.where(c0, t10, jnp.where(c1, t10, t9))
+    t11 = jnp.where(c0, t10, jnp.where(c6, t10, t9))
     c12 = (y < 0.0) | (y > 1.0)
-    t13 = jnp.exp(t2)
+    t13 = jnp.exp(t1)
     t14 = 1.0 + t13
-    t15 = -(y * t13) / t14 - _keep(t8 * t13) / ((1.0 - 1.0 / t14) * (t14 * t14))
-    c16 = (~(jnp.abs(t5) < jnp.inf) | ~(jnp.abs(t11) < jnp.inf)) & ~c12
+    t15 = -(y * t13) / t14 - _keep(t5 * t13) / ((1.0 - 1.0 / t14) * (t14 * t14))
+    c16 = (~(jnp.abs(t4) < jnp.inf) | ~(jnp.abs(t11) < jnp.inf)) & ~c12
     return _rescued(c16, jnp.where(c12, t15, t11), _logistic_loss_d0_slow, f, y)
 
 
@@ -7921,15 +7907,16 @@ _focal_value_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x3 abs:13 eq:14,2
 and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
 exp:25 mul:4,26 select:3,27,0 ne:28,23 #1 ne:28,30 and:29,31 nan: eq:28,23 sign:8 mul:35,26
-select:10,36,8 lt:37,23 abs:37 neg:39 exp:40 abs:41 #1/1152921504606846976 lt:42,43
-#1152921504606846976 lt:45,41 log:41 not:20 and:21,48 #131072 abs:47 lt:50,51 and:49,52 #8192
-select:53,54,23 exp:55 mul:47,56 log1p:41 select:46,57,58 select:44,41,59 sign:5 mul:61,26
-select:7,62,5 sub:30,63 mul:60,64 #2048 sign:13 mul:67,26 select:15,68,13 select:46,47,58
-select:44,41,70 sub:37,71 mul:69,72 mul:69,71 neg:74 select:38,73,75 add:37,71 mul:69,77 neg:78
-select:38,75,79 select:34,76,80 abs:81 lt:66,82 exp:81 sub:37,60 mul:69,85 mul:69,60 neg:87
-select:38,86,88 add:37,60 mul:69,90 neg:91 select:38,88,92 select:34,89,93 exp:94 select:83,84,95
-mul:65,96 mul:64,90 mul:96,98 select:38,97,99 mul:63,85 mul:101,96 neg:102 mul:63,60 mul:104,96
-select:38,103,105 select:34,100,106 select:32,33,107
+select:10,36,8 #-8.077935669463161e-28 le:37,38 neg:37 select:39,37,40 #1/512 lt:37,42
+select:43,37,40 select:34,41,44 exp:45 abs:46 #1/1152921504606846976 lt:47,48 #1152921504606846976
+lt:50,46 log:46 not:20 and:21,53 #131072 abs:52 lt:55,56 and:54,57 #8192 select:58,59,23 exp:60
+mul:52,61 log1p:46 select:51,62,63 select:49,46,64 sign:5 mul:66,26 select:7,67,5 sub:30,68
+mul:65,69 #2048 sign:13 mul:72,26 select:15,73,13 select:51,52,63 select:49,46,75 sub:37,76
+mul:74,77 mul:74,76 neg:79 select:39,78,80 add:37,76 mul:74,82 neg:83 select:43,80,84
+select:34,81,85 abs:86 lt:71,87 exp:86 sub:37,65 mul:74,90 mul:74,65 neg:92 select:39,91,93
+add:37,65 mul:74,95 neg:96 select:43,93,97 select:34,94,98 exp:99 select:88,89,100 mul:70,101
+mul:69,95 mul:101,103 select:39,102,104 mul:68,90 mul:106,101 neg:107 mul:68,65 mul:109,101
+select:43,108,110 select:34,105,111 select:32,33,112
 """
 
 
@@ -7937,73 +7924,86 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     if _is_float32(f):
         # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
         # where y == 0 and f >= 0: the plain form loses digits
-        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        # where y != 0 and f >= 0.001953125: the plain form collapses to 0 or loses digits
         c0 = (y != 0.0) & (y != 1.0)
         c1 = y == 0.0
         c2 = f < 0.0
         t3 = jnp.abs(f)
-        t4 = _log1p(jnp.exp(-t3))
-        t5 = f - t4
-        t6 = -(gamma * t4)
-        t7 = f + t4
-        t8 = jnp.where(c1, jnp.where(c2, gamma * t5, t6), jnp.where(c2, t6, -(gamma * t7)))
-        t9 = jnp.abs(gamma)
-        t10 = 1.0 - alpha
-        t11 = t4 * t10
-        t12 = jnp.exp(t8)
-        t13 = t10 * t7
-        t14 = alpha * t5
-        t15 = alpha * t4
-        t16 = jnp.where(c2, -(_keep(t14) * t12), _keep(t15) * t12)
-        t17 = jnp.where(c1, jnp.where(c2, _keep(t11) * t12, t12 * _keep(t13)), t16)
-        t18 = jnp.abs(t17)
-        t19 = 1.0 + t9
-        t20 = jnp.where(c2, t12 + t19 * jnp.abs(t11), t19 * jnp.abs(t13) + t12)
-        t21 = jnp.where(c1, t20, jnp.where(c2, t12 + t19 * jnp.abs(t14), t12 + t19 * jnp.abs(t15)))
-        c22 = ~(jnp.abs(t8) < jnp.inf) | ~(t9 < 1.2089258e24) | ~(t18 < jnp.inf)
-        c23 = ((gamma >= 3.0) & (t3 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t3 <= 0.8))
-        c24 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t25 = 1.0 / (1.0 + jnp.exp(-f))
-        t26 = 1.0 - y
-        t27 = y * _keep(t25) + t26 * (1.0 - t25)
-        t28 = jnp.log(t27) * _keep(-(y * alpha + t26 * t10) * jnp.power(1.0 - t27, gamma))
-        c29 = ((~c0 & (c22 | ~(t21 < 4194304.0 + 1.0141205e31 * t18))) | c23) & ~c24
-        t30 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c24, t28, t17))
-        return _rescued(c29, t30, _focal_value_slow, f, y, alpha, gamma)
-    # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
-    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # where y != 0 and f < 0: the plain form gives NaN or overflows
-    # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c4 = f < 0.001953125
+        t5 = -f
+        t6 = jnp.exp(jnp.where(c1, -t3, jnp.where(c4, f, t5)))
+        c7 = ~(jnp.abs(t6) < jnp.inf)
+        t8 = _log1p(t6)
+        t9 = f - t8
+        t10 = -(gamma * t8)
+        t11 = f + t8
+        t12 = jnp.where(c1, jnp.where(c2, gamma * t9, t10), jnp.where(c4, t10, -(gamma * t11)))
+        t13 = jnp.abs(gamma)
+        c14 = c7 | ~(jnp.abs(t12) < jnp.inf) | ~(t13 < 1.2089258e24)
+        c15 = c7 | c14
+        t16 = 1.0 - alpha
+        t17 = t8 * t16
+        t18 = jnp.exp(t12)
+        t19 = t16 * t11
+        t20 = alpha * t9
+        t21 = alpha * t8
+        t22 = jnp.where(c4, -(_keep(t20) * t18), _keep(t21) * t18)
+        t23 = jnp.where(c1, jnp.where(c2, _keep(t17) * t18, t18 * _keep(t19)), t22)
+        t24 = jnp.abs(t23)
+        t25 = 1.0 + t13
+        t26 = jnp.where(c2, t18 + t25 * jnp.abs(t17), t25 * jnp.abs(t19) + t18)
+        t27 = jnp.where(c1, t26, jnp.where(c4, t18 + t25 * jnp.abs(t20), t18 + t25 * jnp.abs(t21)))
+        c28 = (c1 & ((c2 & c15) | (~c2 & (c14 | c7)))) | (~c1 & c15) | ~(t24 < jnp.inf)
+        c29 = ~c0 & (c28 | ~(t27 < 4194304.0 + 1.0141205e31 * t24))
+        c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t31 = 1.0 / (1.0 + jnp.exp(t5))
+        t32 = 1.0 - y
+        t33 = y * _keep(t31) + t32 * (1.0 - t31)
+        t34 = jnp.log(t33) * _keep(-(y * alpha + t32 * t16) * jnp.power(1.0 - t33, gamma))
+        t35 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c30, t34, t23))
+        c36 = (c29 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c30
+        return _rescued(c36, t35, _focal_value_slow, f, y, alpha, gamma)
+    # where y == 0 and f <= -8.077935669463161e-28: the plain form collapses to 0 or loses digits
+    # where y == 0 and f > -8.077935669463161e-28: the plain form gives NaN or overflows or loses
+    #     digits
+    # where y != 0 and f < 0.001953125: the plain form gives NaN or overflows
+    # where y != 0 and f >= 0.001953125: the plain form collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
-    c2 = f < 0.0
-    t3 = _log1p(jnp.exp(-jnp.abs(f)))
-    t4 = f - t3
-    t5 = -(gamma * t3)
-    t6 = f + t3
-    t7 = jnp.where(c1, jnp.where(c2, gamma * t4, t5), jnp.where(c2, t5, -(gamma * t6)))
-    t8 = jnp.abs(gamma)
-    t9 = 1.0 - alpha
-    t10 = t3 * t9
-    t11 = jnp.exp(t7)
-    t12 = t9 * t6
-    t13 = alpha * t4
-    t14 = alpha * t3
-    t15 = jnp.where(c2, -(_keep(t13) * t11), _keep(t14) * t11)
-    t16 = jnp.where(c1, jnp.where(c2, _keep(t10) * t11, t11 * _keep(t12)), t15)
-    t17 = jnp.abs(t16)
-    t18 = 1.0 + t8
-    t19 = jnp.where(c2, t11 + t18 * jnp.abs(t10), t18 * jnp.abs(t12) + t11)
-    t20 = jnp.where(c1, t19, jnp.where(c2, t11 + t18 * jnp.abs(t13), t11 + t18 * jnp.abs(t14)))
-    c21 = ~(jnp.abs(t7) < jnp.inf) | ~(t8 < 2.2158278651204453e276) | ~(t17 < jnp.inf)
-    c22 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t23 = 1.0 / (1.0 + jnp.exp(-f))
-    t24 = 1.0 - y
-    t25 = y * _keep(t23) + t24 * (1.0 - t23)
-    t26 = jnp.log(t25) * _keep(-(y * alpha + t24 * t9) * jnp.power(1.0 - t25, gamma))
-    c27 = ~c0 & (c21 | ~(t20 < 2251799813685248.0 + 9.9792015476736e291 * t17)) & ~c22
-    t28 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c22, t26, t16))
-    return _rescued(c27, t28, _focal_value_slow, f, y, alpha, gamma)
+    c2 = f <= -8.077935669463161e-28
+    t3 = -f
+    c4 = f < 0.001953125
+    t5 = jnp.exp(jnp.where(c1, jnp.where(c2, f, t3), jnp.where(c4, f, t3)))
+    c6 = ~(jnp.abs(t5) < jnp.inf)
+    t7 = _log1p(t5)
+    t8 = f - t7
+    t9 = -(gamma * t7)
+    t10 = f + t7
+    t11 = jnp.where(c1, jnp.where(c2, gamma * t8, t9), jnp.where(c4, t9, -(gamma * t10)))
+    t12 = jnp.abs(gamma)
+    c13 = c6 | ~(jnp.abs(t11) < jnp.inf) | ~(t12 < 2.2158278651204453e276)
+    c14 = c6 | c13
+    t15 = 1.0 - alpha
+    t16 = t7 * t15
+    t17 = jnp.exp(t11)
+    t18 = t15 * t10
+    t19 = alpha * t8
+    t20 = alpha * t7
+    t21 = jnp.where(c4, -(_keep(t19) * t17), _keep(t20) * t17)
+    t22 = jnp.where(c1, jnp.where(c2, _keep(t16) * t17, t17 * _keep(t18)), t21)
+    t23 = jnp.abs(t22)
+    t24 = 1.0 + t12
+    t25 = jnp.where(c2, t17 + t24 * jnp.abs(t16), t24 * jnp.abs(t18) + t17)
+    t26 = jnp.where(c1, t25, jnp.where(c4, t17 + t24 * jnp.abs(t19), t17 + t24 * jnp.abs(t20)))
+    c27 = (c1 & ((c2 & c14) | (~c2 & (c13 | c6)))) | (~c1 & c14) | ~(t23 < jnp.inf)
+    c28 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t29 = 1.0 / (1.0 + jnp.exp(t3))
+    t30 = 1.0 - y
+    t31 = y * _keep(t29) + t30 * (1.0 - t29)
+    t32 = jnp.log(t31) * _keep(-(y * alpha + t30 * t15) * jnp.power(1.0 - t31, gamma))
+    c33 = ~c0 & (c27 | ~(t26 < 2251799813685248.0 + 9.9792015476736e291 * t23)) & ~c28
+    t34 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c28, t32, t22))
+    return _rescued(c33, t34, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
@@ -8062,23 +8062,23 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t32 = jnp.where(c2, t30 * jnp.abs(t21) + t31, t30 * jnp.abs(t22) + (1.0 + _keep(t14)) * t18)
         t33 = jnp.where(c2, t30 * jnp.abs(t23) + (1.0 + _keep(t16)) * t18, t31 + t30 * jnp.abs(t24))
         c34 = c29 | ~(t28 < jnp.inf) | ~(jnp.where(c1, t32, t33) < 4194304.0 + 1.0141205e31 * t28)
-        c35 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
-        c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t37 = 1.0 - y
-        t38 = -(y * alpha) - t37 * t19
-        t39 = jnp.exp(-f)
-        t40 = 1.0 + t39
-        t41 = t40 * t40
-        t42 = t37 / t41
-        t43 = y / t41
-        t44 = 1.0 / t40
-        t45 = t37 * (1.0 - t44)
-        t46 = y * _keep(t44) + t45
-        t47 = 1.0 - t46
-        t48 = _keep((t43 - t42) * _keep(jnp.log(t46) * (gamma * t39 * jnp.power(t47, gamma - 1.0))))
-        t49 = -(t38 * _keep((t42 - t43) * _keep(t39 * jnp.power(t47, gamma)))) / (y / t40 + t45)
-        t50 = jnp.where(c0, jnp.nan, jnp.where(c36, t49 - t38 * t48, t27))
-        return _rescued(((~c0 & c34) | c35) & ~c36, t50, _focal_d0_slow, f, y, alpha, gamma)
+        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t36 = 1.0 - y
+        t37 = -(y * alpha) - t36 * t19
+        t38 = jnp.exp(-f)
+        t39 = 1.0 + t38
+        t40 = t39 * t39
+        t41 = t36 / t40
+        t42 = y / t40
+        t43 = 1.0 / t39
+        t44 = t36 * (1.0 - t43)
+        t45 = y * _keep(t43) + t44
+        t46 = 1.0 - t45
+        t47 = _keep((t42 - t41) * _keep(jnp.log(t45) * (gamma * t38 * jnp.power(t46, gamma - 1.0))))
+        t48 = -(t37 * _keep((t41 - t42) * _keep(t38 * jnp.power(t46, gamma)))) / (y / t39 + t44)
+        t49 = jnp.where(c0, jnp.nan, jnp.where(c35, t48 - t37 * t47, t27))
+        c50 = ((~c0 & c34) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c35
+        return _rescued(c50, t49, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -8214,36 +8214,36 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t50 = jnp.where(c2, t47 * jnp.abs(t38) + (1.0 + t19) * t36, t48)
         t51 = jnp.where(c1, t50, jnp.where(c2, t49, t47 * jnp.abs(t41) + (1.0 + t34) * t36))
         c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < jnp.inf) | ~(t51 < 4194304.0 + 1.0141205e31 * t46)
-        c53 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
-        c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t55 = 1.0 - y
-        t56 = -(y * alpha) - t55 * t21
-        t57 = gamma - 1.0
-        t58 = jnp.exp(-f)
-        t59 = 1.0 + t58
-        t60 = t59 * t59
-        t61 = y / t60
-        t62 = t55 / t60
-        t63 = t61 - t62
-        t64 = _keep(t58) * _keep(t58)
-        t65 = 1.0 / t59
-        t66 = t55 * (1.0 - t65)
-        t67 = y * _keep(t65) + t66
-        t68 = jnp.log(t67)
-        t69 = 1.0 - t67
-        t70 = _keep(t57 * (t63 * t63 * _keep(t64 * (gamma * t68 * jnp.power(t69, gamma - 2.0)))))
-        t71 = t62 - t61
-        t72 = jnp.power(t69, t57)
-        t73 = y / t59 + t66
-        t74 = _keep(t56 * _keep(t71 * _keep(t63 * _keep(t64 * _keep(gamma * t72))))) / t73
-        t75 = t59 * t60
-        t76 = _keep(2.0 * y) / t75
-        t77 = _keep(2.0 * t55) / t75
-        t78 = t71 * (t58 * t63) / (t73 * t73) + (t71 / t73 + t58 * (t76 - t77) / t73)
-        t79 = -(_keep(t56 * _keep(t68 * (gamma * t58 * t72))) * (t61 + t58 * (t77 - t76) - t62))
-        t80 = t56 * t70 + (t74 + _keep(t56 * _keep(t58 * jnp.power(t69, gamma))) * t78)
-        t81 = jnp.where(c0, jnp.nan, jnp.where(c54, t80 - (t79 - t74), t45))
-        return _rescued(((~c0 & c52) | c53) & ~c54, t81, _focal_d0_0_slow, f, y, alpha, gamma)
+        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t54 = 1.0 - y
+        t55 = -(y * alpha) - t54 * t21
+        t56 = gamma - 1.0
+        t57 = jnp.exp(-f)
+        t58 = 1.0 + t57
+        t59 = t58 * t58
+        t60 = y / t59
+        t61 = t54 / t59
+        t62 = t60 - t61
+        t63 = _keep(t57) * _keep(t57)
+        t64 = 1.0 / t58
+        t65 = t54 * (1.0 - t64)
+        t66 = y * _keep(t64) + t65
+        t67 = jnp.log(t66)
+        t68 = 1.0 - t66
+        t69 = _keep(t56 * (t62 * t62 * _keep(t63 * (gamma * t67 * jnp.power(t68, gamma - 2.0)))))
+        t70 = t61 - t60
+        t71 = jnp.power(t68, t56)
+        t72 = y / t58 + t65
+        t73 = _keep(t55 * _keep(t70 * _keep(t62 * _keep(t63 * _keep(gamma * t71))))) / t72
+        t74 = t58 * t59
+        t75 = _keep(2.0 * y) / t74
+        t76 = _keep(2.0 * t54) / t74
+        t77 = t70 * (t57 * t62) / (t72 * t72) + (t70 / t72 + t57 * (t75 - t76) / t72)
+        t78 = -(_keep(t55 * _keep(t67 * (gamma * t57 * t71))) * (t60 + t57 * (t76 - t75) - t61))
+        t79 = t55 * t69 + (t73 + _keep(t55 * _keep(t57 * jnp.power(t68, gamma))) * t77)
+        t80 = jnp.where(c0, jnp.nan, jnp.where(c53, t79 - (t78 - t73), t45))
+        c81 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
+        return _rescued(c81, t80, _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits
@@ -8359,7 +8359,7 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7;
+        value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9;
             the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
             1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
@@ -8387,29 +8387,9 @@ select:24,27,120 select:22,2,121
 
 def _poisson_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        # where f >= 0.25 and f < 1.5: the plain form loses digits
-        c0 = f < 0.0
-        t1 = jnp.exp(f) - y * f
-        c2 = f < 0.25
-        c3 = f < 1.5
-        c4 = ~c0 & ~c2 & c3 & ~(jnp.abs(f) <= 2.0)
-        t5 = 6.0 * (y - 3.0)
-        t6 = f * (2.751224e-06 + f * (2.7515668e-07 + f * (2.6540297e-08 + 2.2055953e-09 * f)))
-        t7 = 0.008333332 + f * (0.0013888886 + f * (0.00019841774 + f * (2.4802184e-05 + t6)))
-        t8 = 0.041666668 + f * t7
-        t9 = 6.0 * t8
-        t10 = f - 1.0
-        t11 = 24.0 * t8
-        t12 = _keep(_keep(3.0 + t5) - t11) - t10 * (6.0 + 36.0 * t8 + t10 * (1.0 + t11 + t10 * t9))
-        t13 = jnp.where(c4, t1, -(0.16666667 * (_keep(2.0 + t5) - t9 + t10 * t12)))
-        t14 = jnp.where(c0, t1, jnp.where(c2, t1, jnp.where(c3, t13, t1)))
-        t15 = jnp.abs(t14)
-        t16 = jnp.abs(t10)
-        t17 = jnp.where(c3, jnp.where(c4, 0.0, (1.0 + (1.0 + t16) * t16) * t16), 0.0)
-        c18 = ~(jnp.where(c0, 0.0, jnp.where(c2, 0.0, t17)) < 4194304.0 + 1.0141205e31 * t15)
-        c19 = y < 0.0
-        c20 = (~(t15 < jnp.inf) | c18) & ~c19
-        return _rescued(c20, jnp.where(c19, t1, t14), _poisson_value_slow, f, y)
+        t0 = jnp.exp(f) - y * f
+        c1 = ~(jnp.abs(t0) < jnp.inf) | ((f >= 0.3) & (y <= 6.0) & (jnp.abs(f / y) <= 0.9))
+        return _rescued(c1 & ~(y < 0.0), t0, _poisson_value_slow, f, y)
     # where f == inf and y == inf: the plain form gives NaN
     # where (f != inf or y != inf) and f >= 0.25 and f < 1.5: the plain form loses digits
     c0 = (f == jnp.inf) & (y == jnp.inf)
@@ -8443,21 +8423,18 @@ def _poisson_value(f: Any, y: Any) -> Any:
 
 _poisson_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 abs:16 sign:5 mul:19,14 select:7,20,5 abs:21
-lt:18,22 #1/1152921504606846976 lt:18,24 #40 lt:26,16 exp:16 expm1:16 select:27,28,29
-select:25,16,30 #1 sub:21,32 sub:31,33 sub:28,21 select:23,34,35 select:17,36,34
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 abs:16 sign:5 mul:18,14 select:7,19,5 abs:20 lt:17,21
+#1/1152921504606846976 lt:17,23 #40 lt:25,16 exp:16 expm1:16 select:26,27,28 select:24,16,29 #1
+sub:20,31 sub:30,32 sub:27,20 select:22,33,34
 """
 
 
 def _poisson_d0(f: Any, y: Any) -> Any:
-    # where f < 0 and abs(f) < abs(y): the plain form loses digits
-    # float32: where f >= 0: the plain form collapses to 0 or loses digits
-    # float64: where f >= 0: the plain form loses digits
-    t0 = jnp.expm1(f) - _keep(y - 1.0)
-    t1 = jnp.exp(f) - y
-    t2 = jnp.where(f < 0.0, jnp.where(jnp.abs(f) < jnp.abs(y), t0, t1), t0)
-    c3 = y < 0.0
-    return _rescued(~(jnp.abs(t2) < jnp.inf) & ~c3, jnp.where(c3, t1, t2), _poisson_d0_slow, f, y)
+    # where abs(f) < abs(y): the plain form loses digits
+    t0 = jnp.exp(f) - y
+    t1 = jnp.where(jnp.abs(f) < jnp.abs(y), jnp.expm1(f) - _keep(y - 1.0), t0)
+    c2 = y < 0.0
+    return _rescued(~(jnp.abs(t1) < jnp.inf) & ~c2, jnp.where(c2, t0, t1), _poisson_d0_slow, f, y)
 
 
 def _poisson_d0_0(f: Any, y: Any) -> Any:

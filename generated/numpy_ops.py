@@ -2747,45 +2747,39 @@ def logit(x: ArrayLike) -> Array:
 
 _logaddexp_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
-sub:19,16 select:21,20,22 exp:23 abs:24 #1/1152921504606846976 lt:25,26 #1152921504606846976
-lt:28,24 log:24 not:8 and:9,31 #131072 abs:30 lt:33,34 and:32,35 #8192 select:36,37,11 exp:38
-mul:30,39 log1p:24 select:29,40,41 select:27,24,42 add:19,43 not:21 le:22,11 not:46 and:45,47 exp:16
-exp:19 add:49,50 log:51 abs:52 lt:33,53 and:32,54 select:55,37,11 exp:56 mul:52,57 add:16,43
-select:48,58,59 select:21,44,60
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 abs:16 lt:17,2 not:18 exp:16 sign:5 mul:21,14
+select:7,22,5 exp:23 add:20,24 log:25 not:8 and:9,27 #131072 abs:26 lt:29,30 and:28,31 #8192
+select:32,33,11 exp:34 mul:26,35 sub:16,23 lt:37,11 abs:37 neg:39 exp:40 abs:41
+#1/1152921504606846976 lt:42,43 #1152921504606846976 lt:45,41 log:41 abs:47 lt:29,48 and:28,49
+select:50,33,11 exp:51 mul:47,52 log1p:41 select:46,53,54 select:44,41,55 add:23,56 add:16,56
+select:38,57,58 select:19,36,59
 """
 
 
 def _logaddexp_value(x: Any, y: Any) -> Any:
     if _is_float32(x):
-        # where x < 0 and x - y < 0: the plain form collapses to 0 or loses digits
-        # where x < 0 and x - y >= 0: the plain form collapses to 0 or loses digits
-        # where x >= 0: the plain form collapses to 0 or loses digits
-        c0 = x < 0.0
-        c1 = x - y < 0.0
-        t2 = y - x
-        t3 = np.exp(np.where(c0, np.where(c1, x, t2), t2))
-        t4 = np.exp(-y)
-        t5 = np.where(c0, np.where(c1, t3 * t4, t3), t3)
-        t6 = np.log1p(t5)
-        t7 = x + t6
-        t8 = np.where(c0, np.where(c1, y + t6, t7), t7)
-        c9 = np.where(c0, np.where(c1, t4 + t3, 0.0), 0.0) < 4194304.0 + 1.0141205e31 * np.abs(t8)
-        return _rescued(~(np.abs(t5) < np.inf) | ~c9, t8, _logaddexp_value_slow, x, y)
-    # where x - y < 0: the plain form overflows or collapses to 0 or loses digits
-    # where x - y >= 0 and y - x <= 0: the plain form overflows or collapses to 0 or loses digits
-    c0 = x - y < 0.0
-    t1 = y - x
-    t2 = np.exp(-np.abs(t1))
-    c3 = ~(np.abs(t2) < np.inf)
-    c4 = ~c0
-    c5 = c4 & ~(t1 <= 0.0)
-    t6 = np.exp(x) + np.exp(y)
-    t7 = np.abs(t6)
-    t8 = np.log1p(t2)
-    c9 = (c0 & c3) | (c4 & ((c5 & (~(t7 < np.inf) | (t7 < 1.0020841800044864e-292))) | (~c5 & c3)))
-    t10 = np.where(c0, y + t8, np.where(c5, np.log(t6), x + t8))
-    return _rescued(c9, t10, _logaddexp_value_slow, x, y)
+        # where x - y < 0: the plain form collapses to 0 or loses digits
+        # where x - y >= 0: the plain form collapses to 0 or loses digits
+        c0 = x - y < 0.0
+        t1 = np.exp(np.where(c0, x, y - x))
+        t2 = np.exp(-y)
+        t3 = np.where(c0, t1 * t2, t1)
+        t4 = np.log1p(t3)
+        t5 = np.where(c0, y + t4, x + t4)
+        c6 = ~(np.where(c0, t2 + t1, 0.0) < 4194304.0 + 1.0141205e31 * np.abs(t5))
+        return _rescued(~(np.abs(t3) < np.inf) | c6, t5, _logaddexp_value_slow, x, y)
+    # where abs(x) < inf and x - y < 0: the plain form overflows or collapses to 0 or loses digits
+    # where abs(x) < inf and x - y >= 0: the plain form overflows or collapses to 0 or loses digits
+    c0 = np.abs(x) < np.inf
+    c1 = ~c0
+    t2 = np.exp(x) + np.exp(y)
+    t3 = np.abs(t2)
+    t4 = x - y
+    t5 = np.exp(-np.abs(t4))
+    t6 = np.log1p(t5)
+    c7 = (c1 & (~(t3 < np.inf) | (t3 < 1.0020841800044864e-292))) | (c0 & ~(np.abs(t5) < np.inf))
+    t8 = np.where(c1, np.log(t2), np.where(t4 < 0.0, y + t6, x + t6))
+    return _rescued(c7, t8, _logaddexp_value_slow, x, y)
 
 
 _logaddexp_d0_slow = """
@@ -5164,10 +5158,10 @@ def sigmoid(x: ArrayLike) -> Array:
 
 _softplus_value_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 #128 lt:20,21
-exp:20 abs:23 #1/1152921504606846976 lt:24,25 #1152921504606846976 lt:27,23 log:23 not:8 and:9,30
-#131072 abs:29 lt:32,33 and:31,34 #8192 select:35,36,11 exp:37 mul:29,38 log1p:23 select:28,39,40
-select:26,23,41 select:22,42,20 div:43,16
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 lt:20,11 abs:20
+neg:22 exp:23 abs:24 #1/1152921504606846976 lt:25,26 #1152921504606846976 lt:28,24 log:24 not:8
+and:9,31 #131072 abs:30 lt:33,34 and:32,35 #8192 select:36,37,11 exp:38 mul:30,39 log1p:24
+select:29,40,41 select:27,24,42 add:20,43 select:21,43,44 div:45,16
 """
 
 
@@ -5175,13 +5169,15 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float32: the plain form collapses to 0 or loses digits
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
-    t1 = np.exp(t0)
-    t2 = np.where(t0 < _pick(x, 32.0, 128.0), np.log1p(t1), t0) / beta
-    t3 = np.abs(t2)
-    t4 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t3
-    c5 = beta < 0.0
-    c6 = (~(np.abs(t0) < np.inf) | ~(t3 < np.inf) | ~(1.0 / np.abs(beta) < t4)) & ~c5
-    return _rescued(c6, np.where(c5, np.log(1.0 + t1) / beta, t2), _softplus_value_slow, x, beta)
+    t1 = np.abs(t0)
+    t2 = np.log1p(np.exp(-t1))
+    t3 = np.where(t0 < 0.0, t2, t0 + t2) / beta
+    t4 = np.abs(t3)
+    t5 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t4
+    c6 = beta < 0.0
+    c7 = (~(t1 < np.inf) | ~(t4 < np.inf) | ~(1.0 / np.abs(beta) < t5)) & ~c6
+    t8 = np.where(c6, np.log(1.0 + np.exp(t0)) / beta, t3)
+    return _rescued(c7, t8, _softplus_value_slow, x, beta)
 
 
 _softplus_d0_slow = """
@@ -5718,11 +5714,11 @@ def selu(x: ArrayLike) -> Array:
 
 
 def _log_sigmoid_value(x: Any) -> Any:
-    # float32: where x <= -32: the plain form overflows or loses digits
+    # float32: where x < 0: the plain form overflows or loses digits
     # where x >= 0: the plain form collapses to 0 or loses digits
-    # float64: where x <= -128: the plain form overflows
-    t0 = -np.log1p(np.exp(-x))
-    return np.where(x < 0.0, np.where(x <= _pick(x, -32.0, -128.0), x, t0), t0)
+    # float64: where x < 0: the plain form overflows
+    t0 = np.log1p(np.exp(-np.abs(x)))
+    return np.where(x < 0.0, x - t0, -t0)
 
 
 def _log_sigmoid_d0(x: Any) -> Any:
@@ -7298,20 +7294,21 @@ def smooth_l1(f: ArrayLike, y: ArrayLike, *, beta: ArrayLike = 1.0) -> Array:
 
 _log_cosh_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
-#-1.0474849945267654e+152 le:20,22 #128 lt:20,24 #-128 le:20,26 #-0.6931471805599453 #-1 mul:29,20
-add:28,30 abs:20 #1/2 lt:32,33 mul:20,20 #-0.0833333333333293 #0.02222222222168779
-#-0.006746031718467789 #0.002186948130144366 #-0.0007385920191327057 #0.00025647931113579085
-#-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06 mul:44,35 add:43,45 mul:35,46
-add:42,47 mul:35,48 add:41,49 mul:35,50 add:40,51 mul:35,52 add:39,53 mul:35,54 add:38,55 mul:35,56
-add:37,57 mul:35,58 add:36,59 mul:35,60 add:33,61 mul:35,62 #40 lt:64,32 exp:32 mul:33,66 cosh:20
-select:65,67,68 log:69 not:8 and:9,71 #131072 abs:70 lt:73,74 and:72,75 #8192 select:76,77,11 exp:78
-mul:70,79 select:34,63,80 select:27,31,81 add:28,20 select:25,82,83 neg:20 exp:85
-#1/1152921504606846976 lt:32,87 lt:64,20 exp:20 expm1:20 select:89,90,91 select:88,20,92 neg:93
-mul:94,94 mul:33,95 mul:86,96 abs:97 lt:98,87 #1152921504606846976 lt:100,97 log:97 abs:102
-lt:73,103 and:72,104 select:105,77,11 exp:106 mul:102,107 log1p:97 select:101,108,109
-select:99,97,110 select:23,84,111 #2.094969989053531e+152 lt:20,113 not:114 select:115,84,111
-select:21,112,116 ne:117,117 select:118,80,117
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 abs:20
+#1.0474849945267654e+152 lt:21,22 not:23 #64 lt:20,25 #9/16 lt:21,27 and:26,28 #1/2 le:21,30 not:31
+and:29,32 #40 lt:34,21 exp:21 mul:30,36 cosh:20 select:35,37,38 log:39 not:8 and:9,41 #131072 abs:40
+lt:43,44 and:42,45 #8192 select:46,47,11 exp:48 mul:40,49 mul:20,20 #-0.0833333333333293
+#0.02222222222168779 #-0.006746031718467789 #0.002186948130144366 #-0.0007385920191327057
+#0.00025647931113579085 #-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06
+mul:60,51 add:59,61 mul:51,62 add:58,63 mul:51,64 add:57,65 mul:51,66 add:56,67 mul:51,68 add:55,69
+mul:51,70 add:54,71 mul:51,72 add:53,73 mul:51,74 add:52,75 mul:51,76 add:30,77 mul:51,78
+select:33,50,79 exp:20 mul:81,81 abs:82 #1/1152921504606846976 lt:83,84 #1152921504606846976
+lt:86,82 log:82 abs:88 lt:43,89 and:42,90 select:91,47,11 exp:92 mul:88,93 log1p:82 select:87,94,95
+select:85,82,96 sub:97,20 #0.6931471805599453 sub:98,99 select:28,80,100 #-0.6931471805599453
+add:102,20 select:26,101,103 neg:20 abs:105 lt:106,84 lt:34,105 exp:105 expm1:105 select:108,109,110
+select:107,105,111 neg:112 mul:113,113 mul:30,114 mul:81,115 abs:116 lt:117,84 lt:86,116 log:116
+abs:120 lt:43,121 and:42,122 select:123,47,11 exp:124 mul:120,125 log1p:116 select:119,126,127
+select:118,116,128 select:24,104,129 ne:130,130 select:131,50,130
 """
 
 
@@ -7324,54 +7321,46 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
         t3 = 9.900408e-06 + t2 * (-1.3366894e-06 + t2 * (1.1031877e-07 + -4.1475117e-09 * t2))
         t4 = t2 * (-0.00069034094 + t2 * (0.00020461924 + t2 * (-5.127291e-05 + t2 * t3)))
         t5 = -0.08333316 + t2 * (0.022219993 + t2 * (-0.0067348126 + t2 * (0.002157132 + t4)))
-        t6 = np.where(t1 < 1.0, t2 * (0.5 + t2 * t5), np.log(np.cosh(t0)))
-        t7 = np.where(t0 <= -64.0, -0.6931472 + -1.0 * t0, t6)
+        t6 = np.exp(t0)
+        t7 = np.where(t1 < 1.0, t2 * (0.5 + t2 * t5), np.log1p(t6 * t6) - t0 - 0.6931472)
         t8 = np.where(t0 < 16.0, t7, -0.6931472 + t0)
         return _rescued(~(t1 < np.inf), t8, _log_cosh_value_slow, f, y)
-    # where f - y <= -1.0474849945267654e+152: the plain form overflows
-    # where f - y < 0 and f - y > -1.0474849945267654e+152: the plain form collapses to 0 or loses
-    #     digits
-    # where f - y >= 0 and f - y < 2.094969989053531e+152: the plain form collapses to 0 or loses
-    #     digits
-    # where f - y >= 2.094969989053531e+152: the plain form overflows
+    # where abs(f - y) < 1.0474849945267654e+152: the plain form collapses to 0 or loses digits
+    # where abs(f - y) >= 1.0474849945267654e+152: the plain form overflows
     t0 = f - y
-    c1 = t0 < 0.0
-    c2 = t0 <= -1.0474849945267654e152
-    t3 = np.abs(t0)
-    c4 = ~(t3 < np.inf)
-    t5 = np.exp(-t0)
-    t6 = -np.expm1(t0)
-    t7 = 0.5 * (t6 * t6)
-    t8 = t5 * t7
-    c9 = ~(np.abs(t8) < np.inf)
-    c10 = t0 < 2.094969989053531e152
-    c11 = ~c10
-    c12 = (c1 & ((c2 & c4) | (~c2 & c9))) | (~c1 & ((c11 & c4) | (c10 & c9)))
+    t1 = np.abs(t0)
+    c2 = t1 < 1.0474849945267654e152
+    c3 = ~c2
+    t4 = np.exp(t0)
+    t5 = -np.expm1(-t0)
+    t6 = 0.5 * (t5 * t5)
+    t7 = t4 * t6
+    c8 = (c3 & ~(t1 < np.inf)) | (c2 & ~(np.abs(t7) < np.inf))
+    c9 = t0 < 64.0
+    c10 = t1 < 0.5625
+    t11 = np.cosh(t0)
+    t12 = np.log(t11)
     t13 = t0 * t0
     t14 = -9.040432935087597e-05 + t13 * (3.069728364667891e-05 + -7.669552922326033e-06 * t13)
     t15 = t13 * (-0.0007385920191327057 + t13 * (0.00025647931113579085 + t13 * t14))
     t16 = 0.02222222222168779 + t13 * (-0.006746031718467789 + t13 * (0.002186948130144366 + t15))
-    t17 = np.cosh(t0)
-    t18 = np.log(t17)
-    t19 = np.where(t3 < 0.5, t13 * (0.5 + t13 * (-0.0833333333333293 + t13 * t16)), t18)
-    t20 = np.where(t0 <= -128.0, -0.6931471805599453 + -1.0 * t0, t19)
-    t21 = np.where(t0 < 128.0, t20, -0.6931471805599453 + t0)
-    t22 = np.log1p(t8)
-    t23 = np.where(c1, np.where(c2, t21, t22), np.where(c11, t21, t22))
-    c24 = np.isnan(t23)
-    t25 = np.abs(t7) + t5
-    t26 = np.where(c24, t18, t23)
-    t27 = np.where(c24, 0.0, np.where(c1, np.where(c2, 0.0, t25), np.where(c11, 0.0, t25)))
-    c28 = ~(t27 < 2251799813685248.0 + 9.9792015476736e291 * np.abs(t26))
-    c29 = c12 | (c24 & ~(np.abs(t17) < np.inf)) | (~c24 & c12) | c28
-    return _rescued(c29, t26, _log_cosh_value_slow, f, y)
+    t17 = t13 * (0.5 + t13 * (-0.0833333333333293 + t13 * t16))
+    t18 = np.where(c9 & c10 & ~(t1 <= 0.5), t12, t17)
+    t19 = np.where(c10, t18, np.log1p(t4 * t4) - t0 - 0.6931471805599453)
+    t20 = np.where(c3, np.where(c9, t19, -0.6931471805599453 + t0), np.log1p(t7))
+    c21 = np.isnan(t20)
+    t22 = np.where(c21, t12, t20)
+    t23 = np.where(c21, 0.0, np.where(c3, 0.0, np.abs(t6) + t4))
+    c24 = ~(t23 < 137438953472.0 + 6.090821257125e287 * np.abs(t22))
+    c25 = c8 | (c21 & ~(np.abs(t11) < np.inf)) | (~c21 & c8) | c24
+    return _rescued(c25, t22, _log_cosh_value_slow, f, y)
 
 
 _log_cosh_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11 #2
-mul:22,20 neg:23 select:21,23,24 abs:25 #1/1152921504606846976 lt:26,27 #40 lt:29,25 exp:25 expm1:25
-select:30,31,32 select:28,25,33 neg:34 select:21,34,35 #1 add:37,31 div:36,38
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 ne:20,20 nan:
+#64 lt:20,23 #2 mul:25,20 abs:26 #1/1152921504606846976 lt:27,28 #40 lt:30,26 exp:26 expm1:26
+select:31,32,33 select:29,26,34 #1 add:36,32 div:35,37 select:24,38,36 select:21,22,39
 """
 
 
@@ -7379,12 +7368,10 @@ def _log_cosh_d0(f: Any, y: Any) -> Any:
     # float32: the plain form loses digits
     # float64: the plain form gives NaN or loses digits
     t0 = f - y
-    c1 = t0 < 0.0
-    t2 = 2.0 * t0
-    t3 = np.where(c1, t2, -t2)
-    t4 = np.expm1(t3)
-    t5 = np.where(c1, t4, -t4) / (1.0 + np.exp(t3))
-    return _rescued(~(np.abs(t0) < np.inf), t5, _log_cosh_d0_slow, f, y)
+    t1 = 2.0 * t0
+    t2 = np.where(t0 < _pick(f, 16.0, 64.0), np.expm1(t1) / (1.0 + np.exp(t1)), 1.0)
+    t3 = np.where(np.isnan(t0), np.nan, t2)
+    return _rescued(~(np.abs(t0) < np.inf), t3, _log_cosh_d0_slow, f, y)
 
 
 _log_cosh_d0_0_slow = """
@@ -7459,12 +7446,11 @@ def _logistic_loss_value(f: Any, y: Any) -> Any:
 
 _logistic_loss_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 abs:16 sign:5 mul:19,14 select:7,20,5 abs:21
-lt:18,22 #1/2 #4 sub:21,24 mul:25,26 neg:16 select:23,28,16 select:17,29,28 abs:30
-#1/1152921504606846976 lt:31,32 #40 lt:34,30 exp:30 expm1:30 select:35,36,37 select:33,30,38 #1 #2
-mul:41,26 add:40,42 mul:39,43 add:27,44 mul:24,45 sub:21,40 mul:36,47 add:21,48 select:23,46,49
-sub:40,21 mul:21,36 sub:51,52 select:23,46,53 select:17,50,54 add:40,36 div:55,56 neg:57
-select:23,58,57 select:17,58,59
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 #-67108864 le:16,17 sign:5 mul:19,14 select:7,20,5
+neg:16 select:18,16,22 exp:23 #1 sub:21,25 mul:24,26 add:21,27 abs:16 abs:21 lt:29,30 #1/2 #4
+sub:21,32 mul:33,34 abs:23 #1/1152921504606846976 lt:36,37 #40 lt:39,23 expm1:23 select:40,24,41
+select:38,23,42 #2 mul:44,34 add:25,45 mul:43,46 add:35,47 mul:32,48 sub:25,21 mul:21,24 sub:50,51
+select:31,49,52 select:18,28,53 add:25,24 div:54,55 neg:56 select:31,57,56 select:18,57,58
 """
 
 
@@ -7485,27 +7471,27 @@ def _logistic_loss_d0(f: Any, y: Any) -> Any:
         t9 = np.where(c8, -t5 / t2 - (y - 1.0) * t1 / ((1.0 - 1.0 / t2) * (t2 * t2)), t7)
         c10 = (~(np.abs(t2) < np.inf) | ~(np.abs(t7) < np.inf)) & ~c8
         return _rescued(c10, t9, _logistic_loss_d0_slow, f, y)
-    # where f < 0 and abs(f) < abs(y): the plain form loses digits
-    # where f < 0 and abs(y) <= abs(f): the plain form gives NaN
-    # where f >= 0 and abs(f) < abs(y): the plain form loses digits
-    # where f >= 0 and abs(y) <= abs(f): the plain form gives NaN or overflows or loses digits
-    c0 = f < 0.0
-    c1 = np.abs(f) < np.abs(y)
-    t2 = -f
-    t3 = np.where(c0, np.where(c1, t2, f), t2)
-    t4 = np.exp(t3)
-    t5 = 1.0 + t4
-    t6 = y - 0.5
-    t7 = 0.5 * (4.0 * t6 + np.expm1(t3) * (1.0 + 2.0 * t6))
-    t8 = y - 1.0
-    t9 = np.where(c0, np.where(c1, t7, y + t4 * t8), np.where(c1, t7, 1.0 - y - y * t4)) / t5
+    # where f <= -67108864: the plain form gives NaN
+    # where f > -67108864 and abs(f) < abs(y): the plain form loses digits
+    # where f > -67108864 and abs(y) <= abs(f): the plain form gives NaN or overflows or loses
+    #     digits
+    c0 = f <= -67108864.0
+    t1 = -f
+    t2 = np.where(c0, f, t1)
+    t3 = np.exp(t2)
+    t4 = 1.0 + t3
+    t5 = y - 1.0
+    c6 = np.abs(f) < np.abs(y)
+    t7 = y - 0.5
+    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t2) * (1.0 + 2.0 * t7)), 1.0 - y - y * t3)
+    t9 = np.where(c0, y + t3 * t5, t8) / t4
     t10 = -t9
-    t11 = np.where(c0, t10, np.where(c1, t10, t9))
+    t11 = np.where(c0, t10, np.where(c6, t10, t9))
     c12 = (y < 0.0) | (y > 1.0)
-    t13 = np.exp(t2)
+    t13 = np.exp(t1)
     t14 = 1.0 + t13
-    t15 = np.where(c12, -(y * t13) / t14 - t8 * t13 / ((1.0 - 1.0 / t14) * (t14 * t14)), t11)
-    c16 = (~(np.abs(t5) < np.inf) | ~(np.abs(t11) < np.inf)) & ~c12
+    t15 = np.where(c12, -(y * t13) / t14 - t5 * t13 / ((1.0 - 1.0 / t14) * (t14 * t14)), t11)
+    c16 = (~(np.abs(t4) < np.inf) | ~(np.abs(t11) < np.inf)) & ~c12
     return _rescued(c16, t15, _logistic_loss_d0_slow, f, y)
 
 
@@ -7575,15 +7561,16 @@ _focal_value_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x3 abs:13 eq:14,2
 and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
 exp:25 mul:4,26 select:3,27,0 ne:28,23 #1 ne:28,30 and:29,31 nan: eq:28,23 sign:8 mul:35,26
-select:10,36,8 lt:37,23 abs:37 neg:39 exp:40 abs:41 #1/1152921504606846976 lt:42,43
-#1152921504606846976 lt:45,41 log:41 not:20 and:21,48 #131072 abs:47 lt:50,51 and:49,52 #8192
-select:53,54,23 exp:55 mul:47,56 log1p:41 select:46,57,58 select:44,41,59 sign:5 mul:61,26
-select:7,62,5 sub:30,63 mul:60,64 #2048 sign:13 mul:67,26 select:15,68,13 select:46,47,58
-select:44,41,70 sub:37,71 mul:69,72 mul:69,71 neg:74 select:38,73,75 add:37,71 mul:69,77 neg:78
-select:38,75,79 select:34,76,80 abs:81 lt:66,82 exp:81 sub:37,60 mul:69,85 mul:69,60 neg:87
-select:38,86,88 add:37,60 mul:69,90 neg:91 select:38,88,92 select:34,89,93 exp:94 select:83,84,95
-mul:65,96 mul:64,90 mul:96,98 select:38,97,99 mul:63,85 mul:101,96 neg:102 mul:63,60 mul:104,96
-select:38,103,105 select:34,100,106 select:32,33,107
+select:10,36,8 #-8.077935669463161e-28 le:37,38 neg:37 select:39,37,40 #1/512 lt:37,42
+select:43,37,40 select:34,41,44 exp:45 abs:46 #1/1152921504606846976 lt:47,48 #1152921504606846976
+lt:50,46 log:46 not:20 and:21,53 #131072 abs:52 lt:55,56 and:54,57 #8192 select:58,59,23 exp:60
+mul:52,61 log1p:46 select:51,62,63 select:49,46,64 sign:5 mul:66,26 select:7,67,5 sub:30,68
+mul:65,69 #2048 sign:13 mul:72,26 select:15,73,13 select:51,52,63 select:49,46,75 sub:37,76
+mul:74,77 mul:74,76 neg:79 select:39,78,80 add:37,76 mul:74,82 neg:83 select:43,80,84
+select:34,81,85 abs:86 lt:71,87 exp:86 sub:37,65 mul:74,90 mul:74,65 neg:92 select:39,91,93
+add:37,65 mul:74,95 neg:96 select:43,93,97 select:34,94,98 exp:99 select:88,89,100 mul:70,101
+mul:69,95 mul:101,103 select:39,102,104 mul:68,90 mul:106,101 neg:107 mul:68,65 mul:109,101
+select:43,108,110 select:34,105,111 select:32,33,112
 """
 
 
@@ -7591,72 +7578,85 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     if _is_float32(f):
         # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
         # where y == 0 and f >= 0: the plain form loses digits
-        # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        # where y != 0 and f >= 0.001953125: the plain form collapses to 0 or loses digits
         c0 = (y != 0.0) & (y != 1.0)
         c1 = y == 0.0
         c2 = f < 0.0
         t3 = np.abs(f)
-        t4 = np.log1p(np.exp(-t3))
-        t5 = f - t4
-        t6 = -(gamma * t4)
-        t7 = f + t4
-        t8 = np.where(c1, np.where(c2, gamma * t5, t6), np.where(c2, t6, -(gamma * t7)))
-        t9 = np.abs(gamma)
-        t10 = 1.0 - alpha
-        t11 = t4 * t10
-        t12 = np.exp(t8)
-        t13 = t10 * t7
-        t14 = alpha * t5
-        t15 = alpha * t4
-        t16 = np.where(c2, -(t14 * t12), t15 * t12)
-        t17 = np.where(c1, np.where(c2, t11 * t12, t12 * t13), t16)
-        t18 = np.abs(t17)
-        t19 = 1.0 + t9
-        t20 = np.where(c2, t12 + t19 * np.abs(t11), t19 * np.abs(t13) + t12)
-        t21 = np.where(c1, t20, np.where(c2, t12 + t19 * np.abs(t14), t12 + t19 * np.abs(t15)))
-        c22 = ~(np.abs(t8) < np.inf) | ~(t9 < 1.2089258e24) | ~(t18 < np.inf)
-        c23 = ((gamma >= 3.0) & (t3 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t3 <= 0.8))
-        c24 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t25 = 1.0 / (1.0 + np.exp(-f))
-        t26 = 1.0 - y
-        t27 = y * t25 + t26 * (1.0 - t25)
-        t28 = np.log(t27) * (-(y * alpha + t26 * t10) * np.power(1.0 - t27, gamma))
-        c29 = ((~c0 & (c22 | ~(t21 < 4194304.0 + 1.0141205e31 * t18))) | c23) & ~c24
-        t30 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c24, t28, t17))
-        return _rescued(c29, t30, _focal_value_slow, f, y, alpha, gamma)
-    # where y == 0 and f < 0: the plain form collapses to 0 or loses digits
-    # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
-    # where y != 0 and f < 0: the plain form gives NaN or overflows
-    # where y != 0 and f >= 0: the plain form collapses to 0 or loses digits
+        c4 = f < 0.001953125
+        t5 = -f
+        t6 = np.exp(np.where(c1, -t3, np.where(c4, f, t5)))
+        c7 = ~(np.abs(t6) < np.inf)
+        t8 = np.log1p(t6)
+        t9 = f - t8
+        t10 = -(gamma * t8)
+        t11 = f + t8
+        t12 = np.where(c1, np.where(c2, gamma * t9, t10), np.where(c4, t10, -(gamma * t11)))
+        t13 = np.abs(gamma)
+        c14 = c7 | ~(np.abs(t12) < np.inf) | ~(t13 < 1.2089258e24)
+        c15 = c7 | c14
+        t16 = 1.0 - alpha
+        t17 = t8 * t16
+        t18 = np.exp(t12)
+        t19 = t16 * t11
+        t20 = alpha * t9
+        t21 = alpha * t8
+        t22 = np.where(c4, -(t20 * t18), t21 * t18)
+        t23 = np.where(c1, np.where(c2, t17 * t18, t18 * t19), t22)
+        t24 = np.abs(t23)
+        t25 = 1.0 + t13
+        t26 = np.where(c2, t18 + t25 * np.abs(t17), t25 * np.abs(t19) + t18)
+        t27 = np.where(c1, t26, np.where(c4, t18 + t25 * np.abs(t20), t18 + t25 * np.abs(t21)))
+        c28 = (c1 & ((c2 & c15) | (~c2 & (c14 | c7)))) | (~c1 & c15) | ~(t24 < np.inf)
+        c29 = ~c0 & (c28 | ~(t27 < 4194304.0 + 1.0141205e31 * t24))
+        c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t31 = 1.0 / (1.0 + np.exp(t5))
+        t32 = 1.0 - y
+        t33 = y * t31 + t32 * (1.0 - t31)
+        t34 = np.log(t33) * (-(y * alpha + t32 * t16) * np.power(1.0 - t33, gamma))
+        t35 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c30, t34, t23))
+        c36 = (c29 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c30
+        return _rescued(c36, t35, _focal_value_slow, f, y, alpha, gamma)
+    # where y == 0 and f <= -8.077935669463161e-28: the plain form collapses to 0 or loses digits
+    # where y == 0 and f > -8.077935669463161e-28: the plain form gives NaN or overflows or loses
+    #     digits
+    # where y != 0 and f < 0.001953125: the plain form gives NaN or overflows
+    # where y != 0 and f >= 0.001953125: the plain form collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
-    c2 = f < 0.0
-    t3 = np.log1p(np.exp(-np.abs(f)))
-    t4 = f - t3
-    t5 = -(gamma * t3)
-    t6 = f + t3
-    t7 = np.where(c1, np.where(c2, gamma * t4, t5), np.where(c2, t5, -(gamma * t6)))
-    t8 = np.abs(gamma)
-    t9 = 1.0 - alpha
-    t10 = t3 * t9
-    t11 = np.exp(t7)
-    t12 = t9 * t6
-    t13 = alpha * t4
-    t14 = alpha * t3
-    t15 = np.where(c1, np.where(c2, t10 * t11, t11 * t12), np.where(c2, -(t13 * t11), t14 * t11))
-    t16 = np.abs(t15)
-    t17 = 1.0 + t8
-    t18 = np.where(c2, t11 + t17 * np.abs(t10), t17 * np.abs(t12) + t11)
-    t19 = np.where(c1, t18, np.where(c2, t11 + t17 * np.abs(t13), t11 + t17 * np.abs(t14)))
-    c20 = ~(np.abs(t7) < np.inf) | ~(t8 < 2.2158278651204453e276) | ~(t16 < np.inf)
-    c21 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t22 = 1.0 / (1.0 + np.exp(-f))
-    t23 = 1.0 - y
-    t24 = y * t22 + t23 * (1.0 - t22)
-    t25 = np.where(c21, np.log(t24) * (-(y * alpha + t23 * t9) * np.power(1.0 - t24, gamma)), t15)
-    c26 = ~c0 & (c20 | ~(t19 < 2251799813685248.0 + 9.9792015476736e291 * t16)) & ~c21
-    t27 = np.where(c0 | np.isnan(gamma), np.nan, t25)
-    return _rescued(c26, t27, _focal_value_slow, f, y, alpha, gamma)
+    c2 = f <= -8.077935669463161e-28
+    t3 = -f
+    c4 = f < 0.001953125
+    t5 = np.exp(np.where(c1, np.where(c2, f, t3), np.where(c4, f, t3)))
+    c6 = ~(np.abs(t5) < np.inf)
+    t7 = np.log1p(t5)
+    t8 = f - t7
+    t9 = -(gamma * t7)
+    t10 = f + t7
+    t11 = np.where(c1, np.where(c2, gamma * t8, t9), np.where(c4, t9, -(gamma * t10)))
+    t12 = np.abs(gamma)
+    c13 = c6 | ~(np.abs(t11) < np.inf) | ~(t12 < 2.2158278651204453e276)
+    c14 = c6 | c13
+    t15 = 1.0 - alpha
+    t16 = t7 * t15
+    t17 = np.exp(t11)
+    t18 = t15 * t10
+    t19 = alpha * t8
+    t20 = alpha * t7
+    t21 = np.where(c1, np.where(c2, t16 * t17, t17 * t18), np.where(c4, -(t19 * t17), t20 * t17))
+    t22 = np.abs(t21)
+    t23 = 1.0 + t12
+    t24 = np.where(c2, t17 + t23 * np.abs(t16), t23 * np.abs(t18) + t17)
+    t25 = np.where(c1, t24, np.where(c4, t17 + t23 * np.abs(t19), t17 + t23 * np.abs(t20)))
+    c26 = (c1 & ((c2 & c14) | (~c2 & (c13 | c6)))) | (~c1 & c14) | ~(t22 < np.inf)
+    c27 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t28 = 1.0 / (1.0 + np.exp(t3))
+    t29 = 1.0 - y
+    t30 = y * t28 + t29 * (1.0 - t28)
+    t31 = np.where(c27, np.log(t30) * (-(y * alpha + t29 * t15) * np.power(1.0 - t30, gamma)), t21)
+    c32 = ~c0 & (c26 | ~(t25 < 2251799813685248.0 + 9.9792015476736e291 * t22)) & ~c27
+    t33 = np.where(c0 | np.isnan(gamma), np.nan, t31)
+    return _rescued(c32, t33, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
@@ -7715,23 +7715,23 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t32 = np.where(c2, t30 * np.abs(t21) + t31, t30 * np.abs(t22) + (1.0 + t14) * t18)
         t33 = np.where(c2, t30 * np.abs(t23) + (1.0 + t16) * t18, t31 + t30 * np.abs(t24))
         c34 = c29 | ~(t28 < np.inf) | ~(np.where(c1, t32, t33) < 4194304.0 + 1.0141205e31 * t28)
-        c35 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
-        c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t37 = 1.0 - y
-        t38 = -(y * alpha) - t37 * t19
-        t39 = np.exp(-f)
-        t40 = 1.0 + t39
-        t41 = t40 * t40
-        t42 = t37 / t41
-        t43 = y / t41
-        t44 = 1.0 / t40
-        t45 = t37 * (1.0 - t44)
-        t46 = y * t44 + t45
-        t47 = 1.0 - t46
-        t48 = t38 * ((t43 - t42) * (np.log(t46) * (gamma * t39 * np.power(t47, gamma - 1.0))))
-        t49 = -(t38 * ((t42 - t43) * (t39 * np.power(t47, gamma)))) / (y / t40 + t45) - t48
-        t50 = np.where(c0, np.nan, np.where(c36, t49, t27))
-        return _rescued(((~c0 & c34) | c35) & ~c36, t50, _focal_d0_slow, f, y, alpha, gamma)
+        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t36 = 1.0 - y
+        t37 = -(y * alpha) - t36 * t19
+        t38 = np.exp(-f)
+        t39 = 1.0 + t38
+        t40 = t39 * t39
+        t41 = t36 / t40
+        t42 = y / t40
+        t43 = 1.0 / t39
+        t44 = t36 * (1.0 - t43)
+        t45 = y * t43 + t44
+        t46 = 1.0 - t45
+        t47 = t37 * ((t42 - t41) * (np.log(t45) * (gamma * t38 * np.power(t46, gamma - 1.0))))
+        t48 = -(t37 * ((t41 - t42) * (t38 * np.power(t46, gamma)))) / (y / t39 + t44) - t47
+        c49 = ((~c0 & c34) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c35
+        t50 = np.where(c0, np.nan, np.where(c35, t48, t27))
+        return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -7867,36 +7867,35 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t50 = np.where(c2, t48, t47 * np.abs(t39) + (1.0 + t27) * t36)
         t51 = np.where(c1, t50, np.where(c2, t49, t47 * np.abs(t41) + (1.0 + t34) * t36))
         c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < np.inf) | ~(t51 < 4194304.0 + 1.0141205e31 * t46)
-        c53 = ((gamma >= 3.0) & (t4 <= 0.06)) | ((gamma >= 8.0) & (gamma <= 200.0) & (t4 <= 0.8))
-        c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t55 = 1.0 - y
-        t56 = -(y * alpha) - t55 * t21
-        t57 = gamma - 1.0
-        t58 = np.exp(-f)
-        t59 = 1.0 + t58
-        t60 = t59 * t59
-        t61 = y / t60
-        t62 = t55 / t60
-        t63 = t61 - t62
-        t64 = t58 * t58
-        t65 = 1.0 / t59
-        t66 = t55 * (1.0 - t65)
-        t67 = y * t65 + t66
-        t68 = np.log(t67)
-        t69 = 1.0 - t67
-        t70 = t62 - t61
-        t71 = np.power(t69, t57)
-        t72 = y / t59 + t66
-        t73 = t56 * (t70 * (t63 * (t64 * (gamma * t71)))) / t72
-        t74 = t59 * t60
-        t75 = 2.0 * y / t74
-        t76 = 2.0 * t55 / t74
-        t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
-        t78 = t56 * (t57 * (t63 * t63 * (t64 * (gamma * t68 * np.power(t69, gamma - 2.0)))))
-        t79 = -(t56 * (t68 * (gamma * t58 * t71)) * (t61 + t58 * (t76 - t75) - t62)) - t73
-        t80 = np.where(c54, t78 + (t73 + t56 * (t58 * np.power(t69, gamma)) * t77) - t79, t45)
-        c81 = ((~c0 & c52) | c53) & ~c54
-        return _rescued(c81, np.where(c0, np.nan, t80), _focal_d0_0_slow, f, y, alpha, gamma)
+        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t54 = 1.0 - y
+        t55 = -(y * alpha) - t54 * t21
+        t56 = gamma - 1.0
+        t57 = np.exp(-f)
+        t58 = 1.0 + t57
+        t59 = t58 * t58
+        t60 = y / t59
+        t61 = t54 / t59
+        t62 = t60 - t61
+        t63 = t57 * t57
+        t64 = 1.0 / t58
+        t65 = t54 * (1.0 - t64)
+        t66 = y * t64 + t65
+        t67 = np.log(t66)
+        t68 = 1.0 - t66
+        t69 = t61 - t60
+        t70 = np.power(t68, t56)
+        t71 = y / t58 + t65
+        t72 = t55 * (t69 * (t62 * (t63 * (gamma * t70)))) / t71
+        t73 = t58 * t59
+        t74 = 2.0 * y / t73
+        t75 = 2.0 * t54 / t73
+        t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
+        t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
+        t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
+        t79 = np.where(c53, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t45)
+        c80 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
+        return _rescued(c80, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits
@@ -8010,7 +8009,7 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7;
+        value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9;
             the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
             1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
@@ -8038,29 +8037,9 @@ select:24,27,120 select:22,2,121
 
 def _poisson_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        # where f >= 0.25 and f < 1.5: the plain form loses digits
-        c0 = f < 0.0
-        t1 = np.exp(f) - y * f
-        c2 = f < 0.25
-        c3 = f < 1.5
-        c4 = ~c0 & ~c2 & c3 & ~(np.abs(f) <= 2.0)
-        t5 = 6.0 * (y - 3.0)
-        t6 = f * (2.751224e-06 + f * (2.7515668e-07 + f * (2.6540297e-08 + 2.2055953e-09 * f)))
-        t7 = 0.008333332 + f * (0.0013888886 + f * (0.00019841774 + f * (2.4802184e-05 + t6)))
-        t8 = 0.041666668 + f * t7
-        t9 = 6.0 * t8
-        t10 = f - 1.0
-        t11 = 24.0 * t8
-        t12 = t10 * (3.0 + t5 - t11 - t10 * (6.0 + 36.0 * t8 + t10 * (1.0 + t11 + t10 * t9)))
-        t13 = np.where(c3, np.where(c4, t1, -(0.16666667 * (2.0 + t5 - t9 + t12))), t1)
-        t14 = np.where(c0, t1, np.where(c2, t1, t13))
-        t15 = np.abs(t14)
-        t16 = np.abs(t10)
-        t17 = np.where(c3, np.where(c4, 0.0, (1.0 + (1.0 + t16) * t16) * t16), 0.0)
-        c18 = ~(np.where(c0, 0.0, np.where(c2, 0.0, t17)) < 4194304.0 + 1.0141205e31 * t15)
-        c19 = y < 0.0
-        c20 = (~(t15 < np.inf) | c18) & ~c19
-        return _rescued(c20, np.where(c19, t1, t14), _poisson_value_slow, f, y)
+        t0 = np.exp(f) - y * f
+        c1 = ~(np.abs(t0) < np.inf) | ((f >= 0.3) & (y <= 6.0) & (np.abs(f / y) <= 0.9))
+        return _rescued(c1 & ~(y < 0.0), t0, _poisson_value_slow, f, y)
     # where f == inf and y == inf: the plain form gives NaN
     # where (f != inf or y != inf) and f >= 0.25 and f < 1.5: the plain form loses digits
     c0 = (f == np.inf) & (y == np.inf)
@@ -8094,21 +8073,18 @@ def _poisson_value(f: Any, y: Any) -> Any:
 
 _poisson_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 abs:16 sign:5 mul:19,14 select:7,20,5 abs:21
-lt:18,22 #1/1152921504606846976 lt:18,24 #40 lt:26,16 exp:16 expm1:16 select:27,28,29
-select:25,16,30 #1 sub:21,32 sub:31,33 sub:28,21 select:23,34,35 select:17,36,34
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 abs:16 sign:5 mul:18,14 select:7,19,5 abs:20 lt:17,21
+#1/1152921504606846976 lt:17,23 #40 lt:25,16 exp:16 expm1:16 select:26,27,28 select:24,16,29 #1
+sub:20,31 sub:30,32 sub:27,20 select:22,33,34
 """
 
 
 def _poisson_d0(f: Any, y: Any) -> Any:
-    # where f < 0 and abs(f) < abs(y): the plain form loses digits
-    # float32: where f >= 0: the plain form collapses to 0 or loses digits
-    # float64: where f >= 0: the plain form loses digits
-    t0 = np.expm1(f) - (y - 1.0)
-    t1 = np.exp(f) - y
-    t2 = np.where(f < 0.0, np.where(np.abs(f) < np.abs(y), t0, t1), t0)
-    c3 = y < 0.0
-    return _rescued(~(np.abs(t2) < np.inf) & ~c3, np.where(c3, t1, t2), _poisson_d0_slow, f, y)
+    # where abs(f) < abs(y): the plain form loses digits
+    t0 = np.exp(f) - y
+    t1 = np.where(np.abs(f) < np.abs(y), np.expm1(f) - (y - 1.0), t0)
+    c2 = y < 0.0
+    return _rescued(~(np.abs(t1) < np.inf) & ~c2, np.where(c2, t0, t1), _poisson_d0_slow, f, y)
 
 
 def _poisson_d0_0(f: Any, y: Any) -> Any:

@@ -34,6 +34,7 @@ ATOM = "atom"  # (a stabilised form, the `EXACT` node that is its argument)
 MARKS = (RARELY, EXACT, ATOM)  # each has the value of its first argument
 _LARGEST_MULTIPLIED_POWER = 32
 _REMEMBERED = 20_000  # answers; a search asks about the same forms many times
+_SHORT_FORMS = {"expm1": 15, "log1p": 14}  # their costs
 _PARTNERS = {"exp": "expm1", "cos": "sin", "cosh": "sinh"}
 
 
@@ -144,7 +145,18 @@ def steps(roots: Iterable[Expr]) -> list[Expr]:
 
 
 def step_cost(node: Expr) -> int:
+    if node.op in _SHORT_FORMS and _is_short(node):
+        return _SHORT_FORMS[node.op]
     return PRIMITIVES[node.op].cost if node.op in PRIMITIVES else int(node.op not in MARKS)
+
+
+def _is_short(node: Expr) -> bool:
+    """Whether it is `exp(-abs(u))`, or `log1p` of that, which a kernel computes in fewer steps."""
+    [x] = node.args
+    if node.op == "log1p":
+        return x.op == "exp" and _is_short(x)
+    is_negated = x.op == "neg" or (x.op == "mul" and (constant(x.args[0]) or 0) < 0)
+    return is_negated and x.args[-1].op == "abs"
 
 
 def _total(nodes: list[Expr]) -> int:

@@ -31,6 +31,7 @@ _WORTH_SPEEDING_UP, _BEYOND_HELP = 30, 1500
 _WORK_FOR_AN_OP = 2_400_000  # on the `Meter`, for one variable and dtype; about fifteen seconds
 _WORTH_THE_CARE = 0.9  # of the failures, which a slower joined form must get under
 _WORTH_THE_STEPS = 1.25  # of the plain form's cost, where both are accurate
+_SHARED_LOG = 14
 _MODERATE_WEIGHT = 4
 _TO_PROPOSE = 0.5  # of the steps left; the rest are to choose
 _NEAR_MISS = 4  # times the tolerance
@@ -235,7 +236,10 @@ class Search:
             options = list(itertools.islice(self.proposer.rewrites(self.wrt, row, False, dtype), 4))
             if kind == "small":
                 options += itertools.islice(self.proposer.fits(self.wrt, row, False, dtype), 3)
-            self._add(*(option for option in options if cost(option.form) < cost(self.form) - 5))
+            for option in options:  # a log1p is short once both sides share it
+                saving = _SHARED_LOG * any(node.op == "log1p" for node in steps([option.form]))
+                if cost(option.form) - saving < cost(self.form) - 5:
+                    self._add(option)
 
     def _add_accurate_forms(self, budget: int) -> None:
         rows, usual = self.evidence.rows, self.evidence.usual

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 4, 2, 3, 1, 139, choose_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 4, 2, 3, 1, 180, choose_d0, rare_d0_f64, hoist_d0, 1);
-GEN_OPS_ALIKE(d0_0, 4, 2, 3, 1, 218, choose_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
+GEN_OPS_ALIKE(value, 4, 2, 3, 1, 151, choose_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 4, 2, 3, 1, 174, choose_d0, rare_d0_f64, hoist_d0, 1);
+GEN_OPS_ALIKE(d0_0, 4, 2, 3, 1, 212, choose_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 4, 2, 3, 3, 373, choose_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 4, 2, 3, 2, 252, choose_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 4, 2, 3, 3, 429, choose_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 4, 2, 3, 2, 308, choose_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
@@ -24,46 +24,58 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     (void)hoisted0;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_abs(v_f), t4 = gen_log1p_unit(gen_exp_negative(-t3)), t5 = 1 - v_alpha;
-    const gen_real t6 = t4 * t5, t7 = v_f - t4, t8 = -(v_gamma * t4), t9 = v_f + t4;
-    const gen_real t10 = gen_select(c2, t8, -(v_gamma * t9));
-    const gen_real t11 = gen_select(c1, gen_select(c2, v_gamma * t7, t8), t10), t12 = gen_exp(t11);
-    const gen_real t13 = t5 * t9, t14 = v_alpha * t7, t15 = v_alpha * t4;
-    const gen_real t16 = gen_select(c2, -(t14 * t12), t15 * t12);
-    const gen_real t17 = gen_select(c1, gen_select(c2, t6 * t12, t12 * t13), t16);
-    const gen_real t18 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t17);
-    const gen_real t19 = gen_abs(v_gamma), t20 = gen_abs(t17), t21 = 1 + t19;
-    const gen_real t22 = gen_select(c2, t12 + t21 * gen_abs(t14), t12 + t21 * gen_abs(t15));
-    const gen_real t23 = gen_select(c2, t12 + t21 * gen_abs(t6), t21 * gen_abs(t13) + t12);
-    const bool c24 = !(gen_select(c1, t23, t22) < 4194304 + 1.0141205e+31f * t20);
-    const bool c25 = (!(gen_abs(t11) < GEN_INF)) | !(t19 < 1.2089258e+24f) | !(t20 < GEN_INF);
-    const bool c26 = (v_gamma >= 8) & (v_gamma <= 200) & (t3 <= 0.8f);
-    const bool c27 = ((!c0) & (c25 | c24)) | (((v_gamma >= 3) & (t3 <= 0.06f)) | c26);
-    *rare |= (c27 & (hoisted2 != 0)) | (hoisted1 != 0);
-    return t18;
+    const gen_real t3 = gen_abs(v_f);
+    const bool c4 = v_f < 0.001953125f;
+    const gen_real t5 = gen_exp(gen_select(c1, -t3, gen_select(c4, v_f, -v_f))), t6 = gen_log1p(t5);
+    const gen_real t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_f - t6, t10 = -(v_gamma * t6);
+    const gen_real t11 = v_f + t6, t12 = gen_select(c4, t10, -(v_gamma * t11));
+    const gen_real t13 = gen_select(c1, gen_select(c2, v_gamma * t9, t10), t12), t14 = gen_exp(t13);
+    const gen_real t15 = t7 * t11, t16 = v_alpha * t9, t17 = v_alpha * t6;
+    const gen_real t18 = gen_select(c4, -(t16 * t14), t17 * t14);
+    const gen_real t19 = gen_select(c1, gen_select(c2, t8 * t14, t14 * t15), t18);
+    const gen_real t20 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t19);
+    const bool c21 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t22 = gen_abs(v_gamma);
+    const bool c23 = c21 | !(gen_abs(t13) < GEN_INF) | !(t22 < 1.2089258e+24f), c24 = c21 | c23;
+    const gen_real t25 = gen_abs(t19);
+    const bool c26 = (c1 & ((c2 & c24) | ((!c2) & (c23 | c21)))) | ((!c1) & c24);
+    const gen_real t27 = 1 + t22;
+    const gen_real t28 = gen_select(c4, t14 + t27 * gen_abs(t16), t14 + t27 * gen_abs(t17));
+    const gen_real t29 = gen_select(c2, t14 + t27 * gen_abs(t8), t27 * gen_abs(t15) + t14);
+    const bool c30 = !(gen_select(c1, t29, t28) < 4194304 + 1.0141205e+31f * t25);
+    const bool c31 = ((!c0) & (c26 | !(t25 < GEN_INF) | c30)) | ((v_gamma >= 5) & (t3 <= 0.4f));
+    *rare |= (c31 & (hoisted2 != 0)) | (hoisted1 != 0);
+    return t20;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     (void)hoisted0;
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f))), t4 = 1 - v_alpha;
-    const gen_real t5 = t3 * t4, t6 = v_f - t3, t7 = -(v_gamma * t3), t8 = v_f + t3;
-    const gen_real t9 = gen_select(c2, t7, -(v_gamma * t8));
-    const gen_real t10 = gen_select(c1, gen_select(c2, v_gamma * t6, t7), t9), t11 = gen_exp(t10);
-    const gen_real t12 = t4 * t8, t13 = v_alpha * t6, t14 = v_alpha * t3;
-    const gen_real t15 = gen_select(c2, -(t13 * t11), t14 * t11);
-    const gen_real t16 = gen_select(c1, gen_select(c2, t5 * t11, t11 * t12), t15);
-    const gen_real t17 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t16);
-    const gen_real t18 = gen_abs(v_gamma), t19 = gen_abs(t16);
-    const bool c20 = (!(gen_abs(t10) < GEN_INF)) | !(t18 < 2.2158278651204453e+276);
-    const gen_real t21 = 1 + t18;
-    const gen_real t22 = gen_select(c2, t11 + t21 * gen_abs(t13), t11 + t21 * gen_abs(t14));
-    const gen_real t23 = gen_select(c2, t11 + t21 * gen_abs(t5), t21 * gen_abs(t12) + t11);
-    const bool c24 = gen_select(c1, t23, t22) < 2251799813685248.0 + 9.9792015476736e+291 * t19;
-    const bool c25 = (!c0) & (c20 | !(t19 < GEN_INF) | !c24) & (hoisted2 != 0);
-    *rare |= c25 | (hoisted1 != 0);
-    return t17;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f <= -8.077935669463161e-28;
+    const gen_real t3 = -v_f;
+    const bool c4 = v_f < 0.001953125;
+    const gen_real t5 = gen_exp(gen_select(c1, gen_select(c2, v_f, t3), gen_select(c4, v_f, t3)));
+    const gen_real t6 = gen_log1p(t5), t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_f - t6;
+    const gen_real t10 = -(v_gamma * t6), t11 = v_f + t6;
+    const gen_real t12 = gen_select(c4, t10, -(v_gamma * t11));
+    const gen_real t13 = gen_select(c1, gen_select(c2, v_gamma * t9, t10), t12), t14 = gen_exp(t13);
+    const gen_real t15 = t7 * t11, t16 = v_alpha * t9, t17 = v_alpha * t6;
+    const gen_real t18 = gen_select(c4, -(t16 * t14), t17 * t14);
+    const gen_real t19 = gen_select(c1, gen_select(c2, t8 * t14, t14 * t15), t18);
+    const gen_real t20 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t19);
+    const bool c21 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t22 = gen_abs(v_gamma);
+    const bool c23 = c21 | !(gen_abs(t13) < GEN_INF) | !(t22 < 2.2158278651204453e+276);
+    const bool c24 = c21 | c23;
+    const gen_real t25 = gen_abs(t19);
+    const bool c26 = (c1 & ((c2 & c24) | ((!c2) & (c23 | c21)))) | ((!c1) & c24);
+    const gen_real t27 = 1 + t22;
+    const gen_real t28 = gen_select(c4, t14 + t27 * gen_abs(t16), t14 + t27 * gen_abs(t17));
+    const gen_real t29 = gen_select(c2, t14 + t27 * gen_abs(t8), t27 * gen_abs(t15) + t14);
+    const bool c30 = gen_select(c1, t29, t28) < 2251799813685248.0 + 9.9792015476736e+291 * t25;
+    const bool c31 = (!c0) & (c26 | !(t25 < GEN_INF) | !c30) & (hoisted2 != 0);
+    *rare |= c31 | (hoisted1 != 0);
+    return t20;
 }
 #endif
 
@@ -87,19 +99,22 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
 GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     (void)v_gamma, (void)hoisted1, (void)hoisted2;
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_exp_negative(-gen_abs(v_f)), t4 = t3 * t3, t5 = gen_log1p_unit(t3);
-    const gen_real t6 = 1 - v_alpha, t7 = t5 * t6, t8 = v_alpha * t5;
-    const gen_real t9 = gen_select(c2, v_alpha * (v_f - t5), t8 * t4), t10 = 1 + t3;
-    const gen_real t11 = gen_select(c1, gen_select(c2, t4 * t7, t6 * (v_f + t5)), t9) / (t10 * t10);
-    const gen_real t12 = gen_select(c1, t11, gen_select(c2, -t11, t11));
-    const gen_real t13 = gen_select(c0, GEN_NAN, t12), t14 = gen_abs(t12);
-    const gen_real t15 = gen_select(c2, gen_abs(t7), 0);
-    const gen_real t16 = gen_select(c1, t15, gen_select(c2, 0, gen_abs(t8)));
-    const bool c17 = !(t16 < 2251799813685248.0 + 9.9792015476736e+291 * t14);
-    const bool c18 = (!c0) & ((!(t14 < GEN_INF)) | c17) & (hoisted0 != 0);
-    *rare |= c18 | ((v_alpha < 0) | (v_alpha > 1));
-    return t13;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -536870912.0;
+    const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
+    const gen_real t5 = t4 * t4, t6 = gen_log1p(t4), t7 = 1 - v_alpha, t8 = t6 * t7;
+    const gen_real t9 = v_alpha * t6, t10 = gen_select(c3, v_alpha * (v_f - t6), t9 * t5);
+    const gen_real t11 = 1 + t4, t12 = t11 * t11;
+    const gen_real t13 = gen_select(c1, gen_select(c2, t5 * t8, t7 * (v_f + t6)), t10) / t12;
+    const gen_real t14 = gen_select(c1, t13, gen_select(c3, -t13, t13));
+    const gen_real t15 = gen_select(c0, GEN_NAN, t14);
+    const bool c16 = !(gen_abs(t12) < GEN_INF);
+    const gen_real t17 = gen_abs(t14), t18 = gen_abs(t5);
+    const gen_real t19 = gen_select(c2, gen_abs(t8) + t18, 0);
+    const gen_real t20 = gen_select(c1, t19, gen_select(c3, 0, t18 + gen_abs(t9)));
+    const bool c21 = !(t20 < 2251799813685248.0 + 9.9792015476736e+291 * t17);
+    const bool c22 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | c16 | !(t17 < GEN_INF) | c21);
+    *rare |= (c22 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
+    return t15;
 }
 #endif
 
@@ -107,65 +122,82 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
 GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
-    const gen_real t3 = gen_exp(gen_select(c2, v_f, -v_f)), t4 = t3 * t3, t5 = gen_log1p(t3);
-    const gen_real t6 = 1 - v_alpha, t7 = t5 * t6, t8 = v_alpha * t5, t9 = 1 + t3, t10 = t9 * t9;
-    const gen_real t11 = gen_select(c2, t4 * t7, t8 * t4) / t10;
-    const bool c12 = v_f < 0;
-    const gen_real t13 = gen_abs(v_f), t14 = gen_log1p_unit(gen_exp_negative(-t13)), t15 = t14 * t6;
-    const gen_real t16 = v_f - t14, t17 = -(v_gamma * t14), t18 = v_f + t14;
-    const gen_real t19 = gen_select(c12, t17, -(v_gamma * t18));
-    const gen_real t20 = gen_select(c2, gen_select(c12, v_gamma * t16, t17), t19);
-    const gen_real t21 = gen_exp(t20), t22 = t6 * t18, t23 = v_alpha * t16, t24 = v_alpha * t14;
-    const gen_real t25 = gen_select(c12, -(t23 * t21), t24 * t21);
-    const gen_real t26 = gen_select(c2, gen_select(c12, t15 * t21, t21 * t22), t25);
-    const gen_real t27 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t26);
-    const gen_real t28 = gen_select(c0, gen_select(c1, GEN_NAN, t11), t27);
-    const bool c29 = !c1, c30 = !(gen_abs(t10) < GEN_INF);
-    const gen_real t31 = gen_abs(t11), t32 = gen_abs(t4);
-    const gen_real t33 = gen_select(c2, gen_abs(t7) + t32, t32 + gen_abs(t8));
-    const bool c34 = (!(gen_abs(t3) < GEN_INF)) | c30 | !(t31 < GEN_INF);
-    const bool c35 = c29 & (c34 | !(t33 < 4194304 + 1.0141205e+31f * t31)) & (hoisted0 != 0);
-    const gen_real t36 = gen_abs(v_gamma), t37 = gen_abs(t26), t38 = 1 + t36;
-    const gen_real t39 = gen_select(c12, t21 + t38 * gen_abs(t15), t38 * gen_abs(t22) + t21);
-    const gen_real t40 = gen_select(c12, t21 + t38 * gen_abs(t23), t21 + t38 * gen_abs(t24));
-    const bool c41 = !(gen_select(c2, t39, t40) < 4194304 + 1.0141205e+31f * t37);
-    const bool c42 = (!(gen_abs(t20) < GEN_INF)) | !(t36 < 1.2089258e+24f) | !(t37 < GEN_INF);
-    const bool c43 = (v_gamma >= 8) & (v_gamma <= 200) & (t13 <= 0.8f);
-    const bool c44 = (c29 & (c42 | c41)) | (((v_gamma >= 3) & (t13 <= 0.06f)) | c43);
-    const bool c45 = (!c0) & ((c44 & (hoisted2 != 0)) | (hoisted1 != 0));
-    *rare |= (c0 & (c35 | ((v_alpha < 0) | (v_alpha > 1)))) | c45;
-    return t28;
+    const gen_real t3 = -v_f, t4 = gen_exp(gen_select(c2, v_f, t3)), t5 = t4 * t4;
+    const gen_real t6 = gen_log1p(t4), t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_alpha * t6;
+    const gen_real t10 = 1 + t4, t11 = t10 * t10, t12 = gen_select(c2, t5 * t8, t9 * t5) / t11;
+    const bool c13 = v_f < 0;
+    const gen_real t14 = gen_abs(v_f);
+    const bool c15 = v_f < 0.001953125f;
+    const gen_real t16 = gen_exp(gen_select(c2, -t14, gen_select(c15, v_f, t3)));
+    const gen_real t17 = gen_log1p(t16), t18 = t17 * t7, t19 = v_f - t17, t20 = -(v_gamma * t17);
+    const gen_real t21 = v_f + t17, t22 = gen_select(c15, t20, -(v_gamma * t21));
+    const gen_real t23 = gen_select(c2, gen_select(c13, v_gamma * t19, t20), t22);
+    const gen_real t24 = gen_exp(t23), t25 = t7 * t21, t26 = v_alpha * t19, t27 = v_alpha * t17;
+    const gen_real t28 = gen_select(c15, -(t26 * t24), t27 * t24);
+    const gen_real t29 = gen_select(c2, gen_select(c13, t18 * t24, t24 * t25), t28);
+    const gen_real t30 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t29);
+    const gen_real t31 = gen_select(c0, gen_select(c1, GEN_NAN, t12), t30);
+    const bool c32 = !c1, c33 = !(gen_abs(t11) < GEN_INF);
+    const gen_real t34 = gen_abs(t12), t35 = gen_abs(t5);
+    const gen_real t36 = gen_select(c2, gen_abs(t8) + t35, t35 + gen_abs(t9));
+    const bool c37 = (!(gen_abs(t4) < GEN_INF)) | c33 | !(t34 < GEN_INF);
+    const bool c38 = c32 & (c37 | !(t36 < 4194304 + 1.0141205e+31f * t34)) & (hoisted0 != 0);
+    const bool c39 = !(gen_abs(t16) < GEN_INF);
+    const gen_real t40 = gen_abs(v_gamma);
+    const bool c41 = c39 | !(gen_abs(t23) < GEN_INF) | !(t40 < 1.2089258e+24f), c42 = c39 | c41;
+    const gen_real t43 = gen_abs(t29);
+    const bool c44 = (c2 & ((c13 & c42) | ((!c13) & (c41 | c39)))) | ((!c2) & c42);
+    const gen_real t45 = 1 + t40;
+    const gen_real t46 = gen_select(c13, t24 + t45 * gen_abs(t18), t45 * gen_abs(t25) + t24);
+    const gen_real t47 = gen_select(c15, t24 + t45 * gen_abs(t26), t24 + t45 * gen_abs(t27));
+    const bool c48 = !(gen_select(c2, t46, t47) < 4194304 + 1.0141205e+31f * t43);
+    const bool c49 = (c32 & (c44 | !(t43 < GEN_INF) | c48)) | ((v_gamma >= 5) & (t14 <= 0.4f));
+    const bool c50 = (!c0) & ((c49 & (hoisted2 != 0)) | (hoisted1 != 0));
+    *rare |= (c0 & (c38 | ((v_alpha < 0) | (v_alpha > 1)))) | c50;
+    return t31;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
-    const gen_real t4 = gen_exp_negative(-gen_abs(v_f)), t5 = t4 * t4, t6 = gen_log1p_unit(t4);
-    const gen_real t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_f + t6, t10 = t7 * t9, t11 = v_f - t6;
-    const gen_real t12 = v_alpha * t11, t13 = v_alpha * t6, t14 = gen_select(c3, t12, t13 * t5);
-    const gen_real t15 = 1 + t4;
-    const gen_real t16 = gen_select(c2, gen_select(c3, t5 * t8, t10), t14) / (t15 * t15);
-    const gen_real t17 = gen_select(c2, t16, gen_select(c3, -t16, t16)), t18 = -(v_gamma * t6);
-    const gen_real t19 = gen_select(c3, t18, -(v_gamma * t9));
-    const gen_real t20 = gen_select(c2, gen_select(c3, v_gamma * t11, t18), t19);
-    const gen_real t21 = gen_exp(t20), t22 = gen_select(c3, -(t12 * t21), t13 * t21);
-    const gen_real t23 = gen_select(c2, gen_select(c3, t8 * t21, t21 * t10), t22);
-    const gen_real t24 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t23);
-    const gen_real t25 = gen_select(c0, gen_select(c1, GEN_NAN, t17), t24);
-    const bool c26 = !c1;
-    const gen_real t27 = gen_abs(t17), t28 = gen_abs(t8), t29 = gen_abs(t13);
-    const gen_real t30 = gen_select(c2, gen_select(c3, t28, 0), gen_select(c3, 0, t29));
-    const bool c31 = !(t30 < 2251799813685248.0 + 9.9792015476736e+291 * t27);
-    const bool c32 = c26 & ((!(t27 < GEN_INF)) | c31) & (hoisted0 != 0);
-    const gen_real t33 = gen_abs(v_gamma), t34 = gen_abs(t23);
-    const bool c35 = (!(gen_abs(t20) < GEN_INF)) | !(t33 < 2.2158278651204453e+276);
-    const gen_real t36 = 1 + t33, t37 = gen_select(c3, t21 + t36 * t28, t36 * gen_abs(t10) + t21);
-    const gen_real t38 = gen_select(c3, t21 + t36 * gen_abs(t12), t21 + t36 * t29);
-    const bool c39 = gen_select(c2, t37, t38) < 2251799813685248.0 + 9.9792015476736e+291 * t34;
-    const bool c40 = c26 & (c35 | !(t34 < GEN_INF) | !c39) & (hoisted2 != 0);
-    const bool c41 = c0 & (c32 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c41 | ((!c0) & (c40 | (hoisted1 != 0)));
-    return t25;
+    const bool c4 = v_f <= -536870912.0;
+    const gen_real t5 = -v_f, t6 = gen_exp(gen_select(c2, -gen_abs(v_f), gen_select(c4, v_f, t5)));
+    const gen_real t7 = t6 * t6, t8 = gen_log1p(t6), t9 = 1 - v_alpha, t10 = t8 * t9;
+    const gen_real t11 = v_alpha * t8, t12 = gen_select(c4, v_alpha * (v_f - t8), t11 * t7);
+    const gen_real t13 = 1 + t6, t14 = t13 * t13;
+    const gen_real t15 = gen_select(c2, gen_select(c3, t7 * t10, t9 * (v_f + t8)), t12) / t14;
+    const gen_real t16 = gen_select(c2, t15, gen_select(c4, -t15, t15));
+    const bool c17 = v_f <= -8.077935669463161e-28, c18 = v_f < 0.001953125;
+    const gen_real t19 = gen_select(c2, gen_select(c17, v_f, t5), gen_select(c18, v_f, t5));
+    const gen_real t20 = gen_exp(t19), t21 = gen_log1p(t20), t22 = t21 * t9, t23 = v_f - t21;
+    const gen_real t24 = -(v_gamma * t21), t25 = v_f + t21;
+    const gen_real t26 = gen_select(c18, t24, -(v_gamma * t25));
+    const gen_real t27 = gen_select(c2, gen_select(c17, v_gamma * t23, t24), t26);
+    const gen_real t28 = gen_exp(t27), t29 = t9 * t25, t30 = v_alpha * t23, t31 = v_alpha * t21;
+    const gen_real t32 = gen_select(c18, -(t30 * t28), t31 * t28);
+    const gen_real t33 = gen_select(c2, gen_select(c17, t22 * t28, t28 * t29), t32);
+    const gen_real t34 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t33);
+    const gen_real t35 = gen_select(c0, gen_select(c1, GEN_NAN, t16), t34);
+    const bool c36 = !c1, c37 = !(gen_abs(t14) < GEN_INF);
+    const gen_real t38 = gen_abs(t16), t39 = gen_abs(t7);
+    const gen_real t40 = gen_select(c3, gen_abs(t10) + t39, 0);
+    const gen_real t41 = gen_select(c2, t40, gen_select(c4, 0, t39 + gen_abs(t11)));
+    const bool c42 = !(t41 < 2251799813685248.0 + 9.9792015476736e+291 * t38);
+    const bool c43 = c36 & ((!(gen_abs(t6) < GEN_INF)) | c37 | !(t38 < GEN_INF) | c42);
+    const bool c44 = !(gen_abs(t20) < GEN_INF);
+    const gen_real t45 = gen_abs(v_gamma);
+    const bool c46 = c44 | !(gen_abs(t27) < GEN_INF) | !(t45 < 2.2158278651204453e+276);
+    const bool c47 = c44 | c46;
+    const gen_real t48 = gen_abs(t33);
+    const bool c49 = (c2 & ((c17 & c47) | ((!c17) & (c46 | c44)))) | ((!c2) & c47);
+    const gen_real t50 = 1 + t45;
+    const gen_real t51 = gen_select(c17, t28 + t50 * gen_abs(t22), t50 * gen_abs(t29) + t28);
+    const gen_real t52 = gen_select(c18, t28 + t50 * gen_abs(t30), t28 + t50 * gen_abs(t31));
+    const bool c53 = gen_select(c2, t51, t52) < 2251799813685248.0 + 9.9792015476736e+291 * t48;
+    const bool c54 = c36 & (c49 | !(t48 < GEN_INF) | !c53) & (hoisted2 != 0);
+    const bool c55 = c0 & ((c43 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c55 | ((!c0) & (c54 | (hoisted1 != 0)));
+    return t35;
 }
 #endif
 
@@ -194,9 +226,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t35 = gen_select(c2, t31 * gen_abs(t13) + t32, t33);
     const gen_real t36 = gen_select(c1, t35, gen_select(c2, t34, t32 + t31 * gen_abs(t17)));
     const bool c37 = c29 | c28 | !(t30 < GEN_INF) | !(t36 < 4194304 + 1.0141205e+31f * t30);
-    const bool c38 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
-    const bool c39 = ((!c0) & c37) | (((v_gamma >= 3) & (t4 <= 0.06f)) | c38);
-    *rare |= (c39 & (hoisted2 != 0)) | (hoisted1 != 0);
+    const bool c38 = (((!c0) & c37) | ((v_gamma >= 5) & (t4 <= 0.4f))) & (hoisted2 != 0);
+    *rare |= c38 | (hoisted1 != 0);
     return t21;
 }
 #else
@@ -252,20 +283,24 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     (void)v_gamma, (void)hoisted1, (void)hoisted2;
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_exp_negative(-gen_abs(v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
-    const gen_real t6 = 2 * gen_log1p_unit(t3), t7 = t3 + t6, t8 = t5 * t7, t9 = 2 * v_f;
-    const gen_real t10 = t9 + t6, t11 = t6 - t9, t12 = v_alpha * t7;
-    const gen_real t13 = gen_select(c2, v_alpha * (1 + t3 * t11), t4 * t12), t14 = 1 + t3;
-    const gen_real t15 = gen_select(c1, gen_select(c2, t4 * t8, t5 * (1 + t3 * t10)), t13);
-    const gen_real t16 = t15 / (t14 * (t14 * t14)), t17 = gen_select(c1, t16, -t16);
-    const gen_real t18 = gen_select(c0, GEN_NAN, t17), t19 = gen_abs(t17);
-    const gen_real t20 = gen_select(c2, gen_abs(t11), gen_abs(t12));
-    const gen_real t21 = gen_select(c1, gen_select(c2, gen_abs(t8), gen_abs(t10)), t20);
-    const bool c22 = !(t21 < 1125899906842624.0 + 4.9896007738368e+291 * t19);
-    const bool c23 = (!c0) & ((!(t19 < GEN_INF)) | c22) & (hoisted0 != 0);
-    *rare |= c23 | ((v_alpha < 0) | (v_alpha > 1));
-    return t18;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 2.6815615859885194e+154;
+    const gen_real t3 = -v_f;
+    const bool c4 = v_f <= -536870912.0;
+    const gen_real t5 = gen_exp(gen_select(c1, gen_select(c2, v_f, t3), gen_select(c4, v_f, t3)));
+    const gen_real t6 = t5 * t5, t7 = 1 - v_alpha, t8 = 2 * gen_log1p(t5), t9 = t5 + t8;
+    const gen_real t10 = t7 * t9, t11 = 2 * v_f, t12 = t11 + t8, t13 = t8 - t11, t14 = v_alpha * t9;
+    const gen_real t15 = gen_select(c4, v_alpha * (1 + t5 * t13), t6 * t14), t16 = 1 + t5;
+    const gen_real t17 = t16 * (t16 * t16);
+    const gen_real t18 = gen_select(c1, gen_select(c2, t6 * t10, t7 * (1 + t5 * t12)), t15) / t17;
+    const gen_real t19 = gen_select(c1, t18, -t18), t20 = gen_select(c0, GEN_NAN, t19);
+    const bool c21 = !(gen_abs(t17) < GEN_INF);
+    const gen_real t22 = gen_abs(t19), t23 = gen_abs(t6);
+    const gen_real t24 = gen_select(c2, gen_abs(t10) + t23, gen_abs(t12) + t5);
+    const gen_real t25 = gen_select(c1, t24, gen_select(c4, gen_abs(t13) + t5, gen_abs(t14) + t23));
+    const bool c26 = !(t25 < 1125899906842624.0 + 4.9896007738368e+291 * t22);
+    const bool c27 = (!c0) & ((!(gen_abs(t5) < GEN_INF)) | c21 | !(t22 < GEN_INF) | c26);
+    *rare |= (c27 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
+    return t20;
 }
 #endif
 
@@ -305,53 +340,60 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t53 = gen_select(c13, t49 * gen_abs(t24) + t50, t51);
     const gen_real t54 = gen_select(c2, t53, gen_select(c13, t52, t50 + t49 * gen_abs(t28)));
     const bool c55 = !(t54 < 4194304 + 1.0141205e+31f * t48);
-    const bool c56 = (v_gamma >= 8) & (v_gamma <= 200) & (t15 <= 0.8f);
-    const bool c57 = c33 & (c47 | ((!c2) & c46) | !(t48 < GEN_INF) | c55);
-    const bool c58 = (c57 | (((v_gamma >= 3) & (t15 <= 0.06f)) | c56)) & (hoisted2 != 0);
-    const bool c59 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c59 | ((!c0) & (c58 | (hoisted1 != 0)));
+    const bool c56 = c33 & (c47 | ((!c2) & c46) | !(t48 < GEN_INF) | c55);
+    const bool c57 = (c56 | ((v_gamma >= 5) & (t15 <= 0.4f))) & (hoisted2 != 0);
+    const bool c58 = c0 & (c39 | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c58 | ((!c0) & (c57 | (hoisted1 != 0)));
     return t32;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
-    const gen_real t4 = gen_exp_negative(-gen_abs(v_f)), t5 = t4 * t4, t6 = 1 - v_alpha;
-    const gen_real t7 = gen_log1p_unit(t4), t8 = 2 * t7, t9 = t4 + t8, t10 = t6 * t9, t11 = 2 * v_f;
-    const gen_real t12 = t11 + t8, t13 = t8 - t11, t14 = v_alpha * t9;
-    const gen_real t15 = gen_select(c3, v_alpha * (1 + t4 * t13), t5 * t14), t16 = 1 + t4;
-    const gen_real t17 = gen_select(c2, gen_select(c3, t5 * t10, t6 * (1 + t4 * t12)), t15);
-    const gen_real t18 = t17 / (t16 * (t16 * t16)), t19 = gen_select(c2, t18, -t18);
-    const gen_real t20 = v_gamma * v_f, t21 = v_gamma * t7, t22 = -t21, t23 = t20 + t21;
-    const gen_real t24 = gen_select(c2, gen_select(c3, t20 - t21, t22), gen_select(c3, t22, -t23));
-    const gen_real t25 = gen_exp(t24), t26 = t4 + t21, t27 = t6 * t26, t28 = t6 * (1 + t4 * t23);
-    const gen_real t29 = t21 - t20, t30 = v_alpha * (1 + t4 * t29), t31 = v_alpha * t26;
-    const gen_real t32 = gen_select(c3, t25 * t27, t25 * t28);
-    const gen_real t33 = gen_select(c2, t32, gen_select(c3, t25 * t30, t31 * t25)) / t16;
-    const gen_real t34 = gen_select(c2, t33, -t33);
-    const gen_real t35 = gen_select(c0, gen_select(c1, GEN_NAN, t19), gen_select(c1, GEN_NAN, t34));
-    const bool c36 = !c1;
-    const gen_real t37 = gen_abs(t19), t38 = gen_select(c3, gen_abs(t10), gen_abs(t12));
-    const gen_real t39 = gen_select(c2, t38, gen_select(c3, gen_abs(t13), gen_abs(t14)));
-    const bool c40 = !(t39 < 1125899906842624.0 + 4.9896007738368e+291 * t37);
-    const bool c41 = c36 & ((!(t37 < GEN_INF)) | c40) & (hoisted0 != 0);
-    const gen_real t42 = gen_abs(v_gamma);
-    const bool c43 = (!(gen_abs(t24) < GEN_INF)) | !(t42 < 2.2158278651204453e+276);
-    const bool c44 = t42 * t42 > 4.49423283715579e+307, c45 = !c3;
-    const gen_real t46 = gen_abs(t23) + t42;
-    const bool c47 = (c3 & (c43 | c44)) | (c45 & (c43 | (t42 * t46 > 4.49423283715579e+307)));
-    const gen_real t48 = gen_abs(t29) + t42;
-    const bool c49 = (c3 & (c43 | (t42 * t48 > 4.49423283715579e+307))) | (c45 & (c44 | c43));
-    const gen_real t50 = gen_abs(t34), t51 = 1 + t42, t52 = t51 * t25;
-    const gen_real t53 = t51 * gen_abs(t28) + (1 + t46) * t25;
-    const gen_real t54 = t51 * gen_abs(t30) + (1 + t48) * t25;
-    const gen_real t55 = gen_select(c3, t51 * gen_abs(t27) + t52, t53);
-    const gen_real t56 = gen_select(c2, t55, gen_select(c3, t54, t52 + t51 * gen_abs(t31)));
-    const bool c57 = !(t56 < 2251799813685248.0 + 9.9792015476736e+291 * t50);
-    const bool c58 = c36 & ((c2 & c47) | ((!c2) & c49) | !(t50 < GEN_INF) | c57);
-    const bool c59 = (!c0) & ((c58 & (hoisted2 != 0)) | (hoisted1 != 0));
-    *rare |= (c0 & (c41 | ((v_alpha < 0) | (v_alpha > 1)))) | c59;
-    return t35;
+    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
+    const bool c3 = v_f < 2.6815615859885194e+154;
+    const gen_real t4 = -v_f;
+    const bool c5 = v_f <= -536870912.0;
+    const gen_real t6 = gen_exp(gen_select(c2, gen_select(c3, v_f, t4), gen_select(c5, v_f, t4)));
+    const gen_real t7 = t6 * t6, t8 = 1 - v_alpha, t9 = 2 * gen_log1p(t6), t10 = t6 + t9;
+    const gen_real t11 = t8 * t10, t12 = 2 * v_f, t13 = t12 + t9, t14 = t9 - t12;
+    const gen_real t15 = v_alpha * t10, t16 = gen_select(c5, v_alpha * (1 + t6 * t14), t7 * t15);
+    const gen_real t17 = 1 + t6, t18 = t17 * (t17 * t17);
+    const gen_real t19 = gen_select(c2, gen_select(c3, t7 * t11, t8 * (1 + t6 * t13)), t16) / t18;
+    const gen_real t20 = gen_select(c2, t19, -t19);
+    const bool c21 = v_f < 0;
+    const gen_real t22 = v_gamma * v_f, t23 = gen_exp_negative(-gen_abs(v_f));
+    const gen_real t24 = v_gamma * gen_log1p_unit(t23), t25 = -t24, t26 = t22 + t24;
+    const gen_real t27 = gen_select(c21, t22 - t24, t25);
+    const gen_real t28 = gen_select(c2, t27, gen_select(c21, t25, -t26)), t29 = gen_exp(t28);
+    const gen_real t30 = t23 + t24, t31 = t8 * t30, t32 = t8 * (1 + t23 * t26), t33 = t24 - t22;
+    const gen_real t34 = v_alpha * (1 + t23 * t33), t35 = v_alpha * t30;
+    const gen_real t36 = gen_select(c21, t29 * t31, t29 * t32);
+    const gen_real t37 = gen_select(c2, t36, gen_select(c21, t29 * t34, t35 * t29)) / (1 + t23);
+    const gen_real t38 = gen_select(c2, t37, -t37);
+    const gen_real t39 = gen_select(c0, gen_select(c1, GEN_NAN, t20), gen_select(c1, GEN_NAN, t38));
+    const bool c40 = !c1, c41 = !(gen_abs(t18) < GEN_INF);
+    const gen_real t42 = gen_abs(t20), t43 = gen_abs(t7);
+    const gen_real t44 = gen_select(c3, gen_abs(t11) + t43, gen_abs(t13) + t6);
+    const gen_real t45 = gen_select(c2, t44, gen_select(c5, gen_abs(t14) + t6, gen_abs(t15) + t43));
+    const bool c46 = !(t45 < 1125899906842624.0 + 4.9896007738368e+291 * t42);
+    const bool c47 = c40 & ((!(gen_abs(t6) < GEN_INF)) | c41 | !(t42 < GEN_INF) | c46);
+    const gen_real t48 = gen_abs(v_gamma);
+    const bool c49 = (!(gen_abs(t28) < GEN_INF)) | !(t48 < 2.2158278651204453e+276);
+    const bool c50 = t48 * t48 > 4.49423283715579e+307, c51 = !c21;
+    const gen_real t52 = gen_abs(t26) + t48;
+    const bool c53 = (c21 & (c49 | c50)) | (c51 & (c49 | (t48 * t52 > 4.49423283715579e+307)));
+    const gen_real t54 = gen_abs(t33) + t48;
+    const bool c55 = (c21 & (c49 | (t48 * t54 > 4.49423283715579e+307))) | (c51 & (c50 | c49));
+    const gen_real t56 = gen_abs(t38), t57 = 1 + t48, t58 = t57 * t29;
+    const gen_real t59 = t57 * gen_abs(t32) + (1 + t52) * t29;
+    const gen_real t60 = t57 * gen_abs(t34) + (1 + t54) * t29;
+    const gen_real t61 = gen_select(c21, t57 * gen_abs(t31) + t58, t59);
+    const gen_real t62 = gen_select(c2, t61, gen_select(c21, t60, t58 + t57 * gen_abs(t35)));
+    const bool c63 = !(t62 < 2251799813685248.0 + 9.9792015476736e+291 * t56);
+    const bool c64 = c40 & ((c2 & c53) | ((!c2) & c55) | !(t56 < GEN_INF) | c63);
+    const bool c65 = c0 & ((c47 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c65 | ((!c0) & ((c64 & (hoisted2 != 0)) | (hoisted1 != 0)));
+    return t39;
 }
 #endif
 
@@ -390,10 +432,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t43) * t11);
     const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t46) * t11);
     const bool c56 = !(gen_select(c1, t54, t55) < 4194304 + 1.0141205e+31f * t49);
-    const bool c57 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
-    const bool c58 = (!c0) & (c50 | !(t49 < GEN_INF) | c56);
-    const bool c59 = (c58 | (((v_gamma >= 3) & (t4 <= 0.06f)) | c57)) & (hoisted2 != 0);
-    *rare |= c59 | (hoisted1 != 0);
+    const bool c57 = ((!c0) & (c50 | !(t49 < GEN_INF) | c56)) | ((v_gamma >= 5) & (t4 <= 0.4f));
+    *rare |= (c57 & (hoisted2 != 0)) | (hoisted1 != 0);
     return t33;
 }
 #else
@@ -526,11 +566,9 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t73 = gen_select(c15, t71, t70 * gen_abs(t36) + (1 + t62) * t24);
     const gen_real t74 = gen_select(c15, t72, t70 * gen_abs(t40) + (1 + t65) * t24);
     const bool c75 = !(gen_select(c2, t73, t74) < 4194304 + 1.0141205e+31f * t68);
-    const bool c76 = (v_gamma >= 8) & (v_gamma <= 200) & (t17 <= 0.8f);
-    const bool c77 = ((v_gamma >= 3) & (t17 <= 0.06f)) | c76;
-    const bool c78 = ((c46 & (c69 | !(t68 < GEN_INF) | c75)) | c77) & (hoisted2 != 0);
-    const bool c79 = c0 & (c52 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c79 | ((!c0) & (c78 | (hoisted1 != 0)));
+    const bool c76 = (c46 & (c69 | !(t68 < GEN_INF) | c75)) | ((v_gamma >= 5) & (t17 <= 0.4f));
+    const bool c77 = (!c0) & ((c76 & (hoisted2 != 0)) | (hoisted1 != 0));
+    *rare |= (c0 & (c52 | ((v_alpha < 0) | (v_alpha > 1)))) | c77;
     return t45;
 }
 #else

@@ -38,7 +38,7 @@
  *         t14 = gamma*t12*t13*t10*t6*t4/t7
  *
  * Caveats:
- *     value, d/df and d^2/df^2, float64: loses digits for f < 0.3 and gamma > 4 and |f| < 0.7; the
+ *     value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9; the
  *         error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0, 1}", alpha
  *         = "[0, 1]", gamma = "[0, 2]" }
  */
@@ -61,41 +61,45 @@ GEN_AS_WRITTEN double focal_value_scaled(double v_f, double v_y, double v_alpha,
     const bool c13 = gen_compared(t11, gen_widen(0)) == 0;
     const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t9);
     const gen_scaled t15 = gen_scaled_select(c2, t14, gen_widen(v_f));
-    const bool c16 = gen_compared(t15, gen_widen(0)) < 0;
-    const gen_scaled t17 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t15)));
-    const bool c18 = gen_compared(gen_scaled_abs(t17), gen_widen(8.673617379884035e-19)) < 0;
-    const bool c19 = gen_compared(gen_widen(1.152921504606847e+18), t17) < 0;
-    const gen_scaled t20 = gen_scaled_log(t17);
-    const bool c21 = c7 & !c6 & (gen_compared(gen_widen(131072), gen_scaled_abs(t20)) < 0);
-    const gen_scaled t22 = gen_widen(gen_log1p(gen_narrow(t17)));
-    const gen_scaled t23 = gen_scaled_mul(t20, gen_scaled_exp(gen_widen(gen_select(c21, 8192, 0))));
-    const gen_scaled t24 = gen_scaled_select(c18, t17, gen_scaled_select(c19, t23, t22));
-    const gen_scaled t25 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t9);
-    const gen_scaled t26 = gen_scaled_select(c1, t25, gen_widen(v_alpha));
-    const gen_scaled t27 = gen_scaled_sub(gen_widen(1), t26);
-    const gen_scaled t28 = gen_scaled_mul(gen_widen(gen_sign(v_gamma)), t9);
-    const gen_scaled t29 = gen_scaled_select(c4, t28, gen_widen(v_gamma));
-    const gen_scaled t30 = gen_scaled_select(c18, t17, gen_scaled_select(c19, t20, t22));
-    const gen_scaled t31 = gen_scaled_neg(gen_scaled_mul(t29, t30));
-    const gen_scaled t32 = gen_scaled_mul(t29, gen_scaled_sub(t15, t30));
-    const gen_scaled t33 = gen_scaled_neg(gen_scaled_mul(t29, gen_scaled_add(t15, t30)));
-    const gen_scaled t34 = gen_scaled_select(c16, t32, t31);
-    const gen_scaled t35 = gen_scaled_select(c13, t34, gen_scaled_select(c16, t31, t33));
-    const gen_scaled t36 = gen_scaled_sub(t15, t24), t37 = gen_scaled_neg(gen_scaled_mul(t29, t24));
-    const gen_scaled t38 = gen_scaled_add(t15, t24);
-    const gen_scaled t39 = gen_scaled_select(c16, t37, gen_scaled_neg(gen_scaled_mul(t29, t38)));
-    const gen_scaled t40 = gen_scaled_select(c16, gen_scaled_mul(t29, t36), t37);
-    const bool c41 = gen_compared(gen_widen(2048), gen_scaled_abs(t35)) < 0;
-    const gen_scaled t42 = gen_scaled_exp(gen_scaled_select(c13, t40, t39));
-    const gen_scaled t43 = gen_scaled_select(c41, gen_scaled_exp(t35), t42);
-    const gen_scaled t44 = gen_scaled_mul(gen_scaled_mul(t24, t27), t43);
-    const gen_scaled t45 = gen_scaled_mul(t43, gen_scaled_mul(t27, t38));
-    const gen_scaled t46 = gen_scaled_neg(gen_scaled_mul(gen_scaled_mul(t26, t36), t43));
-    const gen_scaled t47 = gen_scaled_mul(gen_scaled_mul(t26, t24), t43);
-    const gen_scaled t48 = gen_scaled_select(c16, t44, t45);
-    const gen_scaled t49 = gen_scaled_select(c13, t48, gen_scaled_select(c16, t46, t47));
-    const bool c50 = (gen_compared(t11, gen_widen(0)) != 0) & c12;
-    return gen_narrow(gen_scaled_select(c50, gen_widen(GEN_NAN), t49));
+    const bool c16 = gen_compared(t15, gen_widen(-8.077935669463161e-28)) <= 0;
+    const gen_scaled t17 = gen_scaled_neg(t15);
+    const bool c18 = gen_compared(t15, gen_widen(0.001953125)) < 0;
+    const gen_scaled t19 = gen_scaled_select(c16, t15, t17);
+    const gen_scaled t20 = gen_scaled_select(c13, t19, gen_scaled_select(c18, t15, t17));
+    const gen_scaled t21 = gen_scaled_exp(t20);
+    const bool c22 = gen_compared(gen_scaled_abs(t21), gen_widen(8.673617379884035e-19)) < 0;
+    const bool c23 = gen_compared(gen_widen(1.152921504606847e+18), t21) < 0;
+    const gen_scaled t24 = gen_scaled_log(t21);
+    const bool c25 = c7 & !c6 & (gen_compared(gen_widen(131072), gen_scaled_abs(t24)) < 0);
+    const gen_scaled t26 = gen_widen(gen_log1p(gen_narrow(t21)));
+    const gen_scaled t27 = gen_scaled_mul(t24, gen_scaled_exp(gen_widen(gen_select(c25, 8192, 0))));
+    const gen_scaled t28 = gen_scaled_select(c22, t21, gen_scaled_select(c23, t27, t26));
+    const gen_scaled t29 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t9);
+    const gen_scaled t30 = gen_scaled_select(c1, t29, gen_widen(v_alpha));
+    const gen_scaled t31 = gen_scaled_sub(gen_widen(1), t30);
+    const gen_scaled t32 = gen_scaled_mul(gen_widen(gen_sign(v_gamma)), t9);
+    const gen_scaled t33 = gen_scaled_select(c4, t32, gen_widen(v_gamma));
+    const gen_scaled t34 = gen_scaled_select(c22, t21, gen_scaled_select(c23, t24, t26));
+    const gen_scaled t35 = gen_scaled_neg(gen_scaled_mul(t33, t34));
+    const gen_scaled t36 = gen_scaled_mul(t33, gen_scaled_sub(t15, t34));
+    const gen_scaled t37 = gen_scaled_neg(gen_scaled_mul(t33, gen_scaled_add(t15, t34)));
+    const gen_scaled t38 = gen_scaled_select(c16, t36, t35);
+    const gen_scaled t39 = gen_scaled_select(c13, t38, gen_scaled_select(c18, t35, t37));
+    const gen_scaled t40 = gen_scaled_sub(t15, t28), t41 = gen_scaled_neg(gen_scaled_mul(t33, t28));
+    const gen_scaled t42 = gen_scaled_add(t15, t28);
+    const gen_scaled t43 = gen_scaled_select(c18, t41, gen_scaled_neg(gen_scaled_mul(t33, t42)));
+    const gen_scaled t44 = gen_scaled_select(c16, gen_scaled_mul(t33, t40), t41);
+    const bool c45 = gen_compared(gen_widen(2048), gen_scaled_abs(t39)) < 0;
+    const gen_scaled t46 = gen_scaled_exp(gen_scaled_select(c13, t44, t43));
+    const gen_scaled t47 = gen_scaled_select(c45, gen_scaled_exp(t39), t46);
+    const gen_scaled t48 = gen_scaled_mul(gen_scaled_mul(t28, t31), t47);
+    const gen_scaled t49 = gen_scaled_mul(t47, gen_scaled_mul(t31, t42));
+    const gen_scaled t50 = gen_scaled_neg(gen_scaled_mul(gen_scaled_mul(t30, t40), t47));
+    const gen_scaled t51 = gen_scaled_mul(gen_scaled_mul(t30, t28), t47);
+    const gen_scaled t52 = gen_scaled_select(c16, t48, t49);
+    const gen_scaled t53 = gen_scaled_select(c13, t52, gen_scaled_select(c18, t50, t51));
+    const bool c54 = (gen_compared(t11, gen_widen(0)) != 0) & c12;
+    return gen_narrow(gen_scaled_select(c54, gen_widen(GEN_NAN), t53));
 }
 
 /* d/df, where a step leaves the range */
@@ -216,64 +220,78 @@ GEN_AS_WRITTEN double focal_d0_0_scaled(double v_f, double v_y, double v_alpha, 
        form collapses to 0 or loses digits)
    where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f + log1p(exp(-f))) (the
        plain form loses digits)
-   where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f)))
-   where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
-       collapses to 0 or loses digits) */
+   where y != 0 and f < 0.001953125: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f)))
+   where y != 0 and f >= 0.001953125: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the
+       plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma) {
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_abs(v_f), t4 = gen_log1p_unit(gen_exp_negative(-t3)), t5 = v_f - t4;
-    const gen_real t6 = -(v_gamma * t4), t7 = v_f + t4, t8 = gen_select(c2, t6, -(v_gamma * t7));
-    const gen_real t9 = gen_select(c1, gen_select(c2, v_gamma * t5, t6), t8);
-    const gen_real t10 = gen_abs(v_gamma), t11 = 1 - v_alpha, t12 = t4 * t11, t13 = gen_exp(t9);
-    const gen_real t14 = t11 * t7, t15 = v_alpha * t5, t16 = v_alpha * t4;
-    const gen_real t17 = gen_select(c2, -(t15 * t13), t16 * t13);
-    const gen_real t18 = gen_select(c1, gen_select(c2, t12 * t13, t13 * t14), t17);
-    const gen_real t19 = gen_abs(t18), t20 = 1 + t10;
-    const gen_real t21 = gen_select(c2, t13 + t20 * gen_abs(t12), t20 * gen_abs(t14) + t13);
-    const gen_real t22 = gen_select(c2, t13 + t20 * gen_abs(t15), t13 + t20 * gen_abs(t16));
-    const bool c23 = !(gen_select(c1, t21, t22) < 4194304 + 1.0141205e+31f * t19);
-    const bool c24 = (!(gen_abs(t9) < GEN_INF)) | !(t10 < 1.2089258e+24f) | !(t19 < GEN_INF);
-    const bool c25 = (v_gamma >= 8) & (v_gamma <= 200) & (t3 <= 0.8f);
-    const bool c26 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t27 = 1 / (1 + gen_exp(-v_f)), t28 = 1 - v_y, t29 = v_y * t27 + t28 * (1 - t27);
-    const gen_real t30 = gen_log(t29) * (-(v_y * v_alpha + t28 * t11) * gen_pow(1 - t29, v_gamma));
-    const bool c31 = (((!c0) & (c24 | c23)) | (((v_gamma >= 3) & (t3 <= 0.06f)) | c25)) & !c26;
-    const gen_real t32 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c26, t30, t18));
-    return c31 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t32;
+    const gen_real t3 = gen_abs(v_f);
+    const bool c4 = v_f < 0.001953125f;
+    const gen_real t5 = -v_f, t6 = gen_exp(gen_select(c1, -t3, gen_select(c4, v_f, t5)));
+    const bool c7 = !(gen_abs(t6) < GEN_INF);
+    const gen_real t8 = gen_log1p(t6), t9 = v_f - t8, t10 = -(v_gamma * t8), t11 = v_f + t8;
+    const gen_real t12 = gen_select(c4, t10, -(v_gamma * t11));
+    const gen_real t13 = gen_select(c1, gen_select(c2, v_gamma * t9, t10), t12);
+    const gen_real t14 = gen_abs(v_gamma);
+    const bool c15 = c7 | !(gen_abs(t13) < GEN_INF) | !(t14 < 1.2089258e+24f), c16 = c7 | c15;
+    const gen_real t17 = 1 - v_alpha, t18 = t8 * t17, t19 = gen_exp(t13), t20 = t17 * t11;
+    const gen_real t21 = v_alpha * t9, t22 = v_alpha * t8;
+    const gen_real t23 = gen_select(c4, -(t21 * t19), t22 * t19);
+    const gen_real t24 = gen_select(c1, gen_select(c2, t18 * t19, t19 * t20), t23);
+    const gen_real t25 = gen_abs(t24);
+    const bool c26 = (c1 & ((c2 & c16) | ((!c2) & (c15 | c7)))) | ((!c1) & c16);
+    const gen_real t27 = 1 + t14;
+    const gen_real t28 = gen_select(c2, t19 + t27 * gen_abs(t18), t27 * gen_abs(t20) + t19);
+    const gen_real t29 = gen_select(c4, t19 + t27 * gen_abs(t21), t19 + t27 * gen_abs(t22));
+    const bool c30 = !(gen_select(c1, t28, t29) < 4194304 + 1.0141205e+31f * t25);
+    const bool c31 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const bool c32 = ((!c0) & (c26 | !(t25 < GEN_INF) | c30)) | ((v_gamma >= 5) & (t3 <= 0.4f));
+    const gen_real t33 = 1 / (1 + gen_exp(t5)), t34 = 1 - v_y, t35 = v_y * t33 + t34 * (1 - t33);
+    const gen_real t36 = gen_log(t35) * (-(v_y * v_alpha + t34 * t17) * gen_pow(1 - t35, v_gamma));
+    const gen_real t37 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c31, t36, t24));
+    const bool c38 = c32 & !c31;
+    return c38 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t37;
 }
 #else
 /* focal_value_f32, focal_value_f64: value
-   where y == 0 and f < 0: log1p(exp(f))*(1 - alpha)*exp(gamma*(f - log1p(exp(f)))) (the plain
-       form collapses to 0 or loses digits)
-   where y == 0 and f >= 0: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f + log1p(exp(-f))) (the
-       plain form gives NaN or overflows or loses digits)
-   where y != 0 and f < 0: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the plain form
-       gives NaN or overflows)
-   where y != 0 and f >= 0: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the plain form
-       collapses to 0 or loses digits) */
+   where y == 0 and f <= -8.077935669463161e-28: log1p(exp(f))*(1 - alpha)*exp(gamma*(f -
+       log1p(exp(f)))) (the plain form collapses to 0 or loses digits)
+   where y == 0 and f > -8.077935669463161e-28: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f +
+       log1p(exp(-f))) (the plain form gives NaN or overflows or loses digits)
+   where y != 0 and f < 0.001953125: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the
+       plain form gives NaN or overflows)
+   where y != 0 and f >= 0.001953125: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the
+       plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma) {
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const gen_real t3 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_f))), t4 = v_f - t3;
-    const gen_real t5 = -(v_gamma * t3), t6 = v_f + t3, t7 = gen_select(c2, t5, -(v_gamma * t6));
-    const gen_real t8 = gen_select(c1, gen_select(c2, v_gamma * t4, t5), t7), t9 = gen_abs(v_gamma);
-    const gen_real t10 = 1 - v_alpha, t11 = t3 * t10, t12 = gen_exp(t8), t13 = t10 * t6;
-    const gen_real t14 = v_alpha * t4, t15 = v_alpha * t3;
-    const gen_real t16 = gen_select(c2, -(t14 * t12), t15 * t12);
-    const gen_real t17 = gen_select(c1, gen_select(c2, t11 * t12, t12 * t13), t16);
-    const gen_real t18 = gen_abs(t17);
-    const bool c19 = (!(gen_abs(t8) < GEN_INF)) | !(t9 < 2.2158278651204453e+276);
-    const gen_real t20 = 1 + t9;
-    const gen_real t21 = gen_select(c2, t12 + t20 * gen_abs(t11), t20 * gen_abs(t13) + t12);
-    const gen_real t22 = gen_select(c2, t12 + t20 * gen_abs(t14), t12 + t20 * gen_abs(t15));
-    const bool c23 = gen_select(c1, t21, t22) < 2251799813685248.0 + 9.9792015476736e+291 * t18;
-    const bool c24 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t25 = 1 / (1 + gen_exp(-v_f)), t26 = 1 - v_y, t27 = v_y * t25 + t26 * (1 - t25);
-    const gen_real t28 = gen_log(t27) * (-(v_y * v_alpha + t26 * t10) * gen_pow(1 - t27, v_gamma));
-    const gen_real t29 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c24, t28, t17));
-    const bool c30 = (!c0) & (c19 | !(t18 < GEN_INF) | !c23) & !c24;
-    return c30 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t29;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f <= -8.077935669463161e-28;
+    const gen_real t3 = -v_f;
+    const bool c4 = v_f < 0.001953125;
+    const gen_real t5 = gen_exp(gen_select(c1, gen_select(c2, v_f, t3), gen_select(c4, v_f, t3)));
+    const bool c6 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t7 = gen_log1p(t5), t8 = v_f - t7, t9 = -(v_gamma * t7), t10 = v_f + t7;
+    const gen_real t11 = gen_select(c4, t9, -(v_gamma * t10));
+    const gen_real t12 = gen_select(c1, gen_select(c2, v_gamma * t8, t9), t11);
+    const gen_real t13 = gen_abs(v_gamma);
+    const bool c14 = c6 | !(gen_abs(t12) < GEN_INF) | !(t13 < 2.2158278651204453e+276);
+    const bool c15 = c6 | c14;
+    const gen_real t16 = 1 - v_alpha, t17 = t7 * t16, t18 = gen_exp(t12), t19 = t16 * t10;
+    const gen_real t20 = v_alpha * t8, t21 = v_alpha * t7;
+    const gen_real t22 = gen_select(c4, -(t20 * t18), t21 * t18);
+    const gen_real t23 = gen_select(c1, gen_select(c2, t17 * t18, t18 * t19), t22);
+    const gen_real t24 = gen_abs(t23);
+    const bool c25 = (c1 & ((c2 & c15) | ((!c2) & (c14 | c6)))) | ((!c1) & c15);
+    const gen_real t26 = 1 + t13;
+    const gen_real t27 = gen_select(c2, t18 + t26 * gen_abs(t17), t26 * gen_abs(t19) + t18);
+    const gen_real t28 = gen_select(c4, t18 + t26 * gen_abs(t20), t18 + t26 * gen_abs(t21));
+    const bool c29 = gen_select(c1, t27, t28) < 2251799813685248.0 + 9.9792015476736e+291 * t24;
+    const bool c30 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t31 = 1 / (1 + gen_exp(t3)), t32 = 1 - v_y, t33 = v_y * t31 + t32 * (1 - t31);
+    const gen_real t34 = gen_log(t33) * (-(v_y * v_alpha + t32 * t16) * gen_pow(1 - t33, v_gamma));
+    const gen_real t35 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c30, t34, t23));
+    const bool c36 = (!c0) & (c25 | !(t24 < GEN_INF) | !c29) & !c30;
+    return c36 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t35;
 }
 #endif
 
@@ -309,16 +327,15 @@ GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t34 = gen_select(c2, t30 * gen_abs(t22) + t31, t32);
     const gen_real t35 = gen_select(c1, t34, gen_select(c2, t33, t31 + t30 * gen_abs(t25)));
     const bool c36 = c18 | c17 | !(t29 < GEN_INF) | !(t35 < 4194304 + 1.0141205e+31f * t29);
-    const bool c37 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
-    const bool c38 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t39 = 1 - v_y, t40 = -(v_y * v_alpha) - t39 * t20, t41 = gen_exp(-v_f);
-    const gen_real t42 = 1 + t41, t43 = t42 * t42, t44 = t39 / t43, t45 = v_y / t43, t46 = 1 / t42;
-    const gen_real t47 = t39 * (1 - t46), t48 = v_y * t46 + t47, t49 = 1 - t48;
-    const gen_real t50 = (t45 - t44) * (gen_log(t48) * (v_gamma * t41 * gen_pow(t49, v_gamma - 1)));
-    const gen_real t51 = -(t40 * ((t44 - t45) * (t41 * gen_pow(t49, v_gamma)))) / (v_y / t42 + t47);
-    const bool c52 = (((!c0) & c36) | (((v_gamma >= 3) & (t4 <= 0.06f)) | c37)) & !c38;
-    const gen_real t53 = gen_select(c0, GEN_NAN, gen_select(c38, t51 - t40 * t50, t28));
-    return c52 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t53;
+    const bool c37 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t38 = 1 - v_y, t39 = -(v_y * v_alpha) - t38 * t20, t40 = gen_exp(-v_f);
+    const gen_real t41 = 1 + t40, t42 = t41 * t41, t43 = t38 / t42, t44 = v_y / t42, t45 = 1 / t41;
+    const gen_real t46 = t38 * (1 - t45), t47 = v_y * t45 + t46, t48 = 1 - t47;
+    const gen_real t49 = (t44 - t43) * (gen_log(t47) * (v_gamma * t40 * gen_pow(t48, v_gamma - 1)));
+    const gen_real t50 = -(t39 * ((t43 - t44) * (t40 * gen_pow(t48, v_gamma)))) / (v_y / t41 + t46);
+    const gen_real t51 = gen_select(c0, GEN_NAN, gen_select(c37, t50 - t39 * t49, t28));
+    const bool c52 = (((!c0) & c36) | ((v_gamma >= 5) & (t4 <= 0.4f))) & !c37;
+    return c52 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t51;
 }
 #else
 /* focal_d0_f32, focal_d0_f64: d/df
@@ -409,23 +426,21 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t53 = gen_select(c2, t51, t50 * gen_abs(t41) + (1 + t28) * t38);
     const gen_real t54 = gen_select(c2, t52, t50 * gen_abs(t43) + (1 + t35) * t38);
     const bool c55 = !(gen_select(c1, t53, t54) < 4194304 + 1.0141205e+31f * t48);
-    const bool c56 = (v_gamma >= 8) & (v_gamma <= 200) & (t4 <= 0.8f);
-    const bool c57 = (!c0) & (c49 | !(t48 < GEN_INF) | c55);
-    const bool c58 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t59 = 1 - v_y, t60 = -(v_y * v_alpha) - t59 * t22, t61 = v_gamma - 1;
-    const gen_real t62 = gen_exp(-v_f), t63 = 1 + t62, t64 = t63 * t63, t65 = v_y / t64;
-    const gen_real t66 = t59 / t64, t67 = t65 - t66, t68 = t62 * t62, t69 = 1 / t63;
-    const gen_real t70 = t59 * (1 - t69), t71 = v_y * t69 + t70, t72 = gen_log(t71), t73 = 1 - t71;
-    const gen_real t74 = t61 * (t67 * t67 * (t68 * (v_gamma * t72 * gen_pow(t73, v_gamma - 2))));
-    const gen_real t75 = t66 - t65, t76 = gen_pow(t73, t61), t77 = v_y / t63 + t70;
-    const gen_real t78 = t60 * (t75 * (t67 * (t68 * (v_gamma * t76)))) / t77, t79 = t63 * t64;
-    const gen_real t80 = 2 * v_y / t79, t81 = 2 * t59 / t79;
-    const gen_real t82 = t75 * (t62 * t67) / (t77 * t77) + (t75 / t77 + t62 * (t80 - t81) / t77);
-    const gen_real t83 = -(t60 * (t72 * (v_gamma * t62 * t76)) * (t65 + t62 * (t81 - t80) - t66));
-    const gen_real t84 = t60 * t74 + (t78 + t60 * (t62 * gen_pow(t73, v_gamma)) * t82);
-    const gen_real t85 = gen_select(c0, GEN_NAN, gen_select(c58, t84 - (t83 - t78), t47));
-    const bool c86 = (c57 | (((v_gamma >= 3) & (t4 <= 0.06f)) | c56)) & !c58;
-    return c86 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t85;
+    const bool c56 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const bool c57 = ((!c0) & (c49 | !(t48 < GEN_INF) | c55)) | ((v_gamma >= 5) & (t4 <= 0.4f));
+    const gen_real t58 = 1 - v_y, t59 = -(v_y * v_alpha) - t58 * t22, t60 = v_gamma - 1;
+    const gen_real t61 = gen_exp(-v_f), t62 = 1 + t61, t63 = t62 * t62, t64 = v_y / t63;
+    const gen_real t65 = t58 / t63, t66 = t64 - t65, t67 = t61 * t61, t68 = 1 / t62;
+    const gen_real t69 = t58 * (1 - t68), t70 = v_y * t68 + t69, t71 = gen_log(t70), t72 = 1 - t70;
+    const gen_real t73 = t60 * (t66 * t66 * (t67 * (v_gamma * t71 * gen_pow(t72, v_gamma - 2))));
+    const gen_real t74 = t65 - t64, t75 = gen_pow(t72, t60), t76 = v_y / t62 + t69;
+    const gen_real t77 = t59 * (t74 * (t66 * (t67 * (v_gamma * t75)))) / t76, t78 = t62 * t63;
+    const gen_real t79 = 2 * v_y / t78, t80 = 2 * t58 / t78;
+    const gen_real t81 = t74 * (t61 * t66) / (t76 * t76) + (t74 / t76 + t61 * (t79 - t80) / t76);
+    const gen_real t82 = -(t59 * (t71 * (v_gamma * t61 * t75)) * (t64 + t61 * (t80 - t79) - t65));
+    const gen_real t83 = t59 * t73 + (t77 + t59 * (t61 * gen_pow(t72, v_gamma)) * t81);
+    const gen_real t84 = gen_select(c0, GEN_NAN, gen_select(c56, t83 - (t82 - t77), t47));
+    return (c57 & !c56) ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t84;
 }
 #else
 /* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2

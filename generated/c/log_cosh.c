@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 87, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 53, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 80, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 52, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 80, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 196, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 136, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 206, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 127, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -27,12 +27,11 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_f - v_y, t1 = gen_exp(-t0), t2 = -gen_expm1(t0), t3 = 0.5 * (t2 * t2);
+    const gen_real t0 = v_f - v_y, t1 = gen_exp(t0), t2 = -gen_expm1(-t0), t3 = 0.5 * (t2 * t2);
     const gen_real t4 = t1 * t3, t5 = gen_log1p(t4);
-    const bool c6 = (t0 <= -1.0474849945267654e+152) | !(t0 < 2.094969989053531e+152), c7 = t0 < 0;
-    const bool c8 = !(gen_abs(t4) < GEN_INF), c9 = (c7 & c8) | ((!c7) & c8);
-    const bool c10 = gen_abs(t3) + t1 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5);
-    *rare |= c6 | (t5 != t5) | (c9 | c9 | !c10);
+    const bool c6 = !(gen_abs(t4) < GEN_INF);
+    const bool c7 = !(gen_abs(t3) + t1 < 137438953472.0 + 6.090821257125e+287 * gen_abs(t5));
+    *rare |= (!(gen_abs(t0) < 1.0474849945267654e+152)) | (t5 != t5) | (c6 | c6 | c7);
     return t5;
 }
 #endif

@@ -24,52 +24,58 @@ GEN_AS_WRITTEN double log_cosh_value_scaled(double v_f, double v_y) {
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
     const gen_scaled t8 = gen_scaled_select(c0, t6, gen_widen(v_f));
     const gen_scaled t9 = gen_scaled_sub(t8, gen_scaled_select(c1, t7, gen_widen(v_y)));
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(-1), t9), t11 = gen_scaled_abs(t9);
-    const gen_scaled t12 = gen_scaled_mul(t9, t9);
-    const gen_scaled t13 = gen_scaled_mul(gen_widen(-7.669552922326033e-06), t12);
-    const gen_scaled t14 = gen_scaled_add(gen_widen(3.069728364667891e-05), t13);
-    const gen_scaled t15 = gen_widen(-9.040432935087597e-05);
-    const gen_scaled t16 = gen_scaled_mul(t12, gen_scaled_add(t15, gen_scaled_mul(t12, t14)));
-    const gen_scaled t17 = gen_scaled_add(gen_widen(0.00025647931113579085), t16);
-    const gen_scaled t18 = gen_widen(-0.0007385920191327057);
-    const gen_scaled t19 = gen_scaled_mul(t12, gen_scaled_add(t18, gen_scaled_mul(t12, t17)));
-    const gen_scaled t20 = gen_scaled_add(gen_widen(0.002186948130144366), t19);
-    const gen_scaled t21 = gen_widen(-0.006746031718467789);
-    const gen_scaled t22 = gen_scaled_mul(t12, gen_scaled_add(t21, gen_scaled_mul(t12, t20)));
-    const gen_scaled t23 = gen_scaled_mul(t12, gen_scaled_add(gen_widen(0.02222222222168779), t22));
-    const gen_scaled t24 = gen_scaled_mul(t12, gen_scaled_add(gen_widen(-0.0833333333333293), t23));
-    const double t25 = gen_narrow(t9);
-    const gen_scaled t26 = gen_scaled_mul(gen_widen(0.5), gen_scaled_exp(t11));
-    const bool c27 = gen_compared(gen_widen(40), t11) < 0;
-    const gen_scaled t28 = gen_scaled_log(gen_scaled_select(c27, t26, gen_widen(gen_cosh(t25))));
-    const bool c29 = c3 & !c2;
-    const bool c30 = c29 & (gen_compared(gen_widen(131072), gen_scaled_abs(t28)) < 0);
-    const gen_scaled t31 = gen_scaled_mul(t28, gen_scaled_exp(gen_widen(gen_select(c30, 8192, 0))));
-    const gen_scaled t32 = gen_scaled_mul(t12, gen_scaled_add(gen_widen(0.5), t24));
-    const gen_scaled t33 = gen_scaled_select(gen_compared(t11, gen_widen(0.5)) < 0, t32, t31);
-    const gen_scaled t34 = gen_scaled_add(gen_widen(-0.6931471805599453), t10);
-    const gen_scaled t35 = gen_scaled_select(gen_compared(t9, gen_widen(-128)) <= 0, t34, t33);
-    const gen_scaled t36 = gen_scaled_add(gen_widen(-0.6931471805599453), t9);
-    const gen_scaled t37 = gen_scaled_select(gen_compared(t9, gen_widen(128)) < 0, t35, t36);
-    const bool c38 = gen_compared(gen_widen(40), t9) < 0;
-    const gen_scaled t39 = gen_scaled_select(c38, gen_scaled_exp(t9), gen_widen(gen_expm1(t25)));
-    const bool c40 = gen_compared(t11, gen_widen(8.673617379884035e-19)) < 0;
-    const gen_scaled t41 = gen_scaled_neg(gen_scaled_select(c40, t9, t39));
-    const gen_scaled t42 = gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t41, t41));
-    const gen_scaled t43 = gen_scaled_mul(gen_scaled_exp(gen_scaled_neg(t9)), t42);
-    const gen_scaled t44 = gen_scaled_log(t43);
-    const bool c45 = c29 & (gen_compared(gen_widen(131072), gen_scaled_abs(t44)) < 0);
-    const gen_scaled t46 = gen_scaled_mul(t44, gen_scaled_exp(gen_widen(gen_select(c45, 8192, 0))));
-    const bool c47 = gen_compared(gen_widen(1.152921504606847e+18), t43) < 0;
-    const bool c48 = gen_compared(gen_scaled_abs(t43), gen_widen(8.673617379884035e-19)) < 0;
-    const gen_scaled t49 = gen_scaled_select(c47, t46, gen_widen(gen_log1p(gen_narrow(t43))));
-    const gen_scaled t50 = gen_scaled_select(c48, t43, t49);
-    const bool c51 = gen_compared(t9, gen_widen(-1.0474849945267654e+152)) <= 0;
-    const bool c52 = !(gen_compared(t9, gen_widen(2.094969989053531e+152)) < 0);
-    const bool c53 = gen_compared(t9, gen_widen(0)) < 0;
-    const gen_scaled t54 = gen_scaled_select(c51, t37, t50);
-    const gen_scaled t55 = gen_scaled_select(c53, t54, gen_scaled_select(c52, t37, t50));
-    return gen_narrow(gen_scaled_select(gen_compared(t55, t55) != 0, t31, t55));
+    const gen_scaled t10 = gen_scaled_abs(t9);
+    const bool c11 = gen_compared(t9, gen_widen(64)) < 0;
+    const bool c12 = gen_compared(t10, gen_widen(0.5625)) < 0;
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(0.5), gen_scaled_exp(t10));
+    const bool c14 = gen_compared(gen_widen(40), t10) < 0;
+    const gen_scaled t15 = gen_scaled_select(c14, t13, gen_widen(gen_cosh(gen_narrow(t9))));
+    const gen_scaled t16 = gen_scaled_log(t15);
+    const bool c17 = c3 & !c2;
+    const bool c18 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t16)) < 0);
+    const gen_scaled t19 = gen_scaled_mul(t16, gen_scaled_exp(gen_widen(gen_select(c18, 8192, 0))));
+    const gen_scaled t20 = gen_scaled_mul(t9, t9);
+    const gen_scaled t21 = gen_scaled_mul(gen_widen(-7.669552922326033e-06), t20);
+    const gen_scaled t22 = gen_scaled_add(gen_widen(3.069728364667891e-05), t21);
+    const gen_scaled t23 = gen_widen(-9.040432935087597e-05);
+    const gen_scaled t24 = gen_scaled_mul(t20, gen_scaled_add(t23, gen_scaled_mul(t20, t22)));
+    const gen_scaled t25 = gen_scaled_add(gen_widen(0.00025647931113579085), t24);
+    const gen_scaled t26 = gen_widen(-0.0007385920191327057);
+    const gen_scaled t27 = gen_scaled_mul(t20, gen_scaled_add(t26, gen_scaled_mul(t20, t25)));
+    const gen_scaled t28 = gen_scaled_add(gen_widen(0.002186948130144366), t27);
+    const gen_scaled t29 = gen_widen(-0.006746031718467789);
+    const gen_scaled t30 = gen_scaled_mul(t20, gen_scaled_add(t29, gen_scaled_mul(t20, t28)));
+    const gen_scaled t31 = gen_scaled_mul(t20, gen_scaled_add(gen_widen(0.02222222222168779), t30));
+    const gen_scaled t32 = gen_scaled_mul(t20, gen_scaled_add(gen_widen(-0.0833333333333293), t31));
+    const gen_scaled t33 = gen_scaled_mul(t20, gen_scaled_add(gen_widen(0.5), t32));
+    const bool c34 = c11 & c12 & !(gen_compared(t10, gen_widen(0.5)) <= 0);
+    const gen_scaled t35 = gen_scaled_exp(t9), t36 = gen_scaled_mul(t35, t35);
+    const gen_scaled t37 = gen_scaled_log(t36);
+    const bool c38 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t37)) < 0);
+    const gen_scaled t39 = gen_scaled_mul(t37, gen_scaled_exp(gen_widen(gen_select(c38, 8192, 0))));
+    const bool c40 = gen_compared(gen_widen(1.152921504606847e+18), t36) < 0;
+    const bool c41 = gen_compared(gen_scaled_abs(t36), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t42 = gen_scaled_select(c40, t39, gen_widen(gen_log1p(gen_narrow(t36))));
+    const gen_scaled t43 = gen_scaled_sub(gen_scaled_select(c41, t36, t42), t9);
+    const gen_scaled t44 = gen_scaled_sub(t43, gen_widen(0.6931471805599453));
+    const gen_scaled t45 = gen_scaled_select(c12, gen_scaled_select(c34, t19, t33), t44);
+    const gen_scaled t46 = gen_scaled_add(gen_widen(-0.6931471805599453), t9);
+    const gen_scaled t47 = gen_scaled_neg(t9), t48 = gen_widen(gen_expm1(gen_narrow(t47)));
+    const bool c49 = gen_compared(gen_widen(40), t47) < 0;
+    const bool c50 = gen_compared(gen_scaled_abs(t47), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t51 = gen_scaled_select(c49, gen_scaled_exp(t47), t48);
+    const gen_scaled t52 = gen_scaled_neg(gen_scaled_select(c50, t47, t51));
+    const gen_scaled t53 = gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t52, t52));
+    const gen_scaled t54 = gen_scaled_mul(t35, t53), t55 = gen_scaled_log(t54);
+    const bool c56 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t55)) < 0);
+    const gen_scaled t57 = gen_scaled_mul(t55, gen_scaled_exp(gen_widen(gen_select(c56, 8192, 0))));
+    const bool c58 = gen_compared(gen_widen(1.152921504606847e+18), t54) < 0;
+    const bool c59 = gen_compared(gen_scaled_abs(t54), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t60 = gen_scaled_select(c58, t57, gen_widen(gen_log1p(gen_narrow(t54))));
+    const bool c61 = !(gen_compared(t10, gen_widen(1.0474849945267654e+152)) < 0);
+    const gen_scaled t62 = gen_scaled_select(c11, t45, t46);
+    const gen_scaled t63 = gen_scaled_select(c61, t62, gen_scaled_select(c59, t54, t60));
+    return gen_narrow(gen_scaled_select(gen_compared(t63, t63) != 0, t19, t63));
 }
 
 /* d/df, where a step leaves the range */
@@ -80,15 +86,16 @@ GEN_AS_WRITTEN double log_cosh_d0_scaled(double v_f, double v_y) {
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t3);
     const gen_scaled t6 = gen_scaled_select(c0, t4, gen_widen(v_f));
     const gen_scaled t7 = gen_scaled_sub(t6, gen_scaled_select(c1, t5, gen_widen(v_y)));
-    const bool c8 = gen_compared(t7, gen_widen(0)) < 0;
-    const gen_scaled t9 = gen_scaled_mul(gen_widen(2), t7);
-    const gen_scaled t10 = gen_scaled_select(c8, t9, gen_scaled_neg(t9)), t11 = gen_scaled_exp(t10);
-    const gen_scaled t12 = gen_widen(gen_expm1(gen_narrow(t10)));
-    const bool c13 = gen_compared(gen_scaled_abs(t10), gen_widen(8.673617379884035e-19)) < 0;
-    const gen_scaled t14 = gen_scaled_select(gen_compared(gen_widen(40), t10) < 0, t11, t12);
-    const gen_scaled t15 = gen_scaled_select(c13, t10, t14);
-    const gen_scaled t16 = gen_scaled_select(c8, t15, gen_scaled_neg(t15));
-    return gen_narrow(gen_scaled_div(t16, gen_scaled_add(gen_widen(1), t11)));
+    const gen_scaled t8 = gen_scaled_mul(gen_widen(2), t7), t9 = gen_scaled_exp(t8);
+    const gen_scaled t10 = gen_widen(gen_expm1(gen_narrow(t8)));
+    const bool c11 = gen_compared(gen_scaled_abs(t8), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t12 = gen_scaled_select(gen_compared(gen_widen(40), t8) < 0, t9, t10);
+    const gen_scaled t13 = gen_scaled_add(gen_widen(1), t9);
+    const gen_scaled t14 = gen_scaled_div(gen_scaled_select(c11, t8, t12), t13);
+    const bool c15 = gen_compared(t7, gen_widen(64)) < 0;
+    const gen_scaled t16 = gen_scaled_select(c15, t14, gen_widen(1));
+    const gen_scaled t17 = gen_scaled_select(gen_compared(t7, t7) != 0, gen_widen(GEN_NAN), t16);
+    return gen_narrow(t17);
 }
 
 /* d^2/df^2, where a step leaves the range */
@@ -121,10 +128,9 @@ GEN_INLINE gen_real GEN_T(log_cosh_value_atom1)(gen_real x0) {
     const gen_real t2 = gen_fma(t0, gen_fma(t0, t1, 9.900408e-06f), -5.127291e-05f);
     const gen_real t3 = gen_fma(t0, gen_fma(t0, t2, 0.00020461924f), -0.00069034094f);
     const gen_real t4 = gen_fma(t0, gen_fma(t0, t3, 0.002157132f), -0.0067348126f);
-    const gen_real t5 = gen_fma(t0, gen_fma(t0, t4, 0.022219993f), -0.08333316f);
-    const gen_real t6 = t0 * gen_fma(t0, t5, 0.5f);
-    const gen_real t7 = gen_select(gen_abs(x0) < 1, t6, gen_log(gen_cosh(x0)));
-    const gen_real t8 = gen_select(x0 <= -64, -0.6931472f + -1 * x0, t7);
+    const gen_real t5 = gen_fma(t0, gen_fma(t0, t4, 0.022219993f), -0.08333316f), t6 = gen_exp(x0);
+    const gen_real t7 = gen_log1p(t6 * t6) - x0 - 0.6931472f;
+    const gen_real t8 = gen_select(gen_abs(x0) < 1, t0 * gen_fma(t0, t5, 0.5f), t7);
     return gen_select(x0 < 16, t8, -0.6931472f + x0);
 }
 #endif
@@ -138,49 +144,41 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
 }
 #else
 /* log_cosh_value_f32, log_cosh_value_f64: value
-   where f - y <= -1.0474849945267654e+152: g1(_u1), with _u1 = f - y, the atom g1 (the plain
-       form overflows)
-   where f - y < 0 and f - y > -1.0474849945267654e+152: log1p(exp(-(f - y))*0.5*(-expm1(f -
-       y))**2) (the plain form collapses to 0 or loses digits)
-   where f - y >= 0 and f - y < 2.094969989053531e+152: log1p(exp(-(f - y))*0.5*(-expm1(f -
-       y))**2) (the plain form collapses to 0 or loses digits)
-   where f - y >= 2.094969989053531e+152: g1(_u1), with _u1 = f - y, the atom g1 (the plain form
-       overflows) */
+   where abs(f - y) < 1.0474849945267654e+152: log1p(exp(f - y)*0.5*(-expm1(-(f - y)))**2) (the
+       plain form collapses to 0 or loses digits)
+   where abs(f - y) >= 1.0474849945267654e+152: g1(_u1), with _u1 = f - y, the atom g1 (the plain
+       form overflows) */
 GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = v_f - v_y;
-    const bool c1 = t0 < 0, c2 = t0 <= -1.0474849945267654e+152;
-    const gen_real t3 = gen_abs(t0);
-    const bool c4 = !(t3 < GEN_INF);
-    const gen_real t5 = gen_exp(-t0), t6 = -gen_expm1(t0), t7 = 0.5 * (t6 * t6), t8 = t5 * t7;
-    const bool c9 = !(gen_abs(t8) < GEN_INF), c10 = t0 < 2.094969989053531e+152, c11 = !c10;
-    const bool c12 = (c1 & ((c2 & c4) | ((!c2) & c9))) | ((!c1) & ((c11 & c4) | (c10 & c9)));
-    const gen_real t13 = t0 * t0, t14 = 3.069728364667891e-05 + -7.669552922326033e-06 * t13;
+    const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
+    const bool c2 = t1 < 1.0474849945267654e+152, c3 = !c2;
+    const gen_real t4 = gen_exp(t0), t5 = -gen_expm1(-t0), t6 = 0.5 * (t5 * t5), t7 = t4 * t6;
+    const bool c8 = (c3 & !(t1 < GEN_INF)) | (c2 & !(gen_abs(t7) < GEN_INF)), c9 = t0 < 64;
+    const bool c10 = t1 < 0.5625;
+    const gen_real t11 = gen_cosh(t0), t12 = gen_log(t11), t13 = t0 * t0;
+    const gen_real t14 = 3.069728364667891e-05 + -7.669552922326033e-06 * t13;
     const gen_real t15 = gen_fma(t13, t14, -9.040432935087597e-05);
     const gen_real t16 = gen_fma(t13, t15, 0.00025647931113579085);
     const gen_real t17 = gen_fma(t13, t16, -0.0007385920191327057);
     const gen_real t18 = gen_fma(t13, t17, 0.002186948130144366);
     const gen_real t19 = gen_fma(t13, t18, -0.006746031718467789);
     const gen_real t20 = gen_fma(t13, gen_fma(t13, t19, 0.02222222222168779), -0.0833333333333293);
-    const gen_real t21 = gen_cosh(t0), t22 = gen_log(t21);
-    const gen_real t23 = gen_select(t3 < 0.5, t13 * gen_fma(t13, t20, 0.5), t22);
-    const gen_real t24 = gen_select(t0 <= -128, -0.6931471805599453 + -1 * t0, t23);
-    const gen_real t25 = gen_select(t0 < 128, t24, -0.6931471805599453 + t0), t26 = gen_log1p(t8);
-    const gen_real t27 = gen_select(c1, gen_select(c2, t25, t26), gen_select(c11, t25, t26));
-    const bool c28 = t27 != t27;
-    const gen_real t29 = gen_abs(t7) + t5;
-    const gen_real t30 = gen_select(c1, gen_select(c2, 0, t29), gen_select(c11, 0, t29));
-    const gen_real t31 = gen_select(c28, t22, t27);
-    const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t31);
-    const bool c33 = !(gen_select(c28, 0, t30) < t32);
-    const bool c34 = c12 | (c28 & !(gen_abs(t21) < GEN_INF)) | ((!c28) & c12) | c33;
-    return c34 ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : t31;
+    const gen_real t21 = gen_select(c9 & c10 & !(t1 <= 0.5), t12, t13 * gen_fma(t13, t20, 0.5));
+    const gen_real t22 = gen_select(c10, t21, gen_log1p(t4 * t4) - t0 - 0.6931471805599453);
+    const gen_real t23 = gen_select(c9, t22, -0.6931471805599453 + t0);
+    const gen_real t24 = gen_select(c3, t23, gen_log1p(t7));
+    const bool c25 = t24 != t24;
+    const gen_real t26 = gen_select(c25, t12, t24);
+    const gen_real t27 = gen_select(c25, 0, gen_select(c3, 0, gen_abs(t6) + t4));
+    const bool c28 = !(t27 < 137438953472.0 + 6.090821257125e+287 * gen_abs(t26));
+    const bool c29 = c8 | (c25 & !(gen_abs(t11) < GEN_INF)) | ((!c25) & c8) | c28;
+    return c29 ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : t26;
 }
 #endif
 
 GEN_INLINE gen_real GEN_T(log_cosh_d0_atom1)(gen_real x0) {
-    const bool c0 = x0 < 0;
-    const gen_real t1 = 2 * x0, t2 = gen_select(c0, t1, -t1), t3 = gen_expm1_negative(t2);
-    return gen_select(c0, t3, -t3) / (1 + gen_exp_negative(t2));
+    const gen_real t0 = 2 * x0;
+    const gen_real t1 = gen_select(x0 < GEN_PICK(16, 64), gen_expm1(t0) / (1 + gen_exp(t0)), 1);
+    return gen_select(x0 != x0, GEN_NAN, t1);
 }
 
 /* log_cosh_d0_f32, log_cosh_d0_f64: d/df

@@ -14,7 +14,7 @@ GEN_OPS_ALIKE(d0_0, 1, 0, 0, 1, 27, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(chain0, 1, 0, 0, 3, 85, loop_chain0, NULL, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 58, loop_value_and_gradient, NULL, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 76, loop_value_and_gradient, NULL, none, 0);
 #endif
 #else /* read once for each dtype */
 #ifndef GEN_OPS_ONLY_CHAINS

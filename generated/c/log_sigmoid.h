@@ -15,14 +15,12 @@
 #elif defined(GEN_OPS_BITS) /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* log_sigmoid_value_f32, log_sigmoid_value_f64: value
-   float32: where x <= -32: x (the plain form overflows or loses digits)
-   float32: where x < 0 and x > -32: -log1p(exp(-x))
+   float32: where x < 0: x - log1p(exp(x)) (the plain form overflows or loses digits)
    where x >= 0: -log1p(exp(-x)) (the plain form collapses to 0 or loses digits)
-   float64: where x <= -128: x (the plain form overflows)
-   float64: where x < 0 and x > -128: -log1p(exp(-x)) */
+   float64: where x < 0: x - log1p(exp(x)) (the plain form overflows) */
 GEN_INLINE gen_real GEN_T(log_sigmoid_value)(gen_real v_x) {
-    const gen_real t0 = -gen_log1p(gen_exp(-v_x));
-    return gen_select(v_x < 0, gen_select(v_x <= GEN_PICK(-32, -128), v_x, t0), t0);
+    const gen_real t0 = gen_log1p_unit(gen_exp_negative(-gen_abs(v_x)));
+    return gen_select(v_x < 0, v_x - t0, -t0);
 }
 
 /* log_sigmoid_d0_f32, log_sigmoid_d0_f64: d/dx

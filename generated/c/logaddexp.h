@@ -26,24 +26,24 @@ GEN_AS_WRITTEN double logaddexp_value_scaled(double v_x, double v_y) {
     const gen_scaled t5 = gen_scaled_exp(t4), t6 = gen_scaled_mul(gen_widen(gen_sign(v_x)), t5);
     const gen_scaled t7 = gen_scaled_select(c0, t6, gen_widen(v_x));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
-    const gen_scaled t9 = gen_scaled_select(c1, t8, gen_widen(v_y)), t10 = gen_scaled_sub(t7, t9);
-    const bool c11 = gen_compared(t10, gen_widen(0)) < 0;
-    const gen_scaled t12 = gen_scaled_sub(t9, t7);
-    const gen_scaled t13 = gen_scaled_exp(gen_scaled_select(c11, t10, t12));
-    const gen_scaled t14 = gen_scaled_log(t13);
-    const bool c15 = c3 & !c2;
-    const bool c16 = c15 & (gen_compared(gen_widen(131072), gen_scaled_abs(t14)) < 0);
-    const gen_scaled t17 = gen_scaled_mul(t14, gen_scaled_exp(gen_widen(gen_select(c16, 8192, 0))));
-    const bool c18 = gen_compared(gen_widen(1.152921504606847e+18), t13) < 0;
-    const bool c19 = gen_compared(gen_scaled_abs(t13), gen_widen(8.673617379884035e-19)) < 0;
-    const gen_scaled t20 = gen_scaled_select(c18, t17, gen_widen(gen_log1p(gen_narrow(t13))));
-    const gen_scaled t21 = gen_scaled_select(c19, t13, t20);
-    const gen_scaled t22 = gen_scaled_log(gen_scaled_add(gen_scaled_exp(t7), gen_scaled_exp(t9)));
-    const bool c23 = c15 & (gen_compared(gen_widen(131072), gen_scaled_abs(t22)) < 0);
-    const gen_scaled t24 = gen_scaled_mul(t22, gen_scaled_exp(gen_widen(gen_select(c23, 8192, 0))));
-    const bool c25 = (!c11) & !(gen_compared(t12, gen_widen(0)) <= 0);
-    const gen_scaled t26 = gen_scaled_select(c25, t24, gen_scaled_add(t7, t21));
-    return gen_narrow(gen_scaled_select(c11, gen_scaled_add(t9, t21), t26));
+    const gen_scaled t9 = gen_scaled_select(c1, t8, gen_widen(v_y));
+    const gen_scaled t10 = gen_scaled_log(gen_scaled_add(gen_scaled_exp(t7), gen_scaled_exp(t9)));
+    const bool c11 = c3 & !c2;
+    const bool c12 = c11 & (gen_compared(gen_widen(131072), gen_scaled_abs(t10)) < 0);
+    const gen_scaled t13 = gen_scaled_sub(t7, t9);
+    const gen_scaled t14 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t13)));
+    const gen_scaled t15 = gen_scaled_log(t14);
+    const bool c16 = c11 & (gen_compared(gen_widen(131072), gen_scaled_abs(t15)) < 0);
+    const gen_scaled t17 = gen_scaled_mul(t15, gen_scaled_exp(gen_widen(gen_select(c16, 8192, 0))));
+    const bool c18 = gen_compared(gen_widen(1.152921504606847e+18), t14) < 0;
+    const bool c19 = gen_compared(gen_scaled_abs(t14), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t20 = gen_scaled_select(c18, t17, gen_widen(gen_log1p(gen_narrow(t14))));
+    const gen_scaled t21 = gen_scaled_select(c19, t14, t20);
+    const bool c22 = gen_compared(t13, gen_widen(0)) < 0;
+    const gen_scaled t23 = gen_scaled_mul(t10, gen_scaled_exp(gen_widen(gen_select(c12, 8192, 0))));
+    const gen_scaled t24 = gen_scaled_select(c22, gen_scaled_add(t9, t21), gen_scaled_add(t7, t21));
+    const bool c25 = !(gen_compared(gen_scaled_abs(t7), gen_widen(GEN_INF)) < 0);
+    return gen_narrow(gen_scaled_select(c25, t23, t24));
 }
 
 /* d/dx, where a step leaves the range */
@@ -114,38 +114,33 @@ GEN_AS_WRITTEN double logaddexp_d1_1_scaled(double v_x, double v_y) {
 
 #if GEN_OPS_BITS == 32
 /* logaddexp_value_f32, logaddexp_value_f64: value
-   where x < 0 and x - y < 0: y + log1p(exp(x)*exp(-y)) (the plain form collapses to 0 or loses
-       digits)
-   where x < 0 and x - y >= 0: x + log1p(exp(y - x)) (the plain form collapses to 0 or loses
-       digits)
-   where x >= 0: x + log1p(exp(y - x)) (the plain form collapses to 0 or loses digits) */
+   where x - y < 0: y + log1p(exp(x)*exp(-y)) (the plain form collapses to 0 or loses digits)
+   where x - y >= 0: x + log1p(exp(y - x)) (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0, c1 = v_x - v_y < 0;
-    const gen_real t2 = v_y - v_x, t3 = gen_exp(gen_select(c0, gen_select(c1, v_x, t2), t2));
-    const gen_real t4 = gen_exp(-v_y), t5 = gen_select(c0, gen_select(c1, t3 * t4, t3), t3);
-    const gen_real t6 = gen_log1p(t5), t7 = v_x + t6;
-    const gen_real t8 = gen_select(c0, gen_select(c1, v_y + t6, t7), t7);
-    const gen_real t9 = gen_select(c0, gen_select(c1, t4 + t3, 0), 0);
-    const bool c10 = !(t9 < 4194304 + 1.0141205e+31f * gen_abs(t8));
-    const bool c11 = (!(gen_abs(t5) < GEN_INF)) | c10;
-    return c11 ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t8;
+    const bool c0 = v_x - v_y < 0;
+    const gen_real t1 = gen_exp(gen_select(c0, v_x, v_y - v_x)), t2 = gen_exp(-v_y);
+    const gen_real t3 = gen_select(c0, t1 * t2, t1), t4 = gen_log1p(t3);
+    const gen_real t5 = gen_select(c0, v_y + t4, v_x + t4);
+    const bool c6 = !(gen_select(c0, t2 + t1, 0) < 4194304 + 1.0141205e+31f * gen_abs(t5));
+    const bool c7 = (!(gen_abs(t3) < GEN_INF)) | c6;
+    return c7 ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t5;
 }
 #else
 /* logaddexp_value_f32, logaddexp_value_f64: value
-   where x - y < 0: y + log1p(exp(x - y)) (the plain form overflows or collapses to 0 or loses
-       digits)
-   where x - y >= 0 and y - x <= 0: x + log1p(exp(y - x)) (the plain form overflows or collapses
+   where abs(x) < inf and x - y < 0: y + log1p(exp(x - y)) (the plain form overflows or collapses
        to 0 or loses digits)
-   where x - y >= 0 and y - x > 0: log(exp(x) + exp(y)) */
+   where abs(x) < inf and x - y >= 0: x + log1p(exp(-(x - y))) (the plain form overflows or
+       collapses to 0 or loses digits)
+   where abs(x) >= inf: log(exp(x) + exp(y)) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = v_y - v_x, t2 = gen_exp_negative(-gen_abs(t1));
-    const bool c3 = !(gen_abs(t2) < GEN_INF), c4 = !c0, c5 = c4 & !(t1 <= 0);
-    const gen_real t6 = gen_exp(v_x) + gen_exp(v_y), t7 = gen_abs(t6);
-    const bool c8 = (c5 & ((!(t7 < GEN_INF)) | (t7 < 1.0020841800044864e-292))) | ((!c5) & c3);
-    const gen_real t9 = gen_log1p_unit(t2);
-    const gen_real t10 = gen_select(c0, v_y + t9, gen_select(c5, gen_log(t6), v_x + t9));
-    return ((c0 & c3) | (c4 & c8)) ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t10;
+    const bool c0 = gen_abs(v_x) < GEN_INF, c1 = !c0;
+    const gen_real t2 = gen_exp(v_x) + gen_exp(v_y), t3 = gen_abs(t2), t4 = v_x - v_y;
+    const gen_real t5 = gen_exp_negative(-gen_abs(t4));
+    const bool c6 = c1 & ((!(t3 < GEN_INF)) | (t3 < 1.0020841800044864e-292));
+    const gen_real t7 = gen_log1p_unit(t5);
+    const gen_real t8 = gen_select(c1, gen_log(t2), gen_select(t4 < 0, v_y + t7, v_x + t7));
+    const bool c9 = c6 | (c0 & !(gen_abs(t5) < GEN_INF));
+    return c9 ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t8;
 }
 #endif
 

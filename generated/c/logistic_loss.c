@@ -47,15 +47,16 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
-    const bool c0 = v_f < 0, c1 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t2 = v_y - 0.5, t3 = -v_f, t4 = gen_select(c0, gen_select(c1, t3, v_f), t3);
-    const gen_real t5 = 0.5 * (4 * t2 + gen_expm1(t4) * (1 + 2 * t2)), t6 = gen_exp(t4);
-    const gen_real t7 = gen_select(c1, t5, v_y + t6 * (v_y - 1)), t8 = 1 + t6;
-    const gen_real t9 = gen_select(c0, t7, gen_select(c1, t5, 1 - v_y - v_y * t6)) / t8, t10 = -t9;
-    const gen_real t11 = gen_select(c0, t10, gen_select(c1, t10, t9));
-    const bool c12 = !(gen_abs(t11) < GEN_INF), c13 = (v_y < 0) | (v_y > 1);
-    *rare |= (((!(gen_abs(t8) < GEN_INF)) | c12) & !c13) | c13;
-    return t11;
+    const bool c0 = v_f <= -67108864.0;
+    const gen_real t1 = gen_select(c0, v_f, -v_f), t2 = gen_exp(t1);
+    const bool c3 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t4 = v_y - 0.5, t5 = 0.5 * (4 * t4 + gen_expm1(t1) * (1 + 2 * t4));
+    const gen_real t6 = gen_select(c3, t5, 1 - v_y - v_y * t2), t7 = 1 + t2;
+    const gen_real t8 = gen_select(c0, v_y + t2 * (v_y - 1), t6) / t7, t9 = -t8;
+    const gen_real t10 = gen_select(c0, t9, gen_select(c3, t9, t8));
+    const bool c11 = !(gen_abs(t10) < GEN_INF), c12 = (v_y < 0) | (v_y > 1);
+    *rare |= (((!(gen_abs(t7) < GEN_INF)) | c11) & !c12) | c12;
+    return t10;
 }
 #endif
 

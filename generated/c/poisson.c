@@ -8,37 +8,23 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 91, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 52, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 37, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 50, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 18, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 125, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 123, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 72, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 70, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const bool c0 = v_f < 0;
-    const gen_real t1 = gen_exp(v_f) - v_y * v_f;
-    const bool c2 = v_f < 0.25f, c3 = v_f < 1.5f;
-    const gen_real t4 = 6 * (v_y - 3);
-    const gen_real t5 = gen_fma(v_f, 2.6540297e-08f + 2.2055953e-09f * v_f, 2.7515668e-07f);
-    const gen_real t6 = gen_fma(v_f, gen_fma(v_f, t5, 2.751224e-06f), 2.4802184e-05f);
-    const gen_real t7 = gen_fma(v_f, gen_fma(v_f, t6, 0.00019841774f), 0.0013888886f);
-    const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 0.008333332f), 0.041666668f), t9 = 6 * t8;
-    const gen_real t10 = v_f - 1, t11 = 24 * t8;
-    const gen_real t12 = t10 * (3 + t4 - t11 - t10 * (6 + 36 * t8 + t10 * (1 + t11 + t10 * t9)));
-    const gen_real t13 = gen_select(c3, -(0.16666667f * (2 + t4 - t9 + t12)), t1);
-    const gen_real t14 = gen_select(c0, t1, gen_select(c2, t1, t13)), t15 = gen_abs(t14);
-    const gen_real t16 = gen_abs(t10);
-    const gen_real t17 = gen_select(c2, 0, gen_select(c3, gen_fma(1 + t16, t16, 1) * t16, 0));
-    const bool c18 = !(gen_select(c0, 0, t17) < 4194304 + 1.0141205e+31f * t15), c19 = v_y < 0;
-    const bool c20 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
-    *rare |= c20 | (((!(t15 < GEN_INF)) | c18) & !c19) | c19;
-    return t14;
+    const gen_real t0 = gen_exp(v_f) - v_y * v_f;
+    const bool c1 = (v_f >= 0.3f) & (v_y <= 6) & (gen_abs(v_f / v_y) <= 0.9f);
+    *rare |= ((!(gen_abs(t0) < GEN_INF)) | c1) & !(v_y < 0);
+    return t0;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
@@ -76,12 +62,11 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_expm1(v_f) - (v_y - 1);
-    const gen_real t1 = gen_select(gen_abs(v_f) < gen_abs(v_y), t0, gen_exp(v_f) - v_y);
-    const gen_real t2 = gen_select(v_f < 0, t1, t0);
-    const bool c3 = v_y < 0;
-    *rare |= ((!(gen_abs(t2) < GEN_INF)) & !c3) | c3;
-    return t2;
+    const bool c0 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t1 = gen_select(c0, gen_expm1(v_f) - (v_y - 1), gen_exp(v_f) - v_y);
+    const bool c2 = v_y < 0;
+    *rare |= ((!(gen_abs(t1) < GEN_INF)) & !c2) | c2;
+    return t1;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -87,36 +87,17 @@ GEN_AS_WRITTEN double poisson_d0_scaled(double v_f, double v_y) {
     const gen_scaled t13 = gen_scaled_sub(t8, gen_widen(1));
     const gen_scaled t14 = gen_scaled_sub(gen_scaled_select(c12, t5, t11), t13);
     const bool c15 = gen_compared(t6, gen_scaled_abs(t8)) < 0;
-    const gen_scaled t16 = gen_scaled_select(c15, t14, gen_scaled_sub(t9, t8));
-    return gen_narrow(gen_scaled_select(gen_compared(t5, gen_widen(0)) < 0, t16, t14));
+    return gen_narrow(gen_scaled_select(c15, t14, gen_scaled_sub(t9, t8)));
 }
 #endif
 
 #if GEN_OPS_BITS == 32
-/* poisson_value_f32, poisson_value_f64: value
-   where f < 0: exp(f) - y*f
-   where f >= 0 and f < 0.25: exp(f) - y*f
-   where f >= 0.25 and f < 1.5: t1 = 6*(y - 3); t2 = 0.041666666666666664 +
-       f*(0.00833333181909024 + f*(0.0013888885892138364 + ... (the plain form loses digits)
-   where f >= 1.5: exp(f) - y*f */
+/* poisson_value_f32, poisson_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
-    const bool c0 = v_f < 0;
-    const gen_real t1 = gen_exp(v_f) - v_y * v_f;
-    const bool c2 = v_f < 0.25f, c3 = v_f < 1.5f, c4 = (!c0) & !c2 & c3 & !(gen_abs(v_f) <= 2);
-    const gen_real t5 = 6 * (v_y - 3);
-    const gen_real t6 = gen_fma(v_f, 2.6540297e-08f + 2.2055953e-09f * v_f, 2.7515668e-07f);
-    const gen_real t7 = gen_fma(v_f, gen_fma(v_f, t6, 2.751224e-06f), 2.4802184e-05f);
-    const gen_real t8 = gen_fma(v_f, gen_fma(v_f, t7, 0.00019841774f), 0.0013888886f);
-    const gen_real t9 = gen_fma(v_f, gen_fma(v_f, t8, 0.008333332f), 0.041666668f), t10 = 6 * t9;
-    const gen_real t11 = v_f - 1, t12 = 24 * t9;
-    const gen_real t13 = t11 * (3 + t5 - t12 - t11 * (6 + 36 * t9 + t11 * (1 + t12 + t11 * t10)));
-    const gen_real t14 = gen_select(c4, t1, -(0.16666667f * (2 + t5 - t10 + t13)));
-    const gen_real t15 = gen_select(c0, t1, gen_select(c2, t1, gen_select(c3, t14, t1)));
-    const gen_real t16 = gen_abs(t15), t17 = gen_abs(t11);
-    const gen_real t18 = gen_select(c3, gen_select(c4, 0, gen_fma(1 + t17, t17, 1) * t17), 0);
-    const bool c19 = gen_select(c0, 0, gen_select(c2, 0, t18)) < 4194304 + 1.0141205e+31f * t16;
-    const bool c20 = v_y < 0, c21 = ((!(t16 < GEN_INF)) | !c19) & !c20;
-    return c21 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : gen_select(c20, t1, t15);
+    const gen_real t0 = gen_exp(v_f) - v_y * v_f;
+    const bool c1 = (v_f >= 0.3f) & (v_y <= 6) & (gen_abs(v_f / v_y) <= 0.9f);
+    const bool c2 = ((!(gen_abs(t0) < GEN_INF)) | c1) & !(v_y < 0);
+    return c2 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : t0;
 }
 #else
 /* poisson_value_f32, poisson_value_f64: value
@@ -160,15 +141,13 @@ GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
 #endif
 
 /* poisson_d0_f32, poisson_d0_f64: d/df
-   where f < 0 and abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
-   where f < 0 and abs(y) <= abs(f): exp(f) - y
-   float32: where f >= 0: expm1(f) - (y - 1) (the plain form collapses to 0 or loses digits)
-   float64: where f >= 0: expm1(f) - (y - 1) (the plain form loses digits) */
+   where abs(f) < abs(y): expm1(f) - (y - 1) (the plain form loses digits)
+   where abs(y) <= abs(f): exp(f) - y */
 GEN_FUNCTION gen_real GEN_T(poisson_d0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = gen_expm1(v_f) - (v_y - 1), t1 = gen_exp(v_f) - v_y;
-    const gen_real t2 = gen_select(v_f < 0, gen_select(gen_abs(v_f) < gen_abs(v_y), t0, t1), t0);
-    const bool c3 = v_y < 0, c4 = (!(gen_abs(t2) < GEN_INF)) & !c3;
-    return c4 ? GEN_SLOW_PATH(poisson_d0)(v_f, v_y) : gen_select(c3, t1, t2);
+    const gen_real t0 = gen_exp(v_f) - v_y;
+    const gen_real t1 = gen_select(gen_abs(v_f) < gen_abs(v_y), gen_expm1(v_f) - (v_y - 1), t0);
+    const bool c2 = v_y < 0, c3 = (!(gen_abs(t1) < GEN_INF)) & !c2;
+    return c3 ? GEN_SLOW_PATH(poisson_d0)(v_f, v_y) : gen_select(c2, t0, t1);
 }
 
 /* poisson_d0_0_f32, poisson_d0_0_f64: d^2/df^2 */

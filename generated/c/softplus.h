@@ -27,15 +27,17 @@ GEN_AS_WRITTEN double softplus_value_scaled(double v_x, double v_beta) {
     const gen_scaled t7 = gen_scaled_select(c0, t6, gen_widen(v_beta));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_sign(v_x)), t5);
     const gen_scaled t9 = gen_scaled_mul(t7, gen_scaled_select(c1, t8, gen_widen(v_x)));
-    const gen_scaled t10 = gen_scaled_exp(t9), t11 = gen_scaled_log(t10);
+    const gen_scaled t10 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t9)));
+    const gen_scaled t11 = gen_scaled_log(t10);
     const bool c12 = c3 & !c2 & (gen_compared(gen_widen(131072), gen_scaled_abs(t11)) < 0);
     const gen_scaled t13 = gen_scaled_mul(t11, gen_scaled_exp(gen_widen(gen_select(c12, 8192, 0))));
     const bool c14 = gen_compared(gen_widen(1.152921504606847e+18), t10) < 0;
     const bool c15 = gen_compared(gen_scaled_abs(t10), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t16 = gen_scaled_select(c14, t13, gen_widen(gen_log1p(gen_narrow(t10))));
-    const bool c17 = gen_compared(t9, gen_widen(128)) < 0;
-    const gen_scaled t18 = gen_scaled_select(c17, gen_scaled_select(c15, t10, t16), t9);
-    return gen_narrow(gen_scaled_div(t18, t7));
+    const gen_scaled t17 = gen_scaled_select(c15, t10, t16);
+    const bool c18 = gen_compared(t9, gen_widen(0)) < 0;
+    const gen_scaled t19 = gen_scaled_div(gen_scaled_select(c18, t17, gen_scaled_add(t9, t17)), t7);
+    return gen_narrow(t19);
 }
 
 /* d/dx, where a step leaves the range */
@@ -68,19 +70,23 @@ GEN_AS_WRITTEN double softplus_d0_0_scaled(double v_x, double v_beta) {
 }
 #endif
 
+GEN_INLINE gen_real GEN_T(softplus_value_atom1)(gen_real x0) {
+    const gen_real t0 = gen_log1p_unit(gen_exp_negative(-gen_abs(x0)));
+    return gen_select(x0 < 0, t0, x0 + t0);
+}
+
 /* softplus_value_f32, softplus_value_f64: value
    float32: g1(_u1)/beta, with _u1 = beta*x, the atom g1 (the plain form collapses to 0 or loses
        digits)
    float64: g1(_u1)/beta, with _u1 = beta*x, the atom g1 (the plain form overflows or collapses
        to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softplus_value)(gen_real v_x, gen_real v_beta) {
-    const gen_real t0 = v_beta * v_x, t1 = gen_exp(t0);
-    const gen_real t2 = gen_select(t0 < GEN_PICK(32, 128), gen_log1p(t1), t0) / v_beta;
-    const gen_real t3 = gen_abs(t2), t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t3;
-    const bool c5 = !(1 / gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t4), c6 = v_beta < 0;
-    const bool c7 = ((!(gen_abs(t0) < GEN_INF)) | !(t3 < GEN_INF) | c5) & !c6;
-    const gen_real t8 = gen_select(c6, gen_log(1 + t1) / v_beta, t2);
-    return c7 ? GEN_SLOW_PATH(softplus_value)(v_x, v_beta) : t8;
+    const gen_real t0 = v_beta * v_x, t1 = GEN_T(softplus_value_atom1)(t0) / v_beta;
+    const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
+    const bool c4 = !(1 / gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t3), c5 = v_beta < 0;
+    const bool c6 = ((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5;
+    const gen_real t7 = gen_select(c5, gen_log(1 + gen_exp(t0)) / v_beta, t1);
+    return c6 ? GEN_SLOW_PATH(softplus_value)(v_x, v_beta) : t7;
 }
 
 GEN_INLINE gen_real GEN_T(softplus_d0_atom1)(gen_real x0) {

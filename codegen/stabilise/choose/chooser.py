@@ -30,7 +30,6 @@ from .tree import Learner, Split, Tree
 
 _MOST_NUMBERS = 36
 _MOST_SWAPPED_LEAVES = 8
-_SHORT_FORMS = 5  # steps saved where log1p has an argument in [0, 1], or expm1 one below 0
 
 
 class Chooser:
@@ -84,18 +83,15 @@ class Chooser:
         grafted = _grafted(second.learn(points), len(self.costs), main)
         last = Learner(self.losses, self.costs, features, self.usual)
         options = [last.polish(grafted, points), last.refit(grafted, points)]
-        by_sign = None
         if signed and (sign := self._exponent_sign(forms)) and isinstance(options[0], Split):
             holds = self.evidence.value(sign)
             sides = (points[holds[points]], points[~holds[points]])
             yes, no = (self._learn(side, signed=False) for side in sides)
-            options.insert(0, by_sign := Split(sign, yes, no, holds))  # first, to win a tie
+            options.insert(0, Split(sign, yes, no, holds))  # first, to win a tie
 
         def true_price(tree: Tree) -> int:
             form = self.assembler.form(tree)
-            shorter = tree is by_sign and any(n.op in ("log1p", "expm1") for n in steps([form]))
-            saving = _SHORT_FORMS if shorter else 0
-            run_time = STEP * (usual_cost(form) - saving) + cost(form) // 8
+            run_time = STEP * usual_cost(form) + cost(form) // 8
             return int(last.along(tree)[points].sum()) + run_time
 
         return min(options, key=true_price)
