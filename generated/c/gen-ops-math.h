@@ -889,8 +889,14 @@ GEN_INLINE float gen_exp_of_product_f32(float x, float y) {
     return gen_scale_f32(1.0f, gen_expm1_reduced_f32(p.r + tail), p.biased);
 }
 
+/* One clamp serves both factors: at it the scale is 0, as in `gen_exp_negative`. */
 GEN_INLINE float gen_erfc_positive_f32(float x) {
-    return gen_exp_of_product_f32(x, -x) * gen_erfcx_positive_f32(x);
+    const float z = gen_at_most_f32(x, 11.506f), square = z * z;
+    const gen_exp_parts_f32 p = gen_exp_split_f32(-square, GEN_BIAS_f32 + 64);
+    const float rest = gen_expm1_reduced_f32(p.r - gen_product_error_f32(z, z, square));
+    const float scale = gen_power_of_two_f32(p.biased), q = gen_erfcx_fit_denominator_f32(z);
+    const float above = 0.5641895835477563f * GEN_TWO_TO_MINUS_64_f32 * q;
+    return gen_fma_f32(rest, scale, scale) * (above / gen_fma_f32(z, q, gen_erfcx_fit_f32(z)));
 }
 
 GEN_INLINE float gen_erfc_f32(float x) {
@@ -2054,8 +2060,14 @@ GEN_INLINE double gen_exp_of_product_f64(double x, double y) {
     return gen_scale_f64(1.0, gen_expm1_reduced_f64(p.r + tail), p.biased);
 }
 
+/* One clamp serves both factors: at it the scale is 0, as in `gen_exp_negative`. */
 GEN_INLINE double gen_erfc_positive_f64(double x) {
-    return gen_exp_of_product_f64(x, -x) * gen_erfcx_positive_f64(x);
+    const double z = gen_at_most_f64(x, 27.449), square = z * z;
+    const gen_exp_parts_f64 p = gen_exp_split_f64(-square, GEN_BIAS_f64 + 64);
+    const double rest = gen_expm1_reduced_f64(p.r - gen_product_error_f64(z, z, square));
+    const double scale = gen_power_of_two_f64(p.biased), q = gen_erfcx_fit_denominator_f64(z);
+    const double above = 0.5641895835477563 * GEN_TWO_TO_MINUS_64_f64 * q;
+    return gen_fma_f64(rest, scale, scale) * (above / gen_fma_f64(z, q, gen_erfcx_fit_f64(z)));
 }
 
 GEN_INLINE double gen_erfc_f64(double x) {
