@@ -3162,14 +3162,11 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # where x - y < 0: the plain form collapses to 0 or loses digits
         # where x - y >= 0: the plain form collapses to 0 or loses digits
-        c0 = x - y < 0.0
-        t1 = jnp.exp(jnp.where(c0, x, y - x))
-        t2 = jnp.exp(-y)
-        t3 = jnp.where(c0, _keep(t1) * _keep(t2), t1)
-        t4 = _log1p(t3)
-        t5 = jnp.where(c0, y + t4, x + t4)
-        c6 = ~(jnp.where(c0, t2 + t1, 0.0) < 4194304.0 + 1.0141205e31 * jnp.abs(t5))
-        return _rescued(~(jnp.abs(t3) < jnp.inf) | c6, t5, _logaddexp_value_slow, x, y)
+        t0 = x - y
+        t1 = jnp.exp(-jnp.abs(t0))
+        t2 = _log1p(t1)
+        t3 = jnp.where(t0 < 0.0, y + t2, x + t2)
+        return _rescued(~(jnp.abs(t1) < jnp.inf), t3, _logaddexp_value_slow, x, y)
     # where abs(x) < inf and x - y < 0: the plain form overflows or collapses to 0 or loses digits
     # where abs(x) < inf and x - y >= 0: the plain form overflows or collapses to 0 or loses digits
     c0 = jnp.abs(x) < jnp.inf

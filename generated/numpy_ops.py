@@ -2760,14 +2760,11 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # where x - y < 0: the plain form collapses to 0 or loses digits
         # where x - y >= 0: the plain form collapses to 0 or loses digits
-        c0 = x - y < 0.0
-        t1 = np.exp(np.where(c0, x, y - x))
-        t2 = np.exp(-y)
-        t3 = np.where(c0, t1 * t2, t1)
-        t4 = np.log1p(t3)
-        t5 = np.where(c0, y + t4, x + t4)
-        c6 = ~(np.where(c0, t2 + t1, 0.0) < 4194304.0 + 1.0141205e31 * np.abs(t5))
-        return _rescued(~(np.abs(t3) < np.inf) | c6, t5, _logaddexp_value_slow, x, y)
+        t0 = x - y
+        t1 = np.exp(-np.abs(t0))
+        t2 = np.log1p(t1)
+        t3 = np.where(t0 < 0.0, y + t2, x + t2)
+        return _rescued(~(np.abs(t1) < np.inf), t3, _logaddexp_value_slow, x, y)
     # where abs(x) < inf and x - y < 0: the plain form overflows or collapses to 0 or loses digits
     # where abs(x) < inf and x - y >= 0: the plain form overflows or collapses to 0 or loses digits
     c0 = np.abs(x) < np.inf

@@ -3566,7 +3566,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="f3cfb33f")
+_op = _registered(build="85b39793")
 
 
 def _log_value(x: Any) -> Any:
@@ -3947,14 +3947,11 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # where x - y < 0: the plain form collapses to 0 or loses digits
         # where x - y >= 0: the plain form collapses to 0 or loses digits
-        c0 = x - y < 0.0
-        t1 = torch.exp(torch.where(c0, x, y - x))
-        t2 = torch.exp(-y)
-        t3 = torch.where(c0, t1 * t2, t1)
-        t4 = torch.log1p(t3)
-        t5 = torch.where(c0, y + t4, x + t4)
-        c6 = ~(torch.where(c0, t2 + t1, 0.0) < 4194304.0 + 1.0141205e31 * torch.abs(t5))
-        return _rescued(~(torch.abs(t3) < torch.inf) | c6, t5, _logaddexp_value_slow, x, y)
+        t0 = x - y
+        t1 = torch.exp(-torch.abs(t0))
+        t2 = torch.log1p(t1)
+        t3 = torch.where(t0 < 0.0, y + t2, x + t2)
+        return _rescued(~(torch.abs(t1) < torch.inf), t3, _logaddexp_value_slow, x, y)
     # where abs(x) < inf and x - y < 0: the plain form overflows or collapses to 0 or loses digits
     # where abs(x) < inf and x - y >= 0: the plain form overflows or collapses to 0 or loses digits
     c0 = torch.abs(x) < torch.inf

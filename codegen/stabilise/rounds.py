@@ -24,6 +24,7 @@ from ..verify.rules import check_form, check_partials
 from ..verify.sieve import Comparison, Sieve
 from ..verify.truth import QuickReference
 from ..verify.verdict import Finished, verdict, widened
+from .candidate import Candidate
 from .conventions import Conventions
 from .describe import describe, outline_of
 from .joined import Joins
@@ -59,6 +60,7 @@ class Shared:
         self.proposer = Proposer(subject, plain)
         self.slow: dict[Wrt, Expr] = {}  # float64's forms, which are therefore searched first
         self.doubtful: dict[Wrt, Expr] = {}  # where those may lose more than their spare digits
+        self.bargains: dict[Wrt, list[Candidate]] = {}  # among their candidates
         self.futile: set[Wrt] = set()  # whose search came to nothing in float64
 
 
@@ -92,6 +94,7 @@ class Rounds:
         for search in self.searches:
             if shared.joins:
                 search.start_from(shared.joins(search.wrt, dtype))
+            search.offered = shared.bargains.get(search.wrt, [])
             search.is_settled |= search.wrt in shared.futile and self.evidence.can_widen
         self._near_poles = {s.wrt: NearPoles(s, self._poles, dtype) for s in self.searches}
         self._edges: dict[Expr, list[Row]] = {}
@@ -120,6 +123,7 @@ class Rounds:
         inside = {s.wrt: self.conventions.applied(s.form, None, value) for s in self.searches}
         if self.dtype == "float64":
             self.shared.slow = inside
+            self.shared.bargains = {search.wrt: search.bargains for search in self.searches}
             self.shared.futile = {search.wrt for search in self.searches if search.was_futile}
         pieces = {search.wrt: describe(search, besides[search.wrt]) for search in self.searches}
         probes = self._probes()

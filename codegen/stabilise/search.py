@@ -20,7 +20,7 @@ from ..verify.evidence import Batch, Evidence
 from ..verify.meter import Meter
 from .candidate import Candidate, candidate, with_expm1
 from .choose import Chooser
-from .choose.assemble import Assembler
+from .choose.assemble import Assembler, leaves
 from .choose.losses import FAILS, NEEDS_WORK, UNGUARDED, losses_at
 from .choose.tree import Tree
 from .joined import Joined
@@ -60,6 +60,7 @@ class Search:
         self.form = self.candidates[0].form
         self.base = 0  # the candidate that the others are exceptions to: this one, or a joined one
         self.outline: Outline | None = None
+        self.offered: list[Candidate] = []  # by the other dtype, whose witnesses were different
         self._is_wide = self.subject.is_wide and cost(self.form) > _WORTH_SPEEDING_UP
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
@@ -79,6 +80,13 @@ class Search:
     def is_fitted(self) -> bool:
         """Whether samples chose the form, which may then fail between them."""
         return self.tree != self.base
+
+    @property
+    def bargains(self) -> list[Candidate]:
+        """The chosen candidates that are cheaper than the plain form."""
+        chosen = (self.candidates[leaf.position] for leaf in leaves(self.tree, self.evidence))
+        plain, base = self.candidates[0], self.candidates[self.base]
+        return [c for c in chosen if c is not base and cost(c.form) < cost(plain.form)]
 
     def leave_out(self, condition: Expr) -> None:
         self.undefined = any_of([self.undefined, condition])
@@ -154,6 +162,7 @@ class Search:
         self._add_accurate_forms(math.ceil(witnesses * min(1, 2 * self.subject.density)))
         if flawed:
             self._add(*(with_expm1(c) for c in self.candidates[1:] if c is not base))
+            self._add(*self.offered)
         if may_change:
             if first:  # candidates are of no use without a tree
                 Meter.limit = max(Meter.limit, Meter.reading + self._work_left)

@@ -8,7 +8,7 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 81, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 54, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 27, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 27, loop_d1, rare_d1_f64, none, 1);
 GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 55, loop_gradient, rare_gradient_f64, none, 1);
@@ -17,9 +17,9 @@ GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 55, loop_gradient, rare_gradient_f64, none, 
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 32, loop_d0_0, rare_d0_0_f64, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 33, loop_d0_1, rare_d0_1_f64, none, 2);
 GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 32, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 123, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 141, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 136, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 97, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 115, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 110, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 55, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
@@ -30,13 +30,10 @@ GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 33, loop_hessian_product, rare_hessia
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = gen_exp(gen_select(c0, v_x, v_y - v_x)), t2 = gen_exp(-v_y);
-    const gen_real t3 = gen_select(c0, t1 * t2, t1), t4 = gen_log1p(t3);
-    const gen_real t5 = gen_select(c0, v_y + t4, v_x + t4);
-    const bool c6 = !(gen_select(c0, t2 + t1, 0) < 4194304 + 1.0141205e+31f * gen_abs(t5));
-    *rare |= (!(gen_abs(t3) < GEN_INF)) | c6;
-    return t5;
+    const gen_real t0 = v_x - v_y, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
+    const gen_real t3 = gen_select(t0 < 0, v_y + t2, v_x + t2);
+    *rare |= !(gen_abs(t1) < GEN_INF);
+    return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
@@ -165,9 +162,13 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
 }
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(usual_d0_0)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
+    const gen_real t3 = gen_exp(t0), t4 = 1 + t3, t5 = t4 * t4, t6 = t3 / t5;
+    const bool c7 = !(gen_abs(t4) < GEN_INF), c8 = !(gen_abs(t6) < GEN_INF);
+    const bool c9 = (!(gen_abs(t5) < GEN_INF)) | c8;
+    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t4, out[2][i] = t6;
+    *rare = (!(gen_abs(t1) < GEN_INF)) | c7 | c9;
 }
 #else
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
@@ -189,16 +190,12 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = v_y - v_x, t2 = gen_exp(gen_select(c0, v_x, t1)), t3 = gen_exp(-v_y);
-    const gen_real t4 = gen_select(c0, t2 * t3, t2), t5 = gen_log1p(t4);
-    const gen_real t6 = gen_select(c0, v_y + t5, v_x + t5), t7 = 1 + gen_exp(-t1), t8 = gen_exp(t1);
-    const gen_real t9 = 1 + t8, t10 = t9 * t9, t11 = t8 / t10;
-    const gen_real t12 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t6);
-    const bool c13 = !(gen_select(c0, t3 + t2, 0) < t12), c14 = !(gen_abs(t7) < GEN_INF);
-    const bool c15 = !(gen_abs(t11) < GEN_INF), c16 = (!(gen_abs(t10) < GEN_INF)) | c15;
-    out[0][i] = t6, out[1][i] = 1 / t7, out[2][i] = t11;
-    *rare = (!(gen_abs(t4) < GEN_INF)) | c13 | c14 | c16;
+    const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
+    const gen_real t3 = 1 + gen_exp(-t0), t4 = gen_exp(t0), t5 = 1 + t4, t6 = t5 * t5, t7 = t4 / t6;
+    const bool c8 = !(gen_abs(t3) < GEN_INF), c9 = !(gen_abs(t7) < GEN_INF);
+    const bool c10 = (!(gen_abs(t6) < GEN_INF)) | c9;
+    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t7;
+    *rare = (!(gen_abs(t1) < GEN_INF)) | c8 | c10;
 }
 #else
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
@@ -220,16 +217,12 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = v_y - v_x, t2 = gen_exp(gen_select(c0, v_x, t1)), t3 = gen_exp(-v_y);
-    const gen_real t4 = gen_select(c0, t2 * t3, t2), t5 = gen_log1p(t4);
-    const gen_real t6 = gen_select(c0, v_y + t5, v_x + t5), t7 = 1 + gen_exp(t1);
-    const gen_real t8 = 1 + gen_exp(-t1);
-    const gen_real t9 = 4194304 + (gen_real)1.0141204801825835e+31 * gen_abs(t6);
-    const bool c10 = !(gen_select(c0, t3 + t2, 0) < t9), c11 = !(gen_abs(t7) < GEN_INF);
-    const bool c12 = !(gen_abs(t8) < GEN_INF);
-    out[0][i] = t6, out[1][i] = 1 / t7, out[2][i] = 1 / t8;
-    *rare = (!(gen_abs(t4) < GEN_INF)) | c10 | c11 | c12;
+    const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
+    const gen_real t3 = 1 + gen_exp(t0), t4 = 1 + gen_exp(-t0);
+    const bool c5 = !(gen_abs(t3) < GEN_INF), c6 = !(gen_abs(t4) < GEN_INF);
+    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3;
+    out[2][i] = 1 / t4;
+    *rare = (!(gen_abs(t1) < GEN_INF)) | c5 | c6;
 }
 #else
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {

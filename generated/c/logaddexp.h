@@ -114,16 +114,12 @@ GEN_AS_WRITTEN double logaddexp_d1_1_scaled(double v_x, double v_y) {
 
 #if GEN_OPS_BITS == 32
 /* logaddexp_value_f32, logaddexp_value_f64: value
-   where x - y < 0: y + log1p(exp(x)*exp(-y)) (the plain form collapses to 0 or loses digits)
-   where x - y >= 0: x + log1p(exp(y - x)) (the plain form collapses to 0 or loses digits) */
+   where x - y < 0: y + log1p(exp(x - y)) (the plain form collapses to 0 or loses digits)
+   where x - y >= 0: x + log1p(exp(-(x - y))) (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x - v_y < 0;
-    const gen_real t1 = gen_exp(gen_select(c0, v_x, v_y - v_x)), t2 = gen_exp(-v_y);
-    const gen_real t3 = gen_select(c0, t1 * t2, t1), t4 = gen_log1p(t3);
-    const gen_real t5 = gen_select(c0, v_y + t4, v_x + t4);
-    const bool c6 = !(gen_select(c0, t2 + t1, 0) < 4194304 + 1.0141205e+31f * gen_abs(t5));
-    const bool c7 = (!(gen_abs(t3) < GEN_INF)) | c6;
-    return c7 ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t5;
+    const gen_real t0 = v_x - v_y, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
+    const gen_real t3 = gen_select(t0 < 0, v_y + t2, v_x + t2);
+    return !(gen_abs(t1) < GEN_INF) ? GEN_SLOW_PATH(logaddexp_value)(v_x, v_y) : t3;
 }
 #else
 /* logaddexp_value_f32, logaddexp_value_f64: value
