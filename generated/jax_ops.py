@@ -1012,20 +1012,23 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             return []
         return [test for x in node.args for test in _beyond(PRIMITIVES[node.op].domain, x, domains)]
 
-    def _of_the_same_sign(x: Expr, domains: Mapping[str, Domain]) -> Expr:
-        """A negative product or ratio that underflows would pass for 0."""
+    def _signs(x: Expr, domains: Mapping[str, Domain]) -> tuple[Expr, Expr]:
+        """Whether `x` is negative, and whether positive, even if it is a product that
+        underflows."""
         if x.op not in ("mul", "div") or not all(arg.variables for arg in x.args):
-            return x
-        a, b = (_of_the_same_sign(arg, domains) for arg in x.args)
-        is_positive = x.op == "div" and value_range(x.args[1], domains)[0] >= 0
-        return a if is_positive else a * call("sign", b)
+            return call("lt", x, 0) if value_range(x, domains)[0] < 0 else FALSE, call("lt", 0, x)
+        a, b = (_signs(arg, domains) for arg in x.args)
+        negative, positive = (any_of(call("and", a[k], b[k ^ i]) for k in (0, 1)) for i in (1, 0))
+        return negative, positive
 
     def _beyond(domain: Interval, argument: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
         if (domain.low, domain.high) == (-math.inf, math.inf):
             return []
         low, high = value_range(argument, domains)
-        compared = argument if domain.low else _of_the_same_sign(argument, domains)
-        below = [call("lt", compared, number(domain.low))] if low < domain.low else []
+        is_below = (
+            call("lt", argument, number(domain.low)) if domain.low else _signs(argument, domains)[0]
+        )
+        below = [is_below] if low < domain.low else []
         return below + ([call("lt", number(domain.high), argument)] if high > domain.high else [])
 
     # ---- gen_ops/symbolic/plain.py ----
@@ -1506,7 +1509,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 # ---- gen_ops/standalone/jax.py ----
 
 _LEAST_SIZE = 2**12  # on a smaller array, XLA gains more by fusing the steps with their neighbours
-_MOST_STEPS = 14  # of a formula in several variables; XLA takes seconds to compile a longer one
+_SLOW_TO_COMPILE: set[_Rule] = set()  # these take the kernels at any size; the file fills it in
 
 
 def _library(name: str) -> Any:
@@ -1566,8 +1569,7 @@ def _on_cpu(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> l
     size = math.prod(jnp.broadcast_shapes(*(variable.shape for variable in variables)))
     found: dict[_Wrt, Array] = {}
     rule = _RULES[name]
-    is_long = len(variables) > 1 and len(rule.results[index].formula.split()) > _MOST_STEPS
-    if (size >= _LEAST_SIZE or (size and is_long)) and (kernels := _library(name)):
+    if (size >= _LEAST_SIZE or (size and rule in _SLOW_TO_COMPILE)) and (kernels := _library(name)):
         generated = [wrt for wrt in wrts if wrt in rule.results[index].kernels]
         found = kernels.partials(index, len(rule.inputs), generated, variables)
     rest = [wrt for wrt in wrts if wrt not in found]
@@ -4635,6 +4637,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
+_SLOW_TO_COMPILE.add(_power)
 _power.add_result(
     "$x $y pow:0,1",
     {
@@ -6687,6 +6690,7 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
 
 
 _snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
+_SLOW_TO_COMPILE.add(_snake)
 _snake.add_result(
     "$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6",
     {
@@ -8335,6 +8339,7 @@ _focal = _Rule(
     "focal", _ARRAYS, inputs=["f"], data=["y"], params=["alpha", "gamma"],
     domains={"alpha": _Interval("[", 0.0, 1.0, "]"), "gamma": _Interval("[", 0.0, 1e999, ")")},
 )
+_SLOW_TO_COMPILE.add(_focal)
 _focal.add_result(
     "$alpha $y mul:0,1 #1 sub:3,0 sub:3,1 mul:4,5 add:2,6 neg:7 $f neg:9 exp:10 add:3,11 div:3,12 "
     "mul:1,13 sub:3,13 mul:5,15 add:14,16 sub:3,17 $gamma pow:18,19 mul:8,20 log:17 mul:21,22",
@@ -8834,6 +8839,7 @@ _gaussian_nll = _Rule(
     "gaussian_nll", _ARRAYS, inputs=["f", "y", "var"], params=["eps"],
     domains={"eps": _Interval("[", 0.0, 1e999, ")")},
 )
+_SLOW_TO_COMPILE.add(_gaussian_nll)
 _gaussian_nll.add_result(
     "$var $eps max:0,1 log:2 $f $y sub:4,5 #2 pow:6,7 div:8,2 add:3,9 div:10,7",
     {

@@ -1120,20 +1120,23 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             return []
         return [test for x in node.args for test in _beyond(PRIMITIVES[node.op].domain, x, domains)]
 
-    def _of_the_same_sign(x: Expr, domains: Mapping[str, Domain]) -> Expr:
-        """A negative product or ratio that underflows would pass for 0."""
+    def _signs(x: Expr, domains: Mapping[str, Domain]) -> tuple[Expr, Expr]:
+        """Whether `x` is negative, and whether positive, even if it is a product that
+        underflows."""
         if x.op not in ("mul", "div") or not all(arg.variables for arg in x.args):
-            return x
-        a, b = (_of_the_same_sign(arg, domains) for arg in x.args)
-        is_positive = x.op == "div" and value_range(x.args[1], domains)[0] >= 0
-        return a if is_positive else a * call("sign", b)
+            return call("lt", x, 0) if value_range(x, domains)[0] < 0 else FALSE, call("lt", 0, x)
+        a, b = (_signs(arg, domains) for arg in x.args)
+        negative, positive = (any_of(call("and", a[k], b[k ^ i]) for k in (0, 1)) for i in (1, 0))
+        return negative, positive
 
     def _beyond(domain: Interval, argument: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
         if (domain.low, domain.high) == (-math.inf, math.inf):
             return []
         low, high = value_range(argument, domains)
-        compared = argument if domain.low else _of_the_same_sign(argument, domains)
-        below = [call("lt", compared, number(domain.low))] if low < domain.low else []
+        is_below = (
+            call("lt", argument, number(domain.low)) if domain.low else _signs(argument, domains)[0]
+        )
+        below = [is_below] if low < domain.low else []
         return below + ([call("lt", number(domain.high), argument)] if high > domain.high else [])
 
     # ---- gen_ops/symbolic/plain.py ----
@@ -3566,7 +3569,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="85b39793")
+_op = _registered(build="ac44ca3e")
 
 
 def _log_value(x: Any) -> Any:

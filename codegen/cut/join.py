@@ -19,6 +19,7 @@ from .compensate import compensated, corrected
 from .narrow import Narrower, TooWide
 
 _MOST_TERMS = 8  # with more, the terms are likely to cancel, and their atoms are not worth a search
+_MOST_WITH_KINKS = 16  # of which many are 0 at any one point
 
 
 class Joiner:
@@ -34,7 +35,7 @@ class Joiner:
                 narrow.named(self.partials[wrt[:-1]]), subject.inputs[wrt[-1]]
             )
             self.partials[wrt] = narrow.collected(slope)
-            if len(self.partials[wrt].terms) > _MOST_TERMS * (1 + 3 * bool(narrow.kinks)):
+            if len(self.partials[wrt].terms) > (_MOST_WITH_KINKS if narrow.kinks else _MOST_TERMS):
                 raise TooWide
         sides = (side for kink in narrow.kinks.values() if not kink.is_slope for side in kink.sides)
         for root in (atom for value in (self.partials[()], *sides) for atom in value.atoms()):

@@ -141,7 +141,8 @@ class Narrower:
     def _whole_part(self, ratio: Expr) -> Expr | None:
         """The slope of `(a - b)/a` cancels, and that of `1 - b/a` does not."""
         above, below = ratio.args
-        if above.op in ("add", "sub") and below in above.args:
+        moves = not below.variables.isdisjoint(self.symbols.subject.inputs)
+        if moves and above.op in ("add", "sub") and below in above.args:
             return rebuild(above, [ONE if x is below else x / below for x in above.args])
         return None
 

@@ -31,7 +31,7 @@ _WORTH_SPEEDING_UP, _BEYOND_HELP = 30, 1500
 _WORK_FOR_AN_OP = 2_400_000  # on the `Meter`, for one variable and dtype; about fifteen seconds
 _WORTH_THE_CARE = 0.9  # of the failures, which a slower joined form must get under
 _WORTH_THE_STEPS = 1.25  # of the plain form's cost, where both are accurate
-_SHARED_LOG = 14
+_SHARED_LOG = 14  # steps that a log1p saves once both sides of 0 share it
 _MODERATE_WEIGHT = 4
 _TO_PROPOSE = 0.5  # of the steps left; the rest are to choose
 _NEAR_MISS = 4  # times the tolerance
@@ -52,9 +52,8 @@ class Search:
             arg for node in postorder([plain]) if node.op not in _ARITHMETIC for arg in node.args
         ]
         # Samples of several variables are too sparse to show where there is no limit.
-        fails = [call("not", call("lt", abs(plain), INF))] * (
-            len(self.subject.formula.variables) > 1
-        )
+        is_sparse = len(self.subject.formula.variables) > 1
+        fails = [call("not", call("lt", abs(plain), INF))] * is_sparse
         self.candidates = [candidate(plain, (), inner[:8]), candidate(NAN, fails)]
         self.tree: Tree = 0
         self.form = self.candidates[0].form
@@ -245,7 +244,7 @@ class Search:
             options = list(itertools.islice(self.proposer.rewrites(self.wrt, row, False, dtype), 4))
             if kind == "small":
                 options += itertools.islice(self.proposer.fits(self.wrt, row, False, dtype), 3)
-            for option in options:  # a log1p is short once both sides share it
+            for option in options:
                 saving = _SHARED_LOG * any(node.op == "log1p" for node in steps([option.form]))
                 if cost(option.form) - saving < cost(self.form) - 5:
                     self._add(option)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet
-from gen_ops.symbolic.expr import Expr, dumps, substitute, variable
+from gen_ops.symbolic.expr import Expr, dumps, postorder, substitute, variable
 
 from ..program import DTYPES, Op, Partial, Rows
 from . import declare, describe, rows, series, shaped
@@ -25,6 +25,7 @@ from .programs import rescued
 from .sharing import Function, Library, Variants, merged
 
 _BUILD = '"the checksum"'  # which is known only once the rest of the file is
+_MOST_SLOW_STEPS = 300  # over all partials; XLA takes seconds to compile more
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class OpCode:
     def domains(self) -> list[str]:
         params = self.op.spec.params
         return [f'"{p.name}": {_domain(p.domain)}' for p in params if p.domain != REALS]
+
+    @property
+    def has_long_slow_path(self) -> bool:
+        forms = (p.slow.form for result in self.op.results for p in result.partials if p.slow)
+        return sum(len(postorder([form])) for form in forms) > _MOST_SLOW_STEPS
 
     def body(self, takes_dim: bool) -> str:
         """Of the op's public function."""

@@ -185,6 +185,14 @@ def test_a_value_and_its_slopes_share_a_pass(jax_ops, transform, argnums):
         np.testing.assert_allclose(got, exact, rtol=1e-12)
 
 
+def test_a_long_slow_path_takes_the_kernels_at_any_size():
+    from gen_ops.ops import jax_ops
+
+    x = np.ones(8, "float32")
+    assert is_compiled(jax_ops.power, x, x)
+    assert not is_compiled(jax_ops.swiglu, x, x)
+
+
 def test_a_default_param_with_jit_disabled():
     from gen_ops.ops import jax_ops
 

@@ -19,7 +19,7 @@ from .compiled import _FILES, _has_sources, _load
 from .rule import _RULES, _Arrays, _Rule, _Wrt
 
 _LEAST_SIZE = 2**12  # on a smaller array, XLA gains more by fusing the steps with their neighbours
-_MOST_STEPS = 14  # of a formula in several variables; XLA takes seconds to compile a longer one
+_SLOW_TO_COMPILE: set[_Rule] = set()  # these take the kernels at any size; the file fills it in
 
 
 def _library(name: str) -> Any:
@@ -79,8 +79,7 @@ def _on_cpu(*variables: Array, name: str, index: int, wrts: Sequence[_Wrt]) -> l
     size = math.prod(jnp.broadcast_shapes(*(variable.shape for variable in variables)))
     found: dict[_Wrt, Array] = {}
     rule = _RULES[name]
-    is_long = len(variables) > 1 and len(rule.results[index].formula.split()) > _MOST_STEPS
-    if (size >= _LEAST_SIZE or (size and is_long)) and (kernels := _library(name)):
+    if (size >= _LEAST_SIZE or (size and rule in _SLOW_TO_COMPILE)) and (kernels := _library(name)):
         generated = [wrt for wrt in wrts if wrt in rule.results[index].kernels]
         found = kernels.partials(index, len(rule.inputs), generated, variables)
     rest = [wrt for wrt in wrts if wrt not in found]
