@@ -1205,9 +1205,9 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         underflows."""
         if x.op not in ("mul", "div") or not all(arg.variables for arg in x.args):
             return call("lt", x, 0) if value_range(x, domains)[0] < 0 else FALSE, call("lt", 0, x)
-        a, b = (_signs(arg, domains) for arg in x.args)
-        negative, positive = (any_of(call("and", a[k], b[k ^ i]) for k in (0, 1)) for i in (1, 0))
-        return negative, positive
+        (a_below, a_above), (b_below, b_above) = (_signs(arg, domains) for arg in x.args)
+        negative = any_of([call("and", a_below, b_above), call("and", a_above, b_below)])
+        return negative, any_of([call("and", a_below, b_below), call("and", a_above, b_above)])
 
     def _beyond(domain: Interval, argument: Expr, domains: Mapping[str, Domain]) -> list[Expr]:
         if (domain.low, domain.high) == (-math.inf, math.inf):

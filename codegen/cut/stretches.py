@@ -224,7 +224,7 @@ def _has_sum_at_a_log(node: Expr) -> bool:
 def _is_unmasked(node: Expr) -> Expr:
     """Where a stretch serves. Elsewhere a weight may meet an infinity, and the row's masks do."""
     sides = (side for product in _weighted_logs(node) for side in product.args)
-    terms = postorder(sides, lambda n: n.args if n.op in ("add", "sub", "neg") else ())
+    terms = dict.fromkeys(n for side in sides for n in _spine(side, ("add", "sub", "neg")))
     inner = (1 + n.args[0] if n.op == "log1p" else n.args[0] for n in terms if n.op in _LOGS)
     return all_of(call("and", call("lt", 0, x), call("lt", x, INF)) for x in inner)
 

@@ -14,7 +14,7 @@ from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, Expr, any_of, call, post
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 
-from ..graph.machine import ATOM, RARELY, cost, steps, unmarked, usual_cost
+from ..graph.machine import ATOM, LOG1P_SAVING, RARELY, cost, steps, unmarked, usual_cost
 from ..program import Outline
 from ..verify.evidence import Batch, Evidence
 from ..verify.meter import Meter
@@ -31,7 +31,6 @@ _WORTH_SPEEDING_UP, _BEYOND_HELP = 30, 1500
 _WORK_FOR_AN_OP = 2_400_000  # on the `Meter`, for one variable and dtype; about fifteen seconds
 _WORTH_THE_CARE = 0.9  # of the failures, which a slower joined form must get under
 _WORTH_THE_STEPS = 1.25  # of the plain form's cost, where both are accurate
-_SHARED_LOG = 14  # steps that a log1p saves once both sides of 0 share it
 _MODERATE_WEIGHT = 4
 _TO_PROPOSE = 0.5  # of the steps left; the rest are to choose
 _NEAR_MISS = 4  # times the tolerance
@@ -245,7 +244,7 @@ class Search:
             if kind == "small":
                 options += itertools.islice(self.proposer.fits(self.wrt, row, False, dtype), 3)
             for option in options:
-                saving = _SHARED_LOG * any(node.op == "log1p" for node in steps([option.form]))
+                saving = LOG1P_SAVING * any(node.op == "log1p" for node in steps([option.form]))
                 if cost(option.form) - saving < cost(self.form) - 5:
                     self._add(option)
 
