@@ -64,7 +64,7 @@ def _caveat(caveat: Caveat, indent: str) -> str:
     inner = indent + INDENT * 3
     regions = [as_tuple([_bound(b, inner) for b in region], 2) for region in caveat.regions]
     words = map(string_literal, (caveat.label, caveat.dtype, caveat.fault))
-    share = [f"share={caveat.share:.3f}"] * (caveat.share < 1)
+    share = [] if caveat.share is None else [f"share={caveat.share:.3f}"]
     arguments = [str(caveat.wrt), *words, as_tuple(regions, 1), *share]
     return bracketed("suite.Caveat(", arguments, ")", indent)
 

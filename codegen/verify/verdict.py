@@ -118,9 +118,9 @@ def verdict(
             is_neutral |= (text == SLIGHT) & (excess > 1).any(axis=0) & (worst <= 1)
             regions = failing_regions(subject, rows, np.where(is_neutral, np.nan, worst))
             first = evidence.batches[0]  # the later ones crowd around the failures
-            usual, share = first.usual, 1.0
+            usual, share = first.usual, None
             if first.simulator.value(_within(regions))[usual].sum() > NEARLY_ALL * usual.sum():
-                regions, share = ((),), float((worst[: len(usual)][usual] > 1).mean())
+                share = float((worst[: len(usual)][usual] > 1).mean())
             caveats += [
                 Caveat(
                     wrt,

@@ -11,6 +11,7 @@ from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.program import Constant
 from gen_ops.codegen.read import read_formula
 from gen_ops.codegen.stabilise import subject_of
+from gen_ops.codegen.verify import verdict
 from gen_ops.codegen.verify.verdict import failing_regions
 from gen_ops.symbolic.caveat import Caveat
 
@@ -114,6 +115,16 @@ def test_scattered_failures_are_not_said_to_be_any_input():
 )
 def test_a_warning_with_no_range_says_how_much_fails(share, words):
     assert f"for {words}" in str(Caveat((), "value", "float64", "loses digits", ((),), share=share))
+
+
+def test_a_share_changes_the_words_and_excuses_no_more(monkeypatch):
+    spec = read_formula("sin(x**2)")
+    before = build_op(spec).results[0].caveats
+    monkeypatch.setattr(verdict, "NEARLY_ALL", -1)  # as if the ranges held every ordinary point
+    after = build_op(spec).results[0].caveats
+    assert [caveat.regions for caveat in after] == [caveat.regions for caveat in before]
+    assert "scattered inputs" in str(after[0])
+    assert not after[0].covers({"x": 1.0})
 
 
 def test_strict_makes_it_an_error(project, gen_ops_command):

@@ -67,7 +67,7 @@ class Caveat:
     regions: tuple[tuple[Bound, ...], ...]  # any one region, with all of its bounds
     roundings: float = 0  # the largest error seen
     domain: tuple[tuple[str, Interval], ...] | None = None  # narrower ones that would exclude it
-    share: float = 1  # of ordinary points that fail, if no region sets those apart
+    share: float | None = None  # of ordinary points that fail, if the regions hold nearly all
 
     @property
     def cause(self) -> str:
@@ -131,9 +131,10 @@ def _faults(group: Sequence[Caveat]) -> str:
 
 def _where(group: Sequence[Caveat]) -> str:
     regions = dict.fromkeys(region for caveat in group for region in caveat.regions)
-    if () not in regions:
+    shares = [caveat.share for caveat in group if caveat.share is not None]
+    if not shares and () not in regions:
         return ", or ".join(" and ".join(map(str, region)) for region in regions)
-    share = max(caveat.share for caveat in group if () in caveat.regions)
+    share = max(shares, default=1)
     if share > NEARLY_ALL:
         return "any input"
     amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
