@@ -17,6 +17,7 @@ from ..verify.simulate import Simulator
 from .removable import at_the_pole, candidates, unremarkable
 
 _OF_TWO = {"row_sum": "add", "row_max": "max", "row_peak": "max"}
+_BESIDE = 2.0**-40
 
 
 def pole_caveats(whole: Subject, typed: Sequence[Expr], forms: Sequence[Expr]) -> tuple[str, ...]:
@@ -26,7 +27,7 @@ def pole_caveats(whole: Subject, typed: Sequence[Expr], forms: Sequence[Expr]) -
         place for each, form in pairs for place in _missed(replace(whole, formula=each), form)
     )
     return tuple(
-        f"value and partials: is wrong for {place}, and loses digits near it; to exclude it, "
+        f"value and partials: wrong for {place}, and short of digits near it; to exclude it, "
         "declare a domain that stops short of it"
         for place in dict.fromkeys(places)
     )
@@ -42,14 +43,22 @@ def _missed(subject: Subject, form: Expr) -> Iterator[str]:
         point = at_the_pole(unremarkable(subject, 0), moving, centre)
         second = unremarkable(subject, 1)
         point |= {twin: second[name] for name, twin in twins.items()}
-        value = Simulator(list(point), [row := tuple(point.values())], "float64").value
-        if all(value(divisor) != 0 for divisor in divisors):
+        if all(_value(divisor, point) != 0 for divisor in divisors):
             continue
+        # A param never reaches an open end of its domain, so only the digits beside that count.
+        place, domain = point[moving.name], subject.domain(moving.name)
+        if moving.name in subject.params and place not in domain:
+            point[moving.name] += _BESIDE if place + _BESIDE in domain else -_BESIDE
+        row = tuple(point.values())
         limit = Reference(Subject(_of_two(subject.formula, twins), (*point,), (), {}, {}, 0))(row)
         exact = float(limit.known[()].value) if limit.status[()] == Status.KNOWN else math.inf
-        [got] = value(to_machine(_of_two(form, twins)))
+        got = _value(to_machine(_of_two(form, twins)), point)
         if math.isfinite(exact) and not math.isclose(got, exact, abs_tol=1e-9):
             yield f"{moving.name} = {to_text(centre)}"
+
+
+def _value(form: Expr, point: dict[str, float]) -> float:
+    return float(Simulator(list(point), [tuple(point.values())], "float64").value(form)[0])
 
 
 def _of_two(root: Expr, twins: dict[str, str]) -> Expr:

@@ -129,12 +129,15 @@ def piece_at(
     def visit(node: Expr, args: list[Piece]) -> Piece:
         parts = [arg.formula for arg in args]
         other = parts[1] if parts[1:] else ZERO
+        # At 0 it has neither side's value, but the reference sees a tie only if an input moves.
+        is_fixed_sign = node.op == "sign" and inputs.isdisjoint(parts[0].variables)
+        has_an_edge = is_fixed_sign or (node.op in _KINKS and not near)
         if node.op == "select":
             args = [args[0], args[1 if parts[0] is TRUE else 2]]
             result = args[1].formula
         elif node.op in ("and", "or") and parts[0] is (FALSE if node.op == "and" else TRUE):
             args, result = args[:1], parts[0]
-        elif node.op in _KINKS and not near and order(parts[0], other, at_exact) == 0:
+        elif has_an_edge and order(parts[0], other, at_exact) == 0:
             tie = call("eq", *(*node.args, ZERO)[:2])
             args = [*args, Piece(TRUE, (tie,), (tie,))]
             result = (parts[0] + other) / 2 if parts[1:] else ZERO
@@ -147,6 +150,7 @@ def piece_at(
             args = [*args, compare("lt", (node.args[0], ZERO), parts[0], ZERO)]
             size = number(1) if node.op == "sign" else parts[0]
             result = -size if args[-1].formula is TRUE else size
+            args += [Piece(TRUE, (call("ne", node.args[0], 0),), ())] * is_fixed_sign
             if node.op in ("i0e", "i1e"):
                 result = call("exp", -result) * call(node.op[:2], parts[0])
         else:

@@ -9,7 +9,7 @@ from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.balls import ball, precision
-from gen_ops.symbolic.expr import COMPARISONS, Expr, call, postorder, value_only, variable
+from gen_ops.symbolic.expr import COMPARISONS, ZERO, Expr, call, postorder, value_only, variable
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.primitives import PRIMITIVES
 
@@ -22,6 +22,7 @@ _POINTS = 12
 _BITS = 512
 _AGREEMENT = 2.0**-40  # of the measure's scale; both sides are far more exact than this
 _UNEXPLAINED = 2.0**20  # times the error that rounding could cause
+_BRANCHES = (*COMPARISONS, "min", "max", "sign")
 _ARGUMENTS = ((0.375, 1.25), (-0.625, 0.75), (1.625, -2.0), (2.25, 0.875))
 
 
@@ -50,8 +51,8 @@ def check_form(batch: Batch, form: Expr, wrt: Wrt) -> None:
     with np.errstate(all="ignore"):
         wrong = np.abs(value - truth.exact) > _UNEXPLAINED * (error + truth.tolerance)
     wrong &= batch.usual & ~batch.chaotic & np.isfinite(value) & (truth.status == Status.KNOWN)
-    for test in (node for node in postorder([form]) if node.op in (*COMPARISONS, "min", "max")):
-        a, b = map(batch.simulator.outcome, test.args)
+    for test in (node for node in postorder([form]) if node.op in _BRANCHES):
+        a, b = map(batch.simulator.outcome, (*test.args, ZERO)[:2])
         with np.errstate(all="ignore"):  # rounding may have decided this branch
             wrong &= ~(np.abs(a.value - b.value) <= _UNEXPLAINED**0.25 * (a.error + b.error))
     for i in np.flatnonzero(wrong & np.isfinite(truth.exact)).tolist():

@@ -3,12 +3,17 @@
 import numpy as np
 import pytest
 from flint import arb, ctx
+from gen_ops.accuracy.reference import Reference
 from gen_ops.codegen.derive import derive
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.read import read_formula
 from gen_ops.codegen.stabilise import subject_of
 from gen_ops.codegen.stabilise.rounds import Rounds, Shared
-from gen_ops.symbolic.expr import NAN, all_of
+from gen_ops.codegen.stabilise.witness import piece_at
+from gen_ops.codegen.verify.evidence import Batch
+from gen_ops.codegen.verify.rules import check_form
+from gen_ops.symbolic.evaluate import evaluate
+from gen_ops.symbolic.expr import NAN, all_of, variable
 
 OPS = '''
 [library]
@@ -89,6 +94,25 @@ def test_a_tie_has_its_own_stable_form(package):
 
 def test_a_factor_keeps_its_slope_at_the_tip_of_a_norm(package):
     assert package.cone.derivative("z")([-3.0, 0.0, 2.0], 0.0, 0.0).tolist() == [-3, 0, 2]
+
+
+@pytest.mark.parametrize("a", [-1.0, 2.0, 3.0])
+def test_each_sign_of_data_is_a_piece_of_its_own(a):
+    [formula] = read_formula("x + sign(a - b)").results
+    point = {variable("x"): arb(0.5), variable("a"): arb(a), variable("b"): arb(2)}
+    piece = piece_at(formula, point, point, frozenset("x"))
+    columns = {"x": 0.5, "a": np.array([-1.0, 2.0, 3.0]), "b": 2.0}
+    assert (evaluate(all_of(piece.guards), columns) == (columns["a"] == a)).all()
+    assert evaluate(piece.formula, {"x": 0.5}) == 0.5 + np.sign(a - 2)
+
+
+def test_a_sign_that_rounding_decides_is_no_fault_of_the_generator():
+    spec = read_formula("sign((w - z/y)**3)")
+    subject, row = subject_of(spec, spec.results[0]), {"w": 1 / 3, "z": 1.0, "y": 3.0}
+    rows = [tuple(row[name] for name in subject.names)]
+    batch = Batch(subject, rows, list(map(Reference(subject), rows)), "float64", {})
+    assert batch.simulator.value(subject.formula) != batch.expected(()).exact
+    check_form(batch, subject.formula, ())
 
 
 def test_a_tail_behind_a_kink_is_compensated(package):

@@ -126,7 +126,10 @@ def test_a_sum_that_is_zero_for_one_sign_alone_is_no_pole(root):
     ("expr", "domain", "place"),
     [
         ("log(mean(exp(w*x)))/w", "(-inf, inf)", "w = 0"),
-        ("mean(exp(x)**w)**(1/w)", "(0, inf)", "w = 0"),
+        ("mean(exp(x)**w)**(1/w)", "[0, inf)", "w = 0"),
+        ("mean((1 + x**2)**w)**(1/w)", "(0, inf)", "w = 0"),
+        ("log(sum(softmax(x)**w))/(1 - w)", "(1, inf)", "w = 1"),
+        ("w**2*sum(softmax(x/w)*(log_softmax(x/w) - log_softmax(-x/w)))", "(0, inf)", None),
         ("(1 - sum(softmax(x)**w))/(w - 1)", "(0, inf)", "w = 1"),
         ("log(mean(exp(w*x)))/w", "[0.1, inf)", None),
         ("logsumexp(w*x)/w", "(0, inf)", None),
@@ -136,7 +139,7 @@ def test_a_pole_that_cancels_across_a_reduction_is_warned_of(expr, domain, place
     table = f'[ops.f]\nparams.w = 2.0\ndomain.w = "{domain}"\norder = 1\nexpr = "{expr}"'
     (tmp_path / "ops.toml").write_text(table)
     caveats = build_op(open_library(tmp_path / "ops.toml").ops[0]).rows.caveats
-    assert re.findall("is wrong for (.*?),", " ".join(caveats)) == [place] * bool(place)
+    assert re.findall("wrong for (.*?),", " ".join(caveats)) == [place] * bool(place)
 
 
 def test_a_call_of_two_equal_arguments_has_no_divided_difference():
