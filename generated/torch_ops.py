@@ -2068,6 +2068,7 @@ _concrete_plan = functools.lru_cache(1024)(functools.partial(_make_plan, broadca
 _Positions = tuple[int, ...]
 # A kernel, its operands before the variables, and the output that each of its results is a term of.
 _Launch = tuple[str, _Positions, list[int | None]]
+_CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "select", "lt", "le", "eq"}
 
 
 class _Pass:
@@ -2077,6 +2078,8 @@ class _Pass:
     gives the gradients of the operands at `wanted`. A forward one has no `wanted`: it takes the
     tangents of the operands at `given`, and gives those of all the outputs.
     """
+
+    fuses = False  # whether a compiler gains more by fusing its steps than a C kernel would
 
     def __init__(
         self, rule: Any, parent: Any = None, given: _Positions = (), wanted: _Positions = ()
@@ -2142,6 +2145,12 @@ class _Partials(_Pass):
         else:
             sources = [[(terms, by, head) for head, by in new] for terms in before]
         return [[term for each in some for term in self._chained(*each)] for some in sources]
+
+    @functools.cached_property
+    def fuses(self) -> bool:  # type: ignore[override]
+        """A gradient of a few cheap steps is all memory traffic."""
+        steps = re.findall(r"(\w+):", " ".join(result.formula for result in self.rule.results))
+        return bool(self.parent) and len(steps) <= 16 and _CHEAP.issuperset(steps)
 
     def _chained(self, terms: list[_Term], by: int, head: int) -> list[_Term]:
         if by < self.count:
@@ -3023,12 +3032,20 @@ def _fake(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
     return _allocated(call.step, call.plan(_kinds(operands)), operands)
 
 
+def _after_head(operands: Sequence[Tensor]) -> list[Tensor]:
+    """Unchanged, but a compiler cannot move a gradient's steps into the forward pass. It would
+    save their masks there, which Inductor stores one element at a time."""
+    either = operands[-1][(slice(1),) * operands[-1].ndim].any()
+    return [x if x.device != either.device else torch.where(either, x, x) for x in operands]
+
+
 def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
     """In torch's own ops, for a tracer to record. They must not be differentiated."""
     plan = call.plan(_kinds(operands))
     step, outputs = call.step, _allocated(call.step, plan, operands)
     if not _is_for_onnx():
-        return _filled_in_torch(step, plan, operands, outputs)
+        waits = step.parent and not call.axes  # a row's reductions are worth saving
+        return _filled_in_torch(step, plan, _after_head(operands) if waits else operands, outputs)
     # A param is a constant too, and so needs an axis.
     operands = [x if x.ndim or i in step.rule.labels else x[None] for i, x in enumerate(operands)]
     plan = call._replace(dtype=plan.dtype).plan(_kinds(operands))
@@ -3208,7 +3225,7 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
         return False
     if _runs_without_python():
         return True
-    return not (_triton_for(call, operands) or _kernels_for(call, operands))
+    return not _triton_for(call, operands) and (call.step.fuses or not _kernels_for(call, operands))
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
@@ -3569,7 +3586,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="a9a25952")
+_op = _registered(build="b799dfef")
 
 
 def _log_value(x: Any) -> Any:

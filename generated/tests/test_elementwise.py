@@ -19,52 +19,44 @@ CASES = [
         formula="$x log:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
     ),
     suite.Case(
         "log2",
         formula="$x log2:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
     ),
     suite.Case(
         "log10",
         formula="$x log10:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
     ),
     suite.Case(
         "log1p",
         formula="#1 $x add:0,1 log:2",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, _runtime.inf)},
-        order=2,
     ),
     suite.Case(
         "exp",
         formula="$x exp:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "expm1",
         formula="$x exp:0 #1 sub:1,2",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "exp2",
         formula="$x exp2:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "exprel",
         formula="$x exp:0 #1 sub:1,2 div:3,0",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "63.999996185302734 64.0 -0.9999999403953552 -1.0 1.0 -4503599627370496.0 "
             "-4503599358935040.0 -1.4999998807907104 -1.5"
@@ -78,7 +70,6 @@ CASES = [
         "log1mexp",
         formula="#1 $x abs:1 neg:2 exp:3 sub:0,4 log:5",
         inputs=["x"],
-        order=2,
         float32_probes="0.0 -0.25 -0.2499999850988388 0.2499999850988388 0.25",
         float64_probes="0.0 -0.25 -0.24999999999999997 0.24999999999999997 0.25",
     ),
@@ -87,13 +78,11 @@ CASES = [
         formula="$x #1 sub:1,0 div:0,2 log:3",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, 1.0)},
-        order=2,
     ),
     suite.Case(
         "logaddexp",
         formula="$x exp:0 $y exp:2 add:1,3 log:4",
         inputs=["x", "y"],
-        order=2,
         float32_probes=(
             "-3.5264830524668625e-38 -3.5264827722071697e-38 -3.5264830524668625e-38 "
             "-3.5264830524668625e-38 1.5688749044784345e-05 1.5688749044784345e-05"
@@ -109,7 +98,6 @@ CASES = [
         "xlogy",
         formula="$x #0 eq:0,1 $y le:3,1 and:2,4 log:3 mul:0,6 select:5,1,7",
         inputs=["x", "y"],
-        order=2,
         float32_probes="-5.975257873535156 0.0 0.00026252862880937755 0.0 -6.231154441833496 0.0",
         float64_probes="-1.2033834672879018 0.0 -86.49996185302734 0.0 -5.552111625671387 0.0",
     ),
@@ -117,7 +105,6 @@ CASES = [
         "xlog1py",
         formula="$x #0 eq:0,1 $y #-1 le:3,4 and:2,5 #1 add:7,3 log:8 mul:0,9 select:6,1,10",
         inputs=["x", "y"],
-        order=2,
         float32_probes=(
             "-0.3375574052333832 -1.0 -0.3375574052333832 -0.9999999403953552 "
             "5.038284507463686e-05 -0.9999999403953552 -10.008392333984375 -1.0000001192092896 "
@@ -133,39 +120,33 @@ CASES = [
         "sin",
         formula="$x sin:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "cos",
         formula="$x cos:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "tan",
         formula="$x tan:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "arcsin",
         formula="$x asin:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, 1.0, includes_low=True, includes_high=True)},
-        order=2,
     ),
     suite.Case(
         "arccos",
         formula="$x acos:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, 1.0, includes_low=True, includes_high=True)},
-        order=2,
     ),
     suite.Case(
         "arctan",
         formula="$x atan:0",
         inputs=["x"],
-        order=2,
         float32_probes="-524287.96875 -524288.0 524288.0",
         float64_probes="5.444517870735015e+39 5.444517870735016e+39 -5.444517870735016e+39",
     ),
@@ -173,13 +154,11 @@ CASES = [
         "arctan2",
         formula="$y $x atan2:0,1",
         inputs=["y", "x"],
-        order=2,
     ),
     suite.Case(
         "sinc",
         formula="pi: $x mul:0,1 sin:2 div:3,2",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "0.125 0.1250000149011612 -0.1250000149011612 0.2499999850988388 0.25 -0.25 "
             "-1.4411517948592128e+17 -1.4411518807585587e+17 1.4411518807585587e+17 "
@@ -195,13 +174,11 @@ CASES = [
         "degrees",
         formula="$x #180 mul:0,1 pi: div:2,3",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "radians",
         formula="$x pi: mul:0,1 #180 div:2,3",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "7.3786971896791695e+19 7.378697629483821e+19 -7.378697629483821e+19 "
             "-7.3786971896791695e+19"
@@ -215,19 +192,16 @@ CASES = [
         "sinh",
         formula="$x sinh:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "cosh",
         formula="$x cosh:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "tanh",
         formula="$x tanh:0",
         inputs=["x"],
-        order=2,
         float32_probes="0.0",
         float64_probes="0.0",
     ),
@@ -235,7 +209,6 @@ CASES = [
         "arcsinh",
         formula="$x asinh:0",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "-137438945280.0 -137438953472.0 137438953472.0 0.0 -16777215.0 -16777216.0 16777216.0"
         ),
@@ -249,7 +222,6 @@ CASES = [
         formula="$x acosh:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(1.0, _runtime.inf, includes_low=True)},
-        order=2,
         float32_probes=(
             "8589934080.0 8589934592.0 2097151.875 2097152.0 1.801439743574016e+16 "
             "1.8014398509481984e+16"
@@ -264,57 +236,48 @@ CASES = [
         formula="$x atanh:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, 1.0)},
-        order=2,
     ),
     suite.Case(
         "square",
         formula="$x #2 pow:0,1",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "reciprocal",
         formula="#1 $x div:0,1",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "sqrt",
         formula="$x sqrt:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
-        order=2,
     ),
     suite.Case(
         "rsqrt",
         formula="#1 $x sqrt:1 div:0,2",
         inputs=["x"],
         domains={"x": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
     ),
     suite.Case(
         "cbrt",
         formula="$x cbrt:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "rcbrt",
         formula="#1 $x cbrt:1 div:0,2",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "divide",
         formula="$x $y div:0,1",
         inputs=["x", "y"],
-        order=2,
     ),
     suite.Case(
         "power",
         formula="$x $y pow:0,1",
         inputs=["x", "y"],
-        order=2,
         float32_probes=(
             "0.0 -0.8478383421897888 0.0 6.823281288146973 0.0 -4.712838649749756 0.0 "
             "8.193121687577073e-27 0.0 7.0475161919603124e-06 0.0012249104911461473 "
@@ -333,37 +296,31 @@ CASES = [
         "hypot",
         formula="$x #2 pow:0,1 $y pow:3,1 add:2,4 sqrt:5",
         inputs=["x", "y"],
-        order=2,
     ),
     suite.Case(
         "negative",
         formula="$x neg:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "add",
         formula="$x $y add:0,1",
         inputs=["x", "y"],
-        order=2,
     ),
     suite.Case(
         "subtract",
         formula="$x $y sub:0,1",
         inputs=["x", "y"],
-        order=2,
     ),
     suite.Case(
         "multiply",
         formula="$x $y mul:0,1",
         inputs=["x", "y"],
-        order=2,
     ),
     suite.Case(
         "mod",
         formula="$x $y mod:0,1",
         inputs=["x", "y"],
-        order=2,
         caveats=[
             suite.Caveat(
                 (1,), "d/dy", "float32", "gives NaN", ((suite.Bound("y", 1e999, 1e999, True),),),
@@ -377,49 +334,41 @@ CASES = [
         "lerp",
         formula="$start $weight $end sub:2,0 mul:1,3 add:0,4",
         inputs=["start", "end", "weight"],
-        order=2,
     ),
     suite.Case(
         "sign",
         formula="$x sign:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "floor",
         formula="$x floor:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "ceil",
         formula="$x ceil:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "rint",
         formula="$x rint:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "trunc",
         formula="$x trunc:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "abs",
         formula="$x abs:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "relu",
         formula="#0 $x lt:0,1 select:2,1,0",
         inputs=["x"],
-        order=2,
         float32_probes="0.0",
         float64_probes="0.0",
     ),
@@ -427,7 +376,6 @@ CASES = [
         "clip",
         formula="$hi $x $lo le:1,2 select:3,2,1 le:0,4 select:5,0,4",
         inputs=["x", "lo", "hi"],
-        order=2,
         float32_probes=(
             "-0.37258750200271606 -0.37258750200271606 3.8548247814178467 -0.37258750200271606 "
             "-0.37258753180503845 3.8548247814178467 -3.7541041374206543 -3.7541043758392334 "
@@ -447,7 +395,6 @@ CASES = [
         "maximum",
         formula="$x $y max:0,1",
         inputs=["x", "y"],
-        order=2,
         float32_probes=(
             "8.305546310273254e-36 8.30554559280844e-36 8.305546310273254e-36 "
             "8.305546310273254e-36 2.4572150376284352e+32 2.4572150376284352e+32 "
@@ -464,7 +411,6 @@ CASES = [
         "minimum",
         formula="$x $y min:0,1",
         inputs=["x", "y"],
-        order=2,
         float32_probes=(
             "-0.44877421855926514 -0.44877418875694275 -0.44877421855926514 -0.44877421855926514 "
             "3.2277259826660156 3.2277259826660156 7.3284466226951125e-22 7.328446117824133e-22 "
@@ -481,7 +427,6 @@ CASES = [
         "relu6",
         formula="#6 $x #0 le:1,2 select:3,2,1 le:0,4 select:5,0,4",
         inputs=["x"],
-        order=2,
         float32_probes="0.0 6.0 5.999999523162842",
         float64_probes="0.0 6.0 5.999999999999999",
     ),
@@ -490,7 +435,6 @@ CASES = [
         formula="#0 $x lt:0,1 $negative_slope mul:3,1 select:2,1,4",
         inputs=["x"],
         params={"negative_slope": 0.01},
-        order=2,
         float32_probes=(
             "0.0 0.009999999776482582 0.0 2.431112766265869 0.0 5.036571025848389 "
             "87.61456298828125 -41.49403762817383 1.474640965461731 -922.1301879882812 "
@@ -528,7 +472,6 @@ CASES = [
         "prelu",
         formula="#0 $x lt:0,1 $weight mul:3,1 select:2,1,4",
         inputs=["x", "weight"],
-        order=2,
         float32_probes="0.0 -15.386301040649414 0.0 68954632.0 0.0 -3.4946448802948",
         float64_probes="0.0 2.930113417182074 0.0 1.9478957653045654 0.0 -4.95700226486589e-16",
     ),
@@ -536,7 +479,6 @@ CASES = [
         "hard_sigmoid",
         formula="#6 $x #3 add:1,2 #0 le:3,4 select:5,4,3 le:0,6 select:7,0,6 div:8,0",
         inputs=["x"],
-        order=2,
         float32_probes="-3.0 -2.999999761581421 2.999999761581421 2.999999523162842",
         float64_probes="-3.0 -2.9999999999999996 2.9999999999999996 2.999999999999999",
     ),
@@ -545,7 +487,6 @@ CASES = [
         formula="$max_val $x $min_val le:1,2 select:3,2,1 le:0,4 select:5,0,4",
         inputs=["x"],
         params={"min_val": -1.0, "max_val": 1.0},
-        order=2,
         float32_probes=(
             "-1.0 -1.0 -0.952971875667572 -0.9999999403953552 -1.0 -0.952971875667572 "
             "-0.9999999403953552 -1.0 -0.30105453729629517 1.0 -0.12635061144828796 1.0 0.0 "
@@ -597,7 +538,6 @@ CASES = [
         inputs=["x"],
         params={"lambd": 0.5},
         domains={"lambd": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
-        order=2,
         float32_probes=(
             "0.9586968421936035 0.9586967825889587 0.9586967825889587 0.9586967825889587 "
             "1.0436779260635376 1.0436779260635376 -0.0848529040813446 0.08485289663076401 "
@@ -638,7 +578,6 @@ CASES = [
         "sigmoid",
         formula="#1 $x neg:1 exp:2 add:0,3 div:0,4",
         inputs=["x"],
-        order=2,
         float32_probes="0.0",
         float64_probes="0.0",
     ),
@@ -648,7 +587,6 @@ CASES = [
         inputs=["x"],
         params={"beta": 1.0},
         domains={"beta": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
         float32_probes=(
             "0.0 0.21808983385562897 0.0 20.566247940063477 67.59056091308594 0.4734388589859009 "
             "67.59056854248047 0.4734388589859009 9.109198570251465 3.512932777404785 "
@@ -687,7 +625,6 @@ CASES = [
         "silu",
         formula="$x #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "-65536.0 -65535.99609375 31.999998092651367 32.0 -1024.0 -1023.9999389648438 "
             "1023.9999389648438 1024.0 0.0"
@@ -701,7 +638,6 @@ CASES = [
         "mish",
         formula="$x #1 exp:0 add:1,2 log:3 tanh:4 mul:0,5",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "15.999999046325684 16.0 -1.4757395258967641e+20 -1.4757394379358339e+20 "
             "1.8446742974197924e+19 1.8446744073709552e+19 -7.378697629483821e+19 "
@@ -717,7 +653,6 @@ CASES = [
         "gelu",
         formula="$x #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "-128.0 -127.99999237060547 3.6893485948395848e+19 3.6893488147419103e+19 "
             "-7.378697629483821e+19 -7.3786971896791695e+19 68719472640.0 68719476736.0 "
@@ -736,7 +671,6 @@ CASES = [
             "mul:7,12 tanh:13 add:3,14 mul:2,15"
         ),
         inputs=["x"],
-        order=2,
         float32_probes=(
             "-16384.0 -16383.9990234375 4194303.75 4194304.0 -4194304.0 -4194303.75 0.0 "
             "16383.9990234375 16384.0"
@@ -752,7 +686,6 @@ CASES = [
         formula="#0 $x lt:0,1 $alpha exp:1 #1 sub:4,5 mul:3,6 select:2,1,7",
         inputs=["x"],
         params={"alpha": 1.0},
-        order=2,
         float32_probes=(
             "0.0 1.0 0.0 41.17975616455078 -0.9399687051773071 -3.390306740852907e-25 "
             "-2.9817396352882497e-05 -1.7002036825935818e-25 -1.8202047158411006e-06 "
@@ -792,7 +725,6 @@ CASES = [
         inputs=["x"],
         params={"alpha": 1.0},
         domains={"alpha": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
         float32_probes=(
             "0.0 1.8954917192459106 0.0 1.3578636753663886e-05 150.4548797607422 2.350857734680176"
             " 150.45489501953125 2.350857734680176 18.69689178466797 0.292138934135437 "
@@ -834,7 +766,6 @@ CASES = [
             "#1045789526471485803/625000000000000000 exp:2 #1 sub:5,6 mul:4,7 select:3,2,8 mul:0,9"
         ),
         inputs=["x"],
-        order=2,
         float32_probes="0.0",
         float64_probes="0.0",
     ),
@@ -842,7 +773,6 @@ CASES = [
         "log_sigmoid",
         formula="#1 $x neg:1 exp:2 add:0,3 div:0,4 log:5",
         inputs=["x"],
-        order=2,
         float32_probes="0.0 -32.0 -31.999998092651367",
         float64_probes="0.0 -128.0 -127.99999999999999",
     ),
@@ -850,7 +780,6 @@ CASES = [
         "softsign",
         formula="$x #1 abs:0 add:1,2 div:0,3",
         inputs=["x"],
-        order=2,
         float32_probes="-8388608.0 -8388607.5 8388607.5 8388608.0 0.0",
         float64_probes=(
             "-2251799813685248.0 -2251799813685247.8 4503599627370495.5 4503599627370496.0 0.0"
@@ -862,7 +791,6 @@ CASES = [
         inputs=["x"],
         params={"b": 4.0},
         domains={"b": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
         float32_probes=(
             "0.0 0.8723593354225159 0.0 7.90162992477417 0.0 3.3790385723114014 5.406879901885986 "
             "0.15317289531230927 2.2595443725585938 0.057237233966588974 18.248310089111328 "
@@ -898,7 +826,6 @@ CASES = [
         "hard_swish",
         formula="$x #6 #3 add:0,2 #0 le:3,4 select:5,4,3 le:1,6 select:7,1,6 div:8,1 mul:0,9",
         inputs=["x"],
-        order=2,
         float32_probes="-3.0 -2.999999761581421 2.999999761581421 2.999999523162842",
         float64_probes="-3.0 -2.9999999999999996 2.9999999999999996 2.999999999999999",
     ),
@@ -906,7 +833,6 @@ CASES = [
         "tanhshrink",
         formula="$x tanh:0 sub:0,1",
         inputs=["x"],
-        order=2,
         float32_probes="0.9999999403953552 1.0 -1.0 0.0",
         float64_probes="0.9999999999999999 1.0 0.0",
     ),
@@ -914,7 +840,6 @@ CASES = [
         "snake",
         formula="$x $alpha mul:1,0 sin:2 #2 pow:3,4 div:5,1 add:0,6",
         inputs=["x", "alpha"],
-        order=2,
         float32_probes=(
             "3.4869253635406494 146.83421325683594 3.4869253635406494 146.834228515625 "
             "-19.033838272094727 26.89946174621582 0.004646933171898127 26.89946174621582 "
@@ -1015,7 +940,6 @@ CASES = [
         "swiglu",
         formula="$a #1 neg:0 exp:2 add:1,3 div:1,4 mul:0,5 $b mul:6,7",
         inputs=["a", "b"],
-        order=2,
         float32_probes=(
             "-65536.0 5.0661585249687575e+37 -65535.99609375 5.0661585249687575e+37 "
             "-65535.99609375 2.9705305536507937e+19 31.999998092651367 3.046959161758423 32.0 "
@@ -1037,7 +961,6 @@ CASES = [
         "geglu",
         formula="$a #1 #2 sqrt:2 div:0,3 erf:4 add:1,5 mul:0,6 div:7,2 $b mul:8,9",
         inputs=["a", "b"],
-        order=2,
         float32_probes=(
             "-128.0 44085448.0 -127.99999237060547 44085448.0 -127.99999237060547 "
             "-0.0651821568608284 3.6893485948395848e+19 3.634121656969192e+36 "
@@ -1063,7 +986,6 @@ CASES = [
         "erf",
         formula="$x erf:0",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "1.8446742974197924e+19 1.8446744073709552e+19 -3.6893488147419103e+19 "
             "-3.6893485948395848e+19"
@@ -1077,7 +999,6 @@ CASES = [
         "erfc",
         formula="$x erfc:0",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "1.8446742974197924e+19 1.8446744073709552e+19 -3.6893488147419103e+19 "
             "-3.6893485948395848e+19"
@@ -1091,7 +1012,6 @@ CASES = [
         "erfcx",
         formula="$x erfcx:0",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "1.9999998807907104 2.0 -2.0 -1.9999998807907104 0.0 0.9999999403953552 1.0 "
             "2.000000238418579"
@@ -1108,31 +1028,26 @@ CASES = [
         formula="$x erfinv:0",
         inputs=["x"],
         domains={"x": _runtime.Interval(-1.0, 1.0)},
-        order=2,
     ),
     suite.Case(
         "gamma",
         formula="$x gamma:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "gammaln",
         formula="$x lgamma:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "digamma",
         formula="$x digamma:0",
         inputs=["x"],
-        order=2,
     ),
     suite.Case(
         "ndtr",
         formula="#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2",
         inputs=["x"],
-        order=2,
         float32_probes="-128.0 -127.99999237060547 127.99999237060547 128.0",
         float64_probes="-512.0 -511.99999999999994 511.99999999999994 512.0",
     ),
@@ -1140,7 +1055,6 @@ CASES = [
         "log_ndtr",
         formula="#1 $x #2 sqrt:2 div:1,3 erf:4 add:0,5 div:6,2 log:7",
         inputs=["x"],
-        order=2,
         float32_probes=(
             "0.0 -7.378697629483821e+19 -7.3786971896791695e+19 3.6893485948395848e+19 "
             "3.6893488147419103e+19 -2.0 -1.9999998807907104 0.5506073236465454 0.5506072640419006"
@@ -1158,7 +1072,6 @@ CASES = [
         formula="$f $y sub:0,1 #2 pow:2,3 div:4,3",
         inputs=["f"],
         data=["y"],
-        order=2,
     ),
     suite.Case(
         "huber",
@@ -1170,7 +1083,6 @@ CASES = [
         data=["y"],
         params={"delta": 1.0},
         domains={"delta": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
         float32_probes=(
             "0.8542503714561462 -0.1457495540380478 1.0 0.854250431060791 -0.1457495540380478 1.0 "
             "0.3796822726726532 -3.6203176975250244 4.0 5.6937479972839355 5.693748474121094 1.0 "
@@ -1232,7 +1144,6 @@ CASES = [
         data=["y"],
         params={"delta": 1.0},
         domains={"delta": _runtime.Interval(0.0, _runtime.inf)},
-        order=2,
         float32_probes=(
             "64885836742656.0 0.009496473707258701 3.688333034515381 64885840936960.0 "
             "0.009496473707258701 3.688333034515381 -0.6108247637748718 -11127985537024.0 "
@@ -1294,7 +1205,6 @@ CASES = [
         data=["y"],
         params={"beta": 1.0},
         domains={"beta": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
-        order=2,
         float32_probes=(
             "0.8575989007949829 -0.14240103960037231 1.0 0.8575989603996277 -0.14240103960037231 "
             "1.0 -2.202054738998413 33.51791763305664 35.719970703125 5.6937479972839355 "
@@ -1350,7 +1260,6 @@ CASES = [
         formula="$f $y sub:0,1 cosh:2 log:3",
         inputs=["f"],
         data=["y"],
-        order=2,
         float32_probes=(
             "-0.9055780172348022 -16.905576705932617 -0.9055780172348022 -16.90557861328125 "
             "77.86027526855469 61.86027145385742 9.939058509189636e-05 -0.9999005794525146 "
@@ -1381,7 +1290,6 @@ CASES = [
         inputs=["f"],
         data=["y"],
         domains={"y": _runtime.Interval(0.0, 1.0, includes_low=True, includes_high=True)},
-        order=2,
         float32_probes=(
             "0.0 0.8150612115859985 0.0 0.025258848443627357 0.0 0.5045925974845886 "
             "0.9999927282333374 0.9999927878379822 0.9999927878379822 0.9999927878379822 "
@@ -1409,7 +1317,6 @@ CASES = [
             "alpha": _runtime.Interval(0.0, 1.0, includes_low=True, includes_high=True),
             "gamma": _runtime.Interval(0.0, _runtime.inf, includes_low=True),
         },
-        order=2,
         float32_probes=(
             "0.0 1.0 0.25 4.743835926055908 0.0 1.0 0.25 2.0 0.0 0.0 0.0625 0.5 "
             "0.0019531248835846782 0.0 0.25 0.5 0.001953125 0.0 0.25 0.5 0.001953125 1.0 0.25 1.0 "
@@ -1531,7 +1438,6 @@ CASES = [
         inputs=["f"],
         data=["y"],
         domains={"y": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
-        order=2,
         float32_probes=(
             "4316101869568.0 4316102131712.0 4316101869568.0 4316101869568.0 367587712.0 "
             "367587712.0"
@@ -1558,7 +1464,6 @@ CASES = [
             "y": _runtime.Interval(0.0, _runtime.inf, includes_low=True),
             "power": _runtime.Interval(1.0, 2.0),
         },
-        order=2,
         float32_probes=(
             "0.2499999850988388 2.82472232339993e-18 1.0081982612609863 0.25 2.82472232339993e-18 "
             "1.0081982612609863 0.25 2.838209390640259 1.9777393341064453 -1.5879595279693604 "
@@ -1612,7 +1517,6 @@ CASES = [
         data=["y"],
         params={"alpha": 0.5},
         domains={"alpha": _runtime.Interval(0.0, 1.0)},
-        order=2,
         float32_probes=(
             "5.241818011729142e-31 5.241818481926882e-31 0.5 5.241818011729142e-31 "
             "5.241818011729142e-31 0.5 0.18291829526424408 0.18291829526424408 0.23556005954742432"
@@ -1674,7 +1578,6 @@ CASES = [
             "var": _runtime.Interval(0.0, _runtime.inf),
             "eps": _runtime.Interval(0.0, _runtime.inf, includes_low=True),
         },
-        order=2,
         float32_probes=(
             "-3.7431057623177934e+37 0.26923227310180664 4.000000444648322e-06 "
             "3.999999989900971e-06 -3.7431057623177934e+37 0.26923227310180664 "
@@ -1751,7 +1654,6 @@ CASES = [
         inputs=["u"],
         params={"k": 25.0},
         domains={"k": _runtime.Interval(0.0, _runtime.inf, includes_low=True)},
-        order=2,
         float32_probes=(
             "0.0 100.0 0.0 16.4923152923584 0.0 0.0 -2.149740695953369 0.37818992137908936 "
             "-0.28800296783447266 50.17680358886719 0.01266417931765318 0.12130065262317657 "
@@ -1787,7 +1689,6 @@ CASES = [
         "round_ste",
         formula="$x rint:0 #1 declared:1,0,2",
         inputs=["x"],
-        order=2,
     ),
 ]
 every_case = pytest.mark.parametrize("case", CASES, ids=str)

@@ -163,6 +163,39 @@ def test_a_changing_param_compiles_twice_at_most(monkeypatch, has_kernels):
         compiled(x, -1.0)
 
 
+def compiled_graphs(function, *inputs):
+    """The forward and backward graphs as Inductor would get them, and the gradients."""
+    from functorch.compile import aot_function, min_cut_rematerialization_partition
+
+    graphs = []
+    compiled = aot_function(
+        function,
+        lambda graph, _: graphs.append(graph) or graph,
+        partition_fn=min_cut_rematerialization_partition,
+    )
+    y = compiled(*inputs)
+    return graphs, torch.autograd.grad(y, inputs, torch.full_like(y, 2))
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (0, 4), ()])
+def test_compiled_steps_save_only_the_arguments(monkeypatch, shape):
+    monkeypatch.setattr(ops, "_library", lambda name: None)
+    a, b = (torch.full(shape, x, requires_grad=True) for x in (0.0, 3.0))
+    (forward, _), slopes = compiled_graphs(ops.swiglu, a, b)
+    saved = forward.graph.output_node().args[0][1:]
+    assert sum(node.meta["val"].nbytes for node in saved) == a.nbytes + b.nbytes
+    torch.testing.assert_close(slopes, (b.detach(), a.detach()))
+
+
+def test_a_compiler_gets_the_steps_of_a_cheap_gradient_alone():
+    a, b, t = (torch.tensor([x, math.nan], requires_grad=True) for x in (1.0, 4.0, 0.25))
+    graphs, slopes = compiled_graphs(lambda *xs: ops.mish(ops.lerp(*xs)), a, b, t)
+    assert [graph.code.count("ops.gen_ops.lerp") for graph in graphs] == [1, 0]
+    assert [graph.code.count("ops.gen_ops.mish") for graph in graphs] == [1, 1]
+    eager = torch.autograd.grad(2 * ops.mish(ops.lerp(a, b, t)).sum(), (a, b, t))
+    torch.testing.assert_close(slopes, eager, equal_nan=True)
+
+
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_a_compiled_graph_takes_the_slow_path_only_where_it_must(monkeypatch, backend):
     monkeypatch.setattr(ops, "_library", lambda name: None)

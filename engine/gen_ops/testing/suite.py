@@ -39,7 +39,7 @@ class Case:
     name: str
     formula: str
     inputs: Sequence[str]
-    order: int
+    order: int = 2
     data: Sequence[str] = ()
     params: Mapping[str, float] = field(default_factory=dict)
     domains: Mapping[str, Domain] = field(default_factory=dict)

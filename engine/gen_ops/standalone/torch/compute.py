@@ -155,12 +155,20 @@ def _fake(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
     return _allocated(call.step, call.plan(_kinds(operands)), operands)
 
 
+def _after_head(operands: Sequence[Tensor]) -> list[Tensor]:
+    """Unchanged, but a compiler cannot move a gradient's steps into the forward pass. It would
+    save their masks there, which Inductor stores one element at a time."""
+    either = operands[-1][(slice(1),) * operands[-1].ndim].any()
+    return [x if x.device != either.device else torch.where(either, x, x) for x in operands]
+
+
 def _decomposed(call: _Call, operands: Sequence[Tensor]) -> list[Tensor]:
     """In torch's own ops, for a tracer to record. They must not be differentiated."""
     plan = call.plan(_kinds(operands))
     step, outputs = call.step, _allocated(call.step, plan, operands)
     if not _is_for_onnx():
-        return _filled_in_torch(step, plan, operands, outputs)
+        waits = step.parent and not call.axes  # a row's reductions are worth saving
+        return _filled_in_torch(step, plan, _after_head(operands) if waits else operands, outputs)
     # A param is a constant too, and so needs an axis.
     operands = [x if x.ndim or i in step.rule.labels else x[None] for i, x in enumerate(operands)]
     plan = call._replace(dtype=plan.dtype).plan(_kinds(operands))

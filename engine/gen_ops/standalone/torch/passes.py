@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from .plan import _Plan
 _Positions = tuple[int, ...]
 # A kernel, its operands before the variables, and the output that each of its results is a term of.
 _Launch = tuple[str, _Positions, list[int | None]]
+_CHEAP = {"add", "sub", "mul", "neg", "abs", "min", "max", "select", "lt", "le", "eq"}
 
 
 class _Pass:
@@ -24,6 +26,8 @@ class _Pass:
     gives the gradients of the operands at `wanted`. A forward one has no `wanted`: it takes the
     tangents of the operands at `given`, and gives those of all the outputs.
     """
+
+    fuses = False  # whether a compiler gains more by fusing its steps than a C kernel would
 
     def __init__(
         self, rule: Any, parent: Any = None, given: _Positions = (), wanted: _Positions = ()
@@ -89,6 +93,12 @@ class _Partials(_Pass):
         else:
             sources = [[(terms, by, head) for head, by in new] for terms in before]
         return [[term for each in some for term in self._chained(*each)] for some in sources]
+
+    @functools.cached_property
+    def fuses(self) -> bool:  # type: ignore[override]
+        """A gradient of a few cheap steps is all memory traffic."""
+        steps = re.findall(r"(\w+):", " ".join(result.formula for result in self.rule.results))
+        return bool(self.parent) and len(steps) <= 16 and _CHEAP.issuperset(steps)
 
     def _chained(self, terms: list[_Term], by: int, head: int) -> list[_Term]:
         if by < self.count:

@@ -72,7 +72,7 @@ def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
         return False
     if _runs_without_python():
         return True
-    return not (_triton_for(call, operands) or _kernels_for(call, operands))
+    return not _triton_for(call, operands) and (call.step.fuses or not _kernels_for(call, operands))
 
 
 def _sharded(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
