@@ -1939,12 +1939,14 @@ _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATH
 
 
 def _rescued(unsafe: Array, value: Array, form: str, *variables: Array) -> Array:
-    unsafe, value, *arrays = jnp.broadcast_arrays(unsafe, value, *variables)
+    # Infinity marks the places, since XLA stores every array that a branch reads.
+    value = jnp.where(jnp.broadcast_arrays(unsafe, *variables)[0], jnp.inf, value)
 
     def both() -> Array:
-        return jnp.where(unsafe, _MATHS.scaled(value, form, *arrays), value)
+        return jnp.where(value == jnp.inf, _MATHS.scaled(value, form, *variables), value)
 
-    rescued: Array = jax.lax.cond(unsafe.any(), both, lambda: value)
+    # With the branches the other way round, XLA copies the array.
+    rescued: Array = jax.lax.cond(~(value.sum() < jnp.inf), both, lambda: value)
     return rescued
 
 

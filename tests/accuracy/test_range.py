@@ -27,6 +27,11 @@ data = ["y"]
 domain = { x = "(0, inf)", z = "(0, inf)" }
 expr = "(z*x*y)**2"
 
+[ops.positive]
+inputs = ["a", "b", "c"]
+domain = { a = "(0, inf)", b = "(0, inf)" }
+expr = "log(a + b)*c*c/b"
+
 [ops.one_variable]
 expr = "asinh(x*exp(x))"
 
@@ -122,6 +127,16 @@ def test_one_variable_keeps_its_range(call, dtype):
 def test_rounding_does_not_put_a_point_outside_the_domain(call, dtype):
     x = np.geomspace(1e-30, 1e-9, 300, dtype=dtype)
     np.testing.assert_allclose(call("blurred_domain", x), 3 * np.log(x) + np.log(2 / 3), 1e-6)
+
+
+def test_a_compiled_slow_path_leaves_a_nan_outside_the_domain(package, monkeypatch):
+    torch = pytest.importorskip("torch")
+    module = importlib.import_module(f"{package.__name__}.torch_ops")
+    monkeypatch.setattr(module, "_library", lambda name: None)
+    a, b, c = torch.tensor([[-3.0, 1.0], [1.0, 1e30], [1.0, 1e30]])
+    compiled = torch.compile(lambda a: module.positive(a, b, c), backend="aot_eager")
+    [slope] = torch.autograd.grad(compiled(a.requires_grad_()).sum(), a)
+    assert slope.tolist() == pytest.approx([np.nan, 1], nan_ok=True)
 
 
 def test_a_param_may_be_far_from_its_default():

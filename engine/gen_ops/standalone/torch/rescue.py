@@ -23,16 +23,17 @@ class _Rescue:
 
     @staticmethod
     def _in_place(value: Tensor, form: str, variables: list[Tensor]) -> None:
-        if value.sum().isnan():
-            value.copy_(_MATHS.rescued(value.isnan(), value, form, *variables))
+        if not value.sum() < torch.inf:
+            value.copy_(_MATHS.rescued(value == torch.inf, value, form, *variables))
 
     def __call__(self, unsafe: Tensor, value: Tensor, form: str, *variables: Tensor) -> Tensor:
         is_captured = unsafe.is_cuda and torch.cuda.is_current_stream_capturing()
         if not (is_captured or unsafe.is_meta or _may_be_compiled(unsafe)):
             value = _MATHS.rescued(unsafe, value, form, *variables)
         elif unsafe.is_cpu and not _runs_without_python():
-            # NaN marks the places, since Inductor stores a mask one element at a time.
-            value = torch.where(torch.broadcast_tensors(unsafe, *variables)[0], torch.nan, value)
+            # Infinity marks the places, since Inductor stores a mask one element at a time. NaN
+            # would not do: outside the domain, the slow path may have a number in place of one.
+            value = torch.where(torch.broadcast_tensors(unsafe, *variables)[0], torch.inf, value)
             self._operator(value, form, variables)
         else:  # a GPU would have to wait for the host, so the graph holds both paths
             value = torch.where(unsafe, _MATHS.scaled(value, form, *variables), value)
