@@ -16,7 +16,7 @@ from gen_ops.symbolic.text import to_text
 from .cut import Stabiliser, solve, stabilise_atom
 from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
 from .rowwise import build_rowwise
-from .schedule.lower import lower_kernel, lower_plain, lower_slow_path, lower_special
+from .schedule.lower import lower_kernel, lower_plain, lower_slow_path, lower_special, lower_usual
 from .shaped import build_shaped, by_partial, is_a_vector_in_parts
 from .spec import OpSpec
 from .stabilise import Stabilised, subject_of
@@ -70,6 +70,9 @@ def _result(
 
     def kernel(name: str, *partials: Wrt) -> Kernel:
         general = lower_kernel(prefix + name, partials, stable.forms, names, flagged)
+        if any(wrt in stable.widened for wrt in partials):
+            roots = [stable.widened.get(wrt) or flagged[wrt].float64 for wrt in partials]
+            general = replace(general, widened=lower_usual(roots, names))
         if special is None:
             return general
         programs = lower_special(partials, special.condition, special.forms, flagged, names)
@@ -115,6 +118,5 @@ def _result(
         probes=probes,
         value_and_gradient=kernel(naming.VALUE_AND_GRADIENT, (), *first) if first else None,
         products=tuple(products),
-        needs_float64=stable.needs_float64,
         trusts_float64=stable.trusts_float64,
     )

@@ -113,6 +113,9 @@ class Kernel:
     # For a loop: `usual`, or else `full`, with shorter forms where some params have their defaults.
     # Its extra first result is that condition, on which each partial's last step selects.
     special: ByDtype[Program] | None = None
+    # Where much ordinary float32 data would take the slow path: a float64 program to run in place
+    # of float32's `usual`. It has that extra last result, unless nothing is rare.
+    widened: Program | None = None
 
 
 @dataclass(frozen=True)
@@ -189,7 +192,6 @@ class Result:
     probes: ByDtype[tuple[tuple[float, ...], ...]]
     value_and_gradient: Kernel | None = None  # if the order is 1 or more
     products: tuple[Product, ...] = ()  # of the gradient and the Hessian, with several inputs
-    needs_float64: bool = False  # whether much ordinary float32 data takes the slow path
     trusts_float64: bool = False  # whether that dtype's forms may serve any float32 element
 
 

@@ -62,6 +62,11 @@ def lower_kernel(
     return Kernel(name, tuple(partials), full, usual)
 
 
+def lower_usual(flagged: Sequence[Expr], names: Sequence[str]) -> Program:
+    """The forms without their rare branches, and then the condition for those if there are any."""
+    return _with_calls(share_magnitudes(flagged), names, _unless_rare)
+
+
 def lower_slow_path(
     form: ByDtype[Expr], unsafe: ByDtype[Expr], slow: Expr, names: Sequence[str]
 ) -> SlowPath | None:

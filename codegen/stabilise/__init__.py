@@ -43,7 +43,8 @@ class Stabilised:
     outlines: Mapping[Wrt, ByDtype[Outline | None]] = field(default_factory=dict)
     unsafe: Mapping[Wrt, ByDtype[Expr]] = field(default_factory=dict)  # where `slow` serves
     slow: Mapping[Wrt, Expr] = field(default_factory=dict)
-    needs_float64: bool = False
+    # The float32 partials that mostly give way to float64, each with a quicker form if it has one.
+    widened: Mapping[Wrt, Expr | None] = field(default_factory=dict)
     trusts_float64: bool = False
 
     @property
@@ -90,6 +91,6 @@ def stabilised(
         outlines={wrt: ByDtype(single.outlines[wrt], double.outlines[wrt]) for wrt in plain},
         unsafe={wrt: ByDtype(single.unsafe[wrt], double.unsafe[wrt]) for wrt in plain},
         slow=shared.slow,
-        needs_float64=single.needs_float64,
+        widened=single.widened,
         trusts_float64=single.trusts_float64,
     )

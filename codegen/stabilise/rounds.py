@@ -31,6 +31,7 @@ from .joined import Joins
 from .poles import NearPoles, Pole, is_right
 from .propose import Proposer
 from .search import Search
+from .spare import spare_form
 
 _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
 _MOST_ROUNDS, _MOST_WIDENINGS = 5, 3
@@ -72,7 +73,7 @@ class Choice:
     probes: tuple[Row, ...]
     outlines: Mapping[Wrt, Outline | None] = field(default_factory=dict)
     unsafe: Mapping[Wrt, Expr] = field(default_factory=dict)
-    needs_float64: bool = False
+    widened: Mapping[Wrt, Expr | None] = field(default_factory=dict)
     trusts_float64: bool = False
 
 
@@ -150,8 +151,12 @@ class Rounds:
             grave = [caveat for caveat in caveats if caveat.roundings > _SPARE_ROUNDINGS]
             self.shared.doubtful = {w: f.widened for w, f in widened(finished, grave).items()}
             return choice
-        is_common = self._is_often_widened(finished)
-        return replace(choice, needs_float64=is_common, trusts_float64=self._trusts(finished))
+        spare = {
+            search.wrt: spare_form(search, self.conventions, self.shared.slow[search.wrt])
+            for search in self.searches
+            if self._is_common(finished[search.wrt].widened)
+        }
+        return replace(choice, widened=spare, trusts_float64=self._trusts(finished))
 
     def _trusts(self, finished: Mapping[Wrt, Finished]) -> bool:
         """Whether float64 is right wherever float32 is, which may have a patch that it lacks."""
@@ -169,10 +174,9 @@ class Rounds:
             for wrt in self.shared.wrts
         )
 
-    def _is_often_widened(self, finished: Mapping[Wrt, Finished]) -> bool:
+    def _is_common(self, condition: Expr) -> bool:
         first = self.evidence.batches[0]
-        trained = any_of(f.widened for wrt, f in finished.items() if len(wrt) < 2)
-        taken = first.simulator.value(trained) & first.usual
+        taken = first.simulator.value(condition) & first.usual
         return bool(taken.sum() > _COMMON * first.usual.sum())
 
     def _judged(self, forms: dict[Wrt, Finished]) -> tuple[dict[Wrt, Finished], list[Caveat]]:
@@ -181,7 +185,8 @@ class Rounds:
         if not self.evidence.can_widen:
             return forms, caveats
         whole: set[Wrt] = set()  # once that is common, it costs little more to give way everywhere
-        if self._is_often_widened(widened(forms, caveats)):
+        trained = (f.widened for wrt, f in widened(forms, caveats).items() if len(wrt) < 2)
+        if self._is_common(any_of(trained)):
             whole = {caveat.wrt for caveat in caveats}
             forms, caveats = widened(forms, [replace(c, regions=((),)) for c in caveats]), []
         for _ in range(_MOST_WIDENINGS):

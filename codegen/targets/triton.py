@@ -71,6 +71,9 @@ def _partial(partial: Partial, dtype: Dtype, count: int) -> Expr:
     value, is_rare = _graphs(selected(usual), names, dtype) if usual else (full, any_of(rescue))
     if partial.slow and rescue:
         rescue += _graphs(partial.slow.program, names, "float64")
+    if dtype == "float32" and (widened := partial.kernel.widened):
+        value, *rare = _graphs(selected(widened), names, "float64")
+        return call("widened", any_of(rare), value, full, *rescue)
     return call("partial", is_rare, value, full, *rescue)
 
 

@@ -41,7 +41,8 @@ def test_rare_elements_are_gathered_for_the_float64_loop(op, tmp_path):
 
 def test_float32_is_the_rounded_float64(op, tmp_path, monkeypatch):
     monkeypatch.setattr(loops, "_LONG", 0)
-    gradient = gradient_of(op, tmp_path, needs_float64=True)
+    kernel = op.results[0].gradient
+    gradient = gradient_of(op, tmp_path, gradient=replace(kernel, widened=kernel.usual.float64))
     assert "GEN_OPS_LONG_LOOP(" in (tmp_path / "c/f.c").read_text(encoding="utf-8")
     head, x, y, k = np.random.default_rng(0).uniform(-3, 3, (4, 1001)).astype(np.float32)
     x[::7] *= 1e30  # which is rare

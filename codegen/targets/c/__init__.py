@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib.resources import files
 
 from gen_ops.symbolic.naming import Wrt
@@ -16,7 +18,7 @@ from ..names import Names
 from ..rows import kernel_names
 from ..sharing import Library
 from .functions import by_dtype, define_public, definition, slow_paths
-from .loops import ROLES, Fields, Loop, both_fields
+from .loops import Fields, Loop, both_fields, functions_of
 from .maths import maths_header
 from .rows import RowFunction
 from .shaped import atom_functions, atom_header, elements
@@ -96,6 +98,11 @@ def _kernels(result: Result) -> Iterator[tuple[str, Kernel, Sequence[Sequence[Wr
     yield from (("GEN_OPS_WITHOUT_CHAINS", each.kernel, each.rows) for each in result.products)
 
 
+def _as_widened(kernel: Kernel) -> Kernel:
+    usual = replace(kernel.usual, float64=kernel.widened or kernel.usual.float64)
+    return replace(kernel, usual=usual, special=None)
+
+
 def _elementwise(op: Op, results: Sequence[Result]) -> dict[str, str]:
     """The header, and the loops unless the op has shaped kernels."""
     spec, name = op.spec, identifier(op.spec.name)
@@ -110,13 +117,16 @@ def _elementwise(op: Op, results: Sequence[Result]) -> dict[str, str]:
         alone = {partial.wrt: partial.kernel for partial in result.partials}
         for guard, kernel, rows in _kernels(result):
             singles = [alone[wrt] for wrt in kernel.partials]
-            dtypes = DTYPES[result.needs_float64 :]
-            loops = {dtype: Loop(spec, kernel, dtype, library, singles, rows) for dtype in dtypes}
-            roles = (
-                {d: x.functions[r] for d, x in loops.items() if r in x.functions} for r in ROLES
-            )
-            texts = list(map(by_dtype, filter(None, roles)))
-            fields = both_fields(loops, result.trusts_float64)
+            loop = functools.partial(Loop, spec, library=library, rows=rows)
+            loops = {d: loop(kernel, d, parts=singles) for d in DTYPES[bool(kernel.widened) :]}
+            texts, fields = functions_of(loops), both_fields(loops, result.trusts_float64)
+            if kernel.widened:
+                third = loops["float64"]
+                if kernel.widened != (kernel.usual.float64 or kernel.full.float64):
+                    own = list(map(_as_widened, singles))
+                    third = loop(_as_widened(kernel), "float64", parts=own, tag="_widened")
+                    texts += functions_of({"float64": third})
+                fields = [*fields, third.fields]
             parts.setdefault(guard, []).append((kernel.name, fields, texts))
     functions = library.finish()
     texts = [definition(n, f, n in library.called or n not in public) for n, f in functions.items()]

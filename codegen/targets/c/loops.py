@@ -13,12 +13,12 @@ from ..environment import render_template
 from ..printer import CALL
 from ..programs import arguments, extract, needed
 from ..sharing import Function, Library
-from .functions import RARE, argument_names, block, calls, is_made_of
+from .functions import RARE, argument_names, block, by_dtype, calls, is_made_of
 from .spelling import SUFFIX, CPrinter
 from .vector import VectorForm
 
 _LONG = 600  # multiplications: enough work to keep a processor busy with one vector
-ROLES = ("hoist", "rare", "loop", "loop_whole", "loop_mixed", "choose")  # each before its caller
+_ROLES = ("hoist", "rare", "loop", "loop_whole", "loop_mixed", "choose")  # callees first
 _HEADS, _FEW = 2, 2
 
 
@@ -36,8 +36,13 @@ class Fields(NamedTuple):
     heads: int
 
 
-def both_fields(loops: Mapping[Dtype, Loop], trusts_float64: bool) -> tuple[Fields, Fields]:
-    """The float64 kernel may compute float32's rare elements, and all if that has no loop."""
+def functions_of(loops: Mapping[Dtype, Loop]) -> list[str]:
+    roles = ({d: x.functions[r] for d, x in loops.items() if r in x.functions} for r in _ROLES)
+    return list(map(by_dtype, filter(None, roles)))
+
+
+def both_fields(loops: Mapping[Dtype, Loop], trusts_float64: bool) -> Sequence[Fields]:
+    """The float64 kernel may compute float32's rare elements."""
     double = loops["float64"].fields
     if "float32" not in loops:
         return double._replace(hoisted=0, loop="none", rare="NULL", hoist="none"), double
@@ -51,7 +56,8 @@ class Loop:
     """The C functions behind one kernel and dtype, by their roles.
 
     `parts` are the kernels of its single partials, whose steps go into `library`. With the `rows`
-    of a `Product`, the vector's entries come before the op's variables.
+    of a `Product`, the vector's entries come before the op's variables. A `tag` tells the functions
+    of a kernel's second loop in one dtype from those of its first.
     """
 
     def __init__(
@@ -62,10 +68,12 @@ class Loop:
         library: Library,
         parts: Sequence[Kernel],
         rows: Sequence[Sequence[Wrt]] = (),
+        tag: str = "",
     ) -> None:
-        self._name, self._dtype, self._library = kernel.name, dtype, library
+        self._name = name = kernel.name + tag
+        self._dtype, self._library, self._tag = dtype, library, tag
         self._form = form = VectorForm(spec, kernel, dtype)
-        self._parts = {p.name: form if p is kernel else VectorForm(spec, p, dtype) for p in parts}
+        self._parts = {p.name: form if p == kernel else VectorForm(spec, p, dtype) for p in parts}
         self._rows = [[*map(kernel.partials.index, row)] for row in rows]
         self._along = len(rows[0]) if rows else 0
         self._variables = argument_names(spec)
@@ -78,16 +86,16 @@ class Loop:
         for variant in form.variants:
             role, body = f"loop_{variant}".rstrip("_"), self._stores(self._element(variant))
             macro = "GEN_OPS_LONG_LOOP" if form.cost > _LONG else "GEN_OPS_LOOP"
-            head = f"{macro}({role}_{kernel.name}, {inputs}, {results})"
+            head = f"{macro}({role}_{name}, {inputs}, {results})"
             self.functions[role] = block(head, body)
         if len(form.variant("").results) > len(parts):
-            head = f"GEN_OPS_ELEMENT(rare_{kernel.name}, {inputs})"
+            head = f"GEN_OPS_ELEMENT(rare_{name}, {inputs})"
             self.functions["rare"] = block(head, self._stores(calls(spec, parts)))
         if form.hoisted:
             first = inputs - len(form.hoisted)
             lines = [f"out[{k}][i] = {{}};" for k in range(len(form.hoisted))]
             body = self._lines(extract(form.program, form.hoisted, form.variables), lines)
-            self.functions["hoist"] = block(f"GEN_OPS_ELEMENT(hoist_{kernel.name}, {first})", body)
+            self.functions["hoist"] = block(f"GEN_OPS_ELEMENT(hoist_{name}, {first})", body)
         if form.variants[1:]:
             self.functions["choose"] = self._choose()
 
@@ -97,9 +105,9 @@ class Loop:
             len(form.hoisted),
             results,
             form.cost,
-            loop=f"{'choose' if form.variants[1:] else 'loop'}_{kernel.name}",
-            rare=f"rare_{kernel.name}_{SUFFIX[dtype]}" if "rare" in self.functions else "NULL",
-            hoist=f"hoist_{kernel.name}" if form.hoisted else "none",
+            loop=f"{'choose' if form.variants[1:] else 'loop'}_{name}",
+            rare=f"rare_{name}_{SUFFIX[dtype]}" if "rare" in self.functions else "NULL",
+            hoist=f"hoist_{name}" if form.hoisted else "none",
             heads=self._heads,
         )
 
@@ -124,7 +132,7 @@ class Loop:
             function = Function(names, extract(program, program.results, part.given))
             callee = self._library.find(self._dtype, function)
             callee = callee or self._library.define(
-                f"{variant or 'usual'}_{name}", self._dtype, function
+                f"{variant or 'usual'}_{name}{self._tag}", self._dtype, function
             )
             steps.append(Step(CALL + callee, (*form.variables, *passed)))
         return Program(tuple(steps), tuple(map(Temporary, range(len(steps)))))

@@ -18,7 +18,6 @@ from ..symbolic.expr import (
     ZERO,
     Expr,
     all_of,
-    any_of,
     call,
     loads,
     postorder,
@@ -241,7 +240,15 @@ def _partials(maths: Maths, roots: Sequence[Expr], values: Sequence[Expr]) -> li
     """The usual forms, with one branch to the full ones.
 
     A root is `(is rare, usual, full)`, perhaps with `(leaves the range, slow path)` after them.
+    In a `widened` one the first two are for float64.
     """
+
+    def first_two(root: Expr) -> list[Expr]:
+        if root.op != "widened":
+            return maths.lower(root.args[:2], _bound(values))
+        forms = select(root.args[0], 1, 0), root.args[1]
+        is_rare, usual = (maths.in_float64(form, _bound(values)) for form in forms)
+        return [maths.apply("ne", is_rare, 0.0), usual]
 
     def full(root: Expr, *xs: Expr) -> Expr:
         value, *unsafe = maths.lower(root.args[2:4], _bound(xs))
@@ -252,10 +259,14 @@ def _partials(maths: Maths, roots: Sequence[Expr], values: Sequence[Expr]) -> li
             unsafe[0], [value], xs, lambda *ys: [maths.in_float64(form, _bound(ys))]
         )[0]
 
-    is_rare = any_of(root.args[0] for root in roots)
-    condition, *usual = maths.lower([is_rare, *(root.args[1] for root in roots)], _bound(values))
-    if is_rare is FALSE:
+    pairs = list(map(first_two, roots))
+    usual = [value for _, value in pairs]
+    tests = [
+        test for root, (test, _) in zip(roots, pairs, strict=True) if root.args[0] is not FALSE
+    ]
+    if not tests:
         return usual
+    condition = functools.reduce(functools.partial(maths.apply, "or"), dict.fromkeys(tests))
     return maths.branch(condition, usual, values, lambda *xs: [full(root, *xs) for root in roots])
 
 

@@ -43,11 +43,11 @@ static void *ones(int size) { return size == 4 ? (void *)ones_f32 : (void *)ones
 static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
                      const uintptr_t *lines, ptrdiff_t count);
 
-/* Computes `n` elements of a float32 kernel by the float64 one: the `chosen`, or else the first. */
+/* Computes `n` elements of a float32 kernel in float64: the `chosen`, or else the first. */
 static void run_widened(const gen_ops_kernel *k, void *const *arrays, const int *chosen,
-                        ptrdiff_t n) {
+                        ptrdiff_t n, const uintptr_t *lines, ptrdiff_t wanted) {
     enum { MOST = 128, GROUP = GEN_OPS_GROUP_BYTES / sizeof(double) };
-    const gen_ops_kernel *wide = k + 1;
+    const gen_ops_kernel *wide = k + (k->loop ? 1 : 2);
     const int given = HEADS + wide->variables, first = given + wide->hoisted;
     _Alignas(CACHE_LINE) double copies[first + wide->results + 1][MOST];
     void *own[first + wide->results + 1];
@@ -66,7 +66,9 @@ static void run_widened(const gen_ops_kernel *k, void *const *arrays, const int 
         }
         for (ptrdiff_t i = 0; wide->hoist && i < distinct; i++) wide->hoist(i, own);
         for (int a = given; distinct == 1 && a < first; a++) fill(own[a], own[a], padded, 8);
-        run_loop(wide, own, count, NULL, 0);
+        const ptrdiff_t share = wanted * count / (n - start);
+        run_loop(wide, own, count, lines, share);
+        if (share) lines += share, wanted -= share;
         for (int a = 0; a < wide->results; a++) {
             const double *from = copies[first + a];
             float *to = arrays[given + k->hoisted + a];
@@ -78,7 +80,7 @@ static void run_widened(const gen_ops_kernel *k, void *const *arrays, const int 
 
 static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
                      const uintptr_t *lines, ptrdiff_t count) {
-    if (!k->loop) return run_widened(k, arrays, NULL, n);
+    if (!k->loop) return run_widened(k, arrays, NULL, n, lines, count);
     const size_t groups = (n * k->item_size + GEN_OPS_GROUP_BYTES - 1) / GEN_OPS_GROUP_BYTES;
     const int last = HEADS + k->variables + k->hoisted + k->results;
     const size_t step = count ? PREFETCH_GROUPS : groups;
@@ -106,7 +108,8 @@ static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
         chosen[found] = i;
         found += (flags[i * width] | flags[i * width + width - 1]) != 0;
     }
-    if (k->item_size == 4 && k->rare == k[1].rare) return run_widened(k, arrays, chosen, found);
+    if (k->item_size == 4 && k->rare == k[1].rare)
+        return run_widened(k, arrays, chosen, found, NULL, 0);
     for (int i = 0; i < found; i++) k->rare(chosen[i], arrays);
 }
 

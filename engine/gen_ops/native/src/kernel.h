@@ -18,8 +18,7 @@ typedef struct {
     int cost; /* of one element, in multiplications */
 
     /* `arrays` are contiguous and no output overlaps another array: two head gradients, the
-       variables, the hoisted values, the results, and one flag an element. Where float32 has
-       no loop, the float64 kernel after it serves. */
+       variables, the hoisted values, the results, and one flag an element. */
     void (*loop)(size_t groups, void *const *arrays);
     /* Computes element `i` again, after `loop` has flagged it. May be null. Where float32 has
        the float64 kernel's, that kernel's loop computes its flagged elements together. */
@@ -32,8 +31,9 @@ typedef struct {
     int heads;
 } gen_ops_kernel;
 
-/* The exported pair of kernels: float32, then float64. */
-#define GEN_OPS_KERNEL(name) const gen_ops_kernel gen_ops_v2_##name[2]
+/* The exported kernels: float32, then float64. Where float32 has no loop, a third does its work
+   in float64. */
+#define GEN_OPS_KERNEL(name) const gen_ops_kernel gen_ops_v2_##name[]
 
 /* One long chain of dependent steps leaves the processor idle, so a loop takes four vectors at a
    time: up to 1.8 times as fast. gcc has no pragma for that, but fills a whole vector of a loop's

@@ -1,0 +1,45 @@
+"""The plain form in float64, for a float32 partial that gives way to float64 in any case.
+
+It is often several times quicker than float64's own form, which must keep 29 more bits.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+from gen_ops.accuracy.reference import Status
+from gen_ops.symbolic.expr import NAN, Expr, any_of, call, select
+
+from ..graph.machine import RARELY, usual_cost
+from ..safety import cancelled, unsafe
+from ..verify.simulate import Simulator
+from .conventions import Conventions
+from .search import Search
+
+_WORTHWHILE = 0.75  # of the cost of float64's form
+_MOST_DOUBTED = 0.15  # of ordinary points, which hold many more near ties than data does
+
+
+def spare_form(search: Search, conventions: Conventions, slow: Expr) -> Expr | None:
+    """It has a rare branch wherever float64's own form, `slow`, must serve after all."""
+    subject, plain, wrt = search.subject, search.candidates[0].form, search.wrt
+    doubt = any_of([cancelled(plain), unsafe(plain, subject, "float64")])
+    form = conventions.applied(select(call(RARELY, doubt), NAN, plain), plain, plain)
+    if usual_cost(form) > _WORTHWHILE * usual_cost(slow, unsafe(slow, subject, "float64")):
+        return None
+    for batch in search.evidence.batches:
+        wide, truth = Simulator(subject.names, batch.rows, "float64"), batch.expected(wrt)
+        doubted = wide.value(doubt)
+        with np.errstate(over="ignore"):
+            wrong = ~doubted & (truth.excess(wide.value(form).astype("float32")) > 1)
+        if wrong.any() and (batch.slow_excess(slow, wrt, wrong) <= 1).any():
+            return None
+        # A rare branch is slow, and data can be full of zeros at which the plain form is NaN.
+        lost = batch.moderate & np.isnan(wide.value(plain)) & (truth.status == Status.KNOWN)
+        for row in itertools.compress(batch.rows, lost):
+            if all(x in subject.domain(name) for name, x in zip(subject.names, row, strict=True)):
+                return None
+        if batch is search.evidence.batches[0] and doubted[batch.usual].mean() > _MOST_DOUBTED:
+            return None
+    return form
