@@ -5578,14 +5578,13 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = beta * x
     t1 = beta * _keep(_sigmoid_d0(_keep(t0)))
-    t2 = jnp.abs(t1)
-    t3 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t2
-    c4 = beta < 0.0
-    t5 = jnp.exp(t0)
-    t6 = 1.0 + t5
-    c7 = (~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | ~(jnp.abs(beta) < t3)) & ~c4
-    t8 = jnp.where(c4, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
-    return _rescued(c7, t8, _softplus_d0_0_slow, x, beta)
+    t2 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * jnp.abs(t1)
+    c3 = beta < 0.0
+    t4 = jnp.exp(t0)
+    t5 = 1.0 + t4
+    t6 = jnp.where(c3, beta * t4 * (1.0 / t5 - t4 / (t5 * t5)), t1)
+    c7 = (~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(beta) < t2)) & ~c3
+    return _rescued(c7, t6, _softplus_d0_0_slow, x, beta)
 
 
 _softplus_ = _Rule(
@@ -6553,9 +6552,8 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _keep(_snake_d0_0_atom1(_keep(t0))) * alpha
-    t2 = jnp.abs(t1)
-    c3 = ~(jnp.abs(alpha) < 2251799813685248.0 + 9.9792015476736e291 * t2)
-    return _rescued(~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | c3, t1, _snake_d0_0_slow, x, alpha)
+    c2 = ~(jnp.abs(alpha) < 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t1))
+    return _rescued(~(jnp.abs(t0) < jnp.inf) | c2, t1, _snake_d0_0_slow, x, alpha)
 
 
 _snake_d0_1_slow = """
@@ -6577,9 +6575,8 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _keep(_snake_d0_0_atom1(_keep(t0))) * x
-    t2 = jnp.abs(t1)
-    c3 = ~(jnp.abs(x) < 2251799813685248.0 + 9.9792015476736e291 * t2)
-    return _rescued(~(jnp.abs(t0) < jnp.inf) | ~(t2 < jnp.inf) | c3, t1, _snake_d0_1_slow, x, alpha)
+    c2 = ~(jnp.abs(x) < 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t1))
+    return _rescued(~(jnp.abs(t0) < jnp.inf) | c2, t1, _snake_d0_1_slow, x, alpha)
 
 
 _snake_d1_1_slow = """

@@ -3587,7 +3587,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="3f41605b")
+_op = _registered(build="4f5b7da8")
 
 
 def _log_value(x: Any) -> Any:
@@ -6434,14 +6434,13 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = beta * x
     t1 = beta * _sigmoid_d0(t0)
-    t2 = torch.abs(t1)
-    t3 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t2
-    c4 = beta < 0.0
+    t2 = _pick(x, 6.1897002e26, 6.090821257125e287) * torch.abs(t1)
+    c3 = beta < 0.0
+    c4 = ~(torch.abs(t0) < torch.inf) | ~(torch.abs(beta) < _pick(x, 256.0, 137438953472.0) + t2)
     t5 = torch.exp(t0)
     t6 = 1.0 + t5
-    c7 = (~(torch.abs(t0) < torch.inf) | ~(t2 < torch.inf) | ~(torch.abs(beta) < t3)) & ~c4
-    t8 = torch.where(c4, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
-    return _rescued(c7, t8, _softplus_d0_0_slow, x, beta)
+    t7 = torch.where(c3, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
+    return _rescued(c4 & ~c3, t7, _softplus_d0_0_slow, x, beta)
 
 
 _softplus_ = _Rule(
@@ -7425,10 +7424,8 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * alpha
-    t2 = torch.abs(t1)
-    c3 = ~(torch.abs(alpha) < 2251799813685248.0 + 9.9792015476736e291 * t2)
-    c4 = ~(torch.abs(t0) < torch.inf) | ~(t2 < torch.inf) | c3
-    return _rescued(c4, t1, _snake_d0_0_slow, x, alpha)
+    c2 = ~(torch.abs(alpha) < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t1))
+    return _rescued(~(torch.abs(t0) < torch.inf) | c2, t1, _snake_d0_0_slow, x, alpha)
 
 
 _snake_d0_1_slow = """
@@ -7450,10 +7447,8 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * x
-    t2 = torch.abs(t1)
-    c3 = ~(torch.abs(x) < 2251799813685248.0 + 9.9792015476736e291 * t2)
-    c4 = ~(torch.abs(t0) < torch.inf) | ~(t2 < torch.inf) | c3
-    return _rescued(c4, t1, _snake_d0_1_slow, x, alpha)
+    c2 = ~(torch.abs(x) < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t1))
+    return _rescued(~(torch.abs(t0) < torch.inf) | c2, t1, _snake_d0_1_slow, x, alpha)
 
 
 _snake_d1_1_slow = """

@@ -140,7 +140,8 @@ class _Analysis:
         if not (args and node.variables):
             return Risk()
         if op == ATOM and (body := substitute(args[0], {args[1]: _X})).variables == {_X.name}:
-            return self._atom(body, args[1], risks[1])
+            overflow = Overflow(self._sizes(node.args[0])[1] == math.inf)
+            return self._atom(body, args[1], risks[1])._replace(overflow=overflow)
         if op == "eq" and any(abs(constant(arg) or 0) == math.inf for arg in args):
             return Risk()  # an infinite bound is ordinary data
         if op in MARKS or op in ("neg", "abs", "not"):
@@ -209,7 +210,7 @@ class _Analysis:
             risk = self._in_full(x, risk)
         decays = any(node.op in _DECAYING for node in postorder([body]))
         fixed = max(_INSIDE_AN_ATOM if decays else 1, risk.fixed)
-        return risk._replace(fixed=fixed, overflow=Overflow.TRUE)
+        return risk._replace(fixed=fixed)
 
 
 @functools.lru_cache(256)

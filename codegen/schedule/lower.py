@@ -169,7 +169,9 @@ def _unless_rare(roots: Sequence[Expr], switch: Expr | None = None) -> list[Expr
 
     known: dict[Expr, tuple[Expr, list[Expr]]] = {}
     results = [fold(root, visit, known) for root in roots]
-    rare = any_of(condition for _, used in results for condition in used)
+    conditions = [condition for _, used in results for condition in used]
+    implied = {call("not", condition) for condition in conditions}  # where none of them holds
+    rare = any_of(c.args[0] if c.op == "and" and c.args[1] in implied else c for c in conditions)
     return [value for value, _ in results] + [rare] * bool(rare.variables)
 
 

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 0, 1, 71, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 69, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 28, loop_d0, NULL, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 1, 1, 1, 48, loop_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 1, 3, 109, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 89, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 1, 1, 3, 106, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 87, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -28,8 +28,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const bool c9 = !(t8 < GEN_INF);
     const gen_real t10 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t8;
     const bool c11 = !(gen_select(c0, 0, gen_abs(v_x)) < GEN_PICK(256, 137438953472.0) + t10);
-    const bool c12 = v_alpha < 0, c13 = (!(t3 < GEN_PICK(64, 128))) | (t5 != t5);
-    *rare |= c13 | ((!c2) & (c7 | c9 | c7 | c9 | c11) & !c12) | c12;
+    const bool c12 = (!(t3 < GEN_PICK(64, 128))) | (t5 != t5);
+    *rare |= c12 | ((!c2) & (c7 | c9 | c7 | c9 | c11)) | (v_alpha < 0);
     return t6;
 }
 

@@ -26,9 +26,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = gen_abs(v_f);
     const bool c4 = v_f < 0.001953125f;
-    const gen_real t5 = gen_exp(gen_select(c1, -t3, gen_select(c4, v_f, -v_f))), t6 = gen_log1p(t5);
-    const gen_real t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_f - t6, t10 = -(v_gamma * t6);
-    const gen_real t11 = v_f + t6, t12 = gen_select(c4, t10, -(v_gamma * t11));
+    const gen_real t5 = gen_exp(gen_select(c1, -t3, gen_select(c4, v_f, -v_f)));
+    const gen_real t6 = gen_log1p_positive(t5), t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_f - t6;
+    const gen_real t10 = -(v_gamma * t6), t11 = v_f + t6;
+    const gen_real t12 = gen_select(c4, t10, -(v_gamma * t11));
     const gen_real t13 = gen_select(c1, gen_select(c2, v_gamma * t9, t10), t12), t14 = gen_exp(t13);
     const gen_real t15 = t7 * t11, t16 = v_alpha * t9, t17 = v_alpha * t6;
     const gen_real t18 = gen_select(c4, -(t16 * t14), t17 * t14);
@@ -55,7 +56,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t3 = -v_f;
     const bool c4 = v_f < 0.001953125;
     const gen_real t5 = gen_exp(gen_select(c1, gen_select(c2, v_f, t3), gen_select(c4, v_f, t3)));
-    const gen_real t6 = gen_log1p(t5), t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_f - t6;
+    const gen_real t6 = gen_log1p_positive(t5), t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_f - t6;
     const gen_real t10 = -(v_gamma * t6), t11 = v_f + t6;
     const gen_real t12 = gen_select(c4, t10, -(v_gamma * t11));
     const gen_real t13 = gen_select(c1, gen_select(c2, v_gamma * t9, t10), t12), t14 = gen_exp(t13);
@@ -84,9 +85,10 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
-    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = gen_log1p(t2);
-    const gen_real t5 = t4 * (1 - v_alpha), t6 = v_alpha * t4, t7 = 1 + t2, t8 = t7 * t7;
-    const gen_real t9 = gen_select(c1, t3 * t5, t6 * t3) / t8, t10 = gen_select(c0, GEN_NAN, t9);
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2;
+    const gen_real t4 = gen_log1p_positive(t2), t5 = t4 * (1 - v_alpha), t6 = v_alpha * t4;
+    const gen_real t7 = 1 + t2, t8 = t7 * t7, t9 = gen_select(c1, t3 * t5, t6 * t3) / t8;
+    const gen_real t10 = gen_select(c0, GEN_NAN, t9);
     const bool c11 = !(gen_abs(t8) < GEN_INF);
     const gen_real t12 = gen_abs(t9), t13 = gen_abs(t3);
     const gen_real t14 = gen_select(c1, gen_abs(t5) + t13, t13 + gen_abs(t6));
@@ -101,7 +103,7 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
     (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -536870912.0;
     const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
-    const gen_real t5 = t4 * t4, t6 = gen_log1p(t4), t7 = 1 - v_alpha, t8 = t6 * t7;
+    const gen_real t5 = t4 * t4, t6 = gen_log1p_positive(t4), t7 = 1 - v_alpha, t8 = t6 * t7;
     const gen_real t9 = v_alpha * t6, t10 = gen_select(c3, v_alpha * (v_f - t6), t9 * t5);
     const gen_real t11 = 1 + t4, t12 = t11 * t11;
     const gen_real t13 = gen_select(c1, gen_select(c2, t5 * t8, t7 * (v_f + t6)), t10) / t12;
@@ -123,14 +125,15 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
     const gen_real t3 = -v_f, t4 = gen_exp(gen_select(c2, v_f, t3)), t5 = t4 * t4;
-    const gen_real t6 = gen_log1p(t4), t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_alpha * t6;
+    const gen_real t6 = gen_log1p_positive(t4), t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_alpha * t6;
     const gen_real t10 = 1 + t4, t11 = t10 * t10, t12 = gen_select(c2, t5 * t8, t9 * t5) / t11;
     const bool c13 = v_f < 0;
     const gen_real t14 = gen_abs(v_f);
     const bool c15 = v_f < 0.001953125f;
     const gen_real t16 = gen_exp(gen_select(c2, -t14, gen_select(c15, v_f, t3)));
-    const gen_real t17 = gen_log1p(t16), t18 = t17 * t7, t19 = v_f - t17, t20 = -(v_gamma * t17);
-    const gen_real t21 = v_f + t17, t22 = gen_select(c15, t20, -(v_gamma * t21));
+    const gen_real t17 = gen_log1p_positive(t16), t18 = t17 * t7, t19 = v_f - t17;
+    const gen_real t20 = -(v_gamma * t17), t21 = v_f + t17;
+    const gen_real t22 = gen_select(c15, t20, -(v_gamma * t21));
     const gen_real t23 = gen_select(c2, gen_select(c13, v_gamma * t19, t20), t22);
     const gen_real t24 = gen_exp(t23), t25 = t7 * t21, t26 = v_alpha * t19, t27 = v_alpha * t17;
     const gen_real t28 = gen_select(c15, -(t26 * t24), t27 * t24);
@@ -162,15 +165,15 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
     const bool c4 = v_f <= -536870912.0;
     const gen_real t5 = -v_f, t6 = gen_exp(gen_select(c2, -gen_abs(v_f), gen_select(c4, v_f, t5)));
-    const gen_real t7 = t6 * t6, t8 = gen_log1p(t6), t9 = 1 - v_alpha, t10 = t8 * t9;
+    const gen_real t7 = t6 * t6, t8 = gen_log1p_positive(t6), t9 = 1 - v_alpha, t10 = t8 * t9;
     const gen_real t11 = v_alpha * t8, t12 = gen_select(c4, v_alpha * (v_f - t8), t11 * t7);
     const gen_real t13 = 1 + t6, t14 = t13 * t13;
     const gen_real t15 = gen_select(c2, gen_select(c3, t7 * t10, t9 * (v_f + t8)), t12) / t14;
     const gen_real t16 = gen_select(c2, t15, gen_select(c4, -t15, t15));
     const bool c17 = v_f <= -8.077935669463161e-28, c18 = v_f < 0.001953125;
     const gen_real t19 = gen_select(c2, gen_select(c17, v_f, t5), gen_select(c18, v_f, t5));
-    const gen_real t20 = gen_exp(t19), t21 = gen_log1p(t20), t22 = t21 * t9, t23 = v_f - t21;
-    const gen_real t24 = -(v_gamma * t21), t25 = v_f + t21;
+    const gen_real t20 = gen_exp(t19), t21 = gen_log1p_positive(t20), t22 = t21 * t9;
+    const gen_real t23 = v_f - t21, t24 = -(v_gamma * t21), t25 = v_f + t21;
     const gen_real t26 = gen_select(c18, t24, -(v_gamma * t25));
     const gen_real t27 = gen_select(c2, gen_select(c17, v_gamma * t23, t24), t26);
     const gen_real t28 = gen_exp(t27), t29 = t9 * t25, t30 = v_alpha * t23, t31 = v_alpha * t21;
@@ -268,7 +271,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
     const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2;
-    const gen_real t4 = t2 + 2 * gen_log1p(t2), t5 = (1 - v_alpha) * t4, t6 = v_alpha * t4;
+    const gen_real t4 = t2 + 2 * gen_log1p_positive(t2), t5 = (1 - v_alpha) * t4, t6 = v_alpha * t4;
     const gen_real t7 = 1 + t2, t8 = t7 * (t7 * t7), t9 = gen_select(c1, t3 * t5, t3 * t6) / t8;
     const gen_real t10 = gen_select(c1, t9, -t9), t11 = gen_select(c0, GEN_NAN, t10);
     const bool c12 = !(gen_abs(t8) < GEN_INF);
@@ -287,7 +290,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t3 = -v_f;
     const bool c4 = v_f <= -536870912.0;
     const gen_real t5 = gen_exp(gen_select(c1, gen_select(c2, v_f, t3), gen_select(c4, v_f, t3)));
-    const gen_real t6 = t5 * t5, t7 = 1 - v_alpha, t8 = 2 * gen_log1p(t5), t9 = t5 + t8;
+    const gen_real t6 = t5 * t5, t7 = 1 - v_alpha, t8 = 2 * gen_log1p_positive(t5), t9 = t5 + t8;
     const gen_real t10 = t7 * t9, t11 = 2 * v_f, t12 = t11 + t8, t13 = t8 - t11, t14 = v_alpha * t9;
     const gen_real t15 = gen_select(c4, v_alpha * (1 + t5 * t13), t6 * t14), t16 = 1 + t5;
     const gen_real t17 = t16 * (t16 * t16);
@@ -309,8 +312,8 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
     const gen_real t3 = gen_exp(gen_select(c2, v_f, -v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
-    const gen_real t6 = t3 + 2 * gen_log1p(t3), t7 = t5 * t6, t8 = v_alpha * t6, t9 = 1 + t3;
-    const gen_real t10 = t9 * (t9 * t9), t11 = gen_select(c2, t4 * t7, t4 * t8) / t10;
+    const gen_real t6 = t3 + 2 * gen_log1p_positive(t3), t7 = t5 * t6, t8 = v_alpha * t6;
+    const gen_real t9 = 1 + t3, t10 = t9 * (t9 * t9), t11 = gen_select(c2, t4 * t7, t4 * t8) / t10;
     const gen_real t12 = gen_select(c2, t11, -t11);
     const bool c13 = v_f < 0;
     const gen_real t14 = v_gamma * v_f, t15 = gen_abs(v_f), t16 = gen_exp_negative(-t15);
@@ -354,7 +357,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t4 = -v_f;
     const bool c5 = v_f <= -536870912.0;
     const gen_real t6 = gen_exp(gen_select(c2, gen_select(c3, v_f, t4), gen_select(c5, v_f, t4)));
-    const gen_real t7 = t6 * t6, t8 = 1 - v_alpha, t9 = 2 * gen_log1p(t6), t10 = t6 + t9;
+    const gen_real t7 = t6 * t6, t8 = 1 - v_alpha, t9 = 2 * gen_log1p_positive(t6), t10 = t6 + t9;
     const gen_real t11 = t8 * t10, t12 = 2 * v_f, t13 = t12 + t9, t14 = t9 - t12;
     const gen_real t15 = v_alpha * t10, t16 = gen_select(c5, v_alpha * (1 + t6 * t14), t7 * t15);
     const gen_real t17 = 1 + t6, t18 = t17 * (t17 * t17);
@@ -482,10 +485,11 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     (void)v_gamma, (void)hoisted1, (void)hoisted2;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
-    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2, t4 = gen_log1p(t2);
-    const gen_real t5 = 5 - 2 * t4, t6 = 4 * t4 + t2 * t5, t7 = (1 - v_alpha) * t6;
-    const gen_real t8 = v_alpha * t6, t9 = 1 + t2, t10 = t9 * t9, t11 = t10 * t10;
-    const gen_real t12 = gen_select(c1, t3 * t7, t3 * t8) / t11, t13 = gen_select(c0, GEN_NAN, t12);
+    const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2;
+    const gen_real t4 = gen_log1p_positive(t2), t5 = 5 - 2 * t4, t6 = 4 * t4 + t2 * t5;
+    const gen_real t7 = (1 - v_alpha) * t6, t8 = v_alpha * t6, t9 = 1 + t2, t10 = t9 * t9;
+    const gen_real t11 = t10 * t10, t12 = gen_select(c1, t3 * t7, t3 * t8) / t11;
+    const gen_real t13 = gen_select(c0, GEN_NAN, t12);
     const bool c14 = !(gen_abs(t11) < GEN_INF);
     const gen_real t15 = gen_abs(t12), t16 = (1 + gen_abs(t5)) * gen_abs(t3);
     const gen_real t17 = gen_select(c1, gen_abs(t7) + t16, gen_abs(t8) + t16);
@@ -501,9 +505,9 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const bool c3 = v_f <= -2.6815615859885194e+154;
     const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
-    const gen_real t5 = t4 * t4, t6 = 1 - v_alpha, t7 = gen_log1p(t4), t8 = 4 * t7, t9 = 5 - 2 * t7;
-    const gen_real t10 = t8 + t4 * t9, t11 = t6 * t10, t12 = 2 * v_f, t13 = 4 * v_f, t14 = t13 + t8;
-    const gen_real t15 = t6 * (t9 - t12 + t4 * t14), t16 = t8 - t13;
+    const gen_real t5 = t4 * t4, t6 = 1 - v_alpha, t7 = gen_log1p_positive(t4), t8 = 4 * t7;
+    const gen_real t9 = 5 - 2 * t7, t10 = t8 + t4 * t9, t11 = t6 * t10, t12 = 2 * v_f;
+    const gen_real t13 = 4 * v_f, t14 = t13 + t8, t15 = t6 * (t9 - t12 + t4 * t14), t16 = t8 - t13;
     const gen_real t17 = v_alpha * (t12 + t9 + t4 * t16), t18 = v_alpha * t10;
     const gen_real t19 = gen_select(c2, t5 * t11, t4 * t15), t20 = 1 + t4, t21 = t20 * t20;
     const gen_real t22 = t21 * t21;
@@ -527,8 +531,8 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
         gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
     const gen_real t3 = gen_exp(gen_select(c2, v_f, -v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
-    const gen_real t6 = gen_log1p(t3), t7 = 5 - 2 * t6, t8 = 4 * t6 + t3 * t7, t9 = t5 * t8;
-    const gen_real t10 = v_alpha * t8, t11 = 1 + t3, t12 = t11 * t11, t13 = t12 * t12;
+    const gen_real t6 = gen_log1p_positive(t3), t7 = 5 - 2 * t6, t8 = 4 * t6 + t3 * t7;
+    const gen_real t9 = t5 * t8, t10 = v_alpha * t8, t11 = 1 + t3, t12 = t11 * t11, t13 = t12 * t12;
     const gen_real t14 = gen_select(c2, t4 * t9, t4 * t10) / t13;
     const bool c15 = v_f < 0;
     const gen_real t16 = v_gamma * v_f, t17 = gen_abs(v_f), t18 = gen_exp_negative(-t17);
@@ -578,7 +582,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t4 = gen_abs(v_f), t5 = -t4;
     const bool c6 = v_f <= -2.6815615859885194e+154;
     const gen_real t7 = gen_exp(gen_select(c2, t5, gen_select(c6, v_f, -v_f))), t8 = t7 * t7;
-    const gen_real t9 = 1 - v_alpha, t10 = gen_log1p(t7), t11 = 4 * t10, t12 = 5 - 2 * t10;
+    const gen_real t9 = 1 - v_alpha, t10 = gen_log1p_positive(t7), t11 = 4 * t10, t12 = 5 - 2 * t10;
     const gen_real t13 = t11 + t7 * t12, t14 = t9 * t13, t15 = 2 * v_f, t16 = 4 * v_f;
     const gen_real t17 = t16 + t11, t18 = t9 * (t12 - t15 + t7 * t17), t19 = t11 - t16;
     const gen_real t20 = v_alpha * (t15 + t12 + t7 * t19), t21 = v_alpha * t13;

@@ -230,8 +230,8 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const bool c4 = v_f < 0.001953125f;
     const gen_real t5 = -v_f, t6 = gen_exp(gen_select(c1, -t3, gen_select(c4, v_f, t5)));
     const bool c7 = !(gen_abs(t6) < GEN_INF);
-    const gen_real t8 = gen_log1p(t6), t9 = v_f - t8, t10 = -(v_gamma * t8), t11 = v_f + t8;
-    const gen_real t12 = gen_select(c4, t10, -(v_gamma * t11));
+    const gen_real t8 = gen_log1p_positive(t6), t9 = v_f - t8, t10 = -(v_gamma * t8);
+    const gen_real t11 = v_f + t8, t12 = gen_select(c4, t10, -(v_gamma * t11));
     const gen_real t13 = gen_select(c1, gen_select(c2, v_gamma * t9, t10), t12);
     const gen_real t14 = gen_abs(v_gamma);
     const bool c15 = c7 | !(gen_abs(t13) < GEN_INF) | !(t14 < 1.2089258e+24f), c16 = c7 | c15;
@@ -270,7 +270,7 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const bool c4 = v_f < 0.001953125;
     const gen_real t5 = gen_exp(gen_select(c1, gen_select(c2, v_f, t3), gen_select(c4, v_f, t3)));
     const bool c6 = !(gen_abs(t5) < GEN_INF);
-    const gen_real t7 = gen_log1p(t5), t8 = v_f - t7, t9 = -(v_gamma * t7), t10 = v_f + t7;
+    const gen_real t7 = gen_log1p_positive(t5), t8 = v_f - t7, t9 = -(v_gamma * t7), t10 = v_f + t7;
     const gen_real t11 = gen_select(c4, t9, -(v_gamma * t10));
     const gen_real t12 = gen_select(c1, gen_select(c2, v_gamma * t8, t9), t11);
     const gen_real t13 = gen_abs(v_gamma);

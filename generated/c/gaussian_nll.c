@@ -9,26 +9,26 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 4, 1, 0, 1, 56, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 4, 1, 0, 1, 18, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d1, 4, 1, 0, 1, 19, loop_d1, rare_d1_f64, none, 1);
-GEN_OPS_ALIKE(d2, 4, 1, 0, 1, 50, loop_d2, rare_d2_f64, none, 1);
-GEN_OPS_ALIKE(gradient, 4, 1, 0, 3, 62, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(d0, 4, 1, 0, 1, 16, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 4, 1, 0, 1, 17, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(d2, 4, 1, 0, 1, 48, loop_d2, rare_d2_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 4, 1, 0, 3, 59, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(d0_0, 4, 1, 0, 1, 15, loop_d0_0, rare_d0_0_f64, none, 2);
 GEN_OPS_ALIKE(d0_1, 4, 1, 0, 1, 16, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d0_2, 4, 1, 0, 1, 42, loop_d0_2, rare_d0_2_f64, none, 2);
+GEN_OPS_ALIKE(d0_2, 4, 1, 0, 1, 40, loop_d0_2, rare_d0_2_f64, none, 2);
 GEN_OPS_ALIKE(d1_1, 4, 1, 0, 1, 15, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 41, loop_d1_2, rare_d1_2_f64, none, 2);
-GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 73, loop_d2_2, rare_d2_2_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 4, 1, 0, 3, 78, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 4, 1, 0, 3, 79, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 147, loop_chain2, rare_chain2_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 4, 1, 0, 4, 111, loop_value_and_gradient,
+GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 39, loop_d1_2, rare_d1_2_f64, none, 2);
+GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 71, loop_d2_2, rare_d2_2_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 4, 1, 0, 3, 75, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 4, 1, 0, 3, 76, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 143, loop_chain2, rare_chain2_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 4, 1, 0, 4, 107, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 62, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 59, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 104, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 101, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -46,16 +46,14 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_va
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = (v_f - v_y) / gen_max(v_var, v_eps);
-    const bool c1 = (v_var < 0) | (v_eps < 0);
-    *rare |= ((!(gen_abs(t0) < GEN_INF)) & !c1) | c1;
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | ((v_var < 0) | (v_eps < 0));
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = (v_f - v_y) / gen_max(v_var, v_eps), t1 = -t0;
-    const bool c2 = (v_var < 0) | (v_eps < 0);
-    *rare |= ((!(gen_abs(t0) < GEN_INF)) & !c2) | c2;
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | ((v_var < 0) | (v_eps < 0));
     return t1;
 }
 
@@ -67,8 +65,8 @@ GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, 
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t7 = gen_abs(t4), t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
     const bool c9 = !(1 / t5 < GEN_PICK(4194304, 2251799813685248.0) + t8);
-    const bool c10 = (v_var < 0) | (v_eps < 0);
-    *rare |= (((!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c9) & !c10) | c10;
+    const bool c10 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c9;
+    *rare |= c10 | ((v_var < 0) | (v_eps < 0));
     return t4;
 }
 
@@ -96,8 +94,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t7 = gen_abs(t3), t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
     const bool c9 = !(1 / t5 < GEN_PICK(4194304, 2251799813685248.0) + t8);
-    const bool c10 = (v_var < 0) | (v_eps < 0);
-    *rare |= (((!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c9) & !c10) | c10;
+    const bool c10 = (!(t5 < GEN_INF)) | c6 | !(t7 < GEN_INF) | c9;
+    *rare |= c10 | ((v_var < 0) | (v_eps < 0));
     return t4;
 }
 
@@ -109,8 +107,8 @@ GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
     const gen_real t6 = gen_abs(t3), t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
     const bool c8 = !(1 / t4 < GEN_PICK(4194304, 2251799813685248.0) + t7);
-    const bool c9 = (v_var < 0) | (v_eps < 0);
-    *rare |= (((!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c8) & !c9) | c9;
+    const bool c9 = (!(t4 < GEN_INF)) | c5 | !(t6 < GEN_INF) | c8;
+    *rare |= c9 | ((v_var < 0) | (v_eps < 0));
     return t3;
 }
 
@@ -126,8 +124,8 @@ GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t12 = gen_abs(t7), t13 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t12;
     const gen_real t14 = GEN_PICK(2097152, 1125899906842624.0) + t13;
     const bool c15 = (!(t8 < GEN_INF)) | !c9 | ((!(t10 < GEN_INF)) | c11) | !(t12 < GEN_INF);
-    const bool c16 = (v_var < 0) | (v_eps < 0);
-    *rare |= ((c15 | !((1 + gen_abs(t3)) * (1 / t8) + 1 / t10 < t14)) & !c16) | c16;
+    const bool c16 = c15 | !((1 + gen_abs(t3)) * (1 / t8) + 1 / t10 < t14);
+    *rare |= c16 | ((v_var < 0) | (v_eps < 0));
     return t7;
 }
 

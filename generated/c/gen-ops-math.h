@@ -668,16 +668,21 @@ GEN_INLINE float gen_log10_f32(float x) {
     return gen_log_edges_f32(x, gen_fma_f32(p.e, 0.301025390625f, rest));
 }
 
-GEN_INLINE float gen_log1p_f32(float x) {
-    /* f = x 2^-e + (2^-e - 1) keeps the digits that 1 + x rounds away. */
-    const float sum = 1.0f + x;
-    const uint32_t biased = gen_log_exponent_f32(sum);
+/* For a finite x above -1. f = x 2^-e + (2^-e - 1) keeps the digits that 1 + x rounds away. */
+GEN_INLINE float gen_log1p_inside_f32(float x) {
+    const uint32_t biased = gen_log_exponent_f32(1.0f + x);
     const uint32_t shift = (biased << GEN_FRACTION_BITS_f32) - gen_bits_f32(1.0f);
     const float offset = gen_fma_f32(gen_from_bits_f32(gen_bits_f32(4.0f) - shift), 0.25f, -1.0f);
     const float f = gen_from_bits_f32(gen_bits_f32(x) - shift) + offset;
-    const float e = gen_unbias_f32(biased, GEN_BIAS_f32);
-    const float result = gen_fma_f32(e, GEN_LN2_f32, gen_log1p_reduced_f32(f));
-    return gen_log_edges_f32(sum, gen_copysign_f32(result, x));
+    return gen_fma_f32(gen_unbias_f32(biased, GEN_BIAS_f32), GEN_LN2_f32, gen_log1p_reduced_f32(f));
+}
+
+GEN_INLINE float gen_log1p_f32(float x) {
+    return gen_log_edges_f32(1.0f + x, gen_copysign_f32(gen_log1p_inside_f32(x), x));
+}
+
+GEN_INLINE float gen_log1p_positive_f32(float x) {
+    return gen_select_f32(x < GEN_INF_f32, gen_log1p_inside_f32(x), x);
 }
 
 /* For 0 <= x <= 1, which needs no reduction. The floor on s avoids a subnormal square. */
@@ -690,7 +695,7 @@ GEN_INLINE float gen_asinh_f32(float x) {
     const float a = gen_abs_f32(x);
     const bool huge = a > 1.0e18f;
     const float excess = a * a / (1.0f + gen_sqrt_f32(gen_fma_f32(a, a, 1.0f)));
-    const float logarithm = gen_log1p_f32(a + gen_select_f32(huge, 0.0f, excess));
+    const float logarithm = gen_log1p_positive_f32(a + gen_select_f32(huge, 0.0f, excess));
     return gen_copysign_f32(logarithm + gen_select_f32(huge, GEN_LN2_f32, 0.0f), x);
 }
 
@@ -1840,16 +1845,21 @@ GEN_INLINE double gen_log10_f64(double x) {
     return gen_log_edges_f64(x, gen_fma_f64(p.e, 0.301025390625, rest));
 }
 
-GEN_INLINE double gen_log1p_f64(double x) {
-    /* f = x 2^-e + (2^-e - 1) keeps the digits that 1 + x rounds away. */
-    const double sum = 1.0 + x;
-    const uint64_t biased = gen_log_exponent_f64(sum);
+/* For a finite x above -1. f = x 2^-e + (2^-e - 1) keeps the digits that 1 + x rounds away. */
+GEN_INLINE double gen_log1p_inside_f64(double x) {
+    const uint64_t biased = gen_log_exponent_f64(1.0 + x);
     const uint64_t shift = (biased << GEN_FRACTION_BITS_f64) - gen_bits_f64(1.0);
     const double offset = gen_fma_f64(gen_from_bits_f64(gen_bits_f64(4.0) - shift), 0.25, -1.0);
     const double f = gen_from_bits_f64(gen_bits_f64(x) - shift) + offset;
-    const double e = gen_unbias_f64(biased, GEN_BIAS_f64);
-    const double result = gen_fma_f64(e, GEN_LN2_f64, gen_log1p_reduced_f64(f));
-    return gen_log_edges_f64(sum, gen_copysign_f64(result, x));
+    return gen_fma_f64(gen_unbias_f64(biased, GEN_BIAS_f64), GEN_LN2_f64, gen_log1p_reduced_f64(f));
+}
+
+GEN_INLINE double gen_log1p_f64(double x) {
+    return gen_log_edges_f64(1.0 + x, gen_copysign_f64(gen_log1p_inside_f64(x), x));
+}
+
+GEN_INLINE double gen_log1p_positive_f64(double x) {
+    return gen_select_f64(x < GEN_INF_f64, gen_log1p_inside_f64(x), x);
 }
 
 /* For 0 <= x <= 1, which needs no reduction. The floor on s avoids a subnormal square. */
@@ -1862,7 +1872,7 @@ GEN_INLINE double gen_asinh_f64(double x) {
     const double a = gen_abs_f64(x);
     const bool huge = a > 1.0e18;
     const double excess = a * a / (1.0 + gen_sqrt_f64(gen_fma_f64(a, a, 1.0)));
-    const double logarithm = gen_log1p_f64(a + gen_select_f64(huge, 0.0, excess));
+    const double logarithm = gen_log1p_positive_f64(a + gen_select_f64(huge, 0.0, excess));
     return gen_copysign_f64(logarithm + gen_select_f64(huge, GEN_LN2_f64, 0.0), x);
 }
 
@@ -2629,7 +2639,9 @@ typedef double gen_real_f64;
 #define gen_log(...) GEN_T(gen_log)(__VA_ARGS__)
 #define gen_log2(...) GEN_T(gen_log2)(__VA_ARGS__)
 #define gen_log10(...) GEN_T(gen_log10)(__VA_ARGS__)
+#define gen_log1p_inside(...) GEN_T(gen_log1p_inside)(__VA_ARGS__)
 #define gen_log1p(...) GEN_T(gen_log1p)(__VA_ARGS__)
+#define gen_log1p_positive(...) GEN_T(gen_log1p_positive)(__VA_ARGS__)
 #define gen_log1p_unit(...) GEN_T(gen_log1p_unit)(__VA_ARGS__)
 #define gen_asinh(...) GEN_T(gen_asinh)(__VA_ARGS__)
 #define gen_acosh(...) GEN_T(gen_acosh)(__VA_ARGS__)

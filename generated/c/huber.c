@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 0, 1, 22, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 15, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 39, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 37, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 65, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 61, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 33, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
@@ -44,8 +44,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_del
     const bool c5 = t4 < v_delta, c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
     const gen_real t7 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3);
     const gen_real t8 = gen_select(c6, GEN_NAN, gen_select(c5, t7, 0));
-    const bool c9 = v_delta < 0;
-    *rare |= ((!c6) & (c5 & ((!(t4 < GEN_INF)) | !(gen_abs(t7) < GEN_INF))) & !c9) | c9;
+    const bool c9 = (!c6) & (c5 & ((!(t4 < GEN_INF)) | !(gen_abs(t7) < GEN_INF)));
+    *rare |= c9 | (v_delta < 0);
     return t8;
 }
 

@@ -28,7 +28,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = gen_exp(t0), t2 = -gen_expm1(-t0), t3 = 0.5 * (t2 * t2);
-    const gen_real t4 = t1 * t3, t5 = gen_log1p(t4);
+    const gen_real t4 = t1 * t3, t5 = gen_log1p_positive(t4);
     const bool c6 = !(gen_abs(t4) < GEN_INF);
     const bool c7 = !(gen_abs(t3) + t1 < 137438953472.0 + 6.090821257125e+287 * gen_abs(t5));
     *rare |= (!(gen_abs(t0) < 1.0474849945267654e+152)) | (t5 != t5) | (c6 | c6 | c7);

@@ -129,7 +129,7 @@ GEN_INLINE gen_real GEN_T(log_cosh_value_atom1)(gen_real x0) {
     const gen_real t3 = gen_fma(t0, gen_fma(t0, t2, 0.00020461924f), -0.00069034094f);
     const gen_real t4 = gen_fma(t0, gen_fma(t0, t3, 0.002157132f), -0.0067348126f);
     const gen_real t5 = gen_fma(t0, gen_fma(t0, t4, 0.022219993f), -0.08333316f), t6 = gen_exp(x0);
-    const gen_real t7 = gen_log1p(t6 * t6) - x0 - 0.6931472f;
+    const gen_real t7 = gen_log1p_positive(t6 * t6) - x0 - 0.6931472f;
     const gen_real t8 = gen_select(gen_abs(x0) < 1, t0 * gen_fma(t0, t5, 0.5f), t7);
     return gen_select(x0 < 16, t8, -0.6931472f + x0);
 }
@@ -163,9 +163,9 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
     const gen_real t19 = gen_fma(t13, t18, -0.006746031718467789);
     const gen_real t20 = gen_fma(t13, gen_fma(t13, t19, 0.02222222222168779), -0.0833333333333293);
     const gen_real t21 = gen_select(c9 & c10 & !(t1 <= 0.5), t12, t13 * gen_fma(t13, t20, 0.5));
-    const gen_real t22 = gen_select(c10, t21, gen_log1p(t4 * t4) - t0 - 0.6931471805599453);
-    const gen_real t23 = gen_select(c9, t22, -0.6931471805599453 + t0);
-    const gen_real t24 = gen_select(c3, t23, gen_log1p(t7));
+    const gen_real t22 = gen_log1p_positive(t4 * t4) - t0 - 0.6931471805599453;
+    const gen_real t23 = gen_select(c9, gen_select(c10, t21, t22), -0.6931471805599453 + t0);
+    const gen_real t24 = gen_select(c3, t23, gen_log1p_positive(t7));
     const bool c25 = t24 != t24;
     const gen_real t26 = gen_select(c25, t12, t24);
     const gen_real t27 = gen_select(c25, 0, gen_select(c3, 0, gen_abs(t6) + t4));

@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 2, 1, 28, loop_value, rare_value_f64, hoist_value, 0);
 GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 30, loop_d0, rare_d0_f64, hoist_d0, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 1, 1, 44, loop_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
+GEN_OPS_ALIKE(d0_0, 3, 1, 1, 1, 42, loop_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 90, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 86, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
 GEN_OPS_ALIKE(value_and_gradient, 3, 1, 3, 2, 54, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
@@ -51,8 +51,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_bet
     const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c3, t4, 0)), t6 = gen_abs(t4);
     const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = !(hoisted0 < GEN_PICK(4194304, 2251799813685248.0) + t7), c9 = v_beta < 0;
-    *rare |= ((!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t6 < GEN_INF) | c8)) & !c9) | c9;
+    const bool c8 = !(hoisted0 < GEN_PICK(4194304, 2251799813685248.0) + t7);
+    *rare |= ((!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t6 < GEN_INF) | c8))) | (v_beta < 0);
     return t5;
 }
 

@@ -132,10 +132,10 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha, t2 = gen_abs(t1);
-    const bool c3 = !(gen_abs(v_alpha) < 2251799813685248.0 + 9.9792015476736e+291 * t2);
-    const bool c4 = gen_is_far(t0);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
+    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha;
+    const bool c2 = gen_abs(v_alpha) < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t1);
+    const bool c3 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | !c2 | c3;
     return t1;
 }
 #endif
@@ -150,10 +150,10 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x, t2 = gen_abs(t1);
-    const bool c3 = !(gen_abs(v_x) < 2251799813685248.0 + 9.9792015476736e+291 * t2);
-    const bool c4 = gen_is_far(t0);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3 | c4;
+    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x;
+    const bool c2 = !(gen_abs(v_x) < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t1));
+    const bool c3 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | c2 | c3;
     return t1;
 }
 #endif

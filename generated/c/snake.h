@@ -328,10 +328,10 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
 /* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
    g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_alpha, t2 = gen_abs(t1);
-    const bool c3 = !(gen_abs(v_alpha) < 2251799813685248.0 + 9.9792015476736e+291 * t2);
-    const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
-    return c4 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t1;
+    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_alpha;
+    const bool c2 = gen_abs(v_alpha) < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t1);
+    const bool c3 = (!(gen_abs(t0) < GEN_INF)) | !c2;
+    return c3 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t1;
 }
 #endif
 
@@ -349,10 +349,10 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
 /* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
    g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_x, t2 = gen_abs(t1);
-    const bool c3 = !(gen_abs(v_x) < 2251799813685248.0 + 9.9792015476736e+291 * t2);
-    const bool c4 = (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c3;
-    return c4 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t1;
+    const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_x;
+    const bool c2 = !(gen_abs(v_x) < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t1));
+    const bool c3 = (!(gen_abs(t0) < GEN_INF)) | c2;
+    return c3 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t1;
 }
 #endif
 

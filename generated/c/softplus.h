@@ -118,12 +118,12 @@ GEN_INLINE gen_real GEN_T(softplus_d0_0_atom1)(gen_real x0) {
        to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softplus_d0_0)(gen_real v_x, gen_real v_beta) {
     const gen_real t0 = v_beta * v_x, t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
-    const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = !(gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t3), c5 = v_beta < 0;
-    const gen_real t6 = gen_exp(t0), t7 = 1 + t6;
-    const gen_real t8 = gen_select(c5, v_beta * t6 * (1 / t7 - t6 / (t7 * t7)), t1);
-    const bool c9 = ((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5;
-    return c9 ? GEN_SLOW_PATH(softplus_d0_0)(v_x, v_beta) : t8;
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t1);
+    const bool c3 = !(gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t2), c4 = v_beta < 0;
+    const gen_real t5 = gen_exp(t0), t6 = 1 + t5;
+    const gen_real t7 = gen_select(c4, v_beta * t5 * (1 / t6 - t5 / (t6 * t6)), t1);
+    const bool c8 = ((!(gen_abs(t0) < GEN_INF)) | c3) & !c4;
+    return c8 ? GEN_SLOW_PATH(softplus_d0_0)(v_x, v_beta) : t7;
 }
 
 /* softplus_chain0_f32, softplus_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -9,12 +9,12 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 2, 1, 69, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 118, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 116, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 56, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 173, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 160, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 169, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 157, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
@@ -37,9 +37,9 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
     const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
     const bool c7 = !(t6 < GEN_INF);
     const gen_real t8 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
-    const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c10 = (!c0) & (c7 | c7 | !(hoisted0 + (1 + gen_abs(v_y)) * hoisted1 < t8)) & !c9;
-    *rare |= (!(t2 < 4096)) | (t4 != t4) | c10 | c9;
+    const bool c9 = (!c0) & (c7 | c7 | !(hoisted0 + (1 + gen_abs(v_y)) * hoisted1 < t8));
+    const bool c10 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    *rare |= (!(t2 < 4096)) | (t4 != t4) | c9 | c10;
     return t5;
 }
 #endif
@@ -52,9 +52,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power
     const gen_real t8 = gen_select(c0, -(t3 * t7), t3 - v_y * gen_exp(v_f * (1 - v_power)));
     const gen_real t9 = gen_abs(t8), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
     const gen_real t11 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
-    const bool c12 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c13 = (!(t9 < GEN_INF)) | !(t11 < GEN_PICK(4194304, 2251799813685248.0) + t10);
-    *rare |= (c13 & !c12) | c12;
+    const bool c12 = (!(t9 < GEN_INF)) | !(t11 < GEN_PICK(4194304, 2251799813685248.0) + t10);
+    *rare |= c12 | ((v_y < 0) | (v_power < 1) | (v_power > 2));
     return t8;
 }
 

@@ -58,6 +58,7 @@ def primitive_calls():
         **{f"polygamma_{n}": call("polygamma", n, x) for n in (1, 2, 3, 5)},
         "exp_negative": call("exp", -abs(x)),
         "expm1_negative": call("expm1", -abs(x)),
+        "log1p_positive": call("log1p", abs(x)),
         "log1p_unit": call("log1p", call("min", abs(x), 1)),
         "erfc_positive": call("erfc", abs(x)),
         "erfcx_positive": call("erfcx", abs(x)),

@@ -10,12 +10,14 @@ from gen_ops.symbolic.ranges import value_range
 from ...program import Argument, Constant, Operand, Program, Temporary
 from ..programs import needed
 
+_NEGATIVE, _POSITIVE = {"negative": (-math.inf, 0)}, {"positive": (0, math.inf)}
+# The last part of each form's name, and its bounds. Where two hold, the later is cheaper.
 _FORMS = {
-    "exp": ("exp_negative", -math.inf, 0),
-    "expm1": ("expm1_negative", -math.inf, 0),
-    "log1p": ("log1p_unit", 0, 1),
-    "erfc": ("erfc_positive", 0, math.inf),
-    "erfcx": ("erfcx_positive", 0, math.inf),
+    "exp": _NEGATIVE,
+    "expm1": _NEGATIVE,
+    "log1p": _POSITIVE | {"unit": (0, 1)},
+    "erfc": _POSITIVE,
+    "erfcx": _POSITIVE,
 }
 
 
@@ -38,10 +40,10 @@ def narrow_forms(program: Program) -> dict[int, str]:
 
     forms = {}
     for position, step in candidates.items():
-        form, lowest, highest = _FORMS[step.op]
         low, high = value_range(_knowing_the_side(expr(step.operands[0])), {})
-        if lowest <= low and high <= highest:
-            forms[position] = form
+        for name, (lowest, highest) in _FORMS[step.op].items():
+            if lowest <= low and high <= highest:
+                forms[position] = f"{step.op}_{name}"
     return forms
 
 

@@ -14,6 +14,17 @@
 static inline bool worth_streaming(ptrdiff_t result_bytes) { return result_bytes >= 1 << 25; }
 
 static inline void stream(char *to, const char *from, size_t bytes) {
+#if defined(__AVX512F__) /* a line at a time; <immintrin.h> would add 0.4 s to the first build */
+    typedef float line __attribute__((vector_size(64)));
+    if (!(((uintptr_t)to | bytes) % sizeof(line))) {
+        for (size_t i = 0; i < bytes; i += sizeof(line)) {
+            line values;
+            memcpy(&values, from + i, sizeof values);
+            __asm__("vmovntps %1, %0" : "=m"(*(line *)(to + i)) : "v"(values));
+        }
+        return;
+    }
+#endif
     if (((uintptr_t)to | bytes) % sizeof(__m128i)) {
         memcpy(to, from, bytes);
         return;
