@@ -167,4 +167,5 @@ def test_only_polynomials_are_fused(write_c):
 )
 def test_cheaper_forms_need_a_proof_of_their_range(argument, narrow):
     program = lower([call("log1p", call("exp", argument))], "xy")
-    assert list(narrow_forms(program).values()) == ["exp_negative", "log1p_unit"] * narrow
+    forms = ["exp_negative", "log1p_unit"] if narrow else ["log1p_positive"]
+    assert list(narrow_forms(program).values()) == forms
