@@ -78,21 +78,26 @@ static void run_widened(const gen_ops_kernel *k, void *const *arrays, const int 
     }
 }
 
+/* The loop a few groups at a time, with a share of the `lines` before each. Flags come `last`. */
+static void run_prefetching(const gen_ops_kernel *k, void *const *arrays, int last, size_t groups,
+                            const uintptr_t *lines, ptrdiff_t count) {
+    const ptrdiff_t each = (count * PREFETCH_GROUPS + groups - 1) / groups;
+    void *moved[last + 1];
+    for (size_t done = 0; done < groups; done += PREFETCH_GROUPS) {
+        for (ptrdiff_t i = least(each, count); i > 0; i--, count--)
+            __builtin_prefetch((const void *)*lines++);
+        for (int a = 0; a < last; a++) moved[a] = (char *)arrays[a] + done * GEN_OPS_GROUP_BYTES;
+        moved[last] = (char *)arrays[last] + done * GEN_OPS_GROUP_BYTES / 4;
+        k->loop(least(PREFETCH_GROUPS, groups - done), moved);
+    }
+}
+
 static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
                      const uintptr_t *lines, ptrdiff_t count) {
     if (!k->loop) return run_widened(k, arrays, NULL, n, lines, count);
     const size_t groups = (n * k->item_size + GEN_OPS_GROUP_BYTES - 1) / GEN_OPS_GROUP_BYTES;
     const int last = HEADS + k->variables + k->hoisted + k->results;
-    const size_t step = count ? PREFETCH_GROUPS : groups;
-    const ptrdiff_t each = count ? (count * step + groups - 1) / groups : 0;
-    void *moved[last + 1];
-    for (size_t done = 0; done < groups; done += step) {
-        for (ptrdiff_t i = least(each, count); i > 0; i--, count--)
-            __builtin_prefetch((const void *)*lines++);
-        for (int a = 0; a < last; a++) moved[a] = (char *)arrays[a] + done * GEN_OPS_GROUP_BYTES;
-        moved[last] = (char *)arrays[last] + done * GEN_OPS_GROUP_BYTES / 4;
-        k->loop(least(step, groups - done), moved);
-    }
+    count ? run_prefetching(k, arrays, last, groups, lines, count) : k->loop(groups, arrays);
     if (!k->rare) return;
     const unsigned char *flags = arrays[last];
     const int width = k->item_size / 4;
@@ -161,13 +166,11 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
 
     for (; begin < end; begin += block) {
         ptrdiff_t n = least(block, end - begin);
-        uintptr_t lines[SCRATCH_BYTES / CACHE_LINE];
-        ptrdiff_t wanted = 0;
         for (int a = 0; a < p->first_flag; a++) {
             if (!p->data[a]) continue;
             char *first = p->data[a] + begin * p->steps[a];
             for (ptrdiff_t i = 0; p->streamed && p->direct[a] && i < n * size; i += CACHE_LINE)
-                lines[wanted++] = (uintptr_t)first + BLOCK_BYTES + i;
+                __builtin_prefetch((const void *)((uintptr_t)first + BLOCK_BYTES + i));
             if (p->direct[a] && !padded)
                 arrays[a] = first;
             else if (a < p->first_hoisted && p->steps[a] != 0)
@@ -175,7 +178,7 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         }
         if (kernel->hoist && !p->uniform_params)
             for (ptrdiff_t i = 0; i < n; i++) kernel->hoist(i, arrays);
-        gen_ops_run_block(kernel, p->heads, arrays, n, lines, wanted);
+        gen_ops_run_block(kernel, p->heads, arrays, n, NULL, 0);
         for (int a = p->first_result; a < p->first_flag; a++)
             if (p->streamed)
                 stream(p->data[a] + begin * size, arrays[a], n * size);
