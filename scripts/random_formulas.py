@@ -15,11 +15,13 @@ from tempfile import TemporaryDirectory
 
 from gen_ops.codegen.commands.project import open_library
 from gen_ops.codegen.driver.workers import Failure, run_with_progress
+from gen_ops.codegen.errors import BadInput
 from gen_ops.codegen.holes.plan import Effort, glance
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.spec import OpSpec
 
 CRASH, WORSE, UNWARNED = "crashes", "is worse than plain", "misses outside a warned range"
+REFUSED = "is refused by the reader"
 EFFORT = Effort(stride=0, sweeps=0, sieves=2, sieved=2**14, judged=150, rounds=3)
 _CALLS = "exp log sqrt tanh sigmoid softplus erf atan asinh cosh sin abs log1p expm1"
 _UNARY = [*(f"{name}(A)" for name in _CALLS.split()), "(A)**2", "(1 - A)", "(1 + A)", "exp(-A)"]
@@ -69,7 +71,11 @@ def read(number: int) -> OpSpec:
 
 def faults(number: int, backend: str = "c") -> dict[str, str]:
     """An example of each promise that the formula breaks. A crash is raised."""
-    found = glance(build_op(read(number)), EFFORT, backend)
+    try:
+        spec = read(number)
+    except BadInput as error:  # such as the largest entry of a constant
+        return {REFUSED: str(error).splitlines()[0]}
+    found = glance(build_op(spec), EFFORT, backend)
     holes = sorted(found.holes, key=lambda hole: hole.rank)
     kinds = {
         WORSE: [hole for hole in holes if hole.is_worse],
@@ -98,9 +104,9 @@ def main() -> None:
                 flush=True,
             )
     print(f"{'':32}elementwise  row-wise")
-    for kind in ("tried", CRASH, WORSE, UNWARNED):
+    for kind in ("tried", REFUSED, CRASH, WORSE, UNWARNED):
         print(f"{kind:32}{counts[False, kind]:11}{counts[True, kind]:10}")
-    sys.exit(any(kind != "tried" for _, kind in counts))
+    sys.exit(any(kind not in ("tried", REFUSED) for _, kind in counts))
 
 
 if __name__ == "__main__":
