@@ -27,7 +27,7 @@ def pole_caveats(whole: Subject, typed: Sequence[Expr], forms: Sequence[Expr]) -
         place for each, form in pairs for place in _missed(replace(whole, formula=each), form)
     )
     return tuple(
-        f"value and partials: wrong for {place}, and short of digits near it; to exclude it, "
+        f"value and partials: loses digits near {place}, and is wrong there; to exclude it, "
         "declare a domain that stops short of it"
         for place in dict.fromkeys(places)
     )

@@ -151,12 +151,12 @@ class Rounds:
             grave = [caveat for caveat in caveats if caveat.roundings > _SPARE_ROUNDINGS]
             self.shared.doubtful = {w: f.widened for w, f in widened(finished, grave).items()}
             return choice
-        spare = {
-            search.wrt: spare_form(search, self.conventions, self.shared.slow[search.wrt])
-            for search in self.searches
-            if self._is_common(finished[search.wrt].widened)
-        }
-        return replace(choice, widened=spare, trusts_float64=self._trusts(finished))
+        trusts, slow = self._trusts(finished), self.shared.slow
+        common = [s for s in self.searches if self._is_common(finished[s.wrt].widened)]
+        if not trusts and all(len(s.wrt) > 1 for s in common):
+            common = []  # a joint kernel would take sound partials to float64 along with them
+        spare = {s.wrt: spare_form(s, self.conventions, slow[s.wrt]) for s in common}
+        return replace(choice, widened=spare, trusts_float64=trusts)
 
     def _trusts(self, finished: Mapping[Wrt, Finished]) -> bool:
         """Whether float64 is right wherever float32 is, which may have a patch that it lacks."""

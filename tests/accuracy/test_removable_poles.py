@@ -139,7 +139,7 @@ def test_a_pole_that_cancels_across_a_reduction_is_warned_of(expr, domain, place
     table = f'[ops.f]\nparams.w = 2.0\ndomain.w = "{domain}"\norder = 1\nexpr = "{expr}"'
     (tmp_path / "ops.toml").write_text(table)
     caveats = build_op(open_library(tmp_path / "ops.toml").ops[0]).rows.caveats
-    assert re.findall("wrong for (.*?),", " ".join(caveats)) == [place] * bool(place)
+    assert re.findall("loses digits near (.*?),", " ".join(caveats)) == [place] * bool(place)
 
 
 def test_a_call_of_two_equal_arguments_has_no_divided_difference():
