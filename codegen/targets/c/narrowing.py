@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 from gen_ops.symbolic.expr import Expr, call, number, select, substitute, variable
 from gen_ops.symbolic.ranges import value_range
@@ -12,7 +13,7 @@ from ..programs import needed
 
 _NEGATIVE, _POSITIVE = {"negative": (-math.inf, 0)}, {"positive": (0, math.inf)}
 # The last part of each form's name, and its bounds. Where two hold, the later is cheaper.
-_FORMS = {
+_FORMS: dict[str, Mapping[str, tuple[float, float]]] = {
     "exp": _NEGATIVE,
     "expm1": _NEGATIVE,
     "log1p": _POSITIVE | {"unit": (0, 1)},
