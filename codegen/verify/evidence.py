@@ -22,6 +22,8 @@ _ASSUMED_CONDITIONING = 3
 _WORTH_A_RESCUE = 0.7  # of the tolerance; a form that does better is taken at its word
 _MODERATE_BITS = 20  # from about 1e-6 to 1e6
 _USUAL_SIZES = (2.0**-20, 40.0)
+_EDGES = {"log": 0, "log2": 0, "log10": 0, "sqrt": 0, "pow": 0, "div": 1}  # the operand at risk
+_BLURRED = 8  # times its error, for an operand that is next to 0
 
 
 class Batch:
@@ -51,10 +53,26 @@ class Batch:
         sizes = np.abs(np.array(list(self.simulator.columns.values())))
         moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
-        self.usual: Array = moderate.all(axis=0) & smooth
+        self.at_an_edge = self._at_an_edge()
+        self.usual: Array = moderate.all(axis=0) & smooth & ~self.at_an_edge
         self.moderate: Array = ((sizes == 0) | (np.abs(np.frexp(sizes)[1]) <= _MODERATE_BITS)).all(
             axis=0
         )
+
+    def _at_an_edge(self) -> Array:
+        """Within a few roundings of a pole or of the domain's end, where luck decides any form."""
+        formula = to_machine(self.subject.formula)
+        steps = postorder([formula]) if len(formula.variables) > 1 else []
+        operands = (step.args[_EDGES[step.op]] for step in steps if step.op in _EDGES)
+        found = np.zeros(len(self.rows), bool)
+        for value, error, _ in map(self.simulator.outcome, operands):
+            found |= _BLURRED * error > np.abs(value)
+        blur = self.simulator.eps * _BLURRED**2
+        for i in np.flatnonzero(found):  # unless the typed formula alone is at fault
+            slopes = [known for wrt, known in self.truths[i].known.items() if len(wrt) == 1]
+            is_real = self.truths[i].status[()] != Status.NOT_REAL
+            found[i] = not is_real or any(s.scale * blur > abs(s.value) for s in slopes)
+        return found
 
     def subset(self, points: Sequence[int]) -> Batch:
         rows, truths = [self.rows[i] for i in points], [self.truths[i] for i in points]

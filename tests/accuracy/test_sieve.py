@@ -19,11 +19,11 @@ X, Y = map(variable, "xy")
 
 
 @functools.cache
-def value_of(text, inputs=("x",), data=(), positive=()):
+def value_of(text, inputs=("x",), data=(), positive=(), order=0):
     """A function from a dtype and rows to the generated value at each."""
     table = {"inputs": [*inputs], "data": [*data], "domain": dict.fromkeys(positive, "(0, inf)")}
-    spec = replace(read_table("f", table | {"expr": text}), order=0)
-    [partial] = build_op(spec).results[0].partials
+    spec = replace(read_table("f", table | {"expr": text}), order=order)
+    partial = build_op(spec).results[0].partials[0]
     return lambda dtype, *rows: Floats(inputs + data, rows, dtype).generated(partial).tolist()
 
 
@@ -81,3 +81,14 @@ def test_a_square_of_a_product_that_underflows_inside():
 def test_a_range_that_is_not_real_stays_nan():
     found = value_of("log1p(atan(max(x, x)/(x*x)))")("float64", (-0.59,), (-0.01,))
     assert np.isnan(found).all()
+
+
+def test_a_polynomial_that_is_shifted_to_its_root_does_not_serve_near_zero():
+    x, y = np.float32([2.401644e-07, 6.06037e-09]).tolist()
+    found = value_of("log(x/y + 2 - y)", ("x", "y"), order=2)("float32", (x, y))
+    assert found == pytest.approx([np.log(x / y + 2 - y)], rel=1e-6)
+
+
+def test_no_branch_is_fitted_to_the_luck_at_the_edge_of_the_domain():
+    value = value_of("log(log1p(y) + ((1 + z) + x))", ("x", "z"), ("y",), order=2)
+    assert value("float64", (-1.0, 0.0, 0.0), (-3.0, 2.0, 0.0)) == [-np.inf, -np.inf]

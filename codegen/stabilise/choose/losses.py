@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from gen_ops.accuracy.measure import Array
+from gen_ops.accuracy.reference import Status
 from gen_ops.symbolic.expr import all_of
 from gen_ops.symbolic.naming import Wrt
 
@@ -26,6 +27,8 @@ def losses_at(batch: Batch, option: Candidate, wrt: Wrt) -> Array:
     # Where a limit is not found, NaN is more honest than a wrong number.
     nan = wrong & np.isnan(value)
     loss[nan] = np.where(batch.awkward[nan], _NO_LIMIT, _NAN)
+    # A branch fitted to these would give NaN at the edge itself, in place of an infinity.
+    loss[batch.at_an_edge & (batch.expected(wrt).status == Status.NOT_REAL)] = 0
     unlucky = batch.chaotic & np.isfinite(value)
     loss[unlucky] = np.minimum(loss[unlucky], NEEDS_WORK)
     loss[~batch.simulator.value(all_of(option.guards))] = UNGUARDED

@@ -11,7 +11,7 @@ from fractions import Fraction
 from functools import partial
 
 from gen_ops.symbolic.balls import to_fraction
-from gen_ops.symbolic.expr import PI
+from gen_ops.symbolic.expr import PI, Expr, call
 
 from ...verify.meter import Meter
 from .algebra import Algebra
@@ -31,6 +31,7 @@ class Curer:
 
     def __init__(self, algebra: Algebra, limits: bool) -> None:
         self.algebra, self.limits = algebra, limits
+        self.shifts: dict[Expr, Expr] = {}  # each x - c in a power, and where that keeps its digits
         self._cures: dict[str, Factored] = {}
         self._expansions: dict[tuple[int, int], Ratio | None] = {}
 
@@ -192,11 +193,12 @@ class Curer:
     def _shifted(self, ratio: Ratio, g: int) -> Ratio:
         """x as c + (x - c), where the subtraction is exact."""
         leaf, centre = self.algebra[g].leaf, self._centre(g)
-        return (
-            ratio.replace(g, self.algebra.leaf(leaf - centre) + centre)
-            if leaf and centre
-            else ratio
-        )
+        if not (leaf and centre):
+            return ratio
+        has_series = any(self.algebra[h].op == "remainder" for h in ratio.generators)
+        if not has_series and any(term.powers.get(g, 0) > 1 for term in terms(ratio.above)):
+            self.shifts[leaf - centre] = call("lt", abs(centre) / 4, abs(leaf))
+        return ratio.replace(g, self.algebra.leaf(leaf - centre) + centre)
 
     def _expansion(self, g: int, depth: int) -> Ratio | None:
         if (g, depth) not in self._expansions:
