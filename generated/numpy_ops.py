@@ -7453,9 +7453,8 @@ select:31,49,52 select:18,28,53 add:25,24 div:54,55 neg:56 select:31,57,56 selec
 
 def _logistic_loss_d0(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        # where f < 0 and abs(f) < abs(y): the plain form loses digits
-        # where f >= 0 and abs(f) < abs(y): the plain form loses digits
-        # where f >= 0 and abs(y) <= abs(f): the plain form loses digits
+        # where abs(f) < abs(y): the plain form loses digits
+        # where abs(y) <= abs(f): the plain form loses digits
         t0 = -f
         t1 = np.exp(t0)
         t2 = 1.0 + t1

@@ -3587,7 +3587,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="4f5b7da8")
+_op = _registered(build="10cb6bf7")
 
 
 def _log_value(x: Any) -> Any:
@@ -8695,9 +8695,8 @@ select:31,49,52 select:18,28,53 add:25,24 div:54,55 neg:56 select:31,57,56 selec
 
 def _logistic_loss_d0(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        # where f < 0 and abs(f) < abs(y): the plain form loses digits
-        # where f >= 0 and abs(f) < abs(y): the plain form loses digits
-        # where f >= 0 and abs(y) <= abs(f): the plain form loses digits
+        # where abs(f) < abs(y): the plain form loses digits
+        # where abs(y) <= abs(f): the plain form loses digits
         t0 = -f
         t1 = torch.exp(t0)
         t2 = 1.0 + t1

@@ -59,6 +59,7 @@ class Search:
         self.base = 0  # the candidate that the others are exceptions to: this one, or a joined one
         self.outline: Outline | None = None
         self.offered: list[Candidate] = []  # by the other dtype, whose witnesses were different
+        self.beside: list[Expr] = []  # forms that a kernel may compute along with this one
         self._is_wide = self.subject.is_wide and cost(self.form) > _WORTH_SPEEDING_UP
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
@@ -164,7 +165,9 @@ class Search:
         if may_change:
             if first:  # candidates are of no use without a tree
                 Meter.limit = max(Meter.limit, Meter.reading + self._work_left)
-            chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses)
+            chooser = Chooser(
+                self.subject, self.candidates, self.evidence, self.losses, self.beside
+            )
             tree = chooser.tree(not (self.wrt or self.base), self.base if stays else 0)
             if first or Meter.reading <= Meter.limit:  # half a tree is worse than the last one
                 self.tree = tree

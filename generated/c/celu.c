@@ -70,7 +70,6 @@ GEN_OPS_LOOP(loop_d0_0, 3, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(hoist_chain0, 2) {
     const gen_real v_alpha = in[1][i];
@@ -92,8 +91,8 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     out[1][i] = GEN_T(celu_d0)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(celu_d0)(in[0][i], in[1][i]);
+    const gen_real v_x = in[0][i], v_alpha = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare), out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
 }
 #endif
 #endif

@@ -57,7 +57,6 @@ GEN_OPS_LOOP(loop_gradient, 3, 3) {
     out[2][i] = gen_times_heads(head[0][i], 1, GEN_T(clip_d2)(v_x, v_lo, v_hi));
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_d0_0, 3, 1) {
     const gen_real v_x = in[0][i], v_lo = in[1][i], v_hi = in[2][i];

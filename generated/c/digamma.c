@@ -59,22 +59,23 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(usual_d0_0)(in[0][i], rare));
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 1) {
     out[0][i] = GEN_T(digamma_value)(in[0][i]), out[1][i] = GEN_T(digamma_d0)(in[0][i]);
     out[2][i] = GEN_T(digamma_d0_0)(in[0][i]);
 }
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], rare), out[1][i] = GEN_T(usual_d0)(in[0][i], rare);
-    out[2][i] = GEN_T(usual_d0_0)(in[0][i], rare);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 1) {
     out[0][i] = GEN_T(digamma_value)(in[0][i]), out[1][i] = GEN_T(digamma_d0)(in[0][i]);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], rare), out[1][i] = GEN_T(usual_d0)(in[0][i], rare);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(usual_value)(v_x, rare), out[1][i] = GEN_T(usual_d0)(v_x, rare);
 }
 #endif
 #endif

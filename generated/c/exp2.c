@@ -50,15 +50,16 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     else GEN_T(loop_d0_0)(groups, arrays);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
-    out[0][i] = GEN_T(exp2_value)(in[0][i]), out[1][i] = GEN_T(exp2_d0)(in[0][i]);
-    out[2][i] = GEN_T(exp2_d0_0)(in[0][i]);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(exp2_value)(v_x), out[1][i] = GEN_T(exp2_d0)(v_x);
+    out[2][i] = GEN_T(exp2_d0_0)(v_x);
 }
 GEN_OPS_LOOP(loop_whole_chain0, 1, 3) {
-    out[0][i] = GEN_T(exp2_value)(in[0][i]), out[1][i] = GEN_T(exp2_d0)(in[0][i]);
-    out[2][i] = GEN_T(whole_d0_0)(in[0][i]);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(exp2_value)(v_x), out[1][i] = GEN_T(exp2_d0)(v_x);
+    out[2][i] = GEN_T(whole_d0_0)(v_x);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
@@ -73,7 +74,8 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
-    out[0][i] = GEN_T(exp2_value)(in[0][i]), out[1][i] = GEN_T(exp2_d0)(in[0][i]);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(exp2_value)(v_x), out[1][i] = GEN_T(exp2_d0)(v_x);
 }
 #endif
 #endif

@@ -286,24 +286,22 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
     (void)v_gamma, (void)hoisted1, (void)hoisted2;
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 2.6815615859885194e+154;
-    const gen_real t3 = -v_f;
-    const bool c4 = v_f <= -536870912.0;
-    const gen_real t5 = gen_exp(gen_select(c1, gen_select(c2, v_f, t3), gen_select(c4, v_f, t3)));
-    const gen_real t6 = t5 * t5, t7 = 1 - v_alpha, t8 = 2 * gen_log1p_positive(t5), t9 = t5 + t8;
-    const gen_real t10 = t7 * t9, t11 = 2 * v_f, t12 = t11 + t8, t13 = t8 - t11, t14 = v_alpha * t9;
-    const gen_real t15 = gen_select(c4, v_alpha * (1 + t5 * t13), t6 * t14), t16 = 1 + t5;
-    const gen_real t17 = t16 * (t16 * t16);
-    const gen_real t18 = gen_select(c1, gen_select(c2, t6 * t10, t7 * (1 + t5 * t12)), t15) / t17;
-    const gen_real t19 = gen_select(c1, t18, -t18), t20 = gen_select(c0, GEN_NAN, t19);
-    const bool c21 = !(gen_abs(t17) < GEN_INF);
-    const gen_real t22 = gen_abs(t19), t23 = gen_abs(t6);
-    const gen_real t24 = gen_select(c2, gen_abs(t10) + t23, gen_abs(t12) + t5);
-    const gen_real t25 = gen_select(c1, t24, gen_select(c4, gen_abs(t13) + t5, gen_abs(t14) + t23));
-    const bool c26 = !(t25 < 1125899906842624.0 + 4.9896007738368e+291 * t22);
-    const bool c27 = (!c0) & ((!(gen_abs(t5) < GEN_INF)) | c21 | !(t22 < GEN_INF) | c26);
-    *rare |= (c27 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
-    return t20;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -536870912.0;
+    const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
+    const gen_real t5 = t4 * t4, t6 = 1 - v_alpha, t7 = 2 * gen_log1p_positive(t4), t8 = t4 + t7;
+    const gen_real t9 = t6 * t8, t10 = 2 * v_f, t11 = t10 + t7, t12 = t7 - t10, t13 = v_alpha * t8;
+    const gen_real t14 = gen_select(c3, v_alpha * (1 + t4 * t12), t5 * t13), t15 = 1 + t4;
+    const gen_real t16 = t15 * (t15 * t15);
+    const gen_real t17 = gen_select(c1, gen_select(c2, t5 * t9, t6 * (1 + t4 * t11)), t14) / t16;
+    const gen_real t18 = gen_select(c1, t17, -t17), t19 = gen_select(c0, GEN_NAN, t18);
+    const bool c20 = !(gen_abs(t16) < GEN_INF);
+    const gen_real t21 = gen_abs(t18), t22 = gen_abs(t5);
+    const gen_real t23 = gen_select(c3, gen_abs(t12) + t4, gen_abs(t13) + t22);
+    const gen_real t24 = gen_select(c1, gen_select(c2, gen_abs(t9) + t22, gen_abs(t11) + t4), t23);
+    const bool c25 = !(t24 < 1125899906842624.0 + 4.9896007738368e+291 * t21);
+    const bool c26 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | c20 | !(t21 < GEN_INF) | c25);
+    *rare |= (c26 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1));
+    return t19;
 }
 #endif
 
@@ -352,51 +350,47 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
 #else
 GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
-    const bool c3 = v_f < 2.6815615859885194e+154;
-    const gen_real t4 = -v_f;
+    const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
+    const gen_real t4 = -gen_abs(v_f);
     const bool c5 = v_f <= -536870912.0;
-    const gen_real t6 = gen_exp(gen_select(c2, gen_select(c3, v_f, t4), gen_select(c5, v_f, t4)));
-    const gen_real t7 = t6 * t6, t8 = 1 - v_alpha, t9 = 2 * gen_log1p_positive(t6), t10 = t6 + t9;
-    const gen_real t11 = t8 * t10, t12 = 2 * v_f, t13 = t12 + t9, t14 = t9 - t12;
-    const gen_real t15 = v_alpha * t10, t16 = gen_select(c5, v_alpha * (1 + t6 * t14), t7 * t15);
-    const gen_real t17 = 1 + t6, t18 = t17 * (t17 * t17);
+    const gen_real t6 = gen_exp(gen_select(c2, t4, gen_select(c5, v_f, -v_f))), t7 = t6 * t6;
+    const gen_real t8 = 1 - v_alpha, t9 = 2 * gen_log1p_positive(t6), t10 = t6 + t9, t11 = t8 * t10;
+    const gen_real t12 = 2 * v_f, t13 = t12 + t9, t14 = t9 - t12, t15 = v_alpha * t10;
+    const gen_real t16 = gen_select(c5, v_alpha * (1 + t6 * t14), t7 * t15), t17 = 1 + t6;
+    const gen_real t18 = t17 * (t17 * t17);
     const gen_real t19 = gen_select(c2, gen_select(c3, t7 * t11, t8 * (1 + t6 * t13)), t16) / t18;
-    const gen_real t20 = gen_select(c2, t19, -t19);
-    const bool c21 = v_f < 0;
-    const gen_real t22 = v_gamma * v_f, t23 = gen_exp_negative(-gen_abs(v_f));
-    const gen_real t24 = v_gamma * gen_log1p_unit(t23), t25 = -t24, t26 = t22 + t24;
-    const gen_real t27 = gen_select(c21, t22 - t24, t25);
-    const gen_real t28 = gen_select(c2, t27, gen_select(c21, t25, -t26)), t29 = gen_exp(t28);
-    const gen_real t30 = t23 + t24, t31 = t8 * t30, t32 = t8 * (1 + t23 * t26), t33 = t24 - t22;
-    const gen_real t34 = v_alpha * (1 + t23 * t33), t35 = v_alpha * t30;
-    const gen_real t36 = gen_select(c21, t29 * t31, t29 * t32);
-    const gen_real t37 = gen_select(c2, t36, gen_select(c21, t29 * t34, t35 * t29)) / (1 + t23);
-    const gen_real t38 = gen_select(c2, t37, -t37);
-    const gen_real t39 = gen_select(c0, gen_select(c1, GEN_NAN, t20), gen_select(c1, GEN_NAN, t38));
-    const bool c40 = !c1, c41 = !(gen_abs(t18) < GEN_INF);
-    const gen_real t42 = gen_abs(t20), t43 = gen_abs(t7);
-    const gen_real t44 = gen_select(c3, gen_abs(t11) + t43, gen_abs(t13) + t6);
-    const gen_real t45 = gen_select(c2, t44, gen_select(c5, gen_abs(t14) + t6, gen_abs(t15) + t43));
-    const bool c46 = !(t45 < 1125899906842624.0 + 4.9896007738368e+291 * t42);
-    const bool c47 = c40 & ((!(gen_abs(t6) < GEN_INF)) | c41 | !(t42 < GEN_INF) | c46);
-    const gen_real t48 = gen_abs(v_gamma);
-    const bool c49 = (!(gen_abs(t28) < GEN_INF)) | !(t48 < 2.2158278651204453e+276);
-    const bool c50 = t48 * t48 > 4.49423283715579e+307, c51 = !c21;
-    const gen_real t52 = gen_abs(t26) + t48;
-    const bool c53 = (c21 & (c49 | c50)) | (c51 & (c49 | (t48 * t52 > 4.49423283715579e+307)));
-    const gen_real t54 = gen_abs(t33) + t48;
-    const bool c55 = (c21 & (c49 | (t48 * t54 > 4.49423283715579e+307))) | (c51 & (c50 | c49));
-    const gen_real t56 = gen_abs(t38), t57 = 1 + t48, t58 = t57 * t29;
-    const gen_real t59 = t57 * gen_abs(t32) + (1 + t52) * t29;
-    const gen_real t60 = t57 * gen_abs(t34) + (1 + t54) * t29;
-    const gen_real t61 = gen_select(c21, t57 * gen_abs(t31) + t58, t59);
-    const gen_real t62 = gen_select(c2, t61, gen_select(c21, t60, t58 + t57 * gen_abs(t35)));
-    const bool c63 = !(t62 < 2251799813685248.0 + 9.9792015476736e+291 * t56);
-    const bool c64 = c40 & ((c2 & c53) | ((!c2) & c55) | !(t56 < GEN_INF) | c63);
-    const bool c65 = c0 & ((c47 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c65 | ((!c0) & ((c64 & (hoisted2 != 0)) | (hoisted1 != 0)));
-    return t39;
+    const gen_real t20 = gen_select(c2, t19, -t19), t21 = v_gamma * v_f, t22 = gen_exp_negative(t4);
+    const gen_real t23 = v_gamma * gen_log1p_unit(t22), t24 = -t23, t25 = t21 + t23;
+    const gen_real t26 = gen_select(c2, gen_select(c3, t21 - t23, t24), gen_select(c3, t24, -t25));
+    const gen_real t27 = gen_exp(t26), t28 = t22 + t23, t29 = t8 * t28, t30 = t8 * (1 + t22 * t25);
+    const gen_real t31 = t23 - t21, t32 = v_alpha * (1 + t22 * t31), t33 = v_alpha * t28;
+    const gen_real t34 = gen_select(c3, t27 * t29, t27 * t30);
+    const gen_real t35 = gen_select(c2, t34, gen_select(c3, t27 * t32, t33 * t27)) / (1 + t22);
+    const gen_real t36 = gen_select(c2, t35, -t35);
+    const gen_real t37 = gen_select(c0, gen_select(c1, GEN_NAN, t20), gen_select(c1, GEN_NAN, t36));
+    const bool c38 = !c1, c39 = !(gen_abs(t18) < GEN_INF);
+    const gen_real t40 = gen_abs(t20), t41 = gen_abs(t7);
+    const gen_real t42 = gen_select(c3, gen_abs(t11) + t41, gen_abs(t13) + t6);
+    const gen_real t43 = gen_select(c2, t42, gen_select(c5, gen_abs(t14) + t6, gen_abs(t15) + t41));
+    const bool c44 = !(t43 < 1125899906842624.0 + 4.9896007738368e+291 * t40);
+    const bool c45 = c38 & ((!(gen_abs(t6) < GEN_INF)) | c39 | !(t40 < GEN_INF) | c44);
+    const gen_real t46 = gen_abs(v_gamma);
+    const bool c47 = (!(gen_abs(t26) < GEN_INF)) | !(t46 < 2.2158278651204453e+276);
+    const bool c48 = t46 * t46 > 4.49423283715579e+307, c49 = !c3;
+    const gen_real t50 = gen_abs(t25) + t46;
+    const bool c51 = (c3 & (c47 | c48)) | (c49 & (c47 | (t46 * t50 > 4.49423283715579e+307)));
+    const gen_real t52 = gen_abs(t31) + t46;
+    const bool c53 = (c3 & (c47 | (t46 * t52 > 4.49423283715579e+307))) | (c49 & (c48 | c47));
+    const gen_real t54 = gen_abs(t36), t55 = 1 + t46, t56 = t55 * t27;
+    const gen_real t57 = t55 * gen_abs(t30) + (1 + t50) * t27;
+    const gen_real t58 = t55 * gen_abs(t32) + (1 + t52) * t27;
+    const gen_real t59 = gen_select(c3, t55 * gen_abs(t29) + t56, t57);
+    const gen_real t60 = gen_select(c2, t59, gen_select(c3, t58, t56 + t55 * gen_abs(t33)));
+    const bool c61 = !(t60 < 2251799813685248.0 + 9.9792015476736e+291 * t54);
+    const bool c62 = c38 & ((c2 & c51) | ((!c2) & c53) | !(t54 < GEN_INF) | c61);
+    const bool c63 = c0 & ((c45 & (hoisted0 != 0)) | ((v_alpha < 0) | (v_alpha > 1)));
+    *rare |= c63 | ((!c0) & ((c62 & (hoisted2 != 0)) | (hoisted1 != 0)));
+    return t37;
 }
 #endif
 
@@ -765,7 +759,6 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
     else GEN_T(loop_d0_0)(groups, arrays);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(hoist_chain0, 4) {
     const gen_real v_alpha = in[2][i], v_gamma = in[3][i];

@@ -189,7 +189,6 @@ GEN_OPS_LOOP(loop_gradient, 4, 3) {
     out[2][i] = gen_times_heads(head[0][i], 1, t2);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_d0_0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_var = in[2][i], v_eps = in[3][i];

@@ -86,11 +86,11 @@ GEN_OPS_ELEMENT(rare_gradient, 2) {
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(in[0][i], in[1][i]));
 }
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(in[0][i], in[1][i], rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(in[0][i], in[1][i]));
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_a, v_b, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(geglu_d1)(v_a, v_b));
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real t0 = GEN_T(geglu_d0_0)(in[0][i], in[1][i]);
@@ -117,9 +117,9 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[2][i] = GEN_T(geglu_d0_0)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(usual_d0_0)(in[0][i], in[1][i], rare);
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare), out[1][i] = GEN_T(usual_d0)(v_a, v_b, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_a, v_b, rare);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
@@ -128,9 +128,9 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
     out[2][i] = GEN_T(geglu_d1_1)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(geglu_d1)(in[0][i], in[1][i]);
-    out[2][i] = GEN_T(geglu_d1_1)(in[0][i], in[1][i]);
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare), out[1][i] = GEN_T(geglu_d1)(v_a, v_b);
+    out[2][i] = GEN_T(geglu_d1_1)(v_a, v_b);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
@@ -139,9 +139,9 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     out[2][i] = GEN_T(geglu_d1)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(geglu_d1)(in[0][i], in[1][i]);
+    const gen_real v_a = in[0][i], v_b = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_a, v_b, rare), out[1][i] = GEN_T(usual_d0)(v_a, v_b, rare);
+    out[2][i] = GEN_T(geglu_d1)(v_a, v_b);
 }
 
 GEN_OPS_ELEMENT(rare_gradient_product, 4) {
@@ -163,13 +163,12 @@ GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
 }
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
-    const gen_real t0 = GEN_T(usual_d0_0)(in[2][i], in[3][i], rare);
-    const gen_real t1 = GEN_T(geglu_d0_1)(in[2][i], in[3][i]);
-    const gen_real t2 = gen_times_heads(head[0][i], in[0][i], t0);
-    const gen_real t3 = GEN_T(geglu_d1_1)(in[2][i], in[3][i]);
-    const gen_real t4 = gen_times_heads(head[0][i], in[0][i], t1);
-    out[0][i] = t2 + gen_times_heads(head[0][i], in[1][i], t1);
-    out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
+    const gen_real v_a = in[2][i], v_b = in[3][i];
+    const gen_real t0 = GEN_T(geglu_d0_1)(v_a, v_b);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(usual_d0_0)(v_a, v_b, rare));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(geglu_d1_1)(v_a, v_b));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
 #endif
 #endif

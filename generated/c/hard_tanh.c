@@ -35,7 +35,6 @@ GEN_OPS_LOOP(loop_d0_0, 3, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 3, 3) {
     const gen_real v_x = in[0][i], v_min_val = in[1][i], v_max_val = in[2][i];

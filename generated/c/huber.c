@@ -79,7 +79,6 @@ GEN_OPS_LOOP(loop_d0_0, 3, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];

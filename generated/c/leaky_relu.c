@@ -31,17 +31,18 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    out[0][i] = GEN_T(leaky_relu_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(leaky_relu_d0)(in[0][i], in[1][i]);
-    out[2][i] = GEN_T(leaky_relu_d0_0)(in[0][i], in[1][i]);
+    const gen_real v_x = in[0][i], v_negative_slope = in[1][i];
+    out[0][i] = GEN_T(leaky_relu_value)(v_x, v_negative_slope);
+    out[1][i] = GEN_T(leaky_relu_d0)(v_x, v_negative_slope);
+    out[2][i] = GEN_T(leaky_relu_d0_0)(v_x, v_negative_slope);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
-    out[0][i] = GEN_T(leaky_relu_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(leaky_relu_d0)(in[0][i], in[1][i]);
+    const gen_real v_x = in[0][i], v_negative_slope = in[1][i];
+    out[0][i] = GEN_T(leaky_relu_value)(v_x, v_negative_slope);
+    out[1][i] = GEN_T(leaky_relu_d0)(v_x, v_negative_slope);
 }
 #endif
 #endif

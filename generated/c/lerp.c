@@ -70,7 +70,6 @@ GEN_OPS_LOOP(loop_gradient, 3, 3) {
     out[2][i] = gen_times_heads(head[0][i], 1, GEN_T(lerp_d2)(v_start, v_end, v_weight));
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_d0_0, 3, 1) {
     const gen_real v_start = in[0][i], v_end = in[1][i], v_weight = in[2][i];

@@ -85,7 +85,6 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[0][i] = GEN_T(log_cosh_value)(in[0][i], in[1][i]);
@@ -93,9 +92,9 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[2][i] = GEN_T(log_cosh_d0_0)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(usual_d0_0)(in[0][i], in[1][i], rare);
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
@@ -103,8 +102,8 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     out[1][i] = GEN_T(log_cosh_d0)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
+    const gen_real v_f = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, rare), out[1][i] = GEN_T(usual_d0)(v_f, v_y, rare);
 }
 #endif
 #endif

@@ -126,7 +126,6 @@ GEN_OPS_LOOP(loop_gradient, 2, 2) {
     *rare = (!(gen_abs(t1) < GEN_INF)) | c3;
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real t0 = GEN_T(logaddexp_d0_0)(in[0][i], in[1][i]);
@@ -260,13 +259,12 @@ GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
 }
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
-    const gen_real t0 = GEN_T(usual_d0_0)(in[2][i], in[3][i], rare);
-    const gen_real t1 = GEN_T(usual_d0_1)(in[2][i], in[3][i], rare);
-    const gen_real t2 = gen_times_heads(head[0][i], in[0][i], t0);
-    const gen_real t3 = GEN_T(usual_d0_0)(in[2][i], in[3][i], rare);
-    const gen_real t4 = gen_times_heads(head[0][i], in[0][i], t1);
-    out[0][i] = t2 + gen_times_heads(head[0][i], in[1][i], t1);
-    out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
 #endif
 #endif

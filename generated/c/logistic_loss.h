@@ -76,13 +76,9 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
 
 #if GEN_OPS_BITS == 32
 /* logistic_loss_d0_f32, logistic_loss_d0_f64: d/df
-   where f < 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
-       exp(-f)) (the plain form loses digits)
-   where f < 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f))
-   where f >= 0 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
-       exp(-f)) (the plain form loses digits)
-   where f >= 0 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form loses
-       digits) */
+   where abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the
+       plain form loses digits)
+   where abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = -v_f, t1 = gen_exp(t0), t2 = 1 + t1;
     const bool c3 = gen_abs(v_f) < gen_abs(v_y);

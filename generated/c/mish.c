@@ -55,7 +55,6 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
 }
 #endif
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 #if GEN_OPS_BITS == 64
 GEN_OPS_ELEMENT(rare_chain0, 1) {
@@ -65,18 +64,21 @@ GEN_OPS_ELEMENT(rare_chain0, 1) {
 #endif
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
-    out[0][i] = GEN_T(mish_value)(in[0][i]), out[1][i] = GEN_T(mish_d0)(in[0][i]);
-    out[2][i] = GEN_T(mish_d0_0)(in[0][i]);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(mish_value)(v_x), out[1][i] = GEN_T(mish_d0)(v_x);
+    out[2][i] = GEN_T(mish_d0_0)(v_x);
 }
 #else
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
-    out[0][i] = GEN_T(mish_value)(in[0][i]), out[1][i] = GEN_T(mish_d0)(in[0][i]);
-    out[2][i] = GEN_T(usual_d0_0)(in[0][i], rare);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(mish_value)(v_x), out[1][i] = GEN_T(mish_d0)(v_x);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, rare);
 }
 #endif
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
-    out[0][i] = GEN_T(mish_value)(in[0][i]), out[1][i] = GEN_T(mish_d0)(in[0][i]);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(mish_value)(v_x), out[1][i] = GEN_T(mish_d0)(v_x);
 }
 #endif
 #endif

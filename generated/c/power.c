@@ -390,12 +390,14 @@ GEN_OPS_ELEMENT(rare_gradient, 2) {
     out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(power_d1)(in[0][i], in[1][i]));
 }
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(in[0][i], in[1][i], rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(in[0][i], in[1][i], rare));
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_x, v_y, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d1)(v_x, v_y, rare));
 }
 GEN_OPS_LOOP(loop_whole_gradient, 2, 2) {
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(in[0][i], in[1][i], rare));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(in[0][i], in[1][i], rare));
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d0)(v_x, v_y, rare));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(whole_d1)(v_x, v_y, rare));
 }
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -425,7 +427,6 @@ static void GEN_T(choose_gradient)(size_t groups, void *const *arrays) {
 }
 #endif
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_d0_0, 2) {
     const gen_real t0 = GEN_T(power_d0_0)(in[0][i], in[1][i]);
@@ -533,14 +534,14 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[2][i] = GEN_T(power_d0_0)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    out[0][i] = GEN_T(power_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(usual_d0_0)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
 }
 GEN_OPS_LOOP(loop_whole_chain0, 2, 3) {
-    out[0][i] = GEN_T(whole_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(whole_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(whole_d0_0)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(whole_value)(v_x, v_y), out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
+    out[2][i] = GEN_T(whole_d0_0)(v_x, v_y, rare);
 }
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -579,14 +580,14 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
     out[2][i] = GEN_T(power_d1_1)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
-    out[0][i] = GEN_T(power_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(usual_d1)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(usual_d1_1)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 GEN_OPS_LOOP(loop_whole_chain1, 2, 3) {
-    out[0][i] = GEN_T(whole_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(whole_d1)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(whole_d1_1)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(whole_value)(v_x, v_y), out[1][i] = GEN_T(whole_d1)(v_x, v_y, rare);
+    out[2][i] = GEN_T(whole_d1_1)(v_x, v_y, rare);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_chain1)(size_t groups, void *const *arrays) {
@@ -606,14 +607,14 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     out[2][i] = GEN_T(power_d1)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
-    out[0][i] = GEN_T(power_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(usual_d1)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(power_value)(v_x, v_y), out[1][i] = GEN_T(usual_d0)(v_x, v_y, rare);
+    out[2][i] = GEN_T(usual_d1)(v_x, v_y, rare);
 }
 GEN_OPS_LOOP(loop_whole_value_and_gradient, 2, 3) {
-    out[0][i] = GEN_T(whole_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(whole_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(whole_d1)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(whole_value)(v_x, v_y), out[1][i] = GEN_T(whole_d0)(v_x, v_y, rare);
+    out[2][i] = GEN_T(whole_d1)(v_x, v_y, rare);
 }
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -695,22 +696,20 @@ GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
 }
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
-    const gen_real t0 = GEN_T(usual_d0_0)(in[2][i], in[3][i], rare);
-    const gen_real t1 = GEN_T(usual_d0_1)(in[2][i], in[3][i], rare);
-    const gen_real t2 = gen_times_heads(head[0][i], in[0][i], t0);
-    const gen_real t3 = GEN_T(usual_d1_1)(in[2][i], in[3][i], rare);
-    const gen_real t4 = gen_times_heads(head[0][i], in[0][i], t1);
-    out[0][i] = t2 + gen_times_heads(head[0][i], in[1][i], t1);
-    out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
 GEN_OPS_LOOP(loop_whole_hessian_product, 4, 2) {
-    const gen_real t0 = GEN_T(whole_d0_0)(in[2][i], in[3][i], rare);
-    const gen_real t1 = GEN_T(whole_d0_1)(in[2][i], in[3][i], rare);
-    const gen_real t2 = gen_times_heads(head[0][i], in[0][i], t0);
-    const gen_real t3 = GEN_T(whole_d1_1)(in[2][i], in[3][i], rare);
-    const gen_real t4 = gen_times_heads(head[0][i], in[0][i], t1);
-    out[0][i] = t2 + gen_times_heads(head[0][i], in[1][i], t1);
-    out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = GEN_T(whole_d0_1)(v_x, v_y, rare);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(whole_d0_0)(v_x, v_y, rare));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(whole_d1_1)(v_x, v_y, rare));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
 #if GEN_OPS_BITS == 32
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */

@@ -30,15 +30,16 @@ GEN_OPS_LOOP(loop_d0_0, 1, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(silu_d0_0)(in[0][i]));
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_chain0, 1, 3) {
-    out[0][i] = GEN_T(silu_value)(in[0][i]), out[1][i] = GEN_T(silu_d0)(in[0][i]);
-    out[2][i] = GEN_T(silu_d0_0)(in[0][i]);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(silu_value)(v_x), out[1][i] = GEN_T(silu_d0)(v_x);
+    out[2][i] = GEN_T(silu_d0_0)(v_x);
 }
 
 GEN_OPS_LOOP(loop_value_and_gradient, 1, 2) {
-    out[0][i] = GEN_T(silu_value)(in[0][i]), out[1][i] = GEN_T(silu_d0)(in[0][i]);
+    const gen_real v_x = in[0][i];
+    out[0][i] = GEN_T(silu_value)(v_x), out[1][i] = GEN_T(silu_d0)(v_x);
 }
 #endif
 #endif

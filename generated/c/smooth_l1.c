@@ -101,7 +101,6 @@ GEN_OPS_LOOP(loop_d0_0, 4, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(hoist_chain0, 3) {
     const gen_real v_beta = in[2][i];

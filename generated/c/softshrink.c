@@ -46,7 +46,6 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[0][i] = GEN_T(softshrink_value)(in[0][i], in[1][i]);
@@ -54,9 +53,10 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[2][i] = GEN_T(softshrink_d0_0)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    out[0][i] = GEN_T(softshrink_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
-    out[2][i] = GEN_T(softshrink_d0_0)(in[0][i], in[1][i]);
+    const gen_real v_x = in[0][i], v_lambd = in[1][i];
+    out[0][i] = GEN_T(softshrink_value)(v_x, v_lambd);
+    out[1][i] = GEN_T(usual_d0)(v_x, v_lambd, rare);
+    out[2][i] = GEN_T(softshrink_d0_0)(v_x, v_lambd);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
@@ -64,8 +64,9 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     out[1][i] = GEN_T(softshrink_d0)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
-    out[0][i] = GEN_T(softshrink_value)(in[0][i], in[1][i]);
-    out[1][i] = GEN_T(usual_d0)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_lambd = in[1][i];
+    out[0][i] = GEN_T(softshrink_value)(v_x, v_lambd);
+    out[1][i] = GEN_T(usual_d0)(v_x, v_lambd, rare);
 }
 #endif
 #endif

@@ -65,11 +65,11 @@ GEN_OPS_LOOP(loop_d1, 2, 1) {
 }
 
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d0)(in[0][i], in[1][i]));
-    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d1)(in[0][i], in[1][i]));
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d0)(v_x, v_y));
+    out[1][i] = gen_times_heads(head[0][i], 1, GEN_T(xlog1py_d1)(v_x, v_y));
 }
 #endif
-
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_LOOP(loop_d0_0, 2, 1) {
     const gen_real t0 = GEN_T(xlog1py_d0_0)(in[0][i], in[1][i]);
@@ -96,9 +96,9 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
     out[2][i] = GEN_T(xlog1py_d0_0)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(xlog1py_d0)(in[0][i], in[1][i]);
-    out[2][i] = GEN_T(xlog1py_d0_0)(in[0][i], in[1][i]);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[2][i] = GEN_T(xlog1py_d0_0)(v_x, v_y);
 }
 
 GEN_OPS_ELEMENT(rare_chain1, 2) {
@@ -107,9 +107,9 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
     out[2][i] = GEN_T(xlog1py_d1_1)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(xlog1py_d1)(in[0][i], in[1][i]);
-    out[2][i] = GEN_T(usual_d1_1)(in[0][i], in[1][i], rare);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(xlog1py_d1)(v_x, v_y);
+    out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
@@ -118,9 +118,9 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
     out[2][i] = GEN_T(xlog1py_d1)(in[0][i], in[1][i]);
 }
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
-    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
-    out[1][i] = GEN_T(xlog1py_d0)(in[0][i], in[1][i]);
-    out[2][i] = GEN_T(xlog1py_d1)(in[0][i], in[1][i]);
+    const gen_real v_x = in[0][i], v_y = in[1][i];
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(xlog1py_d0)(v_x, v_y);
+    out[2][i] = GEN_T(xlog1py_d1)(v_x, v_y);
 }
 
 GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
@@ -138,13 +138,12 @@ GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
 }
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
-    const gen_real t0 = GEN_T(xlog1py_d0_0)(in[2][i], in[3][i]);
-    const gen_real t1 = GEN_T(xlog1py_d0_1)(in[2][i], in[3][i]);
-    const gen_real t2 = gen_times_heads(head[0][i], in[0][i], t0);
-    const gen_real t3 = GEN_T(usual_d1_1)(in[2][i], in[3][i], rare);
-    const gen_real t4 = gen_times_heads(head[0][i], in[0][i], t1);
-    out[0][i] = t2 + gen_times_heads(head[0][i], in[1][i], t1);
-    out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = GEN_T(xlog1py_d0_1)(v_x, v_y);
+    const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(xlog1py_d0_0)(v_x, v_y));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
+    out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
 #endif
 #endif

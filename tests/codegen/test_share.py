@@ -2,6 +2,8 @@ import itertools
 
 import numpy as np
 import pytest
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.schedule.share import share_magnitudes
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import call, postorder, select, variable
@@ -36,3 +38,10 @@ def test_three_spellings_share_one_exponential():
     spellings = [-abs(x - y), -abs(y - x), select(call("lt", x - y, 0), -(y - x), y - x)]
     shared = share_magnitudes([call("exp", spelling) for spelling in spellings])
     assert [node.op for node in postorder(shared)].count("exp") == 1
+
+
+def test_a_gate_and_its_slope_share_one_exponential():
+    spec = read_table("f", {"inputs": ["a", "b"], "expr": "a*sigmoid(a)*b"})
+    gradient = build_op(spec).results[0].gradient
+    for dtype in ("float32", "float64"):
+        assert [step.op for step in gradient.usual[dtype].steps].count("exp") == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gen_ops import native
+from gen_ops import native, ops
 from gen_ops.codegen.graph.machine import RARELY
 from gen_ops.codegen.schedule.lower import lower
 from gen_ops.codegen.targets.c.narrowing import narrow_forms
@@ -169,3 +169,16 @@ def test_cheaper_forms_need_a_proof_of_their_range(argument, narrow):
     program = lower([call("log1p", call("exp", argument))], "xy")
     forms = ["exp_negative", "log1p_unit"] if narrow else ["log1p_positive"]
     assert list(narrow_forms(program).values()) == forms
+
+
+def test_a_loop_with_several_results_computes_their_exponential_once(tmp_path):
+    """Counted in the optimised code, by the shift that makes an exponential's power of two."""
+    source, dump = Path(ops.__file__).parent / "c" / "tanh.c", tmp_path / "dump"
+    command = Compiler.find().command()
+    if "clang" in subprocess.check_output([command[0], "--version"], text=True):
+        pytest.skip("it reads a dump of gcc's")
+    flags = [f"-fdump-tree-optimized={dump}", "-S", "-o", tmp_path / "out.s"]
+    subprocess.check_call([*command, *flags, source])
+    bodies = dict(re.findall(r";; Function (\w+) (.*?)\n}\n", dump.read_text(), re.S))
+    both, one = (bodies[f"loop_{k}_f32"].count("<< 23") for k in ("value_and_gradient", "value"))
+    assert both == one > 0

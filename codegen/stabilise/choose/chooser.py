@@ -19,7 +19,7 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 
-from ...graph.machine import cost, steps, to_machine, usual_cost
+from ...graph.machine import cost, step_cost, steps, to_machine, usual_cost
 from ...verify.evidence import Evidence
 from ..candidate import Candidate
 from ..witness import label_tests
@@ -39,8 +39,11 @@ class Chooser:
         candidates: Sequence[Candidate],
         evidence: Evidence,
         losses: Callable[[Candidate], Array],
+        beside: Sequence[Expr] = (),
     ) -> None:
+        """A kernel often computes the forms `beside` as well, so their steps count half."""
         self.subject, self.candidates, self.evidence = subject, candidates, evidence
+        self.beside = beside
         self.losses = np.array(list(map(losses, candidates)))
         self.usual, self.assembler = evidence.usual, Assembler(candidates, evidence)
         self.costs = [STEP * usual_cost(c.form) for c in candidates]
@@ -66,35 +69,49 @@ class Chooser:
         no = self._by_label([tests[0][1:], *tests[1:]], points[~holds[points]])
         return yes if yes == no else Split(tests[0][0], yes, no, holds)
 
-    def _learn(self, points: Array, signed: bool = True) -> Tree:
+    def _learn(self, points: Array, is_a_side: bool = False) -> Tree:
+        costs = self._costs_on(points) if is_a_side else self.costs
         losses = self.losses[:, points]
         if not points.size or losses.min(axis=0).sum() == losses.sum(axis=1).min():
-            return Learner(self.losses, self.costs, [], self.usual).learn(points)
+            return Learner(self.losses, costs, [], self.usual).learn(points)
         present = [c for c, row in zip(self.candidates, losses, strict=True) if (row < FAILS).any()]
         features = self._features(present, [])
-        first = Learner(self.losses, self.costs, features, self.usual)
+        first = Learner(self.losses, costs, features, self.usual)
         main = first.learn(points[self.usual[points]])
         forms = [self.candidates[leaf.position].form for leaf in leaves(main, self.evidence)]
         features = self._features(present, forms)
         # `main` joins the candidates, and is the only one that usual inputs may take.
         along = first.along(main)
         others = np.where(self.usual, np.maximum(self.losses, along) + NEEDS_WORK, self.losses)
-        second = Learner(np.vstack([others, along]), [*self.costs, 0], features, self.usual & False)
-        grafted = _grafted(second.learn(points), len(self.costs), main)
-        last = Learner(self.losses, self.costs, features, self.usual)
+        second = Learner(np.vstack([others, along]), [*costs, 0], features, self.usual & False)
+        grafted = _grafted(second.learn(points), len(costs), main)
+        last = Learner(self.losses, costs, features, self.usual)
         options = [last.polish(grafted, points), last.refit(grafted, points)]
-        if signed and (sign := self._exponent_sign(forms)) and isinstance(options[0], Split):
+        if not is_a_side and (sign := self._exponent_sign(forms)) and isinstance(options[0], Split):
             holds = self.evidence.value(sign)
             sides = (points[holds[points]], points[~holds[points]])
-            yes, no = (self._learn(side, signed=False) for side in sides)
+            yes, no = (self._learn(side, is_a_side=True) for side in sides)
             options.insert(0, Split(sign, yes, no, holds))  # first, to win a tie
 
         def true_price(tree: Tree) -> int:
             form = self.assembler.form(tree)
-            run_time = STEP * usual_cost(form) + cost(form) // 8
+            both = usual_cost(form) + usual_cost(form, *self.beside)
+            run_time = STEP * both // 2 + cost(form) // 8
             return int(last.along(tree)[points].sum()) + run_time
 
         return min(options, key=true_price)
+
+    def _costs_on(self, side: Array) -> list[int]:
+        """An exponential that grows on one side of a sign shares nothing, so it counts twice."""
+
+        def surcharge(form: Expr) -> int:
+            exps = (node for node in steps([form]) if node.op == "exp")
+            grown = (e for e in exps if (self.evidence.value(e.args[0])[side] > 0).any())
+            return STEP * sum(map(step_cost, grown))
+
+        if all(node.op != "exp" for node in steps(self.beside)):
+            return self.costs
+        return [own + surcharge(c.form) for own, c in zip(self.costs, self.candidates, strict=True)]
 
     def _exponent_sign(self, forms: Sequence[Expr]) -> Expr | None:
         """The cut that lets both sides share one exp(-abs(u)), which the greedy choice can miss."""

@@ -90,7 +90,7 @@ class Loop:
             self.functions[role] = block(head, body)
         if len(form.variant("").results) > len(parts):
             head = f"GEN_OPS_ELEMENT(rare_{name}, {inputs})"
-            self.functions["rare"] = block(head, self._stores(calls(spec, parts)))
+            self.functions["rare"] = block(head, self._stores(calls(spec, parts), is_hot=False))
         if form.hoisted:
             first = inputs - len(form.hoisted)
             lines = [f"out[{k}][i] = {{}};" for k in range(len(form.hoisted))]
@@ -137,7 +137,7 @@ class Loop:
             steps.append(Step(CALL + callee, (*form.variables, *passed)))
         return Program(tuple(steps), tuple(map(Temporary, range(len(steps)))))
 
-    def _stores(self, partials: Program) -> list[str]:
+    def _stores(self, partials: Program, is_hot: bool = True) -> list[str]:
         """Multiply by the heads, and by the vector if there is one."""
         steps, count = list(partials.steps), len(self._parts)
         factors = arguments(len(self._given) + 1 + _HEADS + self._along)[len(self._given) + 1 :]
@@ -161,15 +161,19 @@ class Loop:
             results.append(total)
         lines = [f"out[{k}][i] = {{}};" for k in range(len(results))]
         program = Program(tuple(steps), (*results, *partials.results[count:]))
-        return self._lines(program, [*lines, f"*{RARE} = {{}};"])
+        # A compiler loads an operand again after a store, and then shares no step between results.
+        return self._lines(program, [*lines, f"*{RARE} = {{}};"], shares=is_hot and len(lines) > 1)
 
-    def _lines(self, program: Program, uses: Sequence[str], depth: int = 1) -> list[str]:
+    def _lines(
+        self, program: Program, uses: Sequence[str], depth: int = 1, shares: bool = False
+    ) -> list[str]:
         """Load what `program` reads of element `i`, and put its results into the lines `uses`."""
         steps = [program.steps[position] for position in needed(program, program.results)]
         used = {*program.results, *(operand for step in steps for operand in step.operands)}
         places = [f"in[{self._along + k}][i]" for k in range(len(self._given))]
         # A few that are only handed to a function need no names.
         is_short = len(places) <= _FEW and any(step.op.startswith(CALL) for step in steps)
+        is_short &= not shares
         pairs = enumerate(zip(self._given, places, strict=True) if not is_short else ())
         loads = [f"{name} = {place}" for k, (name, place) in pairs if Argument(k) in used]
         names = [*(places if is_short else self._given), RARE]

@@ -49,7 +49,7 @@ static ptrdiff_t unit_along(const request *r, int axis) {
         real lanes[LANES] = {0}, rest = 0;                                                         \
         ptrdiff_t i = 0;                                                                           \
         for (; i + LANES <= n; i += LANES)                                                         \
-            _Pragma("omp simd") for (int k = 0; k < LANES; k++) lanes[k] += terms[i + k];          \
+            _Pragma("GCC unroll 32") for (int k = 0; k < LANES; k++) lanes[k] += terms[i + k];     \
         for (int half = LANES / 2; i && half; half /= 2)                                           \
             for (int k = 0; k < half; k++) lanes[k] += lanes[k + half];                            \
         for (; i < n; i++) rest += terms[i];                                                       \
