@@ -71,7 +71,9 @@ def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tup
     if (failing & ordinary).sum() > NEARLY_ALL * ((failing | sound) & ordinary).sum():
         return ((),)
     moderate = ((sizes == 0) | ((sizes > 1 / _FAR) & (sizes < _FAR))).all(axis=0)
-    spared = ordinary if (failing & moderate).any() else moderate
+    spared = ordinary
+    if not (failing & moderate).any():  # near misses would draw the regions over ordinary inputs
+        spared, doubtful = moderate, failing
     weights = sound * np.where(spared, _ORDINARY_PRICE, 1.0)
     for price in _PRICES:
         regions: list[Region] = []

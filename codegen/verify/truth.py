@@ -116,8 +116,9 @@ class QuickReference(Reference):
         first += -first % _LIMB
         found = Differences(Place.TIE, {}, math.inf)
         ladder = (first, 3 * first + _MORE_BITS, 4 * (first + _MORE_BITS))
-        # An extreme argument needs its extra bits only if something cancels.
-        for bits in (2 * _FIRST_BITS, *ladder) if first > 4 * _FIRST_BITS else ladder:
+        # An extreme argument needs its extra bits only if something cancels, or for a limit.
+        is_hopeful = first > 4 * _FIRST_BITS and not finer
+        for bits in (2 * _FIRST_BITS, *ladder) if is_hopeful else ladder:
             if not self._program:
                 break
             with precision(bits):
