@@ -230,3 +230,14 @@ print(*np.unique(deserialize_and_load(*pickle.load(sys.stdin.buffer))(np.zeros(5
     stored = pickle.dumps(serialize(executable))
     output = subprocess.check_output([sys.executable, "-c", script], input=stored, cwd=tmp_path)
     assert float(output) == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_fence_keeps_the_rounding_of_a_step(dtype):
+    from gen_ops.standalone.jax_maths import _keep
+
+    tiny, odd = np.full(64, 1e-20, dtype), np.full(64, 1.1, dtype)
+    with jax.enable_x64(True):
+        assert (jax.jit(lambda x: _keep(1 + x) - 1)(tiny) == 0).all()
+        assert (jax.jit(lambda x, square: _keep(x * x) - square)(odd, odd * odd) == 0).all()
+        assert [jax.grad(_keep)(dtype(x)) for x in (-0.0, np.inf, np.nan)] == [1, 1, 1]

@@ -16,8 +16,8 @@ from .rule import _is_float32
 
 def _keep(x: Array) -> Array:
     """`x`, in a way that stops XLA from merging the step that made it with the next."""
-    info = jnp.finfo(x.dtype)
-    return jax.lax.reduce_precision(x, info.nexp, info.nmant)
+    # On a GPU it drops a `reduce_precision` that changes nothing, and a barrier ends a fusion.
+    return jnp.where(x != x, x + jnp.nan, x)  # the sum keeps the slope at 1
 
 
 def _exp2(x: Array) -> Array:
