@@ -22,6 +22,7 @@ from ..stabilise import Joined, Joins, Pole, Stabilised, stabilised
 from ..verify.simulate import Simulator
 from .atoms import Atoms, Stabiliser
 from .differences import SPECIAL, Regime, regimes
+from .divergence import by_quotient
 from .join import Joiner
 from .logistic import by_gaps
 from .narrow import TooWide
@@ -58,7 +59,7 @@ def solve(
     if is_final := formula is not subject.formula:
         rewritten = replace(subject, formula=formula)
     else:
-        rewritten, (formula, found) = subject, by_norms(formula, subject)
+        rewritten, (formula, found) = subject, by_norms(by_quotient(formula, symbols), subject)
         if not found:
             formula, found = by_logarithms(formula, subject)
     joins = _joins(subject, formula, found, atoms, is_final)

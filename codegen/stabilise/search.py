@@ -10,11 +10,10 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, Expr, any_of, call, postorder, select
+from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, Expr, any_of, call, postorder
 from gen_ops.symbolic.naming import Wrt
-from gen_ops.symbolic.ranges import value_range
 
-from ..graph.machine import ATOM, LOG1P_SAVING, RARELY, cost, steps, unmarked, usual_cost
+from ..graph.machine import ATOM, LOG1P_SAVING, cost, steps, usual_cost
 from ..program import Outline
 from ..verify.evidence import Batch, Evidence
 from ..verify.meter import Meter
@@ -23,6 +22,7 @@ from .choose import Chooser
 from .choose.assemble import Assembler, leaves
 from .choose.losses import FAILS, NEEDS_WORK, UNGUARDED, losses_at
 from .choose.tree import Tree
+from .fallback import with_fallback
 from .joined import Joined
 from .propose import Proposer
 
@@ -181,16 +181,8 @@ class Search:
             share = _WORTH_THE_BRANCHES if is_dearer and self.subject.has_slow_path else 1
             if share * self._failures(base) < self._failures(Candidate(self.form)):
                 self.tree, self.form, self.was_futile = self.base, base.form, self.is_spent
-        # A cut or a rewrite can turn 0 or an infinity into a NaN that the plain form avoids.
-        plain = self.candidates[0].form
-        adds_a_pole = self.form is not base.form and not _divisors(self.form) <= _divisors(plain)
-        if self.base or (adds_a_pole and self.subject.has_slow_path):
-            lost = call(RARELY, call("ne", self.form, self.form))
-            rescued, evidence = select(lost, plain, self.form), self.evidence
-            changed = evidence.value(lost) & ~np.isnan(evidence.value(rescued))
-            points = evidence.subset(np.flatnonzero(changed).tolist()) if changed.any() else None
-            if (points.excess(rescued, self.wrt) <= 1).all() if points else adds_a_pole:
-                self.form = rescued
+        plain, joined = self.candidates[0].form, base.form if self.base else None
+        self.form = with_fallback(self.form, plain, joined, self.evidence, self.wrt)
 
     def learns_from(self, unseen: Batch) -> bool:
         """Whether `unseen` has failures that are news, not more of what could not be mended."""
@@ -305,15 +297,6 @@ class Search:
 
 
 _ARITHMETIC = ("add", "sub", "mul", "neg", "select", *CONDITIONS)
-
-
-def _divisors(form: Expr) -> set[Expr]:
-    """The factors that `form` divides by, if they could be 0."""
-    below = [node.args[1] for node in steps([form]) if node.op == "div"]
-    factors = postorder(below, lambda node: node.args if node.op == "mul" else ())
-    return {
-        x for x in factors if x.variables and x.op != "mul" and value_range(unmarked(x), {})[0] <= 0
-    }
 
 
 def _extremity(row: Row) -> int:

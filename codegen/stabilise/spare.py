@@ -8,17 +8,20 @@ from __future__ import annotations
 import itertools
 
 import numpy as np
+from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.symbolic.expr import NAN, Expr, any_of, call, select
 
 from ..graph.machine import RARELY, usual_cost
 from ..safety import cancelled, unsafe
+from ..verify.evidence import Batch
 from ..verify.simulate import Simulator
 from .conventions import Conventions
 from .search import Search
 
 _WORTHWHILE = 0.75  # of the cost of float64's form
-_MOST_DOUBTED = 0.15  # of ordinary points, which hold many more near ties than data does
+_SATURATED = 32  # a logit past this is rare
+_MOST_DOUBTED, _NEAR = 0.15, 2.0**-7
 
 
 def spare_form(search: Search, conventions: Conventions, slow: Expr) -> Expr | None:
@@ -36,10 +39,19 @@ def spare_form(search: Search, conventions: Conventions, slow: Expr) -> Expr | N
         if wrong.any() and (batch.slow_excess(slow, wrt, wrong) <= 1).any():
             return None
         # A rare branch is slow, and data can be full of zeros at which the plain form is NaN.
-        lost = batch.moderate & np.isnan(wide.value(plain)) & (truth.status == Status.KNOWN)
+        lost = np.isnan(wide.value(plain)) & (truth.status == Status.KNOWN)
+        lost &= batch.moderate & (np.abs(batch.rows) < _SATURATED).all(axis=1)
         for row in itertools.compress(batch.rows, lost):
             if all(x in subject.domain(name) for name, x in zip(subject.names, row, strict=True)):
                 return None
-        if batch is search.evidence.batches[0] and doubted[batch.usual].mean() > _MOST_DOUBTED:
+        if batch is search.evidence.batches[0] and _share(doubted, batch) > _MOST_DOUBTED:
             return None
     return form
+
+
+def _share(chosen: Array, batch: Batch) -> float:
+    """Of the ordinary points, less the near ties, which are far commoner than in data."""
+    apart = batch.usual.copy()
+    for a, b in itertools.combinations(np.transpose(batch.rows), 2):
+        apart &= ~np.isclose(a, b, rtol=_NEAR, atol=0)
+    return float(chosen[apart].sum() / max(apart.sum(), 1))

@@ -68,7 +68,7 @@ class Batch:
         for value, error, _ in map(self.simulator.outcome, operands):
             found |= _BLURRED * error > np.abs(value)
         blur = self.simulator.eps * _BLURRED**2
-        for i in np.flatnonzero(found):  # unless the typed formula alone is at fault
+        for i in np.flatnonzero(found).tolist():  # unless the typed formula alone is at fault
             slopes = [known for wrt, known in self.truths[i].known.items() if len(wrt) == 1]
             is_real = self.truths[i].status[()] != Status.NOT_REAL
             found[i] = not is_real or any(s.scale * blur > abs(s.value) for s in slopes)

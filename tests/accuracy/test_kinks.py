@@ -7,11 +7,13 @@ from gen_ops.accuracy.reference import Reference
 from gen_ops.codegen.derive import derive
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.read import read_formula
+from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.stabilise import subject_of
 from gen_ops.codegen.stabilise.rounds import Rounds, Shared
 from gen_ops.codegen.stabilise.witness import piece_at
 from gen_ops.codegen.verify.evidence import Batch
 from gen_ops.codegen.verify.rules import check_form
+from gen_ops.codegen.verify.truth import QuickReference
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import NAN, all_of, variable
 
@@ -137,3 +139,11 @@ def test_nan_is_no_answer_where_the_plain_form_is_finite():
     allowed = rounds.evidence.value(all_of(guards))
     assert allowed.any()
     assert not np.isfinite(rounds.evidence.value(subject.formula)[allowed]).any()
+
+
+@pytest.mark.parametrize("tie", [0.0, -9.25e-7, 1.5e17])
+def test_the_limits_at_a_tie_do_not_depend_on_its_size(tie):
+    spec = read_table("f", {"inputs": ["f"], "data": ["y"], "expr": "log(1 + abs(f - y))"})
+    subject = subject_of(spec, spec.results[0])
+    reference = QuickReference(subject, derive(subject.formula, subject.inputs, 2))
+    assert float(reference((tie, tie)).known[0, 0].value) == pytest.approx(-1)

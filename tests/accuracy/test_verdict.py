@@ -98,6 +98,18 @@ def test_regions_name_a_relation_and_hold_the_failures_between_samples(fails, na
     assert covered[~failing].mean() < 0.05
 
 
+def test_near_misses_do_not_draw_an_extreme_range_over_ordinary_inputs():
+    spec = read_formula("a*b*c")
+    subject = subject_of(spec, spec.results[0])
+    rows = np.array(Sampler(subject, "float32", "near misses").rows(2000))
+    failing = (rows[:, 1] > 1e30) & (rows[:, 0] < -1)
+    excess = np.where(failing, 2, 0.6 * (rows[:, 1] > 0))
+    regions = failing_regions(subject, list(map(tuple, rows)), excess)
+    caveat = Caveat((), "value", "float32", "loses digits", regions)
+    assert failing.any() and caveat.covered(dict(zip("abc", rows.T, strict=True)))[failing].all()
+    assert not caveat.covers({"a": -2.0, "b": 1.5, "c": 0.25})
+
+
 def test_scattered_failures_are_not_said_to_be_any_input():
     spec = read_formula("a*b*c")
     subject = subject_of(spec, spec.results[0])
