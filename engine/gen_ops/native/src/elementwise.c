@@ -169,7 +169,8 @@ static void run_blocks(const plan *p, ptrdiff_t begin, ptrdiff_t end) {
         for (int a = 0; a < p->first_flag; a++) {
             if (!p->data[a]) continue;
             char *first = p->data[a] + begin * p->steps[a];
-            for (ptrdiff_t i = 0; p->streamed && p->direct[a] && i < n * size; i += CACHE_LINE)
+            const bool prefetches = p->streamed && p->direct[a] && !FOLLOWS_STREAMS;
+            for (ptrdiff_t i = 0; prefetches && i < n * size; i += CACHE_LINE)
                 __builtin_prefetch((const void *)((uintptr_t)first + BLOCK_BYTES + i));
             if (p->direct[a] && !padded)
                 arrays[a] = first;

@@ -8,6 +8,13 @@
 #include <stdint.h>
 #include <string.h>
 
+/* AMD's processors, which alone have SSE4a, read one long run sooner with no prefetch. */
+#if defined(__SSE4A__)
+enum { FOLLOWS_STREAMS = true };
+#else
+enum { FOLLOWS_STREAMS = false };
+#endif
+
 #if defined(__SSE2__)
 #include <emmintrin.h>
 
