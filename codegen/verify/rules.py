@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from gen_ops.accuracy.reference import Reference, Status
+from gen_ops.accuracy.reference import Reference, Status, Truth
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.balls import ball, precision
@@ -19,7 +19,7 @@ from .evidence import Batch
 from .truth import BallProgram
 
 _POINTS = 12
-_BITS = 512
+_BITS, _MOST_BITS = 512, 16384  # with too few, a branch between close sides looks like a tie
 _AGREEMENT = 2.0**-40  # of the measure's scale; both sides are far more exact than this
 _UNEXPLAINED = 2.0**20  # times the error that rounding could cause
 _BRANCHES = (*COMPARISONS, "min", "max", "sign")
@@ -62,13 +62,19 @@ def check_form(batch: Batch, form: Expr, wrt: Wrt) -> None:
 def _compare(subject: Subject, plain: Mapping[Wrt, Expr], rows: list[Row], whose: str = "") -> None:
     reference = Reference(subject)
     program = BallProgram(list(map(value_only, plain.values())), subject.names)
-    for row in rows:
-        truth = reference(row)
-        with precision(_BITS):
+
+    def fault(row: Row, truth: Truth, bits: int) -> WrongDerivative | None:
+        with precision(bits):
             for wrt, got in zip(plain, program(list(map(ball, row))), strict=True):
                 exact = None if truth.awkward else truth.known.get(wrt)
                 if exact and abs(got - exact.value) > _AGREEMENT * exact.scale + 2.0**-900:
-                    raise _wrong(subject, wrt, row, float(got), float(exact.value), whose)
+                    return _wrong(subject, wrt, row, float(got), float(exact.value), whose)
+        return None
+
+    for row in rows:
+        truth = reference(row)
+        if fault(row, truth, _BITS) and (confirmed := fault(row, truth, _MOST_BITS)):
+            raise confirmed
 
 
 def _wrong(

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pytest
 from gen_ops.codegen.errors import WrongDerivative
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.verify.rules import check_primitives
 from gen_ops.symbolic.expr import call, variable
 from gen_ops.symbolic.primitives import PRIMITIVES
@@ -63,3 +65,8 @@ def test_each_primitive_passes_and_would_fail_with_a_slope_off_by_one(primitive,
     monkeypatch.setitem(PRIMITIVES, primitive.name, replace(primitive, slopes=slopes))
     with pytest.raises(WrongDerivative):
         check_primitives(roots)
+
+
+def test_a_branch_that_needs_many_bits_is_not_taken_for_a_wrong_rule():
+    table = {"expr": "max(x + erf(1 - sigmoid(x))*x, x)", "domain": {"x": "(0, inf)"}}
+    assert len(build_op(read_table("f", table)).results[0].partials) == 3
