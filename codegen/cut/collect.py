@@ -59,9 +59,8 @@ class Collector:
         """With `d = a - b`, the terms of `exp(d) - a + b` meet in one atom."""
         moving = Polynomial(tuple(t for t in definition.terms if t[0]))
         for rest, inner in _grouped(value, lambda symbol: cut.name not in symbol.variables):
-            weights = dict(value.terms)
-            [share, *others] = {weights.get(m, 0) / w for m, w in (rest * moving).terms}
-            if share and not others and cut.name in self._symbols.homes(inner):
+            share = value.share_of(rest * moving)
+            if share and cut.name in self._symbols.homes(inner):
                 value += Polynomial.of(number(share)) * rest * (Polynomial.of(cut) - definition)
         return value
 

@@ -32,16 +32,15 @@ def by_quotient(formula: Expr, symbols: Symbols) -> Expr:
 
     typed = expand(formula, is_harmless)
     total = sum((_with_logs_opened(m, symbols) * _of(w) for m, w in typed.terms), Polynomial())
-    weights = dict(total.terms)
     for monomial, weight in total.terms:
         for pair in itertools.combinations(monomial, 2):
             line = sum((_logarithm(x, symbols) * _of(k) for x, k in pair), Polynomial())
             if not (parts := _gap(line)):
                 continue
             (gap, named, quotient), rest = parts, Polynomial.product(set(monomial) - set(pair))
-            [share, *others] = {weights.get(m, 0) / w for m, w in (rest * gap).terms}
+            share = total.share_of(rest * gap)
             left = total - rest * gap * _of(share) - Polynomial(((monomial, weight),))
-            if share and not others and {*left.atoms()} <= {*typed.atoms()}:
+            if share and {*left.atoms()} <= {*typed.atoms()}:
                 joined = Polynomial.of(named) * _of(share) + Polynomial.of(quotient) * _of(weight)
                 return (left + rest * joined).expr()
     return formula

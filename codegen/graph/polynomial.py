@@ -59,6 +59,12 @@ class Polynomial:
     def reciprocal(self) -> Polynomial:
         return self**-1 if len(self.terms) == 1 else Polynomial.of(self.expr(), -1)
 
+    def share_of(self, part: Polynomial) -> Fraction:
+        """The multiple of `part` that stands among the terms, or 0 if there is none."""
+        weights = dict(self.terms)
+        [share, *others] = {weights.get(m, Fraction(0)) / w for m, w in part.terms}
+        return Fraction(0) if others else share
+
     def grouped(self, is_chosen: Callable[[Expr], bool]) -> dict[Expr, Polynomial]:
         """The coefficient of each product of chosen atoms. The terms with none are under 1."""
         groups: dict[Expr, Polynomial] = {}

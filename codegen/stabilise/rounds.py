@@ -107,8 +107,7 @@ class Rounds:
         most = _MOST_ROUNDS * (2 if len(self.subject.names) == 1 else 1)
         for _ in range(max(2, int(most * self.subject.density))):
             for search in unsettled:
-                search.beside = [self.searches[0].form] * (len(search.wrt) == 1)
-                search.improve()
+                search.improve(beside=[self.searches[0].form] * (len(search.wrt) == 1))
             unseen = self._batch(self._curable(self._test_rows(unsettled)))
             unsettled = [search for search in self.searches if search.learns_from(unseen)]
             self.evidence.batches.append(unseen)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from gen_ops.accuracy.measure import Array
@@ -59,7 +59,6 @@ class Search:
         self.base = 0  # the candidate that the others are exceptions to: this one, or a joined one
         self.outline: Outline | None = None
         self.offered: list[Candidate] = []  # by the other dtype, whose witnesses were different
-        self.beside: list[Expr] = []  # forms that a kernel may compute along with this one
         self._is_wide = self.subject.is_wide and cost(self.form) > _WORTH_SPEEDING_UP
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
@@ -135,13 +134,13 @@ class Search:
         failing &= ~self.evidence.value(self.undefined)
         return int(failing.sum() + _MODERATE_WEIGHT * (failing & self.evidence.moderate).sum())
 
-    def improve(self) -> None:
-        """Take in the evidence so far, and choose afresh."""
+    def improve(self, beside: Sequence[Expr] = ()) -> None:
+        """Take in the evidence so far, and choose afresh. A kernel may also compute `beside`."""
         Meter.limit = Meter.reading + self._work_left
-        self._improve()
+        self._improve(beside)
         self._work_left, Meter.limit = int(Meter.limit - Meter.reading), math.inf
 
-    def _improve(self) -> None:
+    def _improve(self, beside: Sequence[Expr]) -> None:
         base, first = self.candidates[self.base], len(self.evidence.batches) == 1
         # Several atoms of one variable may have more in common than joining them shows.
         stays = self.outline and (len(self.outline.atoms) < 2 or self._is_wide)
@@ -165,9 +164,7 @@ class Search:
         if may_change:
             if first:  # candidates are of no use without a tree
                 Meter.limit = max(Meter.limit, Meter.reading + self._work_left)
-            chooser = Chooser(
-                self.subject, self.candidates, self.evidence, self.losses, self.beside
-            )
+            chooser = Chooser(self.subject, self.candidates, self.evidence, self.losses, beside)
             tree = chooser.tree(not (self.wrt or self.base), self.base if stays else 0)
             if first or Meter.reading <= Meter.limit:  # half a tree is worse than the last one
                 self.tree = tree

@@ -41,10 +41,9 @@ class Batch:
         self.subject, self.rows, self.truths, self.dtype = subject, rows, truths, dtype
         self.simulator = Simulator(subject.names, rows, dtype)
         self.awkward = np.array([truth.awkward for truth in truths], bool)
+        nodes = postorder([formula := to_machine(subject.formula)])
         # An angle that rounding has moved this far leaves no form any digits to keep.
-        waves = [
-            n for n in postorder([to_machine(subject.formula)]) if n.op in ("sin", "cos", "tan")
-        ]
+        waves = [n for n in nodes if n.op in ("sin", "cos", "tan")]
         errors = [self.simulator.outcome(wave.args[0]).error for wave in waves]
         self.chaotic: Array = np.max([np.zeros(len(rows)), *errors], axis=0) > 2.0**-5
         self._expected: dict[Wrt, Expected] = {}
@@ -53,16 +52,14 @@ class Batch:
         sizes = np.abs(np.array(list(self.simulator.columns.values())))
         moderate = (sizes == 0) | ((sizes >= _USUAL_SIZES[0]) & (sizes <= _USUAL_SIZES[1]))
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
-        self.at_an_edge = self._at_an_edge()
+        self.at_an_edge = self._at_an_edge(nodes if len(formula.variables) > 1 else [])
         self.usual: Array = moderate.all(axis=0) & smooth & ~self.at_an_edge
         self.moderate: Array = ((sizes == 0) | (np.abs(np.frexp(sizes)[1]) <= _MODERATE_BITS)).all(
             axis=0
         )
 
-    def _at_an_edge(self) -> Array:
+    def _at_an_edge(self, steps: Sequence[Expr]) -> Array:
         """Within a few roundings of a pole or of the domain's end, where luck decides any form."""
-        formula = to_machine(self.subject.formula)
-        steps = postorder([formula]) if len(formula.variables) > 1 else []
         operands = (step.args[_EDGES[step.op]] for step in steps if step.op in _EDGES)
         found = np.zeros(len(self.rows), bool)
         for value, error, _ in map(self.simulator.outcome, operands):
