@@ -163,7 +163,8 @@ static ptrdiff_t list_lines(const request *r, const block *b, const block *next,
         if (apart == bytes) bytes *= runs, runs = 1;
         const ptrdiff_t each = (bytes + CACHE_LINE - 1) / CACHE_LINE;
         if (step != stored_size(v->stored) || count + runs * each > most) continue;
-        if (runs == 1 && FOLLOWS_STREAMS) continue;
+        /* A converted array is read in bursts, which no processor follows. */
+        if (runs == 1 && FOLLOWS_STREAMS && v->stored == as_computed(r->size)) continue;
         for (uintptr_t start = (uintptr_t)v->data; runs--; start += apart, count += each)
             for (ptrdiff_t i = 0; i < each; i++) lines[count + i] = start + i * CACHE_LINE;
     }
