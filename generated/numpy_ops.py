@@ -1130,6 +1130,9 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                 pick = max if node.op == "max" else min
                 return pick(a[0], b[0]), pick(a[1], b[1])
             case "select", (_, a, b):
+                test, chosen = node.args[:2]
+                if chosen.op == "exact" and test.op == "lt" and test.args[0] is abs(chosen.args[0]):
+                    a = _product((-1, 1), _bounds(test.args[1], []))
                 return min(a[0], b[0]), max(a[1], b[1])
             case "abs", (a,):
                 return max(a[0], -a[1], 0), max(-a[0], a[1])
@@ -2822,15 +2825,14 @@ def _logaddexp_d0_0(x: Any, y: Any) -> Any:
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
-        c4 = ~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf)
-        return _rescued(c4, t3, _logaddexp_d0_0_slow, x, y)
+        return _rescued(~(np.abs(t2 + t3) < np.inf), t3, _logaddexp_d0_0_slow, x, y)
     # where y - x < 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
     # where y - x >= 0: the plain form gives NaN
     t0 = np.exp(-np.abs(y - x))
     t1 = 1.0 + t0
     t2 = t1 * t1
     t3 = t0 / t2
-    return _rescued(~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf), t3, _logaddexp_d0_0_slow, x, y)
+    return _rescued(~(np.abs(t2 + t3) < np.inf), t3, _logaddexp_d0_0_slow, x, y)
 
 
 _logaddexp_d0_1_slow = """
@@ -2846,16 +2848,14 @@ def _logaddexp_d0_1(x: Any, y: Any) -> Any:
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
-        c4 = ~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf)
-        return _rescued(c4, -t3, _logaddexp_d0_1_slow, x, y)
+        return _rescued(~(np.abs(t2 + t3) < np.inf), -t3, _logaddexp_d0_1_slow, x, y)
     # where y - x < 0: the plain form gives NaN
     # where y - x >= 0: the plain form gives NaN
     t0 = np.exp(-np.abs(y - x))
     t1 = 1.0 + t0
     t2 = t1 * t1
     t3 = t0 / t2
-    t4 = _rescued(~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf), -t3, _logaddexp_d0_1_slow, x, y)
-    return t4
+    return _rescued(~(np.abs(t2 + t3) < np.inf), -t3, _logaddexp_d0_1_slow, x, y)
 
 
 _logaddexp_d1_1_slow = """
@@ -2872,15 +2872,14 @@ def _logaddexp_d1_1(x: Any, y: Any) -> Any:
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
-        c4 = ~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf)
-        return _rescued(c4, t3, _logaddexp_d1_1_slow, x, y)
+        return _rescued(~(np.abs(t2 + t3) < np.inf), t3, _logaddexp_d1_1_slow, x, y)
     # where y - x < 0: the plain form gives NaN
     # where y - x >= 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = np.exp(-np.abs(y - x))
     t1 = 1.0 + t0
     t2 = t1 * t1
     t3 = t0 / t2
-    return _rescued(~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf), t3, _logaddexp_d1_1_slow, x, y)
+    return _rescued(~(np.abs(t2 + t3) < np.inf), t3, _logaddexp_d1_1_slow, x, y)
 
 
 _logaddexp = _Rule("logaddexp", _ARRAYS, inputs=["x", "y"])
@@ -2919,7 +2918,7 @@ def _xlogy_d1(x: Any, y: Any) -> Any:
 
 
 def _xlogy_d0_0(x: Any, y: Any) -> Any:
-    c0 = (~((x == 0.0) & (y <= 0.0)) & (y < 0.0)) | (np.isnan(x) | np.isnan(y))
+    c0 = (~((x == 0.0) & (y <= 0.0)) & (y < 0.0)) | np.isnan(x) | np.isnan(y)
     return np.where(c0, x.dtype.type(np.nan), x.dtype.type(0.0))
 
 
@@ -3003,7 +3002,7 @@ def _xlog1py_d1(x: Any, y: Any) -> Any:
 
 
 def _xlog1py_d0_0(x: Any, y: Any) -> Any:
-    c0 = (~((x == 0.0) & (y <= -1.0)) & (1.0 + y < 0.0)) | (np.isnan(x) | np.isnan(y))
+    c0 = (~((x == 0.0) & (y <= -1.0)) & (1.0 + y < 0.0)) | np.isnan(x) | np.isnan(y)
     return np.where(c0, x.dtype.type(np.nan), x.dtype.type(0.0))
 
 
@@ -3257,12 +3256,12 @@ neg:22 mul:20,20 mul:16,16 add:24,25 mul:26,26 div:23,27
 def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = t0 * t0
-    t2 = np.abs(t1)
-    t3 = -(x * (2.0 * y)) / t1
-    t4 = np.abs(t3)
-    t5 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~(t2 < np.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t4 < np.inf)
-    return _rescued(c6 | ~(1.0 / t2 < t5), t3, _arctan2_d0_0_slow, y, x)
+    t2 = -(x * (2.0 * y)) / t1
+    t3 = np.abs(t1)
+    t4 = _pick(y, 1.0141205e31, 9.9792015476736e291) * np.abs(t2)
+    c5 = ~(np.abs(t1 + t2) < np.inf) | (t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    c6 = c5 | ~((_pick(y, 4194304.0, 2251799813685248.0) + t4) * t3 > 1.0)
+    return _rescued(c6, t2, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -3275,15 +3274,14 @@ add:18,22 div:0,23 #2 mul:25,22 mul:23,23 div:26,27 sub:24,28
 def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t0 = x * x
     t1 = y * y + t0
-    t2 = np.abs(t1)
-    t3 = t1 * t1
-    t4 = np.abs(t3)
-    c5 = ~(t2 < np.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    t6 = 1.0 / t1 - 2.0 * t0 / t3
-    t7 = np.abs(t6)
-    c8 = c5 | (~(t4 < np.inf) | (t4 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)))
-    t9 = _pick(y, 2097152.0, 1125899906842624.0) + _pick(y, 5.0706024e30, 4.9896007738368e291) * t7
-    return _rescued(c8 | ~(t7 < np.inf) | ~(1.0 / t4 < t9), t6, _arctan2_d0_1_slow, y, x)
+    t2 = t1 * t1
+    t3 = 1.0 / t1 - 2.0 * t0 / t2
+    c4 = np.abs(t1) < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
+    t5 = np.abs(t2)
+    t6 = _pick(y, 5.0706024e30, 4.9896007738368e291) * np.abs(t3)
+    c7 = ~(np.abs(t2 + t3) < np.inf) | c4 | (t5 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    c8 = c7 | ~((_pick(y, 2097152.0, 1125899906842624.0) + t6) * t5 > 1.0)
+    return _rescued(c8, t3, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -3296,12 +3294,12 @@ mul:20,20 mul:16,16 add:23,24 mul:25,25 div:22,26
 def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = t0 * t0
-    t2 = np.abs(t1)
-    t3 = x * (2.0 * y) / t1
-    t4 = np.abs(t3)
-    t5 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~(t2 < np.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t4 < np.inf)
-    return _rescued(c6 | ~(1.0 / t2 < t5), t3, _arctan2_d1_1_slow, y, x)
+    t2 = x * (2.0 * y) / t1
+    t3 = np.abs(t1)
+    t4 = _pick(y, 1.0141205e31, 9.9792015476736e291) * np.abs(t2)
+    c5 = ~(np.abs(t1 + t2) < np.inf) | (t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    c6 = c5 | ~((_pick(y, 4194304.0, 2251799813685248.0) + t4) * t3 > 1.0)
+    return _rescued(c6, t2, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -3915,10 +3913,9 @@ mul:21,22 div:18,23
 
 def _divide_d1_1(x: Any, y: Any) -> Any:
     t0 = y * (y * y)
-    t1 = np.abs(t0)
-    c2 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(y)) < t1)
-    t3 = 2.0 * x / t0
-    return _rescued(~(t1 < np.inf) | c2 | ~(np.abs(t3) < np.inf), t3, _divide_d1_1_slow, x, y)
+    t1 = 2.0 * x / t0
+    c2 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(y)) < np.abs(t0))
+    return _rescued(~(np.abs(t0 + t1) < np.inf) | c2, t1, _divide_d1_1_slow, x, y)
 
 
 _divide = _Rule("divide", _ARRAYS, inputs=["x", "y"])
@@ -3977,18 +3974,16 @@ def _power_d0(x: Any, y: Any) -> Any:
     c1 = (c0 & (np.floor(y) < y)) | np.isnan(x)
     c2 = x <= 0.0
     t3 = np.where(c2, x, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    c4 = np.abs(t3) < 1.0020841800044864e-292
-    t5 = y - 1.0
-    t6 = y * np.power(t3, np.where(c2, t5, y))
-    t7 = np.where(c2, t6, t6 / x)
-    c8 = np.isnan(t7)
-    t9 = np.where(c8, y * np.power(x, t5), t7)
-    t10 = np.abs(t9)
-    t11 = np.abs(y)
-    t12 = np.where(c8, t11, np.where(c2, t11, (1.0 + t11) * (1.0 / np.abs(x))))
-    c13 = c4 | ~(np.abs(t7) < np.inf) | (~c8 & c4) | ~(t10 < np.inf)
-    c14 = ~c1 & (c13 | ~(t12 < 2251799813685248.0 + 9.9792015476736e291 * t10))
-    return _rescued(c14, np.where(c1, np.nan, t9), _power_d0_slow, x, y)
+    t4 = y - 1.0
+    t5 = y * np.power(t3, np.where(c2, t4, y))
+    t6 = np.where(c2, t5, t5 / x)
+    c7 = np.isnan(t6)
+    t8 = np.where(c7, y * np.power(x, t4), t6)
+    t9 = np.abs(y)
+    t10 = np.where(c7, t9, np.where(c2, t9, (1.0 + t9) * (1.0 / np.abs(x))))
+    c11 = ~(np.abs(t6 + t8) < np.inf) | (np.abs(t3) < 1.0020841800044864e-292)
+    c12 = ~c1 & (c11 | ~(t10 < 2251799813685248.0 + 9.9792015476736e291 * np.abs(t8)))
+    return _rescued(c12, np.where(c1, np.nan, t8), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -4026,19 +4021,18 @@ def _power_d1(x: Any, y: Any) -> Any:
     c2 = x == 0.0
     c3 = x >= 0.0
     t4 = np.where(c2, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    c5 = np.abs(t4) < 1.0020841800044864e-292
-    t6 = np.power(t4, y)
-    c7 = t6 == 0.0
-    t8 = np.log(t4)
-    t9 = np.log(x)
-    t10 = t9 * np.power(x, y)
-    t11 = np.where(c2, np.where(c3, np.where(c7, 0.0, t8 * t6), t10), t10)
-    t12 = np.abs(t11)
-    t13 = np.abs(t9)
-    t14 = np.where(c2, np.where(c3, np.where(c7, 0.0, np.abs(t8)), t13), t13)
-    c15 = ~(t14 < 2251799813685248.0 + 9.9792015476736e291 * t12)
-    c16 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t12 < np.inf) | c15)
-    return _rescued(c16, np.where(c1, np.nan, t11), _power_d1_slow, x, y)
+    t5 = np.power(t4, y)
+    c6 = t5 == 0.0
+    t7 = np.log(t4)
+    t8 = np.log(x)
+    t9 = t8 * np.power(x, y)
+    t10 = np.where(c2, np.where(c3, np.where(c6, 0.0, t7 * t5), t9), t9)
+    t11 = np.abs(t10)
+    t12 = np.abs(t8)
+    t13 = np.where(c2, np.where(c3, np.where(c6, 0.0, np.abs(t7)), t12), t12)
+    c14 = ~(t11 < np.inf) | (c2 & (c3 & (np.abs(t4) < 1.0020841800044864e-292)))
+    c15 = ~c1 & (c14 | ~(t13 < 2251799813685248.0 + 9.9792015476736e291 * t11))
+    return _rescued(c15, np.where(c1, np.nan, t10), _power_d1_slow, x, y)
 
 
 _power_d0_0_slow = """
@@ -4074,32 +4068,32 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     c0 = x < 0.0
     c1 = (c0 & (np.floor(y) < y)) | np.isnan(x)
     c2 = x <= 0.0
-    t3 = np.where(c2, x, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    c4 = np.abs(t3) < 1.0020841800044864e-292
-    t5 = x * x
-    t6 = np.abs(t5)
-    c7 = (c2 & c4) | (~c2 & (c4 | (~(t6 < np.inf) | (t6 < 1.0020841800044864e-292))))
-    t8 = y - 1.0
-    t9 = y - 2.0
-    t10 = np.power(t3, np.where(c2, t9, y))
-    t11 = 1.0 - y
-    t12 = y * t11
-    t13 = np.where(c2, t8 * (y * t10), -(t12 * t10 / t5))
-    c14 = np.isnan(t13)
-    t15 = np.where(c14, t8 * (y * np.power(x, t9)), t13)
-    t16 = np.abs(t15)
-    t17 = (1.0 + np.abs(y)) * np.abs(t11)
-    t18 = np.where(c14, t17, np.where(c2, t17, (1.0 + (np.abs(t10) + np.abs(t12))) * (1.0 / t6)))
-    c19 = c7 | ~(np.abs(t13) < np.inf) | (~c14 & c7) | ~(t16 < np.inf)
-    c20 = ~c1 & (c19 | ~(t18 < 2251799813685248.0 + 9.9792015476736e291 * t16))
-    return _rescued(c20, np.where(c1, np.nan, t15), _power_d0_0_slow, x, y)
+    t3 = y - 1.0
+    t4 = np.where(c2, x, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
+    t5 = y - 2.0
+    t6 = np.power(t4, np.where(c2, t5, y))
+    t7 = 1.0 - y
+    t8 = y * t7
+    t9 = x * x
+    t10 = np.where(c2, t3 * (y * t6), -(t8 * t6 / t9))
+    c11 = np.isnan(t10)
+    t12 = np.where(c11, t3 * (y * np.power(x, t5)), t10)
+    c13 = np.abs(t4) < 1.0020841800044864e-292
+    c14 = c2 & c13
+    t15 = np.abs(t9)
+    c16 = ~c2 & (~(t15 < np.inf) | c13 | (t15 < 1.0020841800044864e-292))
+    t17 = (1.0 + np.abs(y)) * np.abs(t7)
+    t18 = np.where(c11, t17, np.where(c2, t17, (1.0 + (np.abs(t6) + np.abs(t8))) * (1.0 / t15)))
+    c19 = ~(np.abs(t10 + t12) < np.inf) | c14 | c16 | (~c11 & (c14 | c16))
+    c20 = ~c1 & (c19 | ~(t18 < 2251799813685248.0 + 9.9792015476736e291 * np.abs(t12)))
+    return _rescued(c20, np.where(c1, np.nan, t12), _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
-select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 ne:21,21 or:28,29
-or:27,30 nan: le:16,11 not:17 and:33,34 #1 sub:21,36 lt:37,11 eq:16,11 #-1 select:17,40,36 mul:16,41
+select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 or:27,28 ne:21,21
+or:29,30 nan: le:16,11 not:17 and:33,34 #1 sub:21,36 lt:37,11 eq:16,11 #-1 select:17,40,36 mul:16,41
 select:39,11,42 select:33,16,43 abs:44 eq:45,11 eq:45,2 or:46,47 select:33,37,21 abs:49 eq:50,11
 or:48,51 eq:50,2 or:52,53 #8.900295434028806e-308 lt:55,45 #1.1235582092889474e+307 lt:45,57
 and:56,58 pow:44,49 abs:60 lt:55,61 lt:61,57 and:62,63 and:59,64 or:54,65 lt:44,11 pow:40,49 #2
@@ -4132,68 +4126,65 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c0 = x < 0.0
         c1 = c0 & (np.floor(y) < y)
         t2 = np.where(c0, x, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-        c3 = np.abs(t2) < 9.8607613e-32
-        t4 = y - 1.0
-        t5 = np.power(t2, np.where(c0, t4, y))
-        t6 = np.log(t2)
-        t7 = t5 + t6 * (y * t5)
-        c8 = np.abs(t7) < np.inf
-        c9 = ~c8
-        c10 = (c0 & (c3 | c9 | (c8 & c3))) | (~c0 & c3)
-        t11 = 1.0 + y * t6
-        t12 = np.where(c0, np.where(c9, np.nan, t7), t5 * t11 / x)
-        c13 = np.isnan(t12)
-        t14 = np.power(x, t4)
-        t15 = np.log(x)
-        t16 = np.where(c13, t14 + t15 * (y * t14), t12)
-        t17 = np.abs(t16)
-        t18 = 1.0 + np.abs(y)
-        t19 = (1.0 + np.abs(t11)) * (1.0 / np.abs(x))
-        t20 = np.where(c0, np.where(c9, 0.0, t18 * np.abs(t6)), t19)
-        c21 = ~(np.where(c13, t18 * np.abs(t15), t20) < 4194304.0 + 1.0141205e31 * t17)
-        c22 = ~c1 & (c10 | ~(np.abs(t12) < np.inf) | (~c13 & c10) | ~(t17 < np.inf) | c21)
-        return _rescued(c22, np.where(c1, np.nan, t16), _power_d0_1_slow, x, y)
+        t3 = y - 1.0
+        t4 = np.power(t2, np.where(c0, t3, y))
+        t5 = np.log(t2)
+        t6 = t4 + t5 * (y * t4)
+        c7 = ~(np.abs(t6) < np.inf)
+        t8 = 1.0 + y * t5
+        t9 = np.where(c0, np.where(c7, np.nan, t6), t4 * t8 / x)
+        c10 = np.isnan(t9)
+        t11 = np.power(x, t3)
+        t12 = np.log(x)
+        t13 = np.where(c10, t11 + t12 * (y * t11), t9)
+        c14 = np.abs(t2) < 9.8607613e-32
+        c15 = c0 & (c7 | c14)
+        c16 = ~c0 & c14
+        t17 = 1.0 + np.abs(y)
+        t18 = (1.0 + np.abs(t8)) * (1.0 / np.abs(x))
+        t19 = np.where(c0, np.where(c7, 0.0, t17 * np.abs(t5)), t18)
+        c20 = ~(np.where(c10, t17 * np.abs(t12), t19) < 4194304.0 + 1.0141205e31 * np.abs(t13))
+        c21 = ~c1 & (~(np.abs(t9 + t13) < np.inf) | c15 | c16 | (~c10 & (c15 | c16)) | c20)
+        return _rescued(c21, np.where(c1, np.nan, t13), _power_d0_1_slow, x, y)
     # where x <= 0 and x >= 0 and y - 1 >= 0: the plain form gives NaN
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
-    c1 = (c0 & (np.floor(y) < y)) | (np.isnan(x) | np.isnan(y))
+    c1 = (c0 & (np.floor(y) < y)) | np.isnan(x) | np.isnan(y)
     c2 = x <= 0.0
     c3 = c2 & ~c0
     t4 = y - 1.0
     c5 = t4 < 0.0
     t6 = np.where(x == 0.0, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
     t7 = np.where(c2, x, t6)
-    c8 = np.abs(t7) < 1.0020841800044864e-292
-    t9 = np.power(t7, np.where(c2, t4, y))
-    t10 = np.log(t7)
-    t11 = t9 + t10 * (y * t9)
-    c12 = np.abs(t11) < np.inf
-    c13 = ~c12
-    c14 = c8 | c13 | (c12 & c8)
-    c15 = np.abs(t6) < 1.0020841800044864e-292
-    t16 = np.power(t6, y)
-    c17 = t16 == 0.0
-    c18 = t9 == 0.0
-    c19 = c2 & ((c3 & ((c5 & c14) | (~c5 & (c15 | (~c17 & c15))))) | (~c3 & c14))
-    c20 = c19 | (~c2 & (c8 | (~c18 & c8)))
-    t21 = np.where(c13, np.nan, t11)
-    t22 = 1.0 + y * np.log(t6)
-    t23 = 1.0 + y * t10
-    t24 = np.where(c3, np.where(c5, t21, np.where(c17, 0.0, t16 * t22 / x)), t21)
-    t25 = np.where(c2, t24, np.where(c18, 0.0, t9 * t23 / x))
-    c26 = np.isnan(t25)
-    t27 = np.power(x, t4)
-    t28 = np.log(x)
-    t29 = np.where(c26, t27 + t28 * (y * t27), t25)
-    t30 = np.abs(t29)
-    t31 = 1.0 + np.abs(y)
-    t32 = np.where(c13, 0.0, t31 * np.abs(t10))
-    t33 = 1.0 / np.abs(x)
-    t34 = np.where(c3, np.where(c5, t32, np.where(c17, 0.0, (1.0 + np.abs(t22)) * t33)), t32)
-    t35 = np.where(c2, t34, np.where(c18, 0.0, (1.0 + np.abs(t23)) * t33))
-    c36 = ~(np.where(c26, t31 * np.abs(t28), t35) < 2251799813685248.0 + 9.9792015476736e291 * t30)
-    c37 = ~c1 & (c20 | ~(np.abs(t25) < np.inf) | (~c26 & c20) | ~(t30 < np.inf) | c36)
-    return _rescued(c37, np.where(c1, np.nan, t29), _power_d0_1_slow, x, y)
+    t8 = np.power(t7, np.where(c2, t4, y))
+    t9 = np.log(t7)
+    t10 = t8 + t9 * (y * t8)
+    c11 = ~(np.abs(t10) < np.inf)
+    t12 = np.where(c11, np.nan, t10)
+    t13 = np.power(t6, y)
+    c14 = t13 == 0.0
+    t15 = 1.0 + y * np.log(t6)
+    c16 = t8 == 0.0
+    t17 = 1.0 + y * t9
+    t18 = np.where(c3, np.where(c5, t12, np.where(c14, 0.0, t13 * t15 / x)), t12)
+    t19 = np.where(c2, t18, np.where(c16, 0.0, t8 * t17 / x))
+    c20 = np.isnan(t19)
+    t21 = np.power(x, t4)
+    t22 = np.log(x)
+    t23 = np.where(c20, t21 + t22 * (y * t21), t19)
+    c24 = np.abs(t7) < 1.0020841800044864e-292
+    c25 = c11 | c24
+    c26 = c2 & ((c3 & ((c5 & c25) | (~c5 & (np.abs(t6) < 1.0020841800044864e-292)))) | (~c3 & c25))
+    c27 = ~c2 & c24
+    t28 = 1.0 + np.abs(y)
+    t29 = np.where(c11, 0.0, t28 * np.abs(t9))
+    t30 = 1.0 / np.abs(x)
+    t31 = np.where(c3, np.where(c5, t29, np.where(c14, 0.0, (1.0 + np.abs(t15)) * t30)), t29)
+    t32 = np.where(c2, t31, np.where(c16, 0.0, (1.0 + np.abs(t17)) * t30))
+    t33 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t23)
+    c34 = ~(np.abs(t19 + t23) < np.inf) | c26 | c27 | (~c20 & (c26 | c27))
+    c35 = ~c1 & (c34 | ~(np.where(c20, t28 * np.abs(t22), t32) < t33))
+    return _rescued(c35, np.where(c1, np.nan, t23), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -4233,22 +4224,21 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     c2 = x == 0.0
     c3 = x >= 0.0
     t4 = np.where(c2, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
-    c5 = np.abs(t4) < 1.0020841800044864e-292
-    t6 = np.power(t4, y)
-    c7 = t6 == 0.0
-    t8 = np.log(t4)
-    t9 = t8 * t8
-    t10 = np.power(x, y)
-    t11 = np.log(x)
-    t12 = t11 * t11
-    t13 = t10 * t12
-    t14 = np.where(c2, np.where(c3, np.where(c7, 0.0, t6 * t9), t13), t13)
-    t15 = np.abs(t14)
-    t16 = np.abs(t12) + np.abs(t10)
-    t17 = np.where(c2, np.where(c3, np.where(c7, 0.0, np.abs(t9) + np.abs(t6)), t16), t16)
-    c18 = ~(t17 < 2251799813685248.0 + 9.9792015476736e291 * t15)
-    c19 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t15 < np.inf) | c18)
-    return _rescued(c19, np.where(c1, np.nan, t14), _power_d1_1_slow, x, y)
+    t5 = np.power(t4, y)
+    c6 = t5 == 0.0
+    t7 = np.log(t4)
+    t8 = t7 * t7
+    t9 = np.power(x, y)
+    t10 = np.log(x)
+    t11 = t10 * t10
+    t12 = t9 * t11
+    t13 = np.where(c2, np.where(c3, np.where(c6, 0.0, t5 * t8), t12), t12)
+    t14 = np.abs(t13)
+    t15 = np.abs(t11) + np.abs(t9)
+    t16 = np.where(c2, np.where(c3, np.where(c6, 0.0, np.abs(t8) + np.abs(t5)), t15), t15)
+    c17 = ~(t14 < np.inf) | (c2 & (c3 & (np.abs(t4) < 1.0020841800044864e-292)))
+    c18 = ~c1 & (c17 | ~(t16 < 2251799813685248.0 + 9.9792015476736e291 * t14))
+    return _rescued(c18, np.where(c1, np.nan, t13), _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -4343,16 +4333,15 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = y * y
     t1 = t0 + x * x
-    t2 = np.abs(t1)
-    t3 = np.sqrt(t1)
-    t4 = t3 * (t3 * t3)
-    t5 = np.abs(t4)
-    c6 = ~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
-    t7 = t0 / t4
-    t8 = np.abs(t7)
-    c9 = c6 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t3)) < t5)
-    t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
-    return _rescued(c9 | ~(t8 < np.inf) | ~(1.0 / t5 < t10), t7, _hypot_d0_0_slow, x, y)
+    t2 = np.sqrt(t1)
+    t3 = t2 * (t2 * t2)
+    t4 = t0 / t3
+    c5 = np.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t6 = np.abs(t3)
+    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)) < t6)
+    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t4)
+    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
+    return _rescued(~(np.abs(t3 + t4) < np.inf) | c5 | c7 | c9, t4, _hypot_d0_0_slow, x, y)
 
 
 _hypot_d0_1_slow = """
@@ -4364,16 +4353,15 @@ mul:16,16 mul:19,19 add:22,23 sqrt:24 mul:25,25 mul:25,26 div:21,27
 
 def _hypot_d0_1(x: Any, y: Any) -> Any:
     t0 = y * y + x * x
-    t1 = np.abs(t0)
-    t2 = np.sqrt(t0)
-    t3 = t2 * (t2 * t2)
-    t4 = np.abs(t3)
-    c5 = ~(t1 < np.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t4 < np.inf)
-    t6 = -(y * x) / t3
-    t7 = np.abs(t6)
-    c8 = c5 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)) < t4)
-    t9 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t7
-    return _rescued(c8 | ~(t7 < np.inf) | ~(1.0 / t4 < t9), t6, _hypot_d0_1_slow, x, y)
+    t1 = np.sqrt(t0)
+    t2 = t1 * (t1 * t1)
+    t3 = -(y * x) / t2
+    c4 = np.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t5 = np.abs(t2)
+    c6 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t1)) < t5)
+    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t3)
+    c8 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
+    return _rescued(~(np.abs(t2 + t3) < np.inf) | c4 | c6 | c8, t3, _hypot_d0_1_slow, x, y)
 
 
 _hypot_d1_1_slow = """
@@ -4388,16 +4376,15 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * x
     t1 = y * y + t0
-    t2 = np.abs(t1)
-    t3 = np.sqrt(t1)
-    t4 = t3 * (t3 * t3)
-    t5 = np.abs(t4)
-    c6 = ~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
-    t7 = t0 / t4
-    t8 = np.abs(t7)
-    c9 = c6 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t3)) < t5)
-    t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
-    return _rescued(c9 | ~(t8 < np.inf) | ~(1.0 / t5 < t10), t7, _hypot_d1_1_slow, x, y)
+    t2 = np.sqrt(t1)
+    t3 = t2 * (t2 * t2)
+    t4 = t0 / t3
+    c5 = np.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t6 = np.abs(t3)
+    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)) < t6)
+    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t4)
+    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
+    return _rescued(~(np.abs(t3 + t4) < np.inf) | c5 | c7 | c9, t4, _hypot_d1_1_slow, x, y)
 
 
 _hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
@@ -4535,8 +4522,7 @@ def _mod_value(x: Any, y: Any) -> Any:
 
 
 def _mod_d0(x: Any, y: Any) -> Any:
-    c0 = (y == 0.0) | (np.isnan(x) | np.isnan(y))
-    return np.where(c0, x.dtype.type(np.nan), x.dtype.type(1.0))
+    return np.where((y == 0.0) | np.isnan(x) | np.isnan(y), x.dtype.type(np.nan), x.dtype.type(1.0))
 
 
 _mod_d1_slow = """
@@ -4560,8 +4546,7 @@ def _mod_d1(x: Any, y: Any) -> Any:
 
 
 def _mod_d0_0(x: Any, y: Any) -> Any:
-    c0 = (y == 0.0) | (np.isnan(x) | np.isnan(y))
-    return np.where(c0, x.dtype.type(np.nan), x.dtype.type(0.0))
+    return np.where((y == 0.0) | np.isnan(x) | np.isnan(y), x.dtype.type(np.nan), x.dtype.type(0.0))
 
 
 _mod = _Rule("mod", _ARRAYS, inputs=["x", "y"])
@@ -5023,33 +5008,20 @@ def hard_sigmoid(x: ArrayLike) -> Array:
 
 
 def _hard_tanh_value(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = np.isnan(max_val)
-    c1 = np.isnan(min_val)
-    c2 = x <= min_val
-    c3 = c1 | (c2 & c1)
-    t4 = np.where(c2, min_val, x)
-    c5 = max_val <= t4
-    return np.where(c0 | c3 | (c5 & c0) | (~c5 & c3), np.nan, np.where(c5, max_val, t4))
+    t0 = np.where(x <= min_val, min_val, x)
+    c1 = np.isnan(max_val) | np.isnan(min_val)
+    return np.where(c1, np.nan, np.where(max_val <= t0, max_val, t0))
 
 
 def _hard_tanh_d0(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = np.isnan(max_val)
-    c1 = np.isnan(min_val)
-    c2 = x <= min_val
-    c3 = c1 | (c2 & c1)
-    c4 = max_val <= np.where(c2, min_val, x)
-    t5 = np.where(c4, 0.0, np.where(c2, x.dtype.type(0.0), x.dtype.type(1.0)))
-    return np.where(np.isnan(x) | (c0 | c3 | (c4 & c0) | (~c4 & c3)), np.nan, t5)
+    c0 = x <= min_val
+    t1 = np.where(c0, x.dtype.type(0.0), x.dtype.type(1.0))
+    t2 = np.where(max_val <= np.where(c0, min_val, x), 0.0, t1)
+    return np.where(np.isnan(x) | np.isnan(max_val) | np.isnan(min_val), np.nan, t2)
 
 
 def _hard_tanh_d0_0(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = np.isnan(max_val)
-    c1 = np.isnan(min_val)
-    c2 = x <= min_val
-    c3 = c1 | (c2 & c1)
-    c4 = max_val <= np.where(c2, min_val, x)
-    c5 = np.isnan(x) | (c0 | c3 | (c4 & c0) | (~c4 & c3))
-    return np.where(c5, x.dtype.type(np.nan), x.dtype.type(0.0))
+    return _lerp_d0_0(x, max_val, min_val)
 
 
 _hard_tanh = _Rule("hard_tanh", _ARRAYS, inputs=["x"], params=["min_val", "max_val"])
@@ -5070,29 +5042,15 @@ def hard_tanh(x: ArrayLike, *, min_val: ArrayLike = -1.0, max_val: ArrayLike = 1
 
 
 def _softshrink_value(x: Any, lambd: Any) -> Any:
-    c0 = np.isnan(lambd)
-    c1 = lambd < x
-    c2 = x < -lambd
-    c3 = np.isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | (c2 & c0))))
-    return np.where(c3, np.nan, np.where(c1, x - lambd, np.where(c2, x + lambd, 0.0)))
+    t0 = np.where(lambd < x, x - lambd, np.where(x < -lambd, x + lambd, 0.0))
+    return np.where(np.isnan(x) | np.isnan(lambd), np.nan, t0)
 
 
 def _softshrink_d0(x: Any, lambd: Any) -> Any:
     # where x >= 0 and lambd <= 0: the plain form collapses to 0
-    c0 = np.isnan(lambd)
-    c1 = lambd < x
-    c2 = x < -lambd
-    t3 = np.where(c1, 1.0, np.where(c2, x.dtype.type(1.0), x.dtype.type(0.0)))
-    t4 = np.where(x < 0.0, t3, np.where(lambd <= 0.0, np.where(lambd == 0.0, 1.0, t3), t3))
-    c5 = np.isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | (c2 & c0))))
-    return np.where(c5, np.nan, np.where(lambd < 0.0, t3, t4))
-
-
-def _softshrink_d0_0(x: Any, lambd: Any) -> Any:
-    c0 = np.isnan(lambd)
-    c1 = lambd < x
-    c2 = np.isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | ((x < -lambd) & c0))))
-    return np.where(c2, x.dtype.type(np.nan), x.dtype.type(0.0))
+    t0 = np.where(lambd < x, 1.0, np.where(x < -lambd, x.dtype.type(1.0), x.dtype.type(0.0)))
+    t1 = np.where(x < 0.0, t0, np.where(lambd <= 0.0, np.where(lambd == 0.0, 1.0, t0), t0))
+    return np.where(np.isnan(x) | np.isnan(lambd), np.nan, np.where(lambd < 0.0, t0, t1))
 
 
 _softshrink = _Rule(
@@ -5101,7 +5059,7 @@ _softshrink = _Rule(
 )
 _softshrink.add_result(
     "$lambd $x lt:0,1 sub:1,0 neg:0 lt:1,4 add:1,0 #0 select:5,6,7 select:2,3,8",
-    {(): _softshrink_value, (0,): _softshrink_d0, (0, 0): _softshrink_d0_0},
+    {(): _softshrink_value, (0,): _softshrink_d0, (0, 0): _divide_d0_0},
 )
 
 
@@ -5157,11 +5115,11 @@ def sigmoid(x: ArrayLike) -> Array:
 
 
 _softplus_value_slow = """
-$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 lt:20,11 abs:20
-neg:22 exp:23 abs:24 #1/1152921504606846976 lt:25,26 #1152921504606846976 lt:28,24 log:24 not:8
-and:9,31 #131072 abs:30 lt:33,34 and:32,35 #8192 select:36,37,11 exp:38 mul:30,39 log1p:24
-select:29,40,41 select:27,24,42 add:20,43 select:21,43,44 div:45,16
+#0 $x1 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 select:10,11,0
+select:9,3,12 exp:13 mul:5,14 select:4,15,1 sign:6 mul:17,14 select:8,18,6 mul:16,19 lt:0,20
+ne:20,20 or:21,22 select:23,20,0 abs:20 neg:25 exp:26 abs:27 #1/1152921504606846976 lt:28,29
+#1152921504606846976 lt:31,27 log:27 not:9 and:10,34 #131072 abs:33 lt:36,37 and:35,38 #8192
+select:39,40,0 exp:41 mul:33,42 log1p:27 select:32,43,44 select:30,27,45 add:24,46 div:47,16
 """
 
 
@@ -5169,21 +5127,18 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float32: the plain form collapses to 0 or loses digits
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
-    t1 = np.abs(t0)
-    t2 = np.log1p(np.exp(-t1))
-    t3 = np.where(t0 < 0.0, t2, t0 + t2) / beta
-    t4 = np.abs(t3)
-    t5 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t4
-    c6 = beta < 0.0
-    c7 = (~(t1 < np.inf) | ~(t4 < np.inf) | ~(1.0 / np.abs(beta) < t5)) & ~c6
-    t8 = np.where(c6, np.log(1.0 + np.exp(t0)) / beta, t3)
-    return _rescued(c7, t8, _softplus_value_slow, x, beta)
+    t1 = (np.maximum(t0, 0.0) + np.log1p(np.exp(-np.abs(t0)))) / beta
+    t2 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * np.abs(t1)
+    c3 = beta < 0.0
+    c4 = (~(np.abs(t0 + t1) < np.inf) | ~(t2 * np.abs(beta) > 1.0)) & ~c3
+    t5 = np.where(c3, np.log(1.0 + np.exp(t0)) / beta, t1)
+    return _rescued(c4, t5, _softplus_value_slow, x, beta)
 
 
 _softplus_d0_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 ne:20,20 nan:
-#128 lt:20,23 exp:20 #1 add:26,25 div:25,27 select:24,28,26 select:21,22,29
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 lt:20,11 abs:20
+neg:22 exp:23 #1 select:21,24,25 add:25,24 div:26,27
 """
 
 
@@ -5191,11 +5146,12 @@ def _softplus_d0(x: Any, beta: Any) -> Any:
     # float32: the plain form loses digits
     # float64: the plain form gives NaN or loses digits
     t0 = beta * x
-    c1 = beta < 0.0
-    t2 = np.exp(t0)
-    t3 = t2 / (1.0 + t2)
-    t4 = np.where(np.isnan(t0), np.nan, np.where(t0 < _pick(x, 32.0, 128.0), t3, 1.0))
-    return _rescued(~(np.abs(t0) < np.inf) & ~c1, np.where(c1, t3, t4), _softplus_d0_slow, x, beta)
+    t1 = np.abs(t0)
+    c2 = beta < 0.0
+    t3 = np.exp(t0)
+    t4 = np.exp(-t1)
+    t5 = np.where(c2, t3 / (1.0 + t3), np.where(t0 < 0.0, t4, 1.0) / (1.0 + t4))
+    return _rescued(~(t1 < np.inf) & ~c2, t5, _softplus_d0_slow, x, beta)
 
 
 _softplus_d0_0_slow = """
@@ -5454,35 +5410,25 @@ def _gelu_tanh_value(x: Any) -> Any:
 
 
 def _gelu_tanh_d0(x: Any) -> Any:
-    if _is_float32(x):
-        # where x <= -4194304: the plain form gives NaN or collapses to 0
-        # where x < 0 and x > -4194304: the plain form collapses to 0 or loses digits
-        # where x < 4194304 and x >= 0: the plain form loses digits
-        # where x >= 4194304: the plain form gives NaN or loses digits
-        c0 = x < 0.0
-        t1 = x * x
-        t2 = (200000.0 + 8943.0 * t1) * (7.978846e-06 * x)
-        t3 = np.exp(np.where(c0, t2, -t2))
-        t4 = 177245.39 + x * (282842.72 + 37941.938 * t1)
-        t5 = t3 * (5.6418958e-06 * (t4 + 177245.39 * t3))
-        t6 = 1.0 + t3
-        t7 = np.where(c0, t5, 5.6418958e-06 * (177245.39 + t4 * t3)) / (t6 * t6)
-        t8 = np.where(x < 4194304.0, np.where(x <= -4194304.0, 0.0, t7), 1.0)
-        return np.where(np.isnan(x), np.nan, t8)
-    # where x <= -2.4519928653854222e+55: the plain form gives NaN or collapses to 0
-    # where x > -2.4519928653854222e+55 and x < 0: the plain form collapses to 0 or loses digits
-    # where x >= 0 and x < 2.5108406941546723e+58: the plain form loses digits
-    # where x >= 2.5108406941546723e+58: the plain form gives NaN or loses digits
-    c0 = x < 0.0
-    t1 = x * x
-    t2 = (200000.0 + 8943.0 * t1) * (7.978845608028654e-06 * x)
-    t3 = np.exp(np.where(c0, t2, -t2))
-    t4 = 177245.3850905516 + x * (282842.71247461904 + 37941.93566490777 * t1)
+    # where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x <=
+    #     -4194304:|-2.4519928653854222e+55: the plain form gives NaN or collapses to 0
+    # where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x >
+    #     -4194304:|-2.4519928653854222e+55: the plain form collapses to 0 or loses digits
+    # where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x <
+    #     4194304:|2.5108406941546723e+58: the plain form loses digits
+    # where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x >=
+    #     4194304:|2.5108406941546723e+58: the plain form gives NaN or loses digits
+    t0 = x * x
+    t1 = (200000.0 + 8943.0 * t0) * (7.978845608028654e-06 * x)
+    c2 = t1 < 0.0
+    t3 = np.exp(-np.abs(t1))
+    t4 = 177245.3850905516 + x * (282842.71247461904 + 37941.93566490777 * t0)
     t5 = t3 * (5.641895835477563e-06 * (t4 + 177245.3850905516 * t3))
     t6 = 1.0 + t3
-    t7 = np.where(c0, t5, 5.641895835477563e-06 * (177245.3850905516 + t4 * t3)) / (t6 * t6)
-    t8 = np.where(x <= -2.4519928653854222e55, 0.0, np.where(x < 2.5108406941546723e58, t7, 1.0))
-    return np.where(np.isnan(x), np.nan, t8)
+    t7 = np.where(c2, t5, 5.641895835477563e-06 * (177245.3850905516 + t4 * t3)) / (t6 * t6)
+    t8 = np.where(x <= _pick(x, -4194304.0, -2.4519928653854222e55), 0.0, t7)
+    t9 = np.where(c2, t8, np.where(x < _pick(x, 4194304.0, 2.5108406941546723e58), t7, 1.0))
+    return np.where(np.isnan(x), np.nan, t9)
 
 
 def _gelu_tanh_d0_0(x: Any) -> Any:
@@ -5617,22 +5563,21 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     c1 = ~c0
     c2 = c1 & np.isnan(alpha)
     t3 = x / alpha
-    c4 = c1 & ~(np.abs(t3) < np.inf)
-    t5 = 0.5 * t3
-    t6 = np.exp(t5)
-    t7 = np.exp(-t5)
-    t8 = np.where(t3 == np.inf, -np.inf, -(t6 * (t6 / t3 * (1.0 - t7 * t7))))
-    t9 = np.where(t3 == 0.0, -1.0, -(np.expm1(t3) / t3))
-    t10 = np.where(c0, x, -(np.where(~(t3 < _pick(x, 64.0, 128.0)), t8, t9) * x))
-    c11 = np.isnan(t10)
-    t12 = np.where(c0, x, alpha * (np.exp(t3) - 1.0))
-    t13 = np.where(c11, t12, t10)
-    t14 = np.abs(t13)
-    t15 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t14
-    c16 = c4 | ~(np.abs(t10) < np.inf) | (~c11 & c4) | ~(t14 < np.inf)
-    c17 = alpha < 0.0
-    c18 = ~c2 & (c16 | ~(np.where(c11, 0.0, np.where(c0, 0.0, np.abs(x))) < t15)) & ~c17
-    return _rescued(c18, np.where(c2, np.nan, np.where(c17, t12, t13)), _celu_value_slow, x, alpha)
+    t4 = 0.5 * t3
+    t5 = np.exp(t4)
+    t6 = np.exp(-t4)
+    t7 = np.where(t3 == np.inf, -np.inf, -(t5 * (t5 / t3 * (1.0 - t6 * t6))))
+    t8 = np.where(t3 == 0.0, -1.0, -(np.expm1(t3) / t3))
+    t9 = np.where(c0, x, -(np.where(~(t3 < _pick(x, 64.0, 128.0)), t7, t8) * x))
+    c10 = np.isnan(t9)
+    t11 = np.where(c0, x, alpha * (np.exp(t3) - 1.0))
+    t12 = np.where(c10, t11, t9)
+    c13 = c1 & ~(np.abs(t3) < np.inf)
+    t14 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * np.abs(t12)
+    c15 = ~(np.where(c10, 0.0, np.where(c0, 0.0, np.abs(x))) < t14)
+    c16 = alpha < 0.0
+    c17 = ~c2 & (~(np.abs(t9 + t12) < np.inf) | c13 | (~c10 & c13) | c15) & ~c16
+    return _rescued(c17, np.where(c2, np.nan, np.where(c16, t11, t12)), _celu_value_slow, x, alpha)
 
 
 def _celu_d0(x: Any, alpha: Any) -> Any:
@@ -5654,7 +5599,7 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     t3 = np.exp(x / alpha) / alpha
     t4 = np.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < np.inf) | ~(1.0 / np.abs(alpha) < t5))) & ~(alpha < 0.0)
+    c6 = ~c2 & (c1 & (~(t4 < np.inf) | ~(t5 * np.abs(alpha) > 1.0))) & ~(alpha < 0.0)
     return _rescued(c6, np.where(c2, np.nan, np.where(c0, 0.0, t3)), _celu_d0_0_slow, x, alpha)
 
 
@@ -5809,24 +5754,25 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     # float64: where x < 0: the plain form overflows or collapses to 0 or loses digits
     c0 = x < 0.0
     t1 = b + x * x
-    t2 = np.abs(t1)
-    c3 = ~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    t4 = np.sqrt(t1)
-    t5 = t4 - x
-    t6 = np.abs(t5)
-    c7 = (c0 & (c3 | ~(t6 < np.inf))) | (~c0 & c3)
-    t8 = 0.5 * (x + t4)
-    t9 = np.where(c0, 0.5 * b / t5, t8)
-    c10 = np.isnan(t9)
-    t11 = np.where(c10, t8, t9)
-    t12 = np.abs(t11)
-    t13 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t12
-    t14 = np.where(c10, 0.0, np.where(c0, 1.0 / t6, 0.0))
-    c15 = c7 | ~(np.abs(t9) < np.inf) | (c10 & c3) | (~c10 & c7) | ~(t12 < np.inf)
-    c16 = b < 0.0
-    c17 = (c15 | ~(t14 < _pick(x, 4194304.0, 2251799813685248.0) + t13)) & ~c16
-    t18 = np.where(c16, np.where(t1 < 0.0, np.nan, t8), t11)
-    return _rescued(c17, t18, _squareplus_value_slow, x, b)
+    t2 = np.sqrt(t1)
+    t3 = t2 - x
+    t4 = 0.5 * (x + t2)
+    t5 = np.where(c0, 0.5 * b / t3, t4)
+    c6 = np.isnan(t5)
+    t7 = np.where(c6, t4, t5)
+    t8 = np.abs(t3)
+    t9 = np.abs(t1)
+    c10 = t9 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    c11 = c0 & (~(t8 < np.inf) | c10)
+    c12 = ~(t9 < np.inf) | c10
+    c13 = ~c0 & c12
+    t14 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t7)
+    t15 = np.where(c6, 0.0, np.where(c0, 1.0 / t8, 0.0))
+    c16 = ~(np.abs(t5 + t7) < np.inf) | c11 | c13 | (c6 & c12) | (~c6 & (c11 | c13))
+    c17 = b < 0.0
+    c18 = (c16 | ~(t15 < _pick(x, 4194304.0, 2251799813685248.0) + t14)) & ~c17
+    t19 = np.where(c17, np.where(t1 < 0.0, np.nan, t4), t7)
+    return _rescued(c18, t19, _squareplus_value_slow, x, b)
 
 
 _squareplus_d0_slow = """
@@ -5840,24 +5786,23 @@ add:18,31 select:17,31,32 ne:33,33 div:23,27 add:18,35 select:34,36,33
 def _squareplus_d0(x: Any, b: Any) -> Any:
     # where x < 0: the plain form collapses to 0 or loses digits
     t0 = b + x * x
-    t1 = np.abs(t0)
-    c2 = ~(t1 < np.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c3 = x < 0.0
-    t4 = np.sqrt(t0)
-    t5 = np.where(c3, t4 * (t4 - x), t4)
-    t6 = np.abs(t5)
-    c7 = c2 | ~(t6 < np.inf) | (t6 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    t8 = 0.5 * x
-    t9 = np.where(c3, 0.5 * b, t8) / t5
-    t10 = np.where(c3, t9, 0.5 + t9)
-    c11 = np.isnan(t10)
-    t12 = 0.5 + t8 / t4
-    t13 = np.where(c11, t12, t10)
-    t14 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t13)
-    c15 = np.where(c11, 1.0 / np.abs(t4), 1.0 / t6) < _pick(x, 4194304.0, 2251799813685248.0) + t14
-    c16 = b < 0.0
-    t17 = np.where(c16, np.where(t0 < 0.0, np.nan, t12), t13)
-    return _rescued((c7 | (c11 & c2) | (~c11 & c7) | ~c15) & ~c16, t17, _squareplus_d0_slow, x, b)
+    c1 = x < 0.0
+    t2 = np.sqrt(t0)
+    t3 = np.where(c1, t2 * (t2 - x), t2)
+    c4 = np.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t5 = np.abs(t3)
+    t6 = 0.5 * x
+    t7 = np.where(c1, 0.5 * b, t6) / t3
+    t8 = np.where(c1, t7, 0.5 + t7)
+    c9 = np.isnan(t8)
+    t10 = 0.5 + t6 / t2
+    t11 = np.where(c9, t10, t8)
+    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t11)
+    c13 = np.where(c9, 1.0 / np.abs(t2), 1.0 / t5) < _pick(x, 4194304.0, 2251799813685248.0) + t12
+    c14 = ~(np.abs(t0 + t3) < np.inf) | c4 | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c15 = b < 0.0
+    t16 = np.where(c15, np.where(t0 < 0.0, np.nan, t10), t11)
+    return _rescued((c14 | ~c13) & ~c15, t16, _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
@@ -5872,18 +5817,17 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * x
     t1 = b + t0
-    t2 = np.abs(t1)
-    t3 = np.sqrt(t1)
-    t4 = t3 * (t3 * t3)
-    t5 = np.abs(t4)
-    c6 = ~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
-    t7 = 0.5 * b / t4
-    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t7)
-    c9 = c6 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t3)) < t5)
-    c10 = b < 0.0
-    c11 = (c9 | ~(1.0 / t5 < _pick(x, 4194304.0, 2251799813685248.0) + t8)) & ~c10
-    t12 = np.where(c10, np.where(t1 < 0.0, np.nan, 0.5 / t3 - 0.5 * t0 / t4), t7)
-    return _rescued(c11, t12, _squareplus_d0_0_slow, x, b)
+    t2 = np.sqrt(t1)
+    t3 = t2 * (t2 * t2)
+    t4 = np.abs(t3)
+    c5 = ~(t4 < np.inf) | (np.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    t6 = 0.5 * b / t3
+    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t6)
+    c8 = c5 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)) < t4)
+    c9 = b < 0.0
+    c10 = (c8 | ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t4 > 1.0)) & ~c9
+    t11 = np.where(c9, np.where(t1 < 0.0, np.nan, 0.5 / t2 - 0.5 * t0 / t3), t6)
+    return _rescued(c10, t11, _squareplus_d0_0_slow, x, b)
 
 
 _squareplus = _Rule(
@@ -6040,9 +5984,8 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         t5 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
         t6 = np.where(t0 == 0.0, np.where(t1 <= 0.125, t5, t4), t4)
         t7 = np.where(t1 < 512.0, t6, 1.0 + np.where(t1 == np.inf, 0.0, t3)) * x
-        t8 = np.abs(t7)
-        c9 = ~(t1 < np.inf) | ~(t8 < np.inf) | ~(np.abs(x) < 256.0 + 6.1897002e26 * t8)
-        return _rescued(c9 | (np.abs(alpha) >= np.inf), t7, _snake_value_slow, x, alpha)
+        c8 = ~(np.abs(t0 + t7) < np.inf) | ~(np.abs(x) < 256.0 + 6.1897002e26 * np.abs(t7))
+        return _rescued(c8 | (np.abs(alpha) >= np.inf), t7, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -6054,9 +5997,8 @@ def _snake_value(x: Any, alpha: Any) -> Any:
     t7 = 1.0 + t6
     t8 = np.where(t0 == 0.0, np.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t0 * t4), t7), t7)
     t9 = np.where(t1 < 512.0, t8, 1.0 + np.where(t1 == np.inf, 0.0, t6)) * x
-    t10 = np.abs(t9)
-    c11 = ~(np.abs(x) < 137438953472.0 + 6.090821257125e287 * t10)
-    return _rescued(~(t1 < np.inf) | ~(t10 < np.inf) | c11, t9, _snake_value_slow, x, alpha)
+    c10 = ~(np.abs(x) < 137438953472.0 + 6.090821257125e287 * np.abs(t9))
+    return _rescued(~(np.abs(t0 + t9) < np.inf) | c10, t9, _snake_value_slow, x, alpha)
 
 
 _snake_d0_slow = """
@@ -6106,63 +6048,58 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         c0 = x < 36.0
         c1 = ~c0
         t2 = x * alpha
-        t3 = np.abs(t2)
-        c4 = t3 < np.inf
-        c5 = ~c4
-        t6 = alpha * alpha
-        t7 = np.abs(t6)
-        c8 = c5 | (c5 | (~(t7 < np.inf) | (t7 < 9.8607613e-32)))
-        c9 = (c1 & c8) | (c0 & c5)
-        t10 = np.cos(t2)
-        t11 = 2.0 * x
-        t12 = np.sin(t2)
-        t13 = t12 * t12
-        t14 = t10 * (t11 * t12) / alpha - t13 / t6
-        t15 = t2 * t2
-        t16 = t12 * (t2 * (2.0 * t10) - t12) / t15
-        t17 = np.where(c4, t10 * (2.0 * t12) / t2 - t13 / t15, np.where(t3 == np.inf, 0.0, t16))
-        t18 = 1.0 + t15 * (-0.99999696 + 0.22170193 * t15)
-        t19 = np.where(t3 < 2.2737368e-13, t18, np.where(~(t3 < 2.305843e18), t17, t16))
-        t20 = x * x
-        t21 = np.where(c1, t14, t19 * t20)
-        c22 = np.isnan(t21)
-        t23 = np.where(c22, t14, t21)
-        t24 = np.abs(t23)
-        t25 = np.abs(alpha)
-        t26 = (1.0 + np.abs(t11)) * (1.0 / t25) + 1.0 / t7
-        t27 = np.where(c22, t26, np.where(c1, t26, np.abs(t20) + np.abs(t19)))
-        c28 = c9 | ~(np.abs(t21) < np.inf) | (c22 & c8) | (~c22 & c9) | ~(t24 < np.inf)
-        c29 = (t25 >= np.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
-        c30 = c28 | ~(t27 < 256.0 + 6.1897002e26 * t24) | c29
-        return _rescued(c30, t23, _snake_d1_slow, x, alpha)
+        t3 = np.cos(t2)
+        t4 = 2.0 * x
+        t5 = np.sin(t2)
+        t6 = t5 * t5
+        t7 = alpha * alpha
+        t8 = t3 * (t4 * t5) / alpha - t6 / t7
+        t9 = np.abs(t2)
+        t10 = t2 * t2
+        c11 = t9 < np.inf
+        t12 = t5 * (t2 * (2.0 * t3) - t5) / t10
+        t13 = np.where(c11, t3 * (2.0 * t5) / t2 - t6 / t10, np.where(t9 == np.inf, 0.0, t12))
+        t14 = 1.0 + t10 * (-0.99999696 + 0.22170193 * t10)
+        t15 = np.where(t9 < 2.2737368e-13, t14, np.where(~(t9 < 2.305843e18), t13, t12))
+        t16 = x * x
+        t17 = np.where(c1, t8, t15 * t16)
+        c18 = np.isnan(t17)
+        t19 = np.where(c18, t8, t17)
+        t20 = np.abs(t7)
+        c21 = ~(np.abs(t2 + t7) < np.inf) | (t20 < 9.8607613e-32)
+        c22 = c1 & c21
+        c23 = c0 & ~c11
+        t24 = np.abs(alpha)
+        t25 = (1.0 + np.abs(t4)) * (1.0 / t24) + 1.0 / t20
+        t26 = np.where(c18, t25, np.where(c1, t25, np.abs(t16) + np.abs(t15)))
+        c27 = ~(np.abs(t17 + t19) < np.inf) | c22 | c23 | (c18 & c21) | (~c18 & (c22 | c23))
+        c28 = (t24 >= np.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
+        c29 = c27 | ~(t26 < 256.0 + 6.1897002e26 * np.abs(t19)) | c28
+        return _rescued(c29, t19, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
-    c2 = t1 < np.inf
-    c3 = ~c2
-    t4 = t0 * t0
-    t5 = t4 * (-0.022222222214074206 + t4 * (0.0012698402640475672 + -4.6973928788564314e-05 * t4))
-    t6 = np.cos(t0)
-    t7 = np.sin(t0)
-    t8 = t7 * t7
-    t9 = t7 * (t0 * (2.0 * t6) - t7) / t4
-    t10 = np.where(c2, t6 * (2.0 * t7) / t0 - t8 / t4, np.where(t1 == np.inf, 0.0, t9))
-    t11 = 1.0 + t4 * (-1.0 + t4 * (0.22222222222219237 + t5))
-    t12 = np.where(~(t1 < 1.6759759912428246e153), t10, t9)
-    t13 = np.where(t1 < 8.433758354584419e-81, t11, t12)
-    t14 = x * x
-    t15 = t13 * t14
-    c16 = np.isnan(t15)
-    t17 = alpha * alpha
-    t18 = np.abs(t17)
-    c19 = c16 & (c3 | (c3 | (~(t18 < np.inf) | (t18 < 1.0020841800044864e-292))))
-    t20 = 2.0 * x
-    t21 = np.where(c16, t6 * (t20 * t7) / alpha - t8 / t17, t15)
-    t22 = np.abs(t21)
-    t23 = (1.0 + np.abs(t20)) * (1.0 / np.abs(alpha)) + 1.0 / t18
-    c24 = np.where(c16, t23, np.abs(t14) + np.abs(t13)) < 137438953472.0 + 6.090821257125e287 * t22
-    c25 = c3 | ~(np.abs(t15) < np.inf) | c19 | (~c16 & c3) | ~(t22 < np.inf) | ~c24
-    return _rescued(c25, t21, _snake_d1_slow, x, alpha)
+    t2 = t0 * t0
+    t3 = t2 * (-0.022222222214074206 + t2 * (0.0012698402640475672 + -4.6973928788564314e-05 * t2))
+    t4 = np.cos(t0)
+    t5 = np.sin(t0)
+    t6 = t5 * t5
+    t7 = t5 * (t0 * (2.0 * t4) - t5) / t2
+    t8 = np.where(t1 < np.inf, t4 * (2.0 * t5) / t0 - t6 / t2, np.where(t1 == np.inf, 0.0, t7))
+    t9 = 1.0 + t2 * (-1.0 + t2 * (0.22222222222219237 + t3))
+    t10 = np.where(t1 < 8.433758354584419e-81, t9, np.where(~(t1 < 1.6759759912428246e153), t8, t7))
+    t11 = x * x
+    t12 = t10 * t11
+    c13 = np.isnan(t12)
+    t14 = 2.0 * x
+    t15 = alpha * alpha
+    t16 = np.where(c13, t4 * (t14 * t5) / alpha - t6 / t15, t12)
+    t17 = np.abs(t15)
+    c18 = c13 & (~(t17 < np.inf) | (t17 < 1.0020841800044864e-292))
+    t19 = (1.0 + np.abs(t14)) * (1.0 / np.abs(alpha)) + 1.0 / t17
+    t20 = 137438953472.0 + 6.090821257125e287 * np.abs(t16)
+    c21 = ~(np.where(c13, t19, np.abs(t11) + np.abs(t10)) < t20)
+    return _rescued(~(np.abs(t0 + t12 + t16) < np.inf) | c18 | c21, t16, _snake_d1_slow, x, alpha)
 
 
 def _snake_d0_0_atom1(x0: Any) -> Any:
@@ -6240,89 +6177,85 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         c2 = t1 < 268435460.0
         c3 = ~c2
         c4 = t1 < np.inf
-        c5 = ~c4
-        t6 = t0 * t0
-        t7 = t0 * t6
-        t8 = np.abs(t7)
-        t9 = np.abs(t6)
-        c10 = ~(t8 < np.inf) | ~(9.8607613e-32 * (1.0 + (t9 + t1)) < t8)
-        c11 = c5 | (c5 | (t1 < 9.8607613e-32))
-        c12 = c5 | (~(t9 < np.inf) | (t9 < 9.8607613e-32))
-        c13 = t1 == np.inf
-        c14 = c5 | (t1 * t1 > 8.507059e37) | c5 | c10
-        c15 = t1 < 0.25
-        c16 = c3 & ((c4 & (c5 | c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c14)))
-        t17 = 1.0 / t8
-        t18 = 1.0 / t9
-        t19 = 1.0 + t1
-        t20 = np.cos(t0)
-        t21 = np.sin(t0)
-        t22 = t0 * (t20 + t21)
-        t23 = 2.0 * (t22 - t21)
-        t24 = t21 + t0 * (t21 - t20)
-        t25 = t19 * np.abs(t24)
-        t26 = np.where(c13, 0.0, (1.0 + (t19 * np.abs(t23) + t25)) * t17)
-        t27 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
-        t28 = 2.0 * (t21 - t22)
-        t29 = np.where(c15, np.abs(t27), (1.0 + (t19 * np.abs(t28) + t25)) * t17)
-        t30 = np.where(c3, np.where(c4, t17 + t18 + 1.0 / t1 + t18, t26), t29)
-        t31 = np.abs(x)
-        c32 = c16 | (c2 & (~c15 & c14)) | (t30 * t31 > 8.507059e37)
-        t33 = t21 * t21
-        t34 = 2.0 * t33
-        t35 = 2.0 * t21
-        t36 = t34 / t7 + t20 * (2.0 * t20 / t0 - t35 / t6) - t34 / t0 - t20 * t35 / t6
-        t37 = np.where(c4, t36, -np.where(c13, 0.0, t24 * t23 / t7))
-        t38 = np.where(c3, t37, np.where(c15, t0 * t27, t24 * t28 / t7))
-        t39 = x * x
-        t40 = x * t39
-        t41 = t38 * t40
-        c42 = np.isnan(t41)
-        t43 = alpha * alpha
-        t44 = alpha * t43
-        t45 = np.abs(t44)
-        t46 = np.abs(alpha)
-        t47 = np.abs(t43)
-        c48 = c5 | (~(t47 < np.inf) | (t47 < 9.8607613e-32))
-        c49 = c5 | (~(t45 < np.inf) | ~(9.8607613e-32 * (1.0 + t46) < t45)) | (c5 | (c5 | c48)) | c5
-        t50 = x * t20
-        t51 = 2.0 * x
-        t52 = t51 * t20 / alpha - t35 / t43
-        t53 = 2.0 * t39
-        t54 = t34 / t44 + t50 * t52 - t53 * t33 / alpha - t20 * (t51 * t21) / t43
-        t55 = np.where(c42, t54, t41)
-        t56 = np.abs(t55)
-        t57 = 1.0 / t46
-        t58 = 1.0 / t47
-        t59 = 1.0 / t45 + (np.abs(t52) + (1.0 + (t57 + t58)) * np.abs(t50))
-        t60 = t59 + (1.0 + np.abs(t53)) * t57 + (1.0 + np.abs(t51)) * t58
-        t61 = np.where(c42, t60, (1.0 + t30) * np.abs(t40) + (1.0 + t31) * np.abs(t38))
-        c62 = c32 | ~(np.abs(t41) < np.inf) | (c42 & (c49 | c48)) | (~c42 & c32) | ~(t56 < np.inf)
-        c63 = c62 | ~(t61 < 1048576.0 + 2.5353012e30 * t56)
-        return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
+        t5 = np.sin(t0)
+        t6 = t5 * t5
+        t7 = 2.0 * t6
+        t8 = t0 * t0
+        t9 = t0 * t8
+        t10 = np.cos(t0)
+        t11 = 2.0 * t5
+        c12 = t1 == np.inf
+        t13 = t5 + t0 * (t5 - t10)
+        t14 = t0 * (t10 + t5)
+        t15 = 2.0 * (t14 - t5)
+        t16 = t7 / t9 + t10 * (2.0 * t10 / t0 - t11 / t8) - t7 / t0 - t10 * t11 / t8
+        c17 = t1 < 0.25
+        t18 = -2.0 + t8 * (0.8888871 + t8 * (-0.13329712 + 0.009926134 * t8))
+        t19 = 2.0 * (t5 - t14)
+        t20 = np.where(c4, t16, -np.where(c12, 0.0, t13 * t15 / t9))
+        t21 = np.where(c3, t20, np.where(c17, t0 * t18, t13 * t19 / t9))
+        t22 = x * x
+        t23 = x * t22
+        t24 = t21 * t23
+        c25 = np.isnan(t24)
+        t26 = alpha * alpha
+        t27 = alpha * t26
+        t28 = x * t10
+        t29 = 2.0 * x
+        t30 = t29 * t10 / alpha - t11 / t26
+        t31 = 2.0 * t22
+        t32 = np.where(c25, t7 / t27 + t28 * t30 - t31 * t6 / alpha - t10 * (t29 * t5) / t26, t24)
+        t33 = np.abs(t9)
+        c34 = ~(t33 < np.inf)
+        t35 = np.abs(t8)
+        c36 = ~(9.8607613e-32 * (1.0 + (t35 + t1)) < t33)
+        c37 = c34 | (t1 * t1 > 8.507059e37) | c36
+        c38 = c4 & (c34 | c36 | (t1 < 9.8607613e-32) | (t35 < 9.8607613e-32))
+        c39 = c3 & (c38 | (~c4 & (~c12 & c37)))
+        c40 = c2 & (~c17 & c37)
+        t41 = 1.0 / t33
+        t42 = 1.0 / t35
+        t43 = 1.0 + t1
+        t44 = t43 * np.abs(t13)
+        t45 = np.where(c12, 0.0, (1.0 + (t43 * np.abs(t15) + t44)) * t41)
+        t46 = np.where(c17, np.abs(t18), (1.0 + (t43 * np.abs(t19) + t44)) * t41)
+        t47 = np.where(c3, np.where(c4, t41 + t42 + 1.0 / t1 + t42, t45), t46)
+        t48 = np.abs(x)
+        t49 = np.abs(alpha)
+        t50 = np.abs(t27)
+        t51 = np.abs(t26)
+        c52 = ~(np.abs(t0 + t27) < np.inf) | ~(9.8607613e-32 * (1.0 + t49) < t50)
+        c53 = ~(np.abs(t24 + t32) < np.inf) | c39 | c40 | (t47 * t48 > 8.507059e37)
+        t54 = 1.0 / t49
+        t55 = 1.0 / t51
+        t56 = 1.0 / t50 + (np.abs(t30) + (1.0 + (t54 + t55)) * np.abs(t28))
+        t57 = t56 + (1.0 + np.abs(t31)) * t54 + (1.0 + np.abs(t29)) * t55
+        t58 = np.where(c25, t57, (1.0 + t47) * np.abs(t23) + (1.0 + t48) * np.abs(t21))
+        c59 = c53 | (c25 & (c52 | (t51 < 9.8607613e-32))) | (~c25 & (c39 | c40))
+        c60 = c59 | ~(t58 < 1048576.0 + 2.5353012e30 * np.abs(t32))
+        return _rescued(c60, t32, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = np.abs(t0)
-    c2 = t1 < np.inf
-    t3 = np.sin(t0)
-    t4 = 2.0 * (t3 * t3)
-    t5 = t0 * t0
-    t6 = t0 * t5
-    t7 = np.cos(t0)
-    t8 = 2.0 * t3
-    t9 = t3 + t0 * (t3 - t7)
-    t10 = t0 * (t7 + t3)
-    t11 = t4 / t6 + t7 * (2.0 * t7 / t0 - t8 / t5) - t4 / t0 - t7 * t8 / t5
-    t12 = -0.0004703112989485476 + t5 * (1.4657403133223906e-05 + -3.2405117649904235e-07 * t5)
-    t13 = 0.8888888888888729 + t5 * (-0.1333333333323047 + t5 * (0.010158730134031223 + t5 * t12))
-    t14 = np.where(c2, t11, -np.where(t1 == np.inf, 0.0, t9 * (2.0 * (t10 - t3)) / t6))
-    t15 = np.where(t1 < 0.25, t0 * (-2.0 + t5 * t13), t9 * (2.0 * (t3 - t10)) / t6)
-    t16 = np.where(~(t1 < 4.523128485832664e74), t14, t15)
-    t17 = x * (x * x)
-    t18 = t16 * t17
-    t19 = np.abs(t18)
-    c20 = np.abs(t17) + (1.0 + np.abs(x)) * np.abs(t16) < 137438953472.0 + 6.090821257125e287 * t19
-    return _rescued(~c2 | ~(t19 < np.inf) | ~c20, t18, _snake_d1_1_slow, x, alpha)
+    t2 = np.sin(t0)
+    t3 = 2.0 * (t2 * t2)
+    t4 = t0 * t0
+    t5 = t0 * t4
+    t6 = np.cos(t0)
+    t7 = 2.0 * t2
+    t8 = t2 + t0 * (t2 - t6)
+    t9 = t0 * (t6 + t2)
+    t10 = t3 / t5 + t6 * (2.0 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4
+    t11 = -0.0004703112989485476 + t4 * (1.4657403133223906e-05 + -3.2405117649904235e-07 * t4)
+    t12 = 0.8888888888888729 + t4 * (-0.1333333333323047 + t4 * (0.010158730134031223 + t4 * t11))
+    t13 = np.where(t1 < np.inf, t10, -np.where(t1 == np.inf, 0.0, t8 * (2.0 * (t9 - t2)) / t5))
+    t14 = np.where(t1 < 0.25, t0 * (-2.0 + t4 * t12), t8 * (2.0 * (t2 - t9)) / t5)
+    t15 = np.where(~(t1 < 4.523128485832664e74), t13, t14)
+    t16 = x * (x * x)
+    t17 = t15 * t16
+    t18 = 137438953472.0 + 6.090821257125e287 * np.abs(t17)
+    c19 = ~(np.abs(t0 + t17) < np.inf) | ~(np.abs(t16) + (1.0 + np.abs(x)) * np.abs(t15) < t18)
+    return _rescued(c19, t17, _snake_d1_1_slow, x, alpha)
 
 
 _snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
@@ -6351,48 +6284,64 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
     return _apply(_snake, x, alpha)
 
 
+def _swiglu_value_atom1(x0: Any) -> Any:
+    t0 = np.exp(-np.abs(x0))
+    t1 = x0 * (np.where(x0 < 0.0, t0, 1.0) / (1.0 + t0))
+    return np.where(x0 <= _pick(x0, -1024.0, -8192.0), 0.0, t1)
+
+
 _swiglu_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 neg:2 eq:16,17 sign:5 mul:19,14 select:7,20,5 eq:21,17
-and:18,22 #-8589934592 le:16,24 #1 neg:16 exp:27 add:26,28 div:26,29 mul:16,30 select:25,11,31
-mul:32,21 select:23,11,33
+and:18,22 #-8192 le:16,24 lt:16,11 abs:16 neg:27 exp:28 #1 select:26,29,30 add:30,29 div:31,32
+mul:16,33 select:25,11,34 mul:35,21 select:23,11,36
 """
 
 
 def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
-        t0 = _silu_value(a) * b
+        t0 = _swiglu_value_atom1(a) * b
         t1 = np.abs(t0)
         c2 = ~(t1 < np.inf) | ~(np.abs(b) < 256.0 + 6.1897002e26 * t1)
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -np.inf) & (b == -np.inf)
-    c1 = a <= -8589934592.0
-    t2 = 1.0 + np.exp(-a)
-    t3 = np.where(c1, 0.0, a * (1.0 / t2)) * b
-    t4 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t3)
-    c5 = (~c1 & ~(np.abs(t2) < np.inf)) | ~((1.0 + np.where(c1, 0.0, np.abs(a))) * np.abs(b) < t4)
-    return _rescued(~c0 & c5, np.where(c0, 0.0, t3), _swiglu_value_slow, a, b)
+    t1 = _swiglu_value_atom1(a) * b
+    t2 = np.abs(t1)
+    c3 = ~c0 & (~(t2 < np.inf) | ~(np.abs(b) < 137438953472.0 + 6.090821257125e287 * t2))
+    return _rescued(c3, np.where(c0, 0.0, t1), _swiglu_value_slow, a, b)
+
+
+def _swiglu_d0_atom1(x0: Any) -> Any:
+    c0 = x0 < 0.0
+    t1 = np.exp(-np.abs(x0))
+    t2 = 1.0 + x0
+    t3 = 1.0 + t1
+    t4 = np.where(c0, t1 * (t1 + t2), 1.0 + t1 * t2) / (t3 * t3)
+    t5 = np.where(x0 <= _pick(x0, -1024.0, -8192.0), 0.0, t4)
+    t6 = np.where(c0, t5, np.where(x0 < _pick(x0, 256.0, 512.0), t4, 1.0))
+    return np.where(np.isnan(x0), np.nan, t6)
 
 
 _swiglu_d0_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 ne:19,19 nan: #128
-lt:19,22 #-8192 le:19,24 exp:19 #1 add:27,19 add:26,28 mul:26,29 add:27,26 mul:31,31 div:30,32
-select:25,11,33 select:23,34,27 select:20,21,35 mul:16,36
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 ne:19,19 nan: lt:19,11
+#-8192 le:19,23 abs:19 neg:25 exp:26 #1 add:28,19 add:27,29 mul:27,30 mul:27,29 add:28,32
+select:22,31,33 add:28,27 mul:35,35 div:34,36 select:24,11,37 #512 lt:19,39 select:40,37,28
+select:22,38,41 select:20,21,42 mul:16,43
 """
 
 
 def _swiglu_d0(a: Any, b: Any) -> Any:
     # float64: the plain form gives NaN
-    t0 = b * _silu_d0(a)
+    t0 = b * _swiglu_d0_atom1(a)
     t1 = np.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
     return _rescued(~(t1 < np.inf) | ~(np.abs(b) < t2), t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
-    return np.where(np.isnan(b), np.nan, _silu_value(a))
+    return np.where(np.isnan(b), np.nan, _swiglu_value_atom1(a))
 
 
 _swiglu_d0_0_slow = """
@@ -6405,17 +6354,29 @@ lt:16,44 select:45,42,11 select:19,43,46 select:17,18,47 sign:5 mul:49,14 select
 
 
 def _swiglu_d0_0(a: Any, b: Any) -> Any:
-    # float32: the plain form loses digits
-    # float64: the plain form gives NaN
+    if _is_float32(a):
+        # the plain form loses digits
+        t0 = np.exp(-np.abs(a))
+        t1 = 1.0 + t0
+        t2 = np.where(a < 0.0, t0, 1.0) / t1
+        t3 = np.where(-a < 0.0, t0, 1.0) / t1
+        t4 = t2 * t3
+        t5 = a * t3
+        t6 = np.where(a < 1024.0, t4 + (1.0 + t5) * t4 - t5 * (t2 * t2), 0.0)
+        t7 = np.where(np.isnan(a), np.nan, np.where(a <= -1024.0, 0.0, t6)) * b
+        t8 = np.abs(t7)
+        c9 = ~(t8 < np.inf) | ~(np.abs(b) < 256.0 + 6.1897002e26 * t8)
+        return _rescued(c9, t7, _swiglu_d0_0_slow, a, b)
+    # the plain form gives NaN
     t0 = _silu_d0_0(a) * b
     t1 = np.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < np.inf) | ~(np.abs(b) < t2), t0, _swiglu_d0_0_slow, a, b)
+    c2 = ~(t1 < np.inf) | ~(np.abs(b) < 137438953472.0 + 6.090821257125e287 * t1)
+    return _rescued(c2, t0, _swiglu_d0_0_slow, a, b)
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
     # float64: the plain form gives NaN
-    return np.where(np.isnan(b), np.nan, _silu_d0(a))
+    return np.where(np.isnan(b), np.nan, _swiglu_d0_atom1(a))
 
 
 _swiglu = _Rule("swiglu", _ARRAYS, inputs=["a", "b"])
@@ -7062,28 +7023,23 @@ def _huber_d0_0_atom1(x0: Any) -> Any:
 _huber_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
-mul:24,20 select:12,25,10 ne:26,26 sign:5 mul:28,20 select:7,29,5 ne:30,30 or:27,31 sub:22,26 abs:33
-lt:34,30 and:35,27 or:32,36 not:35 or:31,32 and:38,39 or:37,40 or:23,41 nan: #1/2 ne:33,33 lt:33,17
-#2 lt:17,34 #-1 #1 select:46,49,50 select:48,51,33 mul:52,52 mul:47,53 select:46,54,47
-select:45,43,55 mul:44,56 select:35,57,17 select:42,43,58
+mul:24,20 select:12,25,10 ne:26,26 or:23,27 sign:5 mul:29,20 select:7,30,5 ne:31,31 or:28,32 nan:
+sub:22,26 abs:35 lt:36,31 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
+mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 select:37,51,17 select:33,34,52
 """
 
 
 def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
     # the plain form collapses to 0
-    c0 = np.isnan(y)
-    c1 = np.isnan(delta)
-    c2 = c0 | c1
-    t3 = f - y
-    t4 = np.abs(t3)
-    c5 = t4 < delta
-    c6 = np.isnan(f) | (c2 | (c5 & c0) | (~c5 & (c1 | c2)))
-    t7 = 0.5 * _huber_d0_0_atom1(t3)
-    c8 = delta < 0.0
-    t9 = np.sign(t3)
-    t10 = np.where(c6, np.nan, np.where(c8, np.where(c5, t9 * t9, 0.0), np.where(c5, t7, 0.0)))
-    c11 = ~c6 & (c5 & (~(t4 < np.inf) | ~(np.abs(t7) < np.inf))) & ~c8
-    return _rescued(c11, t10, _huber_d0_0_slow, f, y, delta)
+    c0 = np.isnan(f) | np.isnan(y) | np.isnan(delta)
+    t1 = f - y
+    c2 = np.abs(t1) < delta
+    t3 = 0.5 * _huber_d0_0_atom1(t1)
+    c4 = delta < 0.0
+    t5 = np.sign(t1)
+    t6 = np.where(c0, np.nan, np.where(c4, np.where(c2, t5 * t5, 0.0), np.where(c2, t3, 0.0)))
+    c7 = ~c0 & (c2 & ~(np.abs(t1 + t3) < np.inf)) & ~c4
+    return _rescued(c7, t6, _huber_d0_0_slow, f, y, delta)
 
 
 _huber = _Rule(
@@ -7130,12 +7086,11 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     c4 = t1 < _pick(f, 17592186000000.0, 1.0429624198832569e93)
     t5 = np.where(np.isnan(t1), np.nan, np.where(c4, np.where(c3, 1.0, -(t1 / (1.0 + t2))), -1.0))
     t6 = t0 * (delta * t5)
-    t7 = np.abs(t6)
-    t8 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * t7
-    c9 = delta < 0.0
-    c10 = ~(np.abs(t1) < np.inf) | ~(t7 < np.inf) | ~((1.0 + np.abs(delta)) * np.abs(t0) < t8)
-    t11 = np.where(c9, delta * delta * (t2 - 1.0), -t6)
-    return _rescued(c10 & ~c9, t11, _pseudo_huber_value_slow, f, y, delta)
+    t7 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * np.abs(t6)
+    c8 = delta < 0.0
+    c9 = (~(np.abs(t1 + t6) < np.inf) | ~((1.0 + np.abs(delta)) * np.abs(t0) < t7)) & ~c8
+    t10 = np.where(c8, delta * delta * (t2 - 1.0), -t6)
+    return _rescued(c9, t10, _pseudo_huber_value_slow, f, y, delta)
 
 
 _pseudo_huber_d0_slow = """
@@ -7151,7 +7106,7 @@ def _pseudo_huber_d0(f: Any, y: Any, delta: Any) -> Any:
     t1 = t0 / delta
     t2 = 1.0 + t1 * t1
     t3 = t0 / np.sqrt(t2)
-    c4 = (~(np.abs(t2) < np.inf) | ~(np.abs(t3) < np.inf)) & ~(delta < 0.0)
+    c4 = ~(np.abs(t2 + t3) < np.inf) & ~(delta < 0.0)
     return _rescued(c4, t3, _pseudo_huber_d0_slow, f, y, delta)
 
 
@@ -7210,12 +7165,12 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t0 = np.abs(f - y)
     c1 = t0 < beta
     t2 = 2.0 * beta
-    t3 = np.abs(t2)
-    t4 = np.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
-    t5 = np.abs(t4)
-    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = (c1 & ~(t3 < np.inf)) | ~(t5 < np.inf) | ~(np.where(c1, 1.0 / t3, 0.0) < t6)
-    return _rescued(c7 & ~(beta < 0.0), t4, _smooth_l1_value_slow, f, y, beta)
+    t3 = np.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
+    t4 = np.abs(t3)
+    t5 = np.abs(t2)
+    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t4
+    c7 = ~(t4 < np.inf) | (c1 & ~(t5 < np.inf)) | ~(np.where(c1, 1.0 / t5, 0.0) < t6)
+    return _rescued(c7 & ~(beta < 0.0), t3, _smooth_l1_value_slow, f, y, beta)
 
 
 _smooth_l1_d0_slow = """
@@ -7242,27 +7197,26 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
 _smooth_l1_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
-mul:24,20 select:12,25,10 ne:26,26 sign:5 mul:28,20 select:7,29,5 ne:30,30 or:27,31 or:23,32 nan:
-sub:22,26 abs:35 lt:36,30 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
-mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 div:51,30 select:37,52,17
+mul:24,20 select:12,25,10 ne:26,26 or:23,27 sign:5 mul:29,20 select:7,30,5 ne:31,31 or:28,32 nan:
+sub:22,26 abs:35 lt:36,31 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
+mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 div:51,31 select:37,52,17
 select:33,34,53
 """
 
 
 def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     # the plain form collapses to 0
-    c0 = np.isnan(f) | (np.isnan(y) | np.isnan(beta))
+    c0 = np.isnan(f) | np.isnan(y) | np.isnan(beta)
     t1 = f - y
-    t2 = np.abs(t1)
-    c3 = t2 < beta
-    t4 = 0.5 * _huber_d0_0_atom1(t1) / beta
-    t5 = np.abs(t4)
-    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = beta < 0.0
-    t8 = np.sign(t1)
-    t9 = np.where(c7, np.where(c3, t8 * t8 / beta, 0.0), np.where(c3, t4, 0.0))
-    c10 = ~c0 & (c3 & (~(t2 < np.inf) | ~(t5 < np.inf) | ~(1.0 / np.abs(beta) < t6))) & ~c7
-    return _rescued(c10, np.where(c0, np.nan, t9), _smooth_l1_d0_0_slow, f, y, beta)
+    c2 = np.abs(t1) < beta
+    t3 = 0.5 * _huber_d0_0_atom1(t1) / beta
+    t4 = _pick(f, 1.0141205e31, 9.9792015476736e291) * np.abs(t3)
+    c5 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t4) * np.abs(beta) > 1.0)
+    c6 = beta < 0.0
+    t7 = np.sign(t1)
+    t8 = np.where(c6, np.where(c2, t7 * t7 / beta, 0.0), np.where(c2, t3, 0.0))
+    c9 = ~c0 & (c2 & (~(np.abs(t1 + t3) < np.inf) | c5)) & ~c6
+    return _rescued(c9, np.where(c0, np.nan, t8), _smooth_l1_d0_0_slow, f, y, beta)
 
 
 _smooth_l1 = _Rule(
@@ -7388,23 +7342,12 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t2 = t0 - f
     t3 = 2.0 * (f - (t0 - t2) + -(y + t2))
     t4 = np.where(c1, t3, -1.0 * t3)
-    t5 = np.abs(t4)
-    c6 = ~(t5 < np.inf)
-    t7 = 1.0 + np.where(t5 < 0.015625, t4, 0.0)
-    t8 = np.abs(t7)
-    t9 = 2.0 * t0
-    t10 = np.exp(np.where(c1, t9, -t9)) * t7
-    t11 = 1.0 + t10
-    t12 = t11 * t11
-    t13 = np.abs(t12)
-    t14 = 1.0 + t8
-    c15 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t14 * np.abs(t11)) < t13)
-    c16 = c6 | (t8 * t8 > _pick(f, 8.507059e37, 4.49423283715579e307)) | c6 | ~(t13 < np.inf) | c15
-    t17 = 4.0 * t10 / t12
-    t18 = np.abs(t17)
-    t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
-    c20 = c6 | c16 | ~(t18 < np.inf) | ~(t14 * (1.0 / t13) < t19)
-    return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
+    t5 = 2.0 * t0
+    t6 = np.exp(np.where(c1, t5, -t5)) * (1.0 + np.where(np.abs(t4) < 0.015625, t4, 0.0))
+    t7 = 1.0 + t6
+    t8 = t7 * t7
+    t9 = 4.0 * t6 / t8
+    return _rescued(~(np.abs(t4 + t8 + t9) < np.inf), t9, _log_cosh_d0_0_slow, f, y)
 
 
 _log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
@@ -7465,8 +7408,7 @@ def _logistic_loss_d0(f: Any, y: Any) -> Any:
         t7 = np.where(c3, -t6, t6)
         c8 = (y < 0.0) | (y > 1.0)
         t9 = np.where(c8, -t5 / t2 - (y - 1.0) * t1 / ((1.0 - 1.0 / t2) * (t2 * t2)), t7)
-        c10 = (~(np.abs(t2) < np.inf) | ~(np.abs(t7) < np.inf)) & ~c8
-        return _rescued(c10, t9, _logistic_loss_d0_slow, f, y)
+        return _rescued(~(np.abs(t2 + t7) < np.inf) & ~c8, t9, _logistic_loss_d0_slow, f, y)
     # where f <= -67108864: the plain form gives NaN
     # where f > -67108864 and abs(f) < abs(y): the plain form loses digits
     # where f > -67108864 and abs(y) <= abs(f): the plain form gives NaN or overflows or loses
@@ -7487,8 +7429,7 @@ def _logistic_loss_d0(f: Any, y: Any) -> Any:
     t13 = np.exp(t1)
     t14 = 1.0 + t13
     t15 = np.where(c12, -(y * t13) / t14 - t5 * t13 / ((1.0 - 1.0 / t14) * (t14 * t14)), t11)
-    c16 = (~(np.abs(t4) < np.inf) | ~(np.abs(t11) < np.inf)) & ~c12
-    return _rescued(c16, t15, _logistic_loss_d0_slow, f, y)
+    return _rescued(~(np.abs(t4 + t11) < np.inf) & ~c12, t15, _logistic_loss_d0_slow, f, y)
 
 
 _logistic_loss_d0_0_slow = """
@@ -7514,9 +7455,9 @@ def _logistic_loss_d0_0(f: Any, y: Any) -> Any:
         t10 = t8 * t8
         t11 = y * t6 / t10 + t7 * t6 / (t9 * t9 * (t10 * t10))
         t12 = -(t6 * (t7 * (2.0 * t6) / (t9 * (t8 * t10)) + t11 - y / t8 - t7 / (t9 * t10)))
-        c13 = ~c0 & (~(np.abs(t3) < np.inf) | ~(np.abs(t4) < np.inf)) & ~c5
-        t14 = np.where(c0, np.nan, np.where(c5, t12, t4))
-        return _rescued(c13, t14, _logistic_loss_d0_0_slow, f, y)
+        t13 = np.where(c0, np.nan, np.where(c5, t12, t4))
+        t14 = _rescued(~c0 & ~(np.abs(t3 + t4) < np.inf) & ~c5, t13, _logistic_loss_d0_0_slow, f, y)
+        return t14
     # where f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where f >= 0: the plain form gives NaN or loses digits
     t0 = np.exp(-f)
@@ -7582,37 +7523,34 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         c4 = f < 0.001953125
         t5 = -f
         t6 = np.exp(np.where(c1, -t3, np.where(c4, f, t5)))
-        c7 = ~(np.abs(t6) < np.inf)
-        t8 = np.log1p(t6)
-        t9 = f - t8
-        t10 = -(gamma * t8)
-        t11 = f + t8
-        t12 = np.where(c1, np.where(c2, gamma * t9, t10), np.where(c4, t10, -(gamma * t11)))
-        t13 = np.abs(gamma)
-        c14 = c7 | ~(np.abs(t12) < np.inf) | ~(t13 < 1.2089258e24)
-        c15 = c7 | c14
-        t16 = 1.0 - alpha
-        t17 = t8 * t16
-        t18 = np.exp(t12)
-        t19 = t16 * t11
-        t20 = alpha * t9
-        t21 = alpha * t8
-        t22 = np.where(c4, -(t20 * t18), t21 * t18)
-        t23 = np.where(c1, np.where(c2, t17 * t18, t18 * t19), t22)
-        t24 = np.abs(t23)
-        t25 = 1.0 + t13
-        t26 = np.where(c2, t18 + t25 * np.abs(t17), t25 * np.abs(t19) + t18)
-        t27 = np.where(c1, t26, np.where(c4, t18 + t25 * np.abs(t20), t18 + t25 * np.abs(t21)))
-        c28 = (c1 & ((c2 & c15) | (~c2 & (c14 | c7)))) | (~c1 & c15) | ~(t24 < np.inf)
-        c29 = ~c0 & (c28 | ~(t27 < 4194304.0 + 1.0141205e31 * t24))
-        c30 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t31 = 1.0 / (1.0 + np.exp(t5))
-        t32 = 1.0 - y
-        t33 = y * t31 + t32 * (1.0 - t31)
-        t34 = np.log(t33) * (-(y * alpha + t32 * t16) * np.power(1.0 - t33, gamma))
-        t35 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c30, t34, t23))
-        c36 = (c29 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c30
-        return _rescued(c36, t35, _focal_value_slow, f, y, alpha, gamma)
+        t7 = np.log1p(t6)
+        t8 = 1.0 - alpha
+        t9 = t7 * t8
+        t10 = f - t7
+        t11 = -(gamma * t7)
+        t12 = f + t7
+        t13 = np.where(c1, np.where(c2, gamma * t10, t11), np.where(c4, t11, -(gamma * t12)))
+        t14 = np.exp(t13)
+        t15 = t8 * t12
+        t16 = alpha * t10
+        t17 = alpha * t7
+        t18 = np.where(c1, np.where(c2, t9 * t14, t14 * t15), np.where(c4, -(t16 * t14), t17 * t14))
+        t19 = np.abs(t18)
+        t20 = np.abs(gamma)
+        c21 = ~(np.abs(t6 + t13) < np.inf) | ~(t20 < 1.2089258e24)
+        t22 = 1.0 + t20
+        t23 = np.where(c4, t14 + t22 * np.abs(t16), t14 + t22 * np.abs(t17))
+        t24 = np.where(c1, np.where(c2, t14 + t22 * np.abs(t9), t22 * np.abs(t15) + t14), t23)
+        c25 = ~(t19 < np.inf) | (c1 & ((c2 & c21) | (~c2 & c21))) | (~c1 & c21)
+        c26 = ~c0 & (c25 | ~(t24 < 4194304.0 + 1.0141205e31 * t19))
+        c27 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t28 = 1.0 / (1.0 + np.exp(t5))
+        t29 = 1.0 - y
+        t30 = y * t28 + t29 * (1.0 - t28)
+        t31 = np.log(t30) * (-(y * alpha + t29 * t8) * np.power(1.0 - t30, gamma))
+        t32 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c27, t31, t18))
+        c33 = (c26 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c27
+        return _rescued(c33, t32, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f <= -8.077935669463161e-28: the plain form collapses to 0 or loses digits
     # where y == 0 and f > -8.077935669463161e-28: the plain form gives NaN or overflows or loses
     #     digits
@@ -7624,35 +7562,33 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t3 = -f
     c4 = f < 0.001953125
     t5 = np.exp(np.where(c1, np.where(c2, f, t3), np.where(c4, f, t3)))
-    c6 = ~(np.abs(t5) < np.inf)
-    t7 = np.log1p(t5)
-    t8 = f - t7
-    t9 = -(gamma * t7)
-    t10 = f + t7
-    t11 = np.where(c1, np.where(c2, gamma * t8, t9), np.where(c4, t9, -(gamma * t10)))
-    t12 = np.abs(gamma)
-    c13 = c6 | ~(np.abs(t11) < np.inf) | ~(t12 < 2.2158278651204453e276)
-    c14 = c6 | c13
-    t15 = 1.0 - alpha
-    t16 = t7 * t15
-    t17 = np.exp(t11)
-    t18 = t15 * t10
-    t19 = alpha * t8
-    t20 = alpha * t7
-    t21 = np.where(c1, np.where(c2, t16 * t17, t17 * t18), np.where(c4, -(t19 * t17), t20 * t17))
-    t22 = np.abs(t21)
-    t23 = 1.0 + t12
-    t24 = np.where(c2, t17 + t23 * np.abs(t16), t23 * np.abs(t18) + t17)
-    t25 = np.where(c1, t24, np.where(c4, t17 + t23 * np.abs(t19), t17 + t23 * np.abs(t20)))
-    c26 = (c1 & ((c2 & c14) | (~c2 & (c13 | c6)))) | (~c1 & c14) | ~(t22 < np.inf)
-    c27 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t28 = 1.0 / (1.0 + np.exp(t3))
-    t29 = 1.0 - y
-    t30 = y * t28 + t29 * (1.0 - t28)
-    t31 = np.where(c27, np.log(t30) * (-(y * alpha + t29 * t15) * np.power(1.0 - t30, gamma)), t21)
-    c32 = ~c0 & (c26 | ~(t25 < 2251799813685248.0 + 9.9792015476736e291 * t22)) & ~c27
-    t33 = np.where(c0 | np.isnan(gamma), np.nan, t31)
-    return _rescued(c32, t33, _focal_value_slow, f, y, alpha, gamma)
+    t6 = np.log1p(t5)
+    t7 = 1.0 - alpha
+    t8 = t6 * t7
+    t9 = f - t6
+    t10 = -(gamma * t6)
+    t11 = f + t6
+    t12 = np.where(c1, np.where(c2, gamma * t9, t10), np.where(c4, t10, -(gamma * t11)))
+    t13 = np.exp(t12)
+    t14 = t7 * t11
+    t15 = alpha * t9
+    t16 = alpha * t6
+    t17 = np.where(c1, np.where(c2, t8 * t13, t13 * t14), np.where(c4, -(t15 * t13), t16 * t13))
+    t18 = np.abs(t17)
+    t19 = np.abs(gamma)
+    c20 = ~(np.abs(t5 + t12) < np.inf) | ~(t19 < 2.2158278651204453e276)
+    t21 = 1.0 + t19
+    t22 = np.where(c4, t13 + t21 * np.abs(t15), t13 + t21 * np.abs(t16))
+    t23 = np.where(c1, np.where(c2, t13 + t21 * np.abs(t8), t21 * np.abs(t14) + t13), t22)
+    c24 = ~(t18 < np.inf) | (c1 & ((c2 & c20) | (~c2 & c20))) | (~c1 & c20)
+    c25 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t26 = 1.0 / (1.0 + np.exp(t3))
+    t27 = 1.0 - y
+    t28 = y * t26 + t27 * (1.0 - t26)
+    t29 = np.where(c25, np.log(t28) * (-(y * alpha + t27 * t7) * np.power(1.0 - t28, gamma)), t17)
+    c30 = ~c0 & (c24 | ~(t23 < 2251799813685248.0 + 9.9792015476736e291 * t18)) & ~c25
+    t31 = np.where(c0 | np.isnan(gamma), np.nan, t29)
+    return _rescued(c30, t31, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
@@ -7686,48 +7622,50 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = -t6
         t8 = t3 + t6
         t9 = np.where(c1, np.where(c2, t3 - t6, t7), np.where(c2, t7, -t8))
-        t10 = np.abs(gamma)
-        c11 = ~(np.abs(t9) < np.inf) | ~(t10 < 1.2089258e24)
-        c12 = t10 * t10 > 8.507059e37
-        c13 = ~c2
-        t14 = np.abs(t8) + t10
+        t10 = np.exp(t9)
+        t11 = 1.0 - alpha
+        t12 = t5 + t6
+        t13 = t11 * t12
+        t14 = t11 * (1.0 + t5 * t8)
         t15 = t6 - t3
-        t16 = np.abs(t15) + t10
-        c17 = ~c1 & ((c2 & (c11 | (t10 * t16 > 8.507059e37))) | (c13 & (c12 | c11)))
-        t18 = np.exp(t9)
-        t19 = 1.0 - alpha
-        t20 = t5 + t6
-        t21 = t19 * t20
-        t22 = t19 * (1.0 + t5 * t8)
-        t23 = alpha * (1.0 + t5 * t15)
-        t24 = alpha * t20
-        t25 = np.where(c1, np.where(c2, t18 * t21, t18 * t22), np.where(c2, t18 * t23, t24 * t18))
-        t26 = t25 / (1.0 + t5)
-        t27 = np.where(c1, t26, -t26)
-        t28 = np.abs(t27)
-        c29 = (c1 & ((c2 & (c11 | c12)) | (c13 & (c11 | (t10 * t14 > 8.507059e37))))) | c17
-        t30 = 1.0 + t10
-        t31 = t30 * t18
-        t32 = np.where(c2, t30 * np.abs(t21) + t31, t30 * np.abs(t22) + (1.0 + t14) * t18)
-        t33 = np.where(c2, t30 * np.abs(t23) + (1.0 + t16) * t18, t31 + t30 * np.abs(t24))
-        c34 = c29 | ~(t28 < np.inf) | ~(np.where(c1, t32, t33) < 4194304.0 + 1.0141205e31 * t28)
-        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t36 = 1.0 - y
-        t37 = -(y * alpha) - t36 * t19
-        t38 = np.exp(-f)
-        t39 = 1.0 + t38
-        t40 = t39 * t39
-        t41 = t36 / t40
-        t42 = y / t40
-        t43 = 1.0 / t39
-        t44 = t36 * (1.0 - t43)
-        t45 = y * t43 + t44
-        t46 = 1.0 - t45
-        t47 = t37 * ((t42 - t41) * (np.log(t45) * (gamma * t38 * np.power(t46, gamma - 1.0))))
-        t48 = -(t37 * ((t41 - t42) * (t38 * np.power(t46, gamma)))) / (y / t39 + t44) - t47
-        c49 = ((~c0 & c34) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c35
-        t50 = np.where(c0, np.nan, np.where(c35, t48, t27))
-        return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
+        t16 = alpha * (1.0 + t5 * t15)
+        t17 = alpha * t12
+        t18 = np.where(c1, np.where(c2, t10 * t13, t10 * t14), np.where(c2, t10 * t16, t17 * t10))
+        t19 = t18 / (1.0 + t5)
+        t20 = np.where(c1, t19, -t19)
+        t21 = np.abs(t20)
+        c22 = ~(np.abs(t9) < np.inf)
+        t23 = np.abs(gamma)
+        c24 = ~(t23 < 1.2089258e24)
+        c25 = c22 | c24
+        c26 = t23 * t23 > 8.507059e37
+        c27 = ~c2
+        t28 = np.abs(t8) + t23
+        c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | (t23 * t28 > 8.507059e37))))
+        t30 = np.abs(t15) + t23
+        c31 = ~c1 & ((c2 & (c25 | (t23 * t30 > 8.507059e37))) | (c27 & (c22 | c26 | c24)))
+        t32 = 1.0 + t23
+        t33 = t32 * t10
+        t34 = np.where(c2, t32 * np.abs(t13) + t33, t32 * np.abs(t14) + (1.0 + t28) * t10)
+        t35 = np.where(c2, t32 * np.abs(t16) + (1.0 + t30) * t10, t33 + t32 * np.abs(t17))
+        c36 = ~(np.where(c1, t34, t35) < 4194304.0 + 1.0141205e31 * t21)
+        c37 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t38 = 1.0 - y
+        t39 = -(y * alpha) - t38 * t11
+        t40 = np.exp(-f)
+        t41 = 1.0 + t40
+        t42 = t41 * t41
+        t43 = t38 / t42
+        t44 = y / t42
+        t45 = 1.0 / t41
+        t46 = t38 * (1.0 - t45)
+        t47 = y * t45 + t46
+        t48 = 1.0 - t47
+        t49 = t39 * ((t44 - t43) * (np.log(t47) * (gamma * t40 * np.power(t48, gamma - 1.0))))
+        t50 = -(t39 * ((t43 - t44) * (t40 * np.power(t48, gamma)))) / (y / t41 + t46) - t49
+        c51 = ((~c0 & (~(t21 < np.inf) | c29 | c31 | c36)) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c37
+        t52 = np.where(c0, np.nan, np.where(c37, t50, t20))
+        return _rescued(c51, t52, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -7741,48 +7679,50 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t6 = -t5
     t7 = t3 + t5
     t8 = np.where(c1, np.where(c2, t3 - t5, t6), np.where(c2, t6, -t7))
-    t9 = np.abs(gamma)
-    c10 = ~(np.abs(t8) < np.inf) | ~(t9 < 2.2158278651204453e276)
-    c11 = t9 * t9 > 4.49423283715579e307
-    c12 = ~c2
-    t13 = np.abs(t7) + t9
+    t9 = np.exp(t8)
+    t10 = 1.0 - alpha
+    t11 = t4 + t5
+    t12 = t10 * t11
+    t13 = t10 * (1.0 + t4 * t7)
     t14 = t5 - t3
-    t15 = np.abs(t14) + t9
-    c16 = ~c1 & ((c2 & (c10 | (t9 * t15 > 4.49423283715579e307))) | (c12 & (c11 | c10)))
-    t17 = np.exp(t8)
-    t18 = 1.0 - alpha
-    t19 = t4 + t5
-    t20 = t18 * t19
-    t21 = t18 * (1.0 + t4 * t7)
-    t22 = alpha * (1.0 + t4 * t14)
-    t23 = alpha * t19
-    t24 = np.where(c1, np.where(c2, t17 * t20, t17 * t21), np.where(c2, t17 * t22, t23 * t17))
-    t25 = t24 / (1.0 + t4)
-    t26 = np.where(c1, t25, -t25)
-    t27 = np.abs(t26)
-    c28 = (c1 & ((c2 & (c10 | c11)) | (c12 & (c10 | (t9 * t13 > 4.49423283715579e307))))) | c16
-    t29 = 1.0 + t9
-    t30 = t29 * t17
-    t31 = np.where(c2, t29 * np.abs(t20) + t30, t29 * np.abs(t21) + (1.0 + t13) * t17)
-    t32 = np.where(c2, t29 * np.abs(t22) + (1.0 + t15) * t17, t30 + t29 * np.abs(t23))
-    c33 = ~(np.where(c1, t31, t32) < 2251799813685248.0 + 9.9792015476736e291 * t27)
-    c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t35 = 1.0 - y
-    t36 = -(y * alpha) - t35 * t18
-    t37 = np.exp(-f)
-    t38 = 1.0 + t37
-    t39 = t38 * t38
-    t40 = t35 / t39
-    t41 = y / t39
-    t42 = 1.0 / t38
-    t43 = t35 * (1.0 - t42)
-    t44 = y * t42 + t43
-    t45 = 1.0 - t44
-    t46 = t36 * ((t41 - t40) * (np.log(t44) * (gamma * t37 * np.power(t45, gamma - 1.0))))
-    t47 = -(t36 * ((t40 - t41) * (t37 * np.power(t45, gamma)))) / (y / t38 + t43) - t46
-    t48 = np.where(c0, np.nan, np.where(c34, t47, t26))
-    c49 = ~c0 & (c28 | ~(t27 < np.inf) | c33) & ~c34
-    return _rescued(c49, t48, _focal_d0_slow, f, y, alpha, gamma)
+    t15 = alpha * (1.0 + t4 * t14)
+    t16 = alpha * t11
+    t17 = np.where(c1, np.where(c2, t9 * t12, t9 * t13), np.where(c2, t9 * t15, t16 * t9))
+    t18 = t17 / (1.0 + t4)
+    t19 = np.where(c1, t18, -t18)
+    t20 = np.abs(t19)
+    c21 = ~(np.abs(t8) < np.inf)
+    t22 = np.abs(gamma)
+    c23 = ~(t22 < 2.2158278651204453e276)
+    c24 = c21 | c23
+    c25 = t22 * t22 > 4.49423283715579e307
+    c26 = ~c2
+    t27 = np.abs(t7) + t22
+    c28 = c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | (t22 * t27 > 4.49423283715579e307))))
+    t29 = np.abs(t14) + t22
+    c30 = ~c1 & ((c2 & (c24 | (t22 * t29 > 4.49423283715579e307))) | (c26 & (c21 | c25 | c23)))
+    t31 = 1.0 + t22
+    t32 = t31 * t9
+    t33 = np.where(c2, t31 * np.abs(t12) + t32, t31 * np.abs(t13) + (1.0 + t27) * t9)
+    t34 = np.where(c2, t31 * np.abs(t15) + (1.0 + t29) * t9, t32 + t31 * np.abs(t16))
+    c35 = ~(np.where(c1, t33, t34) < 2251799813685248.0 + 9.9792015476736e291 * t20)
+    c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t37 = 1.0 - y
+    t38 = -(y * alpha) - t37 * t10
+    t39 = np.exp(-f)
+    t40 = 1.0 + t39
+    t41 = t40 * t40
+    t42 = t37 / t41
+    t43 = y / t41
+    t44 = 1.0 / t40
+    t45 = t37 * (1.0 - t44)
+    t46 = y * t44 + t45
+    t47 = 1.0 - t46
+    t48 = t38 * ((t43 - t42) * (np.log(t46) * (gamma * t39 * np.power(t47, gamma - 1.0))))
+    t49 = -(t38 * ((t42 - t43) * (t39 * np.power(t47, gamma)))) / (y / t40 + t45) - t48
+    c50 = ~c0 & (~(t20 < np.inf) | c28 | c30 | c35) & ~c36
+    t51 = np.where(c0, np.nan, np.where(c36, t49, t19))
+    return _rescued(c50, t51, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -7820,52 +7760,52 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = gamma * t6
         t8 = -t7
         t9 = np.where(c1, np.where(c2, t3 - t7, t8), np.where(c2, t8, -(t3 + t7)))
-        t10 = np.abs(gamma)
-        c11 = ~(np.abs(t9) < np.inf) | ~(t10 < 1.2089258e24)
+        t10 = np.exp(t9)
+        t11 = 1.0 - alpha
         t12 = gamma * gamma
-        t13 = np.abs(t12)
-        t14 = np.abs(t6)
-        t15 = t13 + t14
-        t16 = 1.0 + 2.0 * gamma
-        t17 = t7 - t16
-        t18 = np.abs(t17) + t10
-        t19 = t15 + t18
-        c20 = ~c2
-        t21 = 1.0 - alpha
-        t22 = f * t12
-        t23 = t12 * t6
-        t24 = t22 + t23
-        t25 = t21 * (t3 + t17 - t5 * t24)
-        t26 = t14 + t13
-        t27 = np.abs(t25) + (t10 + (np.abs(t24) + (t4 + t26)))
-        c28 = (c2 & (c11 | (t10 * t19 > 8.507059e37))) | (c20 & (c11 | (t10 * t27 > 8.507059e37)))
-        t29 = t16 - t7
-        t30 = t6 * t12
-        t31 = t30 - t22
-        t32 = alpha * (t3 + t29 + t5 * t31)
-        t33 = np.abs(t32) + (t10 + (np.abs(t31) + (t15 + t4)))
-        t34 = t26 + t18
-        c35 = (c2 & (c11 | (t10 * t33 > 8.507059e37))) | (c20 & (c11 | (t10 * t34 > 8.507059e37)))
-        t36 = np.exp(t9)
-        t37 = t5 * t29
-        t38 = t21 * (t30 + t37)
-        t39 = t5 * t25
-        t40 = t5 * t32
-        t41 = alpha * (t23 + t37)
-        t42 = 1.0 + t5
-        t43 = np.where(c1, np.where(c2, t36 * t38, t36 * t39), np.where(c2, t36 * t40, t36 * t41))
-        t44 = t43 / (t42 * t42)
-        t45 = np.where(c1, np.where(c2, t44, -t44), t44)
-        t46 = np.abs(t45)
-        t47 = 1.0 + t10
-        t48 = t47 * np.abs(t38) + (1.0 + t19) * t36
-        t49 = t47 * np.abs(t40) + (1.0 + t33) * t36
-        t50 = np.where(c2, t48, t47 * np.abs(t39) + (1.0 + t27) * t36)
-        t51 = np.where(c1, t50, np.where(c2, t49, t47 * np.abs(t41) + (1.0 + t34) * t36))
-        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < np.inf) | ~(t51 < 4194304.0 + 1.0141205e31 * t46)
+        t13 = t6 * t12
+        t14 = 1.0 + 2.0 * gamma
+        t15 = t14 - t7
+        t16 = t5 * t15
+        t17 = t11 * (t13 + t16)
+        t18 = t7 - t14
+        t19 = f * t12
+        t20 = t12 * t6
+        t21 = t19 + t20
+        t22 = t11 * (t3 + t18 - t5 * t21)
+        t23 = t5 * t22
+        t24 = t13 - t19
+        t25 = alpha * (t3 + t15 + t5 * t24)
+        t26 = t5 * t25
+        t27 = alpha * (t20 + t16)
+        t28 = 1.0 + t5
+        t29 = np.where(c1, np.where(c2, t10 * t17, t10 * t23), np.where(c2, t10 * t26, t10 * t27))
+        t30 = t29 / (t28 * t28)
+        t31 = np.where(c1, np.where(c2, t30, -t30), t30)
+        t32 = np.abs(t31)
+        t33 = np.abs(gamma)
+        c34 = ~(np.abs(t9) < np.inf) | ~(t33 < 1.2089258e24)
+        t35 = np.abs(t12)
+        t36 = np.abs(t6)
+        t37 = t35 + t36
+        t38 = np.abs(t18) + t33
+        t39 = t37 + t38
+        c40 = ~c2
+        t41 = t36 + t35
+        t42 = np.abs(t22) + (t33 + (np.abs(t21) + (t4 + t41)))
+        c43 = (c2 & (c34 | (t33 * t39 > 8.507059e37))) | (c40 & (c34 | (t33 * t42 > 8.507059e37)))
+        t44 = np.abs(t25) + (t33 + (np.abs(t24) + (t37 + t4)))
+        t45 = t41 + t38
+        c46 = (c2 & (c34 | (t33 * t44 > 8.507059e37))) | (c40 & (c34 | (t33 * t45 > 8.507059e37)))
+        t47 = 1.0 + t33
+        t48 = t47 * np.abs(t17) + (1.0 + t39) * t10
+        t49 = t47 * np.abs(t26) + (1.0 + t44) * t10
+        t50 = np.where(c2, t48, t47 * np.abs(t23) + (1.0 + t42) * t10)
+        t51 = np.where(c1, t50, np.where(c2, t49, t47 * np.abs(t27) + (1.0 + t45) * t10))
+        c52 = ~(t32 < np.inf) | (c1 & c43) | (~c1 & c46) | ~(t51 < 4194304.0 + 1.0141205e31 * t32)
         c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t54 = 1.0 - y
-        t55 = -(y * alpha) - t54 * t21
+        t55 = -(y * alpha) - t54 * t11
         t56 = gamma - 1.0
         t57 = np.exp(-f)
         t58 = 1.0 + t57
@@ -7889,7 +7829,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
         t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
         t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
-        t79 = np.where(c53, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t45)
+        t79 = np.where(c53, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t31)
         c80 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
         return _rescued(c80, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
@@ -7906,52 +7846,52 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t7 = gamma * t6
     t8 = -t7
     t9 = np.where(c1, np.where(c2, t3 - t7, t8), np.where(c2, t8, -(t3 + t7)))
-    t10 = np.abs(gamma)
-    c11 = ~(np.abs(t9) < np.inf) | ~(t10 < 2.2158278651204453e276)
+    t10 = np.exp(t9)
+    t11 = 1.0 - alpha
     t12 = gamma * gamma
-    t13 = np.abs(t12)
-    t14 = np.abs(t6)
-    t15 = t13 + t14
-    t16 = 1.0 + 2.0 * gamma
-    t17 = t7 - t16
-    t18 = np.abs(t17) + t10
-    t19 = t15 + t18
-    c20 = ~c2
-    t21 = 1.0 - alpha
-    t22 = f * t12
-    t23 = t12 * t6
-    t24 = t22 + t23
-    t25 = t21 * (t3 + t17 - t5 * t24)
-    t26 = t14 + t13
-    t27 = np.abs(t25) + (t10 + (np.abs(t24) + (t4 + t26)))
-    c28 = c20 & (c11 | (t10 * t27 > 4.49423283715579e307))
-    t29 = t16 - t7
-    t30 = t6 * t12
-    t31 = t30 - t22
-    t32 = alpha * (t3 + t29 + t5 * t31)
-    t33 = np.abs(t32) + (t10 + (np.abs(t31) + (t15 + t4)))
-    t34 = t26 + t18
-    c35 = c20 & (c11 | (t10 * t34 > 4.49423283715579e307))
-    c36 = ~c1 & ((c2 & (c11 | (t10 * t33 > 4.49423283715579e307))) | c35)
-    t37 = np.exp(t9)
-    t38 = t5 * t29
-    t39 = t21 * (t30 + t38)
-    t40 = t5 * t25
-    t41 = t5 * t32
-    t42 = alpha * (t23 + t38)
-    t43 = 1.0 + t5
-    t44 = np.where(c1, np.where(c2, t37 * t39, t37 * t40), np.where(c2, t37 * t41, t37 * t42))
-    t45 = t44 / (t43 * t43)
-    t46 = np.where(c1, np.where(c2, t45, -t45), t45)
-    t47 = np.abs(t46)
-    t48 = 1.0 + t10
-    t49 = np.where(c2, t48 * np.abs(t39) + (1.0 + t19) * t37, t48 * np.abs(t40) + (1.0 + t27) * t37)
-    t50 = np.where(c2, t48 * np.abs(t41) + (1.0 + t33) * t37, t48 * np.abs(t42) + (1.0 + t34) * t37)
-    c51 = (c1 & ((c2 & (c11 | (t10 * t19 > 4.49423283715579e307))) | c28)) | c36 | ~(t47 < np.inf)
+    t13 = t6 * t12
+    t14 = 1.0 + 2.0 * gamma
+    t15 = t14 - t7
+    t16 = t5 * t15
+    t17 = t11 * (t13 + t16)
+    t18 = t7 - t14
+    t19 = f * t12
+    t20 = t12 * t6
+    t21 = t19 + t20
+    t22 = t11 * (t3 + t18 - t5 * t21)
+    t23 = t5 * t22
+    t24 = t13 - t19
+    t25 = alpha * (t3 + t15 + t5 * t24)
+    t26 = t5 * t25
+    t27 = alpha * (t20 + t16)
+    t28 = 1.0 + t5
+    t29 = np.where(c1, np.where(c2, t10 * t17, t10 * t23), np.where(c2, t10 * t26, t10 * t27))
+    t30 = t29 / (t28 * t28)
+    t31 = np.where(c1, np.where(c2, t30, -t30), t30)
+    t32 = np.abs(t31)
+    t33 = np.abs(gamma)
+    c34 = ~(np.abs(t9) < np.inf) | ~(t33 < 2.2158278651204453e276)
+    t35 = np.abs(t12)
+    t36 = np.abs(t6)
+    t37 = t35 + t36
+    t38 = np.abs(t18) + t33
+    t39 = t37 + t38
+    c40 = ~c2
+    t41 = t36 + t35
+    t42 = np.abs(t22) + (t33 + (np.abs(t21) + (t4 + t41)))
+    c43 = c40 & (c34 | (t33 * t42 > 4.49423283715579e307))
+    t44 = np.abs(t25) + (t33 + (np.abs(t24) + (t37 + t4)))
+    t45 = t41 + t38
+    c46 = c40 & (c34 | (t33 * t45 > 4.49423283715579e307))
+    c47 = ~(t32 < np.inf) | (c1 & ((c2 & (c34 | (t33 * t39 > 4.49423283715579e307))) | c43))
+    t48 = 1.0 + t33
+    t49 = np.where(c2, t48 * np.abs(t17) + (1.0 + t39) * t10, t48 * np.abs(t23) + (1.0 + t42) * t10)
+    t50 = np.where(c2, t48 * np.abs(t26) + (1.0 + t44) * t10, t48 * np.abs(t27) + (1.0 + t45) * t10)
+    c51 = ~(np.where(c1, t49, t50) < 2251799813685248.0 + 9.9792015476736e291 * t32)
     c52 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    c53 = ~c0 & (c51 | ~(np.where(c1, t49, t50) < 2251799813685248.0 + 9.9792015476736e291 * t47))
+    c53 = ~c0 & (c47 | (~c1 & ((c2 & (c34 | (t33 * t44 > 4.49423283715579e307))) | c46)) | c51)
     t54 = 1.0 - y
-    t55 = -(y * alpha) - t54 * t21
+    t55 = -(y * alpha) - t54 * t11
     t56 = gamma - 1.0
     t57 = np.exp(-f)
     t58 = 1.0 + t57
@@ -7975,7 +7915,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
     t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
     t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
-    t79 = np.where(c52, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t46)
+    t79 = np.where(c52, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t31)
     return _rescued(c53 & ~c52, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
 
 
@@ -8131,29 +8071,28 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t1 = 2.0 - power
     t2 = f * t1
     c3 = ~(t2 < 4096.0)
-    t4 = 1.0 - t1
-    t5 = t1 * t4
-    t6 = np.abs(t5)
-    c7 = c3 & (t6 < 1.0020841800044864e-292)
-    t8 = np.exp(t2)
-    t9 = np.exp(-f)
-    c10 = t9 == 0.0
-    t11 = y * t1
-    t12 = t4 + np.where(c10, 0.0, t9 * t11)
-    t13 = 1.0 - power
-    t14 = t8 / t1 - y * np.exp(f * t13) / t13
-    t15 = np.where(c3, t8 * t12 / t5, t14)
-    c16 = np.isnan(t15)
-    t17 = np.where(c16, t14, t15)
-    t18 = np.abs(t17)
-    t19 = 1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t13))
-    t20 = (1.0 + (np.abs(t12) + (1.0 + np.where(c10, 0.0, np.abs(t11) + t9)) * t8)) * (1.0 / t6)
-    t21 = 2251799813685248.0 + 9.9792015476736e291 * t18
-    c22 = c7 | ~(np.abs(t15) < np.inf) | (~c16 & c7) | ~(t18 < np.inf)
-    c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c24 = ~c0 & (c22 | ~(np.where(c16, t19, np.where(c3, t20, t19)) < t21)) & ~c23
-    t25 = np.where(c0, np.nan, np.where(c23, t14, t17))
-    return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
+    t4 = np.exp(t2)
+    t5 = 1.0 - t1
+    t6 = np.exp(-f)
+    c7 = t6 == 0.0
+    t8 = y * t1
+    t9 = t5 + np.where(c7, 0.0, t6 * t8)
+    t10 = t1 * t5
+    t11 = 1.0 - power
+    t12 = t4 / t1 - y * np.exp(f * t11) / t11
+    t13 = np.where(c3, t4 * t9 / t10, t12)
+    c14 = np.isnan(t13)
+    t15 = np.where(c14, t12, t13)
+    t16 = np.abs(t10)
+    c17 = c3 & (t16 < 1.0020841800044864e-292)
+    t18 = 1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t11))
+    t19 = (1.0 + (np.abs(t9) + (1.0 + np.where(c7, 0.0, np.abs(t8) + t6)) * t4)) * (1.0 / t16)
+    t20 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t15)
+    c21 = ~(np.where(c14, t18, np.where(c3, t19, t18)) < t20)
+    c22 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c23 = ~c0 & (~(np.abs(t13 + t15) < np.inf) | c17 | (~c14 & c17) | c21) & ~c22
+    t24 = np.where(c0, np.nan, np.where(c22, t12, t15))
+    return _rescued(c23, t24, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """
@@ -8243,7 +8182,7 @@ def _pinball_value(f: Any, y: Any, alpha: Any) -> Any:
     t0 = y - f
     t1 = alpha * t0
     t2 = t0 * (alpha - 1.0)
-    c3 = (~(np.abs(t1) < np.inf) | ~(np.abs(t2) < np.inf)) & ~((alpha < 0.0) | (alpha > 1.0))
+    c3 = ~(np.abs(t1 + t2) < np.inf) & ~((alpha < 0.0) | (alpha > 1.0))
     return _rescued(c3, np.maximum(t1, t2), _pinball_value_slow, f, y, alpha)
 
 
@@ -8260,20 +8199,12 @@ def _pinball_d0(f: Any, y: Any, alpha: Any) -> Any:
     c0 = np.isnan(f) | np.isnan(y)
     t1 = y - f
     t2 = t1 * (alpha - 1.0)
-    c3 = ~(np.abs(t2) < np.inf)
-    t4 = alpha * t1
-    c5 = ~(np.abs(t4) < np.inf)
-    c6 = t2 < t4
-    t7 = -alpha
-    t8 = 1.0 - alpha
-    t9 = np.where(c0, np.nan, np.where(c6, t7, np.where(t4 < t2, t8, 0.5 * (t7 + t8))))
-    c10 = ~c0 & (c3 | c5 | (~c6 & (c5 | c3))) & ~((alpha < 0.0) | (alpha > 1.0))
-    return _rescued(c10, t9, _pinball_d0_slow, f, y, alpha)
-
-
-def _pinball_d0_0(f: Any, y: Any, alpha: Any) -> Any:
-    c0 = np.isnan(f) | (np.isnan(alpha) | np.isnan(y))
-    return np.where(c0, f.dtype.type(np.nan), f.dtype.type(0.0))
+    t3 = alpha * t1
+    t4 = -alpha
+    t5 = 1.0 - alpha
+    t6 = np.where(c0, np.nan, np.where(t2 < t3, t4, np.where(t3 < t2, t5, 0.5 * (t4 + t5))))
+    c7 = ~c0 & ~(np.abs(t2 + t3) < np.inf) & ~((alpha < 0.0) | (alpha > 1.0))
+    return _rescued(c7, t6, _pinball_d0_slow, f, y, alpha)
 
 
 _pinball = _Rule(
@@ -8282,7 +8213,7 @@ _pinball = _Rule(
 )
 _pinball.add_result(
     "$alpha $y $f sub:1,2 mul:0,3 #1 sub:0,5 mul:6,3 max:4,7",
-    {(): _pinball_value, (0,): _pinball_d0, (0, 0): _pinball_d0_0},
+    {(): _pinball_value, (0,): _pinball_d0, (0, 0): _hard_tanh_d0_0},
 )
 
 
@@ -8315,7 +8246,7 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = 0.5 * (np.log(t0) + t1 * t1 / t0)
     t3 = np.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < np.inf) | ~(1.0 / np.abs(t0) < t4)) & ~((var < 0.0) | (eps < 0.0))
+    c5 = (~(t3 < np.inf) | ~(t4 * np.abs(t0) > 1.0)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -8365,21 +8296,21 @@ sub:41,52 mul:0,53
 def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
     t1 = t0 * t0
-    t2 = np.abs(t1)
-    c3 = eps < var
-    c4 = var < eps
-    t5 = np.where(c3, 1.0, np.where(c4, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t6 = f - y
-    t7 = t6 * t6
-    t8 = 0.5 * (t5 / t0 - t5 * t7 / t1)
-    t9 = np.abs(t8)
-    t10 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = ~(t2 < np.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t9 < np.inf)
-    c12 = (var < 0.0) | (eps < 0.0)
-    t13 = 1.0 / t0
-    t14 = 0.5 * np.where(c3, t13, np.where(c4, 0.0, 0.5 * t13)) - t7 * (0.5 * t5) / t1
-    t15 = np.where(c12, np.where(t0 < 0.0, np.nan, t14), t8)
-    return _rescued((c11 | ~(1.0 / t2 < t10)) & ~c12, t15, _gaussian_nll_d2_slow, f, y, var, eps)
+    c2 = eps < var
+    c3 = var < eps
+    t4 = np.where(c2, 1.0, np.where(c3, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t5 = f - y
+    t6 = t5 * t5
+    t7 = 0.5 * (t4 / t0 - t4 * t6 / t1)
+    t8 = np.abs(t1)
+    t9 = _pick(f, 1.0141205e31, 9.9792015476736e291) * np.abs(t7)
+    c10 = ~(np.abs(t1 + t7) < np.inf) | (t8 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    c11 = (var < 0.0) | (eps < 0.0)
+    t12 = 1.0 / t0
+    t13 = 0.5 * np.where(c2, t12, np.where(c3, 0.0, 0.5 * t12)) - t6 * (0.5 * t4) / t1
+    c14 = (c10 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t9) * t8 > 1.0)) & ~c11
+    t15 = np.where(c11, np.where(t0 < 0.0, np.nan, t13), t7)
+    return _rescued(c14, t15, _gaussian_nll_d2_slow, f, y, var, eps)
 
 
 def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
@@ -8407,16 +8338,16 @@ select:39,40,43 mul:32,44 ne:38,38 or:39,46 select:47,38,35 mul:48,48 div:45,49 
 def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
     t1 = t0 * t0
-    t2 = np.abs(t1)
-    t3 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t4 = (f - y) * t3
-    t5 = t4 / t1
-    t6 = np.abs(t5)
-    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
-    c8 = ~(t2 < np.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t6 < np.inf)
-    c9 = (var < 0.0) | (eps < 0.0)
-    t10 = np.where(c9, np.where(t0 < 0.0, np.nan, -t4 / t1), -t5)
-    return _rescued((c8 | ~(1.0 / t2 < t7)) & ~c9, t10, _gaussian_nll_d0_2_slow, f, y, var, eps)
+    t2 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t3 = (f - y) * t2
+    t4 = t3 / t1
+    t5 = np.abs(t1)
+    t6 = _pick(f, 1.0141205e31, 9.9792015476736e291) * np.abs(t4)
+    c7 = ~(np.abs(t1 + t4) < np.inf) | (t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    c8 = (var < 0.0) | (eps < 0.0)
+    c9 = (c7 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t6) * t5 > 1.0)) & ~c8
+    t10 = np.where(c8, np.where(t0 < 0.0, np.nan, -t3 / t1), -t4)
+    return _rescued(c9, t10, _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d1_2_slow = """
@@ -8431,15 +8362,15 @@ select:39,40,43 mul:32,44 ne:38,38 or:39,46 select:47,38,35 mul:48,48 div:45,49
 def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
     t1 = t0 * t0
-    t2 = np.abs(t1)
-    t3 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t4 = (f - y) * t3 / t1
-    t5 = np.abs(t4)
-    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = ~(t2 < np.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)) | ~(t5 < np.inf)
-    c8 = (var < 0.0) | (eps < 0.0)
-    t9 = np.where(c8, np.where(t0 < 0.0, np.nan, -((y - f) * t3) / t1), t4)
-    return _rescued((c7 | ~(1.0 / t2 < t6)) & ~c8, t9, _gaussian_nll_d1_2_slow, f, y, var, eps)
+    t2 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t3 = (f - y) * t2 / t1
+    t4 = np.abs(t1)
+    t5 = _pick(f, 1.0141205e31, 9.9792015476736e291) * np.abs(t3)
+    c6 = ~(np.abs(t1 + t3) < np.inf) | (t4 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
+    c7 = (var < 0.0) | (eps < 0.0)
+    c8 = (c6 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t5) * t4 > 1.0)) & ~c7
+    t9 = np.where(c7, np.where(t0 < 0.0, np.nan, -((y - f) * t2) / t1), t3)
+    return _rescued(c8, t9, _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d2_2_slow = """
@@ -8456,27 +8387,26 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = np.maximum(var, eps)
     t1 = t0 * t0
     t2 = t0 * t1
-    t3 = np.abs(t2)
-    c4 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t0)) < t3)
-    t5 = np.abs(t1)
-    c6 = ~(t5 < np.inf) | (t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = eps < var
-    c8 = var < eps
-    t9 = np.where(c7, 1.0, np.where(c8, f.dtype.type(0.0), f.dtype.type(0.5)))
-    t10 = t9 * t9
-    t11 = f - y
-    t12 = t11 * t11
-    t13 = 2.0 * t12
-    t14 = 0.5 * (t10 * t13 / t2 - t10 / t1)
-    t15 = np.abs(t14)
-    t16 = _pick(f, 5.0706024e30, 4.9896007738368e291) * t15
-    t17 = _pick(f, 2097152.0, 1125899906842624.0) + t16
-    c18 = ~((1.0 + np.abs(t13)) * (1.0 / t3) + 1.0 / t5 < t17)
-    c19 = (var < 0.0) | (eps < 0.0)
-    t20 = t12 * t10 / t2 + 0.5 * np.where(c7, -t9 / t1, np.where(c8, 0.0, -(0.5 * t9) / t1))
-    c21 = (~(t3 < np.inf) | c4 | c6 | ~(t15 < np.inf) | c18) & ~c19
-    t22 = np.where(c19, np.where(t0 < 0.0, np.nan, t20), t14)
-    return _rescued(c21, t22, _gaussian_nll_d2_2_slow, f, y, var, eps)
+    c3 = eps < var
+    c4 = var < eps
+    t5 = np.where(c3, 1.0, np.where(c4, f.dtype.type(0.0), f.dtype.type(0.5)))
+    t6 = t5 * t5
+    t7 = f - y
+    t8 = t7 * t7
+    t9 = 2.0 * t8
+    t10 = 0.5 * (t6 * t9 / t2 - t6 / t1)
+    t11 = np.abs(t2)
+    c12 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t0)) < t11)
+    t13 = np.abs(t1)
+    c14 = t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
+    t15 = _pick(f, 5.0706024e30, 4.9896007738368e291) * np.abs(t10)
+    t16 = _pick(f, 2097152.0, 1125899906842624.0) + t15
+    c17 = ~((1.0 + np.abs(t9)) * (1.0 / t11) + 1.0 / t13 < t16)
+    c18 = (var < 0.0) | (eps < 0.0)
+    t19 = t8 * t6 / t2 + 0.5 * np.where(c3, -t5 / t1, np.where(c4, 0.0, -(0.5 * t5) / t1))
+    c20 = (~(np.abs(t2 + t10) < np.inf) | c12 | c14 | c17) & ~c18
+    t21 = np.where(c18, np.where(t0 < 0.0, np.nan, t19), t10)
+    return _rescued(c20, t21, _gaussian_nll_d2_2_slow, f, y, var, eps)
 
 
 _gaussian_nll = _Rule(
@@ -8538,8 +8468,7 @@ def _spike_d0_0(u: Any, k: Any) -> Any:
     t0 = 1.0 + k * np.abs(u)
     t1 = t0 * (t0 * t0)
     t2 = -(np.sign(u) * (2.0 * k)) / t1
-    c3 = (~(np.abs(t1) < np.inf) | ~(np.abs(t2) < np.inf)) & ~(k < 0.0)
-    return _rescued(c3, t2, _spike_d0_0_slow, u, k)
+    return _rescued(~(np.abs(t1 + t2) < np.inf) & ~(k < 0.0), t2, _spike_d0_0_slow, u, k)
 
 
 _spike = _Rule(

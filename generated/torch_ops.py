@@ -1050,6 +1050,9 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                 pick = max if node.op == "max" else min
                 return pick(a[0], b[0]), pick(a[1], b[1])
             case "select", (_, a, b):
+                test, chosen = node.args[:2]
+                if chosen.op == "exact" and test.op == "lt" and test.args[0] is abs(chosen.args[0]):
+                    a = _product((-1, 1), _bounds(test.args[1], []))
                 return min(a[0], b[0]), max(a[1], b[1])
             case "abs", (a,):
                 return max(a[0], -a[1], 0), max(-a[0], a[1])
@@ -3587,7 +3590,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="10cb6bf7")
+_op = _registered(build="8d564179")
 
 
 def _log_value(x: Any) -> Any:
@@ -4027,16 +4030,14 @@ def _logaddexp_d0_0(x: Any, y: Any) -> Any:
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
-        c4 = ~(torch.abs(t2) < torch.inf) | ~(torch.abs(t3) < torch.inf)
-        return _rescued(c4, t3, _logaddexp_d0_0_slow, x, y)
+        return _rescued(~(torch.abs(t2 + t3) < torch.inf), t3, _logaddexp_d0_0_slow, x, y)
     # where y - x < 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
     # where y - x >= 0: the plain form gives NaN
     t0 = torch.exp(-torch.abs(y - x))
     t1 = 1.0 + t0
     t2 = t1 * t1
     t3 = t0 / t2
-    c4 = ~(torch.abs(t2) < torch.inf) | ~(torch.abs(t3) < torch.inf)
-    return _rescued(c4, t3, _logaddexp_d0_0_slow, x, y)
+    return _rescued(~(torch.abs(t2 + t3) < torch.inf), t3, _logaddexp_d0_0_slow, x, y)
 
 
 _logaddexp_d0_1_slow = """
@@ -4052,16 +4053,14 @@ def _logaddexp_d0_1(x: Any, y: Any) -> Any:
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
-        c4 = ~(torch.abs(t2) < torch.inf) | ~(torch.abs(t3) < torch.inf)
-        return _rescued(c4, -t3, _logaddexp_d0_1_slow, x, y)
+        return _rescued(~(torch.abs(t2 + t3) < torch.inf), -t3, _logaddexp_d0_1_slow, x, y)
     # where y - x < 0: the plain form gives NaN
     # where y - x >= 0: the plain form gives NaN
     t0 = torch.exp(-torch.abs(y - x))
     t1 = 1.0 + t0
     t2 = t1 * t1
     t3 = t0 / t2
-    c4 = ~(torch.abs(t2) < torch.inf) | ~(torch.abs(t3) < torch.inf)
-    return _rescued(c4, -t3, _logaddexp_d0_1_slow, x, y)
+    return _rescued(~(torch.abs(t2 + t3) < torch.inf), -t3, _logaddexp_d0_1_slow, x, y)
 
 
 _logaddexp_d1_1_slow = """
@@ -4078,16 +4077,14 @@ def _logaddexp_d1_1(x: Any, y: Any) -> Any:
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
-        c4 = ~(torch.abs(t2) < torch.inf) | ~(torch.abs(t3) < torch.inf)
-        return _rescued(c4, t3, _logaddexp_d1_1_slow, x, y)
+        return _rescued(~(torch.abs(t2 + t3) < torch.inf), t3, _logaddexp_d1_1_slow, x, y)
     # where y - x < 0: the plain form gives NaN
     # where y - x >= 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = torch.exp(-torch.abs(y - x))
     t1 = 1.0 + t0
     t2 = t1 * t1
     t3 = t0 / t2
-    c4 = ~(torch.abs(t2) < torch.inf) | ~(torch.abs(t3) < torch.inf)
-    return _rescued(c4, t3, _logaddexp_d1_1_slow, x, y)
+    return _rescued(~(torch.abs(t2 + t3) < torch.inf), t3, _logaddexp_d1_1_slow, x, y)
 
 
 _logaddexp = _Rule("logaddexp", _ARRAYS, inputs=["x", "y"])
@@ -4126,7 +4123,7 @@ def _xlogy_d1(x: Any, y: Any) -> Any:
 
 
 def _xlogy_d0_0(x: Any, y: Any) -> Any:
-    c0 = (~((x == 0.0) & (y <= 0.0)) & (y < 0.0)) | (_isnan(x) | _isnan(y))
+    c0 = (~((x == 0.0) & (y <= 0.0)) & (y < 0.0)) | _isnan(x) | _isnan(y)
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
@@ -4212,7 +4209,7 @@ def _xlog1py_d1(x: Any, y: Any) -> Any:
 
 
 def _xlog1py_d0_0(x: Any, y: Any) -> Any:
-    c0 = (~((x == 0.0) & (y <= -1.0)) & (1.0 + y < 0.0)) | (_isnan(x) | _isnan(y))
+    c0 = (~((x == 0.0) & (y <= -1.0)) & (1.0 + y < 0.0)) | _isnan(x) | _isnan(y)
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
@@ -4468,12 +4465,12 @@ neg:22 mul:20,20 mul:16,16 add:24,25 mul:26,26 div:23,27
 def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = t0 * t0
-    t2 = torch.abs(t1)
-    t3 = -(x * (2.0 * y)) / t1
-    t4 = torch.abs(t3)
-    c5 = ~(t2 < torch.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    t6 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    return _rescued(c5 | ~(t4 < torch.inf) | ~(1.0 / t2 < t6), t3, _arctan2_d0_0_slow, y, x)
+    t2 = -(x * (2.0 * y)) / t1
+    t3 = torch.abs(t1)
+    c4 = t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
+    t5 = _pick(y, 1.0141205e31, 9.9792015476736e291) * torch.abs(t2)
+    c6 = ~((_pick(y, 4194304.0, 2251799813685248.0) + t5) * t3 > 1.0)
+    return _rescued(~(torch.abs(t1 + t2) < torch.inf) | c4 | c6, t2, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -4486,15 +4483,14 @@ add:18,22 div:0,23 #2 mul:25,22 mul:23,23 div:26,27 sub:24,28
 def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t0 = x * x
     t1 = y * y + t0
-    t2 = torch.abs(t1)
-    t3 = t1 * t1
-    t4 = torch.abs(t3)
-    c5 = ~(t2 < torch.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    t6 = 1.0 / t1 - 2.0 * t0 / t3
-    t7 = torch.abs(t6)
-    c8 = c5 | (~(t4 < torch.inf) | (t4 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)))
-    t9 = _pick(y, 2097152.0, 1125899906842624.0) + _pick(y, 5.0706024e30, 4.9896007738368e291) * t7
-    return _rescued(c8 | ~(t7 < torch.inf) | ~(1.0 / t4 < t9), t6, _arctan2_d0_1_slow, y, x)
+    t2 = t1 * t1
+    t3 = 1.0 / t1 - 2.0 * t0 / t2
+    c4 = torch.abs(t1) < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
+    t5 = torch.abs(t2)
+    c6 = t5 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
+    t7 = _pick(y, 5.0706024e30, 4.9896007738368e291) * torch.abs(t3)
+    c8 = ~((_pick(y, 2097152.0, 1125899906842624.0) + t7) * t5 > 1.0)
+    return _rescued(~(torch.abs(t2 + t3) < torch.inf) | c4 | c6 | c8, t3, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -4507,12 +4503,12 @@ mul:20,20 mul:16,16 add:23,24 mul:25,25 div:22,26
 def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = t0 * t0
-    t2 = torch.abs(t1)
-    t3 = x * (2.0 * y) / t1
-    t4 = torch.abs(t3)
-    c5 = ~(t2 < torch.inf) | (t2 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    t6 = _pick(y, 4194304.0, 2251799813685248.0) + _pick(y, 1.0141205e31, 9.9792015476736e291) * t4
-    return _rescued(c5 | ~(t4 < torch.inf) | ~(1.0 / t2 < t6), t3, _arctan2_d1_1_slow, y, x)
+    t2 = x * (2.0 * y) / t1
+    t3 = torch.abs(t1)
+    c4 = t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
+    t5 = _pick(y, 1.0141205e31, 9.9792015476736e291) * torch.abs(t2)
+    c6 = ~((_pick(y, 4194304.0, 2251799813685248.0) + t5) * t3 > 1.0)
+    return _rescued(~(torch.abs(t1 + t2) < torch.inf) | c4 | c6, t2, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -5128,11 +5124,9 @@ mul:21,22 div:18,23
 
 def _divide_d1_1(x: Any, y: Any) -> Any:
     t0 = y * (y * y)
-    t1 = torch.abs(t0)
-    c2 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(y)) < t1)
-    t3 = 2.0 * x / t0
-    c4 = ~(t1 < torch.inf) | c2 | ~(torch.abs(t3) < torch.inf)
-    return _rescued(c4, t3, _divide_d1_1_slow, x, y)
+    t1 = 2.0 * x / t0
+    c2 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(y)) < torch.abs(t0))
+    return _rescued(~(torch.abs(t0 + t1) < torch.inf) | c2, t1, _divide_d1_1_slow, x, y)
 
 
 _divide = _Rule("divide", _ARRAYS, inputs=["x", "y"])
@@ -5191,18 +5185,16 @@ def _power_d0(x: Any, y: Any) -> Any:
     c1 = (c0 & (torch.floor(y) < y)) | _isnan(x)
     c2 = x <= 0.0
     t3 = torch.where(c2, x, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
-    c4 = torch.abs(t3) < 1.0020841800044864e-292
-    t5 = y - 1.0
-    t6 = y * torch.pow(t3, torch.where(c2, t5, y))
-    t7 = torch.where(c2, t6, t6 / x)
-    c8 = _isnan(t7)
-    t9 = torch.where(c8, y * torch.pow(x, t5), t7)
-    t10 = torch.abs(t9)
-    t11 = torch.abs(y)
-    t12 = torch.where(c8, t11, torch.where(c2, t11, (1.0 + t11) * (1.0 / torch.abs(x))))
-    c13 = c4 | ~(torch.abs(t7) < torch.inf) | (~c8 & c4) | ~(t10 < torch.inf)
-    c14 = ~c1 & (c13 | ~(t12 < 2251799813685248.0 + 9.9792015476736e291 * t10))
-    return _rescued(c14, torch.where(c1, torch.nan, t9), _power_d0_slow, x, y)
+    t4 = y - 1.0
+    t5 = y * torch.pow(t3, torch.where(c2, t4, y))
+    t6 = torch.where(c2, t5, t5 / x)
+    c7 = _isnan(t6)
+    t8 = torch.where(c7, y * torch.pow(x, t4), t6)
+    t9 = torch.abs(y)
+    t10 = torch.where(c7, t9, torch.where(c2, t9, (1.0 + t9) * (1.0 / torch.abs(x))))
+    c11 = ~(torch.abs(t6 + t8) < torch.inf) | (torch.abs(t3) < 1.0020841800044864e-292)
+    c12 = ~c1 & (c11 | ~(t10 < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t8)))
+    return _rescued(c12, torch.where(c1, torch.nan, t8), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -5240,19 +5232,18 @@ def _power_d1(x: Any, y: Any) -> Any:
     c2 = x == 0.0
     c3 = x >= 0.0
     t4 = torch.where(c2, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
-    c5 = torch.abs(t4) < 1.0020841800044864e-292
-    t6 = torch.pow(t4, y)
-    c7 = t6 == 0.0
-    t8 = torch.log(t4)
-    t9 = torch.log(x)
-    t10 = t9 * torch.pow(x, y)
-    t11 = torch.where(c2, torch.where(c3, torch.where(c7, 0.0, t8 * t6), t10), t10)
-    t12 = torch.abs(t11)
-    t13 = torch.abs(t9)
-    t14 = torch.where(c2, torch.where(c3, torch.where(c7, 0.0, torch.abs(t8)), t13), t13)
-    c15 = ~(t14 < 2251799813685248.0 + 9.9792015476736e291 * t12)
-    c16 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t12 < torch.inf) | c15)
-    return _rescued(c16, torch.where(c1, torch.nan, t11), _power_d1_slow, x, y)
+    t5 = torch.pow(t4, y)
+    c6 = t5 == 0.0
+    t7 = torch.log(t4)
+    t8 = torch.log(x)
+    t9 = t8 * torch.pow(x, y)
+    t10 = torch.where(c2, torch.where(c3, torch.where(c6, 0.0, t7 * t5), t9), t9)
+    t11 = torch.abs(t10)
+    t12 = torch.abs(t8)
+    t13 = torch.where(c2, torch.where(c3, torch.where(c6, 0.0, torch.abs(t7)), t12), t12)
+    c14 = ~(t11 < torch.inf) | (c2 & (c3 & (torch.abs(t4) < 1.0020841800044864e-292)))
+    c15 = ~c1 & (c14 | ~(t13 < 2251799813685248.0 + 9.9792015476736e291 * t11))
+    return _rescued(c15, torch.where(c1, torch.nan, t10), _power_d1_slow, x, y)
 
 
 _power_d0_0_slow = """
@@ -5289,32 +5280,32 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     c0 = x < 0.0
     c1 = (c0 & (torch.floor(y) < y)) | _isnan(x)
     c2 = x <= 0.0
-    t3 = torch.where(c2, x, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
-    c4 = torch.abs(t3) < 1.0020841800044864e-292
-    t5 = x * x
-    t6 = torch.abs(t5)
-    c7 = (c2 & c4) | (~c2 & (c4 | (~(t6 < torch.inf) | (t6 < 1.0020841800044864e-292))))
-    t8 = y - 1.0
-    t9 = y - 2.0
-    t10 = torch.pow(t3, torch.where(c2, t9, y))
-    t11 = 1.0 - y
-    t12 = y * t11
-    t13 = torch.where(c2, t8 * (y * t10), -(t12 * t10 / t5))
-    c14 = _isnan(t13)
-    t15 = torch.where(c14, t8 * (y * torch.pow(x, t9)), t13)
-    t16 = torch.abs(t15)
-    t17 = (1.0 + torch.abs(y)) * torch.abs(t11)
-    t18 = torch.where(c2, t17, (1.0 + (torch.abs(t10) + torch.abs(t12))) * (1.0 / t6))
-    c19 = ~(torch.where(c14, t17, t18) < 2251799813685248.0 + 9.9792015476736e291 * t16)
-    c20 = ~c1 & (c7 | ~(torch.abs(t13) < torch.inf) | (~c14 & c7) | ~(t16 < torch.inf) | c19)
-    return _rescued(c20, torch.where(c1, torch.nan, t15), _power_d0_0_slow, x, y)
+    t3 = y - 1.0
+    t4 = torch.where(c2, x, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
+    t5 = y - 2.0
+    t6 = torch.pow(t4, torch.where(c2, t5, y))
+    t7 = 1.0 - y
+    t8 = y * t7
+    t9 = x * x
+    t10 = torch.where(c2, t3 * (y * t6), -(t8 * t6 / t9))
+    c11 = _isnan(t10)
+    t12 = torch.where(c11, t3 * (y * torch.pow(x, t5)), t10)
+    c13 = torch.abs(t4) < 1.0020841800044864e-292
+    c14 = c2 & c13
+    t15 = torch.abs(t9)
+    c16 = ~c2 & (~(t15 < torch.inf) | c13 | (t15 < 1.0020841800044864e-292))
+    t17 = (1.0 + torch.abs(y)) * torch.abs(t7)
+    t18 = torch.where(c2, t17, (1.0 + (torch.abs(t6) + torch.abs(t8))) * (1.0 / t15))
+    c19 = ~(torch.where(c11, t17, t18) < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t12))
+    c20 = ~c1 & (~(torch.abs(t10 + t12) < torch.inf) | c14 | c16 | (~c11 & (c14 | c16)) | c19)
+    return _rescued(c20, torch.where(c1, torch.nan, t12), _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
-select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 ne:21,21 or:28,29
-or:27,30 nan: le:16,11 not:17 and:33,34 #1 sub:21,36 lt:37,11 eq:16,11 #-1 select:17,40,36 mul:16,41
+select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 or:27,28 ne:21,21
+or:29,30 nan: le:16,11 not:17 and:33,34 #1 sub:21,36 lt:37,11 eq:16,11 #-1 select:17,40,36 mul:16,41
 select:39,11,42 select:33,16,43 abs:44 eq:45,11 eq:45,2 or:46,47 select:33,37,21 abs:49 eq:50,11
 or:48,51 eq:50,2 or:52,53 #8.900295434028806e-308 lt:55,45 #1.1235582092889474e+307 lt:45,57
 and:56,58 pow:44,49 abs:60 lt:55,61 lt:61,57 and:62,63 and:59,64 or:54,65 lt:44,11 pow:40,49 #2
@@ -5347,69 +5338,67 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c0 = x < 0.0
         c1 = c0 & (torch.floor(y) < y)
         t2 = torch.where(c0, x, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
-        c3 = torch.abs(t2) < 9.8607613e-32
-        t4 = y - 1.0
-        t5 = torch.pow(t2, torch.where(c0, t4, y))
-        t6 = torch.log(t2)
-        t7 = t5 + t6 * (y * t5)
-        c8 = torch.abs(t7) < torch.inf
-        c9 = ~c8
-        c10 = (c0 & (c3 | c9 | (c8 & c3))) | (~c0 & c3)
-        t11 = 1.0 + y * t6
-        t12 = torch.where(c0, torch.where(c9, torch.nan, t7), t5 * t11 / x)
-        c13 = _isnan(t12)
-        t14 = torch.pow(x, t4)
-        t15 = torch.log(x)
-        t16 = torch.where(c13, t14 + t15 * (y * t14), t12)
-        t17 = torch.abs(t16)
-        t18 = 1.0 + torch.abs(y)
-        t19 = (1.0 + torch.abs(t11)) * (1.0 / torch.abs(x))
-        t20 = torch.where(c0, torch.where(c9, 0.0, t18 * torch.abs(t6)), t19)
-        c21 = ~(torch.where(c13, t18 * torch.abs(t15), t20) < 4194304.0 + 1.0141205e31 * t17)
-        c22 = ~c1 & (c10 | ~(torch.abs(t12) < torch.inf) | (~c13 & c10) | ~(t17 < torch.inf) | c21)
-        return _rescued(c22, torch.where(c1, torch.nan, t16), _power_d0_1_slow, x, y)
+        t3 = y - 1.0
+        t4 = torch.pow(t2, torch.where(c0, t3, y))
+        t5 = torch.log(t2)
+        t6 = t4 + t5 * (y * t4)
+        c7 = ~(torch.abs(t6) < torch.inf)
+        t8 = 1.0 + y * t5
+        t9 = torch.where(c0, torch.where(c7, torch.nan, t6), t4 * t8 / x)
+        c10 = _isnan(t9)
+        t11 = torch.pow(x, t3)
+        t12 = torch.log(x)
+        t13 = torch.where(c10, t11 + t12 * (y * t11), t9)
+        c14 = torch.abs(t2) < 9.8607613e-32
+        c15 = c0 & (c7 | c14)
+        c16 = ~c0 & c14
+        t17 = 1.0 + torch.abs(y)
+        t18 = (1.0 + torch.abs(t8)) * (1.0 / torch.abs(x))
+        t19 = torch.where(c0, torch.where(c7, 0.0, t17 * torch.abs(t5)), t18)
+        t20 = torch.where(c10, t17 * torch.abs(t12), t19)
+        c21 = ~(torch.abs(t9 + t13) < torch.inf) | c15 | c16 | (~c10 & (c15 | c16))
+        c22 = ~c1 & (c21 | ~(t20 < 4194304.0 + 1.0141205e31 * torch.abs(t13)))
+        return _rescued(c22, torch.where(c1, torch.nan, t13), _power_d0_1_slow, x, y)
     # where x <= 0 and x >= 0 and y - 1 >= 0: the plain form gives NaN
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
-    c1 = (c0 & (torch.floor(y) < y)) | (_isnan(x) | _isnan(y))
+    c1 = (c0 & (torch.floor(y) < y)) | _isnan(x) | _isnan(y)
     c2 = x <= 0.0
     c3 = c2 & ~c0
     t4 = y - 1.0
     c5 = t4 < 0.0
     t6 = torch.where(x == 0.0, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
     t7 = torch.where(c2, x, t6)
-    c8 = torch.abs(t7) < 1.0020841800044864e-292
-    t9 = torch.pow(t7, torch.where(c2, t4, y))
-    t10 = torch.log(t7)
-    t11 = t9 + t10 * (y * t9)
-    c12 = torch.abs(t11) < torch.inf
-    c13 = ~c12
-    c14 = c8 | c13 | (c12 & c8)
-    c15 = torch.abs(t6) < 1.0020841800044864e-292
-    t16 = torch.pow(t6, y)
-    c17 = t16 == 0.0
-    c18 = t9 == 0.0
-    c19 = c2 & ((c3 & ((c5 & c14) | (~c5 & (c15 | (~c17 & c15))))) | (~c3 & c14))
-    c20 = c19 | (~c2 & (c8 | (~c18 & c8)))
-    t21 = torch.where(c13, torch.nan, t11)
-    t22 = 1.0 + y * torch.log(t6)
-    t23 = 1.0 + y * t10
-    t24 = torch.where(c3, torch.where(c5, t21, torch.where(c17, 0.0, t16 * t22 / x)), t21)
-    t25 = torch.where(c2, t24, torch.where(c18, 0.0, t9 * t23 / x))
-    c26 = _isnan(t25)
-    t27 = torch.pow(x, t4)
-    t28 = torch.log(x)
-    t29 = torch.where(c26, t27 + t28 * (y * t27), t25)
-    t30 = torch.abs(t29)
-    t31 = 1.0 + torch.abs(y)
-    t32 = torch.where(c13, 0.0, t31 * torch.abs(t10))
-    t33 = 1.0 / torch.abs(x)
-    t34 = torch.where(c5, t32, torch.where(c17, 0.0, (1.0 + torch.abs(t22)) * t33))
-    t35 = torch.where(c18, 0.0, (1.0 + torch.abs(t23)) * t33)
-    t36 = torch.where(c26, t31 * torch.abs(t28), torch.where(c2, torch.where(c3, t34, t32), t35))
-    c37 = c20 | ~(torch.abs(t25) < torch.inf) | (~c26 & c20) | ~(t30 < torch.inf)
-    c38 = ~c1 & (c37 | ~(t36 < 2251799813685248.0 + 9.9792015476736e291 * t30))
-    return _rescued(c38, torch.where(c1, torch.nan, t29), _power_d0_1_slow, x, y)
+    t8 = torch.pow(t7, torch.where(c2, t4, y))
+    t9 = torch.log(t7)
+    t10 = t8 + t9 * (y * t8)
+    c11 = ~(torch.abs(t10) < torch.inf)
+    t12 = torch.where(c11, torch.nan, t10)
+    t13 = torch.pow(t6, y)
+    c14 = t13 == 0.0
+    t15 = 1.0 + y * torch.log(t6)
+    c16 = t8 == 0.0
+    t17 = 1.0 + y * t9
+    t18 = torch.where(c3, torch.where(c5, t12, torch.where(c14, 0.0, t13 * t15 / x)), t12)
+    t19 = torch.where(c2, t18, torch.where(c16, 0.0, t8 * t17 / x))
+    c20 = _isnan(t19)
+    t21 = torch.pow(x, t4)
+    t22 = torch.log(x)
+    t23 = torch.where(c20, t21 + t22 * (y * t21), t19)
+    c24 = torch.abs(t7) < 1.0020841800044864e-292
+    c25 = c11 | c24
+    c26 = (c3 & ((c5 & c25) | (~c5 & (torch.abs(t6) < 1.0020841800044864e-292)))) | (~c3 & c25)
+    c27 = c2 & c26
+    c28 = ~c2 & c24
+    t29 = 1.0 + torch.abs(y)
+    t30 = torch.where(c11, 0.0, t29 * torch.abs(t9))
+    t31 = 1.0 / torch.abs(x)
+    t32 = torch.where(c5, t30, torch.where(c14, 0.0, (1.0 + torch.abs(t15)) * t31))
+    t33 = torch.where(c16, 0.0, (1.0 + torch.abs(t17)) * t31)
+    t34 = torch.where(c20, t29 * torch.abs(t22), torch.where(c2, torch.where(c3, t32, t30), t33))
+    c35 = ~(torch.abs(t19 + t23) < torch.inf) | c27 | c28 | (~c20 & (c27 | c28))
+    c36 = ~c1 & (c35 | ~(t34 < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t23)))
+    return _rescued(c36, torch.where(c1, torch.nan, t23), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -5449,22 +5438,21 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     c2 = x == 0.0
     c3 = x >= 0.0
     t4 = torch.where(c2, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
-    c5 = torch.abs(t4) < 1.0020841800044864e-292
-    t6 = torch.pow(t4, y)
-    c7 = t6 == 0.0
-    t8 = torch.log(t4)
-    t9 = t8 * t8
-    t10 = torch.pow(x, y)
-    t11 = torch.log(x)
-    t12 = t11 * t11
-    t13 = t10 * t12
-    t14 = torch.where(c2, torch.where(c3, torch.where(c7, 0.0, t6 * t9), t13), t13)
-    t15 = torch.abs(t14)
-    t16 = torch.abs(t12) + torch.abs(t10)
-    t17 = torch.where(c3, torch.where(c7, 0.0, torch.abs(t9) + torch.abs(t6)), t16)
-    c18 = ~(torch.where(c2, t17, t16) < 2251799813685248.0 + 9.9792015476736e291 * t15)
-    c19 = ~c1 & ((c2 & (c3 & (c5 | (~c7 & c5)))) | ~(t15 < torch.inf) | c18)
-    return _rescued(c19, torch.where(c1, torch.nan, t14), _power_d1_1_slow, x, y)
+    t5 = torch.pow(t4, y)
+    c6 = t5 == 0.0
+    t7 = torch.log(t4)
+    t8 = t7 * t7
+    t9 = torch.pow(x, y)
+    t10 = torch.log(x)
+    t11 = t10 * t10
+    t12 = t9 * t11
+    t13 = torch.where(c2, torch.where(c3, torch.where(c6, 0.0, t5 * t8), t12), t12)
+    t14 = torch.abs(t13)
+    t15 = torch.abs(t11) + torch.abs(t9)
+    t16 = torch.where(c3, torch.where(c6, 0.0, torch.abs(t8) + torch.abs(t5)), t15)
+    c17 = ~(torch.where(c2, t16, t15) < 2251799813685248.0 + 9.9792015476736e291 * t14)
+    c18 = ~c1 & (~(t14 < torch.inf) | (c2 & (c3 & (torch.abs(t4) < 1.0020841800044864e-292))) | c17)
+    return _rescued(c18, torch.where(c1, torch.nan, t13), _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -5559,17 +5547,15 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = y * y
     t1 = t0 + x * x
-    t2 = torch.abs(t1)
-    t3 = torch.sqrt(t1)
-    t4 = t3 * (t3 * t3)
-    t5 = torch.abs(t4)
-    c6 = ~(t2 < torch.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t3)) < t5)
-    t8 = t0 / t4
-    t9 = torch.abs(t8)
-    t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = c6 | ~(t5 < torch.inf) | c7 | ~(t9 < torch.inf) | ~(1.0 / t5 < t10)
-    return _rescued(c11, t8, _hypot_d0_0_slow, x, y)
+    t2 = torch.sqrt(t1)
+    t3 = t2 * (t2 * t2)
+    t4 = t0 / t3
+    c5 = torch.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t6 = torch.abs(t3)
+    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t2)) < t6)
+    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t4)
+    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
+    return _rescued(~(torch.abs(t3 + t4) < torch.inf) | c5 | c7 | c9, t4, _hypot_d0_0_slow, x, y)
 
 
 _hypot_d0_1_slow = """
@@ -5581,17 +5567,15 @@ mul:16,16 mul:19,19 add:22,23 sqrt:24 mul:25,25 mul:25,26 div:21,27
 
 def _hypot_d0_1(x: Any, y: Any) -> Any:
     t0 = y * y + x * x
-    t1 = torch.abs(t0)
-    t2 = torch.sqrt(t0)
-    t3 = t2 * (t2 * t2)
-    t4 = torch.abs(t3)
-    c5 = ~(t1 < torch.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c6 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t2)) < t4)
-    t7 = -(y * x) / t3
-    t8 = torch.abs(t7)
-    t9 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t8
-    c10 = c5 | ~(t4 < torch.inf) | c6 | ~(t8 < torch.inf) | ~(1.0 / t4 < t9)
-    return _rescued(c10, t7, _hypot_d0_1_slow, x, y)
+    t1 = torch.sqrt(t0)
+    t2 = t1 * (t1 * t1)
+    t3 = -(y * x) / t2
+    c4 = torch.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t5 = torch.abs(t2)
+    c6 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t1)) < t5)
+    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t3)
+    c8 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
+    return _rescued(~(torch.abs(t2 + t3) < torch.inf) | c4 | c6 | c8, t3, _hypot_d0_1_slow, x, y)
 
 
 _hypot_d1_1_slow = """
@@ -5606,17 +5590,15 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * x
     t1 = y * y + t0
-    t2 = torch.abs(t1)
-    t3 = torch.sqrt(t1)
-    t4 = t3 * (t3 * t3)
-    t5 = torch.abs(t4)
-    c6 = ~(t2 < torch.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t3)) < t5)
-    t8 = t0 / t4
-    t9 = torch.abs(t8)
-    t10 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t9
-    c11 = c6 | ~(t5 < torch.inf) | c7 | ~(t9 < torch.inf) | ~(1.0 / t5 < t10)
-    return _rescued(c11, t8, _hypot_d1_1_slow, x, y)
+    t2 = torch.sqrt(t1)
+    t3 = t2 * (t2 * t2)
+    t4 = t0 / t3
+    c5 = torch.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t6 = torch.abs(t3)
+    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t2)) < t6)
+    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t4)
+    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
+    return _rescued(~(torch.abs(t3 + t4) < torch.inf) | c5 | c7 | c9, t4, _hypot_d1_1_slow, x, y)
 
 
 _hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
@@ -5754,7 +5736,7 @@ def _mod_value(x: Any, y: Any) -> Any:
 
 
 def _mod_d0(x: Any, y: Any) -> Any:
-    c0 = (y == 0.0) | (_isnan(x) | _isnan(y))
+    c0 = (y == 0.0) | _isnan(x) | _isnan(y)
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 1.0))
 
 
@@ -5779,7 +5761,7 @@ def _mod_d1(x: Any, y: Any) -> Any:
 
 
 def _mod_d0_0(x: Any, y: Any) -> Any:
-    c0 = (y == 0.0) | (_isnan(x) | _isnan(y))
+    c0 = (y == 0.0) | _isnan(x) | _isnan(y)
     return torch.where(c0, x.new_full((), torch.nan), x.new_full((), 0.0))
 
 
@@ -6244,33 +6226,20 @@ def hard_sigmoid(x: Tensor | float) -> Tensor:
 
 
 def _hard_tanh_value(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = _isnan(max_val)
-    c1 = _isnan(min_val)
-    c2 = x <= min_val
-    c3 = c1 | (c2 & c1)
-    t4 = torch.where(c2, min_val, x)
-    c5 = max_val <= t4
-    return torch.where(c0 | c3 | (c5 & c0) | (~c5 & c3), torch.nan, torch.where(c5, max_val, t4))
+    t0 = torch.where(x <= min_val, min_val, x)
+    t1 = torch.where(max_val <= t0, max_val, t0)
+    return torch.where(_isnan(max_val) | _isnan(min_val), torch.nan, t1)
 
 
 def _hard_tanh_d0(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = _isnan(max_val)
-    c1 = _isnan(min_val)
-    c2 = x <= min_val
-    c3 = c1 | (c2 & c1)
-    c4 = max_val <= torch.where(c2, min_val, x)
-    t5 = torch.where(c4, 0.0, torch.where(c2, x.new_full((), 0.0), x.new_full((), 1.0)))
-    return torch.where(_isnan(x) | (c0 | c3 | (c4 & c0) | (~c4 & c3)), torch.nan, t5)
+    c0 = x <= min_val
+    t1 = torch.where(c0, x.new_full((), 0.0), x.new_full((), 1.0))
+    t2 = torch.where(max_val <= torch.where(c0, min_val, x), 0.0, t1)
+    return torch.where(_isnan(x) | _isnan(max_val) | _isnan(min_val), torch.nan, t2)
 
 
 def _hard_tanh_d0_0(x: Any, min_val: Any, max_val: Any) -> Any:
-    c0 = _isnan(max_val)
-    c1 = _isnan(min_val)
-    c2 = x <= min_val
-    c3 = c1 | (c2 & c1)
-    c4 = max_val <= torch.where(c2, min_val, x)
-    c5 = _isnan(x) | (c0 | c3 | (c4 & c0) | (~c4 & c3))
-    return torch.where(c5, x.new_full((), torch.nan), x.new_full((), 0.0))
+    return _lerp_d0_0(x, max_val, min_val)
 
 
 _hard_tanh = _Rule("hard_tanh", _ARRAYS, inputs=["x"], params=["min_val", "max_val"])
@@ -6293,29 +6262,17 @@ def hard_tanh(
 
 
 def _softshrink_value(x: Any, lambd: Any) -> Any:
-    c0 = _isnan(lambd)
-    c1 = lambd < x
-    c2 = x < -lambd
-    t3 = torch.where(c1, x - lambd, torch.where(c2, x + lambd, 0.0))
-    return torch.where(_isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | (c2 & c0)))), torch.nan, t3)
+    t0 = torch.where(lambd < x, x - lambd, torch.where(x < -lambd, x + lambd, 0.0))
+    return torch.where(_isnan(x) | _isnan(lambd), torch.nan, t0)
 
 
 def _softshrink_d0(x: Any, lambd: Any) -> Any:
     # where x >= 0 and lambd <= 0: the plain form collapses to 0
-    c0 = _isnan(lambd)
-    c1 = lambd < x
-    c2 = x < -lambd
-    t3 = torch.where(c1, 1.0, torch.where(c2, x.new_full((), 1.0), x.new_full((), 0.0)))
-    t4 = torch.where(lambd <= 0.0, torch.where(lambd == 0.0, 1.0, t3), t3)
-    t5 = torch.where(lambd < 0.0, t3, torch.where(x < 0.0, t3, t4))
-    return torch.where(_isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | (c2 & c0)))), torch.nan, t5)
-
-
-def _softshrink_d0_0(x: Any, lambd: Any) -> Any:
-    c0 = _isnan(lambd)
-    c1 = lambd < x
-    c2 = _isnan(x) | (c0 | (c1 & c0) | (~c1 & (c0 | ((x < -lambd) & c0))))
-    return torch.where(c2, x.new_full((), torch.nan), x.new_full((), 0.0))
+    t0 = torch.where(x < -lambd, x.new_full((), 1.0), x.new_full((), 0.0))
+    t1 = torch.where(lambd < x, 1.0, t0)
+    t2 = torch.where(lambd <= 0.0, torch.where(lambd == 0.0, 1.0, t1), t1)
+    t3 = torch.where(lambd < 0.0, t1, torch.where(x < 0.0, t1, t2))
+    return torch.where(_isnan(x) | _isnan(lambd), torch.nan, t3)
 
 
 _softshrink = _Rule(
@@ -6324,7 +6281,7 @@ _softshrink = _Rule(
 )
 _softshrink.add_result(
     "$lambd $x lt:0,1 sub:1,0 neg:0 lt:1,4 add:1,0 #0 select:5,6,7 select:2,3,8",
-    {(): _softshrink_value, (0,): _softshrink_d0, (0, 0): _softshrink_d0_0},
+    {(): _softshrink_value, (0,): _softshrink_d0, (0, 0): _divide_d0_0},
 )
 
 
@@ -6380,11 +6337,11 @@ def sigmoid(x: Tensor | float) -> Tensor:
 
 
 _softplus_value_slow = """
-$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 lt:20,11 abs:20
-neg:22 exp:23 abs:24 #1/1152921504606846976 lt:25,26 #1152921504606846976 lt:28,24 log:24 not:8
-and:9,31 #131072 abs:30 lt:33,34 and:32,35 #8192 select:36,37,11 exp:38 mul:30,39 log1p:24
-select:29,40,41 select:27,24,42 add:20,43 select:21,43,44 div:45,16
+#0 $x1 abs:1 inf: eq:2,3 sign:1 $x0 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 select:10,11,0
+select:9,3,12 exp:13 mul:5,14 select:4,15,1 sign:6 mul:17,14 select:8,18,6 mul:16,19 lt:0,20
+ne:20,20 or:21,22 select:23,20,0 abs:20 neg:25 exp:26 abs:27 #1/1152921504606846976 lt:28,29
+#1152921504606846976 lt:31,27 log:27 not:9 and:10,34 #131072 abs:33 lt:36,37 and:35,38 #8192
+select:39,40,0 exp:41 mul:33,42 log1p:27 select:32,43,44 select:30,27,45 add:24,46 div:47,16
 """
 
 
@@ -6392,21 +6349,19 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float32: the plain form collapses to 0 or loses digits
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
-    t1 = torch.abs(t0)
-    t2 = torch.log1p(torch.exp(-t1))
-    t3 = torch.where(t0 < 0.0, t2, t0 + t2) / beta
-    t4 = torch.abs(t3)
-    t5 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t4
-    c6 = beta < 0.0
-    c7 = (~(t1 < torch.inf) | ~(t4 < torch.inf) | ~(1.0 / torch.abs(beta) < t5)) & ~c6
-    t8 = torch.where(c6, torch.log(1.0 + torch.exp(t0)) / beta, t3)
-    return _rescued(c7, t8, _softplus_value_slow, x, beta)
+    t1 = (torch.maximum(t0, x.new_full((), 0.0)) + torch.log1p(torch.exp(-torch.abs(t0)))) / beta
+    t2 = _pick(x, 6.1897002e26, 6.090821257125e287) * torch.abs(t1)
+    c3 = ~((_pick(x, 256.0, 137438953472.0) + t2) * torch.abs(beta) > 1.0)
+    c4 = beta < 0.0
+    t5 = torch.where(c4, torch.log(1.0 + torch.exp(t0)) / beta, t1)
+    c6 = (~(torch.abs(t0 + t1) < torch.inf) | c3) & ~c4
+    return _rescued(c6, t5, _softplus_value_slow, x, beta)
 
 
 _softplus_d0_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 ne:20,20 nan:
-#128 lt:20,23 exp:20 #1 add:26,25 div:25,27 select:24,28,26 select:21,22,29
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 lt:20,11 abs:20
+neg:22 exp:23 #1 select:21,24,25 add:25,24 div:26,27
 """
 
 
@@ -6414,12 +6369,12 @@ def _softplus_d0(x: Any, beta: Any) -> Any:
     # float32: the plain form loses digits
     # float64: the plain form gives NaN or loses digits
     t0 = beta * x
-    c1 = beta < 0.0
-    t2 = torch.exp(t0)
-    t3 = t2 / (1.0 + t2)
-    t4 = torch.where(_isnan(t0), torch.nan, torch.where(t0 < _pick(x, 32.0, 128.0), t3, 1.0))
-    c5 = ~(torch.abs(t0) < torch.inf) & ~c1
-    return _rescued(c5, torch.where(c1, t3, t4), _softplus_d0_slow, x, beta)
+    t1 = torch.abs(t0)
+    c2 = beta < 0.0
+    t3 = torch.exp(t0)
+    t4 = torch.exp(-t1)
+    t5 = torch.where(c2, t3 / (1.0 + t3), torch.where(t0 < 0.0, t4, 1.0) / (1.0 + t4))
+    return _rescued(~(t1 < torch.inf) & ~c2, t5, _softplus_d0_slow, x, beta)
 
 
 _softplus_d0_0_slow = """
@@ -6680,35 +6635,25 @@ def _gelu_tanh_value(x: Any) -> Any:
 
 
 def _gelu_tanh_d0(x: Any) -> Any:
-    if _is_float32(x):
-        # where x <= -4194304: the plain form gives NaN or collapses to 0
-        # where x < 0 and x > -4194304: the plain form collapses to 0 or loses digits
-        # where x < 4194304 and x >= 0: the plain form loses digits
-        # where x >= 4194304: the plain form gives NaN or loses digits
-        c0 = x < 0.0
-        t1 = x * x
-        t2 = (200000.0 + 8943.0 * t1) * (7.978846e-06 * x)
-        t3 = torch.exp(torch.where(c0, t2, -t2))
-        t4 = 177245.39 + x * (282842.72 + 37941.938 * t1)
-        t5 = t3 * (5.6418958e-06 * (t4 + 177245.39 * t3))
-        t6 = 1.0 + t3
-        t7 = torch.where(c0, t5, 5.6418958e-06 * (177245.39 + t4 * t3)) / (t6 * t6)
-        t8 = torch.where(x < 4194304.0, torch.where(x <= -4194304.0, 0.0, t7), 1.0)
-        return torch.where(_isnan(x), torch.nan, t8)
-    # where x <= -2.4519928653854222e+55: the plain form gives NaN or collapses to 0
-    # where x > -2.4519928653854222e+55 and x < 0: the plain form collapses to 0 or loses digits
-    # where x >= 0 and x < 2.5108406941546723e+58: the plain form loses digits
-    # where x >= 2.5108406941546723e+58: the plain form gives NaN or loses digits
-    c0 = x < 0.0
-    t1 = x * x
-    t2 = (200000.0 + 8943.0 * t1) * (7.978845608028654e-06 * x)
-    t3 = torch.exp(torch.where(c0, t2, -t2))
-    t4 = 177245.3850905516 + x * (282842.71247461904 + 37941.93566490777 * t1)
+    # where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x <=
+    #     -4194304:|-2.4519928653854222e+55: the plain form gives NaN or collapses to 0
+    # where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x >
+    #     -4194304:|-2.4519928653854222e+55: the plain form collapses to 0 or loses digits
+    # where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x <
+    #     4194304:|2.5108406941546723e+58: the plain form loses digits
+    # where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x >=
+    #     4194304:|2.5108406941546723e+58: the plain form gives NaN or loses digits
+    t0 = x * x
+    t1 = (200000.0 + 8943.0 * t0) * (7.978845608028654e-06 * x)
+    c2 = t1 < 0.0
+    t3 = torch.exp(-torch.abs(t1))
+    t4 = 177245.3850905516 + x * (282842.71247461904 + 37941.93566490777 * t0)
     t5 = t3 * (5.641895835477563e-06 * (t4 + 177245.3850905516 * t3))
     t6 = 1.0 + t3
-    t7 = torch.where(c0, t5, 5.641895835477563e-06 * (177245.3850905516 + t4 * t3)) / (t6 * t6)
-    t8 = torch.where(x < 2.5108406941546723e58, t7, 1.0)
-    return torch.where(_isnan(x), torch.nan, torch.where(x <= -2.4519928653854222e55, 0.0, t8))
+    t7 = torch.where(c2, t5, 5.641895835477563e-06 * (177245.3850905516 + t4 * t3)) / (t6 * t6)
+    t8 = torch.where(x <= _pick(x, -4194304.0, -2.4519928653854222e55), 0.0, t7)
+    t9 = torch.where(c2, t8, torch.where(x < _pick(x, 4194304.0, 2.5108406941546723e58), t7, 1.0))
+    return torch.where(_isnan(x), torch.nan, t9)
 
 
 def _gelu_tanh_d0_0(x: Any) -> Any:
@@ -6845,22 +6790,22 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     c1 = ~c0
     c2 = c1 & _isnan(alpha)
     t3 = x / alpha
-    c4 = c1 & ~(torch.abs(t3) < torch.inf)
-    t5 = 0.5 * t3
-    t6 = torch.exp(t5)
-    t7 = torch.exp(-t5)
-    t8 = torch.where(t3 == torch.inf, -torch.inf, -(t6 * (t6 / t3 * (1.0 - t7 * t7))))
-    t9 = torch.where(t3 == 0.0, -1.0, -(_expm1(t3) / t3))
-    t10 = torch.where(c0, x, -(torch.where(~(t3 < _pick(x, 64.0, 128.0)), t8, t9) * x))
-    c11 = _isnan(t10)
-    t12 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
-    t13 = torch.where(c11, t12, t10)
-    t14 = torch.abs(t13)
-    t15 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * t14
-    c16 = c4 | ~(torch.abs(t10) < torch.inf) | (~c11 & c4) | ~(t14 < torch.inf)
+    t4 = 0.5 * t3
+    t5 = torch.exp(t4)
+    t6 = torch.exp(-t4)
+    t7 = torch.where(t3 == torch.inf, -torch.inf, -(t5 * (t5 / t3 * (1.0 - t6 * t6))))
+    t8 = torch.where(t3 == 0.0, -1.0, -(_expm1(t3) / t3))
+    t9 = torch.where(c0, x, -(torch.where(~(t3 < _pick(x, 64.0, 128.0)), t7, t8) * x))
+    c10 = _isnan(t9)
+    t11 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
+    t12 = torch.where(c10, t11, t9)
+    c13 = c1 & ~(torch.abs(t3) < torch.inf)
+    t14 = _pick(x, 6.1897002e26, 6.090821257125e287) * torch.abs(t12)
+    t15 = torch.where(c10, 0.0, torch.where(c0, 0.0, torch.abs(x)))
+    c16 = ~(torch.abs(t9 + t12) < torch.inf) | c13 | (~c10 & c13)
     c17 = alpha < 0.0
-    c18 = ~c2 & (c16 | ~(torch.where(c11, 0.0, torch.where(c0, 0.0, torch.abs(x))) < t15)) & ~c17
-    t19 = torch.where(c2, torch.nan, torch.where(c17, t12, t13))
+    c18 = ~c2 & (c16 | ~(t15 < _pick(x, 256.0, 137438953472.0) + t14)) & ~c17
+    t19 = torch.where(c2, torch.nan, torch.where(c17, t11, t12))
     return _rescued(c18, t19, _celu_value_slow, x, alpha)
 
 
@@ -6883,7 +6828,7 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     t3 = torch.exp(x / alpha) / alpha
     t4 = torch.abs(t3)
     t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | ~(1.0 / torch.abs(alpha) < t5))) & ~(alpha < 0.0)
+    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | ~(t5 * torch.abs(alpha) > 1.0))) & ~(alpha < 0.0)
     t7 = torch.where(c2, torch.nan, torch.where(c0, 0.0, t3))
     return _rescued(c6, t7, _celu_d0_0_slow, x, alpha)
 
@@ -7040,24 +6985,25 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     # float64: where x < 0: the plain form overflows or collapses to 0 or loses digits
     c0 = x < 0.0
     t1 = b + x * x
-    t2 = torch.abs(t1)
-    c3 = ~(t2 < torch.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    t4 = torch.sqrt(t1)
-    t5 = t4 - x
-    t6 = torch.abs(t5)
-    c7 = (c0 & (c3 | ~(t6 < torch.inf))) | (~c0 & c3)
-    t8 = 0.5 * (x + t4)
-    t9 = torch.where(c0, 0.5 * b / t5, t8)
-    c10 = _isnan(t9)
-    t11 = torch.where(c10, t8, t9)
-    t12 = torch.abs(t11)
-    t13 = _pick(x, 1.0141205e31, 9.9792015476736e291) * t12
-    t14 = torch.where(c10, 0.0, torch.where(c0, 1.0 / t6, 0.0))
-    c15 = c7 | ~(torch.abs(t9) < torch.inf) | (c10 & c3) | (~c10 & c7) | ~(t12 < torch.inf)
-    c16 = b < 0.0
-    c17 = (c15 | ~(t14 < _pick(x, 4194304.0, 2251799813685248.0) + t13)) & ~c16
-    t18 = torch.where(c16, torch.where(t1 < 0.0, torch.nan, t8), t11)
-    return _rescued(c17, t18, _squareplus_value_slow, x, b)
+    t2 = torch.sqrt(t1)
+    t3 = t2 - x
+    t4 = 0.5 * (x + t2)
+    t5 = torch.where(c0, 0.5 * b / t3, t4)
+    c6 = _isnan(t5)
+    t7 = torch.where(c6, t4, t5)
+    t8 = torch.abs(t3)
+    t9 = torch.abs(t1)
+    c10 = t9 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    c11 = c0 & (~(t8 < torch.inf) | c10)
+    c12 = ~(t9 < torch.inf) | c10
+    c13 = ~c0 & c12
+    t14 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t7)
+    t15 = torch.where(c6, 0.0, torch.where(c0, 1.0 / t8, 0.0))
+    c16 = ~(torch.abs(t5 + t7) < torch.inf) | c11 | c13 | (c6 & c12) | (~c6 & (c11 | c13))
+    c17 = b < 0.0
+    c18 = (c16 | ~(t15 < _pick(x, 4194304.0, 2251799813685248.0) + t14)) & ~c17
+    t19 = torch.where(c17, torch.where(t1 < 0.0, torch.nan, t4), t7)
+    return _rescued(c18, t19, _squareplus_value_slow, x, b)
 
 
 _squareplus_d0_slow = """
@@ -7071,25 +7017,25 @@ add:18,31 select:17,31,32 ne:33,33 div:23,27 add:18,35 select:34,36,33
 def _squareplus_d0(x: Any, b: Any) -> Any:
     # where x < 0: the plain form collapses to 0 or loses digits
     t0 = b + x * x
-    t1 = torch.abs(t0)
-    c2 = ~(t1 < torch.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c3 = x < 0.0
-    t4 = torch.sqrt(t0)
-    t5 = torch.where(c3, t4 * (t4 - x), t4)
-    t6 = torch.abs(t5)
-    c7 = c2 | ~(t6 < torch.inf) | (t6 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    t8 = 0.5 * x
-    t9 = torch.where(c3, 0.5 * b, t8) / t5
-    t10 = torch.where(c3, t9, 0.5 + t9)
-    c11 = _isnan(t10)
-    t12 = 0.5 + t8 / t4
-    t13 = torch.where(c11, t12, t10)
-    t14 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t13)
-    t15 = torch.where(c11, 1.0 / torch.abs(t4), 1.0 / t6)
+    c1 = x < 0.0
+    t2 = torch.sqrt(t0)
+    t3 = torch.where(c1, t2 * (t2 - x), t2)
+    c4 = torch.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t5 = torch.abs(t3)
+    c6 = t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
+    t7 = 0.5 * x
+    t8 = torch.where(c1, 0.5 * b, t7) / t3
+    t9 = torch.where(c1, t8, 0.5 + t8)
+    c10 = _isnan(t9)
+    t11 = 0.5 + t7 / t2
+    t12 = torch.where(c10, t11, t9)
+    t13 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t12)
+    t14 = torch.where(c10, 1.0 / torch.abs(t2), 1.0 / t5)
+    c15 = ~(t14 < _pick(x, 4194304.0, 2251799813685248.0) + t13)
     c16 = b < 0.0
-    c17 = c7 | (c11 & c2) | (~c11 & c7) | ~(t15 < _pick(x, 4194304.0, 2251799813685248.0) + t14)
-    t18 = torch.where(c16, torch.where(t0 < 0.0, torch.nan, t12), t13)
-    return _rescued(c17 & ~c16, t18, _squareplus_d0_slow, x, b)
+    t17 = torch.where(c16, torch.where(t0 < 0.0, torch.nan, t11), t12)
+    c18 = (~(torch.abs(t0 + t3) < torch.inf) | c4 | c6 | c15) & ~c16
+    return _rescued(c18, t17, _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
@@ -7104,18 +7050,17 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     # float64: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * x
     t1 = b + t0
-    t2 = torch.abs(t1)
-    t3 = torch.sqrt(t1)
-    t4 = t3 * (t3 * t3)
-    t5 = torch.abs(t4)
-    c6 = ~(t2 < torch.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t3)) < t5)
-    t8 = 0.5 * b / t4
-    t9 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t8)
-    c10 = b < 0.0
-    c11 = c6 | ~(t5 < torch.inf) | c7 | ~(1.0 / t5 < _pick(x, 4194304.0, 2251799813685248.0) + t9)
-    t12 = torch.where(c10, torch.where(t1 < 0.0, torch.nan, torch.div(0.5, t3) - 0.5 * t0 / t4), t8)
-    return _rescued(c11 & ~c10, t12, _squareplus_d0_0_slow, x, b)
+    t2 = torch.sqrt(t1)
+    t3 = t2 * (t2 * t2)
+    t4 = torch.abs(t3)
+    c5 = ~(t4 < torch.inf) | (torch.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    t6 = 0.5 * b / t3
+    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t6)
+    c8 = c5 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t2)) < t4)
+    c9 = b < 0.0
+    t10 = torch.where(c9, torch.where(t1 < 0.0, torch.nan, torch.div(0.5, t2) - 0.5 * t0 / t3), t6)
+    c11 = (c8 | ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t4 > 1.0)) & ~c9
+    return _rescued(c11, t10, _squareplus_d0_0_slow, x, b)
 
 
 _squareplus = _Rule(
@@ -7272,9 +7217,9 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         t5 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
         t6 = torch.where(t0 == 0.0, torch.where(t1 <= 0.125, t5, t4), t4)
         t7 = torch.where(t1 < 512.0, t6, 1.0 + torch.where(t1 == torch.inf, 0.0, t3)) * x
-        t8 = torch.abs(t7)
-        c9 = ~(t1 < torch.inf) | ~(t8 < torch.inf) | ~(torch.abs(x) < 256.0 + 6.1897002e26 * t8)
-        return _rescued(c9 | (torch.abs(alpha) >= torch.inf), t7, _snake_value_slow, x, alpha)
+        c8 = ~(torch.abs(x) < 256.0 + 6.1897002e26 * torch.abs(t7))
+        c9 = ~(torch.abs(t0 + t7) < torch.inf) | c8 | (torch.abs(alpha) >= torch.inf)
+        return _rescued(c9, t7, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)
@@ -7286,9 +7231,8 @@ def _snake_value(x: Any, alpha: Any) -> Any:
     t7 = 1.0 + t6
     t8 = torch.where(t0 == 0.0, torch.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t0 * t4), t7), t7)
     t9 = torch.where(t1 < 512.0, t8, 1.0 + torch.where(t1 == torch.inf, 0.0, t6)) * x
-    t10 = torch.abs(t9)
-    c11 = ~(torch.abs(x) < 137438953472.0 + 6.090821257125e287 * t10)
-    return _rescued(~(t1 < torch.inf) | ~(t10 < torch.inf) | c11, t9, _snake_value_slow, x, alpha)
+    c10 = ~(torch.abs(x) < 137438953472.0 + 6.090821257125e287 * torch.abs(t9))
+    return _rescued(~(torch.abs(t0 + t9) < torch.inf) | c10, t9, _snake_value_slow, x, alpha)
 
 
 _snake_d0_slow = """
@@ -7338,65 +7282,62 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         c0 = x < 36.0
         c1 = ~c0
         t2 = x * alpha
-        t3 = torch.abs(t2)
-        c4 = t3 < torch.inf
-        c5 = ~c4
-        t6 = alpha * alpha
-        t7 = torch.abs(t6)
-        c8 = c5 | (c5 | (~(t7 < torch.inf) | (t7 < 9.8607613e-32)))
-        c9 = (c1 & c8) | (c0 & c5)
-        t10 = torch.cos(t2)
-        t11 = 2.0 * x
-        t12 = torch.sin(t2)
-        t13 = t12 * t12
-        t14 = t10 * (t11 * t12) / alpha - t13 / t6
-        t15 = t2 * t2
-        t16 = t12 * (t2 * (2.0 * t10) - t12) / t15
-        t17 = torch.where(t3 == torch.inf, 0.0, t16)
-        t18 = torch.where(c4, t10 * (2.0 * t12) / t2 - t13 / t15, t17)
-        t19 = 1.0 + t15 * (-0.99999696 + 0.22170193 * t15)
-        t20 = torch.where(t3 < 2.2737368e-13, t19, torch.where(~(t3 < 2.305843e18), t18, t16))
-        t21 = x * x
-        t22 = torch.where(c1, t14, t20 * t21)
-        c23 = _isnan(t22)
-        t24 = torch.where(c23, t14, t22)
-        t25 = torch.abs(t24)
-        t26 = torch.abs(alpha)
-        t27 = (1.0 + torch.abs(t11)) * (1.0 / t26) + 1.0 / t7
-        t28 = torch.where(c23, t27, torch.where(c1, t27, torch.abs(t21) + torch.abs(t20)))
-        c29 = c9 | ~(torch.abs(t22) < torch.inf) | (c23 & c8) | (~c23 & c9) | ~(t25 < torch.inf)
-        c30 = (t26 >= torch.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
-        c31 = c29 | ~(t28 < 256.0 + 6.1897002e26 * t25) | c30
-        return _rescued(c31, t24, _snake_d1_slow, x, alpha)
+        t3 = torch.cos(t2)
+        t4 = 2.0 * x
+        t5 = torch.sin(t2)
+        t6 = t5 * t5
+        t7 = alpha * alpha
+        t8 = t3 * (t4 * t5) / alpha - t6 / t7
+        t9 = torch.abs(t2)
+        t10 = t2 * t2
+        c11 = t9 < torch.inf
+        t12 = t5 * (t2 * (2.0 * t3) - t5) / t10
+        t13 = torch.where(t9 == torch.inf, 0.0, t12)
+        t14 = torch.where(c11, t3 * (2.0 * t5) / t2 - t6 / t10, t13)
+        t15 = 1.0 + t10 * (-0.99999696 + 0.22170193 * t10)
+        t16 = torch.where(t9 < 2.2737368e-13, t15, torch.where(~(t9 < 2.305843e18), t14, t12))
+        t17 = x * x
+        t18 = torch.where(c1, t8, t16 * t17)
+        c19 = _isnan(t18)
+        t20 = torch.where(c19, t8, t18)
+        t21 = torch.abs(t7)
+        c22 = ~(torch.abs(t2 + t7) < torch.inf) | (t21 < 9.8607613e-32)
+        c23 = c1 & c22
+        c24 = c0 & ~c11
+        t25 = torch.abs(alpha)
+        t26 = (1.0 + torch.abs(t4)) * (1.0 / t25) + 1.0 / t21
+        t27 = torch.where(c19, t26, torch.where(c1, t26, torch.abs(t17) + torch.abs(t16)))
+        c28 = ~(torch.abs(t18 + t20) < torch.inf) | c23 | c24 | (c19 & c22) | (~c19 & (c23 | c24))
+        c29 = (t25 >= torch.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
+        c30 = c28 | ~(t27 < 256.0 + 6.1897002e26 * torch.abs(t20)) | c29
+        return _rescued(c30, t20, _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)
-    c2 = t1 < torch.inf
-    c3 = ~c2
-    t4 = t0 * t0
-    t5 = t4 * (-0.022222222214074206 + t4 * (0.0012698402640475672 + -4.6973928788564314e-05 * t4))
-    t6 = torch.cos(t0)
-    t7 = torch.sin(t0)
-    t8 = t7 * t7
-    t9 = t7 * (t0 * (2.0 * t6) - t7) / t4
-    t10 = torch.where(c2, t6 * (2.0 * t7) / t0 - t8 / t4, torch.where(t1 == torch.inf, 0.0, t9))
-    t11 = torch.where(~(t1 < 1.6759759912428246e153), t10, t9)
-    t12 = 1.0 + t4 * (-1.0 + t4 * (0.22222222222219237 + t5))
-    t13 = torch.where(t1 < 8.433758354584419e-81, t12, t11)
-    t14 = x * x
-    t15 = t13 * t14
-    c16 = _isnan(t15)
+    t2 = t0 * t0
+    t3 = t2 * (-0.022222222214074206 + t2 * (0.0012698402640475672 + -4.6973928788564314e-05 * t2))
+    t4 = torch.cos(t0)
+    t5 = torch.sin(t0)
+    t6 = t5 * t5
+    t7 = t5 * (t0 * (2.0 * t4) - t5) / t2
+    t8 = torch.where(t1 == torch.inf, 0.0, t7)
+    t9 = torch.where(t1 < torch.inf, t4 * (2.0 * t5) / t0 - t6 / t2, t8)
+    t10 = 1.0 + t2 * (-1.0 + t2 * (0.22222222222219237 + t3))
+    t11 = torch.where(~(t1 < 1.6759759912428246e153), t9, t7)
+    t12 = torch.where(t1 < 8.433758354584419e-81, t10, t11)
+    t13 = x * x
+    t14 = t12 * t13
+    c15 = _isnan(t14)
+    t16 = 2.0 * x
     t17 = alpha * alpha
-    t18 = torch.abs(t17)
-    c19 = c16 & (c3 | (c3 | (~(t18 < torch.inf) | (t18 < 1.0020841800044864e-292))))
-    t20 = 2.0 * x
-    t21 = torch.where(c16, t6 * (t20 * t7) / alpha - t8 / t17, t15)
-    t22 = torch.abs(t21)
-    t23 = (1.0 + torch.abs(t20)) * (1.0 / torch.abs(alpha)) + 1.0 / t18
-    t24 = torch.where(c16, t23, torch.abs(t14) + torch.abs(t13))
-    c25 = c3 | ~(torch.abs(t15) < torch.inf) | c19 | (~c16 & c3) | ~(t22 < torch.inf)
-    c26 = c25 | ~(t24 < 137438953472.0 + 6.090821257125e287 * t22)
-    return _rescued(c26, t21, _snake_d1_slow, x, alpha)
+    t18 = torch.where(c15, t4 * (t16 * t5) / alpha - t6 / t17, t14)
+    t19 = torch.abs(t17)
+    c20 = c15 & (~(t19 < torch.inf) | (t19 < 1.0020841800044864e-292))
+    t21 = (1.0 + torch.abs(t16)) * (1.0 / torch.abs(alpha)) + 1.0 / t19
+    t22 = torch.where(c15, t21, torch.abs(t13) + torch.abs(t12))
+    c23 = ~(t22 < 137438953472.0 + 6.090821257125e287 * torch.abs(t18))
+    c24 = ~(torch.abs(t0 + t14 + t18) < torch.inf) | c20 | c23
+    return _rescued(c24, t18, _snake_d1_slow, x, alpha)
 
 
 def _snake_d0_0_atom1(x0: Any) -> Any:
@@ -7474,90 +7415,86 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         c2 = t1 < 268435460.0
         c3 = ~c2
         c4 = t1 < torch.inf
-        c5 = ~c4
-        t6 = t0 * t0
-        t7 = t0 * t6
-        t8 = torch.abs(t7)
-        t9 = torch.abs(t6)
-        c10 = ~(t8 < torch.inf) | ~(9.8607613e-32 * (1.0 + (t9 + t1)) < t8)
-        c11 = c5 | (c5 | (t1 < 9.8607613e-32))
-        c12 = c5 | (~(t9 < torch.inf) | (t9 < 9.8607613e-32))
-        c13 = t1 == torch.inf
-        c14 = c5 | (t1 * t1 > 8.507059e37) | c5 | c10
-        c15 = t1 < 0.25
-        c16 = c3 & ((c4 & (c5 | c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & (~c13 & c14)))
-        t17 = 1.0 / t8
-        t18 = 1.0 / t9
-        t19 = 1.0 + t1
-        t20 = torch.cos(t0)
-        t21 = torch.sin(t0)
-        t22 = t0 * (t20 + t21)
-        t23 = 2.0 * (t22 - t21)
-        t24 = t21 + t0 * (t21 - t20)
-        t25 = t19 * torch.abs(t24)
-        t26 = torch.where(c13, 0.0, (1.0 + (t19 * torch.abs(t23) + t25)) * t17)
-        t27 = -2.0 + t6 * (0.8888871 + t6 * (-0.13329712 + 0.009926134 * t6))
-        t28 = 2.0 * (t21 - t22)
-        t29 = torch.where(c15, torch.abs(t27), (1.0 + (t19 * torch.abs(t28) + t25)) * t17)
-        t30 = torch.where(c3, torch.where(c4, t17 + t18 + 1.0 / t1 + t18, t26), t29)
-        t31 = torch.abs(x)
-        c32 = c16 | (c2 & (~c15 & c14)) | (t30 * t31 > 8.507059e37)
-        t33 = t21 * t21
-        t34 = 2.0 * t33
-        t35 = 2.0 * t21
-        t36 = t34 / t7 + t20 * (2.0 * t20 / t0 - t35 / t6) - t34 / t0 - t20 * t35 / t6
-        t37 = torch.where(c4, t36, -torch.where(c13, 0.0, t24 * t23 / t7))
-        t38 = torch.where(c3, t37, torch.where(c15, t0 * t27, t24 * t28 / t7))
-        t39 = x * x
-        t40 = x * t39
-        t41 = t38 * t40
-        c42 = _isnan(t41)
-        t43 = alpha * alpha
-        t44 = alpha * t43
-        t45 = torch.abs(t44)
-        t46 = torch.abs(alpha)
-        t47 = torch.abs(t43)
-        c48 = c5 | (~(t47 < torch.inf) | (t47 < 9.8607613e-32))
-        c49 = c5 | (~(t45 < torch.inf) | ~(9.8607613e-32 * (1.0 + t46) < t45)) | (c5 | (c5 | c48))
-        t50 = x * t20
-        t51 = 2.0 * x
-        t52 = t51 * t20 / alpha - t35 / t43
-        t53 = 2.0 * t39
-        t54 = t34 / t44 + t50 * t52 - t53 * t33 / alpha - t20 * (t51 * t21) / t43
-        t55 = torch.where(c42, t54, t41)
-        t56 = torch.abs(t55)
-        c57 = c32 | ~(torch.abs(t41) < torch.inf) | (c42 & (c49 | c5 | c48)) | (~c42 & c32)
-        t58 = 1.0 / t46
-        t59 = 1.0 / t47
-        t60 = 1.0 / t45 + (torch.abs(t52) + (1.0 + (t58 + t59)) * torch.abs(t50))
-        t61 = t60 + (1.0 + torch.abs(t53)) * t58 + (1.0 + torch.abs(t51)) * t59
-        t62 = torch.where(c42, t61, (1.0 + t30) * torch.abs(t40) + (1.0 + t31) * torch.abs(t38))
-        c63 = c57 | ~(t56 < torch.inf) | ~(t62 < 1048576.0 + 2.5353012e30 * t56)
-        return _rescued(c63, t55, _snake_d1_1_slow, x, alpha)
+        t5 = torch.sin(t0)
+        t6 = t5 * t5
+        t7 = 2.0 * t6
+        t8 = t0 * t0
+        t9 = t0 * t8
+        t10 = torch.cos(t0)
+        t11 = 2.0 * t5
+        c12 = t1 == torch.inf
+        t13 = t5 + t0 * (t5 - t10)
+        t14 = t0 * (t10 + t5)
+        t15 = 2.0 * (t14 - t5)
+        t16 = t7 / t9 + t10 * (2.0 * t10 / t0 - t11 / t8) - t7 / t0 - t10 * t11 / t8
+        c17 = t1 < 0.25
+        t18 = -2.0 + t8 * (0.8888871 + t8 * (-0.13329712 + 0.009926134 * t8))
+        t19 = 2.0 * (t5 - t14)
+        t20 = torch.where(c4, t16, -torch.where(c12, 0.0, t13 * t15 / t9))
+        t21 = torch.where(c3, t20, torch.where(c17, t0 * t18, t13 * t19 / t9))
+        t22 = x * x
+        t23 = x * t22
+        t24 = t21 * t23
+        c25 = _isnan(t24)
+        t26 = alpha * alpha
+        t27 = alpha * t26
+        t28 = x * t10
+        t29 = 2.0 * x
+        t30 = t29 * t10 / alpha - t11 / t26
+        t31 = 2.0 * t22
+        t32 = t7 / t27 + t28 * t30 - t31 * t6 / alpha - t10 * (t29 * t5) / t26
+        t33 = torch.where(c25, t32, t24)
+        t34 = torch.abs(t9)
+        c35 = ~(t34 < torch.inf)
+        t36 = torch.abs(t8)
+        c37 = ~(9.8607613e-32 * (1.0 + (t36 + t1)) < t34)
+        c38 = c35 | (t1 * t1 > 8.507059e37) | c37
+        c39 = c4 & (c35 | c37 | (t1 < 9.8607613e-32) | (t36 < 9.8607613e-32))
+        c40 = c3 & (c39 | (~c4 & (~c12 & c38)))
+        c41 = c2 & (~c17 & c38)
+        t42 = 1.0 / t34
+        t43 = 1.0 / t36
+        t44 = 1.0 + t1
+        t45 = t44 * torch.abs(t13)
+        t46 = torch.where(c12, 0.0, (1.0 + (t44 * torch.abs(t15) + t45)) * t42)
+        t47 = torch.where(c17, torch.abs(t18), (1.0 + (t44 * torch.abs(t19) + t45)) * t42)
+        t48 = torch.where(c3, torch.where(c4, t42 + t43 + 1.0 / t1 + t43, t46), t47)
+        t49 = torch.abs(x)
+        t50 = torch.abs(alpha)
+        t51 = torch.abs(t27)
+        t52 = torch.abs(t26)
+        c53 = ~(torch.abs(t0 + t27) < torch.inf) | ~(9.8607613e-32 * (1.0 + t50) < t51)
+        c54 = ~(torch.abs(t24 + t33) < torch.inf) | c40 | c41 | (t48 * t49 > 8.507059e37)
+        t55 = 1.0 / t50
+        t56 = 1.0 / t52
+        t57 = 1.0 / t51 + (torch.abs(t30) + (1.0 + (t55 + t56)) * torch.abs(t28))
+        t58 = t57 + (1.0 + torch.abs(t31)) * t55 + (1.0 + torch.abs(t29)) * t56
+        t59 = torch.where(c25, t58, (1.0 + t48) * torch.abs(t23) + (1.0 + t49) * torch.abs(t21))
+        c60 = c54 | (c25 & (c53 | (t52 < 9.8607613e-32))) | (~c25 & (c40 | c41))
+        c61 = c60 | ~(t59 < 1048576.0 + 2.5353012e30 * torch.abs(t33))
+        return _rescued(c61, t33, _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = torch.abs(t0)
-    c2 = t1 < torch.inf
-    t3 = torch.sin(t0)
-    t4 = 2.0 * (t3 * t3)
-    t5 = t0 * t0
-    t6 = t0 * t5
-    t7 = torch.cos(t0)
-    t8 = 2.0 * t3
-    t9 = t3 + t0 * (t3 - t7)
-    t10 = t0 * (t7 + t3)
-    t11 = t4 / t6 + t7 * (2.0 * t7 / t0 - t8 / t5) - t4 / t0 - t7 * t8 / t5
-    t12 = -0.0004703112989485476 + t5 * (1.4657403133223906e-05 + -3.2405117649904235e-07 * t5)
-    t13 = 0.8888888888888729 + t5 * (-0.1333333333323047 + t5 * (0.010158730134031223 + t5 * t12))
-    t14 = torch.where(c2, t11, -torch.where(t1 == torch.inf, 0.0, t9 * (2.0 * (t10 - t3)) / t6))
-    t15 = torch.where(t1 < 0.25, t0 * (-2.0 + t5 * t13), t9 * (2.0 * (t3 - t10)) / t6)
-    t16 = torch.where(~(t1 < 4.523128485832664e74), t14, t15)
-    t17 = x * (x * x)
-    t18 = t16 * t17
-    t19 = torch.abs(t18)
-    t20 = torch.abs(t17) + (1.0 + torch.abs(x)) * torch.abs(t16)
-    c21 = ~c2 | ~(t19 < torch.inf) | ~(t20 < 137438953472.0 + 6.090821257125e287 * t19)
-    return _rescued(c21, t18, _snake_d1_1_slow, x, alpha)
+    t2 = torch.sin(t0)
+    t3 = 2.0 * (t2 * t2)
+    t4 = t0 * t0
+    t5 = t0 * t4
+    t6 = torch.cos(t0)
+    t7 = 2.0 * t2
+    t8 = t2 + t0 * (t2 - t6)
+    t9 = t0 * (t6 + t2)
+    t10 = t3 / t5 + t6 * (2.0 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4
+    t11 = -torch.where(t1 == torch.inf, 0.0, t8 * (2.0 * (t9 - t2)) / t5)
+    t12 = -0.0004703112989485476 + t4 * (1.4657403133223906e-05 + -3.2405117649904235e-07 * t4)
+    t13 = 0.8888888888888729 + t4 * (-0.1333333333323047 + t4 * (0.010158730134031223 + t4 * t12))
+    t14 = torch.where(t1 < 0.25, t0 * (-2.0 + t4 * t13), t8 * (2.0 * (t2 - t9)) / t5)
+    t15 = torch.where(~(t1 < 4.523128485832664e74), torch.where(t1 < torch.inf, t10, t11), t14)
+    t16 = x * (x * x)
+    t17 = t15 * t16
+    t18 = torch.abs(t16) + (1.0 + torch.abs(x)) * torch.abs(t15)
+    c19 = ~(t18 < 137438953472.0 + 6.090821257125e287 * torch.abs(t17))
+    return _rescued(~(torch.abs(t0 + t17) < torch.inf) | c19, t17, _snake_d1_1_slow, x, alpha)
 
 
 _snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
@@ -7586,49 +7523,64 @@ def snake(x: Tensor | float, alpha: Tensor | float) -> Tensor:
     return _apply(_snake, x, alpha)
 
 
+def _swiglu_value_atom1(x0: Any) -> Any:
+    t0 = torch.exp(-torch.abs(x0))
+    t1 = x0 * (torch.where(x0 < 0.0, t0, 1.0) / (1.0 + t0))
+    return torch.where(x0 <= _pick(x0, -1024.0, -8192.0), 0.0, t1)
+
+
 _swiglu_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 neg:2 eq:16,17 sign:5 mul:19,14 select:7,20,5 eq:21,17
-and:18,22 #-8589934592 le:16,24 #1 neg:16 exp:27 add:26,28 div:26,29 mul:16,30 select:25,11,31
-mul:32,21 select:23,11,33
+and:18,22 #-8192 le:16,24 lt:16,11 abs:16 neg:27 exp:28 #1 select:26,29,30 add:30,29 div:31,32
+mul:16,33 select:25,11,34 mul:35,21 select:23,11,36
 """
 
 
 def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
-        t0 = _silu_value(a) * b
+        t0 = _swiglu_value_atom1(a) * b
         t1 = torch.abs(t0)
         c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 256.0 + 6.1897002e26 * t1)
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -torch.inf) & (b == -torch.inf)
-    c1 = a <= -8589934592.0
-    t2 = 1.0 + torch.exp(-a)
-    t3 = torch.where(c1, 0.0, a * (1.0 / t2)) * b
-    t4 = (1.0 + torch.where(c1, 0.0, torch.abs(a))) * torch.abs(b)
-    c5 = ~(t4 < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t3))
-    c6 = ~c0 & ((~c1 & ~(torch.abs(t2) < torch.inf)) | c5)
-    return _rescued(c6, torch.where(c0, 0.0, t3), _swiglu_value_slow, a, b)
+    t1 = _swiglu_value_atom1(a) * b
+    t2 = torch.abs(t1)
+    c3 = ~c0 & (~(t2 < torch.inf) | ~(torch.abs(b) < 137438953472.0 + 6.090821257125e287 * t2))
+    return _rescued(c3, torch.where(c0, 0.0, t1), _swiglu_value_slow, a, b)
+
+
+def _swiglu_d0_atom1(x0: Any) -> Any:
+    c0 = x0 < 0.0
+    t1 = torch.exp(-torch.abs(x0))
+    t2 = 1.0 + x0
+    t3 = 1.0 + t1
+    t4 = torch.where(c0, t1 * (t1 + t2), 1.0 + t1 * t2) / (t3 * t3)
+    t5 = torch.where(x0 <= _pick(x0, -1024.0, -8192.0), 0.0, t4)
+    t6 = torch.where(c0, t5, torch.where(x0 < _pick(x0, 256.0, 512.0), t4, 1.0))
+    return torch.where(_isnan(x0), torch.nan, t6)
 
 
 _swiglu_d0_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 ne:19,19 nan: #128
-lt:19,22 #-8192 le:19,24 exp:19 #1 add:27,19 add:26,28 mul:26,29 add:27,26 mul:31,31 div:30,32
-select:25,11,33 select:23,34,27 select:20,21,35 mul:16,36
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 ne:19,19 nan: lt:19,11
+#-8192 le:19,23 abs:19 neg:25 exp:26 #1 add:28,19 add:27,29 mul:27,30 mul:27,29 add:28,32
+select:22,31,33 add:28,27 mul:35,35 div:34,36 select:24,11,37 #512 lt:19,39 select:40,37,28
+select:22,38,41 select:20,21,42 mul:16,43
 """
 
 
 def _swiglu_d0(a: Any, b: Any) -> Any:
     # float64: the plain form gives NaN
-    t0 = b * _silu_d0(a)
+    t0 = b * _swiglu_d0_atom1(a)
     t1 = torch.abs(t0)
     t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
     return _rescued(~(t1 < torch.inf) | ~(torch.abs(b) < t2), t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
-    return torch.where(_isnan(b), torch.nan, _silu_value(a))
+    return torch.where(_isnan(b), torch.nan, _swiglu_value_atom1(a))
 
 
 _swiglu_d0_0_slow = """
@@ -7641,17 +7593,29 @@ lt:16,44 select:45,42,11 select:19,43,46 select:17,18,47 sign:5 mul:49,14 select
 
 
 def _swiglu_d0_0(a: Any, b: Any) -> Any:
-    # float32: the plain form loses digits
-    # float64: the plain form gives NaN
+    if _is_float32(a):
+        # the plain form loses digits
+        t0 = torch.exp(-torch.abs(a))
+        t1 = 1.0 + t0
+        t2 = torch.where(a < 0.0, t0, 1.0) / t1
+        t3 = torch.where(-a < 0.0, t0, 1.0) / t1
+        t4 = t2 * t3
+        t5 = a * t3
+        t6 = torch.where(a < 1024.0, t4 + (1.0 + t5) * t4 - t5 * (t2 * t2), 0.0)
+        t7 = torch.where(_isnan(a), torch.nan, torch.where(a <= -1024.0, 0.0, t6)) * b
+        t8 = torch.abs(t7)
+        c9 = ~(t8 < torch.inf) | ~(torch.abs(b) < 256.0 + 6.1897002e26 * t8)
+        return _rescued(c9, t7, _swiglu_d0_0_slow, a, b)
+    # the plain form gives NaN
     t0 = _silu_d0_0(a) * b
     t1 = torch.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < torch.inf) | ~(torch.abs(b) < t2), t0, _swiglu_d0_0_slow, a, b)
+    c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 137438953472.0 + 6.090821257125e287 * t1)
+    return _rescued(c2, t0, _swiglu_d0_0_slow, a, b)
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
     # float64: the plain form gives NaN
-    return torch.where(_isnan(b), torch.nan, _silu_d0(a))
+    return torch.where(_isnan(b), torch.nan, _swiglu_d0_atom1(a))
 
 
 _swiglu = _Rule("swiglu", _ARRAYS, inputs=["a", "b"])
@@ -8302,28 +8266,23 @@ def _huber_d0_0_atom1(x0: Any) -> Any:
 _huber_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
-mul:24,20 select:12,25,10 ne:26,26 sign:5 mul:28,20 select:7,29,5 ne:30,30 or:27,31 sub:22,26 abs:33
-lt:34,30 and:35,27 or:32,36 not:35 or:31,32 and:38,39 or:37,40 or:23,41 nan: #1/2 ne:33,33 lt:33,17
-#2 lt:17,34 #-1 #1 select:46,49,50 select:48,51,33 mul:52,52 mul:47,53 select:46,54,47
-select:45,43,55 mul:44,56 select:35,57,17 select:42,43,58
+mul:24,20 select:12,25,10 ne:26,26 or:23,27 sign:5 mul:29,20 select:7,30,5 ne:31,31 or:28,32 nan:
+sub:22,26 abs:35 lt:36,31 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
+mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 select:37,51,17 select:33,34,52
 """
 
 
 def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
     # the plain form collapses to 0
-    c0 = _isnan(y)
-    c1 = _isnan(delta)
-    c2 = c0 | c1
-    t3 = f - y
-    t4 = torch.abs(t3)
-    c5 = t4 < delta
-    c6 = _isnan(f) | (c2 | (c5 & c0) | (~c5 & (c1 | c2)))
-    t7 = 0.5 * _huber_d0_0_atom1(t3)
-    c8 = delta < 0.0
-    t9 = _sign(t3)
-    t10 = torch.where(c8, torch.where(c5, t9 * t9, 0.0), torch.where(c5, t7, 0.0))
-    c11 = ~c6 & (c5 & (~(t4 < torch.inf) | ~(torch.abs(t7) < torch.inf))) & ~c8
-    return _rescued(c11, torch.where(c6, torch.nan, t10), _huber_d0_0_slow, f, y, delta)
+    c0 = _isnan(f) | _isnan(y) | _isnan(delta)
+    t1 = f - y
+    c2 = torch.abs(t1) < delta
+    t3 = 0.5 * _huber_d0_0_atom1(t1)
+    c4 = delta < 0.0
+    t5 = _sign(t1)
+    t6 = torch.where(c4, torch.where(c2, t5 * t5, 0.0), torch.where(c2, t3, 0.0))
+    c7 = ~c0 & (c2 & ~(torch.abs(t1 + t3) < torch.inf)) & ~c4
+    return _rescued(c7, torch.where(c0, torch.nan, t6), _huber_d0_0_slow, f, y, delta)
 
 
 _huber = _Rule(
@@ -8370,13 +8329,12 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     c4 = t1 < _pick(f, 17592186000000.0, 1.0429624198832569e93)
     t5 = torch.where(c4, torch.where(c3, 1.0, -(t1 / (1.0 + t2))), -1.0)
     t6 = t0 * (delta * torch.where(_isnan(t1), torch.nan, t5))
-    t7 = torch.abs(t6)
-    t8 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * t7
-    c9 = ~(torch.abs(t1) < torch.inf) | ~(t7 < torch.inf)
-    c10 = delta < 0.0
-    c11 = (c9 | ~((1.0 + torch.abs(delta)) * torch.abs(t0) < t8)) & ~c10
-    t12 = torch.where(c10, delta * delta * (t2 - 1.0), -t6)
-    return _rescued(c11, t12, _pseudo_huber_value_slow, f, y, delta)
+    t7 = _pick(f, 6.1897002e26, 6.090821257125e287) * torch.abs(t6)
+    c8 = ~((1.0 + torch.abs(delta)) * torch.abs(t0) < _pick(f, 256.0, 137438953472.0) + t7)
+    c9 = delta < 0.0
+    t10 = torch.where(c9, delta * delta * (t2 - 1.0), -t6)
+    c11 = (~(torch.abs(t1 + t6) < torch.inf) | c8) & ~c9
+    return _rescued(c11, t10, _pseudo_huber_value_slow, f, y, delta)
 
 
 _pseudo_huber_d0_slow = """
@@ -8392,7 +8350,7 @@ def _pseudo_huber_d0(f: Any, y: Any, delta: Any) -> Any:
     t1 = t0 / delta
     t2 = 1.0 + t1 * t1
     t3 = t0 / torch.sqrt(t2)
-    c4 = (~(torch.abs(t2) < torch.inf) | ~(torch.abs(t3) < torch.inf)) & ~(delta < 0.0)
+    c4 = ~(torch.abs(t2 + t3) < torch.inf) & ~(delta < 0.0)
     return _rescued(c4, t3, _pseudo_huber_d0_slow, f, y, delta)
 
 
@@ -8451,12 +8409,12 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t0 = torch.abs(f - y)
     c1 = t0 < beta
     t2 = 2.0 * beta
-    t3 = torch.abs(t2)
-    t4 = torch.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
-    t5 = torch.abs(t4)
-    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = (c1 & ~(t3 < torch.inf)) | ~(t5 < torch.inf) | ~(torch.where(c1, 1.0 / t3, 0.0) < t6)
-    return _rescued(c7 & ~(beta < 0.0), t4, _smooth_l1_value_slow, f, y, beta)
+    t3 = torch.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
+    t4 = torch.abs(t3)
+    t5 = torch.abs(t2)
+    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t4
+    c7 = ~(t4 < torch.inf) | (c1 & ~(t5 < torch.inf)) | ~(torch.where(c1, 1.0 / t5, 0.0) < t6)
+    return _rescued(c7 & ~(beta < 0.0), t3, _smooth_l1_value_slow, f, y, beta)
 
 
 _smooth_l1_d0_slow = """
@@ -8484,27 +8442,26 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
 _smooth_l1_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
-mul:24,20 select:12,25,10 ne:26,26 sign:5 mul:28,20 select:7,29,5 ne:30,30 or:27,31 or:23,32 nan:
-sub:22,26 abs:35 lt:36,30 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
-mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 div:51,30 select:37,52,17
+mul:24,20 select:12,25,10 ne:26,26 or:23,27 sign:5 mul:29,20 select:7,30,5 ne:31,31 or:28,32 nan:
+sub:22,26 abs:35 lt:36,31 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
+mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 div:51,31 select:37,52,17
 select:33,34,53
 """
 
 
 def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     # the plain form collapses to 0
-    c0 = _isnan(f) | (_isnan(y) | _isnan(beta))
+    c0 = _isnan(f) | _isnan(y) | _isnan(beta)
     t1 = f - y
-    t2 = torch.abs(t1)
-    c3 = t2 < beta
-    t4 = 0.5 * _huber_d0_0_atom1(t1) / beta
-    t5 = torch.abs(t4)
-    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = beta < 0.0
-    t8 = _sign(t1)
-    t9 = torch.where(c7, torch.where(c3, t8 * t8 / beta, 0.0), torch.where(c3, t4, 0.0))
-    c10 = ~c0 & (c3 & (~(t2 < torch.inf) | ~(t5 < torch.inf) | ~(1.0 / torch.abs(beta) < t6))) & ~c7
-    return _rescued(c10, torch.where(c0, torch.nan, t9), _smooth_l1_d0_0_slow, f, y, beta)
+    c2 = torch.abs(t1) < beta
+    t3 = 0.5 * _huber_d0_0_atom1(t1) / beta
+    t4 = _pick(f, 1.0141205e31, 9.9792015476736e291) * torch.abs(t3)
+    c5 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t4) * torch.abs(beta) > 1.0)
+    c6 = beta < 0.0
+    t7 = _sign(t1)
+    t8 = torch.where(c6, torch.where(c2, t7 * t7 / beta, 0.0), torch.where(c2, t3, 0.0))
+    c9 = ~c0 & (c2 & (~(torch.abs(t1 + t3) < torch.inf) | c5)) & ~c6
+    return _rescued(c9, torch.where(c0, torch.nan, t8), _smooth_l1_d0_0_slow, f, y, beta)
 
 
 _smooth_l1 = _Rule(
@@ -8630,23 +8587,13 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t2 = t0 - f
     t3 = 2.0 * (f - (t0 - t2) + -(y + t2))
     t4 = torch.where(c1, t3, -1.0 * t3)
-    t5 = torch.abs(t4)
-    c6 = ~(t5 < torch.inf)
-    t7 = 1.0 + torch.where(t5 < 0.015625, t4, 0.0)
-    t8 = torch.abs(t7)
-    t9 = 2.0 * t0
-    t10 = torch.exp(torch.where(c1, t9, -t9)) * t7
-    t11 = 1.0 + t10
-    t12 = t11 * t11
-    t13 = torch.abs(t12)
-    t14 = 1.0 + t8
-    c15 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + t14 * torch.abs(t11)) < t13)
-    c16 = c6 | (t8 * t8 > _pick(f, 8.507059e37, 4.49423283715579e307)) | c6 | ~(t13 < torch.inf)
-    t17 = 4.0 * t10 / t12
-    t18 = torch.abs(t17)
-    t19 = _pick(f, 1048576.0, 562949953421312.0) + _pick(f, 2.5353012e30, 2.4948003869184e291) * t18
-    c20 = c6 | (c16 | c15) | ~(t18 < torch.inf) | ~(t14 * (1.0 / t13) < t19)
-    return _rescued(c20, t17, _log_cosh_d0_0_slow, f, y)
+    t5 = 2.0 * t0
+    t6 = 1.0 + torch.where(torch.abs(t4) < 0.015625, t4, 0.0)
+    t7 = torch.exp(torch.where(c1, t5, -t5)) * t6
+    t8 = 1.0 + t7
+    t9 = t8 * t8
+    t10 = 4.0 * t7 / t9
+    return _rescued(~(torch.abs(t4 + t9 + t10) < torch.inf), t10, _log_cosh_d0_0_slow, f, y)
 
 
 _log_cosh = _Rule("log_cosh", _ARRAYS, inputs=["f"], data=["y"])
@@ -8707,8 +8654,7 @@ def _logistic_loss_d0(f: Any, y: Any) -> Any:
         t7 = torch.where(c3, -t6, t6)
         c8 = (y < 0.0) | (y > 1.0)
         t9 = torch.where(c8, -t5 / t2 - (y - 1.0) * t1 / ((1.0 - 1.0 / t2) * (t2 * t2)), t7)
-        c10 = (~(torch.abs(t2) < torch.inf) | ~(torch.abs(t7) < torch.inf)) & ~c8
-        return _rescued(c10, t9, _logistic_loss_d0_slow, f, y)
+        return _rescued(~(torch.abs(t2 + t7) < torch.inf) & ~c8, t9, _logistic_loss_d0_slow, f, y)
     # where f <= -67108864: the plain form gives NaN
     # where f > -67108864 and abs(f) < abs(y): the plain form loses digits
     # where f > -67108864 and abs(y) <= abs(f): the plain form gives NaN or overflows or loses
@@ -8729,8 +8675,7 @@ def _logistic_loss_d0(f: Any, y: Any) -> Any:
     t13 = torch.exp(t1)
     t14 = 1.0 + t13
     t15 = torch.where(c12, -(y * t13) / t14 - t5 * t13 / ((1.0 - 1.0 / t14) * (t14 * t14)), t11)
-    c16 = (~(torch.abs(t4) < torch.inf) | ~(torch.abs(t11) < torch.inf)) & ~c12
-    return _rescued(c16, t15, _logistic_loss_d0_slow, f, y)
+    return _rescued(~(torch.abs(t4 + t11) < torch.inf) & ~c12, t15, _logistic_loss_d0_slow, f, y)
 
 
 _logistic_loss_d0_0_slow = """
@@ -8756,9 +8701,9 @@ def _logistic_loss_d0_0(f: Any, y: Any) -> Any:
         t10 = t8 * t8
         t11 = y * t6 / t10 + t7 * t6 / (t9 * t9 * (t10 * t10))
         t12 = -(t6 * (t7 * (2.0 * t6) / (t9 * (t8 * t10)) + t11 - y / t8 - t7 / (t9 * t10)))
-        c13 = ~c0 & (~(torch.abs(t3) < torch.inf) | ~(torch.abs(t4) < torch.inf)) & ~c5
-        t14 = torch.where(c0, torch.nan, torch.where(c5, t12, t4))
-        return _rescued(c13, t14, _logistic_loss_d0_0_slow, f, y)
+        t13 = torch.where(c0, torch.nan, torch.where(c5, t12, t4))
+        c14 = ~c0 & ~(torch.abs(t3 + t4) < torch.inf) & ~c5
+        return _rescued(c14, t13, _logistic_loss_d0_0_slow, f, y)
     # where f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where f >= 0: the plain form gives NaN or loses digits
     t0 = torch.exp(-f)
@@ -8824,38 +8769,36 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         c4 = f < 0.001953125
         t5 = -f
         t6 = torch.exp(torch.where(c1, -t3, torch.where(c4, f, t5)))
-        c7 = ~(torch.abs(t6) < torch.inf)
-        t8 = torch.log1p(t6)
-        t9 = f - t8
-        t10 = -(gamma * t8)
-        t11 = f + t8
-        t12 = torch.where(c4, t10, -(gamma * t11))
-        t13 = torch.where(c1, torch.where(c2, gamma * t9, t10), t12)
-        t14 = torch.abs(gamma)
-        c15 = c7 | ~(torch.abs(t13) < torch.inf) | ~(t14 < 1.2089258e24)
-        c16 = c7 | c15
-        t17 = 1.0 - alpha
-        t18 = t8 * t17
-        t19 = torch.exp(t13)
-        t20 = t17 * t11
-        t21 = alpha * t9
-        t22 = alpha * t8
-        t23 = torch.where(c4, -(t21 * t19), t22 * t19)
-        t24 = torch.where(c1, torch.where(c2, t18 * t19, t19 * t20), t23)
-        t25 = torch.abs(t24)
-        t26 = 1.0 + t14
-        t27 = torch.where(c2, t19 + t26 * torch.abs(t18), t26 * torch.abs(t20) + t19)
-        t28 = torch.where(c4, t19 + t26 * torch.abs(t21), t19 + t26 * torch.abs(t22))
-        c29 = (c1 & ((c2 & c16) | (~c2 & (c15 | c7)))) | (~c1 & c16) | ~(t25 < torch.inf)
-        c30 = ~c0 & (c29 | ~(torch.where(c1, t27, t28) < 4194304.0 + 1.0141205e31 * t25))
-        c31 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t32 = 1.0 / (1.0 + torch.exp(t5))
-        t33 = 1.0 - y
-        t34 = y * t32 + t33 * (1.0 - t32)
-        t35 = torch.log(t34) * (-(y * alpha + t33 * t17) * torch.pow(1.0 - t34, gamma))
-        t36 = torch.where(c0 | _isnan(gamma), torch.nan, torch.where(c31, t35, t24))
-        c37 = (c30 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c31
-        return _rescued(c37, t36, _focal_value_slow, f, y, alpha, gamma)
+        t7 = torch.log1p(t6)
+        t8 = 1.0 - alpha
+        t9 = t7 * t8
+        t10 = f - t7
+        t11 = -(gamma * t7)
+        t12 = f + t7
+        t13 = torch.where(c4, t11, -(gamma * t12))
+        t14 = torch.where(c1, torch.where(c2, gamma * t10, t11), t13)
+        t15 = torch.exp(t14)
+        t16 = t8 * t12
+        t17 = alpha * t10
+        t18 = alpha * t7
+        t19 = torch.where(c4, -(t17 * t15), t18 * t15)
+        t20 = torch.where(c1, torch.where(c2, t9 * t15, t15 * t16), t19)
+        t21 = torch.abs(t20)
+        t22 = torch.abs(gamma)
+        c23 = ~(torch.abs(t6 + t14) < torch.inf) | ~(t22 < 1.2089258e24)
+        t24 = 1.0 + t22
+        t25 = torch.where(c4, t15 + t24 * torch.abs(t17), t15 + t24 * torch.abs(t18))
+        t26 = torch.where(c2, t15 + t24 * torch.abs(t9), t24 * torch.abs(t16) + t15)
+        c27 = ~(t21 < torch.inf) | (c1 & ((c2 & c23) | (~c2 & c23))) | (~c1 & c23)
+        c28 = ~c0 & (c27 | ~(torch.where(c1, t26, t25) < 4194304.0 + 1.0141205e31 * t21))
+        c29 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t30 = 1.0 / (1.0 + torch.exp(t5))
+        t31 = 1.0 - y
+        t32 = y * t30 + t31 * (1.0 - t30)
+        t33 = torch.log(t32) * (-(y * alpha + t31 * t8) * torch.pow(1.0 - t32, gamma))
+        t34 = torch.where(c0 | _isnan(gamma), torch.nan, torch.where(c29, t33, t20))
+        c35 = (c28 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c29
+        return _rescued(c35, t34, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f <= -8.077935669463161e-28: the plain form collapses to 0 or loses digits
     # where y == 0 and f > -8.077935669463161e-28: the plain form gives NaN or overflows or loses
     #     digits
@@ -8867,36 +8810,34 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t3 = -f
     c4 = f < 0.001953125
     t5 = torch.exp(torch.where(c1, torch.where(c2, f, t3), torch.where(c4, f, t3)))
-    c6 = ~(torch.abs(t5) < torch.inf)
-    t7 = torch.log1p(t5)
-    t8 = f - t7
-    t9 = -(gamma * t7)
-    t10 = f + t7
-    t11 = torch.where(c1, torch.where(c2, gamma * t8, t9), torch.where(c4, t9, -(gamma * t10)))
-    t12 = torch.abs(gamma)
-    c13 = c6 | ~(torch.abs(t11) < torch.inf) | ~(t12 < 2.2158278651204453e276)
-    c14 = c6 | c13
-    t15 = 1.0 - alpha
-    t16 = t7 * t15
-    t17 = torch.exp(t11)
-    t18 = t15 * t10
-    t19 = alpha * t8
-    t20 = alpha * t7
-    t21 = torch.where(c4, -(t19 * t17), t20 * t17)
-    t22 = torch.where(c1, torch.where(c2, t16 * t17, t17 * t18), t21)
-    t23 = torch.abs(t22)
-    t24 = 1.0 + t12
-    t25 = torch.where(c2, t17 + t24 * torch.abs(t16), t24 * torch.abs(t18) + t17)
-    t26 = torch.where(c4, t17 + t24 * torch.abs(t19), t17 + t24 * torch.abs(t20))
-    c27 = ~(torch.where(c1, t25, t26) < 2251799813685248.0 + 9.9792015476736e291 * t23)
-    c28 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    c29 = ~c0 & ((c1 & ((c2 & c14) | (~c2 & (c13 | c6)))) | (~c1 & c14) | ~(t23 < torch.inf) | c27)
-    t30 = 1.0 / (1.0 + torch.exp(t3))
-    t31 = 1.0 - y
-    t32 = y * t30 + t31 * (1.0 - t30)
-    t33 = torch.log(t32) * (-(y * alpha + t31 * t15) * torch.pow(1.0 - t32, gamma))
-    t34 = torch.where(c0 | _isnan(gamma), torch.nan, torch.where(c28, t33, t22))
-    return _rescued(c29 & ~c28, t34, _focal_value_slow, f, y, alpha, gamma)
+    t6 = torch.log1p(t5)
+    t7 = 1.0 - alpha
+    t8 = t6 * t7
+    t9 = f - t6
+    t10 = -(gamma * t6)
+    t11 = f + t6
+    t12 = torch.where(c1, torch.where(c2, gamma * t9, t10), torch.where(c4, t10, -(gamma * t11)))
+    t13 = torch.exp(t12)
+    t14 = t7 * t11
+    t15 = alpha * t9
+    t16 = alpha * t6
+    t17 = torch.where(c4, -(t15 * t13), t16 * t13)
+    t18 = torch.where(c1, torch.where(c2, t8 * t13, t13 * t14), t17)
+    t19 = torch.abs(t18)
+    t20 = torch.abs(gamma)
+    c21 = ~(torch.abs(t5 + t12) < torch.inf) | ~(t20 < 2.2158278651204453e276)
+    t22 = 1.0 + t20
+    t23 = torch.where(c4, t13 + t22 * torch.abs(t15), t13 + t22 * torch.abs(t16))
+    t24 = torch.where(c2, t13 + t22 * torch.abs(t8), t22 * torch.abs(t14) + t13)
+    c25 = ~(torch.where(c1, t24, t23) < 2251799813685248.0 + 9.9792015476736e291 * t19)
+    c26 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t27 = 1.0 / (1.0 + torch.exp(t3))
+    t28 = 1.0 - y
+    t29 = y * t27 + t28 * (1.0 - t27)
+    t30 = torch.log(t29) * (-(y * alpha + t28 * t7) * torch.pow(1.0 - t29, gamma))
+    c31 = ~c0 & (~(t19 < torch.inf) | (c1 & ((c2 & c21) | (~c2 & c21))) | (~c1 & c21) | c25) & ~c26
+    t32 = torch.where(c0 | _isnan(gamma), torch.nan, torch.where(c26, t30, t18))
+    return _rescued(c31, t32, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
@@ -8930,48 +8871,50 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = -t6
         t8 = t3 + t6
         t9 = torch.where(c1, torch.where(c2, t3 - t6, t7), torch.where(c2, t7, -t8))
-        t10 = torch.abs(gamma)
-        c11 = ~(torch.abs(t9) < torch.inf) | ~(t10 < 1.2089258e24)
-        c12 = t10 * t10 > 8.507059e37
-        c13 = ~c2
-        t14 = torch.abs(t8) + t10
+        t10 = torch.exp(t9)
+        t11 = 1.0 - alpha
+        t12 = t5 + t6
+        t13 = t11 * t12
+        t14 = t11 * (1.0 + t5 * t8)
         t15 = t6 - t3
-        t16 = torch.abs(t15) + t10
-        c17 = ~c1 & ((c2 & (c11 | (t10 * t16 > 8.507059e37))) | (c13 & (c12 | c11)))
-        t18 = torch.exp(t9)
-        t19 = 1.0 - alpha
-        t20 = t5 + t6
-        t21 = t19 * t20
-        t22 = t19 * (1.0 + t5 * t8)
-        t23 = alpha * (1.0 + t5 * t15)
-        t24 = alpha * t20
-        t25 = torch.where(c2, t18 * t21, t18 * t22)
-        t26 = torch.where(c1, t25, torch.where(c2, t18 * t23, t24 * t18)) / (1.0 + t5)
-        t27 = torch.where(c1, t26, -t26)
-        t28 = torch.abs(t27)
-        c29 = (c1 & ((c2 & (c11 | c12)) | (c13 & (c11 | (t10 * t14 > 8.507059e37))))) | c17
-        t30 = 1.0 + t10
-        t31 = t30 * t18
-        t32 = torch.where(c2, t30 * torch.abs(t21) + t31, t30 * torch.abs(t22) + (1.0 + t14) * t18)
-        t33 = torch.where(c2, t30 * torch.abs(t23) + (1.0 + t16) * t18, t31 + t30 * torch.abs(t24))
-        c34 = ~(torch.where(c1, t32, t33) < 4194304.0 + 1.0141205e31 * t28)
-        c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t36 = 1.0 - y
-        t37 = -(y * alpha) - t36 * t19
-        t38 = torch.exp(-f)
-        t39 = 1.0 + t38
-        t40 = t39 * t39
-        t41 = t36 / t40
-        t42 = y / t40
-        t43 = 1.0 / t39
-        t44 = t36 * (1.0 - t43)
-        t45 = y * t43 + t44
-        t46 = 1.0 - t45
-        t47 = t37 * ((t42 - t41) * (torch.log(t45) * (gamma * t38 * torch.pow(t46, gamma - 1.0))))
-        t48 = -(t37 * ((t41 - t42) * (t38 * torch.pow(t46, gamma)))) / (y / t39 + t44) - t47
-        c49 = ((~c0 & (c29 | ~(t28 < torch.inf) | c34)) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c35
-        t50 = torch.where(c0, torch.nan, torch.where(c35, t48, t27))
-        return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
+        t16 = alpha * (1.0 + t5 * t15)
+        t17 = alpha * t12
+        t18 = torch.where(c2, t10 * t13, t10 * t14)
+        t19 = torch.where(c1, t18, torch.where(c2, t10 * t16, t17 * t10)) / (1.0 + t5)
+        t20 = torch.where(c1, t19, -t19)
+        t21 = torch.abs(t20)
+        c22 = ~(torch.abs(t9) < torch.inf)
+        t23 = torch.abs(gamma)
+        c24 = ~(t23 < 1.2089258e24)
+        c25 = c22 | c24
+        c26 = t23 * t23 > 8.507059e37
+        c27 = ~c2
+        t28 = torch.abs(t8) + t23
+        c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | (t23 * t28 > 8.507059e37))))
+        t30 = torch.abs(t15) + t23
+        c31 = ~c1 & ((c2 & (c25 | (t23 * t30 > 8.507059e37))) | (c27 & (c22 | c26 | c24)))
+        t32 = 1.0 + t23
+        t33 = t32 * t10
+        t34 = torch.where(c2, t32 * torch.abs(t13) + t33, t32 * torch.abs(t14) + (1.0 + t28) * t10)
+        t35 = torch.where(c2, t32 * torch.abs(t16) + (1.0 + t30) * t10, t33 + t32 * torch.abs(t17))
+        c36 = ~(torch.where(c1, t34, t35) < 4194304.0 + 1.0141205e31 * t21)
+        c37 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        c38 = (~c0 & (~(t21 < torch.inf) | c29 | c31 | c36)) | ((gamma >= 5.0) & (t4 <= 0.4))
+        t39 = 1.0 - y
+        t40 = -(y * alpha) - t39 * t11
+        t41 = torch.exp(-f)
+        t42 = 1.0 + t41
+        t43 = t42 * t42
+        t44 = t39 / t43
+        t45 = y / t43
+        t46 = 1.0 / t42
+        t47 = t39 * (1.0 - t46)
+        t48 = y * t46 + t47
+        t49 = 1.0 - t48
+        t50 = t40 * ((t45 - t44) * (torch.log(t48) * (gamma * t41 * torch.pow(t49, gamma - 1.0))))
+        t51 = -(t40 * ((t44 - t45) * (t41 * torch.pow(t49, gamma)))) / (y / t42 + t47) - t50
+        t52 = torch.where(c0, torch.nan, torch.where(c37, t51, t20))
+        return _rescued(c38 & ~c37, t52, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -8985,48 +8928,50 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t6 = -t5
     t7 = t3 + t5
     t8 = torch.where(c1, torch.where(c2, t3 - t5, t6), torch.where(c2, t6, -t7))
-    t9 = torch.abs(gamma)
-    c10 = ~(torch.abs(t8) < torch.inf) | ~(t9 < 2.2158278651204453e276)
-    c11 = t9 * t9 > 4.49423283715579e307
-    c12 = ~c2
-    t13 = torch.abs(t7) + t9
+    t9 = torch.exp(t8)
+    t10 = 1.0 - alpha
+    t11 = t4 + t5
+    t12 = t10 * t11
+    t13 = t10 * (1.0 + t4 * t7)
     t14 = t5 - t3
-    t15 = torch.abs(t14) + t9
-    c16 = ~c1 & ((c2 & (c10 | (t9 * t15 > 4.49423283715579e307))) | (c12 & (c11 | c10)))
-    t17 = torch.exp(t8)
-    t18 = 1.0 - alpha
-    t19 = t4 + t5
-    t20 = t18 * t19
-    t21 = t18 * (1.0 + t4 * t7)
-    t22 = alpha * (1.0 + t4 * t14)
-    t23 = alpha * t19
-    t24 = torch.where(c2, t17 * t20, t17 * t21)
-    t25 = torch.where(c1, t24, torch.where(c2, t17 * t22, t23 * t17)) / (1.0 + t4)
-    t26 = torch.where(c1, t25, -t25)
-    t27 = torch.abs(t26)
-    c28 = (c1 & ((c2 & (c10 | c11)) | (c12 & (c10 | (t9 * t13 > 4.49423283715579e307))))) | c16
-    t29 = 1.0 + t9
-    t30 = t29 * t17
-    t31 = torch.where(c2, t29 * torch.abs(t20) + t30, t29 * torch.abs(t21) + (1.0 + t13) * t17)
-    t32 = torch.where(c2, t29 * torch.abs(t22) + (1.0 + t15) * t17, t30 + t29 * torch.abs(t23))
-    c33 = ~(torch.where(c1, t31, t32) < 2251799813685248.0 + 9.9792015476736e291 * t27)
-    c34 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t35 = 1.0 - y
-    t36 = -(y * alpha) - t35 * t18
-    t37 = torch.exp(-f)
-    t38 = 1.0 + t37
-    t39 = t38 * t38
-    t40 = t35 / t39
-    t41 = y / t39
-    t42 = 1.0 / t38
-    t43 = t35 * (1.0 - t42)
-    t44 = y * t42 + t43
-    t45 = 1.0 - t44
-    t46 = t36 * ((t41 - t40) * (torch.log(t44) * (gamma * t37 * torch.pow(t45, gamma - 1.0))))
-    t47 = -(t36 * ((t40 - t41) * (t37 * torch.pow(t45, gamma)))) / (y / t38 + t43) - t46
-    t48 = torch.where(c0, torch.nan, torch.where(c34, t47, t26))
-    c49 = ~c0 & (c28 | ~(t27 < torch.inf) | c33) & ~c34
-    return _rescued(c49, t48, _focal_d0_slow, f, y, alpha, gamma)
+    t15 = alpha * (1.0 + t4 * t14)
+    t16 = alpha * t11
+    t17 = torch.where(c1, torch.where(c2, t9 * t12, t9 * t13), torch.where(c2, t9 * t15, t16 * t9))
+    t18 = t17 / (1.0 + t4)
+    t19 = torch.where(c1, t18, -t18)
+    t20 = torch.abs(t19)
+    c21 = ~(torch.abs(t8) < torch.inf)
+    t22 = torch.abs(gamma)
+    c23 = ~(t22 < 2.2158278651204453e276)
+    c24 = c21 | c23
+    c25 = t22 * t22 > 4.49423283715579e307
+    c26 = ~c2
+    t27 = torch.abs(t7) + t22
+    c28 = c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | (t22 * t27 > 4.49423283715579e307))))
+    t29 = torch.abs(t14) + t22
+    c30 = ~c1 & ((c2 & (c24 | (t22 * t29 > 4.49423283715579e307))) | (c26 & (c21 | c25 | c23)))
+    t31 = 1.0 + t22
+    t32 = t31 * t9
+    t33 = torch.where(c2, t31 * torch.abs(t12) + t32, t31 * torch.abs(t13) + (1.0 + t27) * t9)
+    t34 = torch.where(c2, t31 * torch.abs(t15) + (1.0 + t29) * t9, t32 + t31 * torch.abs(t16))
+    c35 = ~(torch.where(c1, t33, t34) < 2251799813685248.0 + 9.9792015476736e291 * t20)
+    c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t37 = 1.0 - y
+    t38 = -(y * alpha) - t37 * t10
+    t39 = torch.exp(-f)
+    t40 = 1.0 + t39
+    t41 = t40 * t40
+    t42 = t37 / t41
+    t43 = y / t41
+    t44 = 1.0 / t40
+    t45 = t37 * (1.0 - t44)
+    t46 = y * t44 + t45
+    t47 = 1.0 - t46
+    t48 = t38 * ((t43 - t42) * (torch.log(t46) * (gamma * t39 * torch.pow(t47, gamma - 1.0))))
+    t49 = -(t38 * ((t42 - t43) * (t39 * torch.pow(t47, gamma)))) / (y / t40 + t45) - t48
+    t50 = torch.where(c0, torch.nan, torch.where(c36, t49, t19))
+    c51 = ~c0 & (~(t20 < torch.inf) | c28 | c30 | c35) & ~c36
+    return _rescued(c51, t50, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -9064,53 +9009,53 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t7 = gamma * t6
         t8 = -t7
         t9 = torch.where(c1, torch.where(c2, t3 - t7, t8), torch.where(c2, t8, -(t3 + t7)))
-        t10 = torch.abs(gamma)
-        c11 = ~(torch.abs(t9) < torch.inf) | ~(t10 < 1.2089258e24)
+        t10 = torch.exp(t9)
+        t11 = 1.0 - alpha
         t12 = gamma * gamma
-        t13 = torch.abs(t12)
-        t14 = torch.abs(t6)
-        t15 = t13 + t14
-        t16 = 1.0 + 2.0 * gamma
-        t17 = t7 - t16
-        t18 = torch.abs(t17) + t10
-        t19 = t15 + t18
-        c20 = ~c2
-        t21 = 1.0 - alpha
-        t22 = f * t12
-        t23 = t12 * t6
-        t24 = t22 + t23
-        t25 = t21 * (t3 + t17 - t5 * t24)
-        t26 = t14 + t13
-        t27 = torch.abs(t25) + (t10 + (torch.abs(t24) + (t4 + t26)))
-        c28 = (c2 & (c11 | (t10 * t19 > 8.507059e37))) | (c20 & (c11 | (t10 * t27 > 8.507059e37)))
-        t29 = t16 - t7
-        t30 = t6 * t12
-        t31 = t30 - t22
-        t32 = alpha * (t3 + t29 + t5 * t31)
-        t33 = torch.abs(t32) + (t10 + (torch.abs(t31) + (t15 + t4)))
-        t34 = t26 + t18
-        c35 = (c2 & (c11 | (t10 * t33 > 8.507059e37))) | (c20 & (c11 | (t10 * t34 > 8.507059e37)))
-        t36 = torch.exp(t9)
-        t37 = t5 * t29
-        t38 = t21 * (t30 + t37)
-        t39 = t5 * t25
-        t40 = t5 * t32
-        t41 = alpha * (t23 + t37)
-        t42 = torch.where(c2, t36 * t38, t36 * t39)
-        t43 = 1.0 + t5
-        t44 = torch.where(c1, t42, torch.where(c2, t36 * t40, t36 * t41)) / (t43 * t43)
-        t45 = torch.where(c1, torch.where(c2, t44, -t44), t44)
-        t46 = torch.abs(t45)
-        t47 = 1.0 + t10
-        t48 = t47 * torch.abs(t38) + (1.0 + t19) * t36
-        t49 = t47 * torch.abs(t40) + (1.0 + t33) * t36
-        t50 = torch.where(c2, t48, t47 * torch.abs(t39) + (1.0 + t27) * t36)
-        t51 = torch.where(c1, t50, torch.where(c2, t49, t47 * torch.abs(t41) + (1.0 + t34) * t36))
-        c52 = (c1 & c28) | (~c1 & c35) | ~(t46 < torch.inf)
-        c53 = ~c0 & (c52 | ~(t51 < 4194304.0 + 1.0141205e31 * t46))
+        t13 = t6 * t12
+        t14 = 1.0 + 2.0 * gamma
+        t15 = t14 - t7
+        t16 = t5 * t15
+        t17 = t11 * (t13 + t16)
+        t18 = t7 - t14
+        t19 = f * t12
+        t20 = t12 * t6
+        t21 = t19 + t20
+        t22 = t11 * (t3 + t18 - t5 * t21)
+        t23 = t5 * t22
+        t24 = t13 - t19
+        t25 = alpha * (t3 + t15 + t5 * t24)
+        t26 = t5 * t25
+        t27 = alpha * (t20 + t16)
+        t28 = torch.where(c2, t10 * t17, t10 * t23)
+        t29 = 1.0 + t5
+        t30 = torch.where(c1, t28, torch.where(c2, t10 * t26, t10 * t27)) / (t29 * t29)
+        t31 = torch.where(c1, torch.where(c2, t30, -t30), t30)
+        t32 = torch.abs(t31)
+        t33 = torch.abs(gamma)
+        c34 = ~(torch.abs(t9) < torch.inf) | ~(t33 < 1.2089258e24)
+        t35 = torch.abs(t12)
+        t36 = torch.abs(t6)
+        t37 = t35 + t36
+        t38 = torch.abs(t18) + t33
+        t39 = t37 + t38
+        c40 = ~c2
+        t41 = t36 + t35
+        t42 = torch.abs(t22) + (t33 + (torch.abs(t21) + (t4 + t41)))
+        c43 = (c2 & (c34 | (t33 * t39 > 8.507059e37))) | (c40 & (c34 | (t33 * t42 > 8.507059e37)))
+        t44 = torch.abs(t25) + (t33 + (torch.abs(t24) + (t37 + t4)))
+        t45 = t41 + t38
+        c46 = (c2 & (c34 | (t33 * t44 > 8.507059e37))) | (c40 & (c34 | (t33 * t45 > 8.507059e37)))
+        t47 = 1.0 + t33
+        t48 = t47 * torch.abs(t17) + (1.0 + t39) * t10
+        t49 = t47 * torch.abs(t26) + (1.0 + t44) * t10
+        t50 = torch.where(c2, t48, t47 * torch.abs(t23) + (1.0 + t42) * t10)
+        t51 = torch.where(c1, t50, torch.where(c2, t49, t47 * torch.abs(t27) + (1.0 + t45) * t10))
+        c52 = ~(t32 < torch.inf) | (c1 & c43) | (~c1 & c46)
+        c53 = ~c0 & (c52 | ~(t51 < 4194304.0 + 1.0141205e31 * t32))
         c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t55 = 1.0 - y
-        t56 = -(y * alpha) - t55 * t21
+        t56 = -(y * alpha) - t55 * t11
         t57 = gamma - 1.0
         t58 = torch.exp(-f)
         t59 = 1.0 + t58
@@ -9134,7 +9079,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
         t78 = t56 * (t57 * (t63 * t63 * (t64 * (gamma * t68 * torch.pow(t69, gamma - 2.0)))))
         t79 = -(t56 * (t68 * (gamma * t58 * t71)) * (t61 + t58 * (t76 - t75) - t62)) - t73
-        t80 = torch.where(c54, t78 + (t73 + t56 * (t58 * torch.pow(t69, gamma)) * t77) - t79, t45)
+        t80 = torch.where(c54, t78 + (t73 + t56 * (t58 * torch.pow(t69, gamma)) * t77) - t79, t31)
         c81 = (c53 | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c54
         return _rescued(c81, torch.where(c0, torch.nan, t80), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
@@ -9151,80 +9096,79 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t7 = gamma * t6
     t8 = -t7
     t9 = torch.where(c1, torch.where(c2, t3 - t7, t8), torch.where(c2, t8, -(t3 + t7)))
-    t10 = torch.abs(gamma)
-    c11 = ~(torch.abs(t9) < torch.inf) | ~(t10 < 2.2158278651204453e276)
+    t10 = torch.exp(t9)
+    t11 = 1.0 - alpha
     t12 = gamma * gamma
-    t13 = torch.abs(t12)
-    t14 = torch.abs(t6)
-    t15 = t13 + t14
-    t16 = 1.0 + 2.0 * gamma
-    t17 = t7 - t16
-    t18 = torch.abs(t17) + t10
-    t19 = t15 + t18
-    c20 = ~c2
-    t21 = 1.0 - alpha
-    t22 = f * t12
-    t23 = t12 * t6
-    t24 = t22 + t23
-    t25 = t21 * (t3 + t17 - t5 * t24)
-    t26 = t14 + t13
-    t27 = torch.abs(t25) + (t10 + (torch.abs(t24) + (t4 + t26)))
-    c28 = c20 & (c11 | (t10 * t27 > 4.49423283715579e307))
-    t29 = t16 - t7
-    t30 = t6 * t12
-    t31 = t30 - t22
-    t32 = alpha * (t3 + t29 + t5 * t31)
-    t33 = torch.abs(t32) + (t10 + (torch.abs(t31) + (t15 + t4)))
-    t34 = t26 + t18
-    c35 = c20 & (c11 | (t10 * t34 > 4.49423283715579e307))
-    c36 = ~c1 & ((c2 & (c11 | (t10 * t33 > 4.49423283715579e307))) | c35)
-    t37 = torch.exp(t9)
-    t38 = t5 * t29
-    t39 = t21 * (t30 + t38)
-    t40 = t5 * t25
-    t41 = t5 * t32
-    t42 = alpha * (t23 + t38)
-    t43 = torch.where(c2, t37 * t39, t37 * t40)
-    t44 = 1.0 + t5
-    t45 = torch.where(c1, t43, torch.where(c2, t37 * t41, t37 * t42)) / (t44 * t44)
-    t46 = torch.where(c1, torch.where(c2, t45, -t45), t45)
-    t47 = torch.abs(t46)
-    c48 = (c1 & ((c2 & (c11 | (t10 * t19 > 4.49423283715579e307))) | c28)) | c36
-    t49 = 1.0 + t10
-    t50 = t49 * torch.abs(t39) + (1.0 + t19) * t37
-    t51 = t49 * torch.abs(t41) + (1.0 + t33) * t37
-    t52 = torch.where(c2, t50, t49 * torch.abs(t40) + (1.0 + t27) * t37)
-    t53 = torch.where(c1, t52, torch.where(c2, t51, t49 * torch.abs(t42) + (1.0 + t34) * t37))
+    t13 = t6 * t12
+    t14 = 1.0 + 2.0 * gamma
+    t15 = t14 - t7
+    t16 = t5 * t15
+    t17 = t11 * (t13 + t16)
+    t18 = t7 - t14
+    t19 = f * t12
+    t20 = t12 * t6
+    t21 = t19 + t20
+    t22 = t11 * (t3 + t18 - t5 * t21)
+    t23 = t5 * t22
+    t24 = t13 - t19
+    t25 = alpha * (t3 + t15 + t5 * t24)
+    t26 = t5 * t25
+    t27 = alpha * (t20 + t16)
+    t28 = torch.where(c2, t10 * t17, t10 * t23)
+    t29 = 1.0 + t5
+    t30 = torch.where(c1, t28, torch.where(c2, t10 * t26, t10 * t27)) / (t29 * t29)
+    t31 = torch.where(c1, torch.where(c2, t30, -t30), t30)
+    t32 = torch.abs(t31)
+    t33 = torch.abs(gamma)
+    c34 = ~(torch.abs(t9) < torch.inf) | ~(t33 < 2.2158278651204453e276)
+    t35 = torch.abs(t12)
+    t36 = torch.abs(t6)
+    t37 = t35 + t36
+    t38 = torch.abs(t18) + t33
+    t39 = t37 + t38
+    c40 = ~c2
+    t41 = t36 + t35
+    t42 = torch.abs(t22) + (t33 + (torch.abs(t21) + (t4 + t41)))
+    c43 = c40 & (c34 | (t33 * t42 > 4.49423283715579e307))
+    t44 = torch.abs(t25) + (t33 + (torch.abs(t24) + (t37 + t4)))
+    t45 = t41 + t38
+    c46 = c40 & (c34 | (t33 * t45 > 4.49423283715579e307))
+    c47 = ~(t32 < torch.inf) | (c1 & ((c2 & (c34 | (t33 * t39 > 4.49423283715579e307))) | c43))
+    t48 = 1.0 + t33
+    t49 = t48 * torch.abs(t17) + (1.0 + t39) * t10
+    t50 = t48 * torch.abs(t26) + (1.0 + t44) * t10
+    t51 = torch.where(c2, t49, t48 * torch.abs(t23) + (1.0 + t42) * t10)
+    t52 = torch.where(c1, t51, torch.where(c2, t50, t48 * torch.abs(t27) + (1.0 + t45) * t10))
+    c53 = c47 | (~c1 & ((c2 & (c34 | (t33 * t44 > 4.49423283715579e307))) | c46))
     c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    c55 = ~c0 & (c48 | ~(t47 < torch.inf) | ~(t53 < 2251799813685248.0 + 9.9792015476736e291 * t47))
-    t56 = 1.0 - y
-    t57 = -(y * alpha) - t56 * t21
-    t58 = gamma - 1.0
-    t59 = torch.exp(-f)
-    t60 = 1.0 + t59
-    t61 = t60 * t60
-    t62 = y / t61
-    t63 = t56 / t61
-    t64 = t62 - t63
-    t65 = t59 * t59
-    t66 = 1.0 / t60
-    t67 = t56 * (1.0 - t66)
-    t68 = y * t66 + t67
-    t69 = torch.log(t68)
-    t70 = 1.0 - t68
-    t71 = t63 - t62
-    t72 = torch.pow(t70, t58)
-    t73 = y / t60 + t67
-    t74 = t57 * (t71 * (t64 * (t65 * (gamma * t72)))) / t73
-    t75 = t60 * t61
-    t76 = 2.0 * y / t75
-    t77 = 2.0 * t56 / t75
-    t78 = t71 * (t59 * t64) / (t73 * t73) + (t71 / t73 + t59 * (t76 - t77) / t73)
-    t79 = t57 * (t58 * (t64 * t64 * (t65 * (gamma * t69 * torch.pow(t70, gamma - 2.0)))))
-    t80 = -(t57 * (t69 * (gamma * t59 * t72)) * (t62 + t59 * (t77 - t76) - t63)) - t74
-    t81 = torch.where(c54, t79 + (t74 + t57 * (t59 * torch.pow(t70, gamma)) * t78) - t80, t46)
-    t82 = torch.where(c0, torch.nan, t81)
-    return _rescued(c55 & ~c54, t82, _focal_d0_0_slow, f, y, alpha, gamma)
+    t55 = 1.0 - y
+    t56 = -(y * alpha) - t55 * t11
+    t57 = gamma - 1.0
+    t58 = torch.exp(-f)
+    t59 = 1.0 + t58
+    t60 = t59 * t59
+    t61 = y / t60
+    t62 = t55 / t60
+    t63 = t61 - t62
+    t64 = t58 * t58
+    t65 = 1.0 / t59
+    t66 = t55 * (1.0 - t65)
+    t67 = y * t65 + t66
+    t68 = torch.log(t67)
+    t69 = 1.0 - t67
+    t70 = t62 - t61
+    t71 = torch.pow(t69, t57)
+    t72 = y / t59 + t66
+    t73 = t56 * (t70 * (t63 * (t64 * (gamma * t71)))) / t72
+    t74 = t59 * t60
+    t75 = 2.0 * y / t74
+    t76 = 2.0 * t55 / t74
+    t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
+    t78 = t56 * (t57 * (t63 * t63 * (t64 * (gamma * t68 * torch.pow(t69, gamma - 2.0)))))
+    t79 = -(t56 * (t68 * (gamma * t58 * t71)) * (t61 + t58 * (t76 - t75) - t62)) - t73
+    t80 = torch.where(c54, t78 + (t73 + t56 * (t58 * torch.pow(t69, gamma)) * t77) - t79, t31)
+    c81 = ~c0 & (c53 | ~(t52 < 2251799813685248.0 + 9.9792015476736e291 * t32)) & ~c54
+    return _rescued(c81, torch.where(c0, torch.nan, t80), _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(
@@ -9383,29 +9327,28 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t1 = 2.0 - power
     t2 = f * t1
     c3 = ~(t2 < 4096.0)
-    t4 = 1.0 - t1
-    t5 = t1 * t4
-    t6 = torch.abs(t5)
-    c7 = c3 & (t6 < 1.0020841800044864e-292)
-    t8 = torch.exp(t2)
-    t9 = torch.exp(-f)
-    c10 = t9 == 0.0
-    t11 = y * t1
-    t12 = t4 + torch.where(c10, 0.0, t9 * t11)
-    t13 = 1.0 - power
-    t14 = t8 / t1 - y * torch.exp(f * t13) / t13
-    t15 = torch.where(c3, t8 * t12 / t5, t14)
-    c16 = _isnan(t15)
-    t17 = torch.where(c16, t14, t15)
-    t18 = torch.abs(t17)
-    t19 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t13))
-    t20 = 1.0 + (torch.abs(t12) + (1.0 + torch.where(c10, 0.0, torch.abs(t11) + t9)) * t8)
-    t21 = torch.where(c16, t19, torch.where(c3, t20 * (1.0 / t6), t19))
-    c22 = c7 | ~(torch.abs(t15) < torch.inf) | (~c16 & c7) | ~(t18 < torch.inf)
-    c23 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c24 = ~c0 & (c22 | ~(t21 < 2251799813685248.0 + 9.9792015476736e291 * t18)) & ~c23
-    t25 = torch.where(c0, torch.nan, torch.where(c23, t14, t17))
-    return _rescued(c24, t25, _tweedie_value_slow, f, y, power)
+    t4 = torch.exp(t2)
+    t5 = 1.0 - t1
+    t6 = torch.exp(-f)
+    c7 = t6 == 0.0
+    t8 = y * t1
+    t9 = t5 + torch.where(c7, 0.0, t6 * t8)
+    t10 = t1 * t5
+    t11 = 1.0 - power
+    t12 = t4 / t1 - y * torch.exp(f * t11) / t11
+    t13 = torch.where(c3, t4 * t9 / t10, t12)
+    c14 = _isnan(t13)
+    t15 = torch.where(c14, t12, t13)
+    t16 = torch.abs(t10)
+    c17 = c3 & (t16 < 1.0020841800044864e-292)
+    t18 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t11))
+    t19 = 1.0 + (torch.abs(t9) + (1.0 + torch.where(c7, 0.0, torch.abs(t8) + t6)) * t4)
+    t20 = torch.where(c14, t18, torch.where(c3, t19 * (1.0 / t16), t18))
+    c21 = ~(t20 < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t15))
+    c22 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c23 = ~c0 & (~(torch.abs(t13 + t15) < torch.inf) | c17 | (~c14 & c17) | c21) & ~c22
+    t24 = torch.where(c0, torch.nan, torch.where(c22, t12, t15))
+    return _rescued(c23, t24, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """
@@ -9495,9 +9438,8 @@ def _pinball_value(f: Any, y: Any, alpha: Any) -> Any:
     t0 = y - f
     t1 = alpha * t0
     t2 = t0 * (alpha - 1.0)
-    c3 = ~(torch.abs(t1) < torch.inf) | ~(torch.abs(t2) < torch.inf)
-    c4 = c3 & ~((alpha < 0.0) | (alpha > 1.0))
-    return _rescued(c4, torch.maximum(t1, t2), _pinball_value_slow, f, y, alpha)
+    c3 = ~(torch.abs(t1 + t2) < torch.inf) & ~((alpha < 0.0) | (alpha > 1.0))
+    return _rescued(c3, torch.maximum(t1, t2), _pinball_value_slow, f, y, alpha)
 
 
 _pinball_d0_slow = """
@@ -9513,20 +9455,12 @@ def _pinball_d0(f: Any, y: Any, alpha: Any) -> Any:
     c0 = _isnan(f) | _isnan(y)
     t1 = y - f
     t2 = t1 * (alpha - 1.0)
-    c3 = ~(torch.abs(t2) < torch.inf)
-    t4 = alpha * t1
-    c5 = ~(torch.abs(t4) < torch.inf)
-    c6 = t2 < t4
-    t7 = -alpha
-    t8 = 1.0 - alpha
-    t9 = torch.where(c0, torch.nan, torch.where(c6, t7, torch.where(t4 < t2, t8, 0.5 * (t7 + t8))))
-    c10 = ~c0 & (c3 | c5 | (~c6 & (c5 | c3))) & ~((alpha < 0.0) | (alpha > 1.0))
-    return _rescued(c10, t9, _pinball_d0_slow, f, y, alpha)
-
-
-def _pinball_d0_0(f: Any, y: Any, alpha: Any) -> Any:
-    c0 = _isnan(f) | (_isnan(alpha) | _isnan(y))
-    return torch.where(c0, f.new_full((), torch.nan), f.new_full((), 0.0))
+    t3 = alpha * t1
+    t4 = -alpha
+    t5 = 1.0 - alpha
+    t6 = torch.where(t2 < t3, t4, torch.where(t3 < t2, t5, 0.5 * (t4 + t5)))
+    c7 = ~c0 & ~(torch.abs(t2 + t3) < torch.inf) & ~((alpha < 0.0) | (alpha > 1.0))
+    return _rescued(c7, torch.where(c0, torch.nan, t6), _pinball_d0_slow, f, y, alpha)
 
 
 _pinball = _Rule(
@@ -9535,7 +9469,7 @@ _pinball = _Rule(
 )
 _pinball.add_result(
     "$alpha $y $f sub:1,2 mul:0,3 #1 sub:0,5 mul:6,3 max:4,7",
-    {(): _pinball_value, (0,): _pinball_d0, (0, 0): _pinball_d0_0},
+    {(): _pinball_value, (0,): _pinball_d0, (0, 0): _hard_tanh_d0_0},
 )
 
 
@@ -9568,7 +9502,7 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = 0.5 * (torch.log(t0) + t1 * t1 / t0)
     t3 = torch.abs(t2)
     t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < torch.inf) | ~(1.0 / torch.abs(t0) < t4)) & ~((var < 0.0) | (eps < 0.0))
+    c5 = (~(t3 < torch.inf) | ~(t4 * torch.abs(t0) > 1.0)) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -9618,21 +9552,21 @@ sub:41,52 mul:0,53
 def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = torch.maximum(var, eps)
     t1 = t0 * t0
-    t2 = torch.abs(t1)
-    c3 = eps < var
-    c4 = var < eps
-    t5 = torch.where(c3, 1.0, torch.where(c4, f.new_full((), 0.0), f.new_full((), 0.5)))
-    t6 = f - y
-    t7 = t6 * t6
-    t8 = 0.5 * (t5 / t0 - t5 * t7 / t1)
-    t9 = torch.abs(t8)
-    c10 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    t11 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t9
+    c2 = eps < var
+    c3 = var < eps
+    t4 = torch.where(c2, 1.0, torch.where(c3, f.new_full((), 0.0), f.new_full((), 0.5)))
+    t5 = f - y
+    t6 = t5 * t5
+    t7 = 0.5 * (t4 / t0 - t4 * t6 / t1)
+    t8 = torch.abs(t1)
+    c9 = t8 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
+    t10 = _pick(f, 1.0141205e31, 9.9792015476736e291) * torch.abs(t7)
+    c11 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t10) * t8 > 1.0)
     c12 = (var < 0.0) | (eps < 0.0)
     t13 = 1.0 / t0
-    t14 = 0.5 * torch.where(c3, t13, torch.where(c4, 0.0, 0.5 * t13)) - t7 * (0.5 * t5) / t1
-    t15 = torch.where(c12, torch.where(t0 < 0.0, torch.nan, t14), t8)
-    c16 = (c10 | ~(t9 < torch.inf) | ~(1.0 / t2 < t11)) & ~c12
+    t14 = 0.5 * torch.where(c2, t13, torch.where(c3, 0.0, 0.5 * t13)) - t6 * (0.5 * t4) / t1
+    t15 = torch.where(c12, torch.where(t0 < 0.0, torch.nan, t14), t7)
+    c16 = (~(torch.abs(t1 + t7) < torch.inf) | c9 | c11) & ~c12
     return _rescued(c16, t15, _gaussian_nll_d2_slow, f, y, var, eps)
 
 
@@ -9662,16 +9596,16 @@ select:39,40,43 mul:32,44 ne:38,38 or:39,46 select:47,38,35 mul:48,48 div:45,49 
 def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = torch.maximum(var, eps)
     t1 = t0 * t0
-    t2 = torch.abs(t1)
-    t3 = torch.where(var < eps, f.new_full((), 0.0), f.new_full((), 0.5))
-    t4 = (f - y) * torch.where(eps < var, 1.0, t3)
-    t5 = t4 / t1
-    t6 = torch.abs(t5)
-    c7 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    t2 = torch.where(var < eps, f.new_full((), 0.0), f.new_full((), 0.5))
+    t3 = (f - y) * torch.where(eps < var, 1.0, t2)
+    t4 = t3 / t1
+    t5 = torch.abs(t1)
+    c6 = t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
+    t7 = _pick(f, 1.0141205e31, 9.9792015476736e291) * torch.abs(t4)
+    c8 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
     c9 = (var < 0.0) | (eps < 0.0)
-    t10 = torch.where(c9, torch.where(t0 < 0.0, torch.nan, -t4 / t1), -t5)
-    c11 = (c7 | ~(t6 < torch.inf) | ~(1.0 / t2 < t8)) & ~c9
+    t10 = torch.where(c9, torch.where(t0 < 0.0, torch.nan, -t3 / t1), -t4)
+    c11 = (~(torch.abs(t1 + t4) < torch.inf) | c6 | c8) & ~c9
     return _rescued(c11, t10, _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
@@ -9687,16 +9621,16 @@ select:39,40,43 mul:32,44 ne:38,38 or:39,46 select:47,38,35 mul:48,48 div:45,49
 def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = torch.maximum(var, eps)
     t1 = t0 * t0
-    t2 = torch.abs(t1)
-    t3 = torch.where(var < eps, f.new_full((), 0.0), f.new_full((), 0.5))
-    t4 = torch.where(eps < var, 1.0, t3)
-    t5 = (f - y) * t4 / t1
-    t6 = torch.abs(t5)
-    c7 = ~(t2 < torch.inf) | (t2 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    t8 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    t2 = torch.where(var < eps, f.new_full((), 0.0), f.new_full((), 0.5))
+    t3 = torch.where(eps < var, 1.0, t2)
+    t4 = (f - y) * t3 / t1
+    t5 = torch.abs(t1)
+    c6 = t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
+    t7 = _pick(f, 1.0141205e31, 9.9792015476736e291) * torch.abs(t4)
+    c8 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
     c9 = (var < 0.0) | (eps < 0.0)
-    t10 = torch.where(c9, torch.where(t0 < 0.0, torch.nan, -((y - f) * t4) / t1), t5)
-    c11 = (c7 | ~(t6 < torch.inf) | ~(1.0 / t2 < t8)) & ~c9
+    t10 = torch.where(c9, torch.where(t0 < 0.0, torch.nan, -((y - f) * t3) / t1), t4)
+    c11 = (~(torch.abs(t1 + t4) < torch.inf) | c6 | c8) & ~c9
     return _rescued(c11, t10, _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
@@ -9714,27 +9648,26 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t0 = torch.maximum(var, eps)
     t1 = t0 * t0
     t2 = t0 * t1
-    t3 = torch.abs(t2)
-    c4 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t0)) < t3)
-    t5 = torch.abs(t1)
-    c6 = ~(t5 < torch.inf) | (t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = eps < var
-    c8 = var < eps
-    t9 = torch.where(c7, 1.0, torch.where(c8, f.new_full((), 0.0), f.new_full((), 0.5)))
-    t10 = t9 * t9
-    t11 = f - y
-    t12 = t11 * t11
-    t13 = 2.0 * t12
-    t14 = 0.5 * (t10 * t13 / t2 - t10 / t1)
-    t15 = torch.abs(t14)
-    t16 = _pick(f, 5.0706024e30, 4.9896007738368e291) * t15
-    t17 = (1.0 + torch.abs(t13)) * (1.0 / t3) + 1.0 / t5
-    c18 = ~(t17 < _pick(f, 2097152.0, 1125899906842624.0) + t16)
-    c19 = (var < 0.0) | (eps < 0.0)
-    t20 = t12 * t10 / t2 + 0.5 * torch.where(c7, -t9 / t1, torch.where(c8, 0.0, -(0.5 * t9) / t1))
-    c21 = (~(t3 < torch.inf) | c4 | c6 | ~(t15 < torch.inf) | c18) & ~c19
-    t22 = torch.where(c19, torch.where(t0 < 0.0, torch.nan, t20), t14)
-    return _rescued(c21, t22, _gaussian_nll_d2_2_slow, f, y, var, eps)
+    c3 = eps < var
+    c4 = var < eps
+    t5 = torch.where(c3, 1.0, torch.where(c4, f.new_full((), 0.0), f.new_full((), 0.5)))
+    t6 = t5 * t5
+    t7 = f - y
+    t8 = t7 * t7
+    t9 = 2.0 * t8
+    t10 = 0.5 * (t6 * t9 / t2 - t6 / t1)
+    t11 = torch.abs(t2)
+    c12 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t0)) < t11)
+    t13 = torch.abs(t1)
+    c14 = t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
+    t15 = _pick(f, 5.0706024e30, 4.9896007738368e291) * torch.abs(t10)
+    t16 = (1.0 + torch.abs(t9)) * (1.0 / t11) + 1.0 / t13
+    c17 = ~(t16 < _pick(f, 2097152.0, 1125899906842624.0) + t15)
+    c18 = (var < 0.0) | (eps < 0.0)
+    t19 = t8 * t6 / t2 + 0.5 * torch.where(c3, -t5 / t1, torch.where(c4, 0.0, -(0.5 * t5) / t1))
+    c20 = (~(torch.abs(t2 + t10) < torch.inf) | c12 | c14 | c17) & ~c18
+    t21 = torch.where(c18, torch.where(t0 < 0.0, torch.nan, t19), t10)
+    return _rescued(c20, t21, _gaussian_nll_d2_2_slow, f, y, var, eps)
 
 
 _gaussian_nll = _Rule(
@@ -9799,8 +9732,7 @@ def _spike_d0_0(u: Any, k: Any) -> Any:
     t0 = 1.0 + k * torch.abs(u)
     t1 = t0 * (t0 * t0)
     t2 = -(_sign(u) * (2.0 * k)) / t1
-    c3 = (~(torch.abs(t1) < torch.inf) | ~(torch.abs(t2) < torch.inf)) & ~(k < 0.0)
-    return _rescued(c3, t2, _spike_d0_0_slow, u, k)
+    return _rescued(~(torch.abs(t1 + t2) < torch.inf) & ~(k < 0.0), t2, _spike_d0_0_slow, u, k)
 
 
 _spike = _Rule(

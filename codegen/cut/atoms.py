@@ -14,6 +14,7 @@ from gen_ops.symbolic.text import to_text
 from ..graph.machine import ATOM, EXACT
 from ..program import Atom, Dtype
 from ..stabilise import Stabilised
+from .logistic import in_logistic_terms
 from .roots import near_roots
 
 Stabiliser: TypeAlias = Callable[[Subject], Stabilised]
@@ -39,8 +40,9 @@ class Atoms:
         subject, (root, order) = self._subject, self._families.get(atom, (atom, 0))
         fixed = [name for name in subject.names if name in root.variables and name != home]
         names = {home: "x"} | {name: f"p{i}" for i, name in enumerate(fixed)}
+        renamed = {variable(old): variable(new) for old, new in names.items()}
         own = Subject(
-            substitute(root, {variable(old): variable(new) for old, new in names.items()}),
+            in_logistic_terms(substitute(root, renamed)),
             inputs=("x",),
             data=tuple(names[name] for name in fixed if name in subject.data),
             params={names[name]: subject.params[name] for name in fixed if name in subject.params},
@@ -50,10 +52,10 @@ class Atoms:
             in_row=subject.in_row and bool(fixed),
         )
         stable, wrt, marked = self.stabiliser(own), (0,) * order, call(EXACT, argument)
-        operands = {variable(new): variable(old) for old, new in names.items()}
+        operands = {new: old for old, new in renamed.items()}
         form = substitute(stable.forms[wrt][dtype], operands | {variable("x"): marked})
         number = self._numbers.setdefault(atom, len(self._numbers) + 1)
-        text = substitute(atom, {new: old for old, new in operands.items()})
+        text = substitute(atom, renamed)
         words = Atom(
             f"g{number}({', '.join(names.values())})",
             to_text(text, one_line=True),

@@ -73,12 +73,12 @@ def _with_corrected_arguments(form: Expr, dtype: str) -> tuple[Expr, dict[Expr, 
 
 
 def _finite(lost: Expr) -> Expr:
-    return select(call("lt", abs(lost), INF), lost, 0)
+    return select(call("lt", abs(lost), INF), call(EXACT, lost), 0)
 
 
 def corrected(form: Expr, dtype: str) -> Expr:
     """`form` with its rounding errors added back."""
-    return call(EXACT, form) + call(EXACT, _finite(residual(form, dtype)))
+    return call(EXACT, form) + _finite(residual(form, dtype))
 
 
 def residual(form: Expr, dtype: str, known: Mapping[Expr, Expr] | None = None) -> Expr:

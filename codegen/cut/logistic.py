@@ -95,6 +95,41 @@ def _band(a: Expr, b: Expr) -> Expr:
     return -call("expm1", -gap(b, a))
 
 
+def in_logistic_terms(formula: Expr) -> Expr:
+    """With `sigmoid` and `softplus` for their other spellings. Those are accurate as they stand,
+    and all compute `exp(-abs(u))`, so that a kernel's atoms share it."""
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        other = args[args[0] is ONE] if args[1:] and ONE in args else node
+        match node.op, other.op:
+            case "div", _ if odds := _log_odds(node):
+                return sigmoid(odds)
+            case "add", "tanh":
+                return 2 * sigmoid(2 * other.args[0])
+            case "sub", "sigmoid" | "tanh" | "pow" if rest := _complement(other):
+                return rest if args[0] is ONE else -rest
+            case "log1p", _ if args[0].op == "exp":
+                return call("softplus", *args[0].args)
+            case "log", _ if args[0].op == "add" and ONE in args[0].args:
+                power = args[0].args[args[0].args[0] is ONE]
+                return call("softplus", *power.args) if power.op == "exp" else node
+            case "log", _ if args[0].op == "sigmoid":
+                return -call("softplus", -args[0].args[0])
+        return node
+
+    return fold(formula, visit)
+
+
+def _complement(p: Expr) -> Expr | None:
+    """`1 - p`, for a sigmoid, a tanh or the square of a tanh."""
+    u = p.args[0]
+    if p.op == "pow":
+        is_square = u.op == "tanh" and whole_power(p) == 2
+        return 4 * sigmoid(2 * u.args[0]) * sigmoid(-2 * u.args[0]) if is_square else None
+    return sigmoid(-u) if p.op == "sigmoid" else 2 * sigmoid(-(2 * u))
+
+
 def _log_odds(p: Expr) -> Expr | None:
     """The argument of `p`, if that is a logistic function."""
     if p.op == "sigmoid":

@@ -34,7 +34,7 @@ ATOM = "atom"  # (a stabilised form, the `EXACT` node that is its argument)
 MARKS = (RARELY, EXACT, ATOM)  # each has the value of its first argument
 _LARGEST_MULTIPLIED_POWER = 32
 _REMEMBERED = 20_000  # answers; a search asks about the same forms many times
-_SHORT_FORMS = {"expm1": 15, "log1p": 14}  # their costs
+_SHORT_FORMS = {"exp": 11, "expm1": 15, "log1p": 14}  # their costs
 LOG1P_SAVING = PRIMITIVES["log1p"].cost - _SHORT_FORMS["log1p"]  # once both sides of 0 share it
 _PARTNERS = {"exp": "expm1", "cos": "sin", "cosh": "sinh"}
 

@@ -20,7 +20,7 @@ from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     FALSE,
-    INF,
+    ONE,
     ZERO,
     Expr,
     any_of,
@@ -35,7 +35,8 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.ranges import node_ranges
 
-from ..graph.machine import ATOM, MARKS, constant, unmarked
+from ..graph.conditions import not_finite, shortened
+from ..graph.machine import ATOM, EXACT, MARKS, constant, unmarked
 
 _X = variable("_x")
 _MODEST = 4  # a factor no larger than this is not worth a step at run time
@@ -79,7 +80,7 @@ def unsafe(form: Expr, subject: Subject, dtype: str) -> Expr:
     """Where `form` must give way to the slow path."""
     if not subject.has_slow_path:
         return FALSE
-    return _Analysis(form, subject.domains, dtype).of_result(form)
+    return shortened(_Analysis(form, subject.domains, dtype).of_result(form), loosely=True)
 
 
 class _Analysis:
@@ -97,10 +98,10 @@ class _Analysis:
         # Each half of the measure's floor is worth 1/(2*eps) of the smallest floats.
         room = _power_of_two(0.5 / self._eps / (risk.fixed or 1))
         allowed = number(room) + number(room * 2 * self._eps / self._floor) * abs(node)
-        is_magnified = _not_below(risk.moving + (room < 2), allowed)
+        is_magnified = _reaches(risk.moving + (room < 2), allowed)
         return any_of(
             [risk.lost]
-            + [_not_finite(node)] * (risk.overflow == Overflow.FALSE)
+            + [not_finite(node)] * (risk.overflow == Overflow.FALSE)
             + [is_magnified] * (risk.moving is not ZERO or room < 2)
         )
 
@@ -146,6 +147,8 @@ class _Analysis:
             return Risk()  # an infinite bound is ordinary data
         if op in MARKS or op in ("neg", "abs", "not"):
             return risks[0]
+        if _is_a_residual(node):  # what underflows in it is far smaller in the value that it mends
+            return Risk(lost=risks[0].lost)
         if op == "select":
             _, a, b = risks
             return Risk(
@@ -235,7 +238,7 @@ def _spoiled(risk: Risk, may_shrink: bool) -> Risk:
 def _tested(node: Expr, risk: Risk, harmless: Overflow) -> Risk:
     if risk.overflow <= harmless:
         return risk
-    return risk._replace(overflow=Overflow.NEVER, lost=call("or", risk.lost, _not_finite(node)))
+    return risk._replace(overflow=Overflow.NEVER, lost=call("or", risk.lost, not_finite(node)))
 
 
 def _not_below(size: Expr, limit: Expr) -> Expr:
@@ -243,10 +246,17 @@ def _not_below(size: Expr, limit: Expr) -> Expr:
     return call("not", call("lt", size, limit))
 
 
-def _not_finite(node: Expr) -> Expr:
-    while node.op in ("neg", "abs"):
-        node = node.args[0]
-    return _not_below(abs(node), INF)
+def _reaches(moving: Expr, limit: Expr) -> Expr:
+    """`_not_below`, with a last divisor on the other side."""
+    above, last = moving.args if moving.op == "mul" else (ONE, moving)
+    if last.op == "div" and last.args[0] is ONE:
+        return _not_below(above, limit * last.args[1])
+    return _not_below(moving, limit)
+
+
+def _is_a_residual(node: Expr) -> bool:
+    """Whether `node` is a rounding error, or else 0 where that is not small."""
+    return node.op == "select" and node.args[2] is ZERO and node.args[1].op == EXACT
 
 
 def _is_horner(t: Expr, other: Expr) -> bool:

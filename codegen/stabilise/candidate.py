@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from gen_ops.symbolic.expr import ONE, Expr, call, fold, rebuild
+from gen_ops.symbolic.expr import ONE, Expr, call, fold, postorder, rebuild
 
 from ..graph.machine import to_machine
 
@@ -38,3 +38,27 @@ def with_expm1(option: Candidate) -> Candidate:
         return rebuild(node, args)
 
     return replace(option, form=fold(option.form, visit))
+
+
+def with_one_division(plain: Expr) -> Candidate:
+    """`sigmoid(u)*sigmoid(-u)`, which is in every slope of a sigmoid, as one quotient."""
+
+    def without(product: Expr, factor: Expr) -> Expr:
+        if product.op != "mul":
+            return ONE if product is factor else product
+        a, b = product.args
+        return without(a, factor) * b if factor in _factors(a) else a * without(b, factor)
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        factors = _factors(node := rebuild(old, args))
+        for p in (factor for factor in factors if factor.op == "sigmoid"):
+            if (q := call("sigmoid", -p.args[0])) in factors:
+                small = call("exp", -abs(p.args[0]))
+                return without(without(node, p), q) * (small / (1 + small) ** 2)
+        return node
+
+    return candidate(fold(plain, visit))
+
+
+def _factors(product: Expr) -> list[Expr]:
+    return postorder([product], lambda node: node.args if node.op == "mul" else ())

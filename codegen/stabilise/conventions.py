@@ -25,6 +25,7 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.validity import not_real, tested_for_nan
 
+from ..graph.conditions import shortened
 from ..graph.machine import RARELY, steps, to_machine
 from ..verify.evidence import Batch
 from ..verify.simulate import Simulator
@@ -95,7 +96,8 @@ class Conventions:
             )
             undefined = FALSE
         undefined = any_of([self.off_set, undefined])
-        return select(any_of([undefined, self._swallowed(select(undefined, NAN, form))]), NAN, form)
+        swallowed = self._swallowed(select(undefined, NAN, form))
+        return select(shortened(any_of([undefined, swallowed])), NAN, form)
 
     def _swallowed(self, form: Expr) -> Expr:
         """The condition that a variable is NaN and `form` might hide it."""

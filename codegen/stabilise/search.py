@@ -17,7 +17,7 @@ from ..graph.machine import ATOM, LOG1P_SAVING, cost, steps, usual_cost
 from ..program import Outline
 from ..verify.evidence import Batch, Evidence
 from ..verify.meter import Meter
-from .candidate import Candidate, candidate, with_expm1
+from .candidate import Candidate, candidate, with_expm1, with_one_division
 from .choose import Chooser
 from .choose.assemble import Assembler, leaves
 from .choose.losses import FAILS, NEEDS_WORK, UNGUARDED, losses_at
@@ -224,6 +224,7 @@ class Search:
     def _add_cheaper_forms(self) -> None:
         """Even an accurate derivative may have a quicker form, on either side or close to 0."""
         rows, dtype = self.evidence.rows, self.evidence.dtype
+        self._add(with_one_division(self.proposer.partial(self.subject.formula, self.wrt)))
         kinds: dict[object, Row] = {}
         for i in np.flatnonzero(self.evidence.usual):
             sizes = [abs(x) for x in rows[i][: len(self.subject.inputs)]]

@@ -14,16 +14,16 @@ GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 15, loop_d1, rare_d1_f64, none, 1);
 GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 21, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 33, loop_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 44, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 32, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 85, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 85, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 27, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 35, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 26, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 79, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 79, loop_chain1, rare_chain1_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 61, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 21, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 79, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 76, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -46,21 +46,20 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = -(v_x * (2 * v_y)) / t1;
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = gen_abs(t2), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(1 / t3 < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t2);
+    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * t3 > 1);
+    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | c6;
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = t1 * t1, t3 = 1 / t1 - 2 * t0 / t2;
-    const gen_real t4 = gen_abs(t1);
-    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t6 = gen_abs(t2);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t8 = gen_abs(t3), t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
-    const bool c10 = (!(t4 < GEN_INF)) | c5 | ((!(t6 < GEN_INF)) | c7) | !(t8 < GEN_INF);
-    *rare |= c10 | !(1 / t6 < GEN_PICK(2097152, 1125899906842624.0) + t9);
+    const bool c4 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = gen_abs(t2);
+    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t7 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * gen_abs(t3);
+    const bool c8 = !((GEN_PICK(2097152, 1125899906842624.0) + t7) * t5 > 1);
+    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c6 | c8;
     return t3;
 }
 
@@ -68,9 +67,9 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = v_x * (2 * v_y) / t1;
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = gen_abs(t2), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(1 / t3 < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    *rare |= (!(t3 < GEN_INF)) | c4 | !(t5 < GEN_INF) | c7;
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t2);
+    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * t3 > 1);
+    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | c6;
     return t2;
 }
 

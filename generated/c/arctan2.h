@@ -103,37 +103,36 @@ GEN_FUNCTION gen_real GEN_T(arctan2_d1)(gen_real v_y, gen_real v_x) {
 
 /* arctan2_d0_0_f32, arctan2_d0_0_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = gen_abs(t1);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = -(v_x * (2 * v_y)) / t1, t5 = gen_abs(t4);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(1 / t2 < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    const bool c8 = (!(t2 < GEN_INF)) | c3 | !(t5 < GEN_INF) | c7;
-    return c8 ? GEN_SLOW_PATH(arctan2_d0_0)(v_y, v_x) : t4;
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = -(v_x * (2 * v_y)) / t1;
+    const gen_real t3 = gen_abs(t1);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t2);
+    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * t3 > 1);
+    const bool c7 = (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | c6;
+    return c7 ? GEN_SLOW_PATH(arctan2_d0_0)(v_y, v_x) : t2;
 }
 
 /* arctan2_d0_1_f32, arctan2_d0_1_f64: d^2/dy dx */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_abs(t1);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = t1 * t1, t5 = gen_abs(t4);
+    const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = t1 * t1, t3 = 1 / t1 - 2 * t0 / t2;
+    const bool c4 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = gen_abs(t2);
     const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t7 = 1 / t1 - 2 * t0 / t4, t8 = gen_abs(t7);
-    const gen_real t9 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * t8;
-    const bool c10 = (!(t2 < GEN_INF)) | c3 | ((!(t5 < GEN_INF)) | c6) | !(t8 < GEN_INF);
-    const bool c11 = c10 | !(1 / t5 < GEN_PICK(2097152, 1125899906842624.0) + t9);
-    return c11 ? GEN_SLOW_PATH(arctan2_d0_1)(v_y, v_x) : t7;
+    const gen_real t7 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * gen_abs(t3);
+    const bool c8 = !((GEN_PICK(2097152, 1125899906842624.0) + t7) * t5 > 1);
+    const bool c9 = (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c6 | c8;
+    return c9 ? GEN_SLOW_PATH(arctan2_d0_1)(v_y, v_x) : t3;
 }
 
 /* arctan2_d1_1_f32, arctan2_d1_1_f64: d^2/dx^2 */
 GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
-    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = gen_abs(t1);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = v_x * (2 * v_y) / t1, t5 = gen_abs(t4);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(1 / t2 < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    const bool c8 = (!(t2 < GEN_INF)) | c3 | !(t5 < GEN_INF) | c7;
-    return c8 ? GEN_SLOW_PATH(arctan2_d1_1)(v_y, v_x) : t4;
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = v_x * (2 * v_y) / t1;
+    const gen_real t3 = gen_abs(t1);
+    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t2);
+    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * t3 > 1);
+    const bool c7 = (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | c6;
+    return c7 ? GEN_SLOW_PATH(arctan2_d1_1)(v_y, v_x) : t2;
 }
 
 /* arctan2_gradient_f32, arctan2_gradient_f64: d/dy, d/dx */

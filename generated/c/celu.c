@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 0, 1, 69, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 70, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 28, loop_d0, NULL, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 1, 1, 48, loop_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 50, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 1, 3, 106, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 87, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 109, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 88, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -24,22 +24,19 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const gen_real t3 = v_x / v_alpha, t4 = -(gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)) * v_x);
     const gen_real t5 = gen_select(c0, v_x, t4), t6 = gen_select(c2, GEN_NAN, t5);
     const bool c7 = c1 & !(gen_abs(t3) < GEN_INF);
-    const gen_real t8 = gen_abs(t5);
-    const bool c9 = !(t8 < GEN_INF);
-    const gen_real t10 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t8;
-    const bool c11 = !(gen_select(c0, 0, gen_abs(v_x)) < GEN_PICK(256, 137438953472.0) + t10);
-    const bool c12 = (!(t3 < GEN_PICK(64, 128))) | (t5 != t5);
-    *rare |= c12 | ((!c2) & (c7 | c9 | c7 | c9 | c11)) | (v_alpha < 0);
+    const gen_real t8 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t5);
+    const bool c9 = !(gen_select(c0, 0, gen_abs(v_x)) < GEN_PICK(256, 137438953472.0) + t8);
+    const bool c10 = (!c2) & ((!(gen_abs(t5 + t5) < GEN_INF)) | c7 | c7 | c9);
+    *rare |= (!(t3 < GEN_PICK(64, 128))) | (t5 != t5) | c10 | (v_alpha < 0);
     return t6;
 }
 
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, gen_real hoisted0,
-        bool *rare) {
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = gen_exp(v_x / v_alpha) / v_alpha;
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3)), t5 = gen_abs(t3);
     const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(hoisted0 < GEN_PICK(4194304, 2251799813685248.0) + t6);
+    const bool c7 = !((GEN_PICK(4194304, 2251799813685248.0) + t6) * gen_abs(v_alpha) > 1);
     *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7)) & !(v_alpha < 0);
     return t4;
 }
@@ -56,34 +53,25 @@ GEN_OPS_LOOP(loop_d0, 2, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(celu_d0)(in[0][i], in[1][i]));
 }
 
-GEN_OPS_ELEMENT(hoist_d0_0, 2) {
-    const gen_real v_alpha = in[1][i];
-    out[0][i] = 1 / gen_abs(v_alpha);
+GEN_OPS_ELEMENT(rare_d0_0, 2) {
+    const gen_real t0 = GEN_T(celu_d0_0)(in[0][i], in[1][i]);
+    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_ELEMENT(rare_d0_0, 3) {
-    const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], GEN_T(celu_d0_0)(v_x, v_alpha));
-}
-GEN_OPS_LOOP(loop_d0_0, 3, 1) {
-    const gen_real v_x = in[0][i], v_alpha = in[1][i], hoisted0 = in[2][i];
-    const gen_real t0 = GEN_T(usual_d0_0)(v_x, v_alpha, hoisted0, rare);
+GEN_OPS_LOOP(loop_d0_0, 2, 1) {
+    const gen_real t0 = GEN_T(usual_d0_0)(in[0][i], in[1][i], rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(hoist_chain0, 2) {
-    const gen_real v_alpha = in[1][i];
-    out[0][i] = 1 / gen_abs(v_alpha);
+GEN_OPS_ELEMENT(rare_chain0, 2) {
+    out[0][i] = GEN_T(celu_value)(in[0][i], in[1][i]);
+    out[1][i] = GEN_T(celu_d0)(in[0][i], in[1][i]);
+    out[2][i] = GEN_T(celu_d0_0)(in[0][i], in[1][i]);
 }
-GEN_OPS_ELEMENT(rare_chain0, 3) {
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_alpha = in[1][i];
-    out[0][i] = GEN_T(celu_value)(v_x, v_alpha), out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
-    out[2][i] = GEN_T(celu_d0_0)(v_x, v_alpha);
-}
-GEN_OPS_LOOP(loop_chain0, 3, 3) {
-    const gen_real v_x = in[0][i], v_alpha = in[1][i], hoisted0 = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_x, v_alpha, rare), out[1][i] = GEN_T(celu_d0)(v_x, v_alpha);
-    out[2][i] = GEN_T(usual_d0_0)(v_x, v_alpha, hoisted0, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, v_alpha, rare);
 }
 
 GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {

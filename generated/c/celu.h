@@ -69,23 +69,21 @@ GEN_AS_WRITTEN double celu_d0_0_scaled(double v_x, double v_alpha) {
        loses digits) */
 GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha;
-    const bool c4 = c1 & !(gen_abs(t3) < GEN_INF);
-    const gen_real t5 = (gen_real)0.5 * t3, t6 = gen_exp(t5), t7 = gen_exp(-t5);
-    const gen_real t8 = gen_select(t3 == GEN_INF, -GEN_INF, -(t6 * (t6 / t3 * (1 - t7 * t7))));
-    const gen_real t9 = gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3));
-    const gen_real t10 = -(gen_select(!(t3 < GEN_PICK(64, 128)), t8, t9) * v_x);
-    const gen_real t11 = gen_select(c0, v_x, t10);
-    const bool c12 = t11 != t11;
-    const gen_real t13 = gen_select(c0, v_x, v_alpha * (gen_exp(t3) - 1));
-    const gen_real t14 = gen_select(c12, t13, t11), t15 = gen_abs(t14);
-    const gen_real t16 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t15;
-    const gen_real t17 = gen_select(c12, 0, gen_select(c0, 0, gen_abs(v_x)));
-    const bool c18 = !(t17 < GEN_PICK(256, 137438953472.0) + t16);
-    const bool c19 = c4 | !(gen_abs(t11) < GEN_INF) | ((!c12) & c4) | !(t15 < GEN_INF) | c18;
-    const bool c20 = v_alpha < 0;
-    const gen_real t21 = gen_select(c2, GEN_NAN, gen_select(c20, t13, t14));
-    return ((!c2) & c19 & !c20) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t21;
+    const gen_real t3 = v_x / v_alpha, t4 = (gen_real)0.5 * t3, t5 = gen_exp(t4), t6 = gen_exp(-t4);
+    const gen_real t7 = gen_select(t3 == GEN_INF, -GEN_INF, -(t5 * (t5 / t3 * (1 - t6 * t6))));
+    const gen_real t8 = gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3));
+    const gen_real t9 = -(gen_select(!(t3 < GEN_PICK(64, 128)), t7, t8) * v_x);
+    const gen_real t10 = gen_select(c0, v_x, t9);
+    const bool c11 = t10 != t10;
+    const gen_real t12 = gen_select(c0, v_x, v_alpha * (gen_exp(t3) - 1));
+    const gen_real t13 = gen_select(c11, t12, t10);
+    const bool c14 = c1 & !(gen_abs(t3) < GEN_INF);
+    const gen_real t15 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t13);
+    const gen_real t16 = gen_select(c11, 0, gen_select(c0, 0, gen_abs(v_x)));
+    const bool c17 = !(t16 < GEN_PICK(256, 137438953472.0) + t15), c18 = v_alpha < 0;
+    const bool c19 = (!c2) & ((!(gen_abs(t10 + t13) < GEN_INF)) | c14 | ((!c11) & c14) | c17);
+    const gen_real t20 = gen_select(c2, GEN_NAN, gen_select(c18, t12, t13));
+    return (c19 & !c18) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t20;
 }
 
 /* celu_d0_f32, celu_d0_f64: d/dx */
@@ -100,7 +98,7 @@ GEN_FUNCTION gen_real GEN_T(celu_d0_0)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = gen_exp(v_x / v_alpha) / v_alpha, t4 = gen_abs(t3);
     const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
-    const bool c6 = !(1 / gen_abs(v_alpha) < GEN_PICK(4194304, 2251799813685248.0) + t5);
+    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * gen_abs(v_alpha) > 1);
     const bool c7 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | c6)) & !(v_alpha < 0);
     const gen_real t8 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
     return c7 ? GEN_SLOW_PATH(celu_d0_0)(v_x, v_alpha) : t8;

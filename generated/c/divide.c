@@ -16,14 +16,14 @@ GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 21, loop_gradient, rare_gradient_f64, none, 
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 4, loop_d0_0, NULL, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 16, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 22, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 20, loop_d1_1, rare_d1_1_f64, none, 2);
 GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 17, loop_chain0, NULL, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 41, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 39, loop_chain1, rare_chain1_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 27, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 21, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 41, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 39, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -44,9 +44,10 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * (v_y * v_y), t1 = 2 * v_x / t0, t2 = gen_abs(t0);
-    const gen_real t3 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
-    *rare |= (!(t2 < GEN_INF)) | !(t3 < t2) | !(gen_abs(t1) < GEN_INF);
+    const gen_real t0 = v_y * (v_y * v_y), t1 = 2 * v_x / t0;
+    const gen_real t2 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
+    const bool c3 = !(t2 < gen_abs(t0));
+    *rare |= (!(gen_abs(t0 + t1) < GEN_INF)) | c3;
     return t1;
 }
 

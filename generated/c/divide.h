@@ -88,11 +88,10 @@ GEN_FUNCTION gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
 
 /* divide_d1_1_f32, divide_d1_1_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * (v_y * v_y), t1 = gen_abs(t0);
+    const gen_real t0 = v_y * (v_y * v_y), t1 = 2 * v_x / t0;
     const gen_real t2 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
-    const gen_real t3 = 2 * v_x / t0;
-    const bool c4 = (!(t1 < GEN_INF)) | !(t2 < t1) | !(gen_abs(t3) < GEN_INF);
-    return c4 ? GEN_SLOW_PATH(divide_d1_1)(v_x, v_y) : t3;
+    const bool c3 = !(t2 < gen_abs(t0)), c4 = (!(gen_abs(t0 + t1) < GEN_INF)) | c3;
+    return c4 ? GEN_SLOW_PATH(divide_d1_1)(v_x, v_y) : t1;
 }
 
 /* divide_gradient_f32, divide_gradient_f64: d/dx, d/dy */

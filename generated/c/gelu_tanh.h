@@ -29,50 +29,33 @@ GEN_INLINE gen_real GEN_T(gelu_tanh_value)(gen_real v_x) {
     return gen_select(c1, 0, v_x / (1 + gen_exp(t0)));
 }
 
-#if GEN_OPS_BITS == 32
 /* gelu_tanh_d0_f32, gelu_tanh_d0_f64: d/dx
-   where x <= -4194304: 0 (the plain form gives NaN or collapses to 0)
-   where x < 0 and x > -4194304: t1 = exp((200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 =
-       100000*sqrt(pi); t1*1e-05*sqrt(pi)/pi*(t2 + ... (the plain form collapses to 0 or loses
-       digits)
-   where x < 4194304 and x >= 0: t1 = 100000*sqrt(pi); t2 = exp(-(200000 +
-       8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); 1e-05*sqrt(pi)/pi*(t1 + (t1 + ... (the plain form
-       loses digits)
-   where x >= 4194304: 1 (the plain form gives NaN or loses digits) */
-GEN_INLINE gen_real GEN_T(gelu_tanh_d0)(gen_real v_x) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = v_x * v_x, t2 = (200000 + 8943 * t1) * (7.978846e-06f * v_x);
-    const gen_real t3 = gen_exp_negative(gen_select(c0, t2, -t2));
-    const gen_real t4 = gen_fma(v_x, 282842.72f + 37941.938f * t1, 177245.39f);
-    const gen_real t5 = t3 * (5.6418958e-06f * (t4 + 177245.39f * t3)), t6 = 1 + t3;
-    const gen_real t7 = gen_select(c0, t5, 5.6418958e-06f * gen_fma(t4, t3, 177245.39f));
-    const gen_real t8 = gen_select(v_x <= -4194304, 0, t7 / (t6 * t6));
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 4194304, t8, 1));
-}
-#else
-/* gelu_tanh_d0_f32, gelu_tanh_d0_f64: d/dx
-   where x <= -2.4519928653854222e+55: 0 (the plain form gives NaN or collapses to 0)
-   where x > -2.4519928653854222e+55 and x < 0: t1 = exp((200000 +
+   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x <=
+       -4194304:|-2.4519928653854222e+55: 0 (the plain form gives NaN or collapses to 0)
+   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x >
+       -4194304:|-2.4519928653854222e+55: t1 = exp((200000 +
        8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); t2 = 100000*sqrt(pi); t1*1e-05*sqrt(pi)/pi*(t2 +
        ... (the plain form collapses to 0 or loses digits)
-   where x >= 0 and x < 2.5108406941546723e+58: t1 = 100000*sqrt(pi); t2 = exp(-(200000 +
+   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x <
+       4194304:|2.5108406941546723e+58: t1 = 100000*sqrt(pi); t2 = exp(-(200000 +
        8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x); 1e-05*sqrt(pi)/pi*(t1 + (t1 + ... (the plain form
        loses digits)
-   where x >= 2.5108406941546723e+58: 1 (the plain form gives NaN or loses digits) */
+   where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x >= 0 and x >=
+       4194304:|2.5108406941546723e+58: 1 (the plain form gives NaN or loses digits) */
 GEN_INLINE gen_real GEN_T(gelu_tanh_d0)(gen_real v_x) {
-    const bool c0 = v_x < 0;
-    const gen_real t1 = v_x * v_x, t2 = (200000 + 8943 * t1) * (7.978845608028654e-06 * v_x);
-    const gen_real t3 = gen_exp_negative(gen_select(c0, t2, -t2));
-    const gen_real t4 = 282842.71247461904 + 37941.93566490777 * t1;
-    const gen_real t5 = gen_fma(v_x, t4, 177245.3850905516);
-    const gen_real t6 = t3 * (5.641895835477563e-06 * (t5 + 177245.3850905516 * t3));
-    const gen_real t7 = 5.641895835477563e-06 * gen_fma(t5, t3, 177245.3850905516), t8 = 1 + t3;
-    const gen_real t9 = gen_select(c0, t6, t7) / (t8 * t8);
-    const gen_real t10 = gen_select(v_x < 2.5108406941546723e+58, t9, 1);
-    const gen_real t11 = gen_select(v_x <= -2.4519928653854222e+55, 0, t10);
-    return gen_select(v_x != v_x, GEN_NAN, t11);
+    const gen_real t0 = v_x * v_x;
+    const gen_real t1 = (200000 + 8943 * t0) * ((gen_real)7.978845608028654e-06 * v_x);
+    const bool c2 = t1 < 0;
+    const gen_real t3 = gen_exp_negative(-gen_abs(t1));
+    const gen_real t4 = (gen_real)282842.71247461904 + (gen_real)37941.93566490777 * t0;
+    const gen_real t5 = gen_fma(v_x, t4, (gen_real)177245.3850905516);
+    const gen_real t6 = (gen_real)5.641895835477563e-06 * (t5 + (gen_real)177245.3850905516 * t3);
+    const gen_real t7 = gen_fma(t5, t3, (gen_real)177245.3850905516), t8 = 1 + t3;
+    const gen_real t9 = gen_select(c2, t3 * t6, (gen_real)5.641895835477563e-06 * t7) / (t8 * t8);
+    const gen_real t10 = gen_select(v_x <= GEN_PICK(-4194304, -2.4519928653854222e+55), 0, t9);
+    const gen_real t11 = gen_select(v_x < GEN_PICK(4194304, 2.5108406941546723e+58), t9, 1);
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(c2, t10, t11));
 }
-#endif
 
 /* gelu_tanh_d0_0_f32, gelu_tanh_d0_0_f64: d^2/dx^2
    where (200000 + 8943*x**2)*1e-05*sqrt(2)*sqrt(pi)/pi*x < 0 and x <=

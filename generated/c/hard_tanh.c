@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 2, 0, 1, 15, loop_value, NULL, none, 0);
-GEN_OPS_ALIKE(d0, 3, 2, 0, 1, 18, loop_d0, NULL, none, 1);
-GEN_OPS_ALIKE(d0_0, 3, 2, 0, 1, 16, loop_d0_0, NULL, none, 2);
+GEN_OPS_ALIKE(value, 3, 2, 0, 1, 8, loop_value, NULL, none, 0);
+GEN_OPS_ALIKE(d0, 3, 2, 0, 1, 11, loop_d0, NULL, none, 1);
+GEN_OPS_ALIKE(d0_0, 3, 2, 0, 1, 6, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 2, 0, 3, 21, loop_chain0, NULL, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 2, 0, 2, 20, loop_value_and_gradient, NULL, none, 0);
+GEN_OPS_ALIKE(chain0, 3, 2, 0, 3, 15, loop_chain0, NULL, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 2, 0, 2, 14, loop_value_and_gradient, NULL, none, 0);
 #endif
 #else /* read once for each dtype */
 #ifndef GEN_OPS_ONLY_CHAINS

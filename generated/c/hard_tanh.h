@@ -16,27 +16,22 @@
 
 /* hard_tanh_value_f32, hard_tanh_value_f64: value */
 GEN_INLINE gen_real GEN_T(hard_tanh_value)(gen_real v_x, gen_real v_min_val, gen_real v_max_val) {
-    const bool c0 = v_max_val != v_max_val, c1 = v_min_val != v_min_val, c2 = v_x <= v_min_val;
-    const bool c3 = c1 | (c2 & c1);
-    const gen_real t4 = gen_select(c2, v_min_val, v_x);
-    const bool c5 = v_max_val <= t4, c6 = c0 | c3 | (c5 & c0) | ((!c5) & c3);
-    return gen_select(c6, GEN_NAN, gen_select(c5, v_max_val, t4));
+    const gen_real t0 = gen_select(v_x <= v_min_val, v_min_val, v_x);
+    const bool c1 = (v_max_val != v_max_val) | (v_min_val != v_min_val);
+    return gen_select(c1, GEN_NAN, gen_select(v_max_val <= t0, v_max_val, t0));
 }
 
 /* hard_tanh_d0_f32, hard_tanh_d0_f64: d/dx */
 GEN_INLINE gen_real GEN_T(hard_tanh_d0)(gen_real v_x, gen_real v_min_val, gen_real v_max_val) {
-    const bool c0 = v_max_val != v_max_val, c1 = v_min_val != v_min_val, c2 = v_x <= v_min_val;
-    const bool c3 = c1 | (c2 & c1), c4 = v_max_val <= gen_select(c2, v_min_val, v_x);
-    const bool c5 = (v_x != v_x) | (c0 | c3 | (c4 & c0) | ((!c4) & c3));
-    return gen_select(c5, GEN_NAN, gen_select(c4, 0, gen_select(c2, 0, 1)));
+    const bool c0 = v_x <= v_min_val, c1 = v_max_val <= gen_select(c0, v_min_val, v_x);
+    const bool c2 = (v_x != v_x) | (v_max_val != v_max_val) | (v_min_val != v_min_val);
+    return gen_select(c2, GEN_NAN, gen_select(c1, 0, gen_select(c0, 0, 1)));
 }
 
 /* hard_tanh_d0_0_f32, hard_tanh_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(hard_tanh_d0_0)(gen_real v_x, gen_real v_min_val, gen_real v_max_val) {
-    const bool c0 = v_max_val != v_max_val, c1 = v_min_val != v_min_val, c2 = v_x <= v_min_val;
-    const bool c3 = c1 | (c2 & c1), c4 = v_max_val <= gen_select(c2, v_min_val, v_x);
-    const bool c5 = (v_x != v_x) | (c0 | c3 | (c4 & c0) | ((!c4) & c3));
-    return gen_select(c5, GEN_NAN, 0);
+    const bool c0 = (v_x != v_x) | (v_max_val != v_max_val) | (v_min_val != v_min_val);
+    return gen_select(c0, GEN_NAN, 0);
 }
 
 /* hard_tanh_chain0_f32, hard_tanh_chain0_f64: value, d/dx, d^2/dx^2 */

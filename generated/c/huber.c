@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 0, 1, 22, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 15, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 37, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 29, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 61, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 53, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 33, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
@@ -39,14 +39,13 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
-    const bool c0 = v_y != v_y, c1 = v_delta != v_delta, c2 = c0 | c1;
-    const gen_real t3 = v_f - v_y, t4 = gen_abs(t3);
-    const bool c5 = t4 < v_delta, c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
-    const gen_real t7 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3);
-    const gen_real t8 = gen_select(c6, GEN_NAN, gen_select(c5, t7, 0));
-    const bool c9 = (!c6) & (c5 & ((!(t4 < GEN_INF)) | !(gen_abs(t7) < GEN_INF)));
-    *rare |= c9 | (v_delta < 0);
-    return t8;
+    const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_delta != v_delta);
+    const gen_real t1 = v_f - v_y;
+    const bool c2 = gen_abs(t1) < v_delta;
+    const gen_real t3 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t1);
+    const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c2, t3, 0));
+    *rare |= ((!c0) & (c2 & !(gen_abs(t1 + t3) < GEN_INF))) | (v_delta < 0);
+    return t4;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -71,18 +71,17 @@ GEN_AS_WRITTEN double huber_d0_0_scaled(double v_f, double v_y, double v_delta) 
     const bool c10 = gen_compared(t9, t9) != 0;
     const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_delta)), t5);
     const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_delta));
-    const bool c13 = gen_compared(t12, t12) != 0, c14 = c10 | c13;
-    const gen_scaled t15 = gen_scaled_sub(t7, t9), t16 = gen_scaled_abs(t15);
-    const bool c17 = gen_compared(t16, t12) < 0, c18 = gen_compared(t15, gen_widen(0)) < 0;
-    const bool c19 = gen_compared(gen_widen(0), t16) < 0;
-    const gen_scaled t20 = gen_scaled_select(c19, gen_widen(gen_select(c18, -1, 1)), t15);
-    const gen_scaled t21 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t20, t20));
-    const gen_scaled t22 = gen_scaled_select(c18, t21, gen_widen(2));
-    const gen_scaled t23 = gen_scaled_select(gen_compared(t15, t15) != 0, gen_widen(GEN_NAN), t22);
-    const gen_scaled t24 = gen_scaled_mul(gen_widen(0.5), t23);
-    const bool c25 = (gen_compared(t7, t7) != 0) | (c14 | (c17 & c10) | ((!c17) & (c13 | c14)));
-    const gen_scaled t26 = gen_scaled_select(c17, t24, gen_widen(0));
-    return gen_narrow(gen_scaled_select(c25, gen_widen(GEN_NAN), t26));
+    const bool c13 = gen_compared(t12, t12) != 0;
+    const gen_scaled t14 = gen_scaled_sub(t7, t9), t15 = gen_scaled_abs(t14);
+    const bool c16 = gen_compared(t14, gen_widen(0)) < 0, c17 = gen_compared(gen_widen(0), t15) < 0;
+    const gen_scaled t18 = gen_scaled_select(c17, gen_widen(gen_select(c16, -1, 1)), t14);
+    const gen_scaled t19 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t18, t18));
+    const gen_scaled t20 = gen_scaled_select(c16, t19, gen_widen(2));
+    const gen_scaled t21 = gen_scaled_select(gen_compared(t14, t14) != 0, gen_widen(GEN_NAN), t20);
+    const gen_scaled t22 = gen_scaled_mul(gen_widen(0.5), t21);
+    const gen_scaled t23 = gen_scaled_select(gen_compared(t15, t12) < 0, t22, gen_widen(0));
+    const bool c24 = (gen_compared(t7, t7) != 0) | c10 | c13;
+    return gen_narrow(gen_scaled_select(c24, gen_widen(GEN_NAN), t23));
 }
 #endif
 
@@ -115,16 +114,16 @@ GEN_INLINE gen_real GEN_T(huber_d0_0_atom1)(gen_real x0) {
    0.5*g5(_u1) if abs(f - y) < delta else 0, with _u1 = f - y, the atom g5 (the plain form
        collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
-    const bool c0 = v_y != v_y, c1 = v_delta != v_delta, c2 = c0 | c1;
-    const gen_real t3 = v_f - v_y, t4 = gen_abs(t3);
-    const bool c5 = t4 < v_delta, c6 = (v_f != v_f) | (c2 | (c5 & c0) | ((!c5) & (c1 | c2)));
-    const gen_real t7 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t3);
-    const bool c8 = v_delta < 0;
-    const gen_real t9 = gen_sign(t3);
-    const gen_real t10 = gen_select(c8, gen_select(c5, t9 * t9, 0), gen_select(c5, t7, 0));
-    const bool c11 = (!c6) & (c5 & ((!(t4 < GEN_INF)) | !(gen_abs(t7) < GEN_INF))) & !c8;
-    const gen_real t12 = gen_select(c6, GEN_NAN, t10);
-    return c11 ? GEN_SLOW_PATH(huber_d0_0)(v_f, v_y, v_delta) : t12;
+    const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_delta != v_delta);
+    const gen_real t1 = v_f - v_y;
+    const bool c2 = gen_abs(t1) < v_delta;
+    const gen_real t3 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t1);
+    const bool c4 = v_delta < 0;
+    const gen_real t5 = gen_sign(t1);
+    const gen_real t6 = gen_select(c4, gen_select(c2, t5 * t5, 0), gen_select(c2, t3, 0));
+    const bool c7 = (!c0) & (c2 & !(gen_abs(t1 + t3) < GEN_INF)) & !c4;
+    const gen_real t8 = gen_select(c0, GEN_NAN, t6);
+    return c7 ? GEN_SLOW_PATH(huber_d0_0)(v_f, v_y, v_delta) : t8;
 }
 
 /* huber_chain0_f32, huber_chain0_f64: value, d/df, d^2/df^2 */

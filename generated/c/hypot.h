@@ -150,28 +150,28 @@ GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
    float64: y**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form gives NaN or overflows
        or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * v_y, t1 = t0 + v_x * v_x, t2 = gen_abs(t1);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = gen_sqrt(t1), t5 = t4 * (t4 * t4), t6 = gen_abs(t5);
-    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4)) < t6;
-    const gen_real t8 = t0 / t5, t9 = gen_abs(t8);
-    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
-    const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | !c7 | !(t9 < GEN_INF);
-    const bool c12 = c11 | !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t10);
-    return c12 ? GEN_SLOW_PATH(hypot_d0_0)(v_x, v_y) : t8;
+    const gen_real t0 = v_y * v_y, t1 = t0 + v_x * v_x, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
+    const gen_real t4 = t0 / t3;
+    const bool c5 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t6 = gen_abs(t3);
+    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t6;
+    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
+    const bool c9 = !((GEN_PICK(4194304, 2251799813685248.0) + t8) * t6 > 1);
+    const bool c10 = (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | !c7 | c9;
+    return c10 ? GEN_SLOW_PATH(hypot_d0_0)(v_x, v_y) : t4;
 }
 
 /* hypot_d0_1_f32, hypot_d0_1_f64: d^2/dx dy */
 GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
-    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t3 = gen_sqrt(t0), t4 = t3 * (t3 * t3), t5 = gen_abs(t4);
-    const bool c6 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t3)) < t5;
-    const gen_real t7 = -(v_y * v_x) / t4, t8 = gen_abs(t7);
-    const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t8;
-    const bool c10 = (!(t1 < GEN_INF)) | c2 | !(t5 < GEN_INF) | !c6 | !(t8 < GEN_INF);
-    const bool c11 = c10 | !(1 / t5 < GEN_PICK(4194304, 2251799813685248.0) + t9);
-    return c11 ? GEN_SLOW_PATH(hypot_d0_1)(v_x, v_y) : t7;
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_sqrt(t0), t2 = t1 * (t1 * t1);
+    const gen_real t3 = -(v_y * v_x) / t2;
+    const bool c4 = gen_abs(t0) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t5 = gen_abs(t2);
+    const bool c6 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1)) < t5;
+    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
+    const bool c8 = !((GEN_PICK(4194304, 2251799813685248.0) + t7) * t5 > 1);
+    const bool c9 = (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | !c6 | c8;
+    return c9 ? GEN_SLOW_PATH(hypot_d0_1)(v_x, v_y) : t3;
 }
 
 /* hypot_d1_1_f32, hypot_d1_1_f64: d^2/dy^2
@@ -180,15 +180,15 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
    float64: x**2/(sqrt(y**2 + x**2)*sqrt(y**2 + x**2)**2) (the plain form gives NaN or overflows
        or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_abs(t1);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t4 = gen_sqrt(t1), t5 = t4 * (t4 * t4), t6 = gen_abs(t5);
-    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4)) < t6;
-    const gen_real t8 = t0 / t5, t9 = gen_abs(t8);
-    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
-    const bool c11 = (!(t2 < GEN_INF)) | c3 | !(t6 < GEN_INF) | !c7 | !(t9 < GEN_INF);
-    const bool c12 = c11 | !(1 / t6 < GEN_PICK(4194304, 2251799813685248.0) + t10);
-    return c12 ? GEN_SLOW_PATH(hypot_d1_1)(v_x, v_y) : t8;
+    const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
+    const gen_real t4 = t0 / t3;
+    const bool c5 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const gen_real t6 = gen_abs(t3);
+    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t6;
+    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
+    const bool c9 = !((GEN_PICK(4194304, 2251799813685248.0) + t8) * t6 > 1);
+    const bool c10 = (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | !c7 | c9;
+    return c10 ? GEN_SLOW_PATH(hypot_d1_1)(v_x, v_y) : t4;
 }
 
 /* hypot_gradient_f32, hypot_gradient_f64: d/dx, d/dy */

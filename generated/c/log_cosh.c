@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 2, 0, 0, 1, 80, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 52, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 80, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 49, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 206, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 175, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 127, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
@@ -46,19 +46,12 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
     const gen_real t2 = 2 * t0, t3 = t0 - v_f, t4 = 2 * (v_f - (t0 - t3) + -(v_y + t3));
-    const gen_real t5 = gen_select(c1, t4, -1 * t4), t6 = gen_abs(t5);
-    const gen_real t7 = 1 + gen_select(t6 < (gen_real)0.015625, t5, 0);
-    const gen_real t8 = gen_exp_negative(gen_select(c1, t2, -t2)) * t7, t9 = 1 + t8, t10 = t9 * t9;
-    const gen_real t11 = 4 * t8 / t10;
-    const bool c12 = !(t6 < GEN_INF);
-    const gen_real t13 = gen_abs(t7), t14 = gen_abs(t10);
-    const bool c15 = c12 | (t13 * t13 > GEN_PICK(8.507059e+37f, 4.49423283715579e+307)) | c12;
-    const gen_real t16 = 1 + t13, t17 = gen_fma(t16, gen_abs(t9), 1);
-    const bool c18 = !(GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t17 < t14);
-    const gen_real t19 = gen_abs(t11), t20 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t19;
-    const bool c21 = !(t16 * (1 / t14) < GEN_PICK(1048576, 562949953421312.0) + t20);
-    *rare |= c12 | (c15 | !(t14 < GEN_INF) | c18) | !(t19 < GEN_INF) | c21;
-    return t11;
+    const gen_real t5 = gen_select(c1, t4, -1 * t4);
+    const gen_real t6 = 1 + gen_select(gen_abs(t5) < (gen_real)0.015625, t5, 0);
+    const gen_real t7 = gen_exp_negative(gen_select(c1, t2, -t2)) * t6, t8 = 1 + t7, t9 = t8 * t8;
+    const gen_real t10 = 4 * t7 / t9;
+    *rare |= !(gen_abs(t5 + t9 + t10) < GEN_INF);
+    return t10;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -198,19 +198,12 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
     const gen_real t2 = t0 - v_f, t3 = 2 * (v_f - (t0 - t2) + -(v_y + t2));
-    const gen_real t4 = gen_select(c1, t3, -1 * t3), t5 = gen_abs(t4);
-    const bool c6 = !(t5 < GEN_INF);
-    const gen_real t7 = 1 + gen_select(t5 < (gen_real)0.015625, t4, 0), t8 = gen_abs(t7);
-    const gen_real t9 = 2 * t0, t10 = gen_exp_negative(gen_select(c1, t9, -t9)) * t7, t11 = 1 + t10;
-    const gen_real t12 = t11 * t11, t13 = gen_abs(t12);
-    const bool c14 = c6 | (t8 * t8 > GEN_PICK(8.507059e+37f, 4.49423283715579e+307)) | c6;
-    const gen_real t15 = 1 + t8, t16 = gen_fma(t15, gen_abs(t11), 1);
-    const bool c17 = !(GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * t16 < t13);
-    const gen_real t18 = 4 * t10 / t12, t19 = gen_abs(t18);
-    const gen_real t20 = GEN_PICK(2.5353012e+30f, 2.4948003869184e+291) * t19;
-    const bool c21 = !(t15 * (1 / t13) < GEN_PICK(1048576, 562949953421312.0) + t20);
-    const bool c22 = c6 | (c14 | !(t13 < GEN_INF) | c17) | !(t19 < GEN_INF) | c21;
-    return c22 ? GEN_SLOW_PATH(log_cosh_d0_0)(v_f, v_y) : t18;
+    const gen_real t4 = gen_select(c1, t3, -1 * t3), t5 = 2 * t0;
+    const gen_real t6 = 1 + gen_select(gen_abs(t4) < (gen_real)0.015625, t4, 0);
+    const gen_real t7 = gen_exp_negative(gen_select(c1, t5, -t5)) * t6, t8 = 1 + t7, t9 = t8 * t8;
+    const gen_real t10 = 4 * t7 / t9;
+    const bool c11 = !(gen_abs(t4 + t9 + t10) < GEN_INF);
+    return c11 ? GEN_SLOW_PATH(log_cosh_d0_0)(v_f, v_y) : t10;
 }
 
 /* log_cosh_chain0_f32, log_cosh_chain0_f64: value, d/df, d^2/df^2 */

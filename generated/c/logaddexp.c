@@ -14,16 +14,16 @@ GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 27, loop_d1, rare_d1_f64, none, 1);
 GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 55, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 32, loop_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 33, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 32, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 97, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 115, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 29, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 30, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 29, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 94, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 112, loop_chain1, rare_chain1_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 110, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 55, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 33, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 30, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -60,16 +60,14 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    *rare |= (!(gen_abs(t2) < GEN_INF)) | c4;
+    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    *rare |= (!(gen_abs(t2) < GEN_INF)) | c4;
+    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
     return t3;
 }
 #endif
@@ -77,16 +75,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2, t4 = -t3;
-    const bool c5 = !(gen_abs(t3) < GEN_INF);
-    *rare |= (!(gen_abs(t2) < GEN_INF)) | c5;
+    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
     return t4;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2, t4 = -t3;
-    const bool c5 = !(gen_abs(t3) < GEN_INF);
-    *rare |= (!(gen_abs(t2) < GEN_INF)) | c5;
+    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
     return t4;
 }
 #endif
@@ -164,10 +160,9 @@ GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = gen_exp(t0), t4 = 1 + t3, t5 = t4 * t4, t6 = t3 / t5;
-    const bool c7 = !(gen_abs(t4) < GEN_INF), c8 = !(gen_abs(t6) < GEN_INF);
-    const bool c9 = (!(gen_abs(t5) < GEN_INF)) | c8;
+    const bool c7 = !(gen_abs(t4) < GEN_INF), c8 = !(gen_abs(t5 + t6) < GEN_INF);
     out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t4, out[2][i] = t6;
-    *rare = (!(gen_abs(t1) < GEN_INF)) | c7 | c9;
+    *rare = (!(gen_abs(t1) < GEN_INF)) | c7 | c8;
 }
 #else
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
@@ -175,9 +170,9 @@ GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = 1 + gen_exp(t0), t4 = 1 + t1, t5 = t4 * t4, t6 = t1 / t5;
     const bool c7 = !(gen_abs(t1) < GEN_INF), c8 = !(gen_abs(t3) < GEN_INF);
-    const bool c9 = !(gen_abs(t6) < GEN_INF), c10 = (!(gen_abs(t5) < GEN_INF)) | c9;
+    const bool c9 = !(gen_abs(t5 + t6) < GEN_INF);
     out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t6;
-    *rare = (!(gen_abs(v_x) < GEN_INF)) | c7 | c8 | c10;
+    *rare = (!(gen_abs(v_x) < GEN_INF)) | c7 | c8 | c9;
 }
 #endif
 
@@ -191,10 +186,9 @@ GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = 1 + gen_exp(-t0), t4 = gen_exp(t0), t5 = 1 + t4, t6 = t5 * t5, t7 = t4 / t6;
-    const bool c8 = !(gen_abs(t3) < GEN_INF), c9 = !(gen_abs(t7) < GEN_INF);
-    const bool c10 = (!(gen_abs(t6) < GEN_INF)) | c9;
+    const bool c8 = !(gen_abs(t3) < GEN_INF), c9 = !(gen_abs(t6 + t7) < GEN_INF);
     out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t7;
-    *rare = (!(gen_abs(t1) < GEN_INF)) | c8 | c10;
+    *rare = (!(gen_abs(t1) < GEN_INF)) | c8 | c9;
 }
 #else
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
@@ -202,9 +196,9 @@ GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = 1 + gen_exp(-t0), t4 = 1 + t1, t5 = t4 * t4, t6 = t1 / t5;
     const bool c7 = !(gen_abs(t1) < GEN_INF), c8 = !(gen_abs(t3) < GEN_INF);
-    const bool c9 = !(gen_abs(t6) < GEN_INF), c10 = (!(gen_abs(t5) < GEN_INF)) | c9;
+    const bool c9 = !(gen_abs(t5 + t6) < GEN_INF);
     out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t6;
-    *rare = (!(gen_abs(v_x) < GEN_INF)) | c7 | c8 | c10;
+    *rare = (!(gen_abs(v_x) < GEN_INF)) | c7 | c8 | c9;
 }
 #endif
 

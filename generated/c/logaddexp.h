@@ -161,8 +161,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d1)(gen_real v_x, gen_real v_y) {
    exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
-    return c5 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
+    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
+    return c4 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
 }
 #else
 /* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
@@ -172,8 +172,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
-    return c5 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
+    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
+    return c4 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
 }
 #endif
 
@@ -182,8 +182,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
    -exp(y - x)/(1 + exp(y - x))**2 */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
-    return c5 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
+    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
+    return c4 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
 }
 #else
 /* logaddexp_d0_1_f32, logaddexp_d0_1_f64: d^2/dx dy
@@ -192,8 +192,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
-    return c5 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
+    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
+    return c4 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
 }
 #endif
 
@@ -202,8 +202,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
    exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
-    return c5 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
+    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
+    return c4 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
 }
 #else
 /* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
@@ -213,8 +213,8 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t3) < GEN_INF), c5 = (!(gen_abs(t2) < GEN_INF)) | c4;
-    return c5 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
+    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
+    return c4 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
 }
 #endif
 

@@ -85,10 +85,10 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
     const gen_real t4 = v_y - 0.5f, t5 = v_y * t1;
     const gen_real t6 = 0.5f * (4 * t4 + gen_expm1(t0) * (1 + 2 * t4));
     const gen_real t7 = gen_select(c3, t6, 1 - v_y - t5) / t2, t8 = gen_select(c3, -t7, t7);
-    const bool c9 = !(gen_abs(t8) < GEN_INF), c10 = (v_y < 0) | (v_y > 1);
-    const gen_real t11 = -t5 / t2 - (v_y - 1) * t1 / ((1 - 1 / t2) * (t2 * t2));
-    const bool c12 = ((!(gen_abs(t2) < GEN_INF)) | c9) & !c10;
-    return c12 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : gen_select(c10, t11, t8);
+    const bool c9 = (v_y < 0) | (v_y > 1);
+    const gen_real t10 = gen_select(c9, -t5 / t2 - (v_y - 1) * t1 / ((1 - 1 / t2) * (t2 * t2)), t8);
+    const bool c11 = (!(gen_abs(t2 + t8) < GEN_INF)) & !c9;
+    return c11 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : t10;
 }
 #else
 /* logistic_loss_d0_f32, logistic_loss_d0_f64: d/df
@@ -105,12 +105,12 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
     const gen_real t7 = v_y - 0.5, t8 = 0.5 * (4 * t7 + gen_expm1(t2) * (1 + 2 * t7));
     const gen_real t9 = gen_select(c0, v_y + t3 * t5, gen_select(c6, t8, 1 - v_y - v_y * t3)) / t4;
     const gen_real t10 = -t9, t11 = gen_select(c0, t10, gen_select(c6, t10, t9));
-    const bool c12 = !(gen_abs(t11) < GEN_INF), c13 = (v_y < 0) | (v_y > 1);
-    const gen_real t14 = gen_exp(t1), t15 = 1 + t14;
-    const gen_real t16 = -(v_y * t14) / t15 - t5 * t14 / ((1 - 1 / t15) * (t15 * t15));
-    const bool c17 = ((!(gen_abs(t4) < GEN_INF)) | c12) & !c13;
-    const gen_real t18 = gen_select(c13, t16, t11);
-    return c17 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : t18;
+    const bool c12 = (v_y < 0) | (v_y > 1);
+    const gen_real t13 = gen_exp(t1), t14 = 1 + t13;
+    const gen_real t15 = -(v_y * t13) / t14 - t5 * t13 / ((1 - 1 / t14) * (t14 * t14));
+    const bool c16 = (!(gen_abs(t4 + t11) < GEN_INF)) & !c12;
+    const gen_real t17 = gen_select(c12, t15, t11);
+    return c16 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : t17;
 }
 #endif
 
@@ -120,13 +120,13 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(logistic_loss_d0_0)(gen_real v_f, gen_real v_y) {
     const bool c0 = v_y != v_y;
     const gen_real t1 = gen_exp(v_f), t2 = 1 + t1, t3 = t2 * t2, t4 = t1 / t3;
-    const bool c5 = !(gen_abs(t4) < GEN_INF), c6 = (v_y < 0) | (v_y > 1);
-    const gen_real t7 = gen_exp(-v_f), t8 = v_y - 1, t9 = 1 + t7, t10 = 1 - 1 / t9, t11 = t9 * t9;
-    const gen_real t12 = v_y * t7 / t11 + t8 * t7 / (t10 * t10 * (t11 * t11));
-    const gen_real t13 = t8 * (2 * t7) / (t10 * (t9 * t11)) + t12 - v_y / t9 - t8 / (t10 * t11);
-    const gen_real t14 = gen_select(c0, GEN_NAN, gen_select(c6, -(t7 * t13), t4));
-    const bool c15 = (!c0) & ((!(gen_abs(t3) < GEN_INF)) | c5) & !c6;
-    return c15 ? GEN_SLOW_PATH(logistic_loss_d0_0)(v_f, v_y) : t14;
+    const bool c5 = (v_y < 0) | (v_y > 1);
+    const gen_real t6 = gen_exp(-v_f), t7 = v_y - 1, t8 = 1 + t6, t9 = 1 - 1 / t8, t10 = t8 * t8;
+    const gen_real t11 = v_y * t6 / t10 + t7 * t6 / (t9 * t9 * (t10 * t10));
+    const gen_real t12 = t7 * (2 * t6) / (t9 * (t8 * t10)) + t11 - v_y / t8 - t7 / (t9 * t10);
+    const gen_real t13 = gen_select(c0, GEN_NAN, gen_select(c5, -(t6 * t12), t4));
+    const bool c14 = (!c0) & !(gen_abs(t3 + t4) < GEN_INF) & !c5;
+    return c14 ? GEN_SLOW_PATH(logistic_loss_d0_0)(v_f, v_y) : t13;
 }
 #else
 /* logistic_loss_d0_0_f32, logistic_loss_d0_0_f64: d^2/df^2

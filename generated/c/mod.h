@@ -46,7 +46,7 @@ GEN_FUNCTION gen_real GEN_T(mod_value)(gen_real v_x, gen_real v_y) {
 
 /* mod_d0_f32, mod_d0_f64: d/dx */
 GEN_INLINE gen_real GEN_T(mod_d0)(gen_real v_x, gen_real v_y) {
-    return gen_select((v_y == 0) | ((v_x != v_x) | (v_y != v_y)), GEN_NAN, 1);
+    return gen_select((v_y == 0) | (v_x != v_x) | (v_y != v_y), GEN_NAN, 1);
 }
 
 #if GEN_OPS_BITS == 32
@@ -70,7 +70,7 @@ GEN_FUNCTION gen_real GEN_T(mod_d1)(gen_real v_x, gen_real v_y) {
 
 /* mod_d0_0_f32, mod_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(mod_d0_0)(gen_real v_x, gen_real v_y) {
-    return gen_select((v_y == 0) | ((v_x != v_x) | (v_y != v_y)), GEN_NAN, 0);
+    return gen_select((v_y == 0) | (v_x != v_x) | (v_y != v_y), GEN_NAN, 0);
 }
 
 /* mod_d0_1_f32, mod_d0_1_f64: d^2/dx dy */

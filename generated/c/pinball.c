@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 1, 1, 14, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 2, 1, 28, loop_d0, rare_d0_f64, hoist_d0, 1);
+GEN_OPS_ALIKE(value, 3, 1, 1, 1, 11, loop_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 2, 1, 21, loop_d0, rare_d0_f64, hoist_d0, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 6, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 36, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 32, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 33, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 29, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
@@ -22,8 +22,7 @@ GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 32, loop_value_and_gradient,
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real hoisted0, bool *rare) {
     const gen_real t0 = v_y - v_f, t1 = v_alpha * t0, t2 = t0 * (v_alpha - 1), t3 = gen_max(t1, t2);
-    const bool c4 = !(gen_abs(t2) < GEN_INF);
-    *rare |= ((!(gen_abs(t1) < GEN_INF)) | c4) & (hoisted0 != 0);
+    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) & (hoisted0 != 0);
     return t3;
 }
 
@@ -31,12 +30,10 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
         gen_real hoisted0, gen_real hoisted1, bool *rare) {
     const bool c0 = (v_f != v_f) | (v_y != v_y);
     const gen_real t1 = v_y - v_f, t2 = t1 * (v_alpha - 1), t3 = v_alpha * t1;
-    const bool c4 = t2 < t3;
-    const gen_real t5 = gen_select(c4, -v_alpha, gen_select(t3 < t2, 1 - v_alpha, hoisted0));
-    const gen_real t6 = gen_select(c0, GEN_NAN, t5);
-    const bool c7 = !(gen_abs(t2) < GEN_INF), c8 = !(gen_abs(t3) < GEN_INF);
-    *rare |= (!c0) & (c7 | c8 | ((!c4) & (c8 | c7))) & (hoisted1 != 0);
-    return t6;
+    const gen_real t4 = gen_select(t2 < t3, -v_alpha, gen_select(t3 < t2, 1 - v_alpha, hoisted0));
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
+    *rare |= (!c0) & !(gen_abs(t2 + t3) < GEN_INF) & (hoisted1 != 0);
+    return t5;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

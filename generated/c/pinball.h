@@ -65,29 +65,23 @@ GEN_AS_WRITTEN double pinball_d0_scaled(double v_f, double v_y, double v_alpha) 
 /* pinball_value_f32, pinball_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(pinball_value)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
     const gen_real t0 = v_y - v_f, t1 = v_alpha * t0, t2 = t0 * (v_alpha - 1);
-    const bool c3 = !(gen_abs(t2) < GEN_INF);
-    const bool c4 = ((!(gen_abs(t1) < GEN_INF)) | c3) & !((v_alpha < 0) | (v_alpha > 1));
-    return c4 ? GEN_SLOW_PATH(pinball_value)(v_f, v_y, v_alpha) : gen_max(t1, t2);
+    const bool c3 = (!(gen_abs(t1 + t2) < GEN_INF)) & !((v_alpha < 0) | (v_alpha > 1));
+    return c3 ? GEN_SLOW_PATH(pinball_value)(v_f, v_y, v_alpha) : gen_max(t1, t2);
 }
 
 /* pinball_d0_f32, pinball_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(pinball_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
     const bool c0 = (v_f != v_f) | (v_y != v_y);
-    const gen_real t1 = v_y - v_f, t2 = t1 * (v_alpha - 1);
-    const bool c3 = !(gen_abs(t2) < GEN_INF);
-    const gen_real t4 = v_alpha * t1;
-    const bool c5 = !(gen_abs(t4) < GEN_INF), c6 = t2 < t4;
-    const gen_real t7 = -v_alpha, t8 = 1 - v_alpha;
-    const gen_real t9 = gen_select(c6, t7, gen_select(t4 < t2, t8, (gen_real)0.5 * (t7 + t8)));
-    const bool c10 = (!c0) & (c3 | c5 | ((!c6) & (c5 | c3))) & !((v_alpha < 0) | (v_alpha > 1));
-    const gen_real t11 = gen_select(c0, GEN_NAN, t9);
-    return c10 ? GEN_SLOW_PATH(pinball_d0)(v_f, v_y, v_alpha) : t11;
+    const gen_real t1 = v_y - v_f, t2 = t1 * (v_alpha - 1), t3 = v_alpha * t1, t4 = -v_alpha;
+    const gen_real t5 = 1 - v_alpha, t6 = gen_select(t3 < t2, t5, (gen_real)0.5 * (t4 + t5));
+    const bool c7 = (!c0) & !(gen_abs(t2 + t3) < GEN_INF) & !((v_alpha < 0) | (v_alpha > 1));
+    const gen_real t8 = gen_select(c0, GEN_NAN, gen_select(t2 < t3, t4, t6));
+    return c7 ? GEN_SLOW_PATH(pinball_d0)(v_f, v_y, v_alpha) : t8;
 }
 
 /* pinball_d0_0_f32, pinball_d0_0_f64: d^2/df^2 */
 GEN_INLINE gen_real GEN_T(pinball_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
-    const bool c0 = (v_f != v_f) | ((v_alpha != v_alpha) | (v_y != v_y));
-    return gen_select(c0, GEN_NAN, 0);
+    return gen_select((v_f != v_f) | (v_alpha != v_alpha) | (v_y != v_y), GEN_NAN, 0);
 }
 
 /* pinball_chain0_f32, pinball_chain0_f64: value, d/df, d^2/df^2 */

@@ -49,11 +49,9 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = v_y * gen_pow(t3, gen_select(c2, v_y - 1, v_y));
     const gen_real t5 = gen_select(c2, t4, t4 / v_x), t6 = gen_select(c1, GEN_NAN, t5);
     const bool c7 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t8 = gen_abs(t5);
-    const bool c9 = !(t8 < GEN_INF);
-    const gen_real t10 = gen_abs(v_y), t11 = gen_select(c2, t10, (1 + t10) * (1 / gen_abs(v_x)));
-    const bool c12 = !(t11 < 2251799813685248.0 + 9.9792015476736e+291 * t8);
-    *rare |= (t5 != t5) | ((!c1) & (c7 | c9 | c7 | c9 | c12));
+    const gen_real t8 = gen_abs(v_y), t9 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5);
+    const bool c10 = !(gen_select(c2, t8, (1 + t8) * (1 / gen_abs(v_x))) < t9);
+    *rare |= (t5 != t5) | ((!c1) & ((!(gen_abs(t5 + t5) < GEN_INF)) | c7 | c10));
     return t6;
 }
 #endif
@@ -74,11 +72,9 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = v_y * gen_pow_small_whole(t3, gen_select(c2, v_y - 1, v_y));
     const gen_real t5 = gen_select(c2, t4, t4 / v_x), t6 = gen_select(c1, GEN_NAN, t5);
     const bool c7 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t8 = gen_abs(t5);
-    const bool c9 = !(t8 < GEN_INF);
-    const gen_real t10 = gen_abs(v_y), t11 = gen_select(c2, t10, (1 + t10) * (1 / gen_abs(v_x)));
-    const bool c12 = !(t11 < 2251799813685248.0 + 9.9792015476736e+291 * t8);
-    *rare |= (t5 != t5) | ((!c1) & (c7 | c9 | c7 | c9 | c12));
+    const gen_real t8 = gen_abs(v_y), t9 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5);
+    const bool c10 = !(gen_select(c2, t8, (1 + t8) * (1 / gen_abs(v_x))) < t9);
+    *rare |= (t5 != t5) | ((!c1) & ((!(gen_abs(t5 + t5) < GEN_INF)) | c7 | c10));
     return t6;
 }
 #endif
@@ -139,16 +135,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = gen_pow(t3, gen_select(c2, v_y - 2, v_y)), t5 = 1 - v_y, t6 = v_y * t5;
     const gen_real t7 = v_x * v_x, t8 = gen_select(c2, (v_y - 1) * (v_y * t4), -(t6 * t4 / t7));
     const gen_real t9 = gen_select(c1, GEN_NAN, t8);
-    const bool c10 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t11 = gen_abs(t7);
-    const bool c12 = (!c2) & (c10 | ((!(t11 < GEN_INF)) | (t11 < 1.0020841800044864e-292)));
-    const bool c13 = (c2 & c10) | c12;
-    const gen_real t14 = gen_abs(t8);
-    const bool c15 = !(t14 < GEN_INF);
-    const gen_real t16 = (1 + (gen_abs(t4) + gen_abs(t6))) * (1 / t11);
-    const gen_real t17 = gen_select(c2, (1 + gen_abs(v_y)) * gen_abs(t5), t16);
-    const bool c18 = !(t17 < 2251799813685248.0 + 9.9792015476736e+291 * t14);
-    *rare |= (t8 != t8) | ((!c1) & (c13 | c15 | c13 | c15 | c18));
+    const bool c10 = gen_abs(t3) < 1.0020841800044864e-292, c11 = c2 & c10;
+    const gen_real t12 = gen_abs(t7);
+    const bool c13 = (!c2) & ((!(t12 < GEN_INF)) | c10 | (t12 < 1.0020841800044864e-292));
+    const gen_real t14 = (1 + (gen_abs(t4) + gen_abs(t6))) * (1 / t12);
+    const gen_real t15 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t8);
+    const bool c16 = !(gen_select(c2, (1 + gen_abs(v_y)) * gen_abs(t5), t14) < t15);
+    const bool c17 = (!c1) & ((!(gen_abs(t8 + t8) < GEN_INF)) | c11 | c13 | (c11 | c13) | c16);
+    *rare |= (t8 != t8) | c17;
     return t9;
 }
 #endif
@@ -170,16 +164,14 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t6 = v_y * t5, t7 = v_x * v_x;
     const gen_real t8 = gen_select(c2, (v_y - 1) * (v_y * t4), -(t6 * t4 / t7));
     const gen_real t9 = gen_select(c1, GEN_NAN, t8);
-    const bool c10 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t11 = gen_abs(t7);
-    const bool c12 = (!c2) & (c10 | ((!(t11 < GEN_INF)) | (t11 < 1.0020841800044864e-292)));
-    const bool c13 = (c2 & c10) | c12;
-    const gen_real t14 = gen_abs(t8);
-    const bool c15 = !(t14 < GEN_INF);
-    const gen_real t16 = (1 + (gen_abs(t4) + gen_abs(t6))) * (1 / t11);
-    const gen_real t17 = gen_select(c2, (1 + gen_abs(v_y)) * gen_abs(t5), t16);
-    const bool c18 = !(t17 < 2251799813685248.0 + 9.9792015476736e+291 * t14);
-    *rare |= (t8 != t8) | ((!c1) & (c13 | c15 | c13 | c15 | c18));
+    const bool c10 = gen_abs(t3) < 1.0020841800044864e-292, c11 = c2 & c10;
+    const gen_real t12 = gen_abs(t7);
+    const bool c13 = (!c2) & ((!(t12 < GEN_INF)) | c10 | (t12 < 1.0020841800044864e-292));
+    const gen_real t14 = (1 + (gen_abs(t4) + gen_abs(t6))) * (1 / t12);
+    const gen_real t15 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t8);
+    const bool c16 = !(gen_select(c2, (1 + gen_abs(v_y)) * gen_abs(t5), t14) < t15);
+    const bool c17 = (!c1) & ((!(gen_abs(t8 + t8) < GEN_INF)) | c11 | c13 | (c11 | c13) | c16);
+    *rare |= (t8 != t8) | c17;
     return t9;
 }
 #endif
@@ -190,40 +182,37 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t2 = gen_select(c0, v_x, v_x * gen_select(c0, -1, 1));
     const gen_real t3 = gen_pow(t2, gen_select(c0, v_y - 1, v_y)), t4 = gen_log(t2);
     const gen_real t5 = t3 + t4 * (v_y * t3);
-    const bool c6 = gen_abs(t5) < GEN_INF, c7 = !c6;
-    const gen_real t8 = 1 + v_y * t4;
-    const gen_real t9 = gen_select(c0, gen_select(c7, GEN_NAN, t5), t3 * t8 / v_x);
-    const gen_real t10 = gen_select(c1, GEN_NAN, t9);
-    const bool c11 = gen_abs(t2) < 9.8607613e-32f;
-    const bool c12 = (c0 & (c11 | c7 | (c6 & c11))) | ((!c0) & c11);
-    const gen_real t13 = gen_abs(t9);
-    const bool c14 = !(t13 < GEN_INF);
-    const gen_real t15 = gen_select(c7, 0, (1 + gen_abs(v_y)) * gen_abs(t4));
-    const gen_real t16 = gen_select(c0, t15, (1 + gen_abs(t8)) * (1 / gen_abs(v_x)));
-    const bool c17 = (!c1) & (c12 | c14 | c12 | c14 | !(t16 < 4194304 + 1.0141205e+31f * t13));
-    *rare |= (t9 != t9) | c17;
-    return t10;
+    const bool c6 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t7 = 1 + v_y * t4;
+    const gen_real t8 = gen_select(c0, gen_select(c6, GEN_NAN, t5), t3 * t7 / v_x);
+    const gen_real t9 = gen_select(c1, GEN_NAN, t8);
+    const bool c10 = gen_abs(t2) < 9.8607613e-32f, c11 = c0 & (c6 | c10), c12 = (!c0) & c10;
+    const gen_real t13 = gen_select(c6, 0, (1 + gen_abs(v_y)) * gen_abs(t4));
+    const gen_real t14 = gen_select(c0, t13, (1 + gen_abs(t7)) * (1 / gen_abs(v_x)));
+    const bool c15 = !(t14 < 4194304 + 1.0141205e+31f * gen_abs(t8));
+    const bool c16 = (!c1) & ((!(gen_abs(t8 + t8) < GEN_INF)) | c11 | c12 | (c11 | c12) | c15);
+    *rare |= (t8 != t8) | c16;
+    return t9;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x) | (v_y != v_y);
     const bool c2 = v_x <= 0;
     const gen_real t3 = gen_select(c2, v_x, gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1)));
     const gen_real t4 = gen_pow(t3, gen_select(c2, v_y - 1, v_y)), t5 = gen_log(t3);
     const gen_real t6 = t4 + t5 * (v_y * t4);
-    const bool c7 = gen_abs(t6) < GEN_INF, c8 = !c7, c9 = t4 == 0;
-    const gen_real t10 = 1 + v_y * t5, t11 = gen_select(c9, 0, t4 * t10 / v_x);
-    const gen_real t12 = gen_select(c2, gen_select(c8, GEN_NAN, t6), t11);
-    const gen_real t13 = gen_select(c1, GEN_NAN, t12);
-    const bool c14 = gen_abs(t3) < 1.0020841800044864e-292;
-    const bool c15 = (c2 & (c14 | c8 | (c7 & c14))) | ((!c2) & (c14 | ((!c9) & c14)));
-    const gen_real t16 = gen_abs(t12);
-    const bool c17 = !(t16 < GEN_INF);
-    const gen_real t18 = gen_select(c9, 0, (1 + gen_abs(t10)) * (1 / gen_abs(v_x)));
-    const gen_real t19 = gen_select(c2, gen_select(c8, 0, (1 + gen_abs(v_y)) * gen_abs(t5)), t18);
-    const bool c20 = !(t19 < 2251799813685248.0 + 9.9792015476736e+291 * t16);
-    *rare |= (c2 & !c0) | (t12 != t12) | ((!c1) & (c15 | c17 | c15 | c17 | c20));
-    return t13;
+    const bool c7 = !(gen_abs(t6) < GEN_INF), c8 = t4 == 0;
+    const gen_real t9 = 1 + v_y * t5, t10 = gen_select(c8, 0, t4 * t9 / v_x);
+    const gen_real t11 = gen_select(c2, gen_select(c7, GEN_NAN, t6), t10);
+    const gen_real t12 = gen_select(c1, GEN_NAN, t11);
+    const bool c13 = gen_abs(t3) < 1.0020841800044864e-292, c14 = c2 & (c7 | c13);
+    const bool c15 = (!c2) & c13;
+    const gen_real t16 = gen_select(c8, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
+    const gen_real t17 = gen_select(c2, gen_select(c7, 0, (1 + gen_abs(v_y)) * gen_abs(t5)), t16);
+    const bool c18 = !(t17 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t11));
+    const bool c19 = (!(gen_abs(t11 + t11) < GEN_INF)) | c14 | c15 | (c14 | c15) | c18;
+    *rare |= (c2 & !c0) | (t11 != t11) | ((!c1) & c19);
+    return t12;
 }
 #endif
 
@@ -233,40 +222,37 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t2 = gen_select(c0, v_x, v_x * gen_select(c0, -1, 1));
     const gen_real t3 = gen_pow_small_whole(t2, gen_select(c0, v_y - 1, v_y)), t4 = gen_log(t2);
     const gen_real t5 = t3 + t4 * (v_y * t3);
-    const bool c6 = gen_abs(t5) < GEN_INF, c7 = !c6;
-    const gen_real t8 = 1 + v_y * t4;
-    const gen_real t9 = gen_select(c0, gen_select(c7, GEN_NAN, t5), t3 * t8 / v_x);
-    const gen_real t10 = gen_select(c1, GEN_NAN, t9);
-    const bool c11 = gen_abs(t2) < 9.8607613e-32f;
-    const bool c12 = (c0 & (c11 | c7 | (c6 & c11))) | ((!c0) & c11);
-    const gen_real t13 = gen_abs(t9);
-    const bool c14 = !(t13 < GEN_INF);
-    const gen_real t15 = gen_select(c7, 0, (1 + gen_abs(v_y)) * gen_abs(t4));
-    const gen_real t16 = gen_select(c0, t15, (1 + gen_abs(t8)) * (1 / gen_abs(v_x)));
-    const bool c17 = (!c1) & (c12 | c14 | c12 | c14 | !(t16 < 4194304 + 1.0141205e+31f * t13));
-    *rare |= (t9 != t9) | c17;
-    return t10;
+    const bool c6 = !(gen_abs(t5) < GEN_INF);
+    const gen_real t7 = 1 + v_y * t4;
+    const gen_real t8 = gen_select(c0, gen_select(c6, GEN_NAN, t5), t3 * t7 / v_x);
+    const gen_real t9 = gen_select(c1, GEN_NAN, t8);
+    const bool c10 = gen_abs(t2) < 9.8607613e-32f, c11 = c0 & (c6 | c10), c12 = (!c0) & c10;
+    const gen_real t13 = gen_select(c6, 0, (1 + gen_abs(v_y)) * gen_abs(t4));
+    const gen_real t14 = gen_select(c0, t13, (1 + gen_abs(t7)) * (1 / gen_abs(v_x)));
+    const bool c15 = !(t14 < 4194304 + 1.0141205e+31f * gen_abs(t8));
+    const bool c16 = (!c1) & ((!(gen_abs(t8 + t8) < GEN_INF)) | c11 | c12 | (c11 | c12) | c15);
+    *rare |= (t8 != t8) | c16;
+    return t9;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x) | (v_y != v_y);
     const bool c2 = v_x <= 0;
     const gen_real t3 = gen_select(c2, v_x, gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1)));
     const gen_real t4 = gen_pow_small_whole(t3, gen_select(c2, v_y - 1, v_y)), t5 = gen_log(t3);
     const gen_real t6 = t4 + t5 * (v_y * t4);
-    const bool c7 = gen_abs(t6) < GEN_INF, c8 = !c7, c9 = t4 == 0;
-    const gen_real t10 = 1 + v_y * t5, t11 = gen_select(c9, 0, t4 * t10 / v_x);
-    const gen_real t12 = gen_select(c2, gen_select(c8, GEN_NAN, t6), t11);
-    const gen_real t13 = gen_select(c1, GEN_NAN, t12);
-    const bool c14 = gen_abs(t3) < 1.0020841800044864e-292;
-    const bool c15 = (c2 & (c14 | c8 | (c7 & c14))) | ((!c2) & (c14 | ((!c9) & c14)));
-    const gen_real t16 = gen_abs(t12);
-    const bool c17 = !(t16 < GEN_INF);
-    const gen_real t18 = gen_select(c9, 0, (1 + gen_abs(t10)) * (1 / gen_abs(v_x)));
-    const gen_real t19 = gen_select(c2, gen_select(c8, 0, (1 + gen_abs(v_y)) * gen_abs(t5)), t18);
-    const bool c20 = !(t19 < 2251799813685248.0 + 9.9792015476736e+291 * t16);
-    *rare |= (c2 & !c0) | (t12 != t12) | ((!c1) & (c15 | c17 | c15 | c17 | c20));
-    return t13;
+    const bool c7 = !(gen_abs(t6) < GEN_INF), c8 = t4 == 0;
+    const gen_real t9 = 1 + v_y * t5, t10 = gen_select(c8, 0, t4 * t9 / v_x);
+    const gen_real t11 = gen_select(c2, gen_select(c7, GEN_NAN, t6), t10);
+    const gen_real t12 = gen_select(c1, GEN_NAN, t11);
+    const bool c13 = gen_abs(t3) < 1.0020841800044864e-292, c14 = c2 & (c7 | c13);
+    const bool c15 = (!c2) & c13;
+    const gen_real t16 = gen_select(c8, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
+    const gen_real t17 = gen_select(c2, gen_select(c7, 0, (1 + gen_abs(v_y)) * gen_abs(t5)), t16);
+    const bool c18 = !(t17 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t11));
+    const bool c19 = (!(gen_abs(t11 + t11) < GEN_INF)) | c14 | c15 | (c14 | c15) | c18;
+    *rare |= (c2 & !c0) | (t11 != t11) | ((!c1) & c19);
+    return t12;
 }
 #endif
 

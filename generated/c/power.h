@@ -340,7 +340,7 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t122 = gen_scaled_mul(gen_scaled_mul(t119, t121), gen_scaled_mul(t10, t118));
     const bool c123 = gen_compared(t92, t92) != 0;
     const gen_scaled t124 = gen_scaled_select(c123, gen_scaled_add(t118, t122), t92);
-    const bool c125 = (c8 & (t14 < 0)) | ((gen_compared(t7, t7) != 0) | c15);
+    const bool c125 = (c8 & (t14 < 0)) | (gen_compared(t7, t7) != 0) | c15;
     return gen_narrow(gen_scaled_select(c125, gen_widen(GEN_NAN), t124));
 }
 
@@ -439,17 +439,17 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
    where x > 0: y*(x*(-1 if x < 0 else 1))**y/x (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
-    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
-    const bool c4 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t5 = v_y - 1, t6 = v_y * gen_pow(t3, gen_select(c2, t5, v_y));
-    const gen_real t7 = gen_select(c2, t6, t6 / v_x);
-    const bool c8 = t7 != t7;
-    const gen_real t9 = gen_select(c8, v_y * gen_pow(v_x, t5), t7), t10 = gen_abs(t9);
-    const gen_real t11 = gen_abs(v_y);
-    const gen_real t12 = gen_select(c8, t11, gen_select(c2, t11, (1 + t11) * (1 / gen_abs(v_x))));
-    const bool c13 = c4 | !(gen_abs(t7) < GEN_INF) | ((!c8) & c4) | !(t10 < GEN_INF);
-    const bool c14 = (!c1) & (c13 | !(t12 < 2251799813685248.0 + 9.9792015476736e+291 * t10));
-    return c14 ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : gen_select(c1, GEN_NAN, t9);
+    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1)), t4 = v_y - 1;
+    const gen_real t5 = v_y * gen_pow(t3, gen_select(c2, t4, v_y));
+    const gen_real t6 = gen_select(c2, t5, t5 / v_x);
+    const bool c7 = t6 != t6;
+    const gen_real t8 = gen_select(c7, v_y * gen_pow(v_x, t4), t6);
+    const bool c9 = gen_abs(t3) < 1.0020841800044864e-292;
+    const gen_real t10 = gen_abs(v_y);
+    const gen_real t11 = gen_select(c7, t10, gen_select(c2, t10, (1 + t10) * (1 / gen_abs(v_x))));
+    const bool c12 = !(t11 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t8));
+    const bool c13 = (!c1) & ((!(gen_abs(t6 + t8) < GEN_INF)) | c9 | c12);
+    return c13 ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : gen_select(c1, GEN_NAN, t8);
 }
 #endif
 
@@ -470,17 +470,15 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y), c2 = v_x == 0;
     const bool c3 = v_x >= 0;
-    const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1));
-    const bool c5 = gen_abs(t4) < 1.0020841800044864e-292;
-    const gen_real t6 = gen_pow(t4, v_y);
-    const bool c7 = t6 == 0;
-    const gen_real t8 = gen_log(t4), t9 = gen_log(v_x), t10 = t9 * gen_pow(v_x, v_y);
-    const gen_real t11 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t8 * t6), t10), t10);
-    const gen_real t12 = gen_abs(t11), t13 = gen_abs(t9);
-    const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, gen_abs(t8)), t13), t13);
-    const bool c15 = !(t14 < 2251799813685248.0 + 9.9792015476736e+291 * t12);
-    const bool c16 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t12 < GEN_INF) | c15);
-    return c16 ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : gen_select(c1, GEN_NAN, t11);
+    const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1)), t5 = gen_pow(t4, v_y);
+    const bool c6 = t5 == 0;
+    const gen_real t7 = gen_log(t4), t8 = gen_log(v_x), t9 = t8 * gen_pow(v_x, v_y);
+    const gen_real t10 = gen_select(c2, gen_select(c3, gen_select(c6, 0, t7 * t5), t9), t9);
+    const gen_real t11 = gen_abs(t10), t12 = gen_abs(t8);
+    const gen_real t13 = gen_select(c2, gen_select(c3, gen_select(c6, 0, gen_abs(t7)), t12), t12);
+    const bool c14 = (!(t11 < GEN_INF)) | (c2 & (c3 & (gen_abs(t4) < 1.0020841800044864e-292)));
+    const bool c15 = (!c1) & (c14 | !(t13 < 2251799813685248.0 + 9.9792015476736e+291 * t11));
+    return c15 ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : gen_select(c1, GEN_NAN, t10);
 }
 #endif
 
@@ -499,23 +497,22 @@ GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
    where x > 0: -y*(1 - y)*(x*(-1 if x < 0 else 1))**y/x**2 (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
-    const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
-    const bool c4 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t5 = v_x * v_x, t6 = gen_abs(t5);
-    const bool c7 = (!c2) & (c4 | ((!(t6 < GEN_INF)) | (t6 < 1.0020841800044864e-292)));
-    const bool c8 = (c2 & c4) | c7;
-    const gen_real t9 = v_y - 1, t10 = v_y - 2, t11 = gen_pow(t3, gen_select(c2, t10, v_y));
-    const gen_real t12 = 1 - v_y, t13 = v_y * t12;
-    const gen_real t14 = gen_select(c2, t9 * (v_y * t11), -(t13 * t11 / t5));
-    const bool c15 = t14 != t14;
-    const gen_real t16 = gen_select(c15, t9 * (v_y * gen_pow(v_x, t10)), t14), t17 = gen_abs(t16);
-    const gen_real t18 = (1 + gen_abs(v_y)) * gen_abs(t12);
-    const gen_real t19 = gen_select(c2, t18, (1 + (gen_abs(t11) + gen_abs(t13))) * (1 / t6));
-    const gen_real t20 = 2251799813685248.0 + 9.9792015476736e+291 * t17;
-    const bool c21 = !(gen_select(c15, t18, t19) < t20);
-    const bool c22 = c8 | !(gen_abs(t14) < GEN_INF) | ((!c15) & c8) | !(t17 < GEN_INF) | c21;
-    const gen_real t23 = gen_select(c1, GEN_NAN, t16);
-    return ((!c1) & c22) ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : t23;
+    const gen_real t3 = v_y - 1, t4 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
+    const gen_real t5 = v_y - 2, t6 = gen_pow(t4, gen_select(c2, t5, v_y)), t7 = 1 - v_y;
+    const gen_real t8 = v_y * t7, t9 = v_x * v_x;
+    const gen_real t10 = gen_select(c2, t3 * (v_y * t6), -(t8 * t6 / t9));
+    const bool c11 = t10 != t10;
+    const gen_real t12 = gen_select(c11, t3 * (v_y * gen_pow(v_x, t5)), t10);
+    const bool c13 = gen_abs(t4) < 1.0020841800044864e-292, c14 = c2 & c13;
+    const gen_real t15 = gen_abs(t9);
+    const bool c16 = (!c2) & ((!(t15 < GEN_INF)) | c13 | (t15 < 1.0020841800044864e-292));
+    const gen_real t17 = (1 + gen_abs(v_y)) * gen_abs(t7);
+    const gen_real t18 = gen_select(c2, t17, (1 + (gen_abs(t6) + gen_abs(t8))) * (1 / t15));
+    const gen_real t19 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t12);
+    const bool c20 = !(gen_select(c11, t17, t18) < t19);
+    const bool c21 = (!(gen_abs(t10 + t12) < GEN_INF)) | c14 | c16 | ((!c11) & (c14 | c16));
+    const gen_real t22 = gen_select(c1, GEN_NAN, t12);
+    return ((!c1) & (c21 | c20)) ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : t22;
 }
 #endif
 
@@ -526,23 +523,23 @@ GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
        form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = c0 & (gen_floor(v_y) < v_y);
-    const gen_real t2 = gen_select(c0, v_x, v_x * gen_select(c0, -1, 1));
-    const bool c3 = gen_abs(t2) < 9.8607613e-32f;
-    const gen_real t4 = v_y - 1, t5 = gen_pow(t2, gen_select(c0, t4, v_y)), t6 = gen_log(t2);
-    const gen_real t7 = t5 + t6 * (v_y * t5);
-    const bool c8 = gen_abs(t7) < GEN_INF, c9 = !c8;
-    const bool c10 = (c0 & (c3 | c9 | (c8 & c3))) | ((!c0) & c3);
-    const gen_real t11 = 1 + v_y * t6;
-    const gen_real t12 = gen_select(c0, gen_select(c9, GEN_NAN, t7), t5 * t11 / v_x);
-    const bool c13 = t12 != t12;
-    const gen_real t14 = gen_pow(v_x, t4), t15 = gen_log(v_x);
-    const gen_real t16 = gen_select(c13, t14 + t15 * (v_y * t14), t12), t17 = gen_abs(t16);
-    const gen_real t18 = 1 + gen_abs(v_y), t19 = (1 + gen_abs(t11)) * (1 / gen_abs(v_x));
-    const gen_real t20 = gen_select(c0, gen_select(c9, 0, t18 * gen_abs(t6)), t19);
-    const bool c21 = gen_select(c13, t18 * gen_abs(t15), t20) < 4194304 + 1.0141205e+31f * t17;
-    const bool c22 = c10 | !(gen_abs(t12) < GEN_INF) | ((!c13) & c10) | !(t17 < GEN_INF) | !c21;
-    const gen_real t23 = gen_select(c1, GEN_NAN, t16);
-    return ((!c1) & c22) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t23;
+    const gen_real t2 = gen_select(c0, v_x, v_x * gen_select(c0, -1, 1)), t3 = v_y - 1;
+    const gen_real t4 = gen_pow(t2, gen_select(c0, t3, v_y)), t5 = gen_log(t2);
+    const gen_real t6 = t4 + t5 * (v_y * t4);
+    const bool c7 = !(gen_abs(t6) < GEN_INF);
+    const gen_real t8 = 1 + v_y * t5;
+    const gen_real t9 = gen_select(c0, gen_select(c7, GEN_NAN, t6), t4 * t8 / v_x);
+    const bool c10 = t9 != t9;
+    const gen_real t11 = gen_pow(v_x, t3), t12 = gen_log(v_x);
+    const gen_real t13 = gen_select(c10, t11 + t12 * (v_y * t11), t9);
+    const bool c14 = gen_abs(t2) < 9.8607613e-32f, c15 = c0 & (c7 | c14), c16 = (!c0) & c14;
+    const gen_real t17 = 1 + gen_abs(v_y), t18 = (1 + gen_abs(t8)) * (1 / gen_abs(v_x));
+    const gen_real t19 = gen_select(c0, gen_select(c7, 0, t17 * gen_abs(t5)), t18);
+    const gen_real t20 = gen_select(c10, t17 * gen_abs(t12), t19);
+    const bool c21 = !(t20 < 4194304 + 1.0141205e+31f * gen_abs(t13));
+    const bool c22 = (!(gen_abs(t9 + t13) < GEN_INF)) | c15 | c16 | ((!c10) & (c15 | c16));
+    const gen_real t23 = gen_select(c1, GEN_NAN, t13);
+    return ((!c1) & (c22 | c21)) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t23;
 }
 #else
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
@@ -553,38 +550,37 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
    where x > 0: 0 if (0 if x == 0 else x*(-1 if x < 0 else 1))**y == 0 else (0 if x == 0 else
        x*(-1 if x < 0 else 1))**y*(1 + ... (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
-    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x) | (v_y != v_y);
     const bool c2 = v_x <= 0, c3 = c2 & !c0;
     const gen_real t4 = v_y - 1;
     const bool c5 = t4 < 0;
     const gen_real t6 = gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1));
-    const gen_real t7 = gen_select(c2, v_x, t6);
-    const bool c8 = gen_abs(t7) < 1.0020841800044864e-292;
-    const gen_real t9 = gen_pow(t7, gen_select(c2, t4, v_y)), t10 = gen_log(t7);
-    const gen_real t11 = t9 + t10 * (v_y * t9);
-    const bool c12 = gen_abs(t11) < GEN_INF, c13 = !c12, c14 = c8 | c13 | (c12 & c8);
-    const bool c15 = gen_abs(t6) < 1.0020841800044864e-292;
-    const gen_real t16 = gen_pow(t6, v_y);
-    const bool c17 = t16 == 0;
-    const bool c18 = (c3 & ((c5 & c14) | ((!c5) & (c15 | ((!c17) & c15))))) | ((!c3) & c14);
-    const bool c19 = t9 == 0, c20 = (c2 & c18) | ((!c2) & (c8 | ((!c19) & c8)));
-    const gen_real t21 = gen_select(c13, GEN_NAN, t11), t22 = 1 + v_y * gen_log(t6);
-    const gen_real t23 = gen_select(c5, t21, gen_select(c17, 0, t16 * t22 / v_x));
-    const gen_real t24 = 1 + v_y * t10, t25 = gen_select(c19, 0, t9 * t24 / v_x);
-    const gen_real t26 = gen_select(c2, gen_select(c3, t23, t21), t25);
-    const bool c27 = t26 != t26;
-    const gen_real t28 = gen_pow(v_x, t4), t29 = gen_log(v_x);
-    const gen_real t30 = gen_select(c27, t28 + t29 * (v_y * t28), t26), t31 = gen_abs(t30);
-    const gen_real t32 = 1 + gen_abs(v_y), t33 = gen_select(c13, 0, t32 * gen_abs(t10));
-    const gen_real t34 = 1 / gen_abs(v_x);
-    const gen_real t35 = gen_select(c5, t33, gen_select(c17, 0, (1 + gen_abs(t22)) * t34));
-    const gen_real t36 = gen_select(c19, 0, (1 + gen_abs(t24)) * t34);
-    const gen_real t37 = gen_select(c2, gen_select(c3, t35, t33), t36);
-    const gen_real t38 = 2251799813685248.0 + 9.9792015476736e+291 * t31;
-    const bool c39 = !(gen_select(c27, t32 * gen_abs(t29), t37) < t38);
-    const bool c40 = c20 | !(gen_abs(t26) < GEN_INF) | ((!c27) & c20) | !(t31 < GEN_INF) | c39;
-    const gen_real t41 = gen_select(c1, GEN_NAN, t30);
-    return ((!c1) & c40) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t41;
+    const gen_real t7 = gen_select(c2, v_x, t6), t8 = gen_pow(t7, gen_select(c2, t4, v_y));
+    const gen_real t9 = gen_log(t7), t10 = t8 + t9 * (v_y * t8);
+    const bool c11 = !(gen_abs(t10) < GEN_INF);
+    const gen_real t12 = gen_select(c11, GEN_NAN, t10), t13 = gen_pow(t6, v_y);
+    const bool c14 = t13 == 0;
+    const gen_real t15 = 1 + v_y * gen_log(t6);
+    const gen_real t16 = gen_select(c5, t12, gen_select(c14, 0, t13 * t15 / v_x));
+    const bool c17 = t8 == 0;
+    const gen_real t18 = 1 + v_y * t9, t19 = gen_select(c17, 0, t8 * t18 / v_x);
+    const gen_real t20 = gen_select(c2, gen_select(c3, t16, t12), t19);
+    const bool c21 = t20 != t20;
+    const gen_real t22 = gen_pow(v_x, t4), t23 = gen_log(v_x);
+    const gen_real t24 = gen_select(c21, t22 + t23 * (v_y * t22), t20);
+    const bool c25 = gen_abs(t7) < 1.0020841800044864e-292, c26 = c11 | c25;
+    const bool c27 = c3 & ((c5 & c26) | ((!c5) & (gen_abs(t6) < 1.0020841800044864e-292)));
+    const bool c28 = c2 & (c27 | ((!c3) & c26)), c29 = (!c2) & c25;
+    const gen_real t30 = 1 + gen_abs(v_y), t31 = gen_select(c11, 0, t30 * gen_abs(t9));
+    const gen_real t32 = 1 / gen_abs(v_x);
+    const gen_real t33 = gen_select(c5, t31, gen_select(c14, 0, (1 + gen_abs(t15)) * t32));
+    const gen_real t34 = gen_select(c17, 0, (1 + gen_abs(t18)) * t32);
+    const gen_real t35 = gen_select(c2, gen_select(c3, t33, t31), t34);
+    const gen_real t36 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t24);
+    const bool c37 = !(gen_select(c21, t30 * gen_abs(t23), t35) < t36);
+    const bool c38 = (!(gen_abs(t20 + t24) < GEN_INF)) | c28 | c29 | ((!c21) & (c28 | c29));
+    const gen_real t39 = gen_select(c1, GEN_NAN, t24);
+    return ((!c1) & (c38 | c37)) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t39;
 }
 #endif
 
@@ -606,18 +602,17 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y), c2 = v_x == 0;
     const bool c3 = v_x >= 0;
-    const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1));
-    const bool c5 = gen_abs(t4) < 1.0020841800044864e-292;
-    const gen_real t6 = gen_pow(t4, v_y);
-    const bool c7 = t6 == 0;
-    const gen_real t8 = gen_log(t4), t9 = t8 * t8, t10 = gen_pow(v_x, v_y), t11 = gen_log(v_x);
-    const gen_real t12 = t11 * t11, t13 = t10 * t12;
-    const gen_real t14 = gen_select(c2, gen_select(c3, gen_select(c7, 0, t6 * t9), t13), t13);
-    const gen_real t15 = gen_abs(t14), t16 = gen_abs(t12) + gen_abs(t10);
-    const gen_real t17 = gen_select(c3, gen_select(c7, 0, gen_abs(t9) + gen_abs(t6)), t16);
-    const bool c18 = gen_select(c2, t17, t16) < 2251799813685248.0 + 9.9792015476736e+291 * t15;
-    const bool c19 = (!c1) & ((c2 & (c3 & (c5 | ((!c7) & c5)))) | !(t15 < GEN_INF) | !c18);
-    return c19 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c1, GEN_NAN, t14);
+    const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1)), t5 = gen_pow(t4, v_y);
+    const bool c6 = t5 == 0;
+    const gen_real t7 = gen_log(t4), t8 = t7 * t7, t9 = gen_pow(v_x, v_y), t10 = gen_log(v_x);
+    const gen_real t11 = t10 * t10, t12 = t9 * t11;
+    const gen_real t13 = gen_select(c2, gen_select(c3, gen_select(c6, 0, t5 * t8), t12), t12);
+    const gen_real t14 = gen_abs(t13), t15 = gen_abs(t11) + gen_abs(t9);
+    const gen_real t16 = gen_select(c3, gen_select(c6, 0, gen_abs(t8) + gen_abs(t5)), t15);
+    const bool c17 = gen_select(c2, t16, t15) < 2251799813685248.0 + 9.9792015476736e+291 * t14;
+    const bool c18 = (!(t14 < GEN_INF)) | (c2 & (c3 & (gen_abs(t4) < 1.0020841800044864e-292)));
+    const gen_real t19 = gen_select(c1, GEN_NAN, t13);
+    return ((!c1) & (c18 | !c17)) ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : t19;
 }
 #endif
 

@@ -90,21 +90,20 @@ GEN_INLINE gen_real GEN_T(pseudo_huber_value_atom1)(gen_real x0) {
        gives NaN or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y, t1 = t0 / v_delta;
-    const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1)), t3 = gen_abs(t2);
-    const gen_real t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t3;
-    const bool c5 = (1 + gen_abs(v_delta)) * gen_abs(t0) < GEN_PICK(256, 137438953472.0) + t4;
-    const bool c6 = v_delta < 0;
-    const gen_real t7 = gen_select(c6, v_delta * v_delta * (gen_sqrt(1 + t1 * t1) - 1), -t2);
-    const bool c8 = ((!(gen_abs(t1) < GEN_INF)) | !(t3 < GEN_INF) | !c5) & !c6;
-    return c8 ? GEN_SLOW_PATH(pseudo_huber_value)(v_f, v_y, v_delta) : t7;
+    const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1));
+    const gen_real t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t2);
+    const bool c4 = (1 + gen_abs(v_delta)) * gen_abs(t0) < GEN_PICK(256, 137438953472.0) + t3;
+    const bool c5 = v_delta < 0;
+    const gen_real t6 = gen_select(c5, v_delta * v_delta * (gen_sqrt(1 + t1 * t1) - 1), -t2);
+    const bool c7 = ((!(gen_abs(t1 + t2) < GEN_INF)) | !c4) & !c5;
+    return c7 ? GEN_SLOW_PATH(pseudo_huber_value)(v_f, v_y, v_delta) : t6;
 }
 
 /* pseudo_huber_d0_f32, pseudo_huber_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y, t1 = t0 / v_delta, t2 = 1 + t1 * t1, t3 = t0 / gen_sqrt(t2);
-    const bool c4 = !(gen_abs(t3) < GEN_INF);
-    const bool c5 = ((!(gen_abs(t2) < GEN_INF)) | c4) & !(v_delta < 0);
-    return c5 ? GEN_SLOW_PATH(pseudo_huber_d0)(v_f, v_y, v_delta) : t3;
+    const bool c4 = (!(gen_abs(t2 + t3) < GEN_INF)) & !(v_delta < 0);
+    return c4 ? GEN_SLOW_PATH(pseudo_huber_d0)(v_f, v_y, v_delta) : t3;
 }
 
 /* pseudo_huber_d0_0_f32, pseudo_huber_d0_0_f64: d^2/df^2

@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 2, 1, 28, loop_value, rare_value_f64, hoist_value, 0);
 GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 30, loop_d0, rare_d0_f64, hoist_d0, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 1, 1, 42, loop_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 43, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 86, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 87, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
 GEN_OPS_ALIKE(value_and_gradient, 3, 1, 3, 2, 54, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
@@ -26,7 +26,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_be
     const gen_real t2 = gen_select(c1, t0 * t0 / (2 * v_beta), t0 - (gen_real)0.5 * v_beta);
     const gen_real t3 = gen_abs(t2), t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
     const bool c5 = gen_select(c1, hoisted1, 0) < GEN_PICK(4194304, 2251799813685248.0) + t4;
-    *rare |= ((c1 & (hoisted0 != 0)) | !(t3 < GEN_INF) | !c5) & !(v_beta < 0);
+    *rare |= ((!(t3 < GEN_INF)) | (c1 & (hoisted0 != 0)) | !c5) & !(v_beta < 0);
     return t2;
 }
 
@@ -43,17 +43,16 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta,
     return t6;
 }
 
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta,
-        gen_real hoisted0, bool *rare) {
-    const bool c0 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
-    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
-    const bool c3 = t2 < v_beta;
-    const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
-    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c3, t4, 0)), t6 = gen_abs(t4);
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = !(hoisted0 < GEN_PICK(4194304, 2251799813685248.0) + t7);
-    *rare |= ((!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t6 < GEN_INF) | c8))) | (v_beta < 0);
-    return t5;
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta, bool *rare) {
+    const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_beta != v_beta);
+    const gen_real t1 = v_f - v_y;
+    const bool c2 = gen_abs(t1) < v_beta;
+    const gen_real t3 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
+    const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c2, t3, 0));
+    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
+    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * gen_abs(v_beta) > 1);
+    *rare |= ((!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c6))) | (v_beta < 0);
+    return t4;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
@@ -86,18 +85,14 @@ GEN_OPS_LOOP(loop_d0, 4, 1) {
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
 
-GEN_OPS_ELEMENT(hoist_d0_0, 3) {
-    const gen_real v_beta = in[2][i];
-    out[0][i] = 1 / gen_abs(v_beta);
-}
-GEN_OPS_ELEMENT(rare_d0_0, 4) {
+GEN_OPS_ELEMENT(rare_d0_0, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     const gen_real t0 = GEN_T(smooth_l1_d0_0)(v_f, v_y, v_beta);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_LOOP(loop_d0_0, 4, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
-    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_beta, hoisted0, rare);
+GEN_OPS_LOOP(loop_d0_0, 3, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_beta, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
@@ -118,7 +113,7 @@ GEN_OPS_LOOP(loop_chain0, 6, 3) {
             hoisted1 = in[4][i], hoisted2 = in[5][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
     out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, hoisted2, rare);
-    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_beta, hoisted2, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_beta, rare);
 }
 
 GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {

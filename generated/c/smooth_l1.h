@@ -69,18 +69,19 @@ GEN_AS_WRITTEN double smooth_l1_d0_0_scaled(double v_f, double v_y, double v_bet
     const gen_scaled t7 = gen_scaled_select(c0, t6, gen_widen(v_f));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
     const gen_scaled t9 = gen_scaled_select(c3, t8, gen_widen(v_y));
-    const gen_scaled t10 = gen_scaled_mul(gen_widen(gen_sign(v_beta)), t5);
-    const gen_scaled t11 = gen_scaled_select(c1, t10, gen_widen(v_beta));
-    const bool c12 = gen_compared(t11, t11) != 0, c13 = (gen_compared(t9, t9) != 0) | c12;
+    const bool c10 = gen_compared(t9, t9) != 0;
+    const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_beta)), t5);
+    const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_beta));
+    const bool c13 = gen_compared(t12, t12) != 0;
     const gen_scaled t14 = gen_scaled_sub(t7, t9), t15 = gen_scaled_abs(t14);
     const bool c16 = gen_compared(t14, gen_widen(0)) < 0, c17 = gen_compared(gen_widen(0), t15) < 0;
     const gen_scaled t18 = gen_scaled_select(c17, gen_widen(gen_select(c16, -1, 1)), t14);
     const gen_scaled t19 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t18, t18));
     const gen_scaled t20 = gen_scaled_select(c16, t19, gen_widen(2));
     const gen_scaled t21 = gen_scaled_select(gen_compared(t14, t14) != 0, gen_widen(GEN_NAN), t20);
-    const gen_scaled t22 = gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t21), t11);
-    const gen_scaled t23 = gen_scaled_select(gen_compared(t15, t11) < 0, t22, gen_widen(0));
-    const bool c24 = (gen_compared(t7, t7) != 0) | c13;
+    const gen_scaled t22 = gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t21), t12);
+    const gen_scaled t23 = gen_scaled_select(gen_compared(t15, t12) < 0, t22, gen_widen(0));
+    const bool c24 = (gen_compared(t7, t7) != 0) | c10 | c13;
     return gen_narrow(gen_scaled_select(c24, gen_widen(GEN_NAN), t23));
 }
 #endif
@@ -89,12 +90,12 @@ GEN_AS_WRITTEN double smooth_l1_d0_0_scaled(double v_f, double v_y, double v_bet
 GEN_FUNCTION gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const gen_real t0 = gen_abs(v_f - v_y);
     const bool c1 = t0 < v_beta;
-    const gen_real t2 = 2 * v_beta, t3 = gen_abs(t2);
-    const gen_real t4 = gen_select(c1, t0 * t0 / t2, t0 - (gen_real)0.5 * v_beta), t5 = gen_abs(t4);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(gen_select(c1, 1 / t3, 0) < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    const bool c8 = ((c1 & !(t3 < GEN_INF)) | !(t5 < GEN_INF) | c7) & !(v_beta < 0);
-    return c8 ? GEN_SLOW_PATH(smooth_l1_value)(v_f, v_y, v_beta) : t4;
+    const gen_real t2 = 2 * v_beta, t3 = gen_select(c1, t0 * t0 / t2, t0 - (gen_real)0.5 * v_beta);
+    const gen_real t4 = gen_abs(t3), t5 = gen_abs(t2);
+    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
+    const bool c7 = !(gen_select(c1, 1 / t5, 0) < GEN_PICK(4194304, 2251799813685248.0) + t6);
+    const bool c8 = ((!(t4 < GEN_INF)) | (c1 & !(t5 < GEN_INF)) | c7) & !(v_beta < 0);
+    return c8 ? GEN_SLOW_PATH(smooth_l1_value)(v_f, v_y, v_beta) : t3;
 }
 
 /* smooth_l1_d0_f32, smooth_l1_d0_f64: d/df */
@@ -120,18 +121,18 @@ GEN_INLINE gen_real GEN_T(smooth_l1_d0_0_atom1)(gen_real x0) {
    0.5*g5(_u1)/beta if abs(f - y) < beta else 0, with _u1 = f - y, the atom g5 (the plain form
        collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
-    const bool c0 = (v_f != v_f) | ((v_y != v_y) | (v_beta != v_beta));
-    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
-    const bool c3 = t2 < v_beta;
-    const gen_real t4 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta, t5 = gen_abs(t4);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(1 / gen_abs(v_beta) < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    const bool c8 = v_beta < 0;
-    const gen_real t9 = gen_sign(t1);
-    const gen_real t10 = gen_select(c8, gen_select(c3, t9 * t9 / v_beta, 0), gen_select(c3, t4, 0));
-    const bool c11 = (!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t5 < GEN_INF) | c7)) & !c8;
-    const gen_real t12 = gen_select(c0, GEN_NAN, t10);
-    return c11 ? GEN_SLOW_PATH(smooth_l1_d0_0)(v_f, v_y, v_beta) : t12;
+    const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_beta != v_beta);
+    const gen_real t1 = v_f - v_y;
+    const bool c2 = gen_abs(t1) < v_beta;
+    const gen_real t3 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
+    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
+    const bool c5 = !((GEN_PICK(4194304, 2251799813685248.0) + t4) * gen_abs(v_beta) > 1);
+    const bool c6 = v_beta < 0;
+    const gen_real t7 = gen_sign(t1);
+    const gen_real t8 = gen_select(c6, gen_select(c2, t7 * t7 / v_beta, 0), gen_select(c2, t3, 0));
+    const bool c9 = (!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c5)) & !c6;
+    const gen_real t10 = gen_select(c0, GEN_NAN, t8);
+    return c9 ? GEN_SLOW_PATH(smooth_l1_d0_0)(v_f, v_y, v_beta) : t10;
 }
 
 /* smooth_l1_chain0_f32, smooth_l1_chain0_f64: value, d/df, d^2/df^2 */

@@ -201,9 +201,8 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t6 = gen_select(t1 <= 0.125f, gen_fma(t0, gen_fma(t0, t2, 1), 1), t5);
     const gen_real t7 = 1 + gen_select(t1 == GEN_INF, 0, t4);
     const gen_real t8 = gen_select(t1 < 512, gen_select(t0 == 0, t6, t5), t7) * v_x;
-    const gen_real t9 = gen_abs(t8);
-    const bool c10 = !(gen_abs(v_x) < 256 + 6.1897002e+26f * t9);
-    const bool c11 = (!(t1 < GEN_INF)) | !(t9 < GEN_INF) | c10 | (gen_abs(v_alpha) >= GEN_INF);
+    const bool c9 = !(gen_abs(v_x) < 256 + 6.1897002e+26f * gen_abs(t8));
+    const bool c10 = gen_abs(v_alpha) >= GEN_INF, c11 = (!(gen_abs(t0 + t8) < GEN_INF)) | c9 | c10;
     return c11 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t8;
 }
 #else
@@ -220,10 +219,9 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t10 = gen_select(t1 <= 0.125, gen_fma(t0, gen_fma(t0, t6, 1), 1), t9);
     const gen_real t11 = 1 + gen_select(t1 == GEN_INF, 0, t8);
     const gen_real t12 = gen_select(t1 < 512, gen_select(t0 == 0, t10, t9), t11) * v_x;
-    const gen_real t13 = gen_abs(t12);
-    const bool c14 = !(gen_abs(v_x) < 137438953472.0 + 6.090821257125e+287 * t13);
-    const bool c15 = (!(t1 < GEN_INF)) | !(t13 < GEN_INF) | c14;
-    return c15 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t12;
+    const bool c13 = !(gen_abs(v_x) < 137438953472.0 + 6.090821257125e+287 * gen_abs(t12));
+    const bool c14 = (!(gen_abs(t0 + t12) < GEN_INF)) | c13;
+    return c14 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t12;
 }
 #endif
 
@@ -257,53 +255,51 @@ GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
    where x >= 36: cos(x*alpha)*2*x*sin(x*alpha)/alpha - sin(x*alpha)**2/alpha**2 */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x < 36, c1 = !c0;
-    const gen_real t2 = v_x * v_alpha, t3 = gen_abs(t2);
-    const bool c4 = t3 < GEN_INF, c5 = !c4;
-    const gen_real t6 = v_alpha * v_alpha, t7 = gen_abs(t6);
-    const bool c8 = c5 | (c5 | ((!(t7 < GEN_INF)) | (t7 < 9.8607613e-32f)));
-    const bool c9 = (c1 & c8) | (c0 & c5);
-    const gen_real t10 = gen_cos(t2), t11 = 2 * v_x, t12 = gen_sin(t2), t13 = t12 * t12;
-    const gen_real t14 = t10 * (t11 * t12) / v_alpha - t13 / t6, t15 = t2 * t2;
-    const gen_real t16 = t12 * (t2 * (2 * t10) - t12) / t15;
-    const gen_real t17 = gen_select(t3 == GEN_INF, 0, t16);
-    const gen_real t18 = gen_select(c4, t10 * (2 * t12) / t2 - t13 / t15, t17);
-    const gen_real t19 = gen_fma(t15, -0.99999696f + 0.22170193f * t15, 1);
-    const gen_real t20 = gen_select(!(t3 < 2.305843e+18f), t18, t16);
-    const gen_real t21 = gen_select(t3 < 2.2737368e-13f, t19, t20), t22 = v_x * v_x;
-    const gen_real t23 = gen_select(c1, t14, t21 * t22);
-    const bool c24 = t23 != t23;
-    const gen_real t25 = gen_select(c24, t14, t23), t26 = gen_abs(t25);
-    const bool c27 = c9 | !(gen_abs(t23) < GEN_INF) | (c24 & c8) | ((!c24) & c9);
-    const gen_real t28 = gen_abs(v_alpha), t29 = (1 + gen_abs(t11)) * (1 / t28) + 1 / t7;
-    const gen_real t30 = gen_select(c24, t29, gen_select(c1, t29, gen_abs(t22) + gen_abs(t21)));
-    const bool c31 = c27 | !(t26 < GEN_INF) | !(t30 < 256 + 6.1897002e+26f * t26);
-    const bool c32 = c31 | ((t28 >= GEN_INF) | ((t2 >= 10000000) & (t2 <= 70000000.0f)));
-    return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t25;
+    const gen_real t2 = v_x * v_alpha, t3 = gen_cos(t2), t4 = 2 * v_x, t5 = gen_sin(t2);
+    const gen_real t6 = t5 * t5, t7 = v_alpha * v_alpha, t8 = t3 * (t4 * t5) / v_alpha - t6 / t7;
+    const gen_real t9 = gen_abs(t2), t10 = t2 * t2;
+    const bool c11 = t9 < GEN_INF;
+    const gen_real t12 = t5 * (t2 * (2 * t3) - t5) / t10, t13 = gen_select(t9 == GEN_INF, 0, t12);
+    const gen_real t14 = gen_select(c11, t3 * (2 * t5) / t2 - t6 / t10, t13);
+    const gen_real t15 = gen_fma(t10, -0.99999696f + 0.22170193f * t10, 1);
+    const gen_real t16 = gen_select(!(t9 < 2.305843e+18f), t14, t12);
+    const gen_real t17 = gen_select(t9 < 2.2737368e-13f, t15, t16), t18 = v_x * v_x;
+    const gen_real t19 = gen_select(c1, t8, t17 * t18);
+    const bool c20 = t19 != t19;
+    const gen_real t21 = gen_select(c20, t8, t19), t22 = gen_abs(t7);
+    const bool c23 = (!(gen_abs(t2 + t7) < GEN_INF)) | (t22 < 9.8607613e-32f), c24 = c1 & c23;
+    const bool c25 = c0 & !c11, c26 = (!(gen_abs(t19 + t21) < GEN_INF)) | c24 | c25 | (c20 & c23);
+    const gen_real t27 = gen_abs(v_alpha), t28 = (1 + gen_abs(t4)) * (1 / t27) + 1 / t22;
+    const gen_real t29 = gen_select(c20, t28, gen_select(c1, t28, gen_abs(t18) + gen_abs(t17)));
+    const bool c30 = !(t29 < 256 + 6.1897002e+26f * gen_abs(t21));
+    const bool c31 = (t27 >= GEN_INF) | ((t2 >= 10000000) & (t2 <= 70000000.0f));
+    const bool c32 = c26 | ((!c20) & (c24 | c25)) | c30 | c31;
+    return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t21;
 }
 #else
 /* snake_d1_f32, snake_d1_f64: d/dalpha
    g3(_u1)*x**2, with _u1 = x*alpha, the atom g3 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const bool c2 = t1 < GEN_INF, c3 = !c2;
-    const gen_real t4 = t0 * t0, t5 = 0.0012698402640475672 + -4.6973928788564314e-05 * t4;
-    const gen_real t6 = gen_fma(t4, gen_fma(t4, t5, -0.022222222214074206), 0.22222222222219237);
-    const gen_real t7 = gen_cos(t0), t8 = gen_sin(t0), t9 = t8 * t8;
-    const gen_real t10 = t8 * (t0 * (2 * t7) - t8) / t4, t11 = gen_select(t1 == GEN_INF, 0, t10);
-    const gen_real t12 = gen_select(c2, t7 * (2 * t8) / t0 - t9 / t4, t11);
-    const gen_real t13 = gen_select(!(t1 < 1.6759759912428246e+153), t12, t10);
-    const gen_real t14 = gen_fma(t4, gen_fma(t4, t6, -1), 1);
-    const gen_real t15 = gen_select(t1 < 8.433758354584419e-81, t14, t13), t16 = v_x * v_x;
-    const gen_real t17 = t15 * t16;
-    const bool c18 = t17 != t17;
-    const gen_real t19 = v_alpha * v_alpha, t20 = gen_abs(t19);
-    const bool c21 = c18 & (c3 | (c3 | ((!(t20 < GEN_INF)) | (t20 < 1.0020841800044864e-292))));
-    const gen_real t22 = 2 * v_x, t23 = gen_select(c18, t7 * (t22 * t8) / v_alpha - t9 / t19, t17);
-    const gen_real t24 = gen_abs(t23), t25 = (1 + gen_abs(t22)) * (1 / gen_abs(v_alpha)) + 1 / t20;
-    const gen_real t26 = gen_select(c18, t25, gen_abs(t16) + gen_abs(t15));
-    const bool c27 = c3 | !(gen_abs(t17) < GEN_INF) | c21 | ((!c18) & c3) | !(t24 < GEN_INF);
-    const bool c28 = c27 | !(t26 < 137438953472.0 + 6.090821257125e+287 * t24);
-    return c28 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t23;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = t0 * t0;
+    const gen_real t3 = 0.0012698402640475672 + -4.6973928788564314e-05 * t2;
+    const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, -0.022222222214074206), 0.22222222222219237);
+    const gen_real t5 = gen_cos(t0), t6 = gen_sin(t0), t7 = t6 * t6;
+    const gen_real t8 = t6 * (t0 * (2 * t5) - t6) / t2, t9 = gen_select(t1 == GEN_INF, 0, t8);
+    const gen_real t10 = gen_select(t1 < GEN_INF, t5 * (2 * t6) / t0 - t7 / t2, t9);
+    const gen_real t11 = gen_select(!(t1 < 1.6759759912428246e+153), t10, t8);
+    const gen_real t12 = gen_fma(t2, gen_fma(t2, t4, -1), 1);
+    const gen_real t13 = gen_select(t1 < 8.433758354584419e-81, t12, t11), t14 = v_x * v_x;
+    const gen_real t15 = t13 * t14;
+    const bool c16 = t15 != t15;
+    const gen_real t17 = 2 * v_x, t18 = v_alpha * v_alpha;
+    const gen_real t19 = gen_select(c16, t5 * (t17 * t6) / v_alpha - t7 / t18, t15);
+    const gen_real t20 = gen_abs(t18);
+    const bool c21 = c16 & ((!(t20 < GEN_INF)) | (t20 < 1.0020841800044864e-292));
+    const gen_real t22 = (1 + gen_abs(t17)) * (1 / gen_abs(v_alpha)) + 1 / t20;
+    const gen_real t23 = 137438953472.0 + 6.090821257125e+287 * gen_abs(t19);
+    const bool c24 = !(gen_select(c16, t22, gen_abs(t14) + gen_abs(t13)) < t23);
+    const bool c25 = (!(gen_abs(t0 + t15 + t19) < GEN_INF)) | c21 | c24;
+    return c25 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t19;
 }
 #endif
 
@@ -362,68 +358,68 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
        loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const bool c2 = t1 < 268435460.0f, c3 = !c2, c4 = t1 < GEN_INF, c5 = !c4;
-    const gen_real t6 = t0 * t0, t7 = t0 * t6, t8 = gen_abs(t7), t9 = gen_abs(t6);
-    const bool c10 = (!(t8 < GEN_INF)) | !(9.8607613e-32f * (1 + (t9 + t1)) < t8);
-    const bool c11 = c5 | (c5 | (t1 < 9.8607613e-32f));
-    const bool c12 = c5 | ((!(t9 < GEN_INF)) | (t9 < 9.8607613e-32f)), c13 = t1 == GEN_INF;
-    const bool c14 = c5 | (t1 * t1 > 8.507059e+37f) | c5 | c10;
-    const bool c15 = (c4 & (c5 | c10 | (c5 | (c11 | c12)) | c11 | c12)) | (c5 & ((!c13) & c14));
-    const bool c16 = t1 < 0.25f;
-    const gen_real t17 = 1 / t8, t18 = 1 / t9, t19 = 1 + t1, t20 = gen_cos(t0), t21 = gen_sin(t0);
-    const gen_real t22 = t0 * (t20 + t21), t23 = 2 * (t22 - t21), t24 = t21 + t0 * (t21 - t20);
-    const gen_real t25 = t19 * gen_abs(t24);
-    const gen_real t26 = gen_select(c13, 0, (1 + (t19 * gen_abs(t23) + t25)) * t17);
-    const gen_real t27 = gen_fma(t6, gen_fma(t6, -0.13329712f + 0.009926134f * t6, 0.8888871f), -2);
-    const gen_real t28 = 2 * (t21 - t22);
-    const gen_real t29 = gen_select(c16, gen_abs(t27), (1 + (t19 * gen_abs(t28) + t25)) * t17);
-    const gen_real t30 = gen_select(c3, gen_select(c4, t17 + t18 + 1 / t1 + t18, t26), t29);
-    const gen_real t31 = gen_abs(v_x);
-    const bool c32 = (c3 & c15) | (c2 & ((!c16) & c14)) | (t30 * t31 > 8.507059e+37f);
-    const gen_real t33 = t21 * t21, t34 = 2 * t33, t35 = 2 * t21;
-    const gen_real t36 = t34 / t7 + t20 * (2 * t20 / t0 - t35 / t6) - t34 / t0 - t20 * t35 / t6;
-    const gen_real t37 = gen_select(c4, t36, -gen_select(c13, 0, t24 * t23 / t7));
-    const gen_real t38 = gen_select(c3, t37, gen_select(c16, t0 * t27, t24 * t28 / t7));
-    const gen_real t39 = v_x * v_x, t40 = v_x * t39, t41 = t38 * t40;
-    const bool c42 = t41 != t41;
-    const gen_real t43 = v_alpha * v_alpha, t44 = v_alpha * t43, t45 = gen_abs(t44);
-    const gen_real t46 = gen_abs(v_alpha), t47 = gen_abs(t43);
-    const bool c48 = c5 | ((!(t47 < GEN_INF)) | (t47 < 9.8607613e-32f));
-    const bool c49 = c5 | ((!(t45 < GEN_INF)) | !(9.8607613e-32f * (1 + t46) < t45));
-    const bool c50 = c42 & (c49 | (c5 | (c5 | c48)) | c5 | c48);
-    const gen_real t51 = v_x * t20, t52 = 2 * v_x, t53 = t52 * t20 / v_alpha - t35 / t43;
-    const gen_real t54 = 2 * t39;
-    const gen_real t55 = t34 / t44 + t51 * t53 - t54 * t33 / v_alpha - t20 * (t52 * t21) / t43;
-    const gen_real t56 = gen_select(c42, t55, t41), t57 = gen_abs(t56), t58 = 1 / t46;
-    const gen_real t59 = 1 / t47, t60 = 1 / t45 + (gen_abs(t53) + (1 + (t58 + t59)) * gen_abs(t51));
-    const gen_real t61 = t60 + (1 + gen_abs(t54)) * t58 + (1 + gen_abs(t52)) * t59;
-    const gen_real t62 = gen_select(c42, t61, (1 + t30) * gen_abs(t40) + (1 + t31) * gen_abs(t38));
-    const bool c63 = c32 | !(gen_abs(t41) < GEN_INF) | c50 | ((!c42) & c32) | !(t57 < GEN_INF);
-    const bool c64 = c63 | !(t62 < 1048576 + 2.5353012e+30f * t57);
-    return c64 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t56;
+    const bool c2 = t1 < 268435460.0f, c3 = !c2, c4 = t1 < GEN_INF;
+    const gen_real t5 = gen_sin(t0), t6 = t5 * t5, t7 = 2 * t6, t8 = t0 * t0, t9 = t0 * t8;
+    const gen_real t10 = gen_cos(t0), t11 = 2 * t5;
+    const bool c12 = t1 == GEN_INF;
+    const gen_real t13 = t5 + t0 * (t5 - t10), t14 = t0 * (t10 + t5), t15 = 2 * (t14 - t5);
+    const gen_real t16 = t7 / t9 + t10 * (2 * t10 / t0 - t11 / t8) - t7 / t0 - t10 * t11 / t8;
+    const bool c17 = t1 < 0.25f;
+    const gen_real t18 = gen_fma(t8, gen_fma(t8, -0.13329712f + 0.009926134f * t8, 0.8888871f), -2);
+    const gen_real t19 = 2 * (t5 - t14);
+    const gen_real t20 = gen_select(c4, t16, -gen_select(c12, 0, t13 * t15 / t9));
+    const gen_real t21 = gen_select(c3, t20, gen_select(c17, t0 * t18, t13 * t19 / t9));
+    const gen_real t22 = v_x * v_x, t23 = v_x * t22, t24 = t21 * t23;
+    const bool c25 = t24 != t24;
+    const gen_real t26 = v_alpha * v_alpha, t27 = v_alpha * t26, t28 = v_x * t10, t29 = 2 * v_x;
+    const gen_real t30 = t29 * t10 / v_alpha - t11 / t26, t31 = 2 * t22;
+    const gen_real t32 = t7 / t27 + t28 * t30 - t31 * t6 / v_alpha - t10 * (t29 * t5) / t26;
+    const gen_real t33 = gen_select(c25, t32, t24), t34 = gen_abs(t9);
+    const bool c35 = !(t34 < GEN_INF);
+    const gen_real t36 = gen_abs(t8);
+    const bool c37 = !(9.8607613e-32f * (1 + (t36 + t1)) < t34);
+    const bool c38 = c35 | (t1 * t1 > 8.507059e+37f) | c37;
+    const bool c39 = c4 & (c35 | c37 | (t1 < 9.8607613e-32f) | (t36 < 9.8607613e-32f));
+    const bool c40 = c3 & (c39 | ((!c4) & ((!c12) & c38))), c41 = c2 & ((!c17) & c38);
+    const gen_real t42 = 1 / t34, t43 = 1 / t36, t44 = 1 + t1, t45 = t44 * gen_abs(t13);
+    const gen_real t46 = gen_select(c12, 0, (1 + (t44 * gen_abs(t15) + t45)) * t42);
+    const gen_real t47 = gen_select(c17, gen_abs(t18), (1 + (t44 * gen_abs(t19) + t45)) * t42);
+    const gen_real t48 = gen_select(c3, gen_select(c4, t42 + t43 + 1 / t1 + t43, t46), t47);
+    const gen_real t49 = gen_abs(v_x);
+    const bool c50 = (!(gen_abs(t24 + t33) < GEN_INF)) | c40 | c41;
+    const gen_real t51 = gen_abs(v_alpha), t52 = gen_abs(t27), t53 = gen_abs(t26);
+    const bool c54 = (!(gen_abs(t0 + t27) < GEN_INF)) | !(9.8607613e-32f * (1 + t51) < t52);
+    const bool c55 = c50 | (t48 * t49 > 8.507059e+37f) | (c25 & (c54 | (t53 < 9.8607613e-32f)));
+    const gen_real t56 = 1 / t51, t57 = 1 / t53;
+    const gen_real t58 = 1 / t52 + (gen_abs(t30) + (1 + (t56 + t57)) * gen_abs(t28));
+    const gen_real t59 = t58 + (1 + gen_abs(t31)) * t56 + (1 + gen_abs(t29)) * t57;
+    const gen_real t60 = gen_select(c25, t59, (1 + t48) * gen_abs(t23) + (1 + t49) * gen_abs(t21));
+    const bool c61 = !(t60 < 1048576 + 2.5353012e+30f * gen_abs(t33));
+    const bool c62 = c55 | ((!c25) & (c40 | c41)) | c61;
+    return c62 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t33;
 }
 #else
 /* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2
    g5(_u1)*x**3, with _u1 = x*alpha, the atom g5 (the plain form gives NaN or overflows or
        collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const bool c2 = t1 < GEN_INF;
-    const gen_real t3 = gen_sin(t0), t4 = 2 * (t3 * t3), t5 = t0 * t0, t6 = t0 * t5;
-    const gen_real t7 = gen_cos(t0), t8 = 2 * t3, t9 = t3 + t0 * (t3 - t7), t10 = t0 * (t7 + t3);
-    const gen_real t11 = t4 / t6 + t7 * (2 * t7 / t0 - t8 / t5) - t4 / t0 - t7 * t8 / t5;
-    const gen_real t12 = -gen_select(t1 == GEN_INF, 0, t9 * (2 * (t10 - t3)) / t6);
-    const gen_real t13 = 1.4657403133223906e-05 + -3.2405117649904235e-07 * t5;
-    const gen_real t14 = gen_fma(t5, t13, -0.0004703112989485476);
-    const gen_real t15 = gen_fma(t5, gen_fma(t5, t14, 0.010158730134031223), -0.1333333333323047);
-    const gen_real t16 = t0 * gen_fma(t5, gen_fma(t5, t15, 0.8888888888888729), -2);
-    const gen_real t17 = gen_select(t1 < 0.25, t16, t9 * (2 * (t3 - t10)) / t6);
-    const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), gen_select(c2, t11, t12), t17);
-    const gen_real t19 = v_x * (v_x * v_x), t20 = t18 * t19, t21 = gen_abs(t20);
-    const gen_real t22 = gen_abs(t19) + (1 + gen_abs(v_x)) * gen_abs(t18);
-    const bool c23 = !(t22 < 137438953472.0 + 6.090821257125e+287 * t21);
-    const bool c24 = (!c2) | !(t21 < GEN_INF) | c23;
-    return c24 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t20;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = gen_sin(t0), t3 = 2 * (t2 * t2);
+    const gen_real t4 = t0 * t0, t5 = t0 * t4, t6 = gen_cos(t0), t7 = 2 * t2;
+    const gen_real t8 = t2 + t0 * (t2 - t6), t9 = t0 * (t6 + t2);
+    const gen_real t10 = t3 / t5 + t6 * (2 * t6 / t0 - t7 / t4) - t3 / t0 - t6 * t7 / t4;
+    const gen_real t11 = -gen_select(t1 == GEN_INF, 0, t8 * (2 * (t9 - t2)) / t5);
+    const gen_real t12 = 1.4657403133223906e-05 + -3.2405117649904235e-07 * t4;
+    const gen_real t13 = gen_fma(t4, t12, -0.0004703112989485476);
+    const gen_real t14 = gen_fma(t4, gen_fma(t4, t13, 0.010158730134031223), -0.1333333333323047);
+    const gen_real t15 = t0 * gen_fma(t4, gen_fma(t4, t14, 0.8888888888888729), -2);
+    const gen_real t16 = gen_select(t1 < 0.25, t15, t8 * (2 * (t2 - t9)) / t5);
+    const gen_real t17 = gen_select(t1 < GEN_INF, t10, t11);
+    const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), t17, t16);
+    const gen_real t19 = v_x * (v_x * v_x), t20 = t18 * t19;
+    const gen_real t21 = 137438953472.0 + 6.090821257125e+287 * gen_abs(t20);
+    const bool c22 = !(gen_abs(t19) + (1 + gen_abs(v_x)) * gen_abs(t18) < t21);
+    const bool c23 = (!(gen_abs(t0 + t20) < GEN_INF)) | c22;
+    return c23 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t20;
 }
 #endif
 

@@ -8,23 +8,22 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 1, 1, 69, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 33, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 70, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 32, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 39, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 1, 3, 114, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 1, 2, 97, loop_value_and_gradient,
-        rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 97, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 82, loop_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_beta, gen_real hoisted0,
-        bool *rare) {
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_beta, bool *rare) {
     const gen_real t0 = v_beta * v_x, t1 = GEN_T(softplus_value_atom1)(t0) / v_beta;
-    const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = !(hoisted0 < GEN_PICK(256, 137438953472.0) + t3);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4 | (v_beta < 0);
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t1);
+    const bool c3 = !((GEN_PICK(256, 137438953472.0) + t2) * gen_abs(v_beta) > 1);
+    *rare |= (!(gen_abs(t0 + t1) < GEN_INF)) | c3 | (v_beta < 0);
     return t1;
 }
 
@@ -43,17 +42,11 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_beta, bool *rare)
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ELEMENT(hoist_value, 2) {
-    const gen_real v_beta = in[1][i];
-    out[0][i] = 1 / gen_abs(v_beta);
+GEN_OPS_ELEMENT(rare_value, 2) {
+    out[0][i] = GEN_T(softplus_value)(in[0][i], in[1][i]);
 }
-GEN_OPS_ELEMENT(rare_value, 3) {
-    const gen_real v_x = in[0][i], v_beta = in[1][i];
-    out[0][i] = GEN_T(softplus_value)(v_x, v_beta);
-}
-GEN_OPS_LOOP(loop_value, 3, 1) {
-    const gen_real v_x = in[0][i], v_beta = in[1][i], hoisted0 = in[2][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_beta, hoisted0, rare);
+GEN_OPS_LOOP(loop_value, 2, 1) {
+    out[0][i] = GEN_T(usual_value)(in[0][i], in[1][i], rare);
 }
 
 GEN_OPS_ELEMENT(rare_d0, 2) {
@@ -73,33 +66,25 @@ GEN_OPS_LOOP(loop_d0_0, 2, 1) {
 }
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(hoist_chain0, 2) {
-    const gen_real v_beta = in[1][i];
-    out[0][i] = 1 / gen_abs(v_beta);
+GEN_OPS_ELEMENT(rare_chain0, 2) {
+    out[0][i] = GEN_T(softplus_value)(in[0][i], in[1][i]);
+    out[1][i] = GEN_T(softplus_d0)(in[0][i], in[1][i]);
+    out[2][i] = GEN_T(softplus_d0_0)(in[0][i], in[1][i]);
 }
-GEN_OPS_ELEMENT(rare_chain0, 3) {
+GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_beta = in[1][i];
-    out[0][i] = GEN_T(softplus_value)(v_x, v_beta), out[1][i] = GEN_T(softplus_d0)(v_x, v_beta);
-    out[2][i] = GEN_T(softplus_d0_0)(v_x, v_beta);
-}
-GEN_OPS_LOOP(loop_chain0, 3, 3) {
-    const gen_real v_x = in[0][i], v_beta = in[1][i], hoisted0 = in[2][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_beta, hoisted0, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_beta, rare);
     out[1][i] = GEN_T(usual_d0)(v_x, v_beta, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_x, v_beta, rare);
 }
 
-GEN_OPS_ELEMENT(hoist_value_and_gradient, 2) {
-    const gen_real v_beta = in[1][i];
-    out[0][i] = 1 / gen_abs(v_beta);
+GEN_OPS_ELEMENT(rare_value_and_gradient, 2) {
+    out[0][i] = GEN_T(softplus_value)(in[0][i], in[1][i]);
+    out[1][i] = GEN_T(softplus_d0)(in[0][i], in[1][i]);
 }
-GEN_OPS_ELEMENT(rare_value_and_gradient, 3) {
+GEN_OPS_LOOP(loop_value_and_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_beta = in[1][i];
-    out[0][i] = GEN_T(softplus_value)(v_x, v_beta), out[1][i] = GEN_T(softplus_d0)(v_x, v_beta);
-}
-GEN_OPS_LOOP(loop_value_and_gradient, 3, 2) {
-    const gen_real v_x = in[0][i], v_beta = in[1][i], hoisted0 = in[2][i];
-    out[0][i] = GEN_T(usual_value)(v_x, v_beta, hoisted0, rare);
+    out[0][i] = GEN_T(usual_value)(v_x, v_beta, rare);
     out[1][i] = GEN_T(usual_d0)(v_x, v_beta, rare);
 }
 #endif

@@ -27,17 +27,17 @@ GEN_AS_WRITTEN double softplus_value_scaled(double v_x, double v_beta) {
     const gen_scaled t7 = gen_scaled_select(c0, t6, gen_widen(v_beta));
     const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_sign(v_x)), t5);
     const gen_scaled t9 = gen_scaled_mul(t7, gen_scaled_select(c1, t8, gen_widen(v_x)));
-    const gen_scaled t10 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t9)));
-    const gen_scaled t11 = gen_scaled_log(t10);
-    const bool c12 = c3 & !c2 & (gen_compared(gen_widen(131072), gen_scaled_abs(t11)) < 0);
-    const gen_scaled t13 = gen_scaled_mul(t11, gen_scaled_exp(gen_widen(gen_select(c12, 8192, 0))));
-    const bool c14 = gen_compared(gen_widen(1.152921504606847e+18), t10) < 0;
-    const bool c15 = gen_compared(gen_scaled_abs(t10), gen_widen(8.673617379884035e-19)) < 0;
-    const gen_scaled t16 = gen_scaled_select(c14, t13, gen_widen(gen_log1p(gen_narrow(t10))));
-    const gen_scaled t17 = gen_scaled_select(c15, t10, t16);
-    const bool c18 = gen_compared(t9, gen_widen(0)) < 0;
-    const gen_scaled t19 = gen_scaled_div(gen_scaled_select(c18, t17, gen_scaled_add(t9, t17)), t7);
-    return gen_narrow(t19);
+    const bool c10 = gen_compared(t9, t9) != 0, c11 = (gen_compared(gen_widen(0), t9) < 0) | c10;
+    const gen_scaled t12 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t9)));
+    const gen_scaled t13 = gen_scaled_log(t12);
+    const bool c14 = c3 & !c2 & (gen_compared(gen_widen(131072), gen_scaled_abs(t13)) < 0);
+    const gen_scaled t15 = gen_scaled_mul(t13, gen_scaled_exp(gen_widen(gen_select(c14, 8192, 0))));
+    const bool c16 = gen_compared(gen_widen(1.152921504606847e+18), t12) < 0;
+    const bool c17 = gen_compared(gen_scaled_abs(t12), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t18 = gen_scaled_select(c16, t15, gen_widen(gen_log1p(gen_narrow(t12))));
+    const gen_scaled t19 = gen_scaled_select(c11, t9, gen_widen(0));
+    const gen_scaled t20 = gen_scaled_add(t19, gen_scaled_select(c17, t12, t18));
+    return gen_narrow(gen_scaled_div(t20, t7));
 }
 
 /* d/dx, where a step leaves the range */
@@ -48,12 +48,9 @@ GEN_AS_WRITTEN double softplus_d0_scaled(double v_x, double v_beta) {
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_sign(v_x)), t3);
     const gen_scaled t6 = gen_scaled_select(c0, t4, gen_widen(v_beta));
     const gen_scaled t7 = gen_scaled_mul(t6, gen_scaled_select(c1, t5, gen_widen(v_x)));
-    const gen_scaled t8 = gen_scaled_exp(t7);
-    const gen_scaled t9 = gen_scaled_div(t8, gen_scaled_add(gen_widen(1), t8));
-    const bool c10 = gen_compared(t7, gen_widen(128)) < 0;
-    const gen_scaled t11 = gen_scaled_select(c10, t9, gen_widen(1));
-    const gen_scaled t12 = gen_scaled_select(gen_compared(t7, t7) != 0, gen_widen(GEN_NAN), t11);
-    return gen_narrow(t12);
+    const gen_scaled t8 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t7)));
+    const gen_scaled t9 = gen_scaled_select(gen_compared(t7, gen_widen(0)) < 0, t8, gen_widen(1));
+    return gen_narrow(gen_scaled_div(t9, gen_scaled_add(gen_widen(1), t8)));
 }
 
 /* d^2/dx^2, where a step leaves the range */
@@ -71,8 +68,7 @@ GEN_AS_WRITTEN double softplus_d0_0_scaled(double v_x, double v_beta) {
 #endif
 
 GEN_INLINE gen_real GEN_T(softplus_value_atom1)(gen_real x0) {
-    const gen_real t0 = gen_log1p_unit(gen_exp_negative(-gen_abs(x0)));
-    return gen_select(x0 < 0, t0, x0 + t0);
+    return gen_at_least(x0, 0) + gen_log1p_unit(gen_exp_negative(-gen_abs(x0)));
 }
 
 /* softplus_value_f32, softplus_value_f64: value
@@ -82,16 +78,16 @@ GEN_INLINE gen_real GEN_T(softplus_value_atom1)(gen_real x0) {
        to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softplus_value)(gen_real v_x, gen_real v_beta) {
     const gen_real t0 = v_beta * v_x, t1 = GEN_T(softplus_value_atom1)(t0) / v_beta;
-    const gen_real t2 = gen_abs(t1), t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t2;
-    const bool c4 = !(1 / gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t3), c5 = v_beta < 0;
-    const bool c6 = ((!(gen_abs(t0) < GEN_INF)) | !(t2 < GEN_INF) | c4) & !c5;
-    const gen_real t7 = gen_select(c5, gen_log(1 + gen_exp(t0)) / v_beta, t1);
-    return c6 ? GEN_SLOW_PATH(softplus_value)(v_x, v_beta) : t7;
+    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t1);
+    const bool c3 = !((GEN_PICK(256, 137438953472.0) + t2) * gen_abs(v_beta) > 1), c4 = v_beta < 0;
+    const gen_real t5 = gen_select(c4, gen_log(1 + gen_exp(t0)) / v_beta, t1);
+    const bool c6 = ((!(gen_abs(t0 + t1) < GEN_INF)) | c3) & !c4;
+    return c6 ? GEN_SLOW_PATH(softplus_value)(v_x, v_beta) : t5;
 }
 
 GEN_INLINE gen_real GEN_T(softplus_d0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_exp(x0), t1 = gen_select(x0 < GEN_PICK(32, 128), t0 / (1 + t0), 1);
-    return gen_select(x0 != x0, GEN_NAN, t1);
+    const gen_real t0 = gen_exp_negative(-gen_abs(x0));
+    return gen_select(x0 < 0, t0, 1) / (1 + t0);
 }
 
 /* softplus_d0_f32, softplus_d0_f64: d/dx

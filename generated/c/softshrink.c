@@ -8,25 +8,24 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 0, 1, 18, loop_value, NULL, none, 0);
-GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 23, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 14, loop_d0_0, NULL, none, 2);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 11, loop_value, NULL, none, 0);
+GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 16, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 4, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 29, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 28, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 22, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 21, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_lambd, bool *rare) {
-    const bool c0 = v_lambd != v_lambd, c1 = v_lambd < v_x, c2 = v_x < -v_lambd;
-    const gen_real t3 = gen_select(c1, 1, gen_select(c2, 1, 0));
-    const gen_real t4 = gen_select(v_lambd <= 0, gen_select(v_lambd == 0, 1, t3), t3);
-    const bool c5 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | (c2 & c0))));
-    const gen_real t6 = gen_select(c5, GEN_NAN, gen_select(v_x < 0, t3, t4));
+    const gen_real t0 = gen_select(v_lambd < v_x, 1, gen_select(v_x < -v_lambd, 1, 0));
+    const gen_real t1 = gen_select(v_lambd <= 0, gen_select(v_lambd == 0, 1, t0), t0);
+    const bool c2 = (v_x != v_x) | (v_lambd != v_lambd);
+    const gen_real t3 = gen_select(c2, GEN_NAN, gen_select(v_x < 0, t0, t1));
     *rare |= v_lambd < 0;
-    return t6;
+    return t3;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -19,10 +19,9 @@
 
 /* softshrink_value_f32, softshrink_value_f64: value */
 GEN_INLINE gen_real GEN_T(softshrink_value)(gen_real v_x, gen_real v_lambd) {
-    const bool c0 = v_lambd != v_lambd, c1 = v_lambd < v_x, c2 = v_x < -v_lambd;
-    const gen_real t3 = gen_select(c1, v_x - v_lambd, gen_select(c2, v_x + v_lambd, 0));
-    const bool c4 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | (c2 & c0))));
-    return gen_select(c4, GEN_NAN, t3);
+    const gen_real t0 = gen_select(v_x < -v_lambd, v_x + v_lambd, 0);
+    const gen_real t1 = gen_select(v_lambd < v_x, v_x - v_lambd, t0);
+    return gen_select((v_x != v_x) | (v_lambd != v_lambd), GEN_NAN, t1);
 }
 
 /* softshrink_d0_f32, softshrink_d0_f64: d/dx
@@ -30,19 +29,15 @@ GEN_INLINE gen_real GEN_T(softshrink_value)(gen_real v_x, gen_real v_lambd) {
    where x >= 0 and lambd <= 0: 1 (the plain form collapses to 0)
    where x >= 0 and lambd > 0: 1 if lambd < x else 1 if x < -lambd else 0 */
 GEN_FUNCTION gen_real GEN_T(softshrink_d0)(gen_real v_x, gen_real v_lambd) {
-    const bool c0 = v_lambd != v_lambd, c1 = v_lambd < v_x, c2 = v_x < -v_lambd;
-    const gen_real t3 = gen_select(c1, 1, gen_select(c2, 1, 0));
-    const gen_real t4 = gen_select(v_lambd <= 0, gen_select(v_lambd == 0, 1, t3), t3);
-    const bool c5 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | (c2 & c0))));
-    const gen_real t6 = gen_select(v_lambd < 0, t3, gen_select(v_x < 0, t3, t4));
-    return gen_select(c5, GEN_NAN, t6);
+    const gen_real t0 = gen_select(v_lambd < v_x, 1, gen_select(v_x < -v_lambd, 1, 0));
+    const gen_real t1 = gen_select(v_lambd <= 0, gen_select(v_lambd == 0, 1, t0), t0);
+    const gen_real t2 = gen_select(v_lambd < 0, t0, gen_select(v_x < 0, t0, t1));
+    return gen_select((v_x != v_x) | (v_lambd != v_lambd), GEN_NAN, t2);
 }
 
 /* softshrink_d0_0_f32, softshrink_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(softshrink_d0_0)(gen_real v_x, gen_real v_lambd) {
-    const bool c0 = v_lambd != v_lambd, c1 = v_lambd < v_x;
-    const bool c2 = (v_x != v_x) | (c0 | (c1 & c0) | ((!c1) & (c0 | ((v_x < -v_lambd) & c0))));
-    return gen_select(c2, GEN_NAN, 0);
+    return gen_select((v_x != v_x) | (v_lambd != v_lambd), GEN_NAN, 0);
 }
 
 /* softshrink_chain0_f32, softshrink_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -67,8 +67,8 @@ GEN_FUNCTION gen_real GEN_T(spike_d0)(gen_real v_u, gen_real v_k) {
 GEN_FUNCTION gen_real GEN_T(spike_d0_0)(gen_real v_u, gen_real v_k) {
     const gen_real t0 = 1 + v_k * gen_abs(v_u), t1 = t0 * (t0 * t0);
     const gen_real t2 = -(gen_sign(v_u) * (2 * v_k)) / t1;
-    const bool c3 = !(gen_abs(t2) < GEN_INF), c4 = ((!(gen_abs(t1) < GEN_INF)) | c3) & !(v_k < 0);
-    return c4 ? GEN_SLOW_PATH(spike_d0_0)(v_u, v_k) : t2;
+    const bool c3 = (!(gen_abs(t1 + t2) < GEN_INF)) & !(v_k < 0);
+    return c3 ? GEN_SLOW_PATH(spike_d0_0)(v_u, v_k) : t2;
 }
 
 /* spike_chain0_f32, spike_chain0_f64: value, d/du, d^2/du^2 */

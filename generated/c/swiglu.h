@@ -28,12 +28,13 @@ GEN_AS_WRITTEN double swiglu_value_scaled(double v_a, double v_b) {
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_sign(v_b)), t3);
     const gen_scaled t7 = gen_scaled_select(c1, t6, gen_widen(v_b));
     const bool c8 = gen_compared(t7, gen_widen(-GEN_INF)) == 0;
-    const gen_scaled t9 = gen_scaled_add(gen_widen(1), gen_scaled_exp(gen_scaled_neg(t5)));
-    const gen_scaled t10 = gen_scaled_mul(t5, gen_scaled_div(gen_widen(1), t9));
-    const bool c11 = gen_compared(t5, gen_widen(-8589934592.0)) <= 0;
-    const gen_scaled t12 = gen_scaled_mul(gen_scaled_select(c11, gen_widen(0), t10), t7);
-    const bool c13 = (gen_compared(t5, gen_widen(-GEN_INF)) == 0) & c8;
-    return gen_narrow(gen_scaled_select(c13, gen_widen(0), t12));
+    const gen_scaled t9 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t5)));
+    const gen_scaled t10 = gen_scaled_select(gen_compared(t5, gen_widen(0)) < 0, t9, gen_widen(1));
+    const gen_scaled t11 = gen_scaled_div(t10, gen_scaled_add(gen_widen(1), t9));
+    const bool c12 = gen_compared(t5, gen_widen(-8192)) <= 0;
+    const gen_scaled t13 = gen_scaled_select(c12, gen_widen(0), gen_scaled_mul(t5, t11));
+    const bool c14 = (gen_compared(t5, gen_widen(-GEN_INF)) == 0) & c8;
+    return gen_narrow(gen_scaled_select(c14, gen_widen(0), gen_scaled_mul(t13, t7)));
 }
 
 /* d/da, where a step leaves the range */
@@ -42,16 +43,20 @@ GEN_AS_WRITTEN double swiglu_d0_scaled(double v_a, double v_b) {
     const gen_scaled t2 = gen_widen(gen_select(c1 & c0, GEN_INF, gen_select(c1 | c0, 1048576, 0)));
     const gen_scaled t3 = gen_scaled_exp(t2), t4 = gen_scaled_mul(gen_widen(gen_sign(v_b)), t3);
     const gen_scaled t5 = gen_scaled_mul(gen_widen(gen_sign(v_a)), t3);
-    const gen_scaled t6 = gen_scaled_select(c1, t5, gen_widen(v_a)), t7 = gen_scaled_exp(t6);
-    const gen_scaled t8 = gen_scaled_add(gen_widen(1), t7);
-    const gen_scaled t9 = gen_scaled_mul(t7, gen_scaled_add(t7, gen_scaled_add(gen_widen(1), t6)));
-    const gen_scaled t10 = gen_scaled_div(t9, gen_scaled_mul(t8, t8));
-    const bool c11 = gen_compared(t6, gen_widen(-8192)) <= 0;
-    const gen_scaled t12 = gen_scaled_select(c11, gen_widen(0), t10);
-    const bool c13 = gen_compared(t6, gen_widen(128)) < 0;
-    const gen_scaled t14 = gen_scaled_select(c13, t12, gen_widen(1));
-    const gen_scaled t15 = gen_scaled_select(gen_compared(t6, t6) != 0, gen_widen(GEN_NAN), t14);
-    return gen_narrow(gen_scaled_mul(gen_scaled_select(c0, t4, gen_widen(v_b)), t15));
+    const gen_scaled t6 = gen_scaled_select(c1, t5, gen_widen(v_a));
+    const bool c7 = gen_compared(t6, gen_widen(0)) < 0;
+    const gen_scaled t8 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t6)));
+    const gen_scaled t9 = gen_scaled_add(gen_widen(1), t6);
+    const gen_scaled t10 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t8, t9));
+    const gen_scaled t11 = gen_scaled_add(gen_widen(1), t8);
+    const gen_scaled t12 = gen_scaled_select(c7, gen_scaled_mul(t8, gen_scaled_add(t8, t9)), t10);
+    const gen_scaled t13 = gen_scaled_div(t12, gen_scaled_mul(t11, t11));
+    const bool c14 = gen_compared(t6, gen_widen(-8192)) <= 0;
+    const bool c15 = gen_compared(t6, gen_widen(512)) < 0;
+    const gen_scaled t16 = gen_scaled_select(c14, gen_widen(0), t13);
+    const gen_scaled t17 = gen_scaled_select(c7, t16, gen_scaled_select(c15, t13, gen_widen(1)));
+    const gen_scaled t18 = gen_scaled_select(gen_compared(t6, t6) != 0, gen_widen(GEN_NAN), t17);
+    return gen_narrow(gen_scaled_mul(gen_scaled_select(c0, t4, gen_widen(v_b)), t18));
 }
 
 /* d^2/da^2, where a step leaves the range */
@@ -79,11 +84,11 @@ GEN_AS_WRITTEN double swiglu_d0_0_scaled(double v_a, double v_b) {
 }
 #endif
 
-#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(swiglu_value_atom1)(gen_real x0) {
-    return gen_select(x0 <= -65536, 0, x0 * (1 / (1 + gen_exp(-x0))));
+    const gen_real t0 = gen_exp_negative(-gen_abs(x0));
+    const gen_real t1 = x0 * (gen_select(x0 < 0, t0, 1) / (1 + t0));
+    return gen_select(x0 <= GEN_PICK(-1024, -8192), 0, t1);
 }
-#endif
 
 #if GEN_OPS_BITS == 32
 /* swiglu_value_f32, swiglu_value_f64: value
@@ -98,19 +103,21 @@ GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
    where a == -inf and b == -inf: 0 (the plain form gives NaN)
    where a != -inf or b != -inf: g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
-    const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF), c1 = v_a <= -8589934592.0;
-    const gen_real t2 = 1 + gen_exp(-v_a), t3 = gen_select(c1, 0, v_a * (1 / t2)) * v_b;
-    const gen_real t4 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t3);
-    const bool c5 = !((1 + gen_select(c1, 0, gen_abs(v_a))) * gen_abs(v_b) < t4);
-    const bool c6 = (!c0) & (((!c1) & !(gen_abs(t2) < GEN_INF)) | c5);
-    return c6 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : gen_select(c0, 0, t3);
+    const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF);
+    const gen_real t1 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t2 = gen_abs(t1);
+    const bool c3 = !(gen_abs(v_b) < 137438953472.0 + 6.090821257125e+287 * t2);
+    const bool c4 = (!c0) & ((!(t2 < GEN_INF)) | c3);
+    return c4 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : gen_select(c0, 0, t1);
 }
 #endif
 
 GEN_INLINE gen_real GEN_T(swiglu_d0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_exp(x0), t1 = 1 + t0, t2 = t0 * (t0 + (1 + x0)) / (t1 * t1);
-    const gen_real t3 = gen_select(x0 <= GEN_PICK(-1024, -8192), 0, t2);
-    return gen_select(x0 != x0, GEN_NAN, gen_select(x0 < GEN_PICK(32, 128), t3, 1));
+    const bool c0 = x0 < 0;
+    const gen_real t1 = gen_exp_negative(-gen_abs(x0)), t2 = 1 + x0, t3 = 1 + t1;
+    const gen_real t4 = gen_select(c0, t1 * (t1 + t2), gen_fma(t1, t2, 1)) / (t3 * t3);
+    const gen_real t5 = gen_select(x0 <= GEN_PICK(-1024, -8192), 0, t4);
+    const gen_real t6 = gen_select(c0, t5, gen_select(x0 < GEN_PICK(256, 512), t4, 1));
+    return gen_select(x0 != x0, GEN_NAN, t6);
 }
 
 /* swiglu_d0_f32, swiglu_d0_f64: d/da
@@ -123,28 +130,19 @@ GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
     return c3 ? GEN_SLOW_PATH(swiglu_d0)(v_a, v_b) : t0;
 }
 
-#if GEN_OPS_BITS == 32
 /* swiglu_d1_f32, swiglu_d1_f64: d/db
    g1(a), with the atom g1 */
 GEN_INLINE gen_real GEN_T(swiglu_d1)(gen_real v_a, gen_real v_b) {
     return gen_select(v_b != v_b, GEN_NAN, GEN_T(swiglu_value_atom1)(v_a));
 }
-#else
-/* swiglu_d1_f32, swiglu_d1_f64: d/db
-   g1(a), with the atom g1 */
-GEN_INLINE gen_real GEN_T(swiglu_d1)(gen_real v_a, gen_real v_b) {
-    const gen_real t0 = gen_select(v_a <= -8589934592.0, 0, v_a * (1 / (1 + gen_exp(-v_a))));
-    return gen_select(v_b != v_b, GEN_NAN, t0);
-}
-#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(x0)), t1 = x0 - 2;
-    const gen_real t2 = t0 * (2 + x0 + t0 * (2 - x0)), t3 = 1 + t0;
-    const gen_real t4 = gen_select(x0 < 0, t2, t0 * (t0 * (4 + t1) - t1)) / (t3 * (t3 * t3));
-    const gen_real t5 = gen_select(x0 <= -1024, 0, gen_select(x0 < 1024, t4, 0));
-    return gen_select(x0 != x0, GEN_NAN, t5);
+    const gen_real t0 = gen_exp_negative(-gen_abs(x0)), t1 = 1 + t0;
+    const gen_real t2 = gen_select(x0 < 0, t0, 1) / t1, t3 = gen_select(-x0 < 0, t0, 1) / t1;
+    const gen_real t4 = t2 * t3, t5 = x0 * t3;
+    const gen_real t6 = gen_select(x0 < 1024, t4 + (1 + t5) * t4 - t5 * (t2 * t2), 0);
+    return gen_select(x0 != x0, GEN_NAN, gen_select(x0 <= -1024, 0, t6));
 }
 #else
 GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {

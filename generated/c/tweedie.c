@@ -34,12 +34,12 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
     const bool c0 = v_y != v_y;
     const gen_real t1 = 2 - v_power, t2 = v_f * t1, t3 = 1 - v_power;
     const gen_real t4 = gen_exp(t2) / t1 - v_y * gen_exp(v_f * t3) / t3;
-    const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = !(t6 < GEN_INF);
-    const gen_real t8 = 2251799813685248.0 + 9.9792015476736e+291 * t6;
-    const bool c9 = (!c0) & (c7 | c7 | !(hoisted0 + (1 + gen_abs(v_y)) * hoisted1 < t8));
-    const bool c10 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    *rare |= (!(t2 < 4096)) | (t4 != t4) | c9 | c10;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
+    const gen_real t6 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t4);
+    const bool c7 = !(hoisted0 + (1 + gen_abs(v_y)) * hoisted1 < t6);
+    const bool c8 = (!c0) & ((!(gen_abs(t4 + t4) < GEN_INF)) | c7);
+    const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    *rare |= (!(t2 < 4096)) | (t4 != t4) | c8 | c9;
     return t5;
 }
 #endif

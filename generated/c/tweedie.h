@@ -121,23 +121,22 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
     const bool c0 = v_y != v_y;
     const gen_real t1 = 2 - v_power, t2 = v_f * t1;
     const bool c3 = !(t2 < 4096);
-    const gen_real t4 = 1 - t1, t5 = t1 * t4, t6 = gen_abs(t5);
-    const bool c7 = c3 & (t6 < 1.0020841800044864e-292);
-    const gen_real t8 = gen_exp(t2), t9 = gen_exp(-v_f);
-    const bool c10 = t9 == 0;
-    const gen_real t11 = v_y * t1, t12 = t4 + gen_select(c10, 0, t9 * t11), t13 = 1 - v_power;
-    const gen_real t14 = t8 / t1 - v_y * gen_exp(v_f * t13) / t13;
-    const gen_real t15 = gen_select(c3, t8 * t12 / t5, t14);
-    const bool c16 = t15 != t15;
-    const gen_real t17 = gen_select(c16, t14, t15), t18 = gen_abs(t17);
-    const gen_real t19 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t13));
-    const gen_real t20 = 1 + (gen_abs(t12) + (1 + gen_select(c10, 0, gen_abs(t11) + t9)) * t8);
-    const gen_real t21 = gen_select(c16, t19, gen_select(c3, t20 * (1 / t6), t19));
-    const bool c22 = c7 | !(gen_abs(t15) < GEN_INF) | ((!c16) & c7) | !(t18 < GEN_INF);
-    const bool c23 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c24 = (!c0) & (c22 | !(t21 < 2251799813685248.0 + 9.9792015476736e+291 * t18));
-    const gen_real t25 = gen_select(c0, GEN_NAN, gen_select(c23, t14, t17));
-    return (c24 & !c23) ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t25;
+    const gen_real t4 = gen_exp(t2), t5 = 1 - t1, t6 = gen_exp(-v_f);
+    const bool c7 = t6 == 0;
+    const gen_real t8 = v_y * t1, t9 = t5 + gen_select(c7, 0, t6 * t8), t10 = t1 * t5;
+    const gen_real t11 = 1 - v_power, t12 = t4 / t1 - v_y * gen_exp(v_f * t11) / t11;
+    const gen_real t13 = gen_select(c3, t4 * t9 / t10, t12);
+    const bool c14 = t13 != t13;
+    const gen_real t15 = gen_select(c14, t12, t13), t16 = gen_abs(t10);
+    const bool c17 = c3 & (t16 < 1.0020841800044864e-292);
+    const gen_real t18 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t11));
+    const gen_real t19 = 1 + (gen_abs(t9) + (1 + gen_select(c7, 0, gen_abs(t8) + t6)) * t4);
+    const gen_real t20 = gen_select(c14, t18, gen_select(c3, t19 * (1 / t16), t18));
+    const bool c21 = !(t20 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t15));
+    const bool c22 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    const bool c23 = (!c0) & ((!(gen_abs(t13 + t15) < GEN_INF)) | c17 | ((!c14) & c17) | c21);
+    const gen_real t24 = gen_select(c0, GEN_NAN, gen_select(c22, t12, t15));
+    return (c23 & !c22) ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t24;
 }
 #endif
 

@@ -17,12 +17,12 @@ GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 48, loop_gradient, NULL, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 12, loop_d0_0, NULL, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 17, loop_d0_1, NULL, none, 2);
 GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 25, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 59, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 58, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 77, loop_chain1, rare_chain1_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 63, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 48, loop_gradient_product, NULL, none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 39, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 38, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */

@@ -91,8 +91,8 @@ GEN_INLINE gen_real GEN_T(xlog1py_d1)(gen_real v_x, gen_real v_y) {
 
 /* xlog1py_d0_0_f32, xlog1py_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(xlog1py_d0_0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = (!((v_x == 0) & (v_y <= -1))) & (1 + v_y < 0);
-    return gen_select(c0 | ((v_x != v_x) | (v_y != v_y)), GEN_NAN, 0);
+    const bool c0 = ((!((v_x == 0) & (v_y <= -1))) & (1 + v_y < 0)) | (v_x != v_x);
+    return gen_select(c0 | (v_y != v_y), GEN_NAN, 0);
 }
 
 /* xlog1py_d0_1_f32, xlog1py_d0_1_f64: d^2/dx dy */

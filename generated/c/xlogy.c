@@ -17,11 +17,11 @@ GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 42, loop_gradient, NULL, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 11, loop_d0_0, NULL, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 16, loop_d0_1, NULL, none, 2);
 GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 24, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 41, loop_chain0, NULL, none, 0);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 40, loop_chain0, NULL, none, 0);
 GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 59, loop_chain1, rare_chain1_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 45, loop_value_and_gradient, NULL, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 42, loop_gradient_product, NULL, none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 38, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 37, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */

@@ -56,7 +56,7 @@ GEN_INLINE gen_real GEN_T(xlogy_d1)(gen_real v_x, gen_real v_y) {
 
 /* xlogy_d0_0_f32, xlogy_d0_0_f64: d^2/dx^2 */
 GEN_INLINE gen_real GEN_T(xlogy_d0_0)(gen_real v_x, gen_real v_y) {
-    const bool c0 = ((!((v_x == 0) & (v_y <= 0))) & (v_y < 0)) | ((v_x != v_x) | (v_y != v_y));
+    const bool c0 = ((!((v_x == 0) & (v_y <= 0))) & (v_y < 0)) | (v_x != v_x) | (v_y != v_y);
     return gen_select(c0, GEN_NAN, 0);
 }
 

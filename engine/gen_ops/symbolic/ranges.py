@@ -76,6 +76,9 @@ def _bounds(node: Expr, args: list[Range]) -> Range:
             pick = max if node.op == "max" else min
             return pick(a[0], b[0]), pick(a[1], b[1])
         case "select", (_, a, b):
+            test, chosen = node.args[:2]
+            if chosen.op == "exact" and test.op == "lt" and test.args[0] is abs(chosen.args[0]):
+                a = _product((-1, 1), _bounds(test.args[1], []))
             return min(a[0], b[0]), max(a[1], b[1])
         case "abs", (a,):
             return max(a[0], -a[1], 0), max(-a[0], a[1])
