@@ -21,18 +21,20 @@ from gen_ops.symbolic.rows import (
 from gen_ops.symbolic.text import to_text
 
 from .cut import solve
+from .cut.logistic import in_logistic_terms
 from .cut.poles import angle_caveats
 from .cut.row_poles import pole_caveats
 from .cut.stretches import Solver, Stretches
 from .graph import identities
-from .graph.exponentials import Shifter
-from .graph.machine import decided, to_machine
+from .graph.exponentials import Shifter, sigmoids_need_a_shift
+from .graph.machine import decided, to_machine, unmarked
 from .graph.norms import with_scaled_norms
 from .graph.pivots import without_pivots
-from .program import Dtype, Op, RowKernel, RowResult, Rows
+from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
 from .schedule.differentiable import differentiable
 from .schedule.lower import lower
-from .schedule.usual import ordinary, usual_values
+from .schedule.share import share_magnitudes
+from .schedule.usual import has_rare_branches, ordinary, usual_values
 from .spec import OpSpec
 from .stabilise import subject_of
 from .verify.rules import check_primitives
@@ -53,14 +55,15 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
         warnings = summarised([stretch.stable.caveats], declared)
         caveats += tuple(f"in {_typed(stretch.typed)}, {warning}" for warning in warnings)
     caveats += angle_caveats(spec.results, is_rowwise)
-    forms = computed([stretches.shown(form, "float64") for form in shifted], levels)
+    forms = computed([unmarked(stretches.shown(form, "float64")) for form in shifted], levels)
     caveats += pole_caveats(subject_of(spec, ZERO), spec.results, forms)
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
     extras = [LENGTH.name, *(mark(label).name for label in labels)]
 
     def rows(dtype: Dtype) -> Rows:
-        stable = [stretches.shown(form, dtype) for form in shifted]
-        kernels = _kernels(Stage(names, inputs, per_row, tuple(stable), reduced), extras)
+        marked = tuple(stretches.shown(form, dtype) for form in shifted)
+        stable = list(map(unmarked, marked))
+        kernels = _kernels(Stage(names, inputs, per_row, marked, reduced), extras)
         smooth = [fold(root, decided) for root in differentiable(stable, inputs, levels)]
         results = (
             RowResult(dumps(typed), dumps(form), _spread_by(typed, names, per_row))
@@ -86,7 +89,10 @@ def _shifted(
     # A param is always inside its domain. Any other variable may not be.
     domains = {param.name: param.domain for param in spec.params}
     shift = Shifter(levels, domains)
-    forms = shift([identities.in_standard_form(root, levels) for root in roots])
+    whole = list(map(in_logistic_terms, roots))
+    if sigmoids_need_a_shift(whole, domains):
+        whole = [fold(root, identities.without_sigmoid) for root in roots]
+    forms = shift([identities.in_standard_form(root, levels) for root in whole])
     forms = with_scaled_norms(without_pivots(forms, levels), levels)
     forms = [identities.with_conventions(form, levels, domains) for form in forms]
     forms = [identities.with_nan_slopes(form, domains) for form in forms]
@@ -107,20 +113,25 @@ def _spread_by(formula: Expr, names: Sequence[str], per_row: frozenset[str]) -> 
     return tuple(position for position, name in enumerate(names) if name in outside)
 
 
+def _lowered(roots: Sequence[Expr], names: Sequence[str]) -> Program:
+    return lower(share_magnitudes([to_machine(unmarked(root)) for root in roots]), names)
+
+
 def _kernels(stage: Stage, extras: Sequence[str]) -> Iterator[RowKernel]:
     assumed = ordinary(stage.results, Levels(stage.per_row))
     quick = stage._replace(results=assumed.forms)
     for order in itertools.count():
         names = [*extras, *stage.operands]
         full = computed(stage.results, Levels(stage.per_row))
+        rounds_alike = assumed.rounds_alike and not has_rare_branches(quick)
         # Past a sum's exponentials, the value has too little left to save.
-        usual = usual_values(quick, assumed) if order or not assumed.rounds_alike else None
+        usual = usual_values(quick, assumed) if order or not rounds_alike else None
         yield RowKernel(
             order=order,
             per_row=tuple(name in stage.per_row for name in stage.operands),
             reduced=stage.reduced,
-            program=lower(list(map(to_machine, full)), names),
-            usual=lower(list(map(to_machine, usual)), names) if usual else None,
-            rounds_alike=assumed.rounds_alike,
+            program=_lowered(full, names),
+            usual=_lowered(usual, names) if usual else None,
+            rounds_alike=rounds_alike,
         )
         stage, quick = stage.backward(), quick.backward()

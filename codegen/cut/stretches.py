@@ -33,7 +33,7 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
 from ..graph.identities import is_weighted_log, may_hide_a_slope
-from ..graph.machine import to_machine, unmarked
+from ..graph.machine import RARELY, to_machine, without_mark
 from ..graph.norms import is_huge
 from ..graph.radicals import radical_of
 from ..program import Dtype
@@ -71,11 +71,15 @@ class Stretch:
             elif slope is not ZERO:
                 pairs += [variable(name), self.tower(dtype, (*wrt, i))]
         # A row takes labels that are outside their set, such as smoothed ones.
-        form = select(
-            off_set(self.subject), to_machine(plain), unmarked(self.stable.forms[wrt][dtype])
-        )
+        stable = fold(self.stable.forms[wrt][dtype], self._with_rare_marks)
+        form = select(_rarely(off_set(self.subject)), to_machine(plain), stable)
         frozen = substitute(form, {x: call("stop_grad", x) for x in map(variable, form.variables)})
         return call("declared", frozen, *pairs) if pairs else frozen
+
+    def _with_rare_marks(self, node: Expr, args: list[Expr]) -> Expr:
+        if node.op != RARELY:
+            return without_mark(node, args)
+        return _rarely(call("and", to_machine(self.subject.serves), *args))
 
 
 class Stretches:
@@ -105,7 +109,9 @@ class Stretches:
                 typed = substitute(node, {inner: known[inner]})
                 known[node] = select(is_huge(known[inner]), typed, known[node])
             elif node in self._made:
-                known[node] = select(_is_unmasked(node), known[node], node)
+                is_masked = call("not", _is_unmasked(node))
+                mark = is_masked if _has_ordinary_zeros(node) else _rarely(is_masked)
+                known[node] = select(mark, node, known[node])
         return [known[root] for root in roots]
 
     def shown(self, root: Expr, dtype: Dtype) -> Expr:
@@ -183,6 +189,10 @@ class Stretches:
         return call(_STRETCH, number(len(self.found) - 1), *operands)
 
 
+def _rarely(condition: Expr) -> Expr:
+    return call(RARELY, condition) if condition.variables else condition
+
+
 def _spine(node: Expr, through: Sequence[str]) -> list[Expr]:
     return postorder([node], lambda n: n.args if n.op in through else ())
 
@@ -219,6 +229,11 @@ def _has_sum_at_a_log(node: Expr) -> bool:
     return any(
         n.op in ("add", "sub") for n in (*inside, *filter(_weighted_logs, postorder([node])))
     )
+
+
+def _has_ordinary_zeros(node: Expr) -> bool:
+    """Whether a weight is inside its own logarithm, as a count is in a deviance."""
+    return any(n.args[0].variables & n.args[1].variables for n in _weighted_logs(node))
 
 
 def _is_unmasked(node: Expr) -> Expr:

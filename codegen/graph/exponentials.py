@@ -9,7 +9,7 @@ sign shares them. `pivots` writes them out.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from gen_ops.symbolic.domain import Domain
@@ -23,6 +23,7 @@ from gen_ops.symbolic.expr import (
     call,
     fold,
     number,
+    postorder,
     rebuild,
     select,
 )
@@ -62,6 +63,22 @@ class Value(NamedTuple):
 def is_dominated(total: Expr) -> Expr:
     """Whether one term, which is 1, is more than half of a shifted sum."""
     return call("and", call("le", 1, total), call("lt", total, 2))
+
+
+def sigmoids_need_a_shift(roots: Sequence[Expr], params: Collection[str]) -> bool:
+    """A sigmoid can only underflow. That matters beside an exponential that may overflow, and in a
+    divisor, a root or a logarithm to which no constant or param is added."""
+
+    def shown(node: Expr) -> tuple[Expr, ...]:
+        floors = (a for a in node.args if a is not ZERO and a.variables <= {*params})
+        return () if node.op in ("add", "max") and any(floors) else node.args
+
+    nodes = postorder(roots)
+    below = [node.args[1] for node in nodes if node.op == "div"]
+    below += (node.args[0] for node in nodes if node.op in (*_LOGS, "log1p", "sqrt"))
+    below += (n.args[0] for n in nodes if n.op == "pow" and n.args[1].value < 1)
+    grows = any(node.op in (*_GROWING, "softplus") for node in nodes)
+    return grows or any(node.op == "sigmoid" for node in postorder(below, shown))
 
 
 class Shifter:

@@ -36,8 +36,6 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
                 return levels.total(term)
             case "row_max", (term,) if not levels.varies(term):
                 return term
-            case "sigmoid", (x,):
-                return 1 / (1 + call("exp", -x))
             case "softplus", (x,):
                 return call("log1p", call("exp", x))
             case "log", (x,) if x.op == "add" and ONE in x.args:
@@ -49,6 +47,10 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
         return node
 
     return fold(root, visit)
+
+
+def without_sigmoid(node: Expr, args: list[Expr]) -> Expr:
+    return 1 / (1 + call("exp", -args[0])) if node.op == "sigmoid" else rebuild(node, args)
 
 
 def _complement(one: Expr, share: Expr) -> Expr | None:

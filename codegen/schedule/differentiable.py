@@ -59,6 +59,9 @@ def _in_plain_steps(node: Expr, args: list[Expr]) -> Expr:
             return call("row_max", call("stop_grad", term))
         case "abs", (x,) if x.variables:  # JAX's has slope 1 at 0
             return x * call("sign", call("stop_grad", x))
+        case "sigmoid", (x,) if x.variables:
+            small = call("exp", select(call("lt", x, 0), x, -x))
+            return select(call("lt", x, 0), small, 1) / (1 + small)
         case "expm1", (x,) if x.variables:  # its slope, taken as value + 1, has no tail
             return select(call("lt", x, -1), call("exp", x) - 1, call("expm1", x))
         case "pow", (x, p) if p.op == "number" and x.variables:

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from gen_ops.symbolic.expr import (
+    COMPARISONS,
     FALSE,
-    INF,
     NAN,
     ONE,
     ZERO,
     Expr,
+    any_of,
     call,
     fold,
     postorder,
     rebuild,
+    select,
 )
 from gen_ops.symbolic.rows import REDUCTIONS, Levels, Stage, computed
 
+from ..graph.conditions import not_finite, shortened
 from ..graph.exponentials import is_dominated
 from ..graph.identities import recentred
+from ..graph.machine import RARELY, usual_steps
 from ..graph.norms import is_huge, is_unit
 
 _MODEST = 2**14  # a size whose fifth power, as in a norm's second derivative, is far from overflow
+_PRODUCTS = ("times", "both", "masked")
 _MOST_SUMS = 4  # in place of one
 _Terms = list[tuple[Expr, Expr]]  # a sum of rows, each after its factor, which is one number a row
 
@@ -71,32 +77,76 @@ def ordinary(forms: Sequence[Expr], levels: Levels) -> Ordinary:
     return Ordinary(simpler, same_bits + other_bits, not other_bits)
 
 
+def has_rare_branches(stage: Stage) -> bool:
+    return _is_marked(_values(stage))
+
+
+def _is_marked(roots: Sequence[Expr]) -> bool:
+    return any(node.op == RARELY for node in postorder(roots))
+
+
 def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
     """The stage's results and then its conditions, or None if there is nothing to gain.
 
-    A gradient is multiplied without looking for a 0, and a row is not scaled. Either matters only
-    where a result is not finite.
+    No element takes a rare branch. A product does not look for a 0, and a row is not scaled:
+    either matters only where a result is not finite.
     """
-    levels = Levels(stage.per_row)
+    levels, typed = Levels(stage.per_row), _values(stage)
+    # A comparison or a largest entry could hide a NaN.
+    tested = {*postorder(n for n in postorder(typed) if n.op in (*COMPARISONS, "row_peak"))}
 
     def is_guard(node: Expr) -> bool:
-        return node.op in ("times", "both") and levels.varies(node)
+        if node.op not in _PRODUCTS or not levels.varies(node):
+            return False
+        grad, slope = node.args
+        if node.op == "masked":  # the logarithm of a weight of 0 is ordinary
+            logs = (n for n in postorder([node]) if n.op == "log" and levels.varies(n))
+            return node not in tested and not any(logs)
+        # The slope of a branch that is not taken may well be NaN.
+        is_branch = grad.op == "select" and ZERO in grad.args and grad.args[0].op != RARELY
+        return not (is_branch and _is_marked([slope]))
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
+        if node.op == RARELY:
+            return FALSE
+        if node.op in _PRODUCTS and ZERO in (args[:1] if node.op == "times" else args):
+            return ZERO
         return args[0] * args[1] if is_guard(node) else rebuild(node, args)
 
     known: dict[Expr, Expr] = {}
-    results = computed([fold(result, visit, known) for result in stage.results], levels)
+    results = computed([fold(result, visit, known) for result in typed], levels)
     if not assumed.rounds_alike:
         results = _with_early_sums(results, levels)
     doubtful = [
         levels.total(plain)
-        for plain, guarded in zip(results, stage.results, strict=True)
+        for plain, guarded in zip(results, typed, strict=True)
         if any(map(is_guard, postorder([guarded]))) or (plain.args and not assumed.rounds_alike)
     ]
-    conditions = list(dict.fromkeys(computed(assumed.unless, levels)))
-    conditions += [call("not", call("lt", abs(sum(doubtful, ZERO)), INF))] * bool(doubtful)
+    rare = [known[node.args[0]] for node in usual_steps(typed) if node.op == RARELY]
+    unless = [*(fold(test, visit, known) for test in assumed.unless), *_anywhere(rare, levels)]
+    conditions = [test for test in dict.fromkeys(computed(unless, levels)) if test.variables]
+    conditions += [not_finite(sum(doubtful, ZERO))] * bool(doubtful)
     return [*results, *conditions] if conditions else None
+
+
+def _values(stage: Stage) -> list[Expr]:
+    """Without the slopes that only a later stage computes."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        return args[0] if node.op in ("same", "stop_grad", "declared") else rebuild(node, args)
+
+    known: dict[Expr, Expr] = {}
+    return [fold(result, visit, known) for result in stage.results]
+
+
+def _anywhere(tests: Sequence[Expr], levels: Levels) -> list[Expr]:
+    """The tests that a row shares, and one for whether any of its elements meets another."""
+    own = shortened(any_of(filter(levels.varies, tests)))
+    count = call("row_sum", select(own, 1, 0))
+    return [
+        *itertools.filterfalse(levels.varies, tests),
+        *[call("lt", 0, count)] * bool(own.variables),
+    ]
 
 
 def _with_early_sums(roots: Sequence[Expr], levels: Levels) -> list[Expr]:

@@ -17,6 +17,8 @@ from .runtime import recycling, request, runtime
 _PIECE_WORK = 1_500_000  # cost times bytes: a few microseconds
 # A gradient that all rows share takes a row for each piece, and is added up in order within one.
 _FEWEST_SUMMED, _MOST_SUMMED = 16, 64
+# Each piece tries the form for ordinary rows until one fails, as a trained model's softmax does.
+_TRIED_TOGETHER, _FEWEST_PIECES = 8, 64
 _RECYCLED_SIZE = 1 << 15
 _LANES = 32
 _PLANS = 64
@@ -87,6 +89,7 @@ class RowKernel:
         rows, length = math.prod(shape[:-1]), shape[-1]
         wanted = tuple(None if i in self._zeros else target for i, target in enumerate(wanted))
         grain = _PIECE_WORK // (self._cost * item_size * max(length, _LANES)) + 1
+        grain = max(grain, min(_TRIED_TOGETHER, rows // _FEWEST_PIECES))
         shared = [
             rows > 1 and not reduced and target is not None and math.prod(target[:-1]) == 1
             for reduced, target in zip(self._reduced, wanted, strict=True)
