@@ -16,6 +16,9 @@ from .spec import OpSpec
 T = TypeVar("T")
 Dtype: TypeAlias = Literal["float32", "float64"]
 DTYPES: tuple[Dtype, ...] = ("float32", "float64")
+# These primitives have a form that vectorises, and holds unless this test of the arguments does.
+FAR = dict.fromkeys(("sin", "cos", "tan"), "is_far")
+FAR |= {op: f"is_far_for_{op}" for op in ("mod", "gamma", "lgamma", "digamma", "polygamma")}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gen_ops.symbolic.caveat import summarised
-from gen_ops.symbolic.expr import ZERO, Expr, dumps, fold
+from gen_ops.symbolic.expr import ZERO, Expr, dumps, fold, number, variable
 from gen_ops.symbolic.rows import (
     LENGTH,
     Levels,
@@ -34,14 +34,14 @@ from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
 from .schedule.differentiable import differentiable
 from .schedule.lower import lower
 from .schedule.share import share_magnitudes
-from .schedule.usual import has_rare_branches, ordinary, usual_values
+from .schedule.usual import has_rare_branches, marked_values, ordinary, usual_values
 from .spec import OpSpec
 from .stabilise import subject_of
 from .verify.rules import check_primitives
 
 
 def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
-    names = tuple(variable.name for variable in spec.variables)
+    names = tuple(each.name for each in spec.variables)
     inputs = names[: len(spec.inputs)]
     labels = tuple(name for name in names if name in labels_of(spec.results))
     per_row = frozenset([*labels, *(param.name for param in spec.params)])
@@ -63,7 +63,7 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
     def rows(dtype: Dtype) -> Rows:
         marked = tuple(stretches.shown(form, dtype) for form in shifted)
         stable = list(map(unmarked, marked))
-        kernels = _kernels(Stage(names, inputs, per_row, marked, reduced), extras)
+        kernels = _kernels(Stage(names, inputs, per_row, marked, reduced), extras, spec)
         smooth = [fold(root, decided) for root in differentiable(stable, inputs, levels)]
         results = (
             RowResult(dumps(typed), dumps(form), _spread_by(typed, names, per_row))
@@ -117,15 +117,17 @@ def _lowered(roots: Sequence[Expr], names: Sequence[str]) -> Program:
     return lower(share_magnitudes([to_machine(unmarked(root)) for root in roots]), names)
 
 
-def _kernels(stage: Stage, extras: Sequence[str]) -> Iterator[RowKernel]:
+def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowKernel]:
     assumed = ordinary(stage.results, Levels(stage.per_row))
+    defaults = {variable(p.name): number(p.default) for p in spec.params if p.default is not None}
     quick = stage._replace(results=assumed.forms)
     for order in itertools.count():
         names = [*extras, *stage.operands]
         full = computed(stage.results, Levels(stage.per_row))
-        rounds_alike = assumed.rounds_alike and not has_rare_branches(quick)
+        marked = marked_values(quick, defaults)
+        rounds_alike = assumed.rounds_alike and not has_rare_branches(marked.results)
         # Past a sum's exponentials, the value has too little left to save.
-        usual = usual_values(quick, assumed) if order or not rounds_alike else None
+        usual = usual_values(marked, assumed) if order or not rounds_alike else None
         yield RowKernel(
             order=order,
             per_row=tuple(name in stage.per_row for name in stage.operands),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from gen_ops.symbolic.expr import (
@@ -14,23 +14,27 @@ from gen_ops.symbolic.expr import (
     ONE,
     ZERO,
     Expr,
+    all_of,
     any_of,
     call,
     fold,
     postorder,
     rebuild,
     select,
+    substitute,
 )
 from gen_ops.symbolic.rows import REDUCTIONS, Levels, Stage, computed
 
 from ..graph.conditions import not_finite, shortened
 from ..graph.exponentials import is_dominated
 from ..graph.identities import recentred
-from ..graph.machine import RARELY, usual_steps
+from ..graph.machine import RARELY, constant, usual_steps
 from ..graph.norms import is_huge, is_unit
+from ..program import FAR
 
 _MODEST = 2**14  # a size whose fifth power, as in a norm's second derivative, is far from overflow
 _PRODUCTS = ("times", "both", "masked")
+_WHOLE = range(5)  # the exponents that `gen_pow` multiplies out, in the same order
 _MOST_SUMS = 4  # in place of one
 _Terms = list[tuple[Expr, Expr]]  # a sum of rows, each after its factor, which is one number a row
 
@@ -74,24 +78,44 @@ def ordinary(forms: Sequence[Expr], levels: Levels) -> Ordinary:
 
     known: dict[Expr, Expr] = {}
     simpler = tuple(fold(form, visit, known) for form in forms)
-    return Ordinary(simpler, same_bits + other_bits, not other_bits)
+    calls_out = any(node.op in FAR and levels.varies(node) for node in postorder(forms))
+    return Ordinary(simpler, same_bits + other_bits, not (other_bits or calls_out))
 
 
-def has_rare_branches(stage: Stage) -> bool:
-    return _is_marked(_values(stage))
+def marked_values(stage: Stage, defaults: Mapping[Expr, Expr]) -> Stage:
+    """Without the slopes that only a later stage computes. An exponent that is small and whole at
+    the params' `defaults` is rarely anything else."""
+    levels = Levels(stage.per_row)
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        if old.op in ("same", "stop_grad", "declared"):
+            return args[0]
+        node = rebuild(old, args)
+        if node.op != "pow" or not (levels.varies(node) and args[1].variables):
+            return node
+        (x, p), usually = args, constant(substitute(args[1], defaults))
+        if usually not in _WHOLE:
+            return node
+        power = ONE
+        for k in _WHOLE[1:]:
+            power = select(call("le", k, p), power * x, power)
+        return select(call(RARELY, all_of(call("ne", p, k) for k in _WHOLE)), node, power)
+
+    known: dict[Expr, Expr] = {}
+    return stage._replace(results=tuple(fold(result, visit, known) for result in stage.results))
 
 
-def _is_marked(roots: Sequence[Expr]) -> bool:
+def has_rare_branches(roots: Iterable[Expr]) -> bool:
     return any(node.op == RARELY for node in postorder(roots))
 
 
 def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
-    """The stage's results and then its conditions, or None if there is nothing to gain.
+    """The `marked_values` of a stage and then its conditions, or None if there is nothing to gain.
 
     No element takes a rare branch. A product does not look for a 0, and a row is not scaled:
     either matters only where a result is not finite.
     """
-    levels, typed = Levels(stage.per_row), _values(stage)
+    levels, typed = Levels(stage.per_row), stage.results
     # A comparison or a largest entry could hide a NaN.
     tested = {*postorder(n for n in postorder(typed) if n.op in (*COMPARISONS, "row_peak"))}
 
@@ -104,7 +128,7 @@ def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
             return node not in tested and not any(logs)
         # The slope of a branch that is not taken may well be NaN.
         is_branch = grad.op == "select" and ZERO in grad.args and grad.args[0].op != RARELY
-        return not (is_branch and _is_marked([slope]))
+        return not (is_branch and has_rare_branches([slope]))
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node.op == RARELY:
@@ -127,16 +151,6 @@ def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
     conditions = [test for test in dict.fromkeys(computed(unless, levels)) if test.variables]
     conditions += [not_finite(sum(doubtful, ZERO))] * bool(doubtful)
     return [*results, *conditions] if conditions else None
-
-
-def _values(stage: Stage) -> list[Expr]:
-    """Without the slopes that only a later stage computes."""
-
-    def visit(node: Expr, args: list[Expr]) -> Expr:
-        return args[0] if node.op in ("same", "stop_grad", "declared") else rebuild(node, args)
-
-    known: dict[Expr, Expr] = {}
-    return [fold(result, visit, known) for result in stage.results]
 
 
 def _anywhere(tests: Sequence[Expr], levels: Levels) -> list[Expr]:

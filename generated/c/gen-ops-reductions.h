@@ -25,6 +25,11 @@
 #define GEN_EACH_ELEMENT                                                                           \
     GEN_ACROSS for (ptrdiff_t lane = 0, i = group; lane < GEN_OPS_LANES; lane++, i++)
 #define GEN_PREFETCH(array, half) gen_prefetch(next[array], half, group, sizeof(gen_real))
+/* One number in every lane, out of the compiler's sight. */
+#define GEN_SPREAD(name)                                                                           \
+    gen_real spread_##name[GEN_OPS_LANES];                                                         \
+    GEN_EACH_LANE spread_##name[lane] = name;                                                      \
+    __asm__("" : "+m"(spread_##name))
 
 /* A reduction: its total; in each block, start the lanes, take in each element and add up the
    lanes; then its result. */

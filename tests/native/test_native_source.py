@@ -12,7 +12,7 @@ from gen_ops.codegen.graph.machine import RARELY
 from gen_ops.codegen.schedule.lower import lower
 from gen_ops.codegen.targets.c.narrowing import narrow_forms
 from gen_ops.codegen.targets.c.spelling import identifier
-from gen_ops.native.compiler import Compiler
+from gen_ops.native.compiler import Compiler, machine
 from gen_ops.symbolic.expr import INF, NAN, call, number, select, variable
 
 STRICT = "-Wall -Wextra -pedantic -Werror"
@@ -84,6 +84,21 @@ def test_a_generated_op_runs_in_vectorised_c(generate, monkeypatch):
     assert package.sigmoid.backend == "c"
     loops = vectorised(Path(package.__file__).parent / "c" / "sigmoid.c")
     assert "d0_f32" in loops and all(loops.values())
+
+
+@pytest.mark.parametrize("expr", ["sum(x**p)", "sum(cos(p*x))", "sum(lgamma(x)*mod(x, p))"])
+def test_the_passes_of_an_ordinary_row_vectorise(generate, expr):
+    if not (gcc := shutil.which("gcc")) or machine() != "x86_64":
+        pytest.skip("needs gcc for x86")
+    package = generate(f'[ops.f]\norder = 1\nparams = {{ p = 1.5 }}\nexpr = "{expr}"')
+    source = Path(package.__file__).parent / "c" / "f.c"
+    command = [*Compiler.at((gcc,), "x86-64-v3").command(), "-fopt-info-vec-optimized", "-S"]
+    report = subprocess.run([*command, source, "-o", "-"], capture_output=True, text=True).stderr
+    done = {int(line) for line in re.findall(r"f\.c:(\d+):.*loop vectorized", report)}
+    text = source.read_text()
+    ordinary = re.finditer(r"bool GEN_T\(usual_.*?\n}", text, re.S)
+    starts = [f.start() + m.start() for f in ordinary for m in re.finditer("EACH_ELEMENT", f[0])]
+    assert starts and {text.count("\n", 0, start) + 1 for start in starts} <= done
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,13 @@ expr = "-mean(y*log(x) + (1 - y)*log(1 - x))"
 [ops.entropy]
 expr = "-sum(softmax(x)*log_softmax(x))"
 
+[ops.wave]
+expr = "sum(cos(x)*lgamma(x))"
+
+[ops.power]
+params = { p = 3.0 }
+expr = "sum(x**p)"
+
 [ops.dice]
 data = ["y"]
 expr = "(sum((1 - 1/(1 + exp(-x)))*y) + 1e-30)/(sum(sigmoid(x)) + 1)"
@@ -63,6 +70,7 @@ def passes(op, arrays):
         ("deviance", [(2, 0), (1e-300, 1e10), (0, 0), (-1, -2)]),
         ("labelled", [(0.5, 0.25), (0, 0), (1, 1), (0, 1), (2, 1)]),
         ("entropy", [(-math.inf,), (50,), (-1e4,)]),
+        ("wave", [(1e20,), (-2.5,)]),
     ],
 )
 def test_one_odd_entry_changes_its_own_row_alone(rows, name, entries):
@@ -75,6 +83,13 @@ def test_one_odd_entry_changes_its_own_row_alone(rows, name, entries):
     for got, full, ordinary in zip(found, wanted, before, strict=True):
         assert_allclose(got, full, rtol=1e-10)
         assert np.array_equal(got[1::2], ordinary[1::2])
+
+
+@pytest.mark.parametrize("p", [0.0, 1.0, 2.5, 3.0, 4.0, 5.0, -1.0])
+def test_a_power_whatever_its_default(target, p):
+    x = np.array([0.5, 3.0])
+    value, slopes = target("power", [x], p=p)
+    assert_allclose([value, *slopes], [sum(x**p), *(p * x ** (p - 1))], rtol=1e-14)
 
 
 def test_a_step_out_of_range_is_rescued(target):

@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from gen_ops.symbolic.naming import Wrt
 
-from ...program import DTYPES, Kernel, Op, Result, Rows, Shaped
+from ...program import DTYPES, FAR, Kernel, Op, Result, Rows, Shaped
 from ...stamp import BANNER
 from ..describe import description
 from ..environment import render_template
@@ -23,7 +23,6 @@ from .maths import maths_header
 from .rows import RowFunction
 from .shaped import atom_functions, atom_header, elements
 from .spelling import comment, identifier
-from .vector import FAR
 
 
 def render(ops: Sequence[Op]) -> dict[str, str]:

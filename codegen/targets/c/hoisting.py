@@ -39,5 +39,5 @@ def hoistable(program: Program, first_param: int) -> list[Temporary]:
 
 
 def cost(program: Program, positions: Iterable[int]) -> int:
-    ops = [program.steps[position].op for position in positions]
+    ops = [program.steps[position].op.removesuffix("_near") for position in positions]
     return sum(PRIMITIVES[op].cost if op in PRIMITIVES else 1 for op in ops)

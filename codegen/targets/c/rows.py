@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ...program import Argument, Constant, Operand, Program, RowKernel, Rows, Temporary
+from ...program import FAR, Argument, Constant, Operand, Program, RowKernel, Rows, Step, Temporary
 from ...spec import OpSpec
 from ..programs import is_condition, operands
 from ..rows import KernelNames
@@ -14,6 +14,7 @@ from .selection import selected
 from .spelling import CPrinter, identifier
 
 _REDUCTIONS = ("row_sum", "row_max", "row_peak")
+_TESTING = ("pow", "mod", "is_far")  # these compare an exponent, or their operands
 _WORTH_KEEPING = 6  # multiplications; anything cheaper is computed again in a later pass
 _PASS_DEPTH = 4  # levels of indentation
 _MEMORY_COST = 8  # of streaming one row, in multiplications
@@ -26,6 +27,7 @@ class Pass:
     prefetches: list[tuple[int, int]] = field(default_factory=list)
     marks: list[tuple[str, str]] = field(default_factory=list)  # (one-hot row, its label)
     flags: list[str] = field(default_factory=list)  # conditions that the whole row shares
+    spread: list[str] = field(default_factory=list)  # likewise numbers, which a function tests
     body: list[str] = field(default_factory=list)
     reductions: list[tuple[str, str]] = field(default_factory=list)  # (kind, name)
     cost: int = 0
@@ -40,10 +42,8 @@ class RowFunction:
         self.name = kernel.name
         # A row's bits may not depend on whether the run time tried `usual` on it.
         self.tries_usual = kernel.usual is not None and not kernel.rounds_alike
-        self._kernel, self._program, self._steps = kernel, program, program.steps
         self._names = [f"v_{identifier(name)}" for name in names.arguments]
         self._outputs = [f"out_{identifier(name)}" for name in names.results]
-        self._printer = CPrinter(selected(program), self._names)
         self._first = 1 + len(rows.labels)  # the position of the first operand
         variables = [variable.name for variable in spec.variables]
         self._labels = [variables.index(label) for label in rows.labels]
@@ -51,6 +51,12 @@ class RowFunction:
         self._varies |= {
             Argument(self._first + i) for i, one in enumerate(kernel.per_row) if not one
         }
+        for position, step in enumerate(program.steps):
+            if step.op not in _REDUCTIONS and not self._varies.isdisjoint(step.operands):
+                self._varies.add(Temporary(position))
+        program = self._without_calls(program) if program is kernel.usual else program
+        self._kernel, self._program, self._steps = kernel, program, program.steps
+        self._printer = CPrinter(selected(program), self._names)
         self._ready: dict[Operand, int] = {}  # the first pass that can use each step
         self._kept: list[Operand] = []
         self.cost = _MEMORY_COST * [*kernel.per_row, *kernel.reduced].count(False) + 1
@@ -72,6 +78,24 @@ class RowFunction:
         ending = [(f"*{output} = {{}};", result) for output, result, one in self._results() if one]
         self.ending = self._printer.statements(ending, given=self._ready)
 
+    def _without_calls(self, program: Program) -> Program:
+        """With the forms that vectorise, and a last result for where one of them does not hold."""
+        steps, far = list(program.steps), list[Operand]()
+
+        def add(op: str, *read: Operand, varies: bool = True) -> Operand:
+            steps.append(Step(op, read))
+            self._varies.update([Temporary(len(steps) - 1)] * varies)
+            return Temporary(len(steps) - 1)
+
+        for position, (op, read) in enumerate((s.op, s.operands) for s in program.steps):
+            if op in FAR and Temporary(position) in self._varies:
+                steps[position] = Step(f"{op}_near", read)
+                places = add("select", add(FAR[op], *read), Constant(1), Constant(0))
+                far.append(
+                    add("lt", Constant(0), add("row_sum", places, varies=False), varies=False)
+                )
+        return replace(program, steps=tuple(steps), results=(*program.results, *far))
+
     def _results(self) -> Iterator[tuple[str, Operand, bool]]:
         results = zip(
             self._outputs, self._printer.program.results, self._kernel.reduced, strict=False
@@ -82,8 +106,6 @@ class RowFunction:
         for position, step in enumerate(self._steps):
             value, reduces = Temporary(position), step.op in _REDUCTIONS
             self._ready[value] = max(self._ready.get(o, 0) for o in step.operands) + reduces
-            if not reduces and not self._varies.isdisjoint(step.operands):
-                self._varies.add(value)
         count = max(self._ready.values(), default=0) + 1
         roots: list[list[Operand]] = [[] for _ in range(count)]
         for step in self._steps:
@@ -156,6 +178,11 @@ class RowFunction:
         read = dict.fromkeys(o for position in steps for o in self._steps[position].operands)
         shared = [o for o in read if is_condition(self._program, o) and o not in self._varies]
         result.flags += map(label, shared)
+        tests = (s for s in map(self._steps.__getitem__, steps) if s.op.startswith(_TESTING))
+        tested = dict.fromkeys(o for step in tests for o in step.operands[step.op == "pow" :])
+        result.spread += (
+            label(o) for o in tested if o not in self._varies and not isinstance(o, Constant)
+        )
         made: set[Operand] = set(map(Temporary, steps))
         uses: list[tuple[str, Operand]]
         uses = [(f"all_{label(value)}[i] = {{}};", value) for value in self._kept if value in made]

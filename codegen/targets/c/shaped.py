@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gen_ops.symbolic.calculus import ATOM_PREFIX
 
-from ...program import DTYPES, Argument, Dtype, Op, Program, Shaped, Step
+from ...program import DTYPES, FAR, Argument, Dtype, Op, Program, Shaped, Step
 from ...spec import OpSpec
 from ..printer import CALL
 from ..programs import operands, paired
@@ -20,7 +20,6 @@ from .functions import RARE, block, by_dtype
 from .hoisting import cost
 from .selection import selected
 from .spelling import CPrinter, identifier
-from .vector import FAR
 
 _ATOM_COST = 40  # multiplications, for a typical one
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...program import Constant, Dtype, Kernel, Operand, Program, Step, Temporary
+from ...program import FAR, Constant, Dtype, Kernel, Operand, Program, Step, Temporary
 from ...spec import OpSpec
 from ..programs import arguments, extract, needed
 from .hoisting import cost, hoistable
 from .selection import selected
 
-# These primitives have a form that vectorises, and holds unless this test of the arguments does.
-FAR = dict.fromkeys(("sin", "cos", "tan"), "is_far")
-FAR |= {op: f"is_far_for_{op}" for op in ("mod", "gamma", "lgamma", "digamma", "polygamma")}
 _CHEAP_EXPONENTS = 12  # multiplications, which a loop pays twice to learn whether they are whole
 
 
