@@ -17,7 +17,9 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import NEARLY_ALL, Bound
-from gen_ops.symbolic.expr import Expr, dumps, postorder, value_only, variable
+from gen_ops.symbolic.domain import FiniteSet
+from gen_ops.symbolic.expr import Expr, dumps, loads, postorder, value_only, variable
+from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.text import to_text
 
 from ..graph.machine import to_machine
@@ -80,7 +82,7 @@ def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tup
         left = doubtful
         while (left & failing).any() and (len(regions) <= _MOST_REGIONS or price == _PRICES[-1]):
             region, inside = _region(quantities, left, failing & left, weights * price)
-            regions.append(region)
+            regions.append(_tidied([_in_domain(bound, subject) for bound in region]))
             left = left & ~inside
         if len(regions) <= _MOST_REGIONS:
             break
@@ -123,7 +125,7 @@ def _quantities(subject: Subject, names: Sequence[str], points: Simulator) -> It
 
 def _region(
     quantities: Sequence[_Quantity], wanted: Array, failing: Array, costs: Array
-) -> tuple[Region, Array]:
+) -> tuple[list[Bound], Array]:
     """The region that holds most of what is `wanted`, and at least one point that is `failing`."""
 
     def options(cuts: Sequence[_Cut]) -> list[_Cut]:
@@ -158,7 +160,7 @@ def _region(
         bound = bounds.get(quantity.bound, quantity.bound)
         bounds[quantity.bound] = replace(bound, high=end) if sign > 0 else replace(bound, low=end)
         cuts[k] = cuts[k]._replace(end=end)
-    return _tidied(list(bounds.values())), _within(cuts, len(wanted))
+    return list(bounds.values()), _within(cuts, len(wanted))
 
 
 def _within(cuts: Sequence[_Cut], count: int) -> Array:
@@ -176,6 +178,18 @@ def _moved_up(end: float, sound: Array, margin: float) -> float:
     if end < 0 <= nearest and end > -1:  # only the sign matters
         return 0.0
     return _short(min(max(nearest, least), most), ROUND_CEILING, 1)
+
+
+def _in_domain(bound: Bound, subject: Subject) -> Bound:
+    """With a label's own values for its ends, and no end that the domains imply."""
+    quantity = loads(bound.formula) if bound.formula else variable(bound.name)
+    domain = subject.domain(bound.name)
+    labels = domain.values if isinstance(domain, FiniteSet) and not bound.magnitude else ()
+    if held := [x for x in labels if bound.low <= x <= bound.high]:
+        return replace(bound, low=min(held), high=max(held))
+    low, high = value_range(abs(quantity) if bound.magnitude else quantity, subject.domains)
+    bound = replace(bound, low=-math.inf) if bound.low <= low < bound.high else bound
+    return replace(bound, high=math.inf) if bound.high >= high > bound.low else bound
 
 
 def _tidied(bounds: Sequence[Bound]) -> Region:

@@ -10,6 +10,7 @@ from gen_ops.accuracy.sampling import Sampler
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.program import Constant
 from gen_ops.codegen.read import read_formula
+from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.stabilise import subject_of
 from gen_ops.codegen.verify import verdict
 from gen_ops.codegen.verify.verdict import failing_regions
@@ -167,3 +168,13 @@ def test_a_constant_with_no_known_digit_is_not_read_as_zero():
     program = build_op(read_formula("x*exp(exp(exp(100)))", order=1)).results[0].partials[0].plain
     constants = [o.value for s in program.steps for o in s.operands if isinstance(o, Constant)]
     assert not np.isfinite(constants).any()
+
+
+def test_a_range_names_a_label_and_leaves_out_what_the_domain_implies():
+    table = {"data": ["y"], "domain": {"x": "(0, 1)", "y": "{0, 1}"}, "expr": "y*log(x)"}
+    spec = read_table("f", table)
+    rows = np.column_stack([np.linspace(0.001, 0.999, 400), np.arange(400) % 2])
+    failing = (rows[:, 1] == 1) & (rows[:, 0] > 0.1) & (rows[:, 0] < 0.7)
+    subject = subject_of(spec, spec.results[0])
+    [region] = failing_regions(subject, list(map(tuple, rows)), 2.0 * failing)
+    assert sorted(map(str, region)) == ["x > 0.05", "y = 1"]
