@@ -63,7 +63,8 @@ GEN_INLINE void gen_prefetch(const void *row, int half, ptrdiff_t group, size_t 
 
 GEN_INLINE void gen_total_add(gen_total *total, double term) {
     const double sum = total->value + term, taken = sum - total->value;
-    total->lost += (total->value - (sum - taken)) + (term - taken);
+    /* A short row has one block, and need not wait for this. */
+    if (total->value != 0) total->lost += (total->value - (sum - taken)) + (term - taken);
     total->value = sum;
 }
 

@@ -109,9 +109,12 @@ static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
     }
     if (!any) return;
     int chosen[BLOCK_BYTES / sizeof(float)], found = 0;
-    for (int i = 0; i < n; i++) {
-        chosen[found] = i;
-        found += (flags[i * width] | flags[i * width + width - 1]) != 0;
+    for (int start = 0, step = sizeof any / width; start < n; start += step) {
+        memcpy(&any, flags + start * width, sizeof any);
+        for (int i = start; any && i < least(start + step, n); i++) {
+            chosen[found] = i;
+            found += (flags[i * width] | flags[i * width + width - 1]) != 0;
+        }
     }
     if (k->item_size == 4 && k->rare == k[1].rare)
         return run_widened(k, arrays, chosen, found, NULL, 0);

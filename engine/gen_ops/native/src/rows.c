@@ -13,6 +13,7 @@ enum {
     /* Rows that lie side by side in memory, as along a middle axis, are moved together. */
     TURNED_ROWS = 32,
     MOST_TURNED_BYTES = 1 << 25,
+    BATCH_BYTES = 4096, /* so are short rows, up to this much of each array */
 };
 
 typedef struct {
@@ -39,8 +40,11 @@ static char *row_of(const row_request *r, const array *a, ptrdiff_t row) {
     return r->ndim > 1 ? start + row * stride(a, r->ndim) : start;
 }
 
+/* The last group of a row that is still to be loaded. */
 static void pad(char *row, ptrdiff_t n, int size) {
-    for (; n % GEN_OPS_LANES; n++) size == 4 ? (((float *)row)[n] = 1) : (((double *)row)[n] = 1);
+    const ptrdiff_t last = (n - 1) & -GEN_OPS_LANES;
+    for (int i = 0; n && size == 4 && i < GEN_OPS_LANES; i++) ((float *)row)[last + i] = 1;
+    for (int i = 0; n && size == 8 && i < GEN_OPS_LANES; i++) ((double *)row)[last + i] = 1;
 }
 
 /* Some columns of the rows that follow `count` turned ones. */
@@ -98,14 +102,18 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     const void *next[given];
     const char *held[given];
     view views[given];
-    ptrdiff_t apart[given];
-    bool is_direct[given], is_usual = k->usual;
+    ptrdiff_t apart[given], ahead[given]; /* from row to row, in `rows` and in `next` */
+    bool is_direct[given], is_usual = k->usual, has_turned = false;
     for (int a = 0; a < given; a++) {
         const view v = views[a] = p->views[a];
         const bool fits = k->kinds[a] != 'r' || (n % GEN_OPS_LANES == 0 && v.across == size);
         is_direct[a] = v.data && (v.stored == LABEL || (v.stored == as_computed(size) && fits));
-        apart[a] = is_direct[a] ? v.down : v.data && v.down ? pitch : 0;
+        apart[a] = is_direct[a] ? v.down : (v.data && v.down) || p->summed[a] ? pitch : 0;
         held[a] = NULL;
+        has_turned |= k->kinds[a] == 'r' && is_turned(&v);
+        if (a >= k->operands || k->kinds[a] != 'r' || is_direct[a]) continue;
+        for (ptrdiff_t i = 0; i < (apart[a] ? p->batch : 1); i++)
+            pad(spare + a * room + i * pitch, n, size);
     }
     for (int a = 0; a < k->scratch; a++) rows[given + a] = spare + given * room + a * pitch;
 
@@ -118,33 +126,35 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
             const view *v = views + a;
             char *const own = rows[a] = is_direct[a] ? v->data : spare + a * room;
             const bool moves = v->down && v->across == stored_size(v->stored);
-            next[a] = moves ? (void *)((uintptr_t)v->data + v->down) : rows[0];
+            next[a] = moves ? (void *)((uintptr_t)v->data + count * v->down) : rows[0];
+            ahead[a] = moves ? v->down : 0;
             if (is_direct[a] || a >= k->operands || (!v->down && held[a] == v->data)) continue;
             held[a] = v->data;
-            const ptrdiff_t height = v->down ? count : 1, width = width_of(k, a, n);
-            gen_ops_load(own, pitch, size, v, height, width);
-            for (ptrdiff_t i = 0; i < height && k->kinds[a] == 'r'; i++) pad(own + i * pitch, n, size);
+            gen_ops_load(own, pitch, size, v, v->down ? count : 1, width_of(k, a, n));
         }
         for (ptrdiff_t i = 0; i < count; i++) {
             /* Unusual rows come together, so after one the rest of the piece does not try. */
             is_usual = is_usual && k->usual(n, rows, next);
             if (!is_usual && !k->row(n, rows, next) && size == 4) rescue(p, n, rows, next);
             for (int a = 0; a < given; a++) {
-                if (count > 1 && is_turned(views + a))
-                    prefetch_next(views + a, count, n * i / count, n * (i + 1) / count);
-                if (views[a].stored == LABEL && *(uint64_t *)rows[a] >= (uint64_t)n)
-                    p->faults |= LABEL_OUT_OF_RANGE;
-                if (p->summed[a]) {
-                    char *total = p->arrays[a]->data + begin / p->grain * n * size;
-                    if (row + i == begin)
-                        memcpy(total, rows[a], n * size);
-                    else
-                        gen_ops_add(total, rows[a], n, size);
-                }
                 rows[a] = (char *)rows[a] + apart[a];
+                next[a] = (void *)((uintptr_t)next[a] + ahead[a]);
             }
+            for (int a = 0; has_turned && count > 1 && a < given; a++)
+                if (is_turned(views + a))
+                    prefetch_next(views + a, count, n * i / count, n * (i + 1) / count);
         }
         for (int a = 0; a < given; a++) {
+            for (ptrdiff_t i = 0; views[a].stored == LABEL && i < count; i++)
+                if (*(uint64_t *)(views[a].data + i * apart[a]) >= (uint64_t)n)
+                    p->faults |= LABEL_OUT_OF_RANGE;
+            for (ptrdiff_t i = 0; p->summed[a] && i < count; i++) {
+                char *total = p->arrays[a]->data + begin / p->grain * n * size;
+                if (row + i == begin)
+                    memcpy(total, spare + a * room, n * size);
+                else
+                    gen_ops_add(total, spare + a * room + i * pitch, n, size);
+            }
             if (!views[a].data) continue;
             if (a >= k->operands && !is_direct[a])
                 gen_ops_store(spare + a * room, pitch, size, views + a, count, width_of(k, a, n));
@@ -198,6 +208,7 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
         }
         if (is_even) p.even *= r->shape[r->ndim - back];
     }
+    p.batch = least(BATCH_BYTES / pitch + 1, p.even);
     for (int a = 0; a < given; a++)
         if (k->kinds[a] == 'r' && is_turned(views + a))
             p.batch = least(least(TURNED_ROWS, p.even), MOST_TURNED_BYTES / (pitch * given) + 1);

@@ -33,11 +33,19 @@ static inline uint16_t to_float16(float value) {
 
 typedef void mover(char *own, ptrdiff_t pitch, const view *v, ptrdiff_t rows, ptrdiff_t n);
 
-/* Runs of a fixed length become whole vectors, with no set-up for a short row to pay for. */
-enum { RUN = 32 };
+/* Runs of a fixed length become whole vectors, with no set-up for a short row to pay for. The last
+   may overlap the one before it. */
+enum { LONG_RUN = 32, SHORT_RUN = 8 };
+#define RUN(start, length, statement)                                                              \
+    _Pragma("omp simd") for (ptrdiff_t i = start; i < start + length; i++) statement
 #define EACH_RUN(statement)                                                                        \
-    for (; done + RUN <= n; done += RUN)                                                           \
-    _Pragma("omp simd") for (ptrdiff_t i = done; i < done + RUN; i++) statement
+    do {                                                                                           \
+        for (; done + LONG_RUN <= n; done += LONG_RUN) RUN(done, LONG_RUN, statement);             \
+        for (; done < n && n >= SHORT_RUN; done += SHORT_RUN) {                                    \
+            const ptrdiff_t start = least(done, n - SHORT_RUN);                                    \
+            RUN(start, SHORT_RUN, statement);                                                      \
+        }                                                                                          \
+    } while (0)
 #define MOVER(name, real, type, body)                                                              \
     static void name(char *own, ptrdiff_t pitch, const view *v, ptrdiff_t rows, ptrdiff_t n) {     \
         const ptrdiff_t down = v->down, across = v->across;                                        \
