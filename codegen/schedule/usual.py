@@ -78,8 +78,7 @@ def ordinary(forms: Sequence[Expr], levels: Levels) -> Ordinary:
 
     known: dict[Expr, Expr] = {}
     simpler = tuple(fold(form, visit, known) for form in forms)
-    calls_out = any(node.op in FAR and levels.varies(node) for node in postorder(forms))
-    return Ordinary(simpler, same_bits + other_bits, not (other_bits or calls_out))
+    return Ordinary(simpler, same_bits + other_bits, not other_bits)
 
 
 def marked_values(stage: Stage, defaults: Mapping[Expr, Expr]) -> Stage:
@@ -106,7 +105,7 @@ def marked_values(stage: Stage, defaults: Mapping[Expr, Expr]) -> Stage:
 
 
 def has_rare_branches(roots: Iterable[Expr]) -> bool:
-    return any(node.op == RARELY for node in postorder(roots))
+    return any(node.op == RARELY or node.op in FAR for node in postorder(roots))
 
 
 def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
@@ -141,16 +140,13 @@ def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
     results = computed([fold(result, visit, known) for result in typed], levels)
     if not assumed.rounds_alike:
         results = _with_early_sums(results, levels)
-    doubtful = [
-        levels.total(plain)
-        for plain, guarded in zip(results, typed, strict=True)
-        if any(map(is_guard, postorder([guarded]))) or (plain.args and not assumed.rounds_alike)
-    ]
     rare = [known[node.args[0]] for node in usual_steps(typed) if node.op == RARELY]
     unless = [*(fold(test, visit, known) for test in assumed.unless), *_anywhere(rare, levels)]
     conditions = [test for test in dict.fromkeys(computed(unless, levels)) if test.variables]
-    conditions += [not_finite(sum(doubtful, ZERO))] * bool(doubtful)
-    return [*results, *conditions] if conditions else None
+    if not (conditions or has_rare_branches(typed) or any(map(is_guard, postorder(typed)))):
+        return None
+    total = sum((levels.total(result) for result in results if result.args), ZERO)
+    return [*results, *conditions, *[not_finite(total)] * bool(total.variables)]
 
 
 def _anywhere(tests: Sequence[Expr], levels: Levels) -> list[Expr]:

@@ -26,6 +26,11 @@ data = ["y"]
 domain = { x = "(0, 1)", y = "{0, 1}" }
 expr = "-mean(y*log(x) + (1 - y)*log(1 - x))"
 
+[ops.either]
+data = ["y"]
+domain = { y = "{0, 1}" }
+expr = "mean(y*exp(x) + (1 - y)*erf(x))"
+
 [ops.entropy]
 expr = "-sum(softmax(x)*log_softmax(x))"
 
@@ -95,6 +100,11 @@ def test_a_power_whatever_its_default(target, p):
 def test_a_step_out_of_range_is_rescued(target):
     value, by_x, _ = target("normal", [[1e200, 1.0], [1e200, 1.0]], [0.0, 1.0])
     assert_allclose([value, *by_x], [100 * math.log(10) + 0.25, 0.5e-200, 0], rtol=1e-14)
+
+
+def test_a_float32_sum_that_overflows_is_computed_again(rows):
+    ones = np.ones(4, np.float32)
+    assert_allclose(rows.either.on_backend("c")(88 * ones, ones), math.exp(88), rtol=1e-6)
 
 
 def test_a_sigmoid_beside_a_constant_keeps_its_tails_and_its_slope_at_zero(target):
