@@ -91,20 +91,7 @@ class Emitter:
             size = self.algebra.sum_value(polynomial) / self.algebra.term_value(Term(scale, pulled))
             factors.append(Factor(self._sum(rest), k, log2(size)))
             coefficient, powers = coefficient * scale**k, combined(powers, pulled, k)
-        return self._term(self._decaying(Term(coefficient, powers)), factors)
-
-    def _decaying(self, term: Term) -> Term:
-        """`expm1(u)/exp(u)` is `-expm1(-u)`, which needs no second exponential."""
-        algebra = self.algebra
-        for g, k in algebra.powers_of("expm1", term.powers).items():
-            [u] = algebra[g].args
-            for h, j in algebra.powers_of("exp", term.powers).items():
-                rate = (u / algebra[h].args[0]).number
-                if rate in (1, -1) and rate * j * k < 0 and algebra[g].value > 0:
-                    [mirrored] = algebra.function("expm1", -u).generators
-                    powers = combined(term.powers, {g: -1, mirrored: 1, h: int(rate)}, k)
-                    return Term(-term.coefficient if k % 2 else term.coefficient, powers)
-        return term
+        return self._term(Term(coefficient, powers), factors)
 
     def _largest_exponential(self, polynomial: Polynomial) -> Powers:
         """Divided by this, no term of the sum has an exponential that can overflow."""
