@@ -1485,8 +1485,8 @@ def hard_swish(x: _Operand) -> _runtime.Arguments:
         x * hard_sigmoid(x)
 
     Derivatives:
-        d/dx = 1/6*(6 if (0 if x + 3 <= 0 else x + 3) >= 6 else 0 if x + 3 <= 0 else x + 3) +
-            1/6*x*(0 if (0 if x + 3 <= 0 else x + 3) >= 6 else 0 if x + 3 <= 0 else 1)
+        d/dx = 1/6*clip(x + 3, 0, 6) + 1/6*x*(0 if (0 if x + 3 <= 0 else x + 3) >= 6 else 0 if x
+            + 3 <= 0 else 1)
         d^2/dx^2 = 1/3*(0 if (0 if x + 3 <= 0 else x + 3) >= 6 else 0 if x + 3 <= 0 else 1)
     """
     return [x]

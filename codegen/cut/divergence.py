@@ -10,7 +10,7 @@ import itertools
 import math
 from fractions import Fraction
 
-from gen_ops.symbolic.expr import ONE, Expr, number, postorder
+from gen_ops.symbolic.expr import ONE, Expr, number, spine
 from gen_ops.symbolic.primitives import exp, log
 from gen_ops.symbolic.ranges import value_range
 
@@ -26,7 +26,7 @@ def by_quotient(formula: Expr, symbols: Symbols) -> Expr:
         """To multiply out: a sum whose terms cannot cancel, or any sum times a constant."""
         if node.op in ("add", "sub") or not all(arg.variables for arg in node.args):
             return True
-        factors = postorder(node.args, lambda n: n.args if n.op in ("mul", "div", "neg") else ())
+        factors = spine(node.args, "mul", "div", "neg")
         terms = [term for x in factors if x.op in ("add", "sub") for term in addends(x)]
         return all(t.op != "sub" and value_range(t, symbols.domains)[0] >= 0 for t in terms)
 

@@ -25,6 +25,7 @@ from gen_ops.symbolic.expr import (
     postorder,
     rebuild,
     select,
+    spine,
     substitute,
     variable,
 )
@@ -193,13 +194,9 @@ def _rarely(condition: Expr) -> Expr:
     return call(RARELY, condition) if condition.variables else condition
 
 
-def _spine(node: Expr, through: Sequence[str]) -> list[Expr]:
-    return postorder([node], lambda n: n.args if n.op in through else ())
-
-
 def _is_wanted(node: Expr) -> bool:
     """Whether a shift or a scale could be found for a sum of `node`."""
-    factors = _spine(node, ("mul", "div", "neg", "abs", "add", "sub", "select", "sqrt", "pow"))
+    factors = spine([node], "mul", "div", "neg", "abs", "add", "sub", "select", "sqrt", "pow")
     return node.op in ("mul", "div", "neg", "abs", "pow") or any(n.op in _GROWING for n in factors)
 
 
@@ -217,7 +214,7 @@ def _weighted_logs(node: Expr) -> list[Expr]:
     """The products in which a weight of 0 must hide the log of a probability that may be 0 too."""
     return [
         n
-        for n in _spine(node, ("add", "sub", "neg", "mul", "select"))
+        for n in spine([node], "add", "sub", "neg", "mul", "select")
         if n.op == "mul" and all(a.variables for a in n.args) and is_weighted_log(*n.args)
         if all(m.op in _EXACT | _LOGS | {"div"} for m in postorder([n])) and not may_hide_a_slope(n)
     ]
@@ -239,7 +236,7 @@ def _has_ordinary_zeros(node: Expr) -> bool:
 def _is_unmasked(node: Expr) -> Expr:
     """Where a stretch serves. Elsewhere a weight may meet an infinity, and the row's masks do."""
     sides = (side for product in _weighted_logs(node) for side in product.args)
-    terms = dict.fromkeys(n for side in sides for n in _spine(side, ("add", "sub", "neg")))
+    terms = dict.fromkeys(n for side in sides for n in spine([side], "add", "sub", "neg"))
     inner = (1 + n.args[0] if n.op == "log1p" else n.args[0] for n in terms if n.op in _LOGS)
     return all_of(call("and", call("lt", 0, x), call("lt", x, INF)) for x in inner)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from gen_ops.symbolic.expr import FALSE, INF, ZERO, Expr, any_of, call, postorder
+from gen_ops.symbolic.expr import FALSE, INF, ZERO, Expr, any_of, call, postorder, spine
 
 # An infinity or NaN in these operands of a step shows in its result.
 _SHOWN = dict.fromkeys(("add", "sub", "mul"), 2)
@@ -42,8 +42,7 @@ def shortened(condition: Expr, loosely: bool = False) -> Expr:
 
 
 def _alternatives(condition: Expr) -> list[Expr]:
-    nodes = postorder([condition], lambda node: node.args if node.op == "or" else ())
-    return [node for node in nodes if node.op != "or" and node is not FALSE]
+    return [node for node in spine([condition], "or") if node.op != "or" and node is not FALSE]
 
 
 def _tested(test: Expr) -> Expr | None:

@@ -16,6 +16,7 @@ from gen_ops.symbolic.expr import (
     postorder,
     rebuild,
     select,
+    spine,
     substitute,
 )
 from gen_ops.symbolic.primitives import PRIMITIVES
@@ -154,8 +155,8 @@ def _is_log(node: Expr) -> bool:
 
 
 def _terms(node: Expr) -> list[Expr]:
-    spine = postorder([node], lambda n: n.args if n.op in ("add", "sub", "neg") else ())
-    return [term for term in spine if term.op not in ("add", "sub", "neg") and term.variables]
+    sums = ("add", "sub", "neg")
+    return [term for term in spine([node], *sums) if term.op not in sums and term.variables]
 
 
 def _magnitude_of(node: Expr) -> Expr | None:

@@ -8,7 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from gen_ops.symbolic.expr import ZERO, Expr, call, fold, postorder, rebuild, substitute, variable
+from gen_ops.symbolic.expr import (
+    ZERO,
+    Expr,
+    call,
+    fold,
+    postorder,
+    rebuild,
+    spine,
+    substitute,
+    variable,
+)
 
 from .polynomial import RULES, Polynomial, expand
 from .radicals import X, is_rational, narrows, whole
@@ -65,7 +75,7 @@ def _as_product(node: Expr) -> Polynomial:
 
 def _divisors(node: Expr) -> list[Expr]:
     """The factors that the arithmetic at the top of `node` divides by."""
-    top = postorder([node], lambda n: n.args if n.op in (*RULES, "neg") else ())
+    top = spine([node], *RULES, "neg")
     below = (n.args[1] for n in top if n.op == "div")
     return postorder(below, lambda n: n.args if n.op in ("mul", "neg") or whole(n) else ())
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from gen_ops.symbolic.expr import INF, NAN, PI, Expr, call, number, select, variable
+from gen_ops.symbolic.primitives import SHORTHANDS
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -45,6 +46,8 @@ def _graph(node: ast.expr, scope: dict[str, Expr]) -> Expr:
             return scope[name]
         case ast.Constant(value):
             return number(Fraction(repr(value)))
+        case ast.Call(ast.Name("clip")):
+            return SHORTHANDS["clip"](*args)
         case ast.Call(ast.Name(name)):
             return call(name, *args)
         case ast.IfExp():

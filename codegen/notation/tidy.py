@@ -9,7 +9,7 @@ import math
 from fractions import Fraction
 
 import sympy
-from gen_ops.symbolic.expr import NAN, ONE, ZERO, Expr, call, number, postorder, rebuild
+from gen_ops.symbolic.expr import NAN, ONE, ZERO, Expr, call, number, postorder, rebuild, spine
 from gen_ops.symbolic.text import to_text
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "neg")
@@ -37,13 +37,9 @@ def tidy(root: Expr) -> Expr:
 def _length(root: Expr) -> int:
     quotients = [node for node in postorder([root]) if node.op == "div"]
     stacked = sum(
-        inner.op == "div" for node in quotients for inner in postorder(node.args, _within_a_line)
+        inner.op == "div" for node in quotients for inner in spine(node.args, *_ARITHMETIC)
     )
     return len(to_text(root).replace(" ", "")) + root.size + _STACKED_FRACTION * stacked
-
-
-def _within_a_line(node: Expr) -> tuple[Expr, ...]:
-    return node.args if node.op in _ARITHMETIC else ()
 
 
 def _terms(form: sympy.Expr) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from gen_ops.symbolic.expr import ONE, Expr, call, fold, postorder, rebuild
+from gen_ops.symbolic.expr import ONE, Expr, call, fold, rebuild, spine
 
 from ..graph.machine import to_machine
 
@@ -47,10 +47,10 @@ def with_one_division(plain: Expr) -> Candidate:
         if product.op != "mul":
             return ONE if product is factor else product
         a, b = product.args
-        return without(a, factor) * b if factor in _factors(a) else a * without(b, factor)
+        return without(a, factor) * b if factor in spine([a], "mul") else a * without(b, factor)
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        factors = _factors(node := rebuild(old, args))
+        factors = spine([node := rebuild(old, args)], "mul")
         for p in (factor for factor in factors if factor.op == "sigmoid"):
             if (q := call("sigmoid", -p.args[0])) in factors:
                 small = call("exp", -abs(p.args[0]))
@@ -58,7 +58,3 @@ def with_one_division(plain: Expr) -> Candidate:
         return node
 
     return candidate(fold(plain, visit))
-
-
-def _factors(product: Expr) -> list[Expr]:
-    return postorder([product], lambda node: node.args if node.op == "mul" else ())

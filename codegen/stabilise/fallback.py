@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from gen_ops.symbolic.expr import INF, Expr, call, postorder, select
+from gen_ops.symbolic.expr import INF, Expr, call, select, spine
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 
+from ..graph.conditions import not_finite
 from ..graph.machine import RARELY, steps, unmarked
 from ..verify.evidence import Evidence
 
@@ -17,7 +18,7 @@ def with_fallback(form: Expr, plain: Expr, joined: Expr | None, on: Evidence, wr
     is_sampled = form is not base and on.batches[0].subject.has_slow_path
     if is_sampled and not _logs(form) <= _logs(base) | _logs(plain):
         # Between the samples, rounding can take the argument of a new `log1p` to its pole.
-        lost = call("not", call("lt", abs(form), INF))
+        lost = not_finite(form)
         other, is_needed = select(call("lt", abs(plain), INF), plain, form), True
     else:  # a cut or a rewrite can turn 0 or an infinity into a NaN that the plain form avoids
         lost, other = call("ne", form, form), plain
@@ -34,7 +35,7 @@ def with_fallback(form: Expr, plain: Expr, joined: Expr | None, on: Evidence, wr
 def _divisors(form: Expr) -> set[Expr]:
     """The factors that `form` divides by, if they could be 0."""
     below = [node.args[1] for node in steps([form]) if node.op == "div"]
-    factors = postorder(below, lambda node: node.args if node.op == "mul" else ())
+    factors = spine(below, "mul")
     return {x for x in factors if x.variables and x.op != "mul" and _lowest(x) <= 0}
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Row
-from gen_ops.symbolic.expr import CONDITIONS, INF, NAN, Expr, any_of, call, postorder
+from gen_ops.symbolic.expr import CONDITIONS, NAN, Expr, any_of, postorder
 from gen_ops.symbolic.naming import Wrt
 
+from ..graph.conditions import not_finite
 from ..graph.machine import ATOM, LOG1P_SAVING, cost, steps, usual_cost
 from ..program import Outline
 from ..verify.evidence import Batch, Evidence
@@ -52,7 +53,7 @@ class Search:
         ]
         # Samples of several variables are too sparse to show where there is no limit.
         is_sparse = len(self.subject.formula.variables) > 1
-        fails = [call("not", call("lt", abs(plain), INF))] * is_sparse
+        fails = [not_finite(plain)] * is_sparse
         self.candidates = [candidate(plain, (), inner[:8]), candidate(NAN, fails)]
         self.tree: Tree = 0
         self.form = self.candidates[0].form

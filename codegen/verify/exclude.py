@@ -14,7 +14,6 @@ from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.caveat import NO_LIMIT, SLIGHT, Bound, Caveat
 from gen_ops.symbolic.domain import FiniteSet, Interval
-from gen_ops.symbolic.expr import Expr, loads, variable
 
 from ..graph.machine import to_machine
 from .simulate import Simulator
@@ -74,7 +73,7 @@ class _Boxes:
         self._gaps = [r for c in caveats if c.fault == NO_LIMIT for r in c.regions]
         self._regions = list(dict.fromkeys(self._regions))
         bounds = [bound for region in self._regions + self._gaps for bound in region]
-        used = {name for bound in bounds for name in _quantity(bound).variables}
+        used = {name for bound in bounds for name in bound.quantity.variables}
         domains = ((name, subject.domain(name)) for name in subject.names if name in used)
         self.domains = {name: domain for name, domain in domains if isinstance(domain, Interval)}
         self._open = {end for region in self._gaps for b in region for end in (b.low, b.high)}
@@ -83,7 +82,7 @@ class _Boxes:
 
     def is_clear(self, box: Box) -> bool:
         def meets(bound: Bound, strictly: bool) -> bool:
-            ends = tuple(box.get(name) for name in sorted(_quantity(bound).variables))
+            ends = tuple(box.get(name) for name in sorted(bound.quantity.variables))
             low, high = self._span(bound, ends)
             is_touching = strictly and (high == bound.low or low == bound.high)
             return low <= bound.high and high >= bound.low and not is_touching
@@ -128,20 +127,15 @@ class _Boxes:
         self, bound: Bound, ends: Sequence[tuple[float, float] | None]
     ) -> tuple[float, float]:
         """The least and the most of its quantity, which are at corners of the box or beside 0."""
-        names, choices = sorted(_quantity(bound).variables), []
+        names, choices = sorted(bound.quantity.variables), []
         for name, pair in zip(names, ends, strict=True):
             domain = self.subject.domain(name)
             low, high = pair or (0, 0)
             inner = (x for x in (-_BESIDE_ZERO, 0.0, _BESIDE_ZERO, -1.0, 1.0) if low < x < high)
             choices.append(domain.values if isinstance(domain, FiniteSet) else (low, high, *inner))
         corners = np.stack(np.meshgrid(*choices), -1).reshape(-1, len(names))
-        values = Simulator(names, corners, "float64").value(to_machine(_quantity(bound)))
+        values = Simulator(names, corners, "float64").value(to_machine(bound.quantity))
         low, high = (float(f.reduce(values)) for f in (np.fmin, np.fmax))
         if bound.magnitude:
             low, high = max(low, -high, 0), max(high, -low)
         return (low, high) if low <= high else (-math.inf, math.inf)
-
-
-@functools.lru_cache(256)
-def _quantity(bound: Bound) -> Expr:
-    return loads(bound.formula) if bound.formula else variable(bound.name)

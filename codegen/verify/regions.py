@@ -18,7 +18,7 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import NEARLY_ALL, Bound
 from gen_ops.symbolic.domain import FiniteSet
-from gen_ops.symbolic.expr import Expr, dumps, loads, postorder, value_only, variable
+from gen_ops.symbolic.expr import Expr, dumps, postorder, value_only, variable
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.text import to_text
 
@@ -182,8 +182,7 @@ def _moved_up(end: float, sound: Array, margin: float) -> float:
 
 def _in_domain(bound: Bound, subject: Subject) -> Bound:
     """With a label's own values for its ends, and no end that the domains imply."""
-    quantity = loads(bound.formula) if bound.formula else variable(bound.name)
-    domain = subject.domain(bound.name)
+    quantity, domain = bound.quantity, subject.domain(bound.name)
     labels = domain.values if isinstance(domain, FiniteSet) and not bound.magnitude else ()
     if held := [x for x in labels if bound.low <= x <= bound.high]:
         return replace(bound, low=min(held), high=max(held))

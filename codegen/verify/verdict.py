@@ -21,7 +21,7 @@ from gen_ops.symbolic.caveat import (
     Bound,
     Caveat,
 )
-from gen_ops.symbolic.expr import FALSE, INF, Expr, all_of, any_of, call, loads, number, variable
+from gen_ops.symbolic.expr import FALSE, INF, Expr, all_of, any_of, call, number, variable
 from gen_ops.symbolic.naming import Wrt
 
 from ..graph.machine import to_machine
@@ -57,8 +57,7 @@ class Finished(NamedTuple):
 
 def _within(regions: Sequence[Region]) -> Expr:
     def holds(bound: Bound) -> Expr:
-        x = to_machine(loads(bound.formula)) if bound.formula else variable(bound.name)
-        x = abs(x) if bound.magnitude else x
+        x = abs(to_machine(bound.quantity)) if bound.magnitude else to_machine(bound.quantity)
         low = [call("le", number(bound.low), x)] * (bound.low > -math.inf)
         return all_of(low + [call("le", x, number(bound.high))] * (bound.high < math.inf))
 

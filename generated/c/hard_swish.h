@@ -5,8 +5,8 @@
  *     x * hard_sigmoid(x)
  *
  * Derivatives:
- *     d/dx = 1/6*(6 if (0 if x + 3 <= 0 else x + 3) >= 6 else 0 if x + 3 <= 0 else x + 3) +
- *         1/6*x*(0 if (0 if x + 3 <= 0 else x + 3) >= 6 else 0 if x + 3 <= 0 else 1)
+ *     d/dx = 1/6*clip(x + 3, 0, 6) + 1/6*x*(0 if (0 if x + 3 <= 0 else x + 3) >= 6 else 0 if x + 3
+ *         <= 0 else 1)
  *     d^2/dx^2 = 1/3*(0 if (0 if x + 3 <= 0 else x + 3) >= 6 else 0 if x + 3 <= 0 else 1)
  */
 #ifndef GEN_OPS_OP_hard_swish_H
@@ -17,8 +17,7 @@
 
 /* hard_swish_value_f32, hard_swish_value_f64: value
    where x == -inf: 0 (the plain form gives NaN)
-   where x != -inf: x*((6 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <= 0 else 3 +
-       x)/6) */
+   where x != -inf: x*(clip(3 + x, 0, 6)/6) */
 GEN_INLINE gen_real GEN_T(hard_swish_value)(gen_real v_x) {
     const gen_real t0 = 3 + v_x;
     const bool c1 = t0 <= 0;
@@ -32,7 +31,7 @@ GEN_INLINE gen_real GEN_T(hard_swish_value)(gen_real v_x) {
    where x == inf: 1 (the plain form gives NaN)
    where x != inf and x == -inf: 0 (the plain form gives NaN)
    where x != inf and x != -inf: 1/6*x*(0 if (0 if 3 + x <= 0 else 3 + x) >= 6 else 0 if 3 + x <=
-       0 else 1) + 1/6*(6 if (0 if 3 + x <= 0 else 3 + x) ... */
+       0 else 1) + 1/6*clip(3 + x, 0, 6) */
 GEN_INLINE gen_real GEN_T(hard_swish_d0)(gen_real v_x) {
     const gen_real t0 = 3 + v_x;
     const bool c1 = t0 <= 0;

@@ -53,6 +53,11 @@ def test_tidy(plain, tidied):
     assert to_text(tidy(graph(plain))) == tidied
 
 
+@pytest.mark.parametrize("text", ["clip(x*y, -1, 2)**2", "y if y <= x else 2 if x <= 1 else x"])
+def test_a_clip_is_written_as_one(text):
+    assert to_text(graph(text)) == text
+
+
 def test_a_stable_form_keeps_its_order():
     assert summarise(graph("(x + 1 - 1)*(y*y*y)")).text == "(x + 1 - 1)*y**3"
 

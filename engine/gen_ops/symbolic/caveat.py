@@ -6,13 +6,13 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import and_, or_
 from typing import Any
 
 from .domain import REALS, Domain, Interval
 from .evaluate import evaluate
-from .expr import loads
+from .expr import Expr, loads, variable
 
 LOSES_DIGITS, NAN, NO_LIMIT = "loses digits", "gives NaN", "has no limit and gives NaN"
 SLIGHT = "loses a few digits"  # at ordinary arguments, where extreme ones fail for another cause
@@ -32,12 +32,16 @@ class Bound:
     magnitude: bool = False
     formula: str = ""  # for `expr.loads`, if `name` is not a variable but spells out a formula
 
+    @cached_property
+    def quantity(self) -> Expr:
+        return loads(self.formula) if self.formula else variable(self.name)
+
     def holds(self, point: Mapping[str, float]) -> bool:
         return bool(self.held(point))
 
     def held(self, columns: Mapping[str, Any]) -> Any:
         """`holds`, for an array of each variable."""
-        value = evaluate(loads(self.formula), columns) if self.formula else columns[self.name]
+        value = evaluate(self.quantity, columns) if self.formula else columns[self.name]
         value = abs(value) if self.magnitude else value
         return (self.low <= value) & (value <= self.high)
 

@@ -219,6 +219,11 @@ def postorder(
     return order
 
 
+def spine(roots: Iterable[Expr], *through: str) -> list[Expr]:
+    """`postorder`, but only into the steps named: a product's factors, say, and its own nodes."""
+    return postorder(roots, lambda node: node.args if node.op in through else ())
+
+
 def fold(root: Expr, visit: Callable[[Expr, list[T]], T], known: dict[Expr, T] | None = None) -> T:
     """Compute `visit(node, results of its args)` bottom up. `known` is read and extended."""
     known = {} if known is None else known

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from .expr import Expr, postorder
+from .primitives import SHORTHANDS
 
 _CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(10)
 _INFIX = {
@@ -38,13 +39,13 @@ class _Text(NamedTuple):
 
 def to_text(root: Expr, *, one_line: bool = False) -> str:
     """The formula, after lines of `name = ...` if it is long. `one_line` joins them with `;`."""
-    nodes = postorder([root])
-    uses = Counter(arg for node in nodes for arg in dict.fromkeys(node.args))
+    nodes = postorder([root], _operands)
+    uses = Counter(arg for node in nodes for arg in dict.fromkeys(_operands(node)))
     names = (name for k in itertools.count(1) if (name := f"t{k}") not in root.variables)
     lines: list[str] = []
     texts: dict[Expr, _Text] = {}
     for node in nodes:
-        text = _write(node, [texts[arg] for arg in node.args])
+        text = _write(node, [texts[arg] for arg in _operands(node)])
         repeated = root.size > _ONE_LINE and uses[node] > 1 and len(text.text) > 8
         if node is not root and (repeated or len(text.text) > _LONGEST_LINE):
             name = next(names)
@@ -52,6 +53,15 @@ def to_text(root: Expr, *, one_line: bool = False) -> str:
             text = _Text(name, _ATOM)
         texts[node] = text
     return ("; " if one_line else "\n").join([*lines, texts[root].text])
+
+
+def _operands(node: Expr) -> tuple[Expr, ...]:
+    """Those of `clip`, if `node` is one, since its two conditionals would repeat the first."""
+    if node.op == "select" and (raised := node.args[2]).op == "select":
+        operands = raised.args[2], raised.args[1], node.args[1]
+        if node is SHORTHANDS["clip"](*operands):
+            return operands
+    return node.args
 
 
 def _write(node: Expr, args: list[_Text]) -> _Text:
@@ -74,13 +84,14 @@ def _write(node: Expr, args: list[_Text]) -> _Text:
         return _Text("-" + args[0].at(_PRODUCT), min(_SIGN, max(args[0].level, _PRODUCT)))
     if node.op == "not":
         return _Text("not " + args[0].at(_NOT), _NOT)
-    if node.op == "select":
+    if node.op == "select" and _operands(node) == node.args:
         return _Text(f"{args[1].at(_OR)} if {args[0].at(_OR)} else {args[2].text}", _CHOICE)
     if node.op == "array":
         return _Text(f"[{', '.join(arg.text for arg in args)}]", _ATOM)
     if node.op == "declared":
         return args[0]
-    return _Text(f"{node.op}({', '.join(arg.text for arg in args)})", _ATOM)
+    name = "clip" if node.op == "select" else node.op
+    return _Text(f"{name}({', '.join(arg.text for arg in args)})", _ATOM)
 
 
 def _number(value: Fraction) -> _Text:
