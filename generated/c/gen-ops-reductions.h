@@ -19,29 +19,57 @@
 #define GEN_ACROSS _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
 #endif
 #define GEN_EACH_LANE GEN_ACROSS for (ptrdiff_t lane = 0; lane < GEN_OPS_LANES; lane++)
+
+/* What is one number a row is an array `gen_each`, read at `row`. */
+#define gen_each GEN_T(gen_each)
+#define GEN_LENGTH(name) gen_each name; GEN_EACH_ROW name[row] = (gen_real)length
+#define GEN_GIVEN(type, name, array)                                                               \
+    gen_each name;                                                                                 \
+    GEN_EACH_ROW name[row] = (gen_real)((const type *)arrays[array])[row]
+
+/* A reduction has a total. In each block it starts its lanes, takes in each element and adds the
+   lanes to that total. */
+#define GEN_TAKE(kind, name, term)                                                                 \
+    lanes_##name[GEN_SLOT] = GEN_T(gen_pair_##kind)(lanes_##name[GEN_SLOT], term)
+
+#ifdef GEN_OPS_ONLY_CHAINS /* the library that is built on first use */
+#include "gen-ops-bundles.h"
+#else
+enum { GEN_ROWS = 1, row = 0 };
+#define GEN_ROW_PARAMETERS ptrdiff_t length, void *const *arrays, const void *const *next
+#define GEN_TRY(usual) if (GEN_T(usual)(length, arrays, next)) return true
+#define GEN_GIVE_UP_IF(condition) if (condition) return false
+
+#define GEN_EACH_ROW
 #define GEN_EACH_BLOCK for (ptrdiff_t group = 0; group < length;)
 #define GEN_EACH_GROUP                                                                             \
     for (ptrdiff_t end = gen_block_end(group, length); group < end; group += GEN_OPS_LANES)
 #define GEN_EACH_ELEMENT                                                                           \
     GEN_ACROSS for (ptrdiff_t lane = 0, i = group; lane < GEN_OPS_LANES; lane++, i++)
 #define GEN_PREFETCH(array, half) gen_prefetch(next[array], half, group, sizeof(gen_real))
-/* One number in every lane, out of the compiler's sight. */
-#define GEN_SPREAD(name)                                                                           \
-    gen_real spread_##name[GEN_OPS_LANES];                                                         \
-    GEN_EACH_LANE spread_##name[lane] = name;                                                      \
-    __asm__("" : "+m"(spread_##name))
+#define GEN_LABEL(name, array) const int64_t name = *(const int64_t *)arrays[array]
 
-/* A reduction: its total; in each block, start the lanes, take in each element and add up the
-   lanes; then its result. */
-#define GEN_TOTAL(kind, name) gen_total total_##name = {GEN_NO_##kind, 0}
+/* A label's one-hot row, a row's condition and a row's number, each as an array of lanes. A
+   compiler may not vectorise a loop that tests one value for all its elements. */
+#define GEN_MARK(name, label) const gen_real *const name = GEN_T(gen_one_hot)(label - group)
+#define GEN_FLAG(name)                                                                             \
+    const gen_real *const all_##name = GEN_T(gen_inside)(name[0] != 0 ? GEN_OPS_LANES : 0)
+#define GEN_SPREAD(name)                                                                           \
+    gen_real all_##name[GEN_OPS_LANES];                                                            \
+    GEN_EACH_LANE all_##name[lane] = name[0];                                                      \
+    __asm__("" : "+m"(all_##name))
+
+#define GEN_SLOT lane
+#define GEN_TOTAL(kind, name)                                                                      \
+    gen_total total_##name = {GEN_NO_##kind, 0};                                                   \
+    gen_each name = {GEN_NO_##kind}
 #define GEN_START(kind, name)                                                                      \
     gen_real lanes_##name[GEN_OPS_LANES] __attribute__((aligned(64)));                             \
     GEN_EACH_LANE lanes_##name[lane] = GEN_NO_##kind
-#define GEN_TAKE(kind, name, term)                                                                 \
-    lanes_##name[lane] = GEN_T(gen_pair_##kind)(lanes_##name[lane], term)
 #define GEN_FINISH(kind, name)                                                                     \
-    GEN_T(gen_block_##kind)(&total_##name, lanes_##name, length - group + GEN_OPS_LANES)
-#define GEN_RESULT(kind, name) const gen_real name = (gen_real)gen_result(total_##name)
+    GEN_T(gen_block_##kind)(&total_##name, lanes_##name, length - group + GEN_OPS_LANES);  \
+    name[0] = (gen_real)gen_result(total_##name)
+#endif
 
 typedef struct { double value, lost; } gen_total;
 #define GEN_NO_sum 0
@@ -55,8 +83,8 @@ GEN_INLINE ptrdiff_t gen_block_end(ptrdiff_t start, ptrdiff_t length) {
 }
 
 /* Asks the cache for one half of a group of a row that is to come. */
-GEN_INLINE void gen_prefetch(const void *row, int half, ptrdiff_t group, size_t size) {
-    const uintptr_t next = (uintptr_t)row + (group + half * GEN_OPS_LANES / 2) * size;
+GEN_INLINE void gen_prefetch(const void *start, int half, ptrdiff_t group, size_t size) {
+    const uintptr_t next = (uintptr_t)start + (group + half * GEN_OPS_LANES / 2) * size;
     __builtin_prefetch((const void *)next);
     if (size == 8) __builtin_prefetch((const void *)(next + 64));
 }
@@ -74,6 +102,8 @@ GEN_INLINE double gen_result(gen_total total) {
 }
 
 /* ---- float ---- */
+
+typedef float gen_each_f32[GEN_ROWS];
 
 /* 1 in the lanes that hold one of the `left` remaining elements, and 0 in the padding. */
 GEN_INLINE const float *gen_inside_f32(ptrdiff_t left) {
@@ -137,6 +167,8 @@ GEN_INLINE void gen_block_peak_f32(gen_total *total, float *lanes, ptrdiff_t use
 }
 
 /* ---- double ---- */
+
+typedef double gen_each_f64[GEN_ROWS];
 
 /* 1 in the lanes that hold one of the `left` remaining elements, and 0 in the padding. */
 GEN_INLINE const double *gen_inside_f64(ptrdiff_t left) {

@@ -16,7 +16,11 @@
 #define GEN_OPS_READ_TWICE "l2_normalize.c"
 #include "gen-ops-math.h"
 
-/* item_size, operands, results, scratch, cost, kinds, row, usual */
+#ifdef GEN_OPS_ONLY_CHAINS
+GEN_OPS_ROW_BUNDLES(value, usual_value_f32, usual_value_f64);
+GEN_OPS_ROW_BUNDLES(backward1, usual_backward1_f32, usual_backward1_f64);
+GEN_OPS_ROW_BUNDLES(backward2, usual_backward2_f32, usual_backward2_f64);
+#else /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
     {4, 2, 1, 0, 22, "r1r", row_value_f32, NULL},
     {8, 2, 1, 0, 22, "r1r", row_value_f64, NULL}};
@@ -26,13 +30,15 @@ GEN_OPS_ROW_KERNEL(backward1) = {
 GEN_OPS_ROW_KERNEL(backward2) = {
     {4, 4, 2, 0, 63, "r1rrrr", row_backward2_f32, NULL},
     {8, 4, 2, 0, 63, "r1rrrr", row_backward2_f64, NULL}};
+#endif
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value, an ordinary row */
-static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_eps = *(const gen_real *)arrays[1];
+static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
+    GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0];
     gen_real *out_y = arrays[2];
+    gen_each t2;
 
     GEN_TOTAL(sum, t0); GEN_TOTAL(peak, t1);
     GEN_EACH_BLOCK {
@@ -47,38 +53,40 @@ static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void
         }
         GEN_FINISH(sum, t0); GEN_FINISH(peak, t1);
     }
-    GEN_RESULT(sum, t0); GEN_RESULT(peak, t1);
 
-    const gen_real t2 = 1 / gen_max(gen_select(t0 == 0, 0, gen_sqrt(t0)), v_eps);
-    const gen_real t3 = gen_select(1 / t1 == 0, 4, 1) / t1;
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-    if (!((t4 > (gen_real)6.103515625e-05) & (t4 < 16384))) return false;
-    GEN_TOTAL(sum, t5);
+    GEN_EACH_ROW {
+        const gen_real t3 = gen_max(gen_select(t0[row] == 0, 0, gen_sqrt(t0[row])), v_eps[row]);
+        t2[row] = 1 / t3;
+        const gen_real t4 = gen_select(1 / t1[row] == 0, 4, 1) / t1[row];
+        const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
+        GEN_GIVE_UP_IF(!((t5 > (gen_real)6.103515625e-05) & (t5 < 16384)));
+    }
+    GEN_TOTAL(sum, t6);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t5);
+        GEN_START(sum, t6);
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t6 = v_x * t2;
-                out_y[i] = t6;
-                GEN_TAKE(sum, t5, t6);
+                const gen_real t7 = v_x * t2[row];
+                out_y[i] = t7;
+                GEN_TAKE(sum, t6, t7);
             }
         }
-        GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6);
     }
-    GEN_RESULT(sum, t5);
 
-    if (!(gen_abs(t5) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t6[row]) < GEN_INF));
     return true;
 }
 
 /* value, any row */
-static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_value)(length, arrays, next)) return true;
-    const gen_real v_eps = *(const gen_real *)arrays[1];
+static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_value);
+    GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0];
     gen_real *out_y = arrays[2];
+    gen_each t1, t2, t6;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -92,10 +100,12 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
+    GEN_EACH_ROW {
+        const gen_real t3 = gen_select(1 / t0[row] == 0, 4, 1) / t0[row];
+        t1[row] = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+        t2[row] = v_eps[row] * t1[row];
+    }
     GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t4);
@@ -103,21 +113,20 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t5 = v_x * t2;
+                const gen_real t5 = v_x * t1[row];
                 GEN_TAKE(sum, t4, t5 * t5);
             }
         }
         GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t4);
 
-    const gen_real t6 = 1 / gen_max(gen_select(t4 == 0, 0, gen_sqrt(t4)), t3);
+    GEN_EACH_ROW t6[row] = 1 / gen_max(gen_select(t4[row] == 0, 0, gen_sqrt(t4[row])), t2[row]);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                out_y[i] = v_x * t2 * t6;
+                out_y[i] = v_x * t1[row] * t6[row];
             }
         }
     }
@@ -125,10 +134,11 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
 }
 
 /* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_eps = *(const gen_real *)arrays[1];
+static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2];
     gen_real *out_x_grad = arrays[3];
+    gen_each t3, t4;
 
     GEN_TOTAL(sum, t0); GEN_TOTAL(sum, t1); GEN_TOTAL(peak, t2);
     GEN_EACH_BLOCK {
@@ -144,43 +154,47 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t0); GEN_FINISH(sum, t1); GEN_FINISH(peak, t2);
     }
-    GEN_RESULT(sum, t0); GEN_RESULT(sum, t1); GEN_RESULT(peak, t2);
 
-    const bool c3 = t0 == 0;
-    const gen_real t4 = gen_sqrt(t0), t5 = gen_select(c3, 0, t4), t6 = 1 / gen_max(t5, v_eps);
-    const gen_real t7 = gen_select(t1 != 0, t1 * t6, 0), t8 = -gen_select(t7 != 0, t6 * t7, 0);
-    const gen_real t9 = gen_select(v_eps < t5, 1, gen_select(t5 < v_eps, 0, (gen_real)0.5)) * t8;
-    const gen_real t10 = gen_select(c3, 0, gen_select(t8 != 0, t9, 0));
-    const gen_real t11 = gen_select(t10 != 0, 1 / (2 * t4) * t10, 0);
-    const gen_real t12 = gen_select(1 / t2 == 0, 4, 1) / t2;
-    const gen_real t13 = gen_select((t12 > 0) & (t12 < GEN_INF), t12, 1);
-    if (!((t13 > (gen_real)6.103515625e-05) & (t13 < 16384))) return false;
-    GEN_TOTAL(sum, t14);
+    GEN_EACH_ROW {
+        const bool c5 = t0[row] == 0;
+        const gen_real t6 = gen_sqrt(t0[row]), t7 = gen_select(c5, 0, t6);
+        t3[row] = 1 / gen_max(t7, v_eps[row]);
+        const gen_real t8 = gen_select(t1[row] != 0, t1[row] * t3[row], 0);
+        const gen_real t9 = -gen_select(t8 != 0, t3[row] * t8, 0);
+        const gen_real t10 = gen_select(t7 < v_eps[row], 0, (gen_real)0.5);
+        const gen_real t11 = gen_select(t9 != 0, gen_select(v_eps[row] < t7, 1, t10) * t9, 0);
+        const gen_real t12 = gen_select(c5, 0, t11);
+        t4[row] = gen_select(t12 != 0, 1 / (2 * t6) * t12, 0);
+        const gen_real t13 = gen_select(1 / t2[row] == 0, 4, 1) / t2[row];
+        const gen_real t14 = gen_select((t13 > 0) & (t13 < GEN_INF), t13, 1);
+        GEN_GIVE_UP_IF(!((t14 > (gen_real)6.103515625e-05) & (t14 < 16384)));
+    }
+    GEN_TOTAL(sum, t15);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t14);
+        GEN_START(sum, t15);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t15 = v_y_grad * t6 + 2 * v_x * t11;
-                out_x_grad[i] = t15;
-                GEN_TAKE(sum, t14, t15);
+                const gen_real t16 = v_y_grad * t3[row] + 2 * v_x * t4[row];
+                out_x_grad[i] = t16;
+                GEN_TAKE(sum, t15, t16);
             }
         }
-        GEN_FINISH(sum, t14);
+        GEN_FINISH(sum, t15);
     }
-    GEN_RESULT(sum, t14);
 
-    if (!(gen_abs(t14) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t15[row]) < GEN_INF));
     return true;
 }
 
 /* backward, any row */
-static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_backward1)(length, arrays, next)) return true;
-    const gen_real v_eps = *(const gen_real *)arrays[1];
+static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_backward1);
+    GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2];
     gen_real *out_x_grad = arrays[3];
+    gen_each t1, t2, t7, t8, c9;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -193,10 +207,12 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
+    GEN_EACH_ROW {
+        const gen_real t3 = gen_select(1 / t0[row] == 0, 4, 1) / t0[row];
+        t1[row] = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+        t2[row] = v_eps[row] * t1[row];
+    }
     GEN_TOTAL(sum, t4); GEN_TOTAL(sum, t5);
     GEN_EACH_BLOCK {
         GEN_START(sum, t4); GEN_START(sum, t5);
@@ -204,33 +220,36 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t6 = v_x * t2;
+                const gen_real t6 = v_x * t1[row];
                 GEN_TAKE(sum, t4, t6 * t6);
                 GEN_TAKE(sum, t5, gen_select(v_y_grad != 0, v_y_grad * t6, 0));
             }
         }
         GEN_FINISH(sum, t4); GEN_FINISH(sum, t5);
     }
-    GEN_RESULT(sum, t4); GEN_RESULT(sum, t5);
 
-    const bool c7 = t4 == 0;
-    const gen_real t8 = gen_sqrt(t4), t9 = gen_select(c7, 0, t8), t10 = 1 / gen_max(t9, t3);
-    const gen_real t11 = gen_select(t5 != 0, t5 * t10, 0);
-    const gen_real t12 = -gen_select(t11 != 0, t10 * t11, 0);
-    const gen_real t13 = gen_select(t3 < t9, 1, gen_select(t9 < t3, 0, (gen_real)0.5)) * t12;
-    const gen_real t14 = gen_select(c7, 0, gen_select(t12 != 0, t13, 0));
-    const gen_real t15 = gen_select(t14 != 0, 1 / (2 * t8) * t14, 0);
-    const bool c16 = t15 != 0;
+    GEN_EACH_ROW {
+        const bool c10 = t4[row] == 0;
+        const gen_real t11 = gen_sqrt(t4[row]), t12 = gen_select(c10, 0, t11);
+        t7[row] = 1 / gen_max(t12, t2[row]);
+        const gen_real t13 = gen_select(t5[row] != 0, t5[row] * t7[row], 0);
+        const gen_real t14 = -gen_select(t13 != 0, t7[row] * t13, 0);
+        const gen_real t15 = gen_select(t12 < t2[row], 0, (gen_real)0.5);
+        const gen_real t16 = gen_select(t14 != 0, gen_select(t2[row] < t12, 1, t15) * t14, 0);
+        const gen_real t17 = gen_select(c10, 0, t16);
+        t8[row] = gen_select(t17 != 0, 1 / (2 * t11) * t17, 0);
+        c9[row] = gen_select(t8[row] != 0, 1, 0);
+    }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
-            const gen_real *const all_c16 = GEN_T(gen_inside)(c16 ? GEN_OPS_LANES : 0);
+            GEN_FLAG(c9);
             GEN_EACH_ELEMENT {
-                const bool c16 = all_c16[lane] != 0;
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t17 = gen_select(v_y_grad != 0, v_y_grad * t10, 0);
-                const gen_real t18 = t17 + gen_select(c16, 2 * (v_x * t2) * t15, 0);
-                out_x_grad[i] = gen_select(t18 != 0, t2 * t18, 0);
+                const gen_real t18 = 2 * (v_x * t1[row]) * t8[row];
+                const gen_real t19 = gen_select(v_y_grad != 0, v_y_grad * t7[row], 0);
+                const gen_real t20 = t19 + gen_select(all_c9[lane] != 0, t18, 0);
+                out_x_grad[i] = gen_select(t20 != 0, t1[row] * t20, 0);
             }
         }
     }
@@ -238,10 +257,11 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 }
 
 /* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_eps = *(const gen_real *)arrays[1];
+static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2], *all_v_x_grad_grad = arrays[3];
     gen_real *out_x_grad = arrays[4], *out_y_grad_grad = arrays[5];
+    gen_each t5, t6, t7, t8;
 
     GEN_TOTAL(sum, t0); GEN_TOTAL(sum, t1); GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3);
     GEN_TOTAL(peak, t4);
@@ -263,67 +283,73 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_FINISH(sum, t0); GEN_FINISH(sum, t1); GEN_FINISH(sum, t2); GEN_FINISH(sum, t3);
         GEN_FINISH(peak, t4);
     }
-    GEN_RESULT(sum, t0); GEN_RESULT(sum, t1); GEN_RESULT(sum, t2); GEN_RESULT(sum, t3);
-    GEN_RESULT(peak, t4);
 
-    const bool c5 = t0 == 0;
-    const gen_real t6 = gen_sqrt(t0), t7 = gen_select(c5, 0, t6), t8 = 1 / gen_max(t7, v_eps);
-    const bool c9 = t1 != 0;
-    const gen_real t10 = gen_select(c9, t1 * t8, 0);
-    const bool c11 = t10 != 0;
-    const gen_real t12 = -gen_select(c11, t8 * t10, 0);
-    const gen_real t13 = gen_select(v_eps < t7, 1, gen_select(t7 < v_eps, 0, (gen_real)0.5));
-    const gen_real t14 = gen_select(c5, 0, gen_select(t12 != 0, t13 * t12, 0));
-    const bool c15 = t14 != 0;
-    const gen_real t16 = 1 / (2 * t6), t17 = gen_select(c15, t16 * t14, 0);
-    const bool c18 = t2 != 0;
-    const gen_real t19 = gen_select(c5, 0, gen_select(c18, t2 * t16, 0));
-    const gen_real t20 = -gen_select(t19 != 0, t19 * t13, 0);
-    const bool c21 = t20 != 0;
-    const gen_real t22 = gen_select(c21, t8 * t20, 0);
-    const bool c23 = t22 != 0;
-    const gen_real t24 = gen_select(c23, t8 * t22, 0), t25 = gen_select(c18 & c15, t2 * t14, 0);
-    const gen_real t26 = gen_select(t25 != 0, t16 * t25, 0);
-    const gen_real t27 = gen_select(c21 & c11, t10 * t20, 0) + gen_select(c23 & c9, t1 * t22, 0);
-    const gen_real t28 = t3 + t27, t29 = gen_select(t28 != 0, t8 * t28, 0);
-    const gen_real t30 = -gen_select(t29 != 0, t8 * t29, 0);
-    const gen_real t31 = gen_select(c5, 0, gen_select(t30 != 0, t13 * t30, 0));
-    const gen_real t32 = 2 * -gen_select(t26 != 0, t16 * t26, 0) + t31;
-    const gen_real t33 = gen_select(t32 != 0, t16 * t32, 0);
-    const gen_real t34 = gen_select(1 / t4 == 0, 4, 1) / t4;
-    const gen_real t35 = gen_select((t34 > 0) & (t34 < GEN_INF), t34, 1);
-    if (!((t35 > (gen_real)6.103515625e-05) & (t35 < 16384))) return false;
-    GEN_TOTAL(sum, t36); GEN_TOTAL(sum, t37);
+    GEN_EACH_ROW {
+        const bool c9 = t0[row] == 0;
+        const gen_real t10 = gen_sqrt(t0[row]), t11 = gen_select(c9, 0, t10);
+        t5[row] = 1 / gen_max(t11, v_eps[row]);
+        const bool c12 = t1[row] != 0;
+        const gen_real t13 = gen_select(c12, t1[row] * t5[row], 0);
+        const bool c14 = t13 != 0;
+        const gen_real t15 = -gen_select(c14, t5[row] * t13, 0);
+        const gen_real t16 = gen_select(t11 < v_eps[row], 0, (gen_real)0.5);
+        const gen_real t17 = gen_select(v_eps[row] < t11, 1, t16);
+        const gen_real t18 = gen_select(c9, 0, gen_select(t15 != 0, t17 * t15, 0));
+        const bool c19 = t18 != 0;
+        const gen_real t20 = 1 / (2 * t10);
+        t6[row] = gen_select(c19, t20 * t18, 0);
+        const bool c21 = t2[row] != 0;
+        const gen_real t22 = gen_select(c9, 0, gen_select(c21, t2[row] * t20, 0));
+        const gen_real t23 = -gen_select(t22 != 0, t22 * t17, 0);
+        const bool c24 = t23 != 0;
+        const gen_real t25 = gen_select(c24, t5[row] * t23, 0);
+        const bool c26 = t25 != 0;
+        t7[row] = gen_select(c26, t5[row] * t25, 0);
+        const gen_real t27 = gen_select(c21 & c19, t2[row] * t18, 0);
+        const gen_real t28 = gen_select(t27 != 0, t20 * t27, 0);
+        const gen_real t29 = gen_select(c26 & c12, t1[row] * t25, 0);
+        const gen_real t30 = t3[row] + (gen_select(c24 & c14, t13 * t23, 0) + t29);
+        const gen_real t31 = gen_select(t30 != 0, t5[row] * t30, 0);
+        const gen_real t32 = -gen_select(t31 != 0, t5[row] * t31, 0);
+        const gen_real t33 = gen_select(c9, 0, gen_select(t32 != 0, t17 * t32, 0));
+        const gen_real t34 = 2 * -gen_select(t28 != 0, t20 * t28, 0) + t33;
+        t8[row] = gen_select(t34 != 0, t20 * t34, 0);
+        const gen_real t35 = gen_select(1 / t4[row] == 0, 4, 1) / t4[row];
+        const gen_real t36 = gen_select((t35 > 0) & (t35 < GEN_INF), t35, 1);
+        GEN_GIVE_UP_IF(!((t36 > (gen_real)6.103515625e-05) & (t36 < 16384)));
+    }
+    GEN_TOTAL(sum, t37); GEN_TOTAL(sum, t38);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t36); GEN_START(sum, t37);
+        GEN_START(sum, t37); GEN_START(sum, t38);
         GEN_EACH_GROUP {
             GEN_PREFETCH(5, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t38 = 2 * (v_x_grad_grad * t17) + v_y_grad * t24 + 2 * v_x * t33;
-                const gen_real t39 = v_x_grad_grad * t8 + v_x * t24;
-                out_x_grad[i] = t38;
-                out_y_grad_grad[i] = t39;
-                GEN_TAKE(sum, t36, t39);
-                GEN_TAKE(sum, t37, t38);
+                const gen_real t39 = 2 * (v_x_grad_grad * t6[row]) + v_y_grad * t7[row];
+                const gen_real t40 = t39 + 2 * v_x * t8[row];
+                const gen_real t41 = v_x_grad_grad * t5[row] + v_x * t7[row];
+                out_x_grad[i] = t40;
+                out_y_grad_grad[i] = t41;
+                GEN_TAKE(sum, t37, t41);
+                GEN_TAKE(sum, t38, t40);
             }
         }
-        GEN_FINISH(sum, t36); GEN_FINISH(sum, t37);
+        GEN_FINISH(sum, t37); GEN_FINISH(sum, t38);
     }
-    GEN_RESULT(sum, t36); GEN_RESULT(sum, t37);
 
-    if (!(gen_abs(t36 + t37) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t37[row] + t38[row]) < GEN_INF));
     return true;
 }
 
 /* double backward, any row */
-static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_backward2)(length, arrays, next)) return true;
-    const gen_real v_eps = *(const gen_real *)arrays[1];
+static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_backward2);
+    GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2], *all_v_x_grad_grad = arrays[3];
     gen_real *out_x_grad = arrays[4], *out_y_grad_grad = arrays[5];
+    gen_each t1, t2, t12, t13, c14, t15, c16, t17, c18;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -336,10 +362,12 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(1 / t0 == 0, 4, 1) / t0;
-    const gen_real t2 = gen_select((t1 > 0) & (t1 < GEN_INF), t1, 1), t3 = v_eps * t2;
+    GEN_EACH_ROW {
+        const gen_real t3 = gen_select(1 / t0[row] == 0, 4, 1) / t0[row];
+        t1[row] = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
+        t2[row] = v_eps[row] * t1[row];
+    }
     GEN_TOTAL(sum, t4); GEN_TOTAL(sum, t5); GEN_TOTAL(sum, t6); GEN_TOTAL(sum, t7);
     GEN_EACH_BLOCK {
         GEN_START(sum, t4); GEN_START(sum, t5); GEN_START(sum, t6); GEN_START(sum, t7);
@@ -348,9 +376,9 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t8 = v_x * t2;
+                const gen_real t8 = v_x * t1[row];
                 const bool c9 = v_y_grad != 0;
-                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2, 0);
+                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t1[row], 0);
                 const bool c11 = t10 != 0;
                 GEN_TAKE(sum, t4, t8 * t8);
                 GEN_TAKE(sum, t5, gen_select(c9, v_y_grad * t8, 0));
@@ -360,55 +388,58 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t4); GEN_FINISH(sum, t5); GEN_FINISH(sum, t6); GEN_FINISH(sum, t7);
     }
-    GEN_RESULT(sum, t4); GEN_RESULT(sum, t5); GEN_RESULT(sum, t6); GEN_RESULT(sum, t7);
 
-    const bool c12 = t4 == 0;
-    const gen_real t13 = gen_sqrt(t4), t14 = gen_select(c12, 0, t13), t15 = 1 / gen_max(t14, t3);
-    const bool c16 = t5 != 0;
-    const gen_real t17 = gen_select(c16, t5 * t15, 0);
-    const bool c18 = t17 != 0;
-    const gen_real t19 = -gen_select(c18, t15 * t17, 0);
-    const gen_real t20 = gen_select(t3 < t14, 1, gen_select(t14 < t3, 0, (gen_real)0.5));
-    const gen_real t21 = gen_select(c12, 0, gen_select(t19 != 0, t20 * t19, 0));
-    const bool c22 = t21 != 0;
-    const gen_real t23 = 1 / (2 * t13), t24 = gen_select(c22, t23 * t21, 0);
-    const bool c25 = t24 != 0, c26 = t6 != 0;
-    const gen_real t27 = gen_select(c12, 0, gen_select(c26, t23 * t6, 0));
-    const gen_real t28 = -gen_select(t27 != 0, t20 * t27, 0);
-    const bool c29 = t28 != 0;
-    const gen_real t30 = gen_select(c29, t15 * t28, 0);
-    const bool c31 = t30 != 0;
-    const gen_real t32 = gen_select(c31, t15 * t30, 0);
-    const bool c33 = t32 != 0;
-    const gen_real t34 = gen_select(c26 & c22, t6 * t21, 0);
-    const gen_real t35 = gen_select(t34 != 0, t23 * t34, 0);
-    const gen_real t36 = gen_select(c29 & c18, t17 * t28, 0) + gen_select(c31 & c16, t5 * t30, 0);
-    const gen_real t37 = t7 + t36, t38 = gen_select(t37 != 0, t15 * t37, 0);
-    const gen_real t39 = -gen_select(t38 != 0, t15 * t38, 0);
-    const gen_real t40 = gen_select(c12, 0, gen_select(t39 != 0, t20 * t39, 0));
-    const gen_real t41 = 2 * -gen_select(t35 != 0, t23 * t35, 0) + t40;
-    const gen_real t42 = gen_select(t41 != 0, t23 * t41, 0);
-    const bool c43 = t42 != 0;
+    GEN_EACH_ROW {
+        const bool c19 = t4[row] == 0;
+        const gen_real t20 = gen_sqrt(t4[row]), t21 = gen_select(c19, 0, t20);
+        t12[row] = 1 / gen_max(t21, t2[row]);
+        const bool c22 = t5[row] != 0;
+        const gen_real t23 = gen_select(c22, t5[row] * t12[row], 0);
+        const bool c24 = t23 != 0;
+        const gen_real t25 = -gen_select(c24, t12[row] * t23, 0);
+        const gen_real t26 = gen_select(t21 < t2[row], 0, (gen_real)0.5);
+        const gen_real t27 = gen_select(t2[row] < t21, 1, t26);
+        const gen_real t28 = gen_select(c19, 0, gen_select(t25 != 0, t27 * t25, 0));
+        const bool c29 = t28 != 0;
+        const gen_real t30 = 1 / (2 * t20);
+        t13[row] = gen_select(c29, t30 * t28, 0);
+        c14[row] = gen_select(t13[row] != 0, 1, 0);
+        const bool c31 = t6[row] != 0;
+        const gen_real t32 = gen_select(c19, 0, gen_select(c31, t30 * t6[row], 0));
+        const gen_real t33 = -gen_select(t32 != 0, t27 * t32, 0);
+        const bool c34 = t33 != 0;
+        const gen_real t35 = gen_select(c34, t12[row] * t33, 0);
+        const bool c36 = t35 != 0;
+        t15[row] = gen_select(c36, t12[row] * t35, 0);
+        c16[row] = gen_select(t15[row] != 0, 1, 0);
+        const gen_real t37 = gen_select(c31 & c29, t6[row] * t28, 0);
+        const gen_real t38 = gen_select(t37 != 0, t30 * t37, 0);
+        const gen_real t39 = gen_select(c36 & c22, t5[row] * t35, 0);
+        const gen_real t40 = t7[row] + (gen_select(c34 & c24, t23 * t33, 0) + t39);
+        const gen_real t41 = gen_select(t40 != 0, t12[row] * t40, 0);
+        const gen_real t42 = -gen_select(t41 != 0, t12[row] * t41, 0);
+        const gen_real t43 = gen_select(c19, 0, gen_select(t42 != 0, t27 * t42, 0));
+        const gen_real t44 = 2 * -gen_select(t38 != 0, t30 * t38, 0) + t43;
+        t17[row] = gen_select(t44 != 0, t30 * t44, 0);
+        c18[row] = gen_select(t17[row] != 0, 1, 0);
+    }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(5, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
-            const gen_real *const all_c25 = GEN_T(gen_inside)(c25 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c33 = GEN_T(gen_inside)(c33 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c43 = GEN_T(gen_inside)(c43 ? GEN_OPS_LANES : 0);
+            GEN_FLAG(c14); GEN_FLAG(c16); GEN_FLAG(c18);
             GEN_EACH_ELEMENT {
-                const bool c25 = all_c25[lane] != 0;
-                const bool c33 = all_c33[lane] != 0;
-                const bool c43 = all_c43[lane] != 0;
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2, 0);
-                const bool c11 = t10 != 0;
-                const gen_real t44 = gen_select(c33 & (v_y_grad != 0), v_y_grad * t32, 0);
-                const gen_real t8 = v_x * t2, t45 = 2 * gen_select(c11 & c25, t10 * t24, 0) + t44;
-                const gen_real t46 = t45 + gen_select(c43, 2 * t8 * t42, 0);
-                out_x_grad[i] = gen_select(t46 != 0, t2 * t46, 0);
-                out_y_grad_grad[i] = gen_select(c11, t10 * t15, 0) + gen_select(c33, t8 * t32, 0);
+                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t1[row], 0);
+                const bool c11 = t10 != 0, c45 = (all_c16[lane] != 0) & (v_y_grad != 0);
+                const gen_real t46 = 2 * gen_select(c11 & (all_c14[lane] != 0), t10 * t13[row], 0);
+                const gen_real t8 = v_x * t1[row];
+                const gen_real t47 = gen_select(all_c18[lane] != 0, 2 * t8 * t17[row], 0);
+                const gen_real t48 = t46 + gen_select(c45, v_y_grad * t15[row], 0) + t47;
+                const gen_real t49 = gen_select(all_c16[lane] != 0, t8 * t15[row], 0);
+                out_x_grad[i] = gen_select(t48 != 0, t1[row] * t48, 0);
+                out_y_grad_grad[i] = gen_select(c11, t10 * t12[row], 0) + t49;
             }
         }
     }

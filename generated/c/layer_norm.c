@@ -17,7 +17,11 @@
 #define GEN_OPS_READ_TWICE "layer_norm.c"
 #include "gen-ops-math.h"
 
-/* item_size, operands, results, scratch, cost, kinds, row, usual */
+#ifdef GEN_OPS_ONLY_CHAINS
+GEN_OPS_ROW_BUNDLES(value, usual_value_f32, usual_value_f64);
+GEN_OPS_ROW_BUNDLES(backward1, usual_backward1_f32, usual_backward1_f64);
+GEN_OPS_ROW_BUNDLES(backward2, usual_backward2_f32, usual_backward2_f64);
+#else /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
     {4, 4, 1, 0, 45, "rrr1r", row_value_f32, NULL},
     {8, 4, 1, 0, 45, "rrr1r", row_value_f64, NULL}};
@@ -27,16 +31,18 @@ GEN_OPS_ROW_KERNEL(backward1) = {
 GEN_OPS_ROW_KERNEL(backward2) = {
     {4, 8, 4, 1, 142, "rrr1rrrrrr0r", row_backward2_f32, NULL},
     {8, 8, 4, 1, 142, "rrr1rrrrrr0r", row_backward2_f64, NULL}};
+#endif
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value, an ordinary row */
-static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[3];
+static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 3);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_bias = arrays[2];
     gen_real *out_y = arrays[4];
+    gen_each t0, t2, t3, t7;
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    GEN_EACH_ROW t0[row] = gen_sqrt(gen_abs(v_eps[row]));
     GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
         GEN_START(sum, t1);
@@ -48,9 +54,11 @@ static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void
         }
         GEN_FINISH(sum, t1);
     }
-    GEN_RESULT(sum, t1);
 
-    const gen_real t2 = t1 / v_length, t3 = gen_abs(t2);
+    GEN_EACH_ROW {
+        t2[row] = t1[row] / v_length[row];
+        t3[row] = gen_abs(t2[row]);
+    }
     GEN_TOTAL(sum, t4); GEN_TOTAL(peak, t5);
     GEN_EACH_BLOCK {
         GEN_START(sum, t4); GEN_START(peak, t5);
@@ -58,20 +66,22 @@ static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t6 = v_x - t2;
+                const gen_real t6 = v_x - t2[row];
                 GEN_TAKE(sum, t4, t6 * t6);
                 GEN_TAKE(peak, t5, gen_abs(t6));
             }
         }
         GEN_FINISH(sum, t4); GEN_FINISH(peak, t5);
     }
-    GEN_RESULT(sum, t4); GEN_RESULT(peak, t5);
 
-    const gen_real t7 = v_eps + t4 / v_length, t8 = 1 / gen_select(t7 == 0, 0, gen_sqrt(t7));
-    const gen_real t9 = gen_max(t5, t0), t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
-    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
-    if (t5 < t3) return false;
-    if (!((t11 > (gen_real)6.103515625e-05) & (t11 < 16384))) return false;
+    GEN_EACH_ROW {
+        const gen_real t8 = v_eps[row] + t4[row] / v_length[row];
+        t7[row] = 1 / gen_select(t8 == 0, 0, gen_sqrt(t8));
+        const gen_real t9 = gen_max(t5[row], t0[row]), t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
+        const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
+        GEN_GIVE_UP_IF(t5[row] < t3[row]);
+        GEN_GIVE_UP_IF(!((t11 > (gen_real)6.103515625e-05) & (t11 < 16384)));
+    }
     GEN_TOTAL(sum, t12);
     GEN_EACH_BLOCK {
         GEN_START(sum, t12);
@@ -80,28 +90,28 @@ static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void
             GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i], v_bias = all_v_bias[i];
-                const gen_real t13 = v_bias + v_weight * ((v_x - t2) * t8);
+                const gen_real t13 = v_bias + v_weight * ((v_x - t2[row]) * t7[row]);
                 out_y[i] = t13;
                 GEN_TAKE(sum, t12, t13);
             }
         }
         GEN_FINISH(sum, t12);
     }
-    GEN_RESULT(sum, t12);
 
-    if (!(gen_abs(t12) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t12[row]) < GEN_INF));
     return true;
 }
 
 /* value, any row */
-static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_value)(length, arrays, next)) return true;
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[3];
+static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_value);
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 3);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_bias = arrays[2];
     gen_real *out_y = arrays[4];
+    gen_each t0, t2, t6, t7, t8, t13;
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    GEN_EACH_ROW t0[row] = gen_sqrt(gen_abs(v_eps[row]));
     GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
         GEN_START(sum, t1);
@@ -113,9 +123,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         }
         GEN_FINISH(sum, t1);
     }
-    GEN_RESULT(sum, t1);
 
-    const gen_real t2 = t1 / v_length;
+    GEN_EACH_ROW t2[row] = t1[row] / v_length[row];
     GEN_TOTAL(sum, t3); GEN_TOTAL(peak, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(peak, t4);
@@ -123,18 +132,20 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_PREFETCH(0, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t5 = v_x - t2;
+                const gen_real t5 = v_x - t2[row];
                 GEN_TAKE(sum, t3, t5);
                 GEN_TAKE(peak, t4, gen_abs(t5));
             }
         }
         GEN_FINISH(sum, t3); GEN_FINISH(peak, t4);
     }
-    GEN_RESULT(sum, t3); GEN_RESULT(peak, t4);
 
-    const gen_real t6 = t3 / v_length, t7 = gen_max(t4, t0);
-    const gen_real t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
-    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1), t10 = t9 * (v_eps * t9);
+    GEN_EACH_ROW {
+        t6[row] = t3[row] / v_length[row];
+        const gen_real t9 = gen_max(t4[row], t0[row]), t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
+        t7[row] = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
+        t8[row] = t7[row] * (v_eps[row] * t7[row]);
+    }
     GEN_TOTAL(sum, t11);
     GEN_EACH_BLOCK {
         GEN_START(sum, t11);
@@ -142,22 +153,25 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t12 = (v_x - t2 - t6) * t9;
+                const gen_real t12 = (v_x - t2[row] - t6[row]) * t7[row];
                 GEN_TAKE(sum, t11, t12 * t12);
             }
         }
         GEN_FINISH(sum, t11);
     }
-    GEN_RESULT(sum, t11);
 
-    const gen_real t13 = t10 + t11 / v_length, t14 = 1 / gen_select(t13 == 0, 0, gen_sqrt(t13));
+    GEN_EACH_ROW {
+        const gen_real t14 = t8[row] + t11[row] / v_length[row];
+        t13[row] = 1 / gen_select(t14 == 0, 0, gen_sqrt(t14));
+    }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1);
             GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i], v_bias = all_v_bias[i];
-                out_y[i] = v_bias + v_weight * ((v_x - t2 - t6) * t9 * t14);
+                const gen_real t15 = v_weight * ((v_x - t2[row] - t6[row]) * t7[row] * t13[row]);
+                out_y[i] = v_bias + t15;
             }
         }
     }
@@ -165,13 +179,17 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
 }
 
 /* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[3];
+static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 3);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[4];
     gen_real *out_x_grad = arrays[5], *out_weight_grad = arrays[6], *out_bias_grad = arrays[7];
+    gen_each t0, t1, t4, t5, t11, t12, t13;
 
-    const gen_real t0 = 1 / v_length, t1 = gen_sqrt(gen_abs(v_eps));
+    GEN_EACH_ROW {
+        t0[row] = 1 / v_length[row];
+        t1[row] = gen_sqrt(gen_abs(v_eps[row]));
+    }
     GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3);
     GEN_EACH_BLOCK {
         GEN_START(sum, t2); GEN_START(sum, t3);
@@ -187,9 +205,11 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3);
     }
-    GEN_RESULT(sum, t2); GEN_RESULT(sum, t3);
 
-    const gen_real t4 = t2 / v_length, t5 = gen_abs(t4);
+    GEN_EACH_ROW {
+        t4[row] = t2[row] / v_length[row];
+        t5[row] = gen_abs(t4[row]);
+    }
     GEN_TOTAL(sum, t6); GEN_TOTAL(sum, t7); GEN_TOTAL(sum, t8); GEN_TOTAL(peak, t9);
     GEN_EACH_BLOCK {
         GEN_START(sum, t6); GEN_START(sum, t7); GEN_START(sum, t8); GEN_START(peak, t9);
@@ -198,7 +218,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i];
-                const gen_real t10 = v_x - t4;
+                const gen_real t10 = v_x - t4[row];
                 GEN_TAKE(sum, t6, t10 * t10);
                 GEN_TAKE(sum, t7, v_weight * v_y_grad * t10);
                 GEN_TAKE(sum, t8, 2 * t10);
@@ -207,20 +227,23 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t6); GEN_FINISH(sum, t7); GEN_FINISH(sum, t8); GEN_FINISH(peak, t9);
     }
-    GEN_RESULT(sum, t6); GEN_RESULT(sum, t7); GEN_RESULT(sum, t8); GEN_RESULT(peak, t9);
 
-    const gen_real t11 = v_eps + t6 / v_length;
-    const bool c12 = t11 == 0;
-    const gen_real t13 = gen_sqrt(t11), t14 = 1 / gen_select(c12, 0, t13);
-    const gen_real t15 = gen_select(t7 != 0, t7 * t14, 0);
-    const gen_real t16 = gen_select(c12, 0, -gen_select(t15 != 0, t14 * t15, 0));
-    const gen_real t17 = gen_select(t16 != 0, 1 / (2 * t13) * t16, 0);
-    const gen_real t18 = gen_select(t17 != 0, t0 * t17, 0), t19 = t3 * -t14 + t8 * -t18;
-    const gen_real t20 = gen_select(t19 != 0, t0 * t19, 0), t21 = gen_max(t9, t1);
-    const gen_real t22 = gen_select(1 / t21 == 0, 4, 1) / t21;
-    const gen_real t23 = gen_select((t22 > 0) & (t22 < GEN_INF), t22, 1);
-    if (t9 < t5) return false;
-    if (!((t23 > (gen_real)6.103515625e-05) & (t23 < 16384))) return false;
+    GEN_EACH_ROW {
+        const gen_real t14 = v_eps[row] + t6[row] / v_length[row];
+        const bool c15 = t14 == 0;
+        const gen_real t16 = gen_sqrt(t14);
+        t11[row] = 1 / gen_select(c15, 0, t16);
+        const gen_real t17 = gen_select(t7[row] != 0, t7[row] * t11[row], 0);
+        const gen_real t18 = gen_select(c15, 0, -gen_select(t17 != 0, t11[row] * t17, 0));
+        const gen_real t19 = gen_select(t18 != 0, 1 / (2 * t16) * t18, 0);
+        t12[row] = gen_select(t19 != 0, t0[row] * t19, 0);
+        const gen_real t20 = t3[row] * -t11[row] + t8[row] * -t12[row];
+        t13[row] = gen_select(t20 != 0, t0[row] * t20, 0);
+        const gen_real t21 = gen_max(t9[row], t1[row]), t22 = gen_select(1 / t21 == 0, 4, 1) / t21;
+        const gen_real t23 = gen_select((t22 > 0) & (t22 < GEN_INF), t22, 1);
+        GEN_GIVE_UP_IF(t9[row] < t5[row]);
+        GEN_GIVE_UP_IF(!((t23 > (gen_real)6.103515625e-05) & (t23 < 16384)));
+    }
     GEN_TOTAL(sum, t24); GEN_TOTAL(sum, t25);
     GEN_EACH_BLOCK {
         GEN_START(sum, t24); GEN_START(sum, t25);
@@ -230,9 +253,9 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i];
-                const gen_real t10 = v_x - t4;
-                const gen_real t26 = v_weight * v_y_grad * t14 + 2 * t10 * t18 + t20;
-                const gen_real t27 = v_y_grad * (t10 * t14);
+                const gen_real t10 = v_x - t4[row];
+                const gen_real t26 = v_weight * v_y_grad * t11[row] + 2 * t10 * t12[row] + t13[row];
+                const gen_real t27 = v_y_grad * (t10 * t11[row]);
                 out_x_grad[i] = t26;
                 out_weight_grad[i] = t27;
                 GEN_TAKE(sum, t24, t27);
@@ -241,22 +264,25 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t24); GEN_FINISH(sum, t25);
     }
-    GEN_RESULT(sum, t24); GEN_RESULT(sum, t25);
 
-    if (!(gen_abs(t24 + t25) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t24[row] + t25[row]) < GEN_INF));
     return true;
 }
 
 /* backward, any row */
-static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_backward1)(length, arrays, next)) return true;
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[3];
+static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_backward1);
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 3);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[4];
     gen_real *out_x_grad = arrays[5], *out_weight_grad = arrays[6], *out_bias_grad = arrays[7],
             *all_t25 = arrays[8];
+    gen_each t0, t1, t3, t7, t8, t9, t16, t17, c18, t30;
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
+    GEN_EACH_ROW {
+        t0[row] = gen_sqrt(gen_abs(v_eps[row]));
+        t1[row] = 1 / v_length[row];
+    }
     GEN_TOTAL(sum, t2);
     GEN_EACH_BLOCK {
         GEN_START(sum, t2);
@@ -269,9 +295,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t2);
     }
-    GEN_RESULT(sum, t2);
 
-    const gen_real t3 = t2 / v_length;
+    GEN_EACH_ROW t3[row] = t2[row] / v_length[row];
     GEN_TOTAL(peak, t4); GEN_TOTAL(sum, t5);
     GEN_EACH_BLOCK {
         GEN_START(peak, t4); GEN_START(sum, t5);
@@ -279,18 +304,20 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t6 = v_x - t3;
+                const gen_real t6 = v_x - t3[row];
                 GEN_TAKE(peak, t4, gen_abs(t6));
                 GEN_TAKE(sum, t5, t6);
             }
         }
         GEN_FINISH(peak, t4); GEN_FINISH(sum, t5);
     }
-    GEN_RESULT(peak, t4); GEN_RESULT(sum, t5);
 
-    const gen_real t7 = gen_max(t4, t0), t8 = gen_select(1 / t7 == 0, 4, 1) / t7;
-    const gen_real t9 = gen_select((t8 > 0) & (t8 < GEN_INF), t8, 1), t10 = t9 * (v_eps * t9);
-    const gen_real t11 = t5 / v_length;
+    GEN_EACH_ROW {
+        const gen_real t10 = gen_max(t4[row], t0[row]), t11 = gen_select(1 / t10 == 0, 4, 1) / t10;
+        t7[row] = gen_select((t11 > 0) & (t11 < GEN_INF), t11, 1);
+        t8[row] = t7[row] * (v_eps[row] * t7[row]);
+        t9[row] = t5[row] / v_length[row];
+    }
     GEN_TOTAL(sum, t12); GEN_TOTAL(sum, t13);
     GEN_EACH_BLOCK {
         GEN_START(sum, t12); GEN_START(sum, t13);
@@ -299,7 +326,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i];
-                const gen_real t14 = (v_x - t3 - t11) * t9;
+                const gen_real t14 = (v_x - t3[row] - t9[row]) * t7[row];
                 const gen_real t15 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
                 GEN_TAKE(sum, t12, t14 * t14);
                 GEN_TAKE(sum, t13, gen_select(t15 != 0, t15 * t14, 0));
@@ -307,48 +334,48 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t12); GEN_FINISH(sum, t13);
     }
-    GEN_RESULT(sum, t12); GEN_RESULT(sum, t13);
 
-    const gen_real t16 = t10 + t12 / v_length;
-    const bool c17 = t16 == 0;
-    const gen_real t18 = gen_sqrt(t16), t19 = 1 / gen_select(c17, 0, t18);
-    const gen_real t20 = gen_select(t13 != 0, t13 * t19, 0);
-    const gen_real t21 = gen_select(c17, 0, -gen_select(t20 != 0, t19 * t20, 0));
-    const gen_real t22 = gen_select(t21 != 0, 1 / (2 * t18) * t21, 0);
-    const gen_real t23 = gen_select(t22 != 0, t1 * t22, 0);
-    const bool c24 = t23 != 0;
+    GEN_EACH_ROW {
+        const gen_real t19 = t8[row] + t12[row] / v_length[row];
+        const bool c20 = t19 == 0;
+        const gen_real t21 = gen_sqrt(t19);
+        t16[row] = 1 / gen_select(c20, 0, t21);
+        const gen_real t22 = gen_select(t13[row] != 0, t13[row] * t16[row], 0);
+        const gen_real t23 = gen_select(c20, 0, -gen_select(t22 != 0, t16[row] * t22, 0));
+        const gen_real t24 = gen_select(t23 != 0, 1 / (2 * t21) * t23, 0);
+        t17[row] = gen_select(t24 != 0, t1[row] * t24, 0);
+        c18[row] = gen_select(t17[row] != 0, 1, 0);
+    }
     GEN_TOTAL(sum, t26);
     GEN_EACH_BLOCK {
         GEN_START(sum, t26);
         GEN_EACH_GROUP {
             GEN_PREFETCH(7, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(4, 1);
             GEN_PREFETCH(5, 1); GEN_PREFETCH(6, 1); GEN_PREFETCH(7, 1);
-            const gen_real *const all_c24 = GEN_T(gen_inside)(c24 ? GEN_OPS_LANES : 0);
+            GEN_FLAG(c18);
             GEN_EACH_ELEMENT {
-                const bool c24 = all_c24[lane] != 0;
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i];
                 const bool c27 = v_y_grad != 0;
                 const gen_real t15 = gen_select(c27, v_weight * v_y_grad, 0);
-                const gen_real t14 = (v_x - t3 - t11) * t9;
-                const gen_real t28 = gen_select(t15 != 0, t15 * t19, 0);
-                const gen_real t29 = t28 + gen_select(c24, 2 * t14 * t23, 0);
-                const gen_real t25 = gen_select(t29 != 0, t9 * t29, 0);
+                const gen_real t14 = (v_x - t3[row] - t9[row]) * t7[row];
+                const gen_real t28 = gen_select(all_c18[lane] != 0, 2 * t14 * t17[row], 0);
+                const gen_real t29 = gen_select(t15 != 0, t15 * t16[row], 0) + t28;
+                const gen_real t25 = gen_select(t29 != 0, t7[row] * t29, 0);
                 all_t25[i] = t25;
-                out_weight_grad[i] = gen_select(c27, v_y_grad * (t14 * t19), 0);
+                out_weight_grad[i] = gen_select(c27, v_y_grad * (t14 * t16[row]), 0);
                 GEN_TAKE(sum, t26, -t25);
             }
         }
         GEN_FINISH(sum, t26);
     }
-    GEN_RESULT(sum, t26);
 
-    const gen_real t30 = gen_select(t26 != 0, t1 * t26, 0);
+    GEN_EACH_ROW t30[row] = gen_select(t26[row] != 0, t1[row] * t26[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real t25 = all_t25[i];
-                out_x_grad[i] = t25 + t30;
+                out_x_grad[i] = t25 + t30[row];
             }
         }
     }
@@ -356,15 +383,19 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 }
 
 /* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[3];
+static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 3);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[4],
             *all_v_x_grad_grad = arrays[5], *all_v_weight_grad_grad = arrays[6],
             *all_v_bias_grad_grad = arrays[7];
     gen_real *out_x_grad = arrays[8], *out_weight_grad = arrays[9], *out_y_grad_grad = arrays[11];
+    gen_each t0, t1, t6, t7, t8, t20, t21, t22, t23, t24;
 
-    const gen_real t0 = 1 / v_length, t1 = gen_sqrt(gen_abs(v_eps));
+    GEN_EACH_ROW {
+        t0[row] = 1 / v_length[row];
+        t1[row] = gen_sqrt(gen_abs(v_eps[row]));
+    }
     GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4); GEN_TOTAL(sum, t5);
     GEN_EACH_BLOCK {
         GEN_START(sum, t2); GEN_START(sum, t3); GEN_START(sum, t4); GEN_START(sum, t5);
@@ -382,9 +413,12 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3); GEN_FINISH(sum, t4); GEN_FINISH(sum, t5);
     }
-    GEN_RESULT(sum, t2); GEN_RESULT(sum, t3); GEN_RESULT(sum, t4); GEN_RESULT(sum, t5);
 
-    const gen_real t6 = t2 / v_length, t7 = -gen_select(t3 != 0, t3 * t0, 0), t8 = gen_abs(t6);
+    GEN_EACH_ROW {
+        t6[row] = t2[row] / v_length[row];
+        t7[row] = -gen_select(t3[row] != 0, t3[row] * t0[row], 0);
+        t8[row] = gen_abs(t6[row]);
+    }
     GEN_TOTAL(sum, t9); GEN_TOTAL(sum, t10); GEN_TOTAL(sum, t11); GEN_TOTAL(sum, t12);
     GEN_TOTAL(sum, t13); GEN_TOTAL(sum, t14); GEN_TOTAL(peak, t15);
     GEN_EACH_BLOCK {
@@ -397,7 +431,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t16 = v_x - t6, t17 = 2 * t16, t18 = v_x_grad_grad + t7;
+                const gen_real t16 = v_x - t6[row], t17 = 2 * t16, t18 = v_x_grad_grad + t7[row];
                 const gen_real t19 = v_weight * v_y_grad;
                 GEN_TAKE(sum, t9, t16 * t16);
                 GEN_TAKE(sum, t10, t17 * t18);
@@ -411,42 +445,48 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_FINISH(sum, t9); GEN_FINISH(sum, t10); GEN_FINISH(sum, t11); GEN_FINISH(sum, t12);
         GEN_FINISH(sum, t13); GEN_FINISH(sum, t14); GEN_FINISH(peak, t15);
     }
-    GEN_RESULT(sum, t9); GEN_RESULT(sum, t10); GEN_RESULT(sum, t11); GEN_RESULT(sum, t12);
-    GEN_RESULT(sum, t13); GEN_RESULT(sum, t14); GEN_RESULT(peak, t15);
 
-    const gen_real t20 = v_eps + t9 / v_length;
-    const bool c21 = t20 == 0;
-    const gen_real t22 = gen_sqrt(t20), t23 = 1 / gen_select(c21, 0, t22);
-    const gen_real t24 = gen_select(t10 != 0, t0 * t10, 0);
-    const bool c25 = t24 != 0;
-    const gen_real t26 = 1 / (2 * t22), t27 = -gen_select(c21, 0, gen_select(c25, t26 * t24, 0));
-    const bool c28 = t27 != 0;
-    const gen_real t29 = gen_select(c28, t23 * t27, 0);
-    const bool c30 = t29 != 0;
-    const gen_real t31 = gen_select(c30, t23 * t29, 0);
-    const bool c32 = t11 != 0;
-    const gen_real t33 = gen_select(c32, t11 * t23, 0);
-    const bool c34 = t33 != 0;
-    const gen_real t35 = gen_select(c21, 0, -gen_select(c34, t23 * t33, 0));
-    const bool c36 = t35 != 0;
-    const gen_real t37 = gen_select(c36, t26 * t35, 0), t38 = gen_select(t37 != 0, t0 * t37, 0);
-    const gen_real t39 = gen_select(c25 & c36, t24 * t35, 0);
-    const gen_real t40 = gen_select(t39 != 0, t26 * t39, 0);
-    const gen_real t41 = gen_select(c28 & c34, t33 * t27, 0) + gen_select(c30 & c32, t11 * t29, 0);
-    const gen_real t42 = t12 + t41, t43 = gen_select(t42 != 0, t23 * t42, 0);
-    const gen_real t44 = gen_select(c21, 0, -gen_select(t43 != 0, t23 * t43, 0));
-    const gen_real t45 = 2 * -gen_select(t40 != 0, t26 * t40, 0) + t44;
-    const gen_real t46 = gen_select(t45 != 0, t26 * t45, 0);
-    const gen_real t47 = gen_select(t46 != 0, t0 * t46, 0);
-    const gen_real t48 = t4 * -t31 + (t5 * -t23 + t13 * -(2 * t38)) + t14 * -t47;
-    const gen_real t49 = gen_select(t48 != 0, t0 * t48, 0), t50 = gen_max(t15, t1);
-    const gen_real t51 = gen_select(1 / t50 == 0, 4, 1) / t50;
-    const gen_real t52 = gen_select((t51 > 0) & (t51 < GEN_INF), t51, 1);
-    if (t15 < t8) return false;
-    if (!((t52 > (gen_real)6.103515625e-05) & (t52 < 16384))) return false;
-    GEN_TOTAL(sum, t53); GEN_TOTAL(sum, t54); GEN_TOTAL(sum, t55);
+    GEN_EACH_ROW {
+        const gen_real t25 = v_eps[row] + t9[row] / v_length[row];
+        const bool c26 = t25 == 0;
+        const gen_real t27 = gen_sqrt(t25);
+        t20[row] = 1 / gen_select(c26, 0, t27);
+        const gen_real t28 = gen_select(t10[row] != 0, t0[row] * t10[row], 0);
+        const bool c29 = t28 != 0;
+        const gen_real t30 = 1 / (2 * t27);
+        const gen_real t31 = -gen_select(c26, 0, gen_select(c29, t30 * t28, 0));
+        const bool c32 = t31 != 0;
+        const gen_real t33 = gen_select(c32, t20[row] * t31, 0);
+        const bool c34 = t33 != 0;
+        t21[row] = gen_select(c34, t20[row] * t33, 0);
+        const bool c35 = t11[row] != 0;
+        const gen_real t36 = gen_select(c35, t11[row] * t20[row], 0);
+        const bool c37 = t36 != 0;
+        const gen_real t38 = gen_select(c26, 0, -gen_select(c37, t20[row] * t36, 0));
+        const bool c39 = t38 != 0;
+        const gen_real t40 = gen_select(c39, t30 * t38, 0);
+        t22[row] = gen_select(t40 != 0, t0[row] * t40, 0);
+        const gen_real t41 = gen_select(c29 & c39, t28 * t38, 0);
+        const gen_real t42 = gen_select(t41 != 0, t30 * t41, 0);
+        const gen_real t43 = gen_select(c32 & c37, t36 * t31, 0)
+                + gen_select(c34 & c35, t11[row] * t33, 0);
+        const gen_real t44 = t12[row] + t43, t45 = gen_select(t44 != 0, t20[row] * t44, 0);
+        const gen_real t46 = gen_select(c26, 0, -gen_select(t45 != 0, t20[row] * t45, 0));
+        const gen_real t47 = 2 * -gen_select(t42 != 0, t30 * t42, 0) + t46;
+        const gen_real t48 = gen_select(t47 != 0, t30 * t47, 0);
+        t23[row] = gen_select(t48 != 0, t0[row] * t48, 0);
+        const gen_real t49 = t4[row] * -t21[row] + (t5[row] * -t20[row] + t13[row]
+                * -(2 * t22[row]));
+        const gen_real t50 = t49 + t14[row] * -t23[row];
+        t24[row] = gen_select(t50 != 0, t0[row] * t50, 0);
+        const gen_real t51 = gen_max(t15[row], t1[row]), t52 = gen_select(1 / t51 == 0, 4, 1) / t51;
+        const gen_real t53 = gen_select((t52 > 0) & (t52 < GEN_INF), t52, 1);
+        GEN_GIVE_UP_IF(t15[row] < t8[row]);
+        GEN_GIVE_UP_IF(!((t53 > (gen_real)6.103515625e-05) & (t53 < 16384)));
+    }
+    GEN_TOTAL(sum, t54); GEN_TOTAL(sum, t55); GEN_TOTAL(sum, t56);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t53); GEN_START(sum, t54); GEN_START(sum, t55);
+        GEN_START(sum, t54); GEN_START(sum, t55); GEN_START(sum, t56);
         GEN_EACH_GROUP {
             GEN_PREFETCH(11, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(4, 1);
             GEN_PREFETCH(5, 1); GEN_PREFETCH(6, 1); GEN_PREFETCH(7, 1); GEN_PREFETCH(8, 1);
@@ -456,41 +496,46 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                         v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         v_weight_grad_grad = all_v_weight_grad_grad[i],
                         v_bias_grad_grad = all_v_bias_grad_grad[i];
-                const gen_real t18 = v_x_grad_grad + t7;
-                const gen_real t56 = v_weight_grad_grad * v_y_grad * t23 + 2 * (t18 * t38);
-                const gen_real t16 = v_x - t6;
-                const gen_real t57 = v_weight * v_y_grad * t31 + t56 + 2 * t16 * t47 + t49;
-                const gen_real t58 = t18 * t23 + t16 * t31, t59 = v_y_grad * t58;
-                const gen_real t60 = v_bias_grad_grad + v_weight_grad_grad * (t16 * t23);
-                const gen_real t61 = t60 + v_weight * t58;
-                out_x_grad[i] = t57;
-                out_weight_grad[i] = t59;
-                out_y_grad_grad[i] = t61;
-                GEN_TAKE(sum, t53, t61);
-                GEN_TAKE(sum, t54, t59);
-                GEN_TAKE(sum, t55, t57);
+                const gen_real t18 = v_x_grad_grad + t7[row];
+                const gen_real t57 = v_weight_grad_grad * v_y_grad * t20[row] + 2
+                        * (t18 * t22[row]);
+                const gen_real t16 = v_x - t6[row];
+                const gen_real t58 = v_weight * v_y_grad * t21[row] + t57 + 2 * t16 * t23[row]
+                        + t24[row];
+                const gen_real t59 = t18 * t20[row] + t16 * t21[row], t60 = v_y_grad * t59;
+                const gen_real t61 = v_bias_grad_grad + v_weight_grad_grad * (t16 * t20[row]);
+                const gen_real t62 = t61 + v_weight * t59;
+                out_x_grad[i] = t58;
+                out_weight_grad[i] = t60;
+                out_y_grad_grad[i] = t62;
+                GEN_TAKE(sum, t54, t62);
+                GEN_TAKE(sum, t55, t60);
+                GEN_TAKE(sum, t56, t58);
             }
         }
-        GEN_FINISH(sum, t53); GEN_FINISH(sum, t54); GEN_FINISH(sum, t55);
+        GEN_FINISH(sum, t54); GEN_FINISH(sum, t55); GEN_FINISH(sum, t56);
     }
-    GEN_RESULT(sum, t53); GEN_RESULT(sum, t54); GEN_RESULT(sum, t55);
 
-    if (!(gen_abs(t53 + (t54 + t55)) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t54[row] + (t55[row] + t56[row])) < GEN_INF));
     return true;
 }
 
 /* double backward, any row */
-static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_backward2)(length, arrays, next)) return true;
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[3];
+static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_backward2);
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 3);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[4],
             *all_v_x_grad_grad = arrays[5], *all_v_weight_grad_grad = arrays[6],
             *all_v_bias_grad_grad = arrays[7];
     gen_real *out_x_grad = arrays[8], *out_weight_grad = arrays[9], *out_y_grad_grad = arrays[11],
             *all_t59 = arrays[12];
+    gen_each t0, t1, t4, t5, t9, t10, t11, t28, t29, c30, t31, c32, t33, c34, t70;
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
+    GEN_EACH_ROW {
+        t0[row] = gen_sqrt(gen_abs(v_eps[row]));
+        t1[row] = 1 / v_length[row];
+    }
     GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3);
     GEN_EACH_BLOCK {
         GEN_START(sum, t2); GEN_START(sum, t3);
@@ -503,27 +548,31 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3);
     }
-    GEN_RESULT(sum, t2); GEN_RESULT(sum, t3);
 
-    const gen_real t4 = t2 / v_length, t5 = -gen_select(t3 != 0, t3 * t1, 0);
+    GEN_EACH_ROW {
+        t4[row] = t2[row] / v_length[row];
+        t5[row] = -gen_select(t3[row] != 0, t3[row] * t1[row], 0);
+    }
     GEN_TOTAL(peak, t6); GEN_TOTAL(sum, t7);
     GEN_EACH_BLOCK {
         GEN_START(peak, t6); GEN_START(sum, t7);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t8 = v_x - t4;
+                const gen_real t8 = v_x - t4[row];
                 GEN_TAKE(peak, t6, gen_abs(t8));
                 GEN_TAKE(sum, t7, t8);
             }
         }
         GEN_FINISH(peak, t6); GEN_FINISH(sum, t7);
     }
-    GEN_RESULT(peak, t6); GEN_RESULT(sum, t7);
 
-    const gen_real t9 = gen_max(t6, t0), t10 = gen_select(1 / t9 == 0, 4, 1) / t9;
-    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1), t12 = t11 * (v_eps * t11);
-    const gen_real t13 = t7 / v_length;
+    GEN_EACH_ROW {
+        const gen_real t12 = gen_max(t6[row], t0[row]), t13 = gen_select(1 / t12 == 0, 4, 1) / t12;
+        t9[row] = gen_select((t13 > 0) & (t13 < GEN_INF), t13, 1);
+        t10[row] = t9[row] * (v_eps[row] * t9[row]);
+        t11[row] = t7[row] / v_length[row];
+    }
     GEN_TOTAL(sum, t14); GEN_TOTAL(sum, t15); GEN_TOTAL(sum, t16); GEN_TOTAL(sum, t17);
     GEN_EACH_BLOCK {
         GEN_START(sum, t14); GEN_START(sum, t15); GEN_START(sum, t16); GEN_START(sum, t17);
@@ -534,49 +583,57 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t18 = (v_x - t4 - t13) * t11, t19 = v_x_grad_grad + t5;
-                const gen_real t20 = gen_select(t19 != 0, t19 * t11, 0);
+                const gen_real t18 = (v_x - t4[row] - t11[row]) * t9[row];
+                const gen_real t19 = v_x_grad_grad + t5[row];
+                const gen_real t20 = gen_select(t19 != 0, t19 * t9[row], 0);
                 const bool c21 = t20 != 0, c22 = v_y_grad != 0;
                 const gen_real t23 = gen_select(c22, v_weight * v_y_grad, 0);
                 const bool c24 = t23 != 0, c25 = (v_weight_grad_grad != 0) & c22;
                 const gen_real t26 = gen_select(c25, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t27 = gen_select(c21 & c24, t23 * t20, 0);
+                const gen_real t27 = gen_select(t26 != 0, t26 * t18, 0)
+                        + gen_select(c21 & c24, t23 * t20, 0);
                 GEN_TAKE(sum, t14, t18 * t18);
                 GEN_TAKE(sum, t15, gen_select(c21, 2 * t18 * t20, 0));
                 GEN_TAKE(sum, t16, gen_select(c24, t23 * t18, 0));
-                GEN_TAKE(sum, t17, gen_select(t26 != 0, t26 * t18, 0) + t27);
+                GEN_TAKE(sum, t17, t27);
             }
         }
         GEN_FINISH(sum, t14); GEN_FINISH(sum, t15); GEN_FINISH(sum, t16); GEN_FINISH(sum, t17);
     }
-    GEN_RESULT(sum, t14); GEN_RESULT(sum, t15); GEN_RESULT(sum, t16); GEN_RESULT(sum, t17);
 
-    const gen_real t28 = t12 + t14 / v_length;
-    const bool c29 = t28 == 0;
-    const gen_real t30 = gen_sqrt(t28), t31 = 1 / gen_select(c29, 0, t30);
-    const gen_real t32 = gen_select(t15 != 0, t1 * t15, 0);
-    const bool c33 = t32 != 0;
-    const gen_real t34 = 1 / (2 * t30), t35 = -gen_select(c29, 0, gen_select(c33, t34 * t32, 0));
-    const bool c36 = t35 != 0;
-    const gen_real t37 = gen_select(c36, t31 * t35, 0);
-    const bool c38 = t37 != 0;
-    const gen_real t39 = gen_select(c38, t31 * t37, 0);
-    const bool c40 = t39 != 0, c41 = t16 != 0;
-    const gen_real t42 = gen_select(c41, t16 * t31, 0);
-    const bool c43 = t42 != 0;
-    const gen_real t44 = gen_select(c29, 0, -gen_select(c43, t31 * t42, 0));
-    const bool c45 = t44 != 0;
-    const gen_real t46 = gen_select(c45, t34 * t44, 0), t47 = gen_select(t46 != 0, t1 * t46, 0);
-    const bool c48 = t47 != 0;
-    const gen_real t49 = gen_select(c33 & c45, t32 * t44, 0);
-    const gen_real t50 = gen_select(t49 != 0, t34 * t49, 0);
-    const gen_real t51 = gen_select(c36 & c43, t42 * t35, 0) + gen_select(c38 & c41, t16 * t37, 0);
-    const gen_real t52 = t17 + t51, t53 = gen_select(t52 != 0, t31 * t52, 0);
-    const gen_real t54 = gen_select(c29, 0, -gen_select(t53 != 0, t31 * t53, 0));
-    const gen_real t55 = 2 * -gen_select(t50 != 0, t34 * t50, 0) + t54;
-    const gen_real t56 = gen_select(t55 != 0, t34 * t55, 0);
-    const gen_real t57 = gen_select(t56 != 0, t1 * t56, 0);
-    const bool c58 = t57 != 0;
+    GEN_EACH_ROW {
+        const gen_real t35 = t10[row] + t14[row] / v_length[row];
+        const bool c36 = t35 == 0;
+        const gen_real t37 = gen_sqrt(t35);
+        t28[row] = 1 / gen_select(c36, 0, t37);
+        const gen_real t38 = gen_select(t15[row] != 0, t1[row] * t15[row], 0);
+        const bool c39 = t38 != 0;
+        const gen_real t40 = 1 / (2 * t37);
+        const gen_real t41 = -gen_select(c36, 0, gen_select(c39, t40 * t38, 0));
+        const bool c42 = t41 != 0;
+        const gen_real t43 = gen_select(c42, t28[row] * t41, 0);
+        const bool c44 = t43 != 0;
+        t29[row] = gen_select(c44, t28[row] * t43, 0);
+        c30[row] = gen_select(t29[row] != 0, 1, 0);
+        const bool c45 = t16[row] != 0;
+        const gen_real t46 = gen_select(c45, t16[row] * t28[row], 0);
+        const bool c47 = t46 != 0;
+        const gen_real t48 = gen_select(c36, 0, -gen_select(c47, t28[row] * t46, 0));
+        const bool c49 = t48 != 0;
+        const gen_real t50 = gen_select(c49, t40 * t48, 0);
+        t31[row] = gen_select(t50 != 0, t1[row] * t50, 0);
+        c32[row] = gen_select(t31[row] != 0, 1, 0);
+        const gen_real t51 = gen_select(c39 & c49, t38 * t48, 0);
+        const gen_real t52 = gen_select(t51 != 0, t40 * t51, 0);
+        const gen_real t53 = gen_select(c42 & c47, t46 * t41, 0)
+                + gen_select(c44 & c45, t16[row] * t43, 0);
+        const gen_real t54 = t17[row] + t53, t55 = gen_select(t54 != 0, t28[row] * t54, 0);
+        const gen_real t56 = gen_select(c36, 0, -gen_select(t55 != 0, t28[row] * t55, 0));
+        const gen_real t57 = 2 * -gen_select(t52 != 0, t40 * t52, 0) + t56;
+        const gen_real t58 = gen_select(t57 != 0, t40 * t57, 0);
+        t33[row] = gen_select(t58 != 0, t1[row] * t58, 0);
+        c34[row] = gen_select(t33[row] != 0, 1, 0);
+    }
     GEN_TOTAL(sum, t60);
     GEN_EACH_BLOCK {
         GEN_START(sum, t60);
@@ -584,13 +641,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(9, 0); GEN_PREFETCH(11, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1); GEN_PREFETCH(6, 1); GEN_PREFETCH(7, 1);
             GEN_PREFETCH(8, 1); GEN_PREFETCH(9, 1); GEN_PREFETCH(11, 1);
-            const gen_real *const all_c40 = GEN_T(gen_inside)(c40 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c48 = GEN_T(gen_inside)(c48 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c58 = GEN_T(gen_inside)(c58 ? GEN_OPS_LANES : 0);
+            GEN_FLAG(c30); GEN_FLAG(c32); GEN_FLAG(c34);
             GEN_EACH_ELEMENT {
-                const bool c40 = all_c40[lane] != 0;
-                const bool c48 = all_c48[lane] != 0;
-                const bool c58 = all_c58[lane] != 0;
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         v_weight_grad_grad = all_v_weight_grad_grad[i],
@@ -599,33 +651,35 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real t23 = gen_select(c22, v_weight * v_y_grad, 0);
                 const bool c61 = v_weight_grad_grad != 0;
                 const gen_real t26 = gen_select(c61 & c22, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t19 = v_x_grad_grad + t5, t20 = gen_select(t19 != 0, t19 * t11, 0);
+                const gen_real t19 = v_x_grad_grad + t5[row];
+                const gen_real t20 = gen_select(t19 != 0, t19 * t9[row], 0);
                 const bool c21 = t20 != 0;
-                const gen_real t62 = 2 * gen_select(c21 & c48, t20 * t47, 0);
-                const gen_real t63 = gen_select(c40 & (t23 != 0), t23 * t39, 0);
-                const gen_real t18 = (v_x - t4 - t13) * t11;
-                const gen_real t64 = t63 + (gen_select(t26 != 0, t26 * t31, 0) + t62);
-                const gen_real t65 = t64 + gen_select(c58, 2 * t18 * t57, 0);
-                const gen_real t59 = gen_select(t65 != 0, t11 * t65, 0);
-                const gen_real t66 = gen_select(c21, t20 * t31, 0) + gen_select(c40, t18 * t39, 0);
-                const bool c67 = t66 != 0;
-                const gen_real t68 = gen_select(c61, v_weight_grad_grad * (t18 * t31), 0);
+                const gen_real t62 = 2 * gen_select(c21 & (all_c32[lane] != 0), t20 * t31[row], 0);
+                const gen_real t63 = gen_select((all_c30[lane] != 0) & (t23 != 0), t23 * t29[row],
+                        0);
+                const gen_real t18 = (v_x - t4[row] - t11[row]) * t9[row];
+                const gen_real t64 = t63 + (gen_select(t26 != 0, t26 * t28[row], 0) + t62);
+                const gen_real t65 = t64 + gen_select(all_c34[lane] != 0, 2 * t18 * t33[row], 0);
+                const gen_real t59 = gen_select(t65 != 0, t9[row] * t65, 0);
+                const gen_real t66 = gen_select(all_c30[lane] != 0, t18 * t29[row], 0);
+                const gen_real t67 = gen_select(c21, t20 * t28[row], 0) + t66;
+                const bool c68 = t67 != 0;
+                const gen_real t69 = gen_select(c61, v_weight_grad_grad * (t18 * t28[row]), 0);
                 all_t59[i] = t59;
-                out_weight_grad[i] = gen_select(c67 & c22, v_y_grad * t66, 0);
-                out_y_grad_grad[i] = v_bias_grad_grad + t68 + gen_select(c67, v_weight * t66, 0);
+                out_weight_grad[i] = gen_select(c68 & c22, v_y_grad * t67, 0);
+                out_y_grad_grad[i] = v_bias_grad_grad + t69 + gen_select(c68, v_weight * t67, 0);
                 GEN_TAKE(sum, t60, -t59);
             }
         }
         GEN_FINISH(sum, t60);
     }
-    GEN_RESULT(sum, t60);
 
-    const gen_real t69 = gen_select(t60 != 0, t1 * t60, 0);
+    GEN_EACH_ROW t70[row] = gen_select(t60[row] != 0, t1[row] * t60[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real t59 = all_t59[i];
-                out_x_grad[i] = t59 + t69;
+                out_x_grad[i] = t59 + t70[row];
             }
         }
     }

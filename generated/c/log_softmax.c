@@ -13,7 +13,11 @@
 #define GEN_OPS_READ_TWICE "log_softmax.c"
 #include "gen-ops-math.h"
 
-/* item_size, operands, results, scratch, cost, kinds, row, usual */
+#ifdef GEN_OPS_ONLY_CHAINS
+GEN_OPS_ROW_BUNDLES(value, row_value_f32, row_value_f64);
+GEN_OPS_ROW_BUNDLES(backward1, row_backward1_f32, row_backward1_f64);
+GEN_OPS_ROW_BUNDLES(backward2, row_backward2_f32, row_backward2_f64);
+#else /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
     {4, 1, 1, 0, 41, "rr", row_value_f32, NULL},
     {8, 1, 1, 0, 41, "rr", row_value_f64, NULL}};
@@ -23,12 +27,14 @@ GEN_OPS_ROW_KERNEL(backward1) = {
 GEN_OPS_ROW_KERNEL(backward2) = {
     {4, 3, 2, 2, 69, "rrrrr", row_backward2_f32, usual_backward2_f32},
     {8, 3, 2, 2, 69, "rrrrr", row_backward2_f64, usual_backward2_f64}};
+#endif
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value, any row */
-static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0];
     gen_real *out_y = arrays[1];
+    gen_each t1, t6;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -41,9 +47,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3);
     GEN_EACH_BLOCK {
         GEN_START(sum, t2); GEN_START(sum, t3);
@@ -51,23 +56,25 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t4 = v_x - t1, t5 = gen_exp(t4);
+                const gen_real t4 = v_x - t1[row], t5 = gen_exp(t4);
                 GEN_TAKE(sum, t2, t5);
                 GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
             }
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3);
     }
-    GEN_RESULT(sum, t2); GEN_RESULT(sum, t3);
 
-    const gen_real t6 = gen_log(t2) * gen_select(t2 < 0, GEN_NAN, 1);
-    const gen_real t7 = gen_log1p(t3) * gen_select(t3 < -1, GEN_NAN, 1);
-    const gen_real t8 = -gen_select((t2 >= 1) & (t2 < 2), t7, gen_select(t2 == 0, -GEN_INF, t6));
+    GEN_EACH_ROW {
+        const gen_real t7 = gen_log(t2[row]) * gen_select(t2[row] < 0, GEN_NAN, 1);
+        const gen_real t8 = gen_log1p(t3[row]) * gen_select(t3[row] < -1, GEN_NAN, 1);
+        const gen_real t9 = gen_select(t2[row] == 0, -GEN_INF, t7);
+        t6[row] = -gen_select((t2[row] >= 1) & (t2[row] < 2), t8, t9);
+    }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                out_y[i] = v_x - t1 + t8;
+                out_y[i] = v_x - t1[row] + t6[row];
             }
         }
     }
@@ -75,9 +82,10 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
 }
 
 /* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1];
     gen_real *out_x_grad = arrays[2], *all_t4 = arrays[3];
+    gen_each t2, t3, t6;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
@@ -91,9 +99,11 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(peak, t0); GEN_FINISH(sum, t1);
     }
-    GEN_RESULT(peak, t0); GEN_RESULT(sum, t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
+    GEN_EACH_ROW {
+        t2[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
+        t3[row] = -t1[row];
+    }
     GEN_TOTAL(sum, t5);
     GEN_EACH_BLOCK {
         GEN_START(sum, t5);
@@ -102,19 +112,20 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t4 = gen_exp(v_x - t2);
+                const gen_real t4 = gen_exp(v_x - t2[row]);
                 all_t4[i] = t4;
                 GEN_TAKE(sum, t5, t4);
             }
         }
         GEN_FINISH(sum, t5);
     }
-    GEN_RESULT(sum, t5);
 
-    const gen_real t6 = gen_select(t5 == 0, 0, t3);
-    const gen_real t7 = gen_select(t6 != 0, gen_select(t5 < 0, GEN_NAN, 1) * t6, 0);
-    const gen_real t8 = gen_select(t7 != 0, 1 / t5 * t7, 0);
-    if ((t5 >= 1) & (t5 < 2)) return false;
+    GEN_EACH_ROW {
+        const gen_real t7 = gen_select(t5[row] == 0, 0, t3[row]);
+        const gen_real t8 = gen_select(t7 != 0, gen_select(t5[row] < 0, GEN_NAN, 1) * t7, 0);
+        t6[row] = gen_select(t8 != 0, 1 / t5[row] * t8, 0);
+        GEN_GIVE_UP_IF((t5[row] >= 1) & (t5[row] < 2));
+    }
     GEN_TOTAL(sum, t9);
     GEN_EACH_BLOCK {
         GEN_START(sum, t9);
@@ -122,23 +133,23 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_y_grad = all_v_y_grad[i], t4 = all_t4[i];
-                const gen_real t10 = v_y_grad + t4 * t8;
+                const gen_real t10 = v_y_grad + t4 * t6[row];
                 out_x_grad[i] = t10;
                 GEN_TAKE(sum, t9, t10);
             }
         }
         GEN_FINISH(sum, t9);
     }
-    GEN_RESULT(sum, t9);
 
-    if (!(gen_abs(t9) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t9[row]) < GEN_INF));
     return true;
 }
 
 /* backward, any row */
-static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1];
     gen_real *out_x_grad = arrays[2], *all_t4 = arrays[3], *all_t16 = arrays[4];
+    gen_each t2, t3, c8, t9, t10, t11, t20;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
@@ -152,9 +163,11 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0); GEN_FINISH(sum, t1);
     }
-    GEN_RESULT(peak, t0); GEN_RESULT(sum, t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
+    GEN_EACH_ROW {
+        t2[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
+        t3[row] = -t1[row];
+    }
     GEN_TOTAL(sum, t5); GEN_TOTAL(sum, t6);
     GEN_EACH_BLOCK {
         GEN_START(sum, t5); GEN_START(sum, t6);
@@ -162,7 +175,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t7 = v_x - t2, t4 = gen_exp(t7);
+                const gen_real t7 = v_x - t2[row], t4 = gen_exp(t7);
                 all_t4[i] = t4;
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
@@ -170,15 +183,17 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t5); GEN_FINISH(sum, t6);
     }
-    GEN_RESULT(sum, t5); GEN_RESULT(sum, t6);
 
-    const bool c8 = (t5 >= 1) & (t5 < 2);
-    const gen_real t9 = gen_select(c8, 0, GEN_NAN), t10 = gen_select(c8, t3, 0);
-    const gen_real t11 = gen_select(t10 != 0, gen_select(t6 < -1, GEN_NAN, 1) * t10, 0);
-    const gen_real t12 = gen_select(t11 != 0, 1 / (1 + t6) * t11, 0);
-    const gen_real t13 = gen_select(t5 == 0, 0, gen_select(c8, 0, t3));
-    const gen_real t14 = gen_select(t13 != 0, gen_select(t5 < 0, GEN_NAN, 1) * t13, 0);
-    const gen_real t15 = gen_select(t14 != 0, 1 / t5 * t14, 0);
+    GEN_EACH_ROW {
+        c8[row] = gen_select((t5[row] >= 1) & (t5[row] < 2), 1, 0);
+        t9[row] = gen_select(c8[row] != 0, 0, GEN_NAN);
+        const gen_real t12 = gen_select(c8[row] != 0, t3[row], 0);
+        const gen_real t13 = gen_select(t12 != 0, gen_select(t6[row] < -1, GEN_NAN, 1) * t12, 0);
+        t10[row] = gen_select(t13 != 0, 1 / (1 + t6[row]) * t13, 0);
+        const gen_real t14 = gen_select(t5[row] == 0, 0, gen_select(c8[row] != 0, 0, t3[row]));
+        const gen_real t15 = gen_select(t14 != 0, gen_select(t5[row] < 0, GEN_NAN, 1) * t14, 0);
+        t11[row] = gen_select(t15 != 0, 1 / t5[row] * t15, 0);
+    }
     GEN_TOTAL(sum, t17);
     GEN_EACH_BLOCK {
         GEN_START(sum, t17);
@@ -186,24 +201,24 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i], t4 = all_t4[i];
-                const gen_real t7 = v_x - t2, t18 = gen_select(t7 == 0, 0, t12) + t15;
+                const gen_real t7 = v_x - t2[row];
+                const gen_real t18 = gen_select(t7 == 0, 0, t10[row]) + t11[row];
                 const gen_real t19 = v_y_grad + gen_select(t18 != 0, t4 * t18, 0);
-                const gen_real t16 = gen_select(t7 == t9, 0, t19);
+                const gen_real t16 = gen_select(t7 == t9[row], 0, t19);
                 all_t16[i] = t16;
                 GEN_TAKE(sum, t17, -t16);
             }
         }
         GEN_FINISH(sum, t17);
     }
-    GEN_RESULT(sum, t17);
 
-    const gen_real t20 = gen_select(c8, t17, 0);
+    GEN_EACH_ROW t20[row] = gen_select(c8[row] != 0, t17[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], t16 = all_t16[i];
-                out_x_grad[i] = t16 + gen_select(v_x - t2 == t9, t20, 0);
+                out_x_grad[i] = t16 + gen_select(v_x - t2[row] == t9[row], t20[row], 0);
             }
         }
     }
@@ -211,9 +226,10 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 }
 
 /* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1], *all_v_x_grad_grad = arrays[2];
     gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t4 = arrays[5];
+    gen_each t2, t3, t7, t8, t9;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
@@ -227,9 +243,11 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(peak, t0); GEN_FINISH(sum, t1);
     }
-    GEN_RESULT(peak, t0); GEN_RESULT(sum, t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
+    GEN_EACH_ROW {
+        t2[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
+        t3[row] = -t1[row];
+    }
     GEN_TOTAL(sum, t5); GEN_TOTAL(sum, t6);
     GEN_EACH_BLOCK {
         GEN_START(sum, t5); GEN_START(sum, t6);
@@ -238,7 +256,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t4 = gen_exp(v_x - t2);
+                const gen_real t4 = gen_exp(v_x - t2[row]);
                 all_t4[i] = t4;
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, v_x_grad_grad * t4);
@@ -246,19 +264,22 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t5); GEN_FINISH(sum, t6);
     }
-    GEN_RESULT(sum, t5); GEN_RESULT(sum, t6);
 
-    const bool c7 = t5 == 0;
-    const gen_real t8 = gen_select(c7, 0, t3), t9 = gen_select(t5 < 0, GEN_NAN, 1);
-    const gen_real t10 = gen_select(t8 != 0, t9 * t8, 0);
-    const bool c11 = t10 != 0;
-    const gen_real t12 = 1 / t5, t13 = gen_select(c11, t12 * t10, 0);
-    const bool c14 = t6 != 0;
-    const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
-    const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
-    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t6 * t12, 0);
-    const gen_real t19 = -gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
-    if ((t5 >= 1) & (t5 < 2)) return false;
+    GEN_EACH_ROW {
+        const bool c10 = t5[row] == 0;
+        const gen_real t11 = gen_select(c10, 0, t3[row]), t12 = gen_select(t5[row] < 0, GEN_NAN, 1);
+        const gen_real t13 = gen_select(t11 != 0, t12 * t11, 0);
+        const bool c14 = t13 != 0;
+        const gen_real t15 = 1 / t5[row];
+        t7[row] = gen_select(c14, t15 * t13, 0);
+        const bool c16 = t6[row] != 0;
+        const gen_real t17 = gen_select(c16 & c14, t6[row] * t13, 0);
+        const gen_real t18 = gen_select(t17 != 0, t15 * t17, 0);
+        t8[row] = -gen_select(t18 != 0, t15 * t18, 0);
+        const gen_real t19 = gen_select(c16, t6[row] * t15, 0);
+        t9[row] = -gen_select(c10, 0, gen_select(t19 != 0, t12 * t19, 0));
+        GEN_GIVE_UP_IF((t5[row] >= 1) & (t5[row] < 2));
+    }
     GEN_TOTAL(sum, t20); GEN_TOTAL(sum, t21);
     GEN_EACH_BLOCK {
         GEN_START(sum, t20); GEN_START(sum, t21);
@@ -266,7 +287,8 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i], t4 = all_t4[i];
-                const gen_real t22 = t4 * (v_x_grad_grad * t13 + t17), t23 = v_x_grad_grad + t19;
+                const gen_real t22 = t4 * (v_x_grad_grad * t7[row] + t8[row]);
+                const gen_real t23 = v_x_grad_grad + t9[row];
                 out_x_grad[i] = t22;
                 out_y_grad_grad[i] = t23;
                 GEN_TAKE(sum, t20, t23);
@@ -275,17 +297,18 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t20); GEN_FINISH(sum, t21);
     }
-    GEN_RESULT(sum, t20); GEN_RESULT(sum, t21);
 
-    if (!(gen_abs(t20 + t21) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t20[row] + t21[row]) < GEN_INF));
     return true;
 }
 
 /* double backward, any row */
-static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1], *all_v_x_grad_grad = arrays[2];
     gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t4 = arrays[5],
-            *all_t41 = arrays[6];
+            *all_t42 = arrays[6];
+    gen_each t2, t3, c8, t9, c10, t11, t12, c13, t14, t15, t16, c17, t18, t19, t20, t24, t29, t30,
+            t31, t49;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
@@ -299,9 +322,11 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0); GEN_FINISH(sum, t1);
     }
-    GEN_RESULT(peak, t0); GEN_RESULT(sum, t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
+    GEN_EACH_ROW {
+        t2[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
+        t3[row] = -t1[row];
+    }
     GEN_TOTAL(sum, t5); GEN_TOTAL(sum, t6);
     GEN_EACH_BLOCK {
         GEN_START(sum, t5); GEN_START(sum, t6);
@@ -309,7 +334,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t7 = v_x - t2, t4 = gen_exp(t7);
+                const gen_real t7 = v_x - t2[row], t4 = gen_exp(t7);
                 all_t4[i] = t4;
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
@@ -317,34 +342,37 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t5); GEN_FINISH(sum, t6);
     }
-    GEN_RESULT(sum, t5); GEN_RESULT(sum, t6);
 
-    const bool c8 = (t5 >= 1) & (t5 < 2);
-    const gen_real t9 = gen_select(c8, 0, GEN_NAN);
-    const bool c10 = t5 == 0;
-    const gen_real t11 = gen_select(t5 < 0, GEN_NAN, 1);
-    const gen_real t12 = gen_select(c10, 0, gen_select(c8, 0, t3));
-    const gen_real t13 = gen_select(t12 != 0, t11 * t12, 0);
-    const bool c14 = t13 != 0;
-    const gen_real t15 = 1 / t5, t16 = gen_select(t6 < -1, GEN_NAN, 1), t17 = gen_select(c8, t3, 0);
-    const gen_real t18 = gen_select(t17 != 0, t16 * t17, 0);
-    const bool c19 = t18 != 0;
-    const gen_real t20 = 1 / (1 + t6), t21 = gen_select(c19, t20 * t18, 0);
-    const gen_real t22 = gen_select(c14, t15 * t13, 0);
+    GEN_EACH_ROW {
+        c8[row] = gen_select((t5[row] >= 1) & (t5[row] < 2), 1, 0);
+        t9[row] = gen_select(c8[row] != 0, 0, GEN_NAN);
+        c10[row] = gen_select(t5[row] == 0, 1, 0);
+        t11[row] = gen_select(t5[row] < 0, GEN_NAN, 1);
+        const gen_real t21 = gen_select(c10[row] != 0, 0, gen_select(c8[row] != 0, 0, t3[row]));
+        t12[row] = gen_select(t21 != 0, t11[row] * t21, 0);
+        c13[row] = gen_select(t12[row] != 0, 1, 0);
+        t14[row] = 1 / t5[row];
+        t15[row] = gen_select(t6[row] < -1, GEN_NAN, 1);
+        const gen_real t22 = gen_select(c8[row] != 0, t3[row], 0);
+        t16[row] = gen_select(t22 != 0, t15[row] * t22, 0);
+        c17[row] = gen_select(t16[row] != 0, 1, 0);
+        t18[row] = 1 / (1 + t6[row]);
+        t19[row] = gen_select(c17[row] != 0, t18[row] * t16[row], 0);
+        t20[row] = gen_select(c13[row] != 0, t14[row] * t12[row], 0);
+    }
     GEN_TOTAL(sum, t23);
     GEN_EACH_BLOCK {
         GEN_START(sum, t23);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
-                GEN_TAKE(sum, t23, gen_select(v_x - t2 == t9, v_x_grad_grad, 0));
+                GEN_TAKE(sum, t23, gen_select(v_x - t2[row] == t9[row], v_x_grad_grad, 0));
             }
         }
         GEN_FINISH(sum, t23);
     }
-    GEN_RESULT(sum, t23);
 
-    const gen_real t24 = -gen_select(c8, t23, 0);
+    GEN_EACH_ROW t24[row] = -gen_select(c8[row] != 0, t23[row], 0);
     GEN_TOTAL(sum, t25); GEN_TOTAL(sum, t26);
     GEN_EACH_BLOCK {
         GEN_START(sum, t25); GEN_START(sum, t26);
@@ -353,7 +381,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         t4 = all_t4[i];
-                const gen_real t7 = v_x - t2, t27 = gen_select(t7 == t9, 0, v_x_grad_grad + t24);
+                const gen_real t7 = v_x - t2[row];
+                const gen_real t27 = gen_select(t7 == t9[row], 0, v_x_grad_grad + t24[row]);
                 const gen_real t28 = gen_select(t27 != 0, t4 * t27, 0);
                 GEN_TAKE(sum, t25, t28);
                 GEN_TAKE(sum, t26, gen_select(t7 == 0, 0, t28));
@@ -361,51 +390,53 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t25); GEN_FINISH(sum, t26);
     }
-    GEN_RESULT(sum, t25); GEN_RESULT(sum, t26);
 
-    const bool c29 = t25 != 0;
-    const gen_real t30 = gen_select(c29 & c14, t13 * t25, 0);
-    const gen_real t31 = gen_select(t30 != 0, t15 * t30, 0);
-    const gen_real t32 = -gen_select(t31 != 0, t15 * t31, 0);
-    const bool c33 = t26 != 0;
-    const gen_real t34 = gen_select(c33 & c19, t18 * t26, 0);
-    const gen_real t35 = gen_select(t34 != 0, t20 * t34, 0);
-    const gen_real t36 = -gen_select(t35 != 0, t20 * t35, 0), t37 = gen_select(c29, t15 * t25, 0);
-    const gen_real t38 = gen_select(c33, t20 * t26, 0);
-    const gen_real t39 = gen_select(c8, 0, gen_select(c10, 0, gen_select(t37 != 0, t11 * t37, 0)));
-    const gen_real t40 = -(t39 + gen_select(c8, gen_select(t38 != 0, t16 * t38, 0), 0));
-    GEN_TOTAL(sum, t42);
+    GEN_EACH_ROW {
+        const bool c32 = t25[row] != 0;
+        const gen_real t33 = gen_select(c32 & (c13[row] != 0), t12[row] * t25[row], 0);
+        const gen_real t34 = gen_select(t33 != 0, t14[row] * t33, 0);
+        t29[row] = -gen_select(t34 != 0, t14[row] * t34, 0);
+        const bool c35 = t26[row] != 0;
+        const gen_real t36 = gen_select(c35 & (c17[row] != 0), t16[row] * t26[row], 0);
+        const gen_real t37 = gen_select(t36 != 0, t18[row] * t36, 0);
+        t30[row] = -gen_select(t37 != 0, t18[row] * t37, 0);
+        const gen_real t38 = gen_select(c32, t14[row] * t25[row], 0);
+        const gen_real t39 = gen_select(c10[row] != 0, 0, gen_select(t38 != 0, t11[row] * t38, 0));
+        const gen_real t40 = gen_select(c35, t18[row] * t26[row], 0);
+        const gen_real t41 = gen_select(c8[row] != 0, gen_select(t40 != 0, t15[row] * t40, 0), 0);
+        t31[row] = -(gen_select(c8[row] != 0, 0, t39) + t41);
+    }
+    GEN_TOTAL(sum, t43);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t42);
+        GEN_START(sum, t43);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         t4 = all_t4[i];
-                const gen_real t7 = v_x - t2;
-                const bool c43 = t7 == t9;
-                const gen_real t27 = gen_select(c43, 0, v_x_grad_grad + t24);
-                const bool c44 = t7 == 0;
-                const gen_real t45 = gen_select(c44, 0, t21) + t22;
-                const gen_real t46 = gen_select((t27 != 0) & (t45 != 0), t27 * t45, 0);
-                const gen_real t47 = t32 + (t46 + gen_select(c44, 0, t36));
-                const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t4 * t47, 0));
-                all_t41[i] = t41;
-                out_y_grad_grad[i] = t27 + t40;
-                GEN_TAKE(sum, t42, -t41);
+                const gen_real t7 = v_x - t2[row];
+                const bool c44 = t7 == t9[row];
+                const gen_real t27 = gen_select(c44, 0, v_x_grad_grad + t24[row]);
+                const bool c45 = t7 == 0;
+                const gen_real t46 = gen_select(c45, 0, t19[row]) + t20[row];
+                const gen_real t47 = gen_select((t27 != 0) & (t46 != 0), t27 * t46, 0);
+                const gen_real t48 = t29[row] + (t47 + gen_select(c45, 0, t30[row]));
+                const gen_real t42 = gen_select(c44, 0, gen_select(t48 != 0, t4 * t48, 0));
+                all_t42[i] = t42;
+                out_y_grad_grad[i] = t27 + t31[row];
+                GEN_TAKE(sum, t43, -t42);
             }
         }
-        GEN_FINISH(sum, t42);
+        GEN_FINISH(sum, t43);
     }
-    GEN_RESULT(sum, t42);
 
-    const gen_real t48 = gen_select(c8, t42, 0);
+    GEN_EACH_ROW t49[row] = gen_select(c8[row] != 0, t43[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t41 = all_t41[i];
-                out_x_grad[i] = t41 + gen_select(v_x - t2 == t9, t48, 0);
+                const gen_real v_x = all_v_x[i], t42 = all_t42[i];
+                out_x_grad[i] = t42 + gen_select(v_x - t2[row] == t9[row], t49[row], 0);
             }
         }
     }

@@ -13,7 +13,11 @@
 #define GEN_OPS_READ_TWICE "logsumexp.c"
 #include "gen-ops-math.h"
 
-/* item_size, operands, results, scratch, cost, kinds, row, usual */
+#ifdef GEN_OPS_ONLY_CHAINS
+GEN_OPS_ROW_BUNDLES(value, row_value_f32, row_value_f64);
+GEN_OPS_ROW_BUNDLES(backward1, row_backward1_f32, row_backward1_f64);
+GEN_OPS_ROW_BUNDLES(backward2, row_backward2_f32, row_backward2_f64);
+#else /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
     {4, 1, 1, 0, 30, "r1", row_value_f32, NULL},
     {8, 1, 1, 0, 30, "r1", row_value_f64, NULL}};
@@ -23,12 +27,14 @@ GEN_OPS_ROW_KERNEL(backward1) = {
 GEN_OPS_ROW_KERNEL(backward2) = {
     {4, 3, 2, 2, 51, "r1rr1", row_backward2_f32, usual_backward2_f32},
     {8, 3, 2, 2, 51, "r1rr1", row_backward2_f64, usual_backward2_f64}};
+#endif
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value, any row */
-static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0];
     gen_real *out_y = arrays[1];
+    gen_each t1, t6;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -41,9 +47,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3);
     GEN_EACH_BLOCK {
         GEN_START(sum, t2); GEN_START(sum, t3);
@@ -51,28 +56,30 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_PREFETCH(0, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t4 = v_x - t1, t5 = gen_exp(t4);
+                const gen_real t4 = v_x - t1[row], t5 = gen_exp(t4);
                 GEN_TAKE(sum, t2, t5);
                 GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
             }
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3);
     }
-    GEN_RESULT(sum, t2); GEN_RESULT(sum, t3);
 
-    const gen_real t6 = gen_log(t2) * gen_select(t2 < 0, GEN_NAN, 1);
-    const gen_real t7 = gen_log1p(t3) * gen_select(t3 < -1, GEN_NAN, 1);
-    const gen_real t8 = gen_select((t2 >= 1) & (t2 < 2), t7, gen_select(t2 == 0, -GEN_INF, t6));
-    const gen_real t9 = t1 + t8;
-    *out_y = t9;
+    GEN_EACH_ROW {
+        const gen_real t7 = gen_log(t2[row]) * gen_select(t2[row] < 0, GEN_NAN, 1);
+        const gen_real t8 = gen_log1p(t3[row]) * gen_select(t3[row] < -1, GEN_NAN, 1);
+        const gen_real t9 = gen_select(t2[row] == 0, -GEN_INF, t7);
+        t6[row] = t1[row] + gen_select((t2[row] >= 1) & (t2[row] < 2), t8, t9);
+    }
+    GEN_EACH_ROW out_y[row] = t6[row];
     return false;
 }
 
 /* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_GIVEN(gen_real, v_y_grad, 1);
     const gen_real *all_v_x = arrays[0];
     gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3];
+    gen_each t1, t4;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -85,9 +92,8 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3);
@@ -95,43 +101,44 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t2 = gen_exp(v_x - t1);
+                const gen_real t2 = gen_exp(v_x - t1[row]);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
             }
         }
         GEN_FINISH(sum, t3);
     }
-    GEN_RESULT(sum, t3);
 
-    const gen_real t4 = gen_select(t3 == 0, 0, v_y_grad);
-    const gen_real t5 = gen_select(t4 != 0, gen_select(t3 < 0, GEN_NAN, 1) * t4, 0);
-    const gen_real t6 = gen_select(t5 != 0, 1 / t3 * t5, 0);
-    if ((t3 >= 1) & (t3 < 2)) return false;
+    GEN_EACH_ROW {
+        const gen_real t5 = gen_select(t3[row] == 0, 0, v_y_grad[row]);
+        const gen_real t6 = gen_select(t5 != 0, gen_select(t3[row] < 0, GEN_NAN, 1) * t5, 0);
+        t4[row] = gen_select(t6 != 0, 1 / t3[row] * t6, 0);
+        GEN_GIVE_UP_IF((t3[row] >= 1) & (t3[row] < 2));
+    }
     GEN_TOTAL(sum, t7);
     GEN_EACH_BLOCK {
         GEN_START(sum, t7);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real t2 = all_t2[i];
-                const gen_real t8 = t2 * t6;
+                const gen_real t8 = t2 * t4[row];
                 out_x_grad[i] = t8;
                 GEN_TAKE(sum, t7, t8);
             }
         }
         GEN_FINISH(sum, t7);
     }
-    GEN_RESULT(sum, t7);
 
-    if (!(gen_abs(t7) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t7[row]) < GEN_INF));
     return true;
 }
 
 /* backward, any row */
-static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_GIVEN(gen_real, v_y_grad, 1);
     const gen_real *all_v_x = arrays[0];
-    gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3], *all_t14 = arrays[4];
+    gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3], *all_t15 = arrays[4];
+    gen_each t1, c6, t7, t8, t9, t19;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -144,9 +151,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(sum, t4);
@@ -154,7 +160,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t5 = v_x - t1, t2 = gen_exp(t5);
+                const gen_real t5 = v_x - t1[row], t2 = gen_exp(t5);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
@@ -162,38 +168,41 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t3); GEN_RESULT(sum, t4);
 
-    const bool c6 = (t3 >= 1) & (t3 < 2);
-    const gen_real t7 = gen_select(c6, 0, GEN_NAN), t8 = gen_select(c6, v_y_grad, 0);
-    const gen_real t9 = gen_select(t8 != 0, gen_select(t4 < -1, GEN_NAN, 1) * t8, 0);
-    const gen_real t10 = gen_select(t9 != 0, 1 / (1 + t4) * t9, 0);
-    const gen_real t11 = gen_select(t3 == 0, 0, gen_select(c6, 0, v_y_grad));
-    const gen_real t12 = gen_select(t11 != 0, gen_select(t3 < 0, GEN_NAN, 1) * t11, 0);
-    const gen_real t13 = gen_select(t12 != 0, 1 / t3 * t12, 0);
-    GEN_TOTAL(sum, t15);
+    GEN_EACH_ROW {
+        c6[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
+        t7[row] = gen_select(c6[row] != 0, 0, GEN_NAN);
+        const gen_real t10 = gen_select(c6[row] != 0, v_y_grad[row], 0);
+        const gen_real t11 = gen_select(t10 != 0, gen_select(t4[row] < -1, GEN_NAN, 1) * t10, 0);
+        t8[row] = gen_select(t11 != 0, 1 / (1 + t4[row]) * t11, 0);
+        const gen_real t12 = gen_select(c6[row] != 0, 0, v_y_grad[row]);
+        const gen_real t13 = gen_select(t3[row] == 0, 0, t12);
+        const gen_real t14 = gen_select(t13 != 0, gen_select(t3[row] < 0, GEN_NAN, 1) * t13, 0);
+        t9[row] = gen_select(t14 != 0, 1 / t3[row] * t14, 0);
+    }
+    GEN_TOTAL(sum, t16);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t15);
+        GEN_START(sum, t16);
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], t2 = all_t2[i];
-                const gen_real t5 = v_x - t1, t16 = gen_select(t5 == 0, 0, t10) + t13;
-                const gen_real t14 = gen_select(t5 == t7, 0, gen_select(t16 != 0, t2 * t16, 0));
-                all_t14[i] = t14;
-                GEN_TAKE(sum, t15, -t14);
+                const gen_real t5 = v_x - t1[row], t17 = gen_select(t5 == 0, 0, t8[row]) + t9[row];
+                const gen_real t18 = gen_select(t17 != 0, t2 * t17, 0);
+                const gen_real t15 = gen_select(t5 == t7[row], 0, t18);
+                all_t15[i] = t15;
+                GEN_TAKE(sum, t16, -t15);
             }
         }
-        GEN_FINISH(sum, t15);
+        GEN_FINISH(sum, t16);
     }
-    GEN_RESULT(sum, t15);
 
-    const gen_real t17 = gen_select(c6, v_y_grad + t15, 0);
+    GEN_EACH_ROW t19[row] = gen_select(c6[row] != 0, v_y_grad[row] + t16[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t14 = all_t14[i];
-                out_x_grad[i] = t14 + gen_select(v_x - t1 == t7, t17, 0);
+                const gen_real v_x = all_v_x[i], t15 = all_t15[i];
+                out_x_grad[i] = t15 + gen_select(v_x - t1[row] == t7[row], t19[row], 0);
             }
         }
     }
@@ -201,11 +210,12 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 }
 
 /* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_y_grad, 1);
     const gen_real *all_v_x = arrays[0], *all_v_x_grad_grad = arrays[2];
     gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t2 = arrays[5];
+    gen_each t1, t5, t6, t7, t8;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -218,9 +228,8 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(sum, t4);
@@ -229,7 +238,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t2 = gen_exp(v_x - t1);
+                const gen_real t2 = gen_exp(v_x - t1[row]);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, v_x_grad_grad * t2);
@@ -237,18 +246,24 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t3); GEN_RESULT(sum, t4);
 
-    const bool c5 = t3 == 0;
-    const gen_real t6 = gen_select(c5, 0, v_y_grad), t7 = gen_select(t3 < 0, GEN_NAN, 1);
-    const gen_real t8 = gen_select(t6 != 0, t7 * t6, 0);
-    const bool c9 = t8 != 0;
-    const gen_real t10 = 1 / t3, t11 = gen_select(c9, t10 * t8, 0);
-    const bool c12 = t4 != 0;
-    const gen_real t13 = gen_select(c12 & c9, t4 * t8, 0), t14 = gen_select(t13 != 0, t10 * t13, 0);
-    const gen_real t15 = -gen_select(t14 != 0, t10 * t14, 0), t16 = gen_select(c12, t4 * t10, 0);
-    const gen_real t17 = gen_select(c5, 0, gen_select(t16 != 0, t7 * t16, 0)), t18 = v_length * t17;
-    if ((t3 >= 1) & (t3 < 2)) return false;
+    GEN_EACH_ROW {
+        const bool c9 = t3[row] == 0;
+        const gen_real t10 = gen_select(c9, 0, v_y_grad[row]);
+        const gen_real t11 = gen_select(t3[row] < 0, GEN_NAN, 1);
+        const gen_real t12 = gen_select(t10 != 0, t11 * t10, 0);
+        const bool c13 = t12 != 0;
+        const gen_real t14 = 1 / t3[row];
+        t5[row] = gen_select(c13, t14 * t12, 0);
+        const bool c15 = t4[row] != 0;
+        const gen_real t16 = gen_select(c15 & c13, t4[row] * t12, 0);
+        const gen_real t17 = gen_select(t16 != 0, t14 * t16, 0);
+        t6[row] = -gen_select(t17 != 0, t14 * t17, 0);
+        const gen_real t18 = gen_select(c15, t4[row] * t14, 0);
+        t7[row] = gen_select(c9, 0, gen_select(t18 != 0, t11 * t18, 0));
+        t8[row] = v_length[row] * t7[row];
+        GEN_GIVE_UP_IF((t3[row] >= 1) & (t3[row] < 2));
+    }
     GEN_TOTAL(sum, t19);
     GEN_EACH_BLOCK {
         GEN_START(sum, t19);
@@ -256,26 +271,27 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x_grad_grad = all_v_x_grad_grad[i], t2 = all_t2[i];
-                const gen_real t20 = t2 * (v_x_grad_grad * t11 + t15);
+                const gen_real t20 = t2 * (v_x_grad_grad * t5[row] + t6[row]);
                 out_x_grad[i] = t20;
                 GEN_TAKE(sum, t19, t20);
             }
         }
         GEN_FINISH(sum, t19);
     }
-    GEN_RESULT(sum, t19);
 
-    if (!(gen_abs(t18 + t19) < GEN_INF)) return false;
-    *out_y_grad_grad = t17;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t8[row] + t19[row]) < GEN_INF));
+    GEN_EACH_ROW out_y_grad_grad[row] = t7[row];
     return true;
 }
 
 /* double backward, any row */
-static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_y_grad = *(const gen_real *)arrays[1];
+static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_GIVEN(gen_real, v_y_grad, 1);
     const gen_real *all_v_x = arrays[0], *all_v_x_grad_grad = arrays[2];
     gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t2 = arrays[5],
-            *all_t40 = arrays[6];
+            *all_t41 = arrays[6];
+    gen_each t1, c6, t7, c8, t9, t10, c11, t12, t13, t14, c15, t16, t17, t18, t22, t23, t28, t29,
+            t30, t48;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -288,9 +304,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(sum, t4);
@@ -298,7 +313,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t5 = v_x - t1, t2 = gen_exp(t5);
+                const gen_real t5 = v_x - t1[row], t2 = gen_exp(t5);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
@@ -306,34 +321,41 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t3); GEN_RESULT(sum, t4);
 
-    const bool c6 = (t3 >= 1) & (t3 < 2);
-    const gen_real t7 = gen_select(c6, 0, GEN_NAN);
-    const bool c8 = t3 == 0;
-    const gen_real t9 = gen_select(t3 < 0, GEN_NAN, 1);
-    const gen_real t10 = gen_select(c8, 0, gen_select(c6, 0, v_y_grad));
-    const gen_real t11 = gen_select(t10 != 0, t9 * t10, 0);
-    const bool c12 = t11 != 0;
-    const gen_real t13 = 1 / t3, t14 = gen_select(t4 < -1, GEN_NAN, 1);
-    const gen_real t15 = gen_select(c6, v_y_grad, 0), t16 = gen_select(t15 != 0, t14 * t15, 0);
-    const bool c17 = t16 != 0;
-    const gen_real t18 = 1 / (1 + t4), t19 = gen_select(c17, t18 * t16, 0);
-    const gen_real t20 = gen_select(c12, t13 * t11, 0);
+    GEN_EACH_ROW {
+        c6[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
+        t7[row] = gen_select(c6[row] != 0, 0, GEN_NAN);
+        c8[row] = gen_select(t3[row] == 0, 1, 0);
+        t9[row] = gen_select(t3[row] < 0, GEN_NAN, 1);
+        const gen_real t19 = gen_select(c8[row] != 0, 0,
+                gen_select(c6[row] != 0, 0, v_y_grad[row]));
+        t10[row] = gen_select(t19 != 0, t9[row] * t19, 0);
+        c11[row] = gen_select(t10[row] != 0, 1, 0);
+        t12[row] = 1 / t3[row];
+        t13[row] = gen_select(t4[row] < -1, GEN_NAN, 1);
+        const gen_real t20 = gen_select(c6[row] != 0, v_y_grad[row], 0);
+        t14[row] = gen_select(t20 != 0, t13[row] * t20, 0);
+        c15[row] = gen_select(t14[row] != 0, 1, 0);
+        t16[row] = 1 / (1 + t4[row]);
+        t17[row] = gen_select(c15[row] != 0, t16[row] * t14[row], 0);
+        t18[row] = gen_select(c11[row] != 0, t12[row] * t10[row], 0);
+    }
     GEN_TOTAL(sum, t21);
     GEN_EACH_BLOCK {
         GEN_START(sum, t21);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
-                GEN_TAKE(sum, t21, gen_select(v_x - t1 == t7, v_x_grad_grad, 0));
+                GEN_TAKE(sum, t21, gen_select(v_x - t1[row] == t7[row], v_x_grad_grad, 0));
             }
         }
         GEN_FINISH(sum, t21);
     }
-    GEN_RESULT(sum, t21);
 
-    const gen_real t22 = gen_select(c6, t21, 0), t23 = -t22;
+    GEN_EACH_ROW {
+        t22[row] = gen_select(c6[row] != 0, t21[row], 0);
+        t23[row] = -t22[row];
+    }
     GEN_TOTAL(sum, t24); GEN_TOTAL(sum, t25);
     GEN_EACH_BLOCK {
         GEN_START(sum, t24); GEN_START(sum, t25);
@@ -342,7 +364,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         t2 = all_t2[i];
-                const gen_real t5 = v_x - t1, t26 = gen_select(t5 == t7, 0, v_x_grad_grad + t23);
+                const gen_real t5 = v_x - t1[row];
+                const gen_real t26 = gen_select(t5 == t7[row], 0, v_x_grad_grad + t23[row]);
                 const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
                 GEN_TAKE(sum, t24, t27);
                 GEN_TAKE(sum, t25, gen_select(t5 == 0, 0, t27));
@@ -350,53 +373,55 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t24); GEN_FINISH(sum, t25);
     }
-    GEN_RESULT(sum, t24); GEN_RESULT(sum, t25);
 
-    const bool c28 = t24 != 0;
-    const gen_real t29 = gen_select(c28 & c12, t11 * t24, 0);
-    const gen_real t30 = gen_select(t29 != 0, t13 * t29, 0);
-    const gen_real t31 = -gen_select(t30 != 0, t13 * t30, 0);
-    const bool c32 = t25 != 0;
-    const gen_real t33 = gen_select(c32 & c17, t16 * t25, 0);
-    const gen_real t34 = gen_select(t33 != 0, t18 * t33, 0);
-    const gen_real t35 = -gen_select(t34 != 0, t18 * t34, 0), t36 = gen_select(c28, t13 * t24, 0);
-    const gen_real t37 = gen_select(c6, 0, gen_select(c8, 0, gen_select(t36 != 0, t9 * t36, 0)));
-    const gen_real t38 = gen_select(c32, t18 * t25, 0);
-    const gen_real t39 = t22 + t37 + gen_select(c6, gen_select(t38 != 0, t14 * t38, 0), 0);
-    GEN_TOTAL(sum, t41);
+    GEN_EACH_ROW {
+        const bool c31 = t24[row] != 0;
+        const gen_real t32 = gen_select(c31 & (c11[row] != 0), t10[row] * t24[row], 0);
+        const gen_real t33 = gen_select(t32 != 0, t12[row] * t32, 0);
+        t28[row] = -gen_select(t33 != 0, t12[row] * t33, 0);
+        const bool c34 = t25[row] != 0;
+        const gen_real t35 = gen_select(c34 & (c15[row] != 0), t14[row] * t25[row], 0);
+        const gen_real t36 = gen_select(t35 != 0, t16[row] * t35, 0);
+        t29[row] = -gen_select(t36 != 0, t16[row] * t36, 0);
+        const gen_real t37 = gen_select(c31, t12[row] * t24[row], 0);
+        const gen_real t38 = gen_select(c8[row] != 0, 0, gen_select(t37 != 0, t9[row] * t37, 0));
+        const gen_real t39 = gen_select(c34, t16[row] * t25[row], 0);
+        const gen_real t40 = gen_select(c6[row] != 0, gen_select(t39 != 0, t13[row] * t39, 0), 0);
+        t30[row] = t22[row] + gen_select(c6[row] != 0, 0, t38) + t40;
+    }
+    GEN_TOTAL(sum, t42);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t41);
+        GEN_START(sum, t42);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         t2 = all_t2[i];
-                const gen_real t5 = v_x - t1;
-                const bool c42 = t5 == t7;
-                const gen_real t26 = gen_select(c42, 0, v_x_grad_grad + t23);
-                const bool c43 = t5 == 0;
-                const gen_real t44 = gen_select(c43, 0, t19) + t20;
-                const gen_real t45 = gen_select((t26 != 0) & (t44 != 0), t26 * t44, 0);
-                const gen_real t46 = t31 + (t45 + gen_select(c43, 0, t35));
-                const gen_real t40 = gen_select(c42, 0, gen_select(t46 != 0, t2 * t46, 0));
-                all_t40[i] = t40;
-                GEN_TAKE(sum, t41, -t40);
+                const gen_real t5 = v_x - t1[row];
+                const bool c43 = t5 == t7[row];
+                const gen_real t26 = gen_select(c43, 0, v_x_grad_grad + t23[row]);
+                const bool c44 = t5 == 0;
+                const gen_real t45 = gen_select(c44, 0, t17[row]) + t18[row];
+                const gen_real t46 = gen_select((t26 != 0) & (t45 != 0), t26 * t45, 0);
+                const gen_real t47 = t28[row] + (t46 + gen_select(c44, 0, t29[row]));
+                const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t2 * t47, 0));
+                all_t41[i] = t41;
+                GEN_TAKE(sum, t42, -t41);
             }
         }
-        GEN_FINISH(sum, t41);
+        GEN_FINISH(sum, t42);
     }
-    GEN_RESULT(sum, t41);
 
-    const gen_real t47 = gen_select(c6, t41, 0);
+    GEN_EACH_ROW t48[row] = gen_select(c6[row] != 0, t42[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t40 = all_t40[i];
-                out_x_grad[i] = t40 + gen_select(v_x - t1 == t7, t47, 0);
+                const gen_real v_x = all_v_x[i], t41 = all_t41[i];
+                out_x_grad[i] = t41 + gen_select(v_x - t1[row] == t7[row], t48[row], 0);
             }
         }
     }
-    *out_y_grad_grad = t39;
+    GEN_EACH_ROW out_y_grad_grad[row] = t30[row];
     return false;
 }
 #endif

@@ -16,7 +16,11 @@
 #define GEN_OPS_READ_TWICE "rms_norm.c"
 #include "gen-ops-math.h"
 
-/* item_size, operands, results, scratch, cost, kinds, row, usual */
+#ifdef GEN_OPS_ONLY_CHAINS
+GEN_OPS_ROW_BUNDLES(value, usual_value_f32, usual_value_f64);
+GEN_OPS_ROW_BUNDLES(backward1, usual_backward1_f32, usual_backward1_f64);
+GEN_OPS_ROW_BUNDLES(backward2, usual_backward2_f32, usual_backward2_f64);
+#else /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
     {4, 3, 1, 0, 32, "rr1r", row_value_f32, NULL},
     {8, 3, 1, 0, 32, "rr1r", row_value_f64, NULL}};
@@ -26,16 +30,18 @@ GEN_OPS_ROW_KERNEL(backward1) = {
 GEN_OPS_ROW_KERNEL(backward2) = {
     {4, 6, 3, 0, 104, "rr1rrrrrr", row_backward2_f32, NULL},
     {8, 6, 3, 0, 104, "rr1rrrrrr", row_backward2_f64, NULL}};
+#endif
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value, an ordinary row */
-static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[2];
+static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 2);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1];
     gen_real *out_y = arrays[3];
+    gen_each t0, t3;
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    GEN_EACH_ROW t0[row] = gen_sqrt(gen_abs(v_eps[row]));
     GEN_TOTAL(sum, t1); GEN_TOTAL(peak, t2);
     GEN_EACH_BLOCK {
         GEN_START(sum, t1); GEN_START(peak, t2);
@@ -49,12 +55,14 @@ static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void
         }
         GEN_FINISH(sum, t1); GEN_FINISH(peak, t2);
     }
-    GEN_RESULT(sum, t1); GEN_RESULT(peak, t2);
 
-    const gen_real t3 = v_eps + t1 / v_length, t4 = 1 / gen_select(t3 == 0, 0, gen_sqrt(t3));
-    const gen_real t5 = gen_max(t2, t0), t6 = gen_select(1 / t5 == 0, 4, 1) / t5;
-    const gen_real t7 = gen_select((t6 > 0) & (t6 < GEN_INF), t6, 1);
-    if (!((t7 > (gen_real)6.103515625e-05) & (t7 < 16384))) return false;
+    GEN_EACH_ROW {
+        const gen_real t4 = v_eps[row] + t1[row] / v_length[row];
+        t3[row] = 1 / gen_select(t4 == 0, 0, gen_sqrt(t4));
+        const gen_real t5 = gen_max(t2[row], t0[row]), t6 = gen_select(1 / t5 == 0, 4, 1) / t5;
+        const gen_real t7 = gen_select((t6 > 0) & (t6 < GEN_INF), t6, 1);
+        GEN_GIVE_UP_IF(!((t7 > (gen_real)6.103515625e-05) & (t7 < 16384)));
+    }
     GEN_TOTAL(sum, t8);
     GEN_EACH_BLOCK {
         GEN_START(sum, t8);
@@ -62,28 +70,28 @@ static bool GEN_T(usual_value)(ptrdiff_t length, void *const *arrays, const void
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i];
-                const gen_real t9 = v_weight * (v_x * t4);
+                const gen_real t9 = v_weight * (v_x * t3[row]);
                 out_y[i] = t9;
                 GEN_TAKE(sum, t8, t9);
             }
         }
         GEN_FINISH(sum, t8);
     }
-    GEN_RESULT(sum, t8);
 
-    if (!(gen_abs(t8) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t8[row]) < GEN_INF));
     return true;
 }
 
 /* value, any row */
-static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_value)(length, arrays, next)) return true;
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[2];
+static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_value);
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 2);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1];
     gen_real *out_y = arrays[3];
+    gen_each t0, t2, t3, t8;
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps));
+    GEN_EACH_ROW t0[row] = gen_sqrt(gen_abs(v_eps[row]));
     GEN_TOTAL(peak, t1);
     GEN_EACH_BLOCK {
         GEN_START(peak, t1);
@@ -96,10 +104,12 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         }
         GEN_FINISH(peak, t1);
     }
-    GEN_RESULT(peak, t1);
 
-    const gen_real t2 = gen_max(t1, t0), t3 = gen_select(1 / t2 == 0, 4, 1) / t2;
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1), t5 = t4 * (v_eps * t4);
+    GEN_EACH_ROW {
+        const gen_real t4 = gen_max(t1[row], t0[row]), t5 = gen_select(1 / t4 == 0, 4, 1) / t4;
+        t2[row] = gen_select((t5 > 0) & (t5 < GEN_INF), t5, 1);
+        t3[row] = t2[row] * (v_eps[row] * t2[row]);
+    }
     GEN_TOTAL(sum, t6);
     GEN_EACH_BLOCK {
         GEN_START(sum, t6);
@@ -107,21 +117,23 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_PREFETCH(1, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t7 = v_x * t4;
+                const gen_real t7 = v_x * t2[row];
                 GEN_TAKE(sum, t6, t7 * t7);
             }
         }
         GEN_FINISH(sum, t6);
     }
-    GEN_RESULT(sum, t6);
 
-    const gen_real t8 = t5 + t6 / v_length, t9 = 1 / gen_select(t8 == 0, 0, gen_sqrt(t8));
+    GEN_EACH_ROW {
+        const gen_real t9 = t3[row] + t6[row] / v_length[row];
+        t8[row] = 1 / gen_select(t9 == 0, 0, gen_sqrt(t9));
+    }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i];
-                out_y[i] = v_weight * (v_x * t4 * t9);
+                out_y[i] = v_weight * (v_x * t2[row] * t8[row]);
             }
         }
     }
@@ -129,13 +141,17 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
 }
 
 /* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[2];
+static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 2);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[3];
     gen_real *out_x_grad = arrays[4], *out_weight_grad = arrays[5];
+    gen_each t0, t1, t5, t6;
 
-    const gen_real t0 = 1 / v_length, t1 = gen_sqrt(gen_abs(v_eps));
+    GEN_EACH_ROW {
+        t0[row] = 1 / v_length[row];
+        t1[row] = gen_sqrt(gen_abs(v_eps[row]));
+    }
     GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3); GEN_TOTAL(peak, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t2); GEN_START(sum, t3); GEN_START(peak, t4);
@@ -151,18 +167,20 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3); GEN_FINISH(peak, t4);
     }
-    GEN_RESULT(sum, t2); GEN_RESULT(sum, t3); GEN_RESULT(peak, t4);
 
-    const gen_real t5 = v_eps + t2 / v_length;
-    const bool c6 = t5 == 0;
-    const gen_real t7 = gen_sqrt(t5), t8 = 1 / gen_select(c6, 0, t7);
-    const gen_real t9 = gen_select(t3 != 0, t3 * t8, 0);
-    const gen_real t10 = gen_select(c6, 0, -gen_select(t9 != 0, t8 * t9, 0));
-    const gen_real t11 = gen_select(t10 != 0, 1 / (2 * t7) * t10, 0);
-    const gen_real t12 = gen_select(t11 != 0, t0 * t11, 0), t13 = gen_max(t4, t1);
-    const gen_real t14 = gen_select(1 / t13 == 0, 4, 1) / t13;
-    const gen_real t15 = gen_select((t14 > 0) & (t14 < GEN_INF), t14, 1);
-    if (!((t15 > (gen_real)6.103515625e-05) & (t15 < 16384))) return false;
+    GEN_EACH_ROW {
+        const gen_real t7 = v_eps[row] + t2[row] / v_length[row];
+        const bool c8 = t7 == 0;
+        const gen_real t9 = gen_sqrt(t7);
+        t5[row] = 1 / gen_select(c8, 0, t9);
+        const gen_real t10 = gen_select(t3[row] != 0, t3[row] * t5[row], 0);
+        const gen_real t11 = gen_select(c8, 0, -gen_select(t10 != 0, t5[row] * t10, 0));
+        const gen_real t12 = gen_select(t11 != 0, 1 / (2 * t9) * t11, 0);
+        t6[row] = gen_select(t12 != 0, t0[row] * t12, 0);
+        const gen_real t13 = gen_max(t4[row], t1[row]), t14 = gen_select(1 / t13 == 0, 4, 1) / t13;
+        const gen_real t15 = gen_select((t14 > 0) & (t14 < GEN_INF), t14, 1);
+        GEN_GIVE_UP_IF(!((t15 > (gen_real)6.103515625e-05) & (t15 < 16384)));
+    }
     GEN_TOTAL(sum, t16); GEN_TOTAL(sum, t17);
     GEN_EACH_BLOCK {
         GEN_START(sum, t16); GEN_START(sum, t17);
@@ -172,8 +190,8 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i];
-                const gen_real t18 = v_weight * v_y_grad * t8 + 2 * v_x * t12;
-                const gen_real t19 = v_y_grad * (v_x * t8);
+                const gen_real t18 = v_weight * v_y_grad * t5[row] + 2 * v_x * t6[row];
+                const gen_real t19 = v_y_grad * (v_x * t5[row]);
                 out_x_grad[i] = t18;
                 out_weight_grad[i] = t19;
                 GEN_TAKE(sum, t16, t19);
@@ -182,21 +200,24 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t16); GEN_FINISH(sum, t17);
     }
-    GEN_RESULT(sum, t16); GEN_RESULT(sum, t17);
 
-    if (!(gen_abs(t16 + t17) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t16[row] + t17[row]) < GEN_INF));
     return true;
 }
 
 /* backward, any row */
-static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_backward1)(length, arrays, next)) return true;
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[2];
+static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_backward1);
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 2);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[3];
     gen_real *out_x_grad = arrays[4], *out_weight_grad = arrays[5];
+    gen_each t0, t1, t3, t4, t11, t12, c13;
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
+    GEN_EACH_ROW {
+        t0[row] = gen_sqrt(gen_abs(v_eps[row]));
+        t1[row] = 1 / v_length[row];
+    }
     GEN_TOTAL(peak, t2);
     GEN_EACH_BLOCK {
         GEN_START(peak, t2);
@@ -208,10 +229,12 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t2);
     }
-    GEN_RESULT(peak, t2);
 
-    const gen_real t3 = gen_max(t2, t0), t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
-    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1), t6 = t5 * (v_eps * t5);
+    GEN_EACH_ROW {
+        const gen_real t5 = gen_max(t2[row], t0[row]), t6 = gen_select(1 / t5 == 0, 4, 1) / t5;
+        t3[row] = gen_select((t6 > 0) & (t6 < GEN_INF), t6, 1);
+        t4[row] = t3[row] * (v_eps[row] * t3[row]);
+    }
     GEN_TOTAL(sum, t7); GEN_TOTAL(sum, t8);
     GEN_EACH_BLOCK {
         GEN_START(sum, t7); GEN_START(sum, t8);
@@ -220,7 +243,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i];
-                const gen_real t9 = v_x * t5;
+                const gen_real t9 = v_x * t3[row];
                 const gen_real t10 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
                 GEN_TAKE(sum, t7, t9 * t9);
                 GEN_TAKE(sum, t8, gen_select(t10 != 0, t10 * t9, 0));
@@ -228,31 +251,32 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t7); GEN_FINISH(sum, t8);
     }
-    GEN_RESULT(sum, t7); GEN_RESULT(sum, t8);
 
-    const gen_real t11 = t6 + t7 / v_length;
-    const bool c12 = t11 == 0;
-    const gen_real t13 = gen_sqrt(t11), t14 = 1 / gen_select(c12, 0, t13);
-    const gen_real t15 = gen_select(t8 != 0, t8 * t14, 0);
-    const gen_real t16 = gen_select(c12, 0, -gen_select(t15 != 0, t14 * t15, 0));
-    const gen_real t17 = gen_select(t16 != 0, 1 / (2 * t13) * t16, 0);
-    const gen_real t18 = gen_select(t17 != 0, t1 * t17, 0);
-    const bool c19 = t18 != 0;
+    GEN_EACH_ROW {
+        const gen_real t14 = t4[row] + t7[row] / v_length[row];
+        const bool c15 = t14 == 0;
+        const gen_real t16 = gen_sqrt(t14);
+        t11[row] = 1 / gen_select(c15, 0, t16);
+        const gen_real t17 = gen_select(t8[row] != 0, t8[row] * t11[row], 0);
+        const gen_real t18 = gen_select(c15, 0, -gen_select(t17 != 0, t11[row] * t17, 0));
+        const gen_real t19 = gen_select(t18 != 0, 1 / (2 * t16) * t18, 0);
+        t12[row] = gen_select(t19 != 0, t1[row] * t19, 0);
+        c13[row] = gen_select(t12[row] != 0, 1, 0);
+    }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(4, 0); GEN_PREFETCH(5, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
-            const gen_real *const all_c19 = GEN_T(gen_inside)(c19 ? GEN_OPS_LANES : 0);
+            GEN_FLAG(c13);
             GEN_EACH_ELEMENT {
-                const bool c19 = all_c19[lane] != 0;
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i];
                 const bool c20 = v_y_grad != 0;
-                const gen_real t10 = gen_select(c20, v_weight * v_y_grad, 0), t9 = v_x * t5;
-                const gen_real t21 = gen_select(t10 != 0, t10 * t14, 0);
-                const gen_real t22 = t21 + gen_select(c19, 2 * t9 * t18, 0);
-                out_x_grad[i] = gen_select(t22 != 0, t5 * t22, 0);
-                out_weight_grad[i] = gen_select(c20, v_y_grad * (t9 * t14), 0);
+                const gen_real t10 = gen_select(c20, v_weight * v_y_grad, 0), t9 = v_x * t3[row];
+                const gen_real t21 = gen_select(all_c13[lane] != 0, 2 * t9 * t12[row], 0);
+                const gen_real t22 = gen_select(t10 != 0, t10 * t11[row], 0) + t21;
+                out_x_grad[i] = gen_select(t22 != 0, t3[row] * t22, 0);
+                out_weight_grad[i] = gen_select(c20, v_y_grad * (t9 * t11[row]), 0);
             }
         }
     }
@@ -260,14 +284,18 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 }
 
 /* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[2];
+static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 2);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[3],
             *all_v_x_grad_grad = arrays[4], *all_v_weight_grad_grad = arrays[5];
     gen_real *out_x_grad = arrays[6], *out_weight_grad = arrays[7], *out_y_grad_grad = arrays[8];
+    gen_each t0, t1, t8, t9, t10, t11;
 
-    const gen_real t0 = 1 / v_length, t1 = gen_sqrt(gen_abs(v_eps));
+    GEN_EACH_ROW {
+        t0[row] = 1 / v_length[row];
+        t1[row] = gen_sqrt(gen_abs(v_eps[row]));
+    }
     GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4); GEN_TOTAL(sum, t5);
     GEN_TOTAL(peak, t6);
     GEN_EACH_BLOCK {
@@ -291,36 +319,40 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3); GEN_FINISH(sum, t4); GEN_FINISH(sum, t5);
         GEN_FINISH(peak, t6);
     }
-    GEN_RESULT(sum, t2); GEN_RESULT(sum, t3); GEN_RESULT(sum, t4); GEN_RESULT(sum, t5);
-    GEN_RESULT(peak, t6);
 
-    const gen_real t8 = v_eps + t2 / v_length;
-    const bool c9 = t8 == 0;
-    const gen_real t10 = gen_sqrt(t8), t11 = 1 / gen_select(c9, 0, t10);
-    const gen_real t12 = gen_select(t3 != 0, t0 * t3, 0);
-    const bool c13 = t12 != 0;
-    const gen_real t14 = 1 / (2 * t10), t15 = -gen_select(c9, 0, gen_select(c13, t14 * t12, 0));
-    const bool c16 = t15 != 0;
-    const gen_real t17 = gen_select(c16, t11 * t15, 0);
-    const bool c18 = t17 != 0;
-    const gen_real t19 = gen_select(c18, t11 * t17, 0);
-    const bool c20 = t4 != 0;
-    const gen_real t21 = gen_select(c20, t4 * t11, 0);
-    const bool c22 = t21 != 0;
-    const gen_real t23 = gen_select(c9, 0, -gen_select(c22, t11 * t21, 0));
-    const bool c24 = t23 != 0;
-    const gen_real t25 = gen_select(c24, t14 * t23, 0), t26 = gen_select(t25 != 0, t0 * t25, 0);
-    const gen_real t27 = gen_select(c13 & c24, t12 * t23, 0);
-    const gen_real t28 = gen_select(t27 != 0, t14 * t27, 0);
-    const gen_real t29 = gen_select(c16 & c22, t21 * t15, 0) + gen_select(c18 & c20, t4 * t17, 0);
-    const gen_real t30 = t5 + t29, t31 = gen_select(t30 != 0, t11 * t30, 0);
-    const gen_real t32 = gen_select(c9, 0, -gen_select(t31 != 0, t11 * t31, 0));
-    const gen_real t33 = 2 * -gen_select(t28 != 0, t14 * t28, 0) + t32;
-    const gen_real t34 = gen_select(t33 != 0, t14 * t33, 0);
-    const gen_real t35 = gen_select(t34 != 0, t0 * t34, 0), t36 = gen_max(t6, t1);
-    const gen_real t37 = gen_select(1 / t36 == 0, 4, 1) / t36;
-    const gen_real t38 = gen_select((t37 > 0) & (t37 < GEN_INF), t37, 1);
-    if (!((t38 > (gen_real)6.103515625e-05) & (t38 < 16384))) return false;
+    GEN_EACH_ROW {
+        const gen_real t12 = v_eps[row] + t2[row] / v_length[row];
+        const bool c13 = t12 == 0;
+        const gen_real t14 = gen_sqrt(t12);
+        t8[row] = 1 / gen_select(c13, 0, t14);
+        const gen_real t15 = gen_select(t3[row] != 0, t0[row] * t3[row], 0);
+        const bool c16 = t15 != 0;
+        const gen_real t17 = 1 / (2 * t14);
+        const gen_real t18 = -gen_select(c13, 0, gen_select(c16, t17 * t15, 0));
+        const bool c19 = t18 != 0;
+        const gen_real t20 = gen_select(c19, t8[row] * t18, 0);
+        const bool c21 = t20 != 0;
+        t9[row] = gen_select(c21, t8[row] * t20, 0);
+        const bool c22 = t4[row] != 0;
+        const gen_real t23 = gen_select(c22, t4[row] * t8[row], 0);
+        const bool c24 = t23 != 0;
+        const gen_real t25 = gen_select(c13, 0, -gen_select(c24, t8[row] * t23, 0));
+        const bool c26 = t25 != 0;
+        const gen_real t27 = gen_select(c26, t17 * t25, 0);
+        t10[row] = gen_select(t27 != 0, t0[row] * t27, 0);
+        const gen_real t28 = gen_select(c16 & c26, t15 * t25, 0);
+        const gen_real t29 = gen_select(t28 != 0, t17 * t28, 0);
+        const gen_real t30 = gen_select(c19 & c24, t23 * t18, 0)
+                + gen_select(c21 & c22, t4[row] * t20, 0);
+        const gen_real t31 = t5[row] + t30, t32 = gen_select(t31 != 0, t8[row] * t31, 0);
+        const gen_real t33 = gen_select(c13, 0, -gen_select(t32 != 0, t8[row] * t32, 0));
+        const gen_real t34 = 2 * -gen_select(t29 != 0, t17 * t29, 0) + t33;
+        const gen_real t35 = gen_select(t34 != 0, t17 * t34, 0);
+        t11[row] = gen_select(t35 != 0, t0[row] * t35, 0);
+        const gen_real t36 = gen_max(t6[row], t1[row]), t37 = gen_select(1 / t36 == 0, 4, 1) / t36;
+        const gen_real t38 = gen_select((t37 > 0) & (t37 < GEN_INF), t37, 1);
+        GEN_GIVE_UP_IF(!((t38 > (gen_real)6.103515625e-05) & (t38 < 16384)));
+    }
     GEN_TOTAL(sum, t39); GEN_TOTAL(sum, t40); GEN_TOTAL(sum, t41);
     GEN_EACH_BLOCK {
         GEN_START(sum, t39); GEN_START(sum, t40); GEN_START(sum, t41);
@@ -332,37 +364,40 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t42 = v_weight_grad_grad * v_y_grad * t11;
-                const gen_real t43 = v_weight * v_y_grad * t19 + (t42 + 2 * (v_x_grad_grad * t26));
-                const gen_real t44 = t43 + 2 * v_x * t35, t45 = v_x_grad_grad * t11 + v_x * t19;
-                const gen_real t46 = v_y_grad * t45;
-                const gen_real t47 = v_weight_grad_grad * (v_x * t11) + v_weight * t45;
-                out_x_grad[i] = t44;
-                out_weight_grad[i] = t46;
-                out_y_grad_grad[i] = t47;
-                GEN_TAKE(sum, t39, t47);
-                GEN_TAKE(sum, t40, t46);
-                GEN_TAKE(sum, t41, t44);
+                const gen_real t42 = v_weight_grad_grad * v_y_grad * t8[row] + 2
+                        * (v_x_grad_grad * t10[row]);
+                const gen_real t43 = v_weight * v_y_grad * t9[row] + t42 + 2 * v_x * t11[row];
+                const gen_real t44 = v_x_grad_grad * t8[row] + v_x * t9[row], t45 = v_y_grad * t44;
+                const gen_real t46 = v_weight_grad_grad * (v_x * t8[row]) + v_weight * t44;
+                out_x_grad[i] = t43;
+                out_weight_grad[i] = t45;
+                out_y_grad_grad[i] = t46;
+                GEN_TAKE(sum, t39, t46);
+                GEN_TAKE(sum, t40, t45);
+                GEN_TAKE(sum, t41, t43);
             }
         }
         GEN_FINISH(sum, t39); GEN_FINISH(sum, t40); GEN_FINISH(sum, t41);
     }
-    GEN_RESULT(sum, t39); GEN_RESULT(sum, t40); GEN_RESULT(sum, t41);
 
-    if (!(gen_abs(t39 + (t40 + t41)) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t39[row] + (t40[row] + t41[row])) < GEN_INF));
     return true;
 }
 
 /* double backward, any row */
-static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    if (GEN_T(usual_backward2)(length, arrays, next)) return true;
-    const gen_real v_length = (gen_real)length;
-    const gen_real v_eps = *(const gen_real *)arrays[2];
+static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_TRY(usual_backward2);
+    GEN_LENGTH(v_length);
+    GEN_GIVEN(gen_real, v_eps, 2);
     const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[3],
             *all_v_x_grad_grad = arrays[4], *all_v_weight_grad_grad = arrays[5];
     gen_real *out_x_grad = arrays[6], *out_weight_grad = arrays[7], *out_y_grad_grad = arrays[8];
+    gen_each t0, t1, t3, t4, t20, t21, c22, t23, c24, t25, c26;
 
-    const gen_real t0 = gen_sqrt(gen_abs(v_eps)), t1 = 1 / v_length;
+    GEN_EACH_ROW {
+        t0[row] = gen_sqrt(gen_abs(v_eps[row]));
+        t1[row] = 1 / v_length[row];
+    }
     GEN_TOTAL(peak, t2);
     GEN_EACH_BLOCK {
         GEN_START(peak, t2);
@@ -374,10 +409,12 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t2);
     }
-    GEN_RESULT(peak, t2);
 
-    const gen_real t3 = gen_max(t2, t0), t4 = gen_select(1 / t3 == 0, 4, 1) / t3;
-    const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1), t6 = t5 * (v_eps * t5);
+    GEN_EACH_ROW {
+        const gen_real t5 = gen_max(t2[row], t0[row]), t6 = gen_select(1 / t5 == 0, 4, 1) / t5;
+        t3[row] = gen_select((t6 > 0) & (t6 < GEN_INF), t6, 1);
+        t4[row] = t3[row] * (v_eps[row] * t3[row]);
+    }
     GEN_TOTAL(sum, t7); GEN_TOTAL(sum, t8); GEN_TOTAL(sum, t9); GEN_TOTAL(sum, t10);
     GEN_EACH_BLOCK {
         GEN_START(sum, t7); GEN_START(sum, t8); GEN_START(sum, t9); GEN_START(sum, t10);
@@ -388,61 +425,63 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         v_weight_grad_grad = all_v_weight_grad_grad[i];
-                const gen_real t11 = v_x * t5;
-                const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t5, 0);
+                const gen_real t11 = v_x * t3[row];
+                const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t3[row], 0);
                 const bool c13 = t12 != 0, c14 = v_y_grad != 0;
                 const gen_real t15 = gen_select(c14, v_weight * v_y_grad, 0);
                 const bool c16 = t15 != 0, c17 = (v_weight_grad_grad != 0) & c14;
                 const gen_real t18 = gen_select(c17, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t19 = gen_select(c13 & c16, t15 * t12, 0);
+                const gen_real t19 = gen_select(t18 != 0, t18 * t11, 0)
+                        + gen_select(c13 & c16, t15 * t12, 0);
                 GEN_TAKE(sum, t7, t11 * t11);
                 GEN_TAKE(sum, t8, gen_select(c13, 2 * t11 * t12, 0));
                 GEN_TAKE(sum, t9, gen_select(c16, t15 * t11, 0));
-                GEN_TAKE(sum, t10, gen_select(t18 != 0, t18 * t11, 0) + t19);
+                GEN_TAKE(sum, t10, t19);
             }
         }
         GEN_FINISH(sum, t7); GEN_FINISH(sum, t8); GEN_FINISH(sum, t9); GEN_FINISH(sum, t10);
     }
-    GEN_RESULT(sum, t7); GEN_RESULT(sum, t8); GEN_RESULT(sum, t9); GEN_RESULT(sum, t10);
 
-    const gen_real t20 = t6 + t7 / v_length;
-    const bool c21 = t20 == 0;
-    const gen_real t22 = gen_sqrt(t20), t23 = 1 / gen_select(c21, 0, t22);
-    const gen_real t24 = gen_select(t8 != 0, t1 * t8, 0);
-    const bool c25 = t24 != 0;
-    const gen_real t26 = 1 / (2 * t22), t27 = -gen_select(c21, 0, gen_select(c25, t26 * t24, 0));
-    const bool c28 = t27 != 0;
-    const gen_real t29 = gen_select(c28, t23 * t27, 0);
-    const bool c30 = t29 != 0;
-    const gen_real t31 = gen_select(c30, t23 * t29, 0);
-    const bool c32 = t31 != 0, c33 = t9 != 0;
-    const gen_real t34 = gen_select(c33, t9 * t23, 0);
-    const bool c35 = t34 != 0;
-    const gen_real t36 = gen_select(c21, 0, -gen_select(c35, t23 * t34, 0));
-    const bool c37 = t36 != 0;
-    const gen_real t38 = gen_select(c37, t26 * t36, 0), t39 = gen_select(t38 != 0, t1 * t38, 0);
-    const bool c40 = t39 != 0;
-    const gen_real t41 = gen_select(c25 & c37, t24 * t36, 0);
-    const gen_real t42 = gen_select(t41 != 0, t26 * t41, 0);
-    const gen_real t43 = gen_select(c28 & c35, t34 * t27, 0) + gen_select(c30 & c33, t9 * t29, 0);
-    const gen_real t44 = t10 + t43, t45 = gen_select(t44 != 0, t23 * t44, 0);
-    const gen_real t46 = gen_select(c21, 0, -gen_select(t45 != 0, t23 * t45, 0));
-    const gen_real t47 = 2 * -gen_select(t42 != 0, t26 * t42, 0) + t46;
-    const gen_real t48 = gen_select(t47 != 0, t26 * t47, 0);
-    const gen_real t49 = gen_select(t48 != 0, t1 * t48, 0);
-    const bool c50 = t49 != 0;
+    GEN_EACH_ROW {
+        const gen_real t27 = t4[row] + t7[row] / v_length[row];
+        const bool c28 = t27 == 0;
+        const gen_real t29 = gen_sqrt(t27);
+        t20[row] = 1 / gen_select(c28, 0, t29);
+        const gen_real t30 = gen_select(t8[row] != 0, t1[row] * t8[row], 0);
+        const bool c31 = t30 != 0;
+        const gen_real t32 = 1 / (2 * t29);
+        const gen_real t33 = -gen_select(c28, 0, gen_select(c31, t32 * t30, 0));
+        const bool c34 = t33 != 0;
+        const gen_real t35 = gen_select(c34, t20[row] * t33, 0);
+        const bool c36 = t35 != 0;
+        t21[row] = gen_select(c36, t20[row] * t35, 0);
+        c22[row] = gen_select(t21[row] != 0, 1, 0);
+        const bool c37 = t9[row] != 0;
+        const gen_real t38 = gen_select(c37, t9[row] * t20[row], 0);
+        const bool c39 = t38 != 0;
+        const gen_real t40 = gen_select(c28, 0, -gen_select(c39, t20[row] * t38, 0));
+        const bool c41 = t40 != 0;
+        const gen_real t42 = gen_select(c41, t32 * t40, 0);
+        t23[row] = gen_select(t42 != 0, t1[row] * t42, 0);
+        c24[row] = gen_select(t23[row] != 0, 1, 0);
+        const gen_real t43 = gen_select(c31 & c41, t30 * t40, 0);
+        const gen_real t44 = gen_select(t43 != 0, t32 * t43, 0);
+        const gen_real t45 = gen_select(c34 & c39, t38 * t33, 0)
+                + gen_select(c36 & c37, t9[row] * t35, 0);
+        const gen_real t46 = t10[row] + t45, t47 = gen_select(t46 != 0, t20[row] * t46, 0);
+        const gen_real t48 = gen_select(c28, 0, -gen_select(t47 != 0, t20[row] * t47, 0));
+        const gen_real t49 = 2 * -gen_select(t44 != 0, t32 * t44, 0) + t48;
+        const gen_real t50 = gen_select(t49 != 0, t32 * t49, 0);
+        t25[row] = gen_select(t50 != 0, t1[row] * t50, 0);
+        c26[row] = gen_select(t25[row] != 0, 1, 0);
+    }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(7, 0); GEN_PREFETCH(8, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1); GEN_PREFETCH(6, 1);
             GEN_PREFETCH(7, 1); GEN_PREFETCH(8, 1);
-            const gen_real *const all_c32 = GEN_T(gen_inside)(c32 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c40 = GEN_T(gen_inside)(c40 ? GEN_OPS_LANES : 0);
-            const gen_real *const all_c50 = GEN_T(gen_inside)(c50 ? GEN_OPS_LANES : 0);
+            GEN_FLAG(c22); GEN_FLAG(c24); GEN_FLAG(c26);
             GEN_EACH_ELEMENT {
-                const bool c32 = all_c32[lane] != 0;
-                const bool c40 = all_c40[lane] != 0;
-                const bool c50 = all_c50[lane] != 0;
                 const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
                         v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         v_weight_grad_grad = all_v_weight_grad_grad[i];
@@ -450,18 +489,21 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
                 const gen_real t15 = gen_select(c14, v_weight * v_y_grad, 0);
                 const bool c51 = v_weight_grad_grad != 0;
                 const gen_real t18 = gen_select(c51 & c14, v_weight_grad_grad * v_y_grad, 0);
-                const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t5, 0);
+                const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t3[row], 0);
                 const bool c13 = t12 != 0;
-                const gen_real t52 = 2 * gen_select(c13 & c40, t12 * t39, 0);
-                const gen_real t53 = gen_select(c32 & (t15 != 0), t15 * t31, 0), t11 = v_x * t5;
-                const gen_real t54 = t53 + (gen_select(t18 != 0, t18 * t23, 0) + t52);
-                const gen_real t55 = t54 + gen_select(c50, 2 * t11 * t49, 0);
-                const gen_real t56 = gen_select(c13, t12 * t23, 0) + gen_select(c32, t11 * t31, 0);
-                const bool c57 = t56 != 0;
-                const gen_real t58 = gen_select(c51, v_weight_grad_grad * (t11 * t23), 0);
-                out_x_grad[i] = gen_select(t55 != 0, t5 * t55, 0);
-                out_weight_grad[i] = gen_select(c57 & c14, v_y_grad * t56, 0);
-                out_y_grad_grad[i] = t58 + gen_select(c57, v_weight * t56, 0);
+                const gen_real t52 = 2 * gen_select(c13 & (all_c24[lane] != 0), t12 * t23[row], 0);
+                const gen_real t53 = gen_select((all_c22[lane] != 0) & (t15 != 0), t15 * t21[row],
+                        0);
+                const gen_real t11 = v_x * t3[row];
+                const gen_real t54 = t53 + (gen_select(t18 != 0, t18 * t20[row], 0) + t52);
+                const gen_real t55 = t54 + gen_select(all_c26[lane] != 0, 2 * t11 * t25[row], 0);
+                const gen_real t56 = gen_select(all_c22[lane] != 0, t11 * t21[row], 0);
+                const gen_real t57 = gen_select(c13, t12 * t20[row], 0) + t56;
+                const bool c58 = t57 != 0;
+                const gen_real t59 = gen_select(c51, v_weight_grad_grad * (t11 * t20[row]), 0);
+                out_x_grad[i] = gen_select(t55 != 0, t3[row] * t55, 0);
+                out_weight_grad[i] = gen_select(c58 & c14, v_y_grad * t57, 0);
+                out_y_grad_grad[i] = t59 + gen_select(c58, v_weight * t57, 0);
             }
         }
     }

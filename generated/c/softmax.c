@@ -13,7 +13,11 @@
 #define GEN_OPS_READ_TWICE "softmax.c"
 #include "gen-ops-math.h"
 
-/* item_size, operands, results, scratch, cost, kinds, row, usual */
+#ifdef GEN_OPS_ONLY_CHAINS
+GEN_OPS_ROW_BUNDLES(value, row_value_f32, row_value_f64);
+GEN_OPS_ROW_BUNDLES(backward1, row_backward1_f32, row_backward1_f64);
+GEN_OPS_ROW_BUNDLES(backward2, row_backward2_f32, row_backward2_f64);
+#else /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
     {4, 1, 1, 1, 38, "rr", row_value_f32, NULL},
     {8, 1, 1, 1, 38, "rr", row_value_f64, NULL}};
@@ -23,12 +27,14 @@ GEN_OPS_ROW_KERNEL(backward1) = {
 GEN_OPS_ROW_KERNEL(backward2) = {
     {4, 3, 2, 3, 79, "rrrrr", row_backward2_f32, usual_backward2_f32},
     {8, 3, 2, 3, 79, "rrrrr", row_backward2_f64, usual_backward2_f64}};
+#endif
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value, any row */
-static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0];
     gen_real *out_y = arrays[1], *all_t2 = arrays[2];
+    gen_each t1, t4;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -41,9 +47,8 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3);
@@ -51,21 +56,20 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t2 = gen_exp(v_x - t1);
+                const gen_real t2 = gen_exp(v_x - t1[row]);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
             }
         }
         GEN_FINISH(sum, t3);
     }
-    GEN_RESULT(sum, t3);
 
-    const gen_real t4 = 1 / t3;
+    GEN_EACH_ROW t4[row] = 1 / t3[row];
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real t2 = all_t2[i];
-                out_y[i] = t2 * t4;
+                out_y[i] = t2 * t4[row];
             }
         }
     }
@@ -73,9 +77,10 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
 }
 
 /* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1];
     gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3];
+    gen_each t1, t5, t6;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -88,9 +93,8 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(sum, t4);
@@ -99,7 +103,7 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t2 = gen_exp(v_x - t1);
+                const gen_real t2 = gen_exp(v_x - t1[row]);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, v_y_grad * t2);
@@ -107,11 +111,13 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t3); GEN_RESULT(sum, t4);
 
-    const gen_real t5 = 1 / t3, t6 = gen_select(t4 != 0, t4 * t5, 0);
-    const gen_real t7 = -gen_select(t6 != 0, t5 * t6, 0);
-    if ((t3 >= 1) & (t3 < 2)) return false;
+    GEN_EACH_ROW {
+        t5[row] = 1 / t3[row];
+        const gen_real t7 = gen_select(t4[row] != 0, t4[row] * t5[row], 0);
+        t6[row] = -gen_select(t7 != 0, t5[row] * t7, 0);
+        GEN_GIVE_UP_IF((t3[row] >= 1) & (t3[row] < 2));
+    }
     GEN_TOTAL(sum, t8);
     GEN_EACH_BLOCK {
         GEN_START(sum, t8);
@@ -119,23 +125,23 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_y_grad = all_v_y_grad[i], t2 = all_t2[i];
-                const gen_real t9 = t2 * (v_y_grad * t5 + t7);
+                const gen_real t9 = t2 * (v_y_grad * t5[row] + t6[row]);
                 out_x_grad[i] = t9;
                 GEN_TAKE(sum, t8, t9);
             }
         }
         GEN_FINISH(sum, t8);
     }
-    GEN_RESULT(sum, t8);
 
-    if (!(gen_abs(t8) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t8[row]) < GEN_INF));
     return true;
 }
 
 /* backward, any row */
-static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1];
     gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3], *all_t10 = arrays[4];
+    gen_each t1, c5, t6, t7, t8, t14;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -148,9 +154,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(sum, t4);
@@ -158,7 +163,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t2 = gen_exp(v_x - t1);
+                const gen_real t2 = gen_exp(v_x - t1[row]);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(v_y_grad != 0, v_y_grad * t2, 0));
@@ -166,11 +171,14 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t3); GEN_RESULT(sum, t4);
 
-    const bool c5 = (t3 >= 1) & (t3 < 2);
-    const gen_real t6 = gen_select(c5, 0, GEN_NAN), t7 = 1 / t3;
-    const gen_real t8 = gen_select(t4 != 0, t7 * t4, 0), t9 = -gen_select(t8 != 0, t7 * t8, 0);
+    GEN_EACH_ROW {
+        c5[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
+        t6[row] = gen_select(c5[row] != 0, 0, GEN_NAN);
+        t7[row] = 1 / t3[row];
+        const gen_real t9 = gen_select(t4[row] != 0, t7[row] * t4[row], 0);
+        t8[row] = -gen_select(t9 != 0, t7[row] * t9, 0);
+    }
     GEN_TOTAL(sum, t11);
     GEN_EACH_BLOCK {
         GEN_START(sum, t11);
@@ -178,24 +186,23 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i], t2 = all_t2[i];
-                const gen_real t12 = gen_select(v_y_grad != 0, v_y_grad * t7, 0) + t9;
+                const gen_real t12 = gen_select(v_y_grad != 0, v_y_grad * t7[row], 0) + t8[row];
                 const gen_real t13 = gen_select(t12 != 0, t2 * t12, 0);
-                const gen_real t10 = gen_select(v_x - t1 == t6, 0, t13);
+                const gen_real t10 = gen_select(v_x - t1[row] == t6[row], 0, t13);
                 all_t10[i] = t10;
                 GEN_TAKE(sum, t11, -t10);
             }
         }
         GEN_FINISH(sum, t11);
     }
-    GEN_RESULT(sum, t11);
 
-    const gen_real t14 = gen_select(c5, t11, 0);
+    GEN_EACH_ROW t14[row] = gen_select(c5[row] != 0, t11[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], t10 = all_t10[i];
-                out_x_grad[i] = t10 + gen_select(v_x - t1 == t6, t14, 0);
+                out_x_grad[i] = t10 + gen_select(v_x - t1[row] == t6[row], t14[row], 0);
             }
         }
     }
@@ -203,10 +210,11 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 }
 
 /* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1], *all_v_x_grad_grad = arrays[2];
     gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t2 = arrays[5],
             *all_t3 = arrays[6];
+    gen_each t1, t8, t9, t10, t11;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -219,9 +227,8 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t4); GEN_TOTAL(sum, t5); GEN_TOTAL(sum, t6); GEN_TOTAL(sum, t7);
     GEN_EACH_BLOCK {
         GEN_START(sum, t4); GEN_START(sum, t5); GEN_START(sum, t6); GEN_START(sum, t7);
@@ -231,7 +238,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t3 = gen_exp(v_x - t1), t2 = v_x_grad_grad * t3;
+                const gen_real t3 = gen_exp(v_x - t1[row]), t2 = v_x_grad_grad * t3;
                 all_t2[i] = t2;
                 all_t3[i] = t3;
                 GEN_TAKE(sum, t4, t2);
@@ -242,21 +249,24 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t4); GEN_FINISH(sum, t5); GEN_FINISH(sum, t6); GEN_FINISH(sum, t7);
     }
-    GEN_RESULT(sum, t4); GEN_RESULT(sum, t5); GEN_RESULT(sum, t6); GEN_RESULT(sum, t7);
 
-    const gen_real t8 = 1 / t5, t9 = -t4;
-    const bool c10 = t9 != 0;
-    const gen_real t11 = gen_select(c10, t8 * t9, 0);
-    const bool c12 = t11 != 0;
-    const gen_real t13 = gen_select(c12, t8 * t11, 0);
-    const bool c14 = t6 != 0;
-    const gen_real t15 = gen_select(c14, t6 * t8, 0);
-    const bool c16 = t15 != 0;
-    const gen_real t17 = -gen_select(c16, t8 * t15, 0);
-    const gen_real t18 = gen_select(c10 & c16, t9 * t15, 0) + gen_select(c12 & c14, t6 * t11, 0);
-    const gen_real t19 = t7 + t18, t20 = gen_select(t19 != 0, t8 * t19, 0);
-    const gen_real t21 = -gen_select(t20 != 0, t8 * t20, 0);
-    if ((t5 >= 1) & (t5 < 2)) return false;
+    GEN_EACH_ROW {
+        t8[row] = 1 / t5[row];
+        const gen_real t12 = -t4[row];
+        const bool c13 = t12 != 0;
+        const gen_real t14 = gen_select(c13, t8[row] * t12, 0);
+        const bool c15 = t14 != 0;
+        t9[row] = gen_select(c15, t8[row] * t14, 0);
+        const bool c16 = t6[row] != 0;
+        const gen_real t17 = gen_select(c16, t6[row] * t8[row], 0);
+        const bool c18 = t17 != 0;
+        t10[row] = -gen_select(c18, t8[row] * t17, 0);
+        const gen_real t19 = gen_select(c13 & c18, t12 * t17, 0)
+                + gen_select(c15 & c16, t6[row] * t14, 0);
+        const gen_real t20 = t7[row] + t19, t21 = gen_select(t20 != 0, t8[row] * t20, 0);
+        t11[row] = -gen_select(t21 != 0, t8[row] * t21, 0);
+        GEN_GIVE_UP_IF((t5[row] >= 1) & (t5[row] < 2));
+    }
     GEN_TOTAL(sum, t22); GEN_TOTAL(sum, t23);
     GEN_EACH_BLOCK {
         GEN_START(sum, t22); GEN_START(sum, t23);
@@ -265,8 +275,9 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             GEN_EACH_ELEMENT {
                 const gen_real v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
                         t3 = all_t3[i], t2 = all_t2[i];
-                const gen_real t24 = v_y_grad * t13 + v_x_grad_grad * (v_y_grad * t8 + t17) + t21;
-                const gen_real t25 = t3 * t24, t26 = t2 * t8 + t3 * t13;
+                const gen_real t24 = v_y_grad * t9[row] + v_x_grad_grad
+                        * (v_y_grad * t8[row] + t10[row]);
+                const gen_real t25 = t3 * (t24 + t11[row]), t26 = t2 * t8[row] + t3 * t9[row];
                 out_x_grad[i] = t25;
                 out_y_grad_grad[i] = t26;
                 GEN_TAKE(sum, t22, t26);
@@ -275,17 +286,17 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t22); GEN_FINISH(sum, t23);
     }
-    GEN_RESULT(sum, t22); GEN_RESULT(sum, t23);
 
-    if (!(gen_abs(t22 + t23) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t22[row] + t23[row]) < GEN_INF));
     return true;
 }
 
 /* double backward, any row */
-static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
+static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1], *all_v_x_grad_grad = arrays[2];
     gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t2 = arrays[5],
-            *all_t14 = arrays[6], *all_t28 = arrays[7];
+            *all_t14 = arrays[6], *all_t29 = arrays[7];
+    gen_each t1, c5, t6, t7, c8, t9, c10, t11, t13, t19, c20, t21, t37;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -298,9 +309,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(sum, t4);
@@ -308,7 +318,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t2 = gen_exp(v_x - t1);
+                const gen_real t2 = gen_exp(v_x - t1[row]);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(v_y_grad != 0, v_y_grad * t2, 0));
@@ -316,28 +326,29 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t3); GEN_RESULT(sum, t4);
 
-    const bool c5 = (t3 >= 1) & (t3 < 2);
-    const gen_real t6 = gen_select(c5, 0, GEN_NAN), t7 = 1 / t3;
-    const bool c8 = t4 != 0;
-    const gen_real t9 = gen_select(c8, t7 * t4, 0);
-    const bool c10 = t9 != 0;
-    const gen_real t11 = -gen_select(c10, t7 * t9, 0);
+    GEN_EACH_ROW {
+        c5[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
+        t6[row] = gen_select(c5[row] != 0, 0, GEN_NAN);
+        t7[row] = 1 / t3[row];
+        c8[row] = gen_select(t4[row] != 0, 1, 0);
+        t9[row] = gen_select(c8[row] != 0, t7[row] * t4[row], 0);
+        c10[row] = gen_select(t9[row] != 0, 1, 0);
+        t11[row] = -gen_select(c10[row] != 0, t7[row] * t9[row], 0);
+    }
     GEN_TOTAL(sum, t12);
     GEN_EACH_BLOCK {
         GEN_START(sum, t12);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
-                GEN_TAKE(sum, t12, gen_select(v_x - t1 == t6, v_x_grad_grad, 0));
+                GEN_TAKE(sum, t12, gen_select(v_x - t1[row] == t6[row], v_x_grad_grad, 0));
             }
         }
         GEN_FINISH(sum, t12);
     }
-    GEN_RESULT(sum, t12);
 
-    const gen_real t13 = -gen_select(c5, t12, 0);
+    GEN_EACH_ROW t13[row] = -gen_select(c5[row] != 0, t12[row], 0);
     GEN_TOTAL(sum, t15); GEN_TOTAL(sum, t16);
     GEN_EACH_BLOCK {
         GEN_START(sum, t15); GEN_START(sum, t16);
@@ -346,8 +357,9 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i], t2 = all_t2[i];
-                const gen_real t17 = gen_select(v_x - t1 == t6, 0, v_x_grad_grad + t13);
-                const gen_real t14 = gen_select(t17 != 0, t2 * t17, 0);
+                const bool c17 = v_x - t1[row] == t6[row];
+                const gen_real t18 = gen_select(c17, 0, v_x_grad_grad + t13[row]);
+                const gen_real t14 = gen_select(t18 != 0, t2 * t18, 0);
                 all_t14[i] = t14;
                 GEN_TAKE(sum, t15, t14);
                 GEN_TAKE(sum, t16, gen_select((t14 != 0) & (v_y_grad != 0), v_y_grad * t14, 0));
@@ -355,51 +367,52 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t15); GEN_FINISH(sum, t16);
     }
-    GEN_RESULT(sum, t15); GEN_RESULT(sum, t16);
 
-    const gen_real t18 = -t15;
-    const bool c19 = t18 != 0;
-    const gen_real t20 = gen_select(c19, t7 * t18, 0);
-    const bool c21 = t20 != 0;
-    const gen_real t22 = gen_select(c21, t7 * t20, 0);
-    const bool c23 = t22 != 0;
-    const gen_real t24 = gen_select(c19 & c10, t9 * t18, 0) + gen_select(c21 & c8, t4 * t20, 0);
-    const gen_real t25 = t16 + t24, t26 = gen_select(t25 != 0, t7 * t25, 0);
-    const gen_real t27 = -gen_select(t26 != 0, t7 * t26, 0);
-    GEN_TOTAL(sum, t29);
+    GEN_EACH_ROW {
+        const gen_real t22 = -t15[row];
+        const bool c23 = t22 != 0;
+        const gen_real t24 = gen_select(c23, t7[row] * t22, 0);
+        const bool c25 = t24 != 0;
+        t19[row] = gen_select(c25, t7[row] * t24, 0);
+        c20[row] = gen_select(t19[row] != 0, 1, 0);
+        const gen_real t26 = gen_select(c23 & (c10[row] != 0), t9[row] * t22, 0);
+        const gen_real t27 = t16[row] + (t26 + gen_select(c25 & (c8[row] != 0), t4[row] * t24, 0));
+        const gen_real t28 = gen_select(t27 != 0, t7[row] * t27, 0);
+        t21[row] = -gen_select(t28 != 0, t7[row] * t28, 0);
+    }
+    GEN_TOTAL(sum, t30);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t29);
+        GEN_START(sum, t30);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_PREFETCH(4, 1);
-            const gen_real *const all_c23 = GEN_T(gen_inside)(c23 ? GEN_OPS_LANES : 0);
+            GEN_FLAG(c20);
             GEN_EACH_ELEMENT {
-                const bool c23 = all_c23[lane] != 0;
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i], t2 = all_t2[i], t14 = all_t14[i];
-                const bool c30 = v_x - t1 == t6;
-                const gen_real t17 = gen_select(c30, 0, v_x_grad_grad + t13);
+                const bool c17 = v_x - t1[row] == t6[row];
+                const gen_real t18 = gen_select(c17, 0, v_x_grad_grad + t13[row]);
                 const bool c31 = v_y_grad != 0;
-                const gen_real t32 = gen_select(c31, v_y_grad * t7, 0) + t11;
-                const gen_real t33 = gen_select((t17 != 0) & (t32 != 0), t17 * t32, 0);
-                const gen_real t34 = t33 + gen_select(c23 & c31, v_y_grad * t22, 0) + t27;
-                const gen_real t28 = gen_select(c30, 0, gen_select(t34 != 0, t2 * t34, 0));
-                const gen_real t35 = gen_select(t14 != 0, t7 * t14, 0);
-                all_t28[i] = t28;
-                out_y_grad_grad[i] = t35 + gen_select(c23, t2 * t22, 0);
-                GEN_TAKE(sum, t29, -t28);
+                const gen_real t32 = gen_select(c31, v_y_grad * t7[row], 0) + t11[row];
+                const gen_real t33 = gen_select((all_c20[lane] != 0) & c31, v_y_grad * t19[row], 0);
+                const gen_real t34 = gen_select((t18 != 0) & (t32 != 0), t18 * t32, 0) + t33;
+                const gen_real t35 = t34 + t21[row];
+                const gen_real t29 = gen_select(c17, 0, gen_select(t35 != 0, t2 * t35, 0));
+                const gen_real t36 = gen_select(all_c20[lane] != 0, t2 * t19[row], 0);
+                all_t29[i] = t29;
+                out_y_grad_grad[i] = gen_select(t14 != 0, t7[row] * t14, 0) + t36;
+                GEN_TAKE(sum, t30, -t29);
             }
         }
-        GEN_FINISH(sum, t29);
+        GEN_FINISH(sum, t30);
     }
-    GEN_RESULT(sum, t29);
 
-    const gen_real t36 = gen_select(c5, t29, 0);
+    GEN_EACH_ROW t37[row] = gen_select(c5[row] != 0, t30[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t28 = all_t28[i];
-                out_x_grad[i] = t28 + gen_select(v_x - t1 == t6, t36, 0);
+                const gen_real v_x = all_v_x[i], t29 = all_t29[i];
+                out_x_grad[i] = t29 + gen_select(v_x - t1[row] == t6[row], t37[row], 0);
             }
         }
     }

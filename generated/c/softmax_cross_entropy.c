@@ -13,7 +13,11 @@
 #define GEN_OPS_READ_TWICE "softmax_cross_entropy.c"
 #include "gen-ops-math.h"
 
-/* item_size, operands, results, scratch, cost, kinds, row, usual */
+#ifdef GEN_OPS_ONLY_CHAINS
+GEN_OPS_ROW_BUNDLES(value, row_value_f32, row_value_f64);
+GEN_OPS_ROW_BUNDLES(backward1, row_backward1_f32, row_backward1_f64);
+GEN_OPS_ROW_BUNDLES(backward2, row_backward2_f32, row_backward2_f64);
+#else /* item_size, operands, results, scratch, cost, kinds, row, usual */
 GEN_OPS_ROW_KERNEL(value) = {
     {4, 2, 1, 0, 33, "rl1", row_value_f32, NULL},
     {8, 2, 1, 0, 33, "rl1", row_value_f64, NULL}};
@@ -23,13 +27,15 @@ GEN_OPS_ROW_KERNEL(backward1) = {
 GEN_OPS_ROW_KERNEL(backward2) = {
     {4, 4, 2, 2, 55, "rl1rr1", row_backward2_f32, usual_backward2_f32},
     {8, 4, 2, 2, 55, "rl1rr1", row_backward2_f64, usual_backward2_f64}};
+#endif
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value, any row */
-static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
+static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
+    GEN_LABEL(label0, 1);
     const gen_real *all_v_z = arrays[0];
     gen_real *out_y = arrays[2];
+    gen_each t1, t7;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -42,18 +48,17 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t2); GEN_START(sum, t3); GEN_START(sum, t4);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(0, 1);
-            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
                 const gen_real v_at_label = all_v_at_label[lane], v_z = all_v_z[i];
-                const gen_real t5 = v_z - t1, t6 = gen_exp(t5);
+                const gen_real t5 = v_z - t1[row], t6 = gen_exp(t5);
                 GEN_TAKE(sum, t2, t6);
                 GEN_TAKE(sum, t3, gen_select(t5 == 0, 0, t6));
                 GEN_TAKE(sum, t4, gen_select(v_at_label != 0, t5, 0));
@@ -61,24 +66,26 @@ static bool GEN_T(row_value)(ptrdiff_t length, void *const *arrays, const void *
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t2); GEN_RESULT(sum, t3); GEN_RESULT(sum, t4);
 
-    const gen_real t7 = gen_log(t2) * gen_select(t2 < 0, GEN_NAN, 1);
-    const gen_real t8 = gen_log1p(t3) * gen_select(t3 < -1, GEN_NAN, 1);
-    const gen_real t9 = gen_select((t2 >= 1) & (t2 < 2), t8, gen_select(t2 == 0, -GEN_INF, t7));
-    const gen_real t10 = t9 - t4;
-    *out_y = t10;
+    GEN_EACH_ROW {
+        const gen_real t8 = gen_log(t2[row]) * gen_select(t2[row] < 0, GEN_NAN, 1);
+        const gen_real t9 = gen_log1p(t3[row]) * gen_select(t3[row] < -1, GEN_NAN, 1);
+        const gen_real t10 = gen_select(t2[row] == 0, -GEN_INF, t8);
+        t7[row] = gen_select((t2[row] >= 1) & (t2[row] < 2), t9, t10) - t4[row];
+    }
+    GEN_EACH_ROW out_y[row] = t7[row];
     return false;
 }
 
 /* backward, an ordinary row */
-static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_LABEL(label0, 1);
+    GEN_GIVEN(gen_real, v_y_grad, 2);
     const gen_real *all_v_z = arrays[0];
     gen_real *out_z_grad = arrays[3], *all_t3 = arrays[4];
+    gen_each t0, t2, t5;
 
-    const gen_real t0 = -v_y_grad;
+    GEN_EACH_ROW t0[row] = -v_y_grad[row];
     GEN_TOTAL(peak, t1);
     GEN_EACH_BLOCK {
         GEN_START(peak, t1);
@@ -90,9 +97,8 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(peak, t1);
     }
-    GEN_RESULT(peak, t1);
 
-    const gen_real t2 = gen_select(gen_abs(t1) < GEN_INF, t1, 0);
+    GEN_EACH_ROW t2[row] = gen_select(gen_abs(t1[row]) < GEN_INF, t1[row], 0);
     GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t4);
@@ -100,48 +106,49 @@ static bool GEN_T(usual_backward1)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_z = all_v_z[i];
-                const gen_real t3 = gen_exp(v_z - t2);
+                const gen_real t3 = gen_exp(v_z - t2[row]);
                 all_t3[i] = t3;
                 GEN_TAKE(sum, t4, t3);
             }
         }
         GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t4);
 
-    const gen_real t5 = gen_select(t4 == 0, 0, v_y_grad);
-    const gen_real t6 = gen_select(t5 != 0, t5 * gen_select(t4 < 0, GEN_NAN, 1), 0);
-    const gen_real t7 = gen_select(t6 != 0, 1 / t4 * t6, 0);
-    if ((t4 >= 1) & (t4 < 2)) return false;
+    GEN_EACH_ROW {
+        const gen_real t6 = gen_select(t4[row] == 0, 0, v_y_grad[row]);
+        const gen_real t7 = gen_select(t6 != 0, t6 * gen_select(t4[row] < 0, GEN_NAN, 1), 0);
+        t5[row] = gen_select(t7 != 0, 1 / t4[row] * t7, 0);
+        GEN_GIVE_UP_IF((t4[row] >= 1) & (t4[row] < 2));
+    }
     GEN_TOTAL(sum, t8);
     GEN_EACH_BLOCK {
         GEN_START(sum, t8);
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 1);
-            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
                 const gen_real v_at_label = all_v_at_label[lane], t3 = all_t3[i];
-                const gen_real t9 = gen_select(v_at_label != 0, t0, 0) + t3 * t7;
+                const gen_real t9 = gen_select(v_at_label != 0, t0[row], 0) + t3 * t5[row];
                 out_z_grad[i] = t9;
                 GEN_TAKE(sum, t8, t9);
             }
         }
         GEN_FINISH(sum, t8);
     }
-    GEN_RESULT(sum, t8);
 
-    if (!(gen_abs(t8) < GEN_INF)) return false;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t8[row]) < GEN_INF));
     return true;
 }
 
 /* backward, any row */
-static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
+    GEN_LABEL(label0, 1);
+    GEN_GIVEN(gen_real, v_y_grad, 2);
     const gen_real *all_v_z = arrays[0];
     gen_real *out_z_grad = arrays[3], *all_t3 = arrays[4], *all_t15 = arrays[5];
+    gen_each t0, t2, c7, t8, t9, t10, t19;
 
-    const gen_real t0 = -v_y_grad;
+    GEN_EACH_ROW t0[row] = -v_y_grad[row];
     GEN_TOTAL(peak, t1);
     GEN_EACH_BLOCK {
         GEN_START(peak, t1);
@@ -153,9 +160,8 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t1);
     }
-    GEN_RESULT(peak, t1);
 
-    const gen_real t2 = gen_select(gen_abs(t1) < GEN_INF, t1, 0);
+    GEN_EACH_ROW t2[row] = gen_select(gen_abs(t1[row]) < GEN_INF, t1[row], 0);
     GEN_TOTAL(sum, t4); GEN_TOTAL(sum, t5);
     GEN_EACH_BLOCK {
         GEN_START(sum, t4); GEN_START(sum, t5);
@@ -163,7 +169,7 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_z = all_v_z[i];
-                const gen_real t6 = v_z - t2, t3 = gen_exp(t6);
+                const gen_real t6 = v_z - t2[row], t3 = gen_exp(t6);
                 all_t3[i] = t3;
                 GEN_TAKE(sum, t4, t3);
                 GEN_TAKE(sum, t5, gen_select(t6 == 0, 0, t3));
@@ -171,41 +177,43 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t4); GEN_FINISH(sum, t5);
     }
-    GEN_RESULT(sum, t4); GEN_RESULT(sum, t5);
 
-    const bool c7 = (t4 >= 1) & (t4 < 2);
-    const gen_real t8 = gen_select(c7, 0, GEN_NAN), t9 = gen_select(c7, v_y_grad, 0);
-    const gen_real t10 = gen_select(t9 != 0, gen_select(t5 < -1, GEN_NAN, 1) * t9, 0);
-    const gen_real t11 = gen_select(t10 != 0, 1 / (1 + t5) * t10, 0);
-    const gen_real t12 = gen_select(t4 == 0, 0, gen_select(c7, 0, v_y_grad));
-    const gen_real t13 = gen_select(t12 != 0, gen_select(t4 < 0, GEN_NAN, 1) * t12, 0);
-    const gen_real t14 = gen_select(t13 != 0, 1 / t4 * t13, 0);
+    GEN_EACH_ROW {
+        c7[row] = gen_select((t4[row] >= 1) & (t4[row] < 2), 1, 0);
+        t8[row] = gen_select(c7[row] != 0, 0, GEN_NAN);
+        const gen_real t11 = gen_select(c7[row] != 0, v_y_grad[row], 0);
+        const gen_real t12 = gen_select(t11 != 0, gen_select(t5[row] < -1, GEN_NAN, 1) * t11, 0);
+        t9[row] = gen_select(t12 != 0, 1 / (1 + t5[row]) * t12, 0);
+        const gen_real t13 = gen_select(t4[row] == 0, 0,
+                gen_select(c7[row] != 0, 0, v_y_grad[row]));
+        const gen_real t14 = gen_select(t13 != 0, gen_select(t4[row] < 0, GEN_NAN, 1) * t13, 0);
+        t10[row] = gen_select(t14 != 0, 1 / t4[row] * t14, 0);
+    }
     GEN_TOTAL(sum, t16);
     GEN_EACH_BLOCK {
         GEN_START(sum, t16);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(3, 1);
-            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
                 const gen_real v_at_label = all_v_at_label[lane], v_z = all_v_z[i], t3 = all_t3[i];
-                const gen_real t6 = v_z - t2, t17 = gen_select(t6 == 0, 0, t11) + t14;
-                const gen_real t18 = gen_select(v_at_label != 0, t0, 0);
-                const gen_real t19 = t18 + gen_select(t17 != 0, t3 * t17, 0);
-                const gen_real t15 = gen_select(t6 == t8, 0, t19);
+                const gen_real t6 = v_z - t2[row], t17 = gen_select(t6 == 0, 0, t9[row]) + t10[row];
+                const gen_real t18 = gen_select(v_at_label != 0, t0[row], 0);
+                const gen_real t15 = gen_select(t6 == t8[row], 0, t18
+                        + gen_select(t17 != 0, t3 * t17, 0));
                 all_t15[i] = t15;
                 GEN_TAKE(sum, t16, -t15);
             }
         }
         GEN_FINISH(sum, t16);
     }
-    GEN_RESULT(sum, t16);
 
-    const gen_real t20 = gen_select(c7, t16, 0);
+    GEN_EACH_ROW t19[row] = gen_select(c7[row] != 0, t16[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_z = all_v_z[i], t15 = all_t15[i];
-                out_z_grad[i] = t15 + gen_select(v_z - t2 == t8, t20, 0);
+                out_z_grad[i] = t15 + gen_select(v_z - t2[row] == t8[row], t19[row], 0);
             }
         }
     }
@@ -213,19 +221,20 @@ static bool GEN_T(row_backward1)(ptrdiff_t length, void *const *arrays, const vo
 }
 
 /* double backward, an ordinary row */
-static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const gen_real v_length = (gen_real)length;
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_LENGTH(v_length);
+    GEN_LABEL(label0, 1);
+    GEN_GIVEN(gen_real, v_y_grad, 2);
     const gen_real *all_v_z = arrays[0], *all_v_z_grad_grad = arrays[3];
     gen_real *out_z_grad = arrays[4], *out_y_grad_grad = arrays[5], *all_t4 = arrays[6];
+    gen_each t2, t3, t7, t8, t9, t10;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
         GEN_START(peak, t0); GEN_START(sum, t1);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0);
-            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
                 const gen_real v_at_label = all_v_at_label[lane], v_z = all_v_z[i],
                         v_z_grad_grad = all_v_z_grad_grad[i];
@@ -235,9 +244,11 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(peak, t0); GEN_FINISH(sum, t1);
     }
-    GEN_RESULT(peak, t0); GEN_RESULT(sum, t1);
 
-    const gen_real t2 = gen_select(gen_abs(t0) < GEN_INF, t0, 0), t3 = -t1;
+    GEN_EACH_ROW {
+        t2[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
+        t3[row] = -t1[row];
+    }
     GEN_TOTAL(sum, t5); GEN_TOTAL(sum, t6);
     GEN_EACH_BLOCK {
         GEN_START(sum, t5); GEN_START(sum, t6);
@@ -245,7 +256,7 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_z = all_v_z[i], v_z_grad_grad = all_v_z_grad_grad[i];
-                const gen_real t4 = gen_exp(v_z - t2);
+                const gen_real t4 = gen_exp(v_z - t2[row]);
                 all_t4[i] = t4;
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, v_z_grad_grad * t4);
@@ -253,20 +264,24 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
         }
         GEN_FINISH(sum, t5); GEN_FINISH(sum, t6);
     }
-    GEN_RESULT(sum, t5); GEN_RESULT(sum, t6);
 
-    const bool c7 = t5 == 0;
-    const gen_real t8 = gen_select(c7, 0, v_y_grad), t9 = gen_select(t5 < 0, GEN_NAN, 1);
-    const gen_real t10 = gen_select(t8 != 0, t8 * t9, 0);
-    const bool c11 = t10 != 0;
-    const gen_real t12 = 1 / t5, t13 = gen_select(c11, t12 * t10, 0);
-    const bool c14 = t6 != 0;
-    const gen_real t15 = gen_select(c14 & c11, t6 * t10, 0);
-    const gen_real t16 = gen_select(t15 != 0, t12 * t15, 0);
-    const gen_real t17 = -gen_select(t16 != 0, t12 * t16, 0), t18 = gen_select(c14, t12 * t6, 0);
-    const gen_real t19 = t3 + gen_select(c7, 0, gen_select(t18 != 0, t9 * t18, 0));
-    const gen_real t20 = v_length * t19;
-    if ((t5 >= 1) & (t5 < 2)) return false;
+    GEN_EACH_ROW {
+        const bool c11 = t5[row] == 0;
+        const gen_real t12 = gen_select(c11, 0, v_y_grad[row]);
+        const gen_real t13 = gen_select(t5[row] < 0, GEN_NAN, 1);
+        const gen_real t14 = gen_select(t12 != 0, t12 * t13, 0);
+        const bool c15 = t14 != 0;
+        const gen_real t16 = 1 / t5[row];
+        t7[row] = gen_select(c15, t16 * t14, 0);
+        const bool c17 = t6[row] != 0;
+        const gen_real t18 = gen_select(c17 & c15, t6[row] * t14, 0);
+        const gen_real t19 = gen_select(t18 != 0, t16 * t18, 0);
+        t8[row] = -gen_select(t19 != 0, t16 * t19, 0);
+        const gen_real t20 = gen_select(c17, t16 * t6[row], 0);
+        t9[row] = t3[row] + gen_select(c11, 0, gen_select(t20 != 0, t13 * t20, 0));
+        t10[row] = v_length[row] * t9[row];
+        GEN_GIVE_UP_IF((t5[row] >= 1) & (t5[row] < 2));
+    }
     GEN_TOTAL(sum, t21);
     GEN_EACH_BLOCK {
         GEN_START(sum, t21);
@@ -274,27 +289,28 @@ static bool GEN_T(usual_backward2)(ptrdiff_t length, void *const *arrays, const 
             GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_z_grad_grad = all_v_z_grad_grad[i], t4 = all_t4[i];
-                const gen_real t22 = t4 * (v_z_grad_grad * t13 + t17);
+                const gen_real t22 = t4 * (v_z_grad_grad * t7[row] + t8[row]);
                 out_z_grad[i] = t22;
                 GEN_TAKE(sum, t21, t22);
             }
         }
         GEN_FINISH(sum, t21);
     }
-    GEN_RESULT(sum, t21);
 
-    if (!(gen_abs(t20 + t21) < GEN_INF)) return false;
-    *out_y_grad_grad = t19;
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t10[row] + t21[row]) < GEN_INF));
+    GEN_EACH_ROW out_y_grad_grad[row] = t9[row];
     return true;
 }
 
 /* double backward, any row */
-static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const void *const *next) {
-    const int64_t label0 = *(const int64_t *)arrays[1];
-    const gen_real v_y_grad = *(const gen_real *)arrays[2];
+static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
+    GEN_LABEL(label0, 1);
+    GEN_GIVEN(gen_real, v_y_grad, 2);
     const gen_real *all_v_z = arrays[0], *all_v_z_grad_grad = arrays[3];
     gen_real *out_z_grad = arrays[4], *out_y_grad_grad = arrays[5], *all_t2 = arrays[6],
-            *all_t40 = arrays[7];
+            *all_t41 = arrays[7];
+    gen_each t1, c6, t7, c8, t9, t10, c11, t12, t13, t14, c15, t16, t17, t18, t22, t28, t29, t30,
+            t48;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -307,9 +323,8 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(peak, t0);
     }
-    GEN_RESULT(peak, t0);
 
-    const gen_real t1 = gen_select(gen_abs(t0) < GEN_INF, t0, 0);
+    GEN_EACH_ROW t1[row] = gen_select(gen_abs(t0[row]) < GEN_INF, t0[row], 0);
     GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(sum, t4);
@@ -317,7 +332,7 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_z = all_v_z[i];
-                const gen_real t5 = v_z - t1, t2 = gen_exp(t5);
+                const gen_real t5 = v_z - t1[row], t2 = gen_exp(t5);
                 all_t2[i] = t2;
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
@@ -325,44 +340,49 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
-    GEN_RESULT(sum, t3); GEN_RESULT(sum, t4);
 
-    const bool c6 = (t3 >= 1) & (t3 < 2);
-    const gen_real t7 = gen_select(c6, 0, GEN_NAN);
-    const bool c8 = t3 == 0;
-    const gen_real t9 = gen_select(t3 < 0, GEN_NAN, 1);
-    const gen_real t10 = gen_select(c8, 0, gen_select(c6, 0, v_y_grad));
-    const gen_real t11 = gen_select(t10 != 0, t9 * t10, 0);
-    const bool c12 = t11 != 0;
-    const gen_real t13 = 1 / t3, t14 = gen_select(t4 < -1, GEN_NAN, 1);
-    const gen_real t15 = gen_select(c6, v_y_grad, 0), t16 = gen_select(t15 != 0, t14 * t15, 0);
-    const bool c17 = t16 != 0;
-    const gen_real t18 = 1 / (1 + t4), t19 = gen_select(c17, t18 * t16, 0);
-    const gen_real t20 = gen_select(c12, t13 * t11, 0);
+    GEN_EACH_ROW {
+        c6[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
+        t7[row] = gen_select(c6[row] != 0, 0, GEN_NAN);
+        c8[row] = gen_select(t3[row] == 0, 1, 0);
+        t9[row] = gen_select(t3[row] < 0, GEN_NAN, 1);
+        const gen_real t19 = gen_select(c8[row] != 0, 0,
+                gen_select(c6[row] != 0, 0, v_y_grad[row]));
+        t10[row] = gen_select(t19 != 0, t9[row] * t19, 0);
+        c11[row] = gen_select(t10[row] != 0, 1, 0);
+        t12[row] = 1 / t3[row];
+        t13[row] = gen_select(t4[row] < -1, GEN_NAN, 1);
+        const gen_real t20 = gen_select(c6[row] != 0, v_y_grad[row], 0);
+        t14[row] = gen_select(t20 != 0, t13[row] * t20, 0);
+        c15[row] = gen_select(t14[row] != 0, 1, 0);
+        t16[row] = 1 / (1 + t4[row]);
+        t17[row] = gen_select(c15[row] != 0, t16[row] * t14[row], 0);
+        t18[row] = gen_select(c11[row] != 0, t12[row] * t10[row], 0);
+    }
     GEN_TOTAL(sum, t21);
     GEN_EACH_BLOCK {
         GEN_START(sum, t21);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_z = all_v_z[i], v_z_grad_grad = all_v_z_grad_grad[i];
-                GEN_TAKE(sum, t21, gen_select(v_z - t1 == t7, v_z_grad_grad, 0));
+                GEN_TAKE(sum, t21, gen_select(v_z - t1[row] == t7[row], v_z_grad_grad, 0));
             }
         }
         GEN_FINISH(sum, t21);
     }
-    GEN_RESULT(sum, t21);
 
-    const gen_real t22 = -gen_select(c6, t21, 0);
+    GEN_EACH_ROW t22[row] = -gen_select(c6[row] != 0, t21[row], 0);
     GEN_TOTAL(sum, t23); GEN_TOTAL(sum, t24); GEN_TOTAL(sum, t25);
     GEN_EACH_BLOCK {
         GEN_START(sum, t23); GEN_START(sum, t24); GEN_START(sum, t25);
         GEN_EACH_GROUP {
             GEN_PREFETCH(4, 0);
-            const gen_real *const all_v_at_label = GEN_T(gen_one_hot)(label0 - group);
+            GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
                 const gen_real v_at_label = all_v_at_label[lane], v_z = all_v_z[i],
                         v_z_grad_grad = all_v_z_grad_grad[i], t2 = all_t2[i];
-                const gen_real t5 = v_z - t1, t26 = gen_select(t5 == t7, 0, v_z_grad_grad + t22);
+                const gen_real t5 = v_z - t1[row];
+                const gen_real t26 = gen_select(t5 == t7[row], 0, v_z_grad_grad + t22[row]);
                 const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
                 GEN_TAKE(sum, t23, t27);
                 GEN_TAKE(sum, t24, gen_select(t5 == 0, 0, t27));
@@ -371,53 +391,55 @@ static bool GEN_T(row_backward2)(ptrdiff_t length, void *const *arrays, const vo
         }
         GEN_FINISH(sum, t23); GEN_FINISH(sum, t24); GEN_FINISH(sum, t25);
     }
-    GEN_RESULT(sum, t23); GEN_RESULT(sum, t24); GEN_RESULT(sum, t25);
 
-    const bool c28 = t23 != 0;
-    const gen_real t29 = gen_select(c28 & c12, t11 * t23, 0);
-    const gen_real t30 = gen_select(t29 != 0, t13 * t29, 0);
-    const gen_real t31 = -gen_select(t30 != 0, t13 * t30, 0);
-    const bool c32 = t24 != 0;
-    const gen_real t33 = gen_select(c32 & c17, t16 * t24, 0);
-    const gen_real t34 = gen_select(t33 != 0, t18 * t33, 0);
-    const gen_real t35 = -gen_select(t34 != 0, t18 * t34, 0), t36 = gen_select(c28, t13 * t23, 0);
-    const gen_real t37 = gen_select(c32, t18 * t24, 0);
-    const gen_real t38 = gen_select(c6, 0, gen_select(c8, 0, gen_select(t36 != 0, t9 * t36, 0)));
-    const gen_real t39 = -t25 + (t38 + gen_select(c6, gen_select(t37 != 0, t14 * t37, 0), 0));
-    GEN_TOTAL(sum, t41);
+    GEN_EACH_ROW {
+        const bool c31 = t23[row] != 0;
+        const gen_real t32 = gen_select(c31 & (c11[row] != 0), t10[row] * t23[row], 0);
+        const gen_real t33 = gen_select(t32 != 0, t12[row] * t32, 0);
+        t28[row] = -gen_select(t33 != 0, t12[row] * t33, 0);
+        const bool c34 = t24[row] != 0;
+        const gen_real t35 = gen_select(c34 & (c15[row] != 0), t14[row] * t24[row], 0);
+        const gen_real t36 = gen_select(t35 != 0, t16[row] * t35, 0);
+        t29[row] = -gen_select(t36 != 0, t16[row] * t36, 0);
+        const gen_real t37 = gen_select(c31, t12[row] * t23[row], 0);
+        const gen_real t38 = gen_select(c8[row] != 0, 0, gen_select(t37 != 0, t9[row] * t37, 0));
+        const gen_real t39 = gen_select(c34, t16[row] * t24[row], 0);
+        const gen_real t40 = gen_select(c6[row] != 0, gen_select(t39 != 0, t13[row] * t39, 0), 0);
+        t30[row] = -t25[row] + (gen_select(c6[row] != 0, 0, t38) + t40);
+    }
+    GEN_TOTAL(sum, t42);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t41);
+        GEN_START(sum, t42);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_z = all_v_z[i], v_z_grad_grad = all_v_z_grad_grad[i],
                         t2 = all_t2[i];
-                const gen_real t5 = v_z - t1;
-                const bool c42 = t5 == t7;
-                const gen_real t26 = gen_select(c42, 0, v_z_grad_grad + t22);
-                const bool c43 = t5 == 0;
-                const gen_real t44 = gen_select(c43, 0, t19) + t20;
-                const gen_real t45 = gen_select((t26 != 0) & (t44 != 0), t26 * t44, 0);
-                const gen_real t46 = t31 + (t45 + gen_select(c43, 0, t35));
-                const gen_real t40 = gen_select(c42, 0, gen_select(t46 != 0, t2 * t46, 0));
-                all_t40[i] = t40;
-                GEN_TAKE(sum, t41, -t40);
+                const gen_real t5 = v_z - t1[row];
+                const bool c43 = t5 == t7[row];
+                const gen_real t26 = gen_select(c43, 0, v_z_grad_grad + t22[row]);
+                const bool c44 = t5 == 0;
+                const gen_real t45 = gen_select(c44, 0, t17[row]) + t18[row];
+                const gen_real t46 = gen_select((t26 != 0) & (t45 != 0), t26 * t45, 0);
+                const gen_real t47 = t28[row] + (t46 + gen_select(c44, 0, t29[row]));
+                const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t2 * t47, 0));
+                all_t41[i] = t41;
+                GEN_TAKE(sum, t42, -t41);
             }
         }
-        GEN_FINISH(sum, t41);
+        GEN_FINISH(sum, t42);
     }
-    GEN_RESULT(sum, t41);
 
-    const gen_real t47 = gen_select(c6, t41, 0);
+    GEN_EACH_ROW t48[row] = gen_select(c6[row] != 0, t42[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i], t40 = all_t40[i];
-                out_z_grad[i] = t40 + gen_select(v_z - t1 == t7, t47, 0);
+                const gen_real v_z = all_v_z[i], t41 = all_t41[i];
+                out_z_grad[i] = t41 + gen_select(v_z - t1[row] == t7[row], t48[row], 0);
             }
         }
     }
-    *out_y_grad_grad = t39;
+    GEN_EACH_ROW out_y_grad_grad[row] = t30[row];
     return false;
 }
 #endif

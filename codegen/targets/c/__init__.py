@@ -35,6 +35,7 @@ def render(ops: Sequence[Op]) -> dict[str, str]:
     if any(op.rows for op in ops):
         rendered["gen-ops-row.h"] = _interface("row.h")
         rendered["gen-ops-reductions.h"] = render_template("c/reductions.h.j2")
+        rendered["gen-ops-bundles.h"] = render_template("c/bundles.h.j2")
     if any(op.shaped for op in ops):
         rendered["gen-ops-shaped.h"] = _interface("shaped.h")
         rendered["gen-ops-tiles.h"] = render_template("c/tiles.h.j2", far=FAR)

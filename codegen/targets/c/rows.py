@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...program import FAR, Argument, Constant, Operand, Program, RowKernel, Rows, Step, Temporary
 from ...spec import OpSpec
+from ..printer import COMPARISON, Code
 from ..programs import is_condition, operands
 from ..rows import KernelNames
 from .hoisting import cost
@@ -33,6 +34,33 @@ class Pass:
     cost: int = 0
 
 
+class _RowPrinter(CPrinter):
+    """A number or condition that a row shares, and that outlives its block, is in an array."""
+
+    def __init__(self, program: Program, arguments: Sequence[str]) -> None:
+        super().__init__(program, arguments)
+        self.shared: set[str] = set()
+        self.in_lanes: Collection[Operand] = ()  # those that this pass reads once for each lane
+
+    def code(self, operand: Operand) -> Code:
+        code = super().code(operand)
+        if code.text not in self.shared:
+            return code
+        entry = f"all_{code.text}[lane]" if operand in self.in_lanes else f"{code.text}[row]"
+        is_test = is_condition(self.program, operand)
+        return Code(f"{entry} != 0", COMPARISON) if is_test else Code(entry)
+
+    def assignment(self, name: str, text: str, is_condition: bool) -> str:
+        if name not in self.shared:
+            return super().assignment(name, text, is_condition)
+        return f"{name}[row] = {f'gen_select({text}, 1, 0)' if is_condition else text};"
+
+    def share(self, values: Iterable[Operand]) -> list[str]:
+        labels = list(map(self.label, values))
+        self.shared.update(labels)
+        return labels
+
+
 class RowFunction:
     """What the template needs to write one kernel."""
 
@@ -56,7 +84,11 @@ class RowFunction:
                 self._varies.add(Temporary(position))
         program = self._without_calls(program) if program is kernel.usual else program
         self._kernel, self._program, self._steps = kernel, program, program.steps
-        self._printer = CPrinter(selected(program), self._names)
+        self._printer = _RowPrinter(selected(program), self._names)
+        self._printer.share(
+            a for a in operands(program) if isinstance(a, Argument) and a not in self._varies
+        )
+        self._numbers: list[str] = []  # the row's own, which a later block reads
         self._ready: dict[Operand, int] = {}  # the first pass that can use each step
         self._kept: list[Operand] = []
         self.cost = _MEMORY_COST * [*kernel.per_row, *kernel.reduced].count(False) + 1
@@ -75,8 +107,10 @@ class RowFunction:
         self.scratch = len(self._kept)
         self.declarations = list(self._declarations())
         self._spread_prefetches()
-        ending = [(f"*{output} = {{}};", result) for output, result, one in self._results() if one]
-        self.ending = self._printer.statements(ending, given=self._ready)
+        ending = [
+            (f"{output}[row] = {{}};", result) for output, result, one in self._results() if one
+        ]
+        self.ending = self._printer.statements(ending, given=self._ready, depth=2)
 
     def _without_calls(self, program: Program) -> Program:
         """With the forms that vectorise, and a last result for where one of them does not hold."""
@@ -161,8 +195,10 @@ class RowFunction:
         results, escapes = self._program.results, self._program.results[len(self._outputs) :]
         later = {*results[: len(self._outputs)]}
         later |= {o for v, step in steps.items() if v not in now for o in step.operands}
-        uses = [("if ({}) return false;", c) for c in escapes if self._ready.get(c, 0) == index]
-        return self._printer.statements(uses, steps.keys() - now, [v for v in now if v in later])
+        uses = [("GEN_GIVE_UP_IF({});", c) for c in escapes if self._ready.get(c, 0) == index]
+        named = [value for value in now if value in later]
+        self._numbers += self._printer.share(named)
+        return self._printer.statements(uses, steps.keys() - now, named, depth=2)
 
     def _pass(self, index: int, steps: list[int], loads: list[Operand]) -> Pass:
         label, result = self._printer.label, Pass(self._before(index))
@@ -174,15 +210,12 @@ class RowFunction:
             place = "lane" if is_mark else "i"
             loaded.append(f"{label(row)} = all_{label(row)}[{place}]")
         result.body += [f"const gen_real {', '.join(loaded)};"] * bool(loaded)
-        # A compiler may not vectorise a loop that mixes a row's condition with its elements'.
         read = dict.fromkeys(o for position in steps for o in self._steps[position].operands)
         shared = [o for o in read if is_condition(self._program, o) and o not in self._varies]
-        result.flags += map(label, shared)
         tests = (s for s in map(self._steps.__getitem__, steps) if s.op.startswith(_TESTING))
         tested = dict.fromkeys(o for step in tests for o in step.operands[step.op == "pow" :])
-        result.spread += (
-            label(o) for o in tested if o not in self._varies and not isinstance(o, Constant)
-        )
+        spread = [o for o in tested if o not in self._varies and not isinstance(o, Constant)]
+        result.flags, result.spread = list(map(label, shared)), list(map(label, spread))
         made: set[Operand] = set(map(Temporary, steps))
         uses: list[tuple[str, Operand]]
         uses = [(f"all_{label(value)}[i] = {{}};", value) for value in self._kept if value in made]
@@ -193,10 +226,15 @@ class RowFunction:
         ]
         for position, step in enumerate(self._printer.program.steps):
             if step.op in _REDUCTIONS and self._ready[Temporary(position)] == index + 1:
-                kind, name = step.op.removeprefix("row_"), label(Temporary(position))
+                kind, [name] = (
+                    step.op.removeprefix("row_"),
+                    self._printer.share([Temporary(position)]),
+                )
                 result.reductions.append((kind, name))
                 uses.append((f"GEN_TAKE({kind}, {name}, {{}});", step.operands[0]))
+        self._printer.in_lanes = {*shared, *spread}
         result.body += self._printer.statements(uses, self._ready.keys() - made, depth=_PASS_DEPTH)
+        self._printer.in_lanes = ()
         result.cost = cost(self._program, steps) + len(loads)
         return result
 
@@ -218,19 +256,20 @@ class RowFunction:
     def _declarations(self) -> Iterator[str]:
         used = {o.position for o in operands(self._program) if isinstance(o, Argument)}
         if 0 in used:
-            yield f"const gen_real {self._names[0]} = (gen_real)length;"
+            yield f"GEN_LENGTH({self._names[0]});"
         for index, operand in enumerate(self._labels):
             if 1 + index in used:
-                yield f"const int64_t label{index} = *(const int64_t *)arrays[{operand}];"
+                yield f"GEN_LABEL(label{index}, {operand});"
         read = []
         for i, one in enumerate(self._kernel.per_row):
             name = self._names[self._first + i]
             if self._first + i in used and one:
                 stored = "int64_t" if i in self._labels else "gen_real"
-                yield f"const gen_real {name} = *(const {stored} *)arrays[{i}];"
+                yield f"GEN_GIVEN({stored}, {name}, {i});"
             elif self._first + i in used:
                 read.append(f"*all_{name} = arrays[{i}]")
         names = enumerate([*self._outputs, *(f"all_{self._printer.label(v)}" for v in self._kept)])
         written = [f"*{x} = arrays[{self.operands + i}]" for i, x in names if i not in self._zeros]
         yield from [f"const gen_real {', '.join(read)};"] * bool(read)
         yield from [f"gen_real {', '.join(written)};"] * bool(written)
+        yield from [f"gen_each {', '.join(self._numbers)};"] * bool(self._numbers)

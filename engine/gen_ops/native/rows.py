@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ _FEWEST_SUMMED, _MOST_SUMMED = 16, 64
 _TRIED_TOGETHER, _FEWEST_PIECES = 8, 64
 _RECYCLED_SIZE = 1 << 15
 _LANES = 32
+# Rows go side by side if they are short, and if so many repay the compiling of a second library.
+_MOST_BUNDLED_BYTES, _FEWEST_BUNDLED = 192, 512
 _PLANS = 64
 _empty, _object = np.empty, ctypes.py_object
 
@@ -35,6 +37,12 @@ class _Descriptor(ctypes.Structure):
     )
 
 
+class _Bundles(ctypes.Structure):
+    """`gen_ops_row_bundles` of `src/row.h`."""
+
+    _fields_ = (("bundle", ctypes.c_void_p), ("rows", ctypes.c_void_p))
+
+
 class _Plan(NamedTuple):
     """What calls with the same shapes share."""
 
@@ -42,6 +50,7 @@ class _Plan(NamedTuple):
     shapes: Sequence[Shape | None]  # of the results as the kernel writes them
     summed: Sequence[int]  # the positions of those that have a row for each piece
     is_large: bool
+    is_bundled: bool
 
 
 class RowKernel:
@@ -52,7 +61,8 @@ class RowKernel:
     A result has `shape`, with a last axis of 1 if it is one number a row, or is one summed row.
     """
 
-    def __init__(self, shared: ctypes.CDLL, name: str) -> None:
+    def __init__(self, shared: ctypes.CDLL, name: str, deferred: Callable[[], ctypes.CDLL]) -> None:
+        self._name, self._deferred = name, deferred
         try:
             pair = (_Descriptor * 2).in_dll(shared, f"gen_ops_row_v1_{name}")
         except ValueError:
@@ -65,6 +75,17 @@ class RowKernel:
         self._run = runtime().gen_ops_run_rows
         self.plan = functools.lru_cache(_PLANS)(self._make_plan)
 
+    @functools.cached_property
+    def bundled(self) -> dict[int, int]:
+        """As `addresses`, for short rows side by side. Empty for a package that has none."""
+        try:
+            pair = (_Bundles * 2).in_dll(self._deferred(), f"gen_ops_bundles_v1_{self._name}")
+        except (ValueError, Unavailable):
+            return {}
+        for bundles, address in zip(pair, self.addresses.values(), strict=True):
+            bundles.rows = address
+        return dict(zip(self.addresses, map(ctypes.addressof, pair), strict=True))
+
     def __call__(
         self,
         operands: Sequence[Any],
@@ -72,7 +93,7 @@ class RowKernel:
         shape: Shape,
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
-        words, shapes, in_pieces, is_large = self.plan(dtype.itemsize, shape, *wanted)
+        words, shapes, in_pieces, is_large, _ = self.plan(dtype.itemsize, shape, *wanted)
         allocate: Any = _recycled if is_large else _empty
         results = []
         for size in shapes:
@@ -88,15 +109,19 @@ class RowKernel:
     def _make_plan(self, item_size: int, shape: Shape, *wanted: Shape | None) -> _Plan:
         rows, length = math.prod(shape[:-1]), shape[-1]
         wanted = tuple(None if i in self._zeros else target for i, target in enumerate(wanted))
-        grain = _PIECE_WORK // (self._cost * item_size * max(length, _LANES)) + 1
-        grain = max(grain, min(_TRIED_TOGETHER, rows // _FEWEST_PIECES))
+        is_short = 0 < length * item_size <= _MOST_BUNDLED_BYTES
+        is_bundled = is_short and rows >= _FEWEST_BUNDLED and bool(self.bundled)
+        together = _LANES if is_bundled else 1  # rows in one call, which the grain counts as one
+        grain = _PIECE_WORK // (self._cost * item_size * max(length * together, _LANES)) + 1
+        grain = max(grain, min(_TRIED_TOGETHER, rows // together // _FEWEST_PIECES))
         shared = [
             rows > 1 and not reduced and target is not None and math.prod(target[:-1]) == 1
             for reduced, target in zip(self._reduced, wanted, strict=True)
         ]
         if any(shared):
-            grain = min(max(grain, rows // _MOST_SUMMED), _MOST_SUMMED)
-            grain += -grain % _FEWEST_SUMMED
+            grain = min(max(grain, rows // together // _MOST_SUMMED), _MOST_SUMMED)
+            grain += -grain % (1 if is_bundled else _FEWEST_SUMMED)
+        grain *= together
         shapes: list[Shape | None] = []
         for reduced, target, is_summed in zip(self._reduced, wanted, shared, strict=True):
             full = (*shape[:-1], 1) if reduced else shape
@@ -104,11 +129,13 @@ class RowKernel:
                 full = full[-1:]
             pieces = (-(-rows // grain), length)
             shapes.append(None if target is None else pieces if is_summed else full)
+        address = (self.bundled if is_bundled else self.addresses)[item_size]
         return _Plan(
-            request=request(self.addresses[item_size], grain, len(shape), *shape) + bytes(shared),
+            request=request(address, is_bundled, grain, len(shape), *shape) + bytes(shared),
             shapes=shapes,
             summed=[i for i, is_summed in enumerate(shared) if is_summed],
             is_large=rows * length >= _RECYCLED_SIZE,
+            is_bundled=is_bundled,
         )
 
 

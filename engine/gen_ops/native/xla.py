@@ -25,7 +25,7 @@ from .xla_rows import run_rows
 
 _TARGET = "gen_ops_v1"
 _MOST_OPERANDS = 64
-_ROW = "row:"  # before the name of a row kernel
+_ROW, _BUNDLES = "rows:", "bundles:"  # before the name of a row kernel
 _packages: list[Callable[[str], Kernels | None]] = []
 
 
@@ -65,9 +65,7 @@ class Kernels:
             return None
         operands = [a if a.size == 1 else view for a, view in zip(arrays, views, strict=True)]
         call: Any = jax.ffi.ffi_call(_TARGET, [jax.typeof(views[0])] * descriptor.results)
-        size = descriptor.item_size
-        # The label tells a process that loads this program where to look for the kernel.
-        label = f"{self._library.name} {self._library.digest[:16]} {name} {size}"
+        label = self._label(name, descriptor.item_size)
         results = call(*operands, kernel=np.uint64(self.register(label)), label=label)
         return results if len(results) > 1 else results[0]
 
@@ -85,7 +83,7 @@ class Kernels:
             words += math.prod(core), (period or [1])[0]
         words += (word for core in stage.output_cores for word in (math.prod(core), 1))
         types = [jax.ShapeDtypeStruct(batch + core, dtype) for core in stage.output_cores]
-        label = f"{self._library.name} {self._library.digest[:16]} {order} {dtype.itemsize}"
+        label = self._label(str(order), dtype.itemsize)
         kernel, sizes = np.uint64(self.register(label)), np.array(words, np.int64)
         return jax.ffi.ffi_call(_TARGET, types)(*given, kernel=kernel, label=label, sizes=sizes)
 
@@ -103,13 +101,17 @@ class Kernels:
             kernel = self._library.row_kernel(name := naming.row_kernel(order))
         except Unavailable:
             return None
-        label = f"{self._library.name} {self._library.digest[:16]} {_ROW}{name} {dtype.itemsize}"
 
-        def call(types: Sequence[Any], *operands: Any, **words: Any) -> Any:
+        def call(is_bundled: bool, types: Sequence[Any], *operands: Any, **words: Any) -> Any:
+            label = self._label((_BUNDLES if is_bundled else _ROW) + name, dtype.itemsize)
             key = np.uint64(self.register(label))
             return jax.ffi.ffi_call(_TARGET, types)(*operands, kernel=key, label=label, **words)
 
         return run_rows(kernel, call, arrays, labels, types, axis, dtype)
+
+    def _label(self, name: str, item_size: int) -> str:
+        """It tells a process that loads a program where to look for the kernel."""
+        return f"{self._library.name} {self._library.digest[:16]} {name} {item_size}"
 
     def register(self, label: str) -> int:
         """The id by which the handler now knows that kernel, or 0 if it is another library's."""
@@ -121,9 +123,10 @@ class Kernels:
             if name.isdecimal():  # the order of a shaped kernel
                 runner = "gen_ops_run_shaped"
                 found = shaped.Kernels(self._library).address(int(name), int(size))
-            elif name.startswith(_ROW):
+            elif name.startswith((_ROW, _BUNDLES)):
                 runner = "gen_ops_run_tensor_rows"
-                found = self._library.row_kernel(name.removeprefix(_ROW)).addresses[int(size)]
+                rows = self._library.row_kernel(name.partition(":")[2])
+                found = (rows.addresses if name.startswith(_ROW) else rows.bundled)[int(size)]
             else:
                 runner = "gen_ops_run"
                 found = ctypes.addressof(self._library.descriptors(name)[size == "8"])

@@ -29,7 +29,8 @@ def run_rows(
 ) -> list[jax.Array]:
     """The results in `types`, of a kernel of `dtype`. All have the same number of axes.
 
-    `call` takes the types of the custom call's results, then its operands and attributes.
+    `call` takes whether the rows are bundled, the types of the custom call's results, and then its
+    operands and attributes.
     """
 
     def lined(values: Sequence[int]) -> Shape:
@@ -67,7 +68,8 @@ def run_rows(
 
     request = np.frombuffer(plan.request + bytes(-len(plan.request) % 8), np.int64).copy()
     request[:_ADDRESSES] = 0
-    found = call([*buffers.values()], *operands, request=request, tensors=np.array(words, np.int64))
+    attributes = {"request": request, "tensors": np.array(words, np.int64)}
+    found = call(plan.is_bundled, [*buffers.values()], *operands, **attributes)
     results = [jnp.zeros(each.shape, each.dtype) for each in types]
     for i, result in zip(buffers, found, strict=True):
         if i in plan.summed:

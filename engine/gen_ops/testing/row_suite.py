@@ -21,7 +21,9 @@ from .shaped_reference import ShapedTruth
 
 _ROWS = 2
 _SHAPED_TRIES = 40  # of each span: few random matrices are positive definite
-_LENGTHS = (3, 35)  # less than a vector, and more than a group of them
+# A length, an axis, and copies of the rows: less than a vector, and more than a group of them.
+_LAYOUTS = ((3, 0, 1), (35, -1, 1))
+_BUNDLED = (3, -1, 300)  # which the C kernels take side by side
 # Where to look for inputs at which the formula is real, in turn.
 _SPANS = ((-3.0, 3.0), (0.1, 3.0), (0.05, 0.95), (1.1, 4.0), (-3.0, -0.1))
 _ROUNDINGS = 256  # of the largest number in the same row, at that order or a lower one
@@ -62,12 +64,12 @@ def check_orders(
     run = runner(package, case.name, len(case.inputs), implementation, device)
     if case.cores:
         return _check_shaped(run, case, dtype, f"{case}, {implementation}, {dtype}")
-    for length, axis in zip(_LENGTHS, (0, -1), strict=True):
+    for length, axis, copies in (*_LAYOUTS, *[_BUNDLED] * (implementation == "c")):
         sample = _sample(case, length)
 
-        def given(arrays: Sequence[Any], axis: int = axis) -> list[Any]:
+        def given(arrays: Sequence[Any], axis: int = axis, copies: int = copies) -> list[Any]:
             typed = [a.astype(dtype) if a.dtype.kind == "f" else a for a in arrays]
-            return [a.T if axis == 0 else a for a in typed]
+            return [a.T if axis == 0 else np.concatenate([a] * copies) for a in typed]
 
         arguments, heads, second_heads = map(given, sample[:3])
         orders = run(arguments, heads, second_heads, {**case.params, "axis": axis})
@@ -75,10 +77,12 @@ def check_orders(
         for order, (found, exact) in enumerate(zip(orders, sample.exact, strict=False)):
             scale = functools.reduce(np.maximum, map(_largest, exact), scale)
             for name, result, truth in zip(_names(case, order), found, exact, strict=True):
-                where = f"{case}, {implementation}, {dtype}, rows of {length}, {name}"
+                where = f"{case}, {implementation}, {dtype}, {_ROWS * copies} by {length}, {name}"
                 result = np.asarray(result)
                 assert result.dtype == dtype, f"{where}: the dtype is {result.dtype}"
-                _compare(result.T if axis == 0 else result, truth, scale, where)
+                _compare(
+                    result.T if axis == 0 else result[_ROWS * (copies - 1) :], truth, scale, where
+                )
 
 
 def _check_shaped(run: Runner, case: Case, dtype: str, where: str) -> None:

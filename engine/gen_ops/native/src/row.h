@@ -28,4 +28,15 @@ typedef struct {
 /* The exported pair of kernels: float32, then float64. */
 #define GEN_OPS_ROW_KERNEL(name) const gen_ops_row_kernel gen_ops_row_v1_##name[2]
 
+/* The same for a bundle: GEN_OPS_LANES rows side by side, of at most 1,024 entries. Each array
+   holds one entry of every row, then the next. `odd` has a number for each row, which is set to 1
+   if that row needs `rows->row`. */
+typedef struct {
+    bool (*bundle)(ptrdiff_t length, void *const *arrays, void *odd);
+    const gen_ops_row_kernel *rows; /* in another library, so the run time fills it in */
+} gen_ops_row_bundles;
+
+#define GEN_OPS_ROW_BUNDLES(name, f32, f64)                                                        \
+    gen_ops_row_bundles gen_ops_bundles_v1_##name[2] = {{f32, NULL}, {f64, NULL}}
+
 #endif

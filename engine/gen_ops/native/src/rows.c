@@ -1,12 +1,10 @@
 /* Feeds a row kernel from arrays of any strides and dtypes. */
 #include <math.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "aligned.h"
-#include "rows.h"
+#include "row_plan.h"
 #include "runtime.h"
-#include "storage.h"
 
 enum {
     STACK_BYTES = 65536,
@@ -16,37 +14,6 @@ enum {
     BATCH_BYTES = 4096, /* so are short rows, up to this much of each array */
 };
 
-typedef struct {
-    const row_request *r;
-    const array *const *arrays; /* operands, then results; null for a result that is not wanted */
-    view *views;                /* of the first rows */
-    const char *summed;         /* for each of those arrays */
-    ptrdiff_t even;             /* so many rows in turn are evenly spaced in every array */
-    ptrdiff_t batch, pitch, grain;
-    atomic_int faults;
-} plan;
-
-/* The stride of the axis that is `back` from the end, 0 where the array is broadcast. */
-static ptrdiff_t stride(const array *a, int back) {
-    return back > a->ndim || a->shape[a->ndim - back] == 1 ? 0 : a->strides[a->ndim - back];
-}
-
-static char *row_of(const row_request *r, const array *a, ptrdiff_t row) {
-    char *start = a->data;
-    for (int back = 2; back < r->ndim; back++) {
-        start += row % r->shape[r->ndim - back] * stride(a, back);
-        row /= r->shape[r->ndim - back];
-    }
-    return r->ndim > 1 ? start + row * stride(a, r->ndim) : start;
-}
-
-/* The last group of a row that is still to be loaded. */
-static void pad(char *row, ptrdiff_t n, int size) {
-    const ptrdiff_t last = (n - 1) & -GEN_OPS_LANES;
-    for (int i = 0; n && size == 4 && i < GEN_OPS_LANES; i++) ((float *)row)[last + i] = 1;
-    for (int i = 0; n && size == 8 && i < GEN_OPS_LANES; i++) ((double *)row)[last + i] = 1;
-}
-
 /* Some columns of the rows that follow `count` turned ones. */
 static void prefetch_next(const view *v, ptrdiff_t count, ptrdiff_t begin, ptrdiff_t end) {
     for (ptrdiff_t column = begin, bytes = count * v->down; column < end; column++)
@@ -54,23 +21,19 @@ static void prefetch_next(const view *v, ptrdiff_t count, ptrdiff_t begin, ptrdi
             __builtin_prefetch((const void *)((uintptr_t)v->data + column * v->across + i), 0, 2);
 }
 
-static ptrdiff_t width_of(const gen_ops_row_kernel *k, int a, ptrdiff_t n) {
-    return k->kinds[a] == 'r' ? n : 1;
-}
-
 static bool are_finite(const plan *p, int begin, int end, ptrdiff_t n, void *const *rows) {
     int lost = 0;
     for (int a = begin; a < end; a++) {
-        const bool is_read = p->arrays[a] && p->r->kernel->kinds[a] != 'l';
-        for (ptrdiff_t i = 0, width = is_read * width_of(p->r->kernel, a, n); i < width; i++)
+        const bool is_read = p->arrays[a] && p->kernel->kinds[a] != 'l';
+        for (ptrdiff_t i = 0, width = is_read * width_of(p->kernel, a, n); i < width; i++)
             lost |= !(fabsf(((const float *)rows[a])[i]) < INFINITY);
     }
     return !lost;
 }
 
-/* A float32 row whose operands are finite and whose results are not is computed in float64. */
-static void rescue(plan *p, ptrdiff_t n, void *const *rows, const void *const *next) {
-    const gen_ops_row_kernel *k = p->r->kernel + 1;
+void gen_ops_run_row(plan *p, ptrdiff_t n, void *const *rows, const void *const *next) {
+    if (p->kernel->row(n, rows, next) || p->kernel->item_size == 8) return;
+    const gen_ops_row_kernel *k = p->kernel + 1;
     const int given = k->operands + k->results, count = given + k->scratch;
     if (are_finite(p, k->operands, given, n, rows)) return;
     if (!are_finite(p, 0, k->operands, n, rows)) return;
@@ -95,7 +58,7 @@ static void rescue(plan *p, ptrdiff_t n, void *const *rows, const void *const *n
 
 /* Each array has room for a batch of rows in `spare`, and the kernel's scratch rows follow. */
 static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
-    const gen_ops_row_kernel *k = p->r->kernel;
+    const gen_ops_row_kernel *k = p->kernel;
     const int size = k->item_size, given = k->operands + k->results;
     const ptrdiff_t n = p->r->shape[p->r->ndim - 1], pitch = p->pitch, room = p->batch * pitch;
     void *rows[given + k->scratch];
@@ -135,7 +98,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         for (ptrdiff_t i = 0; i < count; i++) {
             /* Unusual rows come together, so after one the rest of the piece does not try. */
             is_usual = is_usual && k->usual(n, rows, next);
-            if (!is_usual && !k->row(n, rows, next) && size == 4) rescue(p, n, rows, next);
+            if (!is_usual) gen_ops_run_row(p, n, rows, next);
             for (int a = 0; a < given; a++) {
                 rows[a] = (char *)rows[a] + apart[a];
                 next[a] = (void *)((uintptr_t)next[a] + ahead[a]);
@@ -145,9 +108,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
                     prefetch_next(views + a, count, n * i / count, n * (i + 1) / count);
         }
         for (int a = 0; a < given; a++) {
-            for (ptrdiff_t i = 0; views[a].stored == LABEL && i < count; i++)
-                if (*(uint64_t *)(views[a].data + i * apart[a]) >= (uint64_t)n)
-                    p->faults |= LABEL_OUT_OF_RANGE;
+            if (views[a].stored == LABEL) check_labels(p, views[a].data, apart[a], count);
             for (ptrdiff_t i = 0; p->summed[a] && i < count; i++) {
                 char *total = p->arrays[a]->data + begin / p->grain * n * size;
                 if (row + i == begin)
@@ -165,20 +126,25 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
 
 static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     plan *p = context;
-    const gen_ops_row_kernel *k = p->r->kernel;
-    const size_t bytes = p->pitch * ((k->operands + k->results) * p->batch + k->scratch);
+    const gen_ops_row_kernel *k = p->kernel;
+    const size_t bytes = p->pitch * ((k->operands + k->results) * p->batch + k->scratch) +
+                         (p->r->is_bundled ? gen_ops_bundle_bytes(p) : 0);
     _Alignas(CACHE_LINE) char stack[STACK_BYTES];
     char *spare = bytes <= STACK_BYTES ? stack : aligned_block(CACHE_LINE, bytes);
     if (spare)
-        run_rows(p, begin, end, spare);
+        (p->r->is_bundled ? gen_ops_run_bundles : run_rows)(p, begin, end, spare);
     else
         p->faults |= OUT_OF_MEMORY;
     if (spare != stack) free_block(spare);
 }
 
+static const gen_ops_row_kernel *kernel_of(const row_request *r) {
+    return r->is_bundled ? ((const gen_ops_row_bundles *)r->kernel)->rows : r->kernel;
+}
+
 /* Returns the faults. `stored` may be null, if all are as the kernel reads them. */
 static int run(const row_request *r, const array *const *arrays, const int *stored) {
-    const gen_ops_row_kernel *k = r->kernel;
+    const gen_ops_row_kernel *k = kernel_of(r);
     const int given = k->operands + k->results, size = k->item_size;
     const ptrdiff_t n = r->shape[r->ndim - 1];
     view views[given];
@@ -187,7 +153,7 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
     memcpy(summed + k->operands, r->shape + r->ndim, k->results);
     /* The extra line keeps rows of 1,024 from all falling into the same sets of the cache. */
     const ptrdiff_t pitch = round_up(n, GEN_OPS_LANES) * size + CACHE_LINE;
-    plan p = {r, arrays, views, summed, .even = 1, .batch = 1, pitch, r->grain};
+    plan p = {r, k, arrays, views, summed, .even = 1, .batch = 1, pitch, r->grain};
 
     bool has_sums = false, is_even = true;
     for (int a = 0; a < given; a++) {
@@ -208,8 +174,8 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
         }
         if (is_even) p.even *= r->shape[r->ndim - back];
     }
-    p.batch = least(BATCH_BYTES / pitch + 1, p.even);
-    for (int a = 0; a < given; a++)
+    if (!r->is_bundled) p.batch = least(BATCH_BYTES / pitch + 1, p.even);
+    for (int a = 0; a < given && !r->is_bundled; a++)
         if (k->kinds[a] == 'r' && is_turned(views + a))
             p.batch = least(least(TURNED_ROWS, p.even), MOST_TURNED_BYTES / (pitch * given) + 1);
     if (rows && !has_sums) p.grain = round_up(p.grain, p.batch);
@@ -219,7 +185,7 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
 
 /* On a tuple of NumPy arrays, with None for a result that is not wanted. */
 int gen_ops_run_rows(const row_request *r, const char *tuple) {
-    const int given = r->kernel->operands + r->kernel->results;
+    const int given = kernel_of(r)->operands + kernel_of(r)->results;
     const array *arrays[given];
     for (int a = 0; a < given; a++) arrays[a] = array_at(&r->python, tuple, a);
     return run(r, arrays, NULL);
@@ -228,14 +194,14 @@ int gen_ops_run_rows(const row_request *r, const char *tuple) {
 int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, char *const *data,
                             int threads) {
     static double zero;
-    const int given = r->kernel->operands + r->kernel->results;
+    const int given = kernel_of(r)->operands + kernel_of(r)->results;
     array arrays[given];
     const array *pointers[given];
     int stored[given];
     for (int a = 0; a < given; a++, words = (const tensor *)(words->sizes + 2 * words->ndim)) {
         char *const start = words->slot < 0 ? (char *)&zero : data[words->slot];
         arrays[a] = (array){start, words->ndim, words->sizes, words->sizes + words->ndim};
-        pointers[a] = words->slot >= 0 || a < r->kernel->operands ? arrays + a : NULL;
+        pointers[a] = words->slot >= 0 || a < kernel_of(r)->operands ? arrays + a : NULL;
         stored[a] = words->stored;
     }
     gen_ops_limit_caller(threads);

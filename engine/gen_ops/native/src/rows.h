@@ -8,8 +8,8 @@
 
 typedef struct {
     python_layout python;
-    const gen_ops_row_kernel *kernel;
-    ptrdiff_t grain, ndim;
+    const void *kernel; /* a `gen_ops_row_kernel`, or a `gen_ops_row_bundles` */
+    ptrdiff_t is_bundled, grain, ndim;
     /* That all broadcast to, with the row last. A byte for each result follows it: whether that
        one is added up over each piece's rows, into a contiguous row for each piece. */
     ptrdiff_t shape[];

@@ -81,49 +81,53 @@ static mover *const loaders[] = {float_from_float,   float_from_double, float_fr
 static mover *const storers[] = {float_to_float, float_to_double, float_to_bfloat16,
                                  float_to_float16};
 
-/* A square of numbers whose side is one vector is transposed by shuffles. */
-#if defined(__AVX512F__)
-enum { SIDE = 16 };
-#define ZIP(h) h, h + 16, h + 1, h + 17, h + 2, h + 18, h + 3, h + 19, \
-               h + 4, h + 20, h + 5, h + 21, h + 6, h + 22, h + 7, h + 23
-#else
-enum { SIDE = 4 };
-#define ZIP(h) h, h + 4, h + 1, h + 5
-#endif
-typedef int32_t side __attribute__((vector_size(4 * SIDE), aligned(4), may_alias));
+/* A square of 32-bit numbers whose side is one vector is transposed by shuffles. The last square
+   of a row or column may overlap the one before it. */
 #if defined(__clang__)
 #define SHUFFLE __builtin_shufflevector
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (side){__VA_ARGS__})
 #endif
-
-static void turn_square(char *to, ptrdiff_t to_pitch, const char *from, ptrdiff_t from_pitch) {
-    side a[SIDE], b[SIDE];
-    for (int i = 0; i < SIDE; i++) a[i] = *(const side *)(from + i * from_pitch);
-#pragma GCC unroll 4
-    for (int width = 1; width < SIDE; width *= 2) {
-        for (int i = 0; i < SIDE / 2; i++) {
-            b[2 * i] = SHUFFLE(a[i], a[i + SIDE / 2], ZIP(0));
-            b[2 * i + 1] = SHUFFLE(a[i], a[i + SIDE / 2], ZIP(SIDE / 2));
-        }
-        for (int i = 0; i < SIDE; i++) a[i] = b[i];
+#define ZIP_4(h) h, h + 4, h + 1, h + 5
+#define ZIP_16(h) h, h + 16, h + 1, h + 17, h + 2, h + 18, h + 3, h + 19,                          \
+                  h + 4, h + 20, h + 5, h + 21, h + 6, h + 22, h + 7, h + 23
+#define TURNER(SIDE)                                                                               \
+    static void turn_by_##SIDE(char *to, ptrdiff_t to_pitch, const char *from,                     \
+                               ptrdiff_t from_pitch, ptrdiff_t rows, ptrdiff_t n) {                \
+        typedef int32_t side __attribute__((vector_size(4 * SIDE), aligned(4), may_alias));        \
+        for (ptrdiff_t down = 0; down < rows; down += SIDE)                                        \
+            for (ptrdiff_t across = 0; across < n; across += SIDE) {                               \
+                const ptrdiff_t i = least(down, rows - SIDE), j = least(across, n - SIDE);         \
+                side a[SIDE], b[SIDE];                                                             \
+                for (int k = 0; k < SIDE; k++)                                                     \
+                    a[k] = *(const side *)(from + (i + k) * from_pitch + 4 * j);                   \
+                _Pragma("GCC unroll 4") for (int width = 1; width < SIDE; width *= 2) {            \
+                    for (int k = 0; k < SIDE / 2; k++) {                                           \
+                        b[2 * k] = SHUFFLE(a[k], a[k + SIDE / 2], ZIP_##SIDE(0));                  \
+                        b[2 * k + 1] = SHUFFLE(a[k], a[k + SIDE / 2], ZIP_##SIDE(SIDE / 2));       \
+                    }                                                                              \
+                    for (int k = 0; k < SIDE; k++) a[k] = b[k];                                    \
+                }                                                                                  \
+                for (int k = 0; k < SIDE; k++) *(side *)(to + (j + k) * to_pitch + 4 * i) = a[k];  \
+            }                                                                                      \
     }
-    for (int i = 0; i < SIDE; i++) *(side *)(to + i * to_pitch) = a[i];
-}
+TURNER(4)
+#if defined(__AVX512F__)
+TURNER(16)
+#endif
 
 /* `from` has `rows` rows of `n`. */
 static void turn(char *to, ptrdiff_t to_pitch, const char *from, ptrdiff_t from_pitch,
                  ptrdiff_t rows, ptrdiff_t n, int size) {
-    const ptrdiff_t whole = size == 4 ? rows / SIDE * SIDE : 0, across = n / SIDE * SIDE;
-    for (ptrdiff_t i = 0; i < whole; i += SIDE)
-        for (ptrdiff_t j = 0; j < across; j += SIDE)
-            turn_square(to + j * to_pitch + 4 * i, to_pitch, from + i * from_pitch + 4 * j,
-                        from_pitch);
-    for (ptrdiff_t i = across < n ? 0 : whole; i < rows; i++) {
-        const ptrdiff_t j = i < whole ? across : 0;
-        copy(to + j * to_pitch + i * size, to_pitch, from + i * from_pitch + j * size, size, n - j,
-             size);
-    }
+#if defined(__AVX512F__)
+    if (size == 4 && least(rows, n) >= 16)
+        return turn_by_16(to, to_pitch, from, from_pitch, rows, n);
+#endif
+    if (size == 4 && least(rows, n) >= 4) return turn_by_4(to, to_pitch, from, from_pitch, rows, n);
+    for (ptrdiff_t i = 0; rows <= n && i < rows; i++)
+        copy(to + i * size, to_pitch, from + i * from_pitch, size, n, size);
+    for (ptrdiff_t j = 0; rows > n && j < n; j++)
+        copy(to + j * to_pitch, size, from + j * size, from_pitch, rows, size);
 }
 
 /* A turned view is converted along its own memory, a few columns at a time, and then transposed. */
@@ -132,17 +136,22 @@ static void move(bool is_load, char *own, ptrdiff_t pitch, int size, const view 
     mover *const convert = size == 4 ? (is_load ? loaders : storers)[v->stored]
                            : is_load ? double_from_double
                                      : double_to_double;
-    if (rows < 4 || !is_turned(v)) return convert(own, pitch, v, rows, n);
-    enum { COLUMNS = 16, ROWS = 64, PITCH = ROWS * sizeof(double) };
-    _Alignas(CACHE_LINE) char between[COLUMNS * PITCH];
+    if (rows < 2 || !is_turned(v)) return convert(own, pitch, v, rows, n);
+    enum { COLUMNS = 16, ROWS = 64, NEAR = 512 };
+    /* Columns that lie far apart may all fall into the same sets of the cache. */
+    if (v->stored == as_computed(size) && v->across <= NEAR)
+        return is_load ? turn(own, pitch, v->data, v->across, n, rows, size)
+                       : turn(v->data, v->across, own, pitch, rows, n, size);
+    _Alignas(CACHE_LINE) char between[COLUMNS * ROWS * sizeof(double)];
     for (ptrdiff_t i = 0; i < rows; i += ROWS)
         for (ptrdiff_t j = 0; j < n; j += COLUMNS) {
             const ptrdiff_t height = least(ROWS, rows - i), width = least(COLUMNS, n - j);
             const view part = {v->data + i * v->down + j * v->across, v->across, v->down, v->stored};
+            const ptrdiff_t runs = v->across == height * v->down ? 1 : width, apart = height * size;
             char *const corner = own + i * pitch + j * size;
-            if (!is_load) turn(between, PITCH, corner, pitch, height, width, size);
-            convert(between, PITCH, &part, width, height);
-            if (is_load) turn(corner, pitch, between, PITCH, width, height, size);
+            if (!is_load) turn(between, apart, corner, pitch, height, width, size);
+            convert(between, apart, &part, runs, height * width / runs);
+            if (is_load) turn(corner, pitch, between, apart, width, height, size);
         }
 }
 
