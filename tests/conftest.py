@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import re
@@ -6,6 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+gc.set_threshold(100_000)  # or walking the objects of PyTorch and JAX takes a twentieth of the run
 
 
 @pytest.hookimpl(tryfirst=True)
