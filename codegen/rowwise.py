@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -39,6 +40,8 @@ from .spec import OpSpec
 from .stabilise import subject_of
 from .verify.rules import check_primitives
 
+_LONGEST_QUOTE = 60  # of a stretch, in its warning
+
 
 def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
     names = tuple(each.name for each in spec.variables)
@@ -53,7 +56,8 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
         # A function of a reduced value has no variable of the op for a domain to narrow.
         declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
         warnings = summarised([stretch.stable.caveats], declared)
-        caveats += tuple(f"in {_typed(stretch.typed)}, {warning}" for warning in warnings)
+        where = textwrap.shorten(_typed(stretch.typed), _LONGEST_QUOTE, placeholder=" ...")
+        caveats += tuple(f"in {where}, {warning}" for warning in warnings)
     caveats += angle_caveats(spec.results, is_rowwise)
     forms = computed([unmarked(stretches.shown(form, "float64")) for form in shifted], levels)
     caveats += pole_caveats(subject_of(spec, ZERO), spec.results, forms)
@@ -95,7 +99,7 @@ def _shifted(
     forms = shift([identities.in_standard_form(root, levels) for root in whole])
     forms = with_scaled_norms(without_pivots(forms, levels), levels)
     forms = [identities.with_conventions(form, levels, domains) for form in forms]
-    forms = [identities.with_nan_slopes(form, domains) for form in forms]
+    forms = [identities.with_nan_slopes(form, domains, in_row=True) for form in forms]
     forms = [identities.with_marks(identities.with_exact_centring(form)) for form in forms]
     caveats = (
         f"value: can overflow, as no shift was found for the exponential in {_typed(node)}"

@@ -8603,10 +8603,8 @@ def _log_softmax_value(length: Any, x: Any) -> Any:
     t1 = x - np.where(np.abs(t0) < np.inf, t0, 0.0)
     t2 = np.exp(t1)
     t3 = _row_sum(t2)
-    t4 = _row_sum(np.where(t1 == 0.0, 0.0, t2))
-    t5 = np.log(t3) * np.where(t3 < 0.0, length.dtype.type(np.nan), length.dtype.type(1.0))
-    t6 = np.log1p(t4) * np.where(t4 < -1.0, length.dtype.type(np.nan), length.dtype.type(1.0))
-    return [t1 + -np.where((t3 >= 1.0) & (t3 < 2.0), t6, np.where(t3 == 0.0, -np.inf, t5))]
+    t4 = np.log1p(_row_sum(np.where(t1 == 0.0, 0.0, t2)))
+    return [t1 + -np.where((t3 >= 1.0) & (t3 < 2.0), t4, np.where(t3 == 0.0, -np.inf, np.log(t3)))]
 
 
 def _log_softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
@@ -8702,10 +8700,8 @@ def _logsumexp_value(length: Any, x: Any) -> Any:
     t2 = x - t1
     t3 = np.exp(t2)
     t4 = _row_sum(t3)
-    t5 = _row_sum(np.where(t2 == 0.0, 0.0, t3))
-    t6 = np.log(t4) * np.where(t4 < 0.0, length.dtype.type(np.nan), length.dtype.type(1.0))
-    t7 = np.log1p(t5) * np.where(t5 < -1.0, length.dtype.type(np.nan), length.dtype.type(1.0))
-    return [t1 + np.where((t4 >= 1.0) & (t4 < 2.0), t7, np.where(t4 == 0.0, -np.inf, t6))]
+    t5 = np.log1p(_row_sum(np.where(t2 == 0.0, 0.0, t3)))
+    return [t1 + np.where((t4 >= 1.0) & (t4 < 2.0), t5, np.where(t4 == 0.0, -np.inf, np.log(t4)))]
 
 
 def _logsumexp_backward1(length: Any, x: Any, y_grad: Any) -> Any:
@@ -8798,11 +8794,9 @@ def _softmax_cross_entropy_value(length: Any, at_label: Any, z: Any, label: Any)
     t1 = z - np.where(np.abs(t0) < np.inf, t0, 0.0)
     t2 = np.exp(t1)
     t3 = _row_sum(t2)
-    t4 = _row_sum(np.where(t1 == 0.0, 0.0, t2))
-    t5 = np.log(t3) * np.where(t3 < 0.0, length.dtype.type(np.nan), length.dtype.type(1.0))
-    t6 = np.log1p(t4) * np.where(t4 < -1.0, length.dtype.type(np.nan), length.dtype.type(1.0))
-    t7 = np.where((t3 >= 1.0) & (t3 < 2.0), t6, np.where(t3 == 0.0, -np.inf, t5))
-    return [t7 - _row_sum(np.where(at_label != 0.0, t1, 0.0))]
+    t4 = np.log1p(_row_sum(np.where(t1 == 0.0, 0.0, t2)))
+    t5 = np.where((t3 >= 1.0) & (t3 < 2.0), t4, np.where(t3 == 0.0, -np.inf, np.log(t3)))
+    return [t5 - _row_sum(np.where(at_label != 0.0, t1, 0.0))]
 
 
 def _softmax_cross_entropy_backward1(

@@ -3590,7 +3590,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="8d564179")
+_op = _registered(build="6ee0fbc0")
 
 
 def _log_value(x: Any) -> Any:
@@ -9872,11 +9872,9 @@ def _log_softmax_value(length: Any, x: Any) -> Any:
     t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
     t2 = torch.exp(t1)
     t3 = _row_sum(t2)
-    t4 = _row_sum(torch.where(t1 == 0.0, 0.0, t2))
-    t5 = torch.where(t4 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t6 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t7 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3) * t6)
-    return [t1 + -torch.where((t3 >= 1.0) & (t3 < 2.0), torch.log1p(t4) * t5, t7)]
+    t4 = torch.log1p(_row_sum(torch.where(t1 == 0.0, 0.0, t2)))
+    t5 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3))
+    return [t1 + -torch.where((t3 >= 1.0) & (t3 < 2.0), t4, t5)]
 
 
 def _log_softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
@@ -9953,8 +9951,9 @@ _log_softmax = _RowRule(
         "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 sub:0,6 #1 exp:7 row_sum:9 le:8,10 #2 "
         "lt:10,12 and:11,13 nan: select:14,5,15 eq:7,16 select:17,0,5 row_sum:18 select:14,19,6 "
         "sub:0,20 select:17,5,21 same:7,22 exp:23 row_sum:24 le:8,25 lt:25,12 and:26,27 eq:23,5 "
-        "select:29,5,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,8 mul:32,35 eq:25,5 neg:3 "
-        "log:25 lt:25,5 select:40,15,8 mul:39,41 select:37,38,42 select:28,36,43 neg:44 add:23,45",
+        "select:29,5,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,8 mul:32,35 same:32,36 "
+        "eq:25,5 neg:3 log:25 lt:25,5 select:41,15,8 mul:40,42 same:40,43 select:38,39,44 "
+        "select:28,37,45 neg:46 add:23,47",
     ],
 )
 _log_softmax.add_result("$x exp:0 row_sum:1 div:1,2 log:3")
@@ -9980,11 +9979,9 @@ def _logsumexp_value(length: Any, x: Any) -> Any:
     t2 = x - t1
     t3 = torch.exp(t2)
     t4 = _row_sum(t3)
-    t5 = _row_sum(torch.where(t2 == 0.0, 0.0, t3))
-    t6 = torch.where(t5 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t7 = torch.where(t4 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t8 = torch.where(t4 == 0.0, -torch.inf, torch.log(t4) * t7)
-    return [t1 + torch.where((t4 >= 1.0) & (t4 < 2.0), torch.log1p(t5) * t6, t8)]
+    t5 = torch.log1p(_row_sum(torch.where(t2 == 0.0, 0.0, t3)))
+    t6 = torch.where(t4 == 0.0, -torch.inf, torch.log(t4))
+    return [t1 + torch.where((t4 >= 1.0) & (t4 < 2.0), t5, t6)]
 
 
 def _logsumexp_backward1(length: Any, x: Any, y_grad: Any) -> Any:
@@ -10059,8 +10056,9 @@ _logsumexp = _RowRule(
         "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 #1 sub:0,6 exp:8 row_sum:9 le:7,10 #2 "
         "lt:10,12 and:11,13 nan: select:14,5,15 eq:8,16 select:17,0,5 row_sum:18 select:14,19,6 "
         "same:6,20 sub:0,20 select:17,5,22 same:8,23 exp:24 row_sum:25 le:7,26 lt:26,12 and:27,28 "
-        "eq:24,5 select:30,5,25 row_sum:31 log1p:32 #-1 lt:32,34 select:35,15,7 mul:33,36 eq:26,5 "
-        "neg:3 log:26 lt:26,5 select:41,15,7 mul:40,42 select:38,39,43 select:29,37,44 add:21,45",
+        "eq:24,5 select:30,5,25 row_sum:31 log1p:32 #-1 lt:32,34 select:35,15,7 mul:33,36 "
+        "same:33,37 eq:26,5 neg:3 log:26 lt:26,5 select:42,15,7 mul:41,43 same:41,44 "
+        "select:39,40,45 select:29,38,46 add:21,47",
     ],
 )
 _logsumexp.add_result("$x exp:0 row_sum:1 log:2")
@@ -10085,12 +10083,10 @@ def _softmax_cross_entropy_value(length: Any, at_label: Any, z: Any, label: Any)
     t1 = z - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
     t2 = torch.exp(t1)
     t3 = _row_sum(t2)
-    t4 = _row_sum(torch.where(t1 == 0.0, 0.0, t2))
-    t5 = torch.where(t4 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t6 = torch.where(t3 < 0.0, length.new_full((), torch.nan), length.new_full((), 1.0))
-    t7 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3) * t6)
-    t8 = torch.where((t3 >= 1.0) & (t3 < 2.0), torch.log1p(t4) * t5, t7)
-    return [t8 - _row_sum(torch.where(at_label != 0.0, t1, 0.0))]
+    t4 = torch.log1p(_row_sum(torch.where(t1 == 0.0, 0.0, t2)))
+    t5 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3))
+    t6 = _row_sum(torch.where(at_label != 0.0, t1, 0.0))
+    return [torch.where((t3 >= 1.0) & (t3 < 2.0), t4, t5) - t6]
 
 
 def _softmax_cross_entropy_backward1(
@@ -10175,9 +10171,9 @@ _softmax_cross_entropy = _RowRule(
         "#1 $z row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2 "
         "lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 select:14,19,7 "
         "sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 le:0,25 lt:25,12 and:26,27 eq:23,6 "
-        "select:29,6,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,0 mul:32,35 eq:25,6 neg:4 "
-        "log:25 lt:25,6 select:40,15,0 mul:39,41 select:37,38,42 select:28,36,43 $_at_label "
-        "ne:45,6 select:46,23,6 row_sum:47 sub:44,48",
+        "select:29,6,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,0 mul:32,35 same:32,36 "
+        "eq:25,6 neg:4 log:25 lt:25,6 select:41,15,0 mul:40,42 same:40,43 select:38,39,44 "
+        "select:28,37,45 $_at_label ne:47,6 select:48,23,6 row_sum:49 sub:46,50",
     ],
 )
 _softmax_cross_entropy.add_result("$z exp:0 row_sum:1 log:2 $label pick:0,4 sub:3,5")

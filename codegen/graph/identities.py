@@ -24,7 +24,8 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
 
 # Their slopes are real where they are not.
-_REAL_SLOPES = ("log", "log2", "log10", "log1p", "atanh")
+_LOGS = ("log", "log2", "log10", "log1p")
+_REAL_SLOPES = (*_LOGS, "atanh")
 
 
 def in_standard_form(root: Expr, levels: Levels) -> Expr:
@@ -130,6 +131,8 @@ def may_hide_a_slope(root: Expr) -> bool:
 def _is_given_nan(term: Expr) -> Expr:
     """The `log(0/0)` of an entry that two distributions both leave out does not count."""
     is_nan = call("ne", term, term)
+    if term.op in _LOGS:  # so that a slope need not compute the logarithm
+        is_nan = call("not", call("le", number(PRIMITIVES[term.op].domain.low), term.args[0]))
     if _is_log_of_ratio(term):
         return call("and", is_nan, any_of(call("ne", x, 0) for x in term.args[0].args))
     return is_nan
@@ -151,7 +154,7 @@ def is_weighted_log(a: Expr, b: Expr) -> bool:
 
 def _is_log(node: Expr) -> bool:
     """Whether `node` is a logarithm, or a sum with one."""
-    return any(term.op in ("log", "log2", "log10", "log1p") for term in _terms(node))
+    return any(term.op in _LOGS for term in _terms(node))
 
 
 def _terms(node: Expr) -> list[Expr]:
@@ -166,8 +169,8 @@ def _magnitude_of(node: Expr) -> Expr | None:
     return node.args[0] if node.op == "abs" else None
 
 
-def with_nan_slopes(root: Expr, domains: Mapping[str, Domain]) -> Expr:
-    """Where a step's value is NaN, so are its slopes."""
+def with_nan_slopes(root: Expr, domains: Mapping[str, Domain], in_row: bool = False) -> Expr:
+    """Where a step's value is NaN, so are its slopes. In a row, the value pays nothing for that."""
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)
@@ -177,7 +180,8 @@ def with_nan_slopes(root: Expr, domains: Mapping[str, Domain]) -> Expr:
         low, high = value_range(x, domains)
         below = [call("lt", x, number(domain.low))] if low < domain.low else []
         above = [call("lt", number(domain.high), x)] if high > domain.high else []
-        return node * select(any_of(below + above), NAN, 1)
+        flagged = node * select(any_of(below + above), NAN, 1)
+        return call("same", node, flagged) if in_row and flagged is not node else flagged
 
     return fold(root, visit)
 

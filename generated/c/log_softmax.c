@@ -65,10 +65,8 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     }
 
     GEN_EACH_ROW {
-        const gen_real t7 = gen_log(t2[row]) * gen_select(t2[row] < 0, GEN_NAN, 1);
-        const gen_real t8 = gen_log1p(t3[row]) * gen_select(t3[row] < -1, GEN_NAN, 1);
-        const gen_real t9 = gen_select(t2[row] == 0, -GEN_INF, t7);
-        t6[row] = -gen_select((t2[row] >= 1) & (t2[row] < 2), t8, t9);
+        const gen_real t7 = gen_select(t2[row] == 0, -GEN_INF, gen_log(t2[row]));
+        t6[row] = -gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t7);
     }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {

@@ -65,10 +65,9 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     }
 
     GEN_EACH_ROW {
-        const gen_real t7 = gen_log(t2[row]) * gen_select(t2[row] < 0, GEN_NAN, 1);
-        const gen_real t8 = gen_log1p(t3[row]) * gen_select(t3[row] < -1, GEN_NAN, 1);
-        const gen_real t9 = gen_select(t2[row] == 0, -GEN_INF, t7);
-        t6[row] = t1[row] + gen_select((t2[row] >= 1) & (t2[row] < 2), t8, t9);
+        const gen_real t7 = gen_select(t2[row] == 0, -GEN_INF, gen_log(t2[row]));
+        const gen_real t8 = gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t7);
+        t6[row] = t1[row] + t8;
     }
     GEN_EACH_ROW out_y[row] = t6[row];
     return false;

@@ -68,10 +68,9 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     }
 
     GEN_EACH_ROW {
-        const gen_real t8 = gen_log(t2[row]) * gen_select(t2[row] < 0, GEN_NAN, 1);
-        const gen_real t9 = gen_log1p(t3[row]) * gen_select(t3[row] < -1, GEN_NAN, 1);
-        const gen_real t10 = gen_select(t2[row] == 0, -GEN_INF, t8);
-        t7[row] = gen_select((t2[row] >= 1) & (t2[row] < 2), t9, t10) - t4[row];
+        const gen_real t8 = gen_select(t2[row] == 0, -GEN_INF, gen_log(t2[row]));
+        const gen_real t9 = gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t8);
+        t7[row] = t9 - t4[row];
     }
     GEN_EACH_ROW out_y[row] = t7[row];
     return false;

@@ -130,6 +130,11 @@ def test_a_gated_norm_has_one_exponential():
         assert [step.op for step in kernel.program.steps].count("exp") == 1
 
 
+def test_the_slope_of_a_divergence_needs_no_logarithm():
+    value, backward, _ = kernels("sum(p*log(p/x))", data=["p"])
+    assert [[s.op for s in k.program.steps].count("log") for k in (value, backward)] == [1, 0]
+
+
 def test_an_ordinary_row_leaves_out_the_slow_path():
     for kernel in kernels("mean(log(s) + (y - x)**2/(2*s**2))", inputs=["x", "s"], data=["y"]):
         full, usual = ({step.op for step in p.steps} for p in (kernel.program, kernel.usual))
