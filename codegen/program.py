@@ -216,6 +216,7 @@ class RowKernel:
     # them holds, the others must come from `program`.
     usual: Program | None
     rounds_alike: bool = True  # whether `usual` gives the same bits, and so may be passed over
+    branched: Program | None = None  # as `program`, but with the `branch` of `schedule.branches`
 
     @property
     def name(self) -> str:

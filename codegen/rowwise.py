@@ -32,6 +32,7 @@ from .graph.machine import decided, to_machine, unmarked
 from .graph.norms import with_scaled_norms
 from .graph.pivots import without_pivots
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
+from .schedule.branches import with_branches
 from .schedule.differentiable import differentiable
 from .schedule.lower import lower
 from .schedule.share import share_magnitudes
@@ -132,6 +133,7 @@ def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowK
         rounds_alike = assumed.rounds_alike and not has_rare_branches(marked.results)
         # Past a sum's exponentials, the value has too little left to save.
         usual = usual_values(marked, assumed) if order or not rounds_alike else None
+        branched = with_branches(marked_values(stage, defaults))
         yield RowKernel(
             order=order,
             per_row=tuple(name in stage.per_row for name in stage.operands),
@@ -139,5 +141,6 @@ def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowK
             program=_lowered(full, names),
             usual=_lowered(usual, names) if usual else None,
             rounds_alike=rounds_alike,
+            branched=_lowered(branched, names) if branched else None,
         )
         stage, quick = stage.backward(), quick.backward()

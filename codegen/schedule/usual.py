@@ -108,6 +108,12 @@ def has_rare_branches(roots: Iterable[Expr]) -> bool:
     return any(node.op == RARELY or node.op in FAR for node in postorder(roots))
 
 
+def without_rare_branches(node: Expr, args: list[Expr]) -> Expr:
+    if node.op in _PRODUCTS and ZERO in (args[:1] if node.op == "times" else args):
+        return ZERO
+    return FALSE if node.op == RARELY else rebuild(node, args)
+
+
 def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
     """The `marked_values` of a stage and then its conditions, or None if there is nothing to gain.
 
@@ -130,11 +136,8 @@ def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
         return not (is_branch and has_rare_branches([slope]))
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
-        if node.op == RARELY:
-            return FALSE
-        if node.op in _PRODUCTS and ZERO in (args[:1] if node.op == "times" else args):
-            return ZERO
-        return args[0] * args[1] if is_guard(node) else rebuild(node, args)
+        short = without_rare_branches(node, args)
+        return args[0] * args[1] if short is not ZERO and is_guard(node) else short
 
     known: dict[Expr, Expr] = {}
     results = computed([fold(result, visit, known) for result in typed], levels)

@@ -81,7 +81,7 @@ def _row_kernels(rows: Rows, labels: Sequence[int]) -> Iterator[Expr]:
     for dtype in DTYPES:
         for kernel in rows[dtype].kernels:
             names = ["length", *(f"at{i}" for i in labels), *_operands(len(kernel.per_row))]
-            yield call("list", *_graphs(selected(kernel.program), names, dtype))
+            yield call("list", *_graphs(selected(kernel.branched or kernel.program), names, dtype))
 
 
 def _shaped_kernels(shaped: Shaped) -> Iterator[Expr]:

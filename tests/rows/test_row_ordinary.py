@@ -68,16 +68,16 @@ def passes(op, arrays):
 
 
 # The first entry of each argument, in one row each.
-@pytest.mark.parametrize(
-    ("name", "entries"),
-    [
-        ("normal", [(1e200, 1e200, 0), (1e-200, 1e-150, 0), (0.5, -1, 0), (1, math.inf, 0)]),
-        ("deviance", [(2, 0), (1e-300, 1e10), (0, 0), (-1, -2)]),
-        ("labelled", [(0.5, 0.25), (0, 0), (1, 1), (0, 1), (2, 1)]),
-        ("entropy", [(-math.inf,), (50,), (-1e4,)]),
-        ("wave", [(1e20,), (-2.5,)]),
-    ],
-)
+ODD_ENTRIES = {
+    "normal": [(1e200, 1e200, 0), (1e-200, 1e-150, 0), (0.5, -1, 0), (1, math.inf, 0)],
+    "deviance": [(2, 0), (1e-300, 1e10), (0, 0), (-1, -2)],
+    "labelled": [(0.5, 0.25), (0, 0), (1, 1), (0, 1), (2, 1)],
+    "entropy": [(-math.inf,), (50,), (-1e4,)],
+    "wave": [(1e20,), (-2.5,)],
+}
+
+
+@pytest.mark.parametrize(("name", "entries"), ODD_ENTRIES.items(), ids=ODD_ENTRIES)
 def test_one_odd_entry_changes_its_own_row_alone(rows, name, entries):
     op, count = getattr(rows, name), len(entries[0])
     arrays = np.random.default_rng(0).uniform(0.1, 0.9, (count, 2 * len(entries), 37))
@@ -88,6 +88,33 @@ def test_one_odd_entry_changes_its_own_row_alone(rows, name, entries):
     for got, full, ordinary in zip(found, wanted, before, strict=True):
         assert_allclose(got, full, rtol=1e-10)
         assert np.array_equal(got[1::2], ordinary[1::2])
+
+
+@pytest.mark.parametrize("longest", [64, 32], ids=["in registers", "in passes"])
+@pytest.mark.parametrize("name", ["normal", "labelled"])
+def test_triton_takes_a_rare_branch_for_one_element(rows, name, longest, monkeypatch):
+    torch, launch = map(pytest.importorskip, ("torch", "gen_ops.gpu.launch"))
+    monkeypatch.setenv("GEN_OPS_BACKEND", "triton")
+    monkeypatch.setattr(launch, "INTERPRETER", launch.Limits(tile=1024, row=longest, block=32))
+    op, entries = getattr(rows, name), ODD_ENTRIES[name]
+    arrays = np.random.default_rng(0).uniform(0.1, 0.9, (len(entries[0]), 2 * len(entries), 37))
+    arrays[-1] = arrays[-1].round()
+    arrays[:, ::2, 0] = np.transpose(entries)
+    tensors = list(map(torch.tensor, arrays))
+    xs = [x.requires_grad_() for x in tensors[: len(op.inputs)]]
+
+    def step():
+        value = getattr(rows.torch_ops, name)(*tensors)
+        return value, *torch.autograd.grad(value, xs, torch.ones_like(value), create_graph=True)
+
+    value, *slopes = step()
+    seconds = torch.autograd.grad(slopes[0], xs, torch.arange(37.0).double().cos().expand_as(xs[0]))
+    wanted = passes(op.on_backend("numpy"), arrays)
+    for got, full in zip((value, *slopes, *seconds), wanted, strict=True):
+        assert_allclose(got.detach(), full, rtol=1e-10)
+    with launch.planned() as launches:
+        step()
+    assert all("each(rare" in each.source.text for each in launches)
 
 
 @pytest.mark.parametrize("p", [0.0, 1.0, 2.5, 3.0, 4.0, 5.0, -1.0])

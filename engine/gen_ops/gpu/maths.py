@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..symbolic.expr import Expr, call, fold, number, variable
+from ..symbolic.expr import Expr, call, fold, number, postorder, variable
 from ..symbolic.plain import nearest_float
 from .far import FAR
 from .header import Header
@@ -55,6 +55,8 @@ class Maths:
         """`given` has the value of each variable. It is extended."""
 
         def visit(node: Expr, args: list[Any]) -> Any:
+            if node.op == BRANCH:
+                return self._apart(node.args[1], args[0], args[2], given)
             if args and not node.variables:
                 args[-1] = self.typed(args[-1])
             if args:
@@ -129,6 +131,20 @@ class Maths:
         wide = {k: self._wide.apply("cast", self.typed(x)) for k, x in given.items()}
         narrow: Expr = self.apply("cast", *self._wide.lower([form], wide))
         return narrow
+
+    def _apart(self, full: Expr, condition: Any, usual: Any, given: dict[Expr, Any]) -> Expr:
+        """A row's `branch`. The rare side starts again from the operands and the reductions."""
+
+        def is_leaf(node: Expr) -> bool:
+            return bool(node.name) or node.op.startswith("row_")
+
+        nodes = postorder([full], lambda node: () if is_leaf(node) else node.args)
+        leaves = list(filter(is_leaf, nodes))
+
+        def rare(*values: Any) -> list[Expr]:
+            return self.lower([full], dict(zip(leaves, values, strict=True)))
+
+        return self.branch(self.typed(condition), [usual], [given[x] for x in leaves], rare)[0]
 
     def _far(self, form: Callable[..., Expr], *values: Any) -> list[Expr]:
         args = [x if isinstance(x, Expr) else number(x) for x in values]
