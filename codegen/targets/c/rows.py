@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...program import FAR, Argument, Constant, Operand, Program, RowKernel, Rows, Step, Temporary
 from ...spec import OpSpec
-from ..printer import COMPARISON, Code
 from ..programs import is_condition, operands
 from ..rows import KernelNames
 from .hoisting import cost
+from .row_printer import RowPrinter
 from .selection import selected
-from .spelling import CPrinter, identifier
+from .spelling import identifier
 
 _REDUCTIONS = ("row_sum", "row_max", "row_peak")
 _TESTING = ("pow", "mod", "is_far")  # these compare an exponent, or their operands
@@ -32,33 +32,6 @@ class Pass:
     body: list[str] = field(default_factory=list)
     reductions: list[tuple[str, str]] = field(default_factory=list)  # (kind, name)
     cost: int = 0
-
-
-class _RowPrinter(CPrinter):
-    """A number or condition that a row shares, and that outlives its block, is in an array."""
-
-    def __init__(self, program: Program, arguments: Sequence[str]) -> None:
-        super().__init__(program, arguments)
-        self.shared: set[str] = set()
-        self.in_lanes: Collection[Operand] = ()  # those that this pass reads once for each lane
-
-    def code(self, operand: Operand) -> Code:
-        code = super().code(operand)
-        if code.text not in self.shared:
-            return code
-        entry = f"all_{code.text}[lane]" if operand in self.in_lanes else f"{code.text}[row]"
-        is_test = is_condition(self.program, operand)
-        return Code(f"{entry} != 0", COMPARISON) if is_test else Code(entry)
-
-    def assignment(self, name: str, text: str, is_condition: bool) -> str:
-        if name not in self.shared:
-            return super().assignment(name, text, is_condition)
-        return f"{name}[row] = {f'gen_select({text}, 1, 0)' if is_condition else text};"
-
-    def share(self, values: Iterable[Operand]) -> list[str]:
-        labels = list(map(self.label, values))
-        self.shared.update(labels)
-        return labels
 
 
 class RowFunction:
@@ -84,7 +57,7 @@ class RowFunction:
                 self._varies.add(Temporary(position))
         program = self._without_calls(program) if program is kernel.usual else program
         self._kernel, self._program, self._steps = kernel, program, program.steps
-        self._printer = _RowPrinter(selected(program), self._names)
+        self._printer = RowPrinter(selected(program), self._names)
         self._printer.share(
             a for a in operands(program) if isinstance(a, Argument) and a not in self._varies
         )
