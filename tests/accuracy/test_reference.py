@@ -9,6 +9,7 @@ from gen_ops.accuracy.subject import Subject
 from gen_ops.codegen.read import read_formula
 from gen_ops.symbolic.domain import FiniteSet, Interval
 from gen_ops.symbolic.expr import call, variable
+from gen_ops.testing.row_reference import RowReference
 
 
 def subject(text, **domains):
@@ -91,3 +92,10 @@ def test_points_stay_in_the_domain_and_reach_its_ends(dtype):
     assert 1 < x.min() < 1 + 1e-5
     assert x.max() > np.finfo(dtype).max / 100
     np.testing.assert_array_equal(x, x.astype(dtype))
+
+
+@pytest.mark.parametrize(("far", "slope"), [(-3.0, 6.303753689), (-17.0, math.nan)])
+def test_a_row_that_cancels_its_bits_is_unknown_and_not_zero(far, slope):
+    formulas = read_formula("sum(log(1 + erf(x)))").results
+    [gradient] = RowReference(formulas, {"x": [far, 0.0]}, 2).gradients(["x"], [1.0])
+    assert gradient[0] == pytest.approx(slope, rel=1e-9, nan_ok=True)

@@ -22,6 +22,7 @@ Point: TypeAlias = Mapping[str, Any]  # an array of balls for each variable
 Values: TypeAlias = Mapping[Expr, Any]
 
 _LOGIC = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}
+_TIGHT = 2.0**-60
 _to_balls = np.frompyfunc(balls.ball, 1, 1)
 
 
@@ -112,7 +113,7 @@ class RowReference:
             case "one_hot":
                 return _exact(np.arange(self._length) == float(args[0][0]))
             case op if op in COMPARISONS:
-                return COMPARISONS[op](*map(_rounded, args))
+                return COMPARISONS[op](*map(_middles, args))
             case op if op in _LOGIC:
                 return _LOGIC[op](*args)
             case op:
@@ -130,8 +131,14 @@ def _exact(value: Any) -> Any:
     return _to_balls(np.array(value, float, ndmin=1))
 
 
-def _rounded(array: Any) -> Any:
+def _middles(array: Any) -> Any:
     return np.array([float(ball) for ball in array])
+
+
+def _rounded(array: Any) -> Any:
+    """NaN where the formula has cancelled so many bits that a ball's middle means nothing."""
+    is_wide = [ball.rad() > abs(ball.mid()) * _TIGHT + _TIGHT**2 for ball in array]
+    return np.where(is_wide, np.nan, _middles(array))
 
 
 def _moved(point: Point, direction: Mapping[str, Any], step: float) -> Point:
