@@ -23,8 +23,8 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
 
-# Their slopes are real where they are not.
 _LOGS = ("log", "log2", "log10", "log1p")
+# Their slopes are real where they are not.
 _REAL_SLOPES = (*_LOGS, "atanh")
 
 

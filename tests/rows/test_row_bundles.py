@@ -1,10 +1,12 @@
 """Many short rows run side by side, and each must come out as it does alone."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
-from gen_ops import Tensor, autograd, func, ops
+from gen_ops import Tensor, autograd, func, native, ops
+from gen_ops.native.rows import RowKernel
 from numpy.testing import assert_allclose, assert_array_equal
 
 ROWS, FEW = 549, 183  # too few to be bundled
@@ -67,6 +69,12 @@ def test_the_plan_bundles_only_many_short_rows():
     kernel = ops.layer_norm.on_backend("c")._kernel(0).__self__
     shapes = (ROWS, 10), (FEW, 10), (ROWS, 1000), (ROWS, 0)
     assert [kernel.plan(4, s, s).is_bundled for s in shapes] == [True, False, False, False]
+
+
+def test_a_kernel_of_one_library_takes_each_row_alone():
+    library = native.load(Path(ops.__file__).parent / "c" / "softmax.c")
+    kernel, x = RowKernel(library.shared, "value"), np.zeros((ROWS, 4))
+    assert_array_equal(*kernel([x], x.dtype, x.shape, [x.shape]), x + 0.25)
 
 
 @pytest.mark.parametrize("shape", [(5000, 6, 1), (41, 6, 49), (700, 6, 3), (1, 6, 520)])

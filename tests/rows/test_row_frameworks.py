@@ -164,7 +164,8 @@ def test_jax_runs_large_rows_through_the_compiled_kernels(jax, jax_ops, rows, la
         return library.grad(lambda x, w: (library.grad(loss)(x, w) ** 2).sum(), (0, 1))
 
     function = jax.jit(penalty(jax, jax_ops))
-    assert ":backward2" in function.lower(BIG, BIG[::-1]).as_text()
+    kind = "bundles" if layer is ON_KERNELS["a middle axis"] else "rows"  # its rows are short
+    assert f"{kind}:backward2" in function.lower(BIG, BIG[::-1]).as_text()
     pairs = zip(function(BIG, BIG[::-1]), penalty(func, rows)(BIG, BIG[::-1]), strict=True)
     for found, expected in pairs:
         assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
@@ -177,7 +178,7 @@ def test_jax_maps_small_rows_onto_the_kernels_in_16_bits(jax, jax_ops):
     with jax.enable_x64(False):
         x, label = jax.numpy.asarray(BIG.reshape(-1, 33), "bfloat16"), np.arange(280) % 33
         each = jax.jit(jax.vmap(jax.grad(loss, 1), (0, None, 0)))
-        assert ":backward1" in each.lower(x, x[0], label).as_text()
+        assert "rows:backward1" in each.lower(x, x[0], label).as_text()
         found, few = each(x, x[0], label), each(x[-3:], x[0], label[-3:])
     assert found.dtype == "bfloat16"
     assert_allclose(found[-3:].astype("float32"), few.astype("float32"), rtol=0.02, atol=1e-3)

@@ -199,10 +199,8 @@ class RowFunction:
         ]
         for position, step in enumerate(self._printer.program.steps):
             if step.op in _REDUCTIONS and self._ready[Temporary(position)] == index + 1:
-                kind, [name] = (
-                    step.op.removeprefix("row_"),
-                    self._printer.share([Temporary(position)]),
-                )
+                kind = step.op.removeprefix("row_")
+                [name] = self._printer.share([Temporary(position)])
                 result.reductions.append((kind, name))
                 uses.append((f"GEN_TAKE({kind}, {name}, {{}});", step.operands[0]))
         self._printer.in_lanes = {*shared, *spread}

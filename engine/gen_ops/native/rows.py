@@ -61,8 +61,10 @@ class RowKernel:
     A result has `shape`, with a last axis of 1 if it is one number a row, or is one summed row.
     """
 
-    def __init__(self, shared: ctypes.CDLL, name: str, deferred: Callable[[], ctypes.CDLL]) -> None:
-        self._name, self._deferred = name, deferred
+    def __init__(
+        self, shared: ctypes.CDLL, name: str, deferred: Callable[[], ctypes.CDLL] | None = None
+    ) -> None:
+        self._name, self._deferred = name, deferred or (lambda: shared)
         try:
             pair = (_Descriptor * 2).in_dll(shared, f"gen_ops_row_v1_{name}")
         except ValueError:

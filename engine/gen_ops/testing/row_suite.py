@@ -80,9 +80,8 @@ def check_orders(
                 where = f"{case}, {implementation}, {dtype}, {_ROWS * copies} by {length}, {name}"
                 result = np.asarray(result)
                 assert result.dtype == dtype, f"{where}: the dtype is {result.dtype}"
-                _compare(
-                    result.T if axis == 0 else result[_ROWS * (copies - 1) :], truth, scale, where
-                )
+                for copy in np.split(result.T if axis == 0 else result, copies):
+                    _compare(copy, truth, scale, where)
 
 
 def _check_shaped(run: Runner, case: Case, dtype: str, where: str) -> None:
