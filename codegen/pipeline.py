@@ -65,14 +65,19 @@ def _result(
     names = [variable.name for variable in spec.variables]
     inputs = names[: len(spec.inputs)]
     flagged, probes = stable.flagged, stable.probes
+    widened, quick, trusts_float64 = stable.loops
     if special:
         probes = ByDtype(*(probes[dtype] + special.probes[dtype] for dtype in DTYPES))
 
     def kernel(name: str, *partials: Wrt) -> Kernel:
         general = lower_kernel(prefix + name, partials, stable.forms, names, flagged)
-        if any(wrt in stable.widened for wrt in partials):
-            roots = [stable.widened.get(wrt) or flagged[wrt].float64 for wrt in partials]
+        wide = [wrt for wrt in partials if wrt in widened]
+        if wide:
+            roots = {wrt: widened.get(wrt) or flagged[wrt].float64 for wrt in partials}
             general = replace(general, widened=lower_usual(roots, names))
+        if any(wrt in quick for wrt in partials) and all(wrt in quick for wrt in wide):
+            roots = {wrt: quick.get(wrt) or flagged[wrt].float32 for wrt in partials}
+            general = replace(general, quick=lower_usual(roots, names))
         if special is None:
             return general
         programs = lower_special(partials, special.condition, special.forms, flagged, names)
@@ -93,7 +98,7 @@ def _result(
             plain=lower_plain(expr, names),
             graph=value_only(expr),
             outlines=stable.outlines[wrt],
-            slow=lower_slow_path(stable.forms[wrt], stable.unsafe[wrt], stable.slow[wrt], names),
+            slow=lower_slow_path(stable.forms[wrt], stable.rescued(wrt), stable.slow[wrt], names),
         )
         for wrt, expr in plain.items()
     )
@@ -118,5 +123,5 @@ def _result(
         probes=probes,
         value_and_gradient=kernel(naming.VALUE_AND_GRADIENT, (), *first) if first else None,
         products=tuple(products),
-        trusts_float64=stable.trusts_float64,
+        trusts_float64=trusts_float64,
     )

@@ -19,6 +19,7 @@ DTYPES: tuple[Dtype, ...] = ("float32", "float64")
 # These primitives have a form that vectorises, and holds unless this test of the arguments does.
 FAR = dict.fromkeys(("sin", "cos", "tan"), "is_far")
 FAR |= {op: f"is_far_for_{op}" for op in ("mod", "gamma", "lgamma", "digamma", "polygamma")}
+WORTH_WRITING_OUT = 6  # steps that a joint loop must save, or it calls the code of its partials
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ class Kernel:
     # Where much ordinary float32 data would take the slow path: a float64 program to run in place
     # of float32's `usual`. It has that extra last result, unless nothing is rare.
     widened: Program | None = None
+    # For a CPU, in place of both: a float32 program like `usual`, whose forms may be shorter.
+    quick: Program | None = None
 
 
 @dataclass(frozen=True)

@@ -1533,9 +1533,9 @@ def snake(x: _Operand, alpha: _Operand) -> _runtime.Arguments:
 
     Caveats:
         value and partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64:
-            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 <
-            alpha*x < 2e+155; at worst no digit is left; to exclude it, declare domain = { x =
-            "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
+            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or x > 2e+153
+            and |d^2/dx dalpha| < 2e+154; at worst no digit is left; to exclude it, declare
+            domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return [x, alpha]
 
@@ -1968,9 +1968,9 @@ def focal(
             t14 = gamma*t12*t13*t10*t6*t4/t7
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9;
-            the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
-            1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.03, or gamma >
+            8 and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare
+            domain = { y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return [f, y, alpha, gamma]
 

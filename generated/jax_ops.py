@@ -3182,10 +3182,10 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
     t3 = jnp.abs(t2)
     t4 = x - y
     t5 = jnp.exp(-jnp.abs(t4))
-    c6 = c1 & (~(t3 < jnp.inf) | (t3 < 1.0020841800044864e-292))
-    t7 = _log1p(t5)
-    t8 = jnp.where(c1, jnp.log(t2), jnp.where(t4 < 0.0, y + t7, x + t7))
-    return _rescued(c6 | (c0 & ~(jnp.abs(t5) < jnp.inf)), t8, _logaddexp_value_slow, x, y)
+    t6 = _log1p(t5)
+    c7 = (c1 & (~(t3 < jnp.inf) | (t3 < 2e-292))) | (c0 & ~(jnp.abs(t5) < jnp.inf))
+    t8 = jnp.where(c1, jnp.log(t2), jnp.where(t4 < 0.0, y + t6, x + t6))
+    return _rescued(c7, t8, _logaddexp_value_slow, x, y)
 
 
 _logaddexp_d0_slow = """
@@ -3224,7 +3224,7 @@ sub:19,16 select:21,20,22 exp:23 #1 add:25,24 mul:26,26 div:24,27
 def _logaddexp_d0_0(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # the plain form collapses to 0 or loses digits
-        t0 = jnp.exp(y - x)
+        t0 = jnp.exp(x - y)
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
@@ -3271,7 +3271,7 @@ exp:22 #1 add:24,23 mul:25,25 div:23,26
 def _logaddexp_d1_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # the plain form collapses to 0 or loses digits
-        t0 = jnp.exp(y - x)
+        t0 = jnp.exp(x - y)
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
@@ -3342,7 +3342,7 @@ def _xlogy_d1_1(x: Any, y: Any) -> Any:
     c2 = c1 & (y < 0.0)
     t3 = y * y
     t4 = jnp.abs(t3)
-    c5 = ~c2 & (c1 & (~(t4 < jnp.inf) | (t4 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))))
+    c5 = ~c2 & (c1 & (~(t4 < jnp.inf) | (t4 < _pick(x, 1e-31, 2e-292))))
     return _rescued(c5, jnp.where(c2, jnp.nan, jnp.where(c0, 0.0, -x / t3)), _xlogy_d1_1_slow, x, y)
 
 
@@ -3383,9 +3383,9 @@ def _xlog1py_value(x: Any, y: Any) -> Any:
     c3 = c1 & c2
     t4 = jnp.where(c2, jnp.nan, _log1p(y)) * x
     t5 = jnp.abs(t4)
-    t6 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = ~c3 & (c1 & (~(t5 < jnp.inf) | ~(jnp.abs(x) < t6)))
-    return _rescued(c7, jnp.where(c3, jnp.nan, jnp.where(c0, 0.0, t4)), _xlog1py_value_slow, x, y)
+    c6 = ~(t5 < jnp.inf) | ~(jnp.abs(x) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t5)
+    t7 = jnp.where(c3, jnp.nan, jnp.where(c0, 0.0, t4))
+    return _rescued(~c3 & (c1 & c6), t7, _xlog1py_value_slow, x, y)
 
 
 def _xlog1py_d0(x: Any, y: Any) -> Any:
@@ -3428,7 +3428,7 @@ def _xlog1py_d1_1(x: Any, y: Any) -> Any:
     c3 = c1 & (t2 < 0.0)
     t4 = t2 * t2
     t5 = jnp.abs(t4)
-    c6 = ~c3 & (c1 & (~(t5 < jnp.inf) | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))))
+    c6 = ~c3 & (c1 & (~(t5 < jnp.inf) | (t5 < _pick(x, 1e-31, 2e-292))))
     t7 = jnp.where(c3, jnp.nan, jnp.where(c0, 0.0, -x / t4))
     return _rescued(c6, t7, _xlog1py_d1_1_slow, x, y)
 
@@ -3626,8 +3626,8 @@ add:20,21 div:16,22
 def _arctan2_d0(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = jnp.abs(t0)
-    c2 = ~(t1 < jnp.inf) | (t1 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    return _rescued(c2, x / t0, _arctan2_d0_slow, y, x)
+    t2 = _rescued(~(t1 < jnp.inf) | (t1 < _pick(y, 1e-31, 2e-292)), x / t0, _arctan2_d0_slow, y, x)
+    return t2
 
 
 _arctan2_d1_slow = """
@@ -3640,7 +3640,7 @@ mul:21,21 add:18,22 div:17,23
 def _arctan2_d1(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = jnp.abs(t0)
-    c2 = ~(t1 < jnp.inf) | (t1 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    c2 = ~(t1 < jnp.inf) | (t1 < _pick(y, 1e-31, 2e-292))
     return _rescued(c2, -y / t0, _arctan2_d1_slow, y, x)
 
 
@@ -3656,10 +3656,9 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = -(x * _keep(2.0 * y)) / t1
     t3 = jnp.abs(t1)
-    t4 = _pick(y, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t2)
-    c5 = ~(jnp.abs(t1 + t2) < jnp.inf) | (t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    c6 = c5 | ~((_pick(y, 4194304.0, 2251799813685248.0) + t4) * t3 > 1.0)
-    return _rescued(c6, t2, _arctan2_d0_0_slow, y, x)
+    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * jnp.abs(t2)) * t3 > 1.0)
+    c5 = ~(jnp.abs(t1 + t2) < jnp.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
+    return _rescued(c5, t2, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -3674,12 +3673,10 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t1 = y * y + t0
     t2 = t1 * t1
     t3 = 1.0 / t1 - 2.0 * t0 / t2
-    c4 = jnp.abs(t1) < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = jnp.abs(t2)
-    c6 = t5 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
-    t7 = _pick(y, 5.0706024e30, 4.9896007738368e291) * jnp.abs(t3)
-    c8 = ~((_pick(y, 2097152.0, 1125899906842624.0) + t7) * t5 > 1.0)
-    return _rescued(~(jnp.abs(t2 + t3) < jnp.inf) | c4 | c6 | c8, t3, _arctan2_d0_1_slow, y, x)
+    t4 = jnp.abs(t2)
+    c5 = ~(jnp.abs(t2 + t3) < jnp.inf) | (jnp.abs(t1) < _pick(y, 1e-31, 2e-292))
+    c6 = ~((_pick(y, 2000000.0, 1e15) + _pick(y, 5e30, 4e291) * jnp.abs(t3)) * t4 > 1.0)
+    return _rescued(c5 | (t4 < _pick(y, 1e-31, 2e-292)) | c6, t3, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -3694,10 +3691,9 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = x * _keep(2.0 * y) / t1
     t3 = jnp.abs(t1)
-    t4 = _pick(y, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t2)
-    c5 = ~(jnp.abs(t1 + t2) < jnp.inf) | (t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    c6 = c5 | ~((_pick(y, 4194304.0, 2251799813685248.0) + t4) * t3 > 1.0)
-    return _rescued(c6, t2, _arctan2_d1_1_slow, y, x)
+    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * jnp.abs(t2)) * t3 > 1.0)
+    c5 = ~(jnp.abs(t1 + t2) < jnp.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
+    return _rescued(c5, t2, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -4267,8 +4263,8 @@ div:17,21
 def _divide_d1(x: Any, y: Any) -> Any:
     t0 = y * y
     t1 = jnp.abs(t0)
-    c2 = ~(t1 < jnp.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    return _rescued(c2, -x / t0, _divide_d1_slow, x, y)
+    t2 = _rescued(~(t1 < jnp.inf) | (t1 < _pick(x, 1e-31, 2e-292)), -x / t0, _divide_d1_slow, x, y)
+    return t2
 
 
 def _divide_d0_0(x: Any, y: Any) -> Any:
@@ -4286,7 +4282,7 @@ def _divide_d0_1(x: Any, y: Any) -> Any:
     c0 = jnp.isnan(x)
     t1 = y * y
     t2 = jnp.abs(t1)
-    c3 = ~c0 & (~(t2 < jnp.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)))
+    c3 = ~c0 & (~(t2 < jnp.inf) | (t2 < _pick(x, 1e-31, 2e-292)))
     return _rescued(c3, jnp.where(c0, jnp.nan, -1.0 / t1), _divide_d0_1_slow, x, y)
 
 
@@ -4300,7 +4296,7 @@ mul:21,22 div:18,23
 def _divide_d1_1(x: Any, y: Any) -> Any:
     t0 = y * (y * y)
     t1 = _keep(2.0 * x) / t0
-    c2 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(y)) < jnp.abs(t0))
+    c2 = ~(_pick(x, 1e-31, 2e-292) * (1.0 + jnp.abs(y)) < jnp.abs(t0))
     return _rescued(~(jnp.abs(t0 + t1) < jnp.inf) | c2, t1, _divide_d1_1_slow, x, y)
 
 
@@ -4352,7 +4348,7 @@ def _power_d0(x: Any, y: Any) -> Any:
         c0 = ((x < 0.0) & (jnp.floor(y) < y)) | jnp.isnan(x)
         t1 = y * jnp.power(x, y - 1.0)
         t2 = jnp.abs(t1)
-        c3 = ~c0 & (~(t2 < jnp.inf) | ~(jnp.abs(y) < 4194304.0 + 1.0141205e31 * t2))
+        c3 = ~c0 & (~(t2 < jnp.inf) | ~(jnp.abs(y) < 4000000.0 + 1e31 * t2))
         return _rescued(c3, jnp.where(c0, jnp.nan, t1), _power_d0_slow, x, y)
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
@@ -4362,13 +4358,15 @@ def _power_d0(x: Any, y: Any) -> Any:
     t4 = y - 1.0
     t5 = y * jnp.power(t3, jnp.where(c2, t4, y))
     t6 = jnp.where(c2, t5, t5 / x)
-    c7 = jnp.isnan(t6)
-    t8 = jnp.where(c7, y * jnp.power(x, t4), t6)
-    t9 = jnp.abs(y)
-    t10 = jnp.where(c7, t9, jnp.where(c2, t9, (1.0 + t9) * _keep(1.0 / jnp.abs(x))))
-    c11 = ~(jnp.abs(t6 + t8) < jnp.inf) | (jnp.abs(t3) < 1.0020841800044864e-292)
-    c12 = ~c1 & (c11 | ~(t10 < 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t8)))
-    return _rescued(c12, jnp.where(c1, jnp.nan, t8), _power_d0_slow, x, y)
+    t7 = jnp.abs(t6)
+    c8 = jnp.isnan(t6)
+    t9 = y * jnp.power(x, t4)
+    t10 = jnp.abs(t9)
+    t11 = jnp.abs(y)
+    c12 = c8 & (~(t10 < jnp.inf) | ~(t11 < 2e15 + 9e291 * t10))
+    c13 = ~c8 & ~(jnp.where(c2, t11, (1.0 + t11) * _keep(1.0 / jnp.abs(x))) < 2e15 + 9e291 * t7)
+    c14 = ~c1 & (~(t7 < jnp.inf) | (jnp.abs(t3) < 2e-292) | c12 | c13)
+    return _rescued(c14, jnp.where(c1, jnp.nan, jnp.where(c8, t9, t6)), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -4398,7 +4396,7 @@ def _power_d1(x: Any, y: Any) -> Any:
         t1 = jnp.log(x)
         t2 = t1 * jnp.power(x, y)
         t3 = jnp.abs(t2)
-        c4 = ~c0 & (~(t3 < jnp.inf) | ~(jnp.abs(t1) < 4194304.0 + 1.0141205e31 * t3))
+        c4 = ~c0 & (~(t3 < jnp.inf) | ~(jnp.abs(t1) < 4000000.0 + 1e31 * t3))
         return _rescued(c4, jnp.where(c0, jnp.nan, t2), _power_d1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4411,13 +4409,14 @@ def _power_d1(x: Any, y: Any) -> Any:
     t7 = jnp.log(t4)
     t8 = jnp.log(x)
     t9 = t8 * jnp.power(x, y)
-    t10 = jnp.where(c2, jnp.where(c3, jnp.where(c6, 0.0, t7 * t5), t9), t9)
+    t10 = jnp.where(c3, jnp.where(c6, 0.0, t7 * t5), t9)
     t11 = jnp.abs(t10)
     t12 = jnp.abs(t8)
-    t13 = jnp.where(c2, jnp.where(c3, jnp.where(c6, 0.0, jnp.abs(t7)), t12), t12)
-    c14 = ~(t11 < jnp.inf) | (c2 & (c3 & (jnp.abs(t4) < 1.0020841800044864e-292)))
-    c15 = ~c1 & (c14 | ~(t13 < 2251799813685248.0 + 9.9792015476736e291 * t11))
-    return _rescued(c15, jnp.where(c1, jnp.nan, t10), _power_d1_slow, x, y)
+    c13 = ~(jnp.where(c3, jnp.where(c6, 0.0, jnp.abs(t7)), t12) < 2e15 + 9e291 * t11)
+    t14 = jnp.abs(t9)
+    c15 = c2 & (~(t11 < jnp.inf) | (c3 & (jnp.abs(t4) < 2e-292)) | c13)
+    c16 = ~c1 & (c15 | (~c2 & (~(t14 < jnp.inf) | ~(t12 < 2e15 + 9e291 * t14))))
+    return _rescued(c16, jnp.where(c1, jnp.nan, jnp.where(c2, t10, t9)), _power_d1_slow, x, y)
 
 
 _power_d0_0_slow = """
@@ -4447,8 +4446,8 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t1 = y - 1.0
         t2 = t1 * _keep(y * jnp.power(x, y - 2.0))
         t3 = jnp.abs(t2)
-        c4 = ~(t3 < jnp.inf) | ~((1.0 + jnp.abs(y)) * jnp.abs(t1) < 4194304.0 + 1.0141205e31 * t3)
-        return _rescued(~c0 & c4, jnp.where(c0, jnp.nan, t2), _power_d0_0_slow, x, y)
+        c4 = ~c0 & (~(t3 < jnp.inf) | ~((1.0 + jnp.abs(y)) * jnp.abs(t1) < 4000000.0 + 1e31 * t3))
+        return _rescued(c4, jnp.where(c0, jnp.nan, t2), _power_d0_0_slow, x, y)
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
     c1 = (c0 & (jnp.floor(y) < y)) | jnp.isnan(x)
@@ -4461,17 +4460,19 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t8 = y * t7
     t9 = x * x
     t10 = jnp.where(c2, t3 * _keep(y * t6), -(t8 * t6 / t9))
-    c11 = jnp.isnan(t10)
-    t12 = jnp.where(c11, t3 * _keep(y * jnp.power(x, t5)), t10)
-    c13 = jnp.abs(t4) < 1.0020841800044864e-292
-    c14 = c2 & c13
-    t15 = jnp.abs(t9)
-    c16 = ~c2 & (~(t15 < jnp.inf) | c13 | (t15 < 1.0020841800044864e-292))
-    t17 = (1.0 + jnp.abs(y)) * jnp.abs(t7)
-    t18 = jnp.where(c2, t17, (1.0 + _keep(jnp.abs(t6) + jnp.abs(t8))) * (1.0 / t15))
-    c19 = ~(jnp.where(c11, t17, t18) < 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t12))
-    c20 = ~c1 & (~(jnp.abs(t10 + t12) < jnp.inf) | c14 | c16 | (~c11 & (c14 | c16)) | c19)
-    return _rescued(c20, jnp.where(c1, jnp.nan, t12), _power_d0_0_slow, x, y)
+    t11 = jnp.abs(t10)
+    c12 = jnp.abs(t4) < 2e-292
+    c13 = c2 & c12
+    t14 = jnp.abs(t9)
+    c15 = ~c2 & (~(t14 < jnp.inf) | c12 | (t14 < 2e-292))
+    c16 = jnp.isnan(t10)
+    t17 = t3 * _keep(y * jnp.power(x, t5))
+    t18 = jnp.abs(t17)
+    t19 = (1.0 + jnp.abs(y)) * jnp.abs(t7)
+    t20 = jnp.where(c2, t19, (1.0 + _keep(jnp.abs(t6) + jnp.abs(t8))) * (1.0 / t14))
+    c21 = ~(t11 < jnp.inf) | c13 | c15 | (c16 & (~(t18 < jnp.inf) | ~(t19 < 2e15 + 9e291 * t18)))
+    c22 = ~c1 & (c21 | (~c16 & (c13 | c15 | ~(t20 < 2e15 + 9e291 * t11))))
+    return _rescued(c22, jnp.where(c1, jnp.nan, jnp.where(c16, t17, t10)), _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
@@ -4518,19 +4519,22 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c7 = ~(jnp.abs(t6) < jnp.inf)
         t8 = 1.0 + y * t5
         t9 = jnp.where(c0, jnp.where(c7, jnp.nan, t6), t4 * t8 / x)
-        c10 = jnp.isnan(t9)
-        t11 = jnp.power(x, t3)
-        t12 = jnp.log(x)
-        t13 = jnp.where(c10, t11 + t12 * (y * t11), t9)
-        c14 = jnp.abs(t2) < 9.8607613e-32
-        c15 = c0 & (c7 | c14)
-        c16 = ~c0 & c14
-        t17 = 1.0 + jnp.abs(y)
-        t18 = (1.0 + jnp.abs(t8)) * (1.0 / jnp.abs(x))
-        t19 = jnp.where(c0, jnp.where(c7, 0.0, t17 * jnp.abs(t5)), t18)
-        c20 = ~(jnp.where(c10, t17 * jnp.abs(t12), t19) < 4194304.0 + 1.0141205e31 * jnp.abs(t13))
-        c21 = ~c1 & (~(jnp.abs(t9 + t13) < jnp.inf) | c15 | c16 | (~c10 & (c15 | c16)) | c20)
-        return _rescued(c21, jnp.where(c1, jnp.nan, t13), _power_d0_1_slow, x, y)
+        t10 = jnp.abs(t9)
+        c11 = jnp.abs(t2) < 1e-31
+        c12 = c0 & (c7 | c11)
+        c13 = ~c0 & c11
+        c14 = jnp.isnan(t9)
+        t15 = jnp.power(x, t3)
+        t16 = jnp.log(x)
+        t17 = t15 + t16 * (y * t15)
+        t18 = jnp.abs(t17)
+        t19 = 1.0 + jnp.abs(y)
+        c20 = c14 & (~(t18 < jnp.inf) | ~(t19 * jnp.abs(t16) < 4000000.0 + 1e31 * t18))
+        t21 = (1.0 + jnp.abs(t8)) * (1.0 / jnp.abs(x))
+        c22 = ~(jnp.where(c0, jnp.where(c7, 0.0, t19 * jnp.abs(t5)), t21) < 4000000.0 + 1e31 * t10)
+        c23 = ~c1 & (~(t10 < jnp.inf) | c12 | c13 | c20 | (~c14 & (c12 | c13 | c22)))
+        t24 = _rescued(c23, jnp.where(c1, jnp.nan, jnp.where(c14, t17, t9)), _power_d0_1_slow, x, y)
+        return t24
     # where x <= 0 and x >= 0 and y - 1 >= 0: the plain form gives NaN
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
@@ -4553,23 +4557,24 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     t17 = 1.0 + y * t9
     t18 = jnp.where(c3, jnp.where(c5, t12, jnp.where(c14, 0.0, t13 * t15 / x)), t12)
     t19 = jnp.where(c2, t18, jnp.where(c16, 0.0, t8 * t17 / x))
-    c20 = jnp.isnan(t19)
-    t21 = jnp.power(x, t4)
-    t22 = jnp.log(x)
-    t23 = jnp.where(c20, t21 + t22 * (y * t21), t19)
-    c24 = jnp.abs(t7) < 1.0020841800044864e-292
-    c25 = c11 | c24
-    c26 = c2 & ((c3 & ((c5 & c25) | (~c5 & (jnp.abs(t6) < 1.0020841800044864e-292)))) | (~c3 & c25))
-    c27 = ~c2 & c24
-    t28 = 1.0 + jnp.abs(y)
-    t29 = jnp.where(c11, 0.0, t28 * jnp.abs(t9))
-    t30 = 1.0 / jnp.abs(x)
-    t31 = jnp.where(c3, jnp.where(c5, t29, jnp.where(c14, 0.0, (1.0 + jnp.abs(t15)) * t30)), t29)
-    t32 = jnp.where(c2, t31, jnp.where(c16, 0.0, (1.0 + jnp.abs(t17)) * t30))
-    t33 = 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t23)
-    c34 = ~(jnp.abs(t19 + t23) < jnp.inf) | c26 | c27 | (~c20 & (c26 | c27))
-    c35 = ~c1 & (c34 | ~(jnp.where(c20, t28 * jnp.abs(t22), t32) < t33))
-    return _rescued(c35, jnp.where(c1, jnp.nan, t23), _power_d0_1_slow, x, y)
+    t20 = jnp.abs(t19)
+    c21 = jnp.abs(t7) < 2e-292
+    c22 = c11 | c21
+    c23 = c2 & ((c3 & ((c5 & c22) | (~c5 & (jnp.abs(t6) < 2e-292)))) | (~c3 & c22))
+    c24 = ~c2 & c21
+    c25 = jnp.isnan(t19)
+    t26 = jnp.power(x, t4)
+    t27 = jnp.log(x)
+    t28 = t26 + t27 * (y * t26)
+    t29 = jnp.abs(t28)
+    t30 = 1.0 + jnp.abs(y)
+    c31 = c25 & (~(t29 < jnp.inf) | ~(t30 * jnp.abs(t27) < 2e15 + 9e291 * t29))
+    t32 = jnp.where(c11, 0.0, t30 * jnp.abs(t9))
+    t33 = 1.0 / jnp.abs(x)
+    t34 = jnp.where(c3, jnp.where(c5, t32, jnp.where(c14, 0.0, (1.0 + jnp.abs(t15)) * t33)), t32)
+    c35 = jnp.where(c2, t34, jnp.where(c16, 0.0, (1.0 + jnp.abs(t17)) * t33)) < 2e15 + 9e291 * t20
+    c36 = ~c1 & (~(t20 < jnp.inf) | c23 | c24 | c31 | (~c25 & (c23 | c24 | ~c35)))
+    return _rescued(c36, jnp.where(c1, jnp.nan, jnp.where(c25, t28, t19)), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -4601,7 +4606,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
         t3 = t2 * t2
         t4 = t1 * t3
         t5 = jnp.abs(t4)
-        c6 = ~c0 & (~(t5 < jnp.inf) | ~(jnp.abs(t3) + jnp.abs(t1) < 4194304.0 + 1.0141205e31 * t5))
+        c6 = ~c0 & (~(t5 < jnp.inf) | ~(jnp.abs(t3) + jnp.abs(t1) < 4000000.0 + 1e31 * t5))
         return _rescued(c6, jnp.where(c0, jnp.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4617,13 +4622,14 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     t10 = jnp.log(x)
     t11 = t10 * t10
     t12 = t9 * t11
-    t13 = jnp.where(c2, jnp.where(c3, jnp.where(c6, 0.0, t5 * t8), t12), t12)
+    t13 = jnp.where(c3, jnp.where(c6, 0.0, t5 * t8), t12)
     t14 = jnp.abs(t13)
     t15 = jnp.abs(t11) + jnp.abs(t9)
-    t16 = jnp.where(c2, jnp.where(c3, jnp.where(c6, 0.0, jnp.abs(t8) + jnp.abs(t5)), t15), t15)
-    c17 = ~(t14 < jnp.inf) | (c2 & (c3 & (jnp.abs(t4) < 1.0020841800044864e-292)))
-    c18 = ~c1 & (c17 | ~(t16 < 2251799813685248.0 + 9.9792015476736e291 * t14))
-    return _rescued(c18, jnp.where(c1, jnp.nan, t13), _power_d1_1_slow, x, y)
+    c16 = ~(jnp.where(c3, jnp.where(c6, 0.0, jnp.abs(t8) + jnp.abs(t5)), t15) < 2e15 + 9e291 * t14)
+    t17 = jnp.abs(t12)
+    c18 = c2 & (~(t14 < jnp.inf) | (c3 & (jnp.abs(t4) < 2e-292)) | c16)
+    c19 = ~c1 & (c18 | (~c2 & (~(t17 < jnp.inf) | ~(t15 < 2e15 + 9e291 * t17))))
+    return _rescued(c19, jnp.where(c1, jnp.nan, jnp.where(c2, t13, t12)), _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -4656,7 +4662,7 @@ add:17,21 sqrt:22
 def _hypot_value(x: Any, y: Any) -> Any:
     t0 = y * y + x * x
     t1 = jnp.abs(t0)
-    c2 = ~(t1 < jnp.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c2 = ~(t1 < jnp.inf) | (t1 < _pick(x, 1e-31, 2e-292))
     return _rescued(c2, jnp.sqrt(t0), _hypot_value_slow, x, y)
 
 
@@ -4671,7 +4677,7 @@ def _hypot_d0(x: Any, y: Any) -> Any:
     if _is_float32(x):
         t0 = y * y + x * x
         t1 = jnp.abs(t0)
-        c2 = ~(t1 < jnp.inf) | (t1 < 9.8607613e-32)
+        c2 = ~(t1 < jnp.inf) | (t1 < 1e-31)
         return _rescued(c2, x / _keep(jnp.sqrt(t0)), _hypot_d0_slow, x, y)
     # the plain form gives NaN
     c0 = jnp.isnan(y)
@@ -4679,8 +4685,7 @@ def _hypot_d0(x: Any, y: Any) -> Any:
     t2 = y * y + x * x
     t3 = jnp.abs(t2)
     t4 = jnp.where(c0, jnp.nan, jnp.where(c1, 0.0, x / _keep(jnp.sqrt(t2))))
-    c5 = ~c0 & (~c1 & (~(t3 < jnp.inf) | (t3 < 1.0020841800044864e-292)))
-    return _rescued(c5, t4, _hypot_d0_slow, x, y)
+    return _rescued(~c0 & (~c1 & (~(t3 < jnp.inf) | (t3 < 2e-292))), t4, _hypot_d0_slow, x, y)
 
 
 _hypot_d1_slow = """
@@ -4694,7 +4699,7 @@ def _hypot_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
         t0 = y * y + x * x
         t1 = jnp.abs(t0)
-        c2 = ~(t1 < jnp.inf) | (t1 < 9.8607613e-32)
+        c2 = ~(t1 < jnp.inf) | (t1 < 1e-31)
         return _rescued(c2, y / _keep(jnp.sqrt(t0)), _hypot_d1_slow, x, y)
     # the plain form gives NaN
     c0 = jnp.isnan(x)
@@ -4702,8 +4707,7 @@ def _hypot_d1(x: Any, y: Any) -> Any:
     t2 = y * y + x * x
     t3 = jnp.abs(t2)
     t4 = jnp.where(c0, jnp.nan, jnp.where(c1, 0.0, y / _keep(jnp.sqrt(t2))))
-    c5 = ~c0 & (~c1 & (~(t3 < jnp.inf) | (t3 < 1.0020841800044864e-292)))
-    return _rescued(c5, t4, _hypot_d1_slow, x, y)
+    return _rescued(~c0 & (~c1 & (~(t3 < jnp.inf) | (t3 < 2e-292))), t4, _hypot_d1_slow, x, y)
 
 
 _hypot_d0_0_slow = """
@@ -4721,12 +4725,11 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t2 = jnp.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = t0 / t3
-    c5 = jnp.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t6 = jnp.abs(t3)
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t2)) < t6)
-    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t4)
-    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
-    return _rescued(~(jnp.abs(t3 + t4) < jnp.inf) | c5 | c7 | c9, t4, _hypot_d0_0_slow, x, y)
+    t5 = jnp.abs(t3)
+    c6 = ~(jnp.abs(t3 + t4) < jnp.inf) | (jnp.abs(t1) < _pick(x, 1e-31, 2e-292))
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * jnp.abs(t4)) * t5 > 1.0)
+    c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + jnp.abs(t2)) < t5) | c7
+    return _rescued(c8, t4, _hypot_d0_0_slow, x, y)
 
 
 _hypot_d0_1_slow = """
@@ -4741,12 +4744,11 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t1 = jnp.sqrt(t0)
     t2 = t1 * (t1 * t1)
     t3 = -(y * x) / t2
-    c4 = jnp.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = jnp.abs(t2)
-    c6 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t1)) < t5)
-    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t3)
-    c8 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
-    return _rescued(~(jnp.abs(t2 + t3) < jnp.inf) | c4 | c6 | c8, t3, _hypot_d0_1_slow, x, y)
+    t4 = jnp.abs(t2)
+    c5 = ~(jnp.abs(t2 + t3) < jnp.inf) | (jnp.abs(t0) < _pick(x, 1e-31, 2e-292))
+    c6 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * jnp.abs(t3)) * t4 > 1.0)
+    c7 = c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + jnp.abs(t1)) < t4) | c6
+    return _rescued(c7, t3, _hypot_d0_1_slow, x, y)
 
 
 _hypot_d1_1_slow = """
@@ -4764,12 +4766,11 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t2 = jnp.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = t0 / t3
-    c5 = jnp.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t6 = jnp.abs(t3)
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t2)) < t6)
-    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t4)
-    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
-    return _rescued(~(jnp.abs(t3 + t4) < jnp.inf) | c5 | c7 | c9, t4, _hypot_d1_1_slow, x, y)
+    t5 = jnp.abs(t3)
+    c6 = ~(jnp.abs(t3 + t4) < jnp.inf) | (jnp.abs(t1) < _pick(x, 1e-31, 2e-292))
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * jnp.abs(t4)) * t5 > 1.0)
+    c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + jnp.abs(t2)) < t5) | c7
+    return _rescued(c8, t4, _hypot_d1_1_slow, x, y)
 
 
 _hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
@@ -5492,11 +5493,10 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
     t1 = (jnp.maximum(t0, 0.0) + _log1p(jnp.exp(-jnp.abs(t0)))) / beta
-    t2 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * jnp.abs(t1)
+    c2 = ~((_pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * jnp.abs(t1)) * jnp.abs(beta) > 1.0)
     c3 = beta < 0.0
-    c4 = (~(jnp.abs(t0 + t1) < jnp.inf) | ~(t2 * jnp.abs(beta) > 1.0)) & ~c3
-    t5 = jnp.where(c3, jnp.log(1.0 + jnp.exp(t0)) / beta, t1)
-    return _rescued(c4, t5, _softplus_value_slow, x, beta)
+    t4 = jnp.where(c3, jnp.log(1.0 + jnp.exp(t0)) / beta, t1)
+    return _rescued((~(jnp.abs(t0 + t1) < jnp.inf) | c2) & ~c3, t4, _softplus_value_slow, x, beta)
 
 
 _softplus_d0_slow = """
@@ -5530,13 +5530,12 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = beta * x
     t1 = beta * _keep(_sigmoid_d0(_keep(t0)))
-    t2 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * jnp.abs(t1)
+    c2 = ~(jnp.abs(beta) < _pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * jnp.abs(t1))
     c3 = beta < 0.0
     t4 = jnp.exp(t0)
     t5 = 1.0 + t4
     t6 = jnp.where(c3, beta * t4 * (1.0 / t5 - t4 / (t5 * t5)), t1)
-    c7 = (~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(beta) < t2)) & ~c3
-    return _rescued(c7, t6, _softplus_d0_0_slow, x, beta)
+    return _rescued((~(jnp.abs(t0) < jnp.inf) | c2) & ~c3, t6, _softplus_d0_0_slow, x, beta)
 
 
 _softplus_ = _Rule(
@@ -5849,7 +5848,7 @@ def _elu_value(x: Any, alpha: Any) -> Any:
     c1 = ~c0 & jnp.isnan(alpha)
     t2 = jnp.where(c0, x, jnp.expm1(x) * alpha)
     t3 = jnp.abs(t2)
-    t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
+    t4 = _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t3
     c5 = ~c1 & (~(t3 < jnp.inf) | ~(jnp.where(c0, 0.0, jnp.abs(alpha)) < t4))
     return _rescued(c5, jnp.where(c1, jnp.nan, t2), _elu_value_slow, x, alpha)
 
@@ -5867,9 +5866,9 @@ def _elu_d0(x: Any, alpha: Any) -> Any:
     c2 = c1 & jnp.isnan(alpha)
     t3 = alpha * jnp.exp(x)
     t4 = jnp.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | ~(jnp.abs(alpha) < t5)))
-    return _rescued(c6, jnp.where(c2, jnp.nan, jnp.where(c0, 1.0, t3)), _elu_d0_slow, x, alpha)
+    c5 = ~(jnp.abs(alpha) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4)
+    t6 = jnp.where(c2, jnp.nan, jnp.where(c0, 1.0, t3))
+    return _rescued(~c2 & (c1 & (~(t4 < jnp.inf) | c5)), t6, _elu_d0_slow, x, alpha)
 
 
 _elu_d0_0_slow = """
@@ -5885,9 +5884,9 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     c2 = c1 & jnp.isnan(alpha)
     t3 = alpha * jnp.exp(x)
     t4 = jnp.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | ~(jnp.abs(alpha) < t5)))
-    return _rescued(c6, jnp.where(c2, jnp.nan, jnp.where(c0, 0.0, t3)), _elu_d0_0_slow, x, alpha)
+    c5 = ~(jnp.abs(alpha) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4)
+    t6 = jnp.where(c2, jnp.nan, jnp.where(c0, 0.0, t3))
+    return _rescued(~c2 & (c1 & (~(t4 < jnp.inf) | c5)), t6, _elu_d0_0_slow, x, alpha)
 
 
 _elu = _Rule("elu", _ARRAYS, inputs=["x"], params=["alpha"])
@@ -5930,17 +5929,15 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t8 = jnp.where(t3 == 0.0, -1.0, -(jnp.expm1(t3) / _keep(t3)))
     t9 = jnp.where(~(t3 < _pick(x, 64.0, 128.0)), jnp.where(t3 == jnp.inf, -jnp.inf, t7), t8) * x
     t10 = jnp.where(c0, x, -t9)
-    c11 = jnp.isnan(t10)
-    t12 = jnp.where(c0, x, alpha * (jnp.exp(t3) - 1.0))
-    t13 = jnp.where(c11, t12, t10)
-    c14 = c1 & ~(jnp.abs(t3) < jnp.inf)
-    t15 = _pick(x, 6.1897002e26, 6.090821257125e287) * jnp.abs(t13)
-    t16 = jnp.where(c11, 0.0, jnp.where(c0, 0.0, jnp.abs(x)))
-    c17 = ~(jnp.abs(t10 + t13) < jnp.inf) | c14 | (~c11 & c14)
-    c18 = alpha < 0.0
-    c19 = ~c2 & (c17 | ~(t16 < _pick(x, 256.0, 137438953472.0) + t15)) & ~c18
-    t20 = jnp.where(c2, jnp.nan, jnp.where(c18, t12, t13))
-    return _rescued(c19, t20, _celu_value_slow, x, alpha)
+    t11 = jnp.abs(t10)
+    c12 = c1 & ~(jnp.abs(t3) < jnp.inf)
+    c13 = jnp.isnan(t10)
+    t14 = jnp.where(c0, x, alpha * (jnp.exp(t3) - 1.0))
+    c15 = ~(jnp.where(c0, 0.0, jnp.abs(x)) < _pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * t11)
+    c16 = alpha < 0.0
+    c17 = ~c2 & (~(t11 < jnp.inf) | c12 | (c13 & ~(jnp.abs(t14) < jnp.inf)) | (~c13 & (c12 | c15)))
+    t18 = jnp.where(c2, jnp.nan, jnp.where(c16, t14, jnp.where(c13, t14, t10)))
+    return _rescued(c17 & ~c16, t18, _celu_value_slow, x, alpha)
 
 
 def _celu_d0(x: Any, alpha: Any) -> Any:
@@ -5961,8 +5958,8 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     c2 = c1 & jnp.isnan(alpha)
     t3 = jnp.exp(x / alpha) / alpha
     t4 = jnp.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | ~(t5 * jnp.abs(alpha) > 1.0))) & ~(alpha < 0.0)
+    c5 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4) * jnp.abs(alpha) > 1.0)
+    c6 = ~c2 & (c1 & (~(t4 < jnp.inf) | c5)) & ~(alpha < 0.0)
     return _rescued(c6, jnp.where(c2, jnp.nan, jnp.where(c0, 0.0, t3)), _celu_d0_0_slow, x, alpha)
 
 
@@ -6117,21 +6114,18 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t3 = t2 - x
     t4 = 0.5 * (x + t2)
     t5 = jnp.where(c0, 0.5 * b / t3, t4)
-    c6 = jnp.isnan(t5)
-    t7 = jnp.where(c6, t4, t5)
-    t8 = jnp.abs(t3)
-    t9 = jnp.abs(t1)
-    c10 = t9 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    c11 = c0 & (~(t8 < jnp.inf) | c10)
-    c12 = ~(t9 < jnp.inf) | c10
-    c13 = ~c0 & c12
-    t14 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t7)
-    t15 = jnp.where(c6, 0.0, jnp.where(c0, 1.0 / t8, 0.0))
-    c16 = ~(jnp.abs(t5 + t7) < jnp.inf) | c11 | c13 | (c6 & c12) | (~c6 & (c11 | c13))
-    c17 = b < 0.0
-    c18 = (c16 | ~(t15 < _pick(x, 4194304.0, 2251799813685248.0) + t14)) & ~c17
-    t19 = jnp.where(c17, jnp.where(t1 < 0.0, jnp.nan, t4), t7)
-    return _rescued(c18, t19, _squareplus_value_slow, x, b)
+    t6 = jnp.abs(t5)
+    t7 = jnp.abs(t3)
+    t8 = jnp.abs(t1)
+    c9 = t8 < _pick(x, 1e-31, 2e-292)
+    c10 = c0 & (~(t7 < jnp.inf) | c9)
+    c11 = ~c0 & (~(t8 < jnp.inf) | c9)
+    c12 = jnp.isnan(t5)
+    c13 = ~(jnp.where(c0, 1.0 / t7, 0.0) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t6)
+    c14 = ~(t6 < jnp.inf) | c10 | c11 | (c12 & (~(jnp.abs(t4) < jnp.inf) | c9))
+    c15 = b < 0.0
+    t16 = jnp.where(c15, jnp.where(t1 < 0.0, jnp.nan, t4), jnp.where(c12, t4, t5))
+    return _rescued((c14 | (~c12 & (c10 | c11 | c13))) & ~c15, t16, _squareplus_value_slow, x, b)
 
 
 _squareplus_d0_slow = """
@@ -6148,22 +6142,19 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     c1 = x < 0.0
     t2 = jnp.sqrt(t0)
     t3 = jnp.where(c1, t2 * (t2 - x), t2)
-    c4 = jnp.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = jnp.abs(t3)
-    c6 = t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t7 = 0.5 * x
-    t8 = jnp.where(c1, 0.5 * b, t7) / t3
-    t9 = jnp.where(c1, t8, 0.5 + t8)
-    c10 = jnp.isnan(t9)
-    t11 = 0.5 + t7 / _keep(t2)
-    t12 = jnp.where(c10, t11, t9)
-    t13 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t12)
-    t14 = _pick(x, 4194304.0, 2251799813685248.0) + t13
-    c15 = ~(jnp.where(c10, 1.0 / jnp.abs(t2), 1.0 / t5) < t14)
-    c16 = b < 0.0
-    c17 = (~(jnp.abs(t0 + t3) < jnp.inf) | c4 | c6 | c15) & ~c16
-    t18 = jnp.where(c16, jnp.where(t0 < 0.0, jnp.nan, t11), t12)
-    return _rescued(c17, t18, _squareplus_d0_slow, x, b)
+    t4 = jnp.abs(t3)
+    c5 = ~(jnp.abs(t0 + t3) < jnp.inf) | (jnp.abs(t0) < _pick(x, 1e-31, 2e-292))
+    t6 = 0.5 * x
+    t7 = jnp.where(c1, 0.5 * b, t6) / t3
+    t8 = jnp.where(c1, t7, 0.5 + t7)
+    c9 = jnp.isnan(t8)
+    t10 = 0.5 + t6 / _keep(t2)
+    c11 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * jnp.abs(t10)) * jnp.abs(t2) > 1.0)
+    c12 = ~c9 & ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * jnp.abs(t8)) * t4 > 1.0)
+    c13 = b < 0.0
+    t14 = jnp.where(c13, jnp.where(t0 < 0.0, jnp.nan, t10), jnp.where(c9, t10, t8))
+    c15 = (c5 | (t4 < _pick(x, 1e-31, 2e-292)) | (c9 & c11) | c12) & ~c13
+    return _rescued(c15, t14, _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
@@ -6181,14 +6172,13 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t2 = jnp.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = jnp.abs(t3)
-    c5 = ~(t4 < jnp.inf) | (jnp.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c5 = ~(t4 < jnp.inf) | (jnp.abs(t1) < _pick(x, 1e-31, 2e-292))
     t6 = 0.5 * b / t3
-    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t6)
-    c8 = c5 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t2)) < t4)
-    c9 = b < 0.0
-    t10 = jnp.where(c9, jnp.where(t1 < 0.0, jnp.nan, 0.5 / _keep(t2) - 0.5 * t0 / t3), t6)
-    c11 = (c8 | ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t4 > 1.0)) & ~c9
-    return _rescued(c11, t10, _squareplus_d0_0_slow, x, b)
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * jnp.abs(t6)) * t4 > 1.0)
+    c8 = b < 0.0
+    t9 = jnp.where(c8, jnp.where(t1 < 0.0, jnp.nan, 0.5 / _keep(t2) - 0.5 * t0 / t3), t6)
+    c10 = (c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + jnp.abs(t2)) < t4) | c7) & ~c8
+    return _rescued(c10, t9, _squareplus_d0_0_slow, x, b)
 
 
 _squareplus = _Rule(
@@ -6321,13 +6311,11 @@ def tanhshrink(x: ArrayLike) -> Array:
 _snake_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 abs:20 #512
-lt:21,22 eq:20,11 #1/8 le:21,25 #1 #7.639720383463193e-56 #-0.33333333333327864
-#-2.3148227310442368e-53 #0.04444444442483943 #2.2340625175664498e-51 #-0.0031746003063780888
-#-7.385554192532645e-50 #0.00014090987076262158 mul:35,20 add:34,36 mul:20,37 add:33,38 mul:20,39
-add:32,40 mul:20,41 add:31,42 mul:20,43 add:30,44 mul:20,45 add:29,46 mul:20,47 add:28,48 mul:20,49
-add:27,50 mul:20,51 add:27,52 #1/1152921504606846976 lt:21,54 sin:20 select:55,20,56 mul:57,57
-div:58,20 add:27,59 select:26,53,60 select:24,61,60 eq:21,2 select:63,11,59 add:27,64
-select:23,62,65 mul:66,16
+lt:21,22 eq:20,11 #1/8 le:21,25 #1 mul:20,20 #-0.33333333333327864 #0.04444444442483943
+#-0.0031746003063780888 #0.00014090987076262158 mul:32,28 add:31,33 mul:28,34 add:30,35 mul:28,36
+add:29,37 mul:28,38 add:27,39 mul:20,40 add:27,41 #1/1152921504606846976 lt:21,43 sin:20
+select:44,20,45 mul:46,46 div:47,20 add:27,48 select:26,42,49 select:24,50,49 eq:21,2
+select:52,11,48 add:27,53 select:23,51,54 mul:55,16
 """
 
 
@@ -6336,28 +6324,28 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         # the plain form gives NaN
         t0 = x * alpha
         t1 = jnp.abs(t0)
-        t2 = t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * _keep(t0)))))
+        t2 = _keep(t0) * _keep(t0)
         t3 = jnp.sin(t0)
         t4 = t3 * t3 / t0
         t5 = 1.0 + t4
-        t6 = jnp.where(t0 == 0.0, jnp.where(t1 <= 0.125, 1.0 + t2, t5), t5)
-        t7 = jnp.where(t1 < 512.0, t6, 1.0 + jnp.where(t1 == jnp.inf, 0.0, t4)) * x
-        c8 = ~(jnp.abs(t0 + t7) < jnp.inf) | ~(jnp.abs(x) < 256.0 + 6.1897002e26 * jnp.abs(t7))
-        return _rescued(c8 | (jnp.abs(alpha) >= jnp.inf), t7, _snake_value_slow, x, alpha)
+        t6 = 1.0 + t0 * (1.0 + t2 * (-0.33333233 + t2 * (0.04442979 + -0.0030961502 * t2)))
+        t7 = jnp.where(t0 == 0.0, jnp.where(t1 <= 0.5, t6, t5), t5)
+        t8 = jnp.where(t1 < 512.0, t7, 1.0 + jnp.where(t1 == jnp.inf, 0.0, t4)) * x
+        c9 = ~(jnp.abs(t0 + t8) < jnp.inf) | ~(jnp.abs(x) < 200.0 + 6e26 * jnp.abs(t8))
+        return _rescued(c9 | (jnp.abs(alpha) >= jnp.inf), t8, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = jnp.abs(t0)
-    t2 = t0 * (-7.385554192532645e-50 + 0.00014090987076262158 * _keep(t0))
-    t3 = 0.04444444442483943 + t0 * (2.2340625175664498e-51 + t0 * (-0.0031746003063780888 + t2))
-    t4 = t0 * (-0.33333333333327864 + t0 * (-2.3148227310442368e-53 + t0 * t3))
-    t5 = jnp.sin(t0)
-    t6 = t5 * t5 / t0
-    t7 = 1.0 + t6
-    t8 = jnp.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t0 * (7.639720383463193e-56 + t4)), t7)
-    t9 = 1.0 + jnp.where(t1 == jnp.inf, 0.0, t6)
-    t10 = jnp.where(t1 < 512.0, jnp.where(t0 == 0.0, t8, t7), t9) * x
-    c11 = ~(jnp.abs(x) < 137438953472.0 + 6.090821257125e287 * jnp.abs(t10))
-    return _rescued(~(jnp.abs(t0 + t10) < jnp.inf) | c11, t10, _snake_value_slow, x, alpha)
+    t2 = _keep(t0) * _keep(t0)
+    t3 = t2 * (0.04444444442483943 + t2 * (-0.0031746003063780888 + 0.00014090987076262158 * t2))
+    t4 = jnp.sin(t0)
+    t5 = t4 * t4 / t0
+    t6 = 1.0 + t5
+    t7 = jnp.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t2 * (-0.33333333333327864 + t3)), t6)
+    t8 = 1.0 + jnp.where(t1 == jnp.inf, 0.0, t5)
+    t9 = jnp.where(t1 < 512.0, jnp.where(t0 == 0.0, t7, t6), t8) * x
+    c10 = ~(jnp.abs(t0 + t9) < jnp.inf) | ~(jnp.abs(x) < 1e11 + 6e287 * jnp.abs(t9))
+    return _rescued(c10, t9, _snake_value_slow, x, alpha)
 
 
 _snake_d0_slow = """
@@ -6421,20 +6409,20 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t14 = 1.0 + t10 * (-0.99999696 + 0.22170193 * t10)
         t15 = jnp.where(t9 < 2.2737368e-13, t14, jnp.where(~(t9 < 2.305843e18), t13, t12))
         t16 = x * x
-        t17 = jnp.where(c1, t8, t15 * t16)
-        c18 = jnp.isnan(t17)
-        t19 = jnp.where(c18, t8, t17)
+        t17 = t15 * t16
+        t18 = jnp.where(c1, t8, t17)
+        t19 = t2 + t7
         t20 = jnp.abs(t7)
-        c21 = ~(jnp.abs(t2 + t7) < jnp.inf) | (t20 < 9.8607613e-32)
-        c22 = c1 & c21
-        c23 = c0 & ~c11
-        t24 = jnp.abs(alpha)
-        t25 = (1.0 + jnp.abs(t4)) * _keep(1.0 / t24) + 1.0 / t20
-        t26 = jnp.where(c18, t25, jnp.where(c1, t25, jnp.abs(t16) + jnp.abs(t15)))
-        c27 = ~(jnp.abs(t17 + t19) < jnp.inf) | c22 | c23 | (c18 & c21) | (~c18 & (c22 | c23))
-        c28 = (t24 >= jnp.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
-        c29 = c27 | ~(t26 < 256.0 + 6.1897002e26 * jnp.abs(t19)) | c28
-        return _rescued(c29, t19, _snake_d1_slow, x, alpha)
+        c21 = t20 < 1e-31
+        c22 = jnp.isnan(t18)
+        t23 = jnp.abs(alpha)
+        c24 = ~((1.0 + jnp.abs(t4)) * _keep(1.0 / t23) + 1.0 / t20 < 4000000.0 + 1e31 * jnp.abs(t8))
+        c25 = ~(jnp.abs(t19 + t8) < jnp.inf) | c21 | c24
+        c26 = ~(jnp.abs(t18) < jnp.inf) | (c1 & (~(jnp.abs(t19) < jnp.inf) | c21)) | (c0 & ~c11)
+        c27 = ~(jnp.abs(t16) + jnp.abs(t15) < 200.0 + 6e26 * jnp.abs(t17))
+        c28 = ~c22 & ((c1 & c25) | (c0 & (~(jnp.abs(t2 + t17) < jnp.inf) | c27)))
+        c29 = c26 | (c22 & c25) | c28 | ((t23 >= jnp.inf) | ((x >= 100000.0) & (x <= 800000.0)))
+        return _rescued(c29, jnp.where(c22, t8, t18), _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = jnp.abs(t0)
@@ -6451,15 +6439,15 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
     t12 = x * x
     t13 = t11 * t12
     c14 = jnp.isnan(t13)
-    t15 = 2.0 * x
-    t16 = alpha * alpha
-    t17 = jnp.where(c14, t4 * (t15 * t5) / alpha - t6 / t16, t13)
-    t18 = jnp.abs(t16)
-    c19 = c14 & (~(t18 < jnp.inf) | (t18 < 1.0020841800044864e-292))
-    t20 = (1.0 + jnp.abs(t15)) * _keep(1.0 / jnp.abs(alpha)) + 1.0 / t18
-    t21 = 137438953472.0 + 6.090821257125e287 * jnp.abs(t17)
-    c22 = ~(jnp.where(c14, t20, jnp.abs(t12) + jnp.abs(t11)) < t21)
-    return _rescued(~(jnp.abs(t0 + t13 + t17) < jnp.inf) | c19 | c22, t17, _snake_d1_slow, x, alpha)
+    t15 = alpha * alpha
+    t16 = 2.0 * x
+    t17 = t4 * (t16 * t5) / alpha - t6 / t15
+    t18 = jnp.abs(t15)
+    t19 = (1.0 + jnp.abs(t16)) * _keep(1.0 / jnp.abs(alpha)) + 1.0 / t18
+    c20 = ~(jnp.abs(t15 + t17) < jnp.inf) | (t18 < 2e-292) | ~(t19 < 2e15 + 9e291 * jnp.abs(t17))
+    c21 = ~c14 & ~(jnp.abs(t12) + jnp.abs(t11) < 1e11 + 6e287 * jnp.abs(t13))
+    c22 = ~(jnp.abs(t0 + t13) < jnp.inf) | (c14 & c20) | c21
+    return _rescued(c22, jnp.where(c14, t17, t13), _snake_d1_slow, x, alpha)
 
 
 def _snake_d0_0_atom1(x0: Any) -> Any:
@@ -6482,13 +6470,13 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
         t1 = jnp.cos(t0)
         t2 = jnp.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
-        c4 = ~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(alpha) < 1048576.0 + 2.5353012e30 * jnp.abs(t3))
+        c4 = ~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(alpha) < 1000000.0 + 2e30 * jnp.abs(t3))
         return _rescued(c4, t3, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _keep(_snake_d0_0_atom1(_keep(t0))) * alpha
-    c2 = ~(jnp.abs(alpha) < 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t1))
-    return _rescued(~(jnp.abs(t0) < jnp.inf) | c2, t1, _snake_d0_0_slow, x, alpha)
+    c2 = ~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(alpha) < 2e15 + 9e291 * jnp.abs(t1))
+    return _rescued(c2, t1, _snake_d0_0_slow, x, alpha)
 
 
 _snake_d0_1_slow = """
@@ -6505,13 +6493,13 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
         t1 = jnp.cos(t0)
         t2 = jnp.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
-        c4 = ~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(x) < 1048576.0 + 2.5353012e30 * jnp.abs(t3))
+        c4 = ~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(x) < 1000000.0 + 2e30 * jnp.abs(t3))
         return _rescued(c4, t3, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _keep(_snake_d0_0_atom1(_keep(t0))) * x
-    c2 = ~(jnp.abs(x) < 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t1))
-    return _rescued(~(jnp.abs(t0) < jnp.inf) | c2, t1, _snake_d0_1_slow, x, alpha)
+    c2 = ~(jnp.abs(t0) < jnp.inf) | ~(jnp.abs(x) < 2e15 + 9e291 * jnp.abs(t1))
+    return _rescued(c2, t1, _snake_d0_1_slow, x, alpha)
 
 
 _snake_d1_1_slow = """
@@ -6557,44 +6545,42 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t22 = x * x
         t23 = x * t22
         t24 = t21 * t23
-        c25 = jnp.isnan(t24)
-        t26 = alpha * alpha
-        t27 = alpha * t26
-        t28 = x * t10
-        t29 = 2.0 * x
-        t30 = t29 * t10 / alpha - _keep(t11) / t26
-        t31 = 2.0 * t22
-        t32 = _keep(t7) / t27 + t28 * t30 - t31 * t6 / alpha - t10 * (t29 * t5) / t26
-        t33 = jnp.where(c25, t32, t24)
-        t34 = jnp.abs(t9)
-        c35 = ~(t34 < jnp.inf)
-        t36 = jnp.abs(t8)
-        c37 = ~(9.8607613e-32 * (1.0 + (t36 + t1)) < t34)
-        c38 = c35 | (t1 * t1 > 8.507059e37) | c37
-        c39 = c4 & (c35 | c37 | (t1 < 9.8607613e-32) | (t36 < 9.8607613e-32))
-        c40 = c3 & (c39 | (~c4 & (~c13 & c38)))
-        c41 = c2 & (~c17 & c38)
-        t42 = 1.0 / t34
-        t43 = 1.0 / t36
-        t44 = 1.0 + t1
-        t45 = t44 * jnp.abs(t14)
-        t46 = jnp.where(c13, 0.0, (1.0 + (t44 * jnp.abs(t16) + t45)) * t42)
-        t47 = jnp.where(c17, jnp.abs(t18), (1.0 + (t44 * jnp.abs(t19) + t45)) * t42)
-        t48 = jnp.where(c3, jnp.where(c4, t42 + t43 + 1.0 / t1 + t43, t46), t47)
-        t49 = jnp.abs(x)
-        t50 = jnp.abs(alpha)
-        t51 = jnp.abs(t27)
-        t52 = jnp.abs(t26)
-        c53 = ~(jnp.abs(t0 + t27) < jnp.inf) | ~(9.8607613e-32 * (1.0 + t50) < t51)
-        c54 = ~(jnp.abs(t24 + t33) < jnp.inf) | c40 | c41 | (t48 * t49 > 8.507059e37)
-        t55 = 1.0 / t50
-        t56 = 1.0 / t52
-        t57 = 1.0 / t51 + (jnp.abs(t30) + (1.0 + (t55 + t56)) * jnp.abs(t28))
-        t58 = t57 + (1.0 + jnp.abs(t31)) * _keep(t55) + (1.0 + jnp.abs(t29)) * _keep(t56)
-        t59 = jnp.where(c25, t58, (1.0 + t48) * jnp.abs(t23) + (1.0 + t49) * jnp.abs(t21))
-        c60 = c54 | (c25 & (c53 | (t52 < 9.8607613e-32))) | (~c25 & (c40 | c41))
-        c61 = c60 | ~(t59 < 1048576.0 + 2.5353012e30 * jnp.abs(t33))
-        return _rescued(c61, t33, _snake_d1_1_slow, x, alpha)
+        t25 = jnp.abs(t24)
+        t26 = jnp.abs(t9)
+        c27 = ~(t26 < jnp.inf)
+        t28 = jnp.abs(t8)
+        c29 = ~(1e-31 * (1.0 + (t28 + t1)) < t26)
+        c30 = c27 | ~(t1 < 9e18) | c29
+        c31 = c3 & ((c4 & (c27 | c29 | (t1 < 1e-31) | (t28 < 1e-31))) | (~c4 & (~c13 & c30)))
+        c32 = c2 & (~c17 & c30)
+        t33 = 1.0 / t26
+        t34 = 1.0 / t28
+        t35 = 1.0 + t1
+        t36 = t35 * jnp.abs(t14)
+        t37 = jnp.where(c13, 0.0, (1.0 + (t35 * jnp.abs(t16) + t36)) * t33)
+        t38 = jnp.where(c17, jnp.abs(t18), (1.0 + (t35 * jnp.abs(t19) + t36)) * t33)
+        t39 = jnp.where(c3, jnp.where(c4, t33 + t34 + 1.0 / t1 + t34, t37), t38)
+        t40 = jnp.abs(x)
+        c41 = jnp.isnan(t24)
+        t42 = alpha * alpha
+        t43 = alpha * t42
+        t44 = x * t10
+        t45 = 2.0 * x
+        t46 = t45 * t10 / alpha - _keep(t11) / t42
+        t47 = 2.0 * t22
+        t48 = _keep(t7) / t43 + t44 * t46 - t47 * t6 / alpha - t10 * (t45 * t5) / t42
+        t49 = jnp.abs(alpha)
+        t50 = jnp.abs(t43)
+        t51 = jnp.abs(t42)
+        t52 = 1.0 / t49
+        t53 = 1.0 / t51
+        t54 = 1.0 / t50 + (jnp.abs(t46) + (1.0 + (t52 + t53)) * jnp.abs(t44))
+        t55 = t54 + (1.0 + jnp.abs(t47)) * _keep(t52) + (1.0 + jnp.abs(t45)) * _keep(t53)
+        c56 = ~(jnp.abs(t0 + t43 + t48) < jnp.inf) | ~(1e-31 * (1.0 + t49) < t50) | (t51 < 1e-31)
+        c57 = c41 & (c56 | ~(t55 < 2000000.0 + 5e30 * jnp.abs(t48)))
+        c58 = ~((1.0 + t39) * jnp.abs(t23) + (1.0 + t40) * jnp.abs(t21) < 1000000.0 + 2e30 * t25)
+        c59 = ~(t25 < jnp.inf) | c31 | c32 | ~(t39 + t40 < 9e18) | c57 | (~c41 & (c31 | c32 | c58))
+        return _rescued(c59, jnp.where(c41, t48, t24), _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = jnp.abs(t0)
@@ -6615,9 +6601,8 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     t16 = jnp.where(~(t1 < 4.523128485832664e74), t15, t14)
     t17 = x * (x * x)
     t18 = t16 * t17
-    t19 = 137438953472.0 + 6.090821257125e287 * jnp.abs(t18)
-    c20 = ~(jnp.abs(t0 + t18) < jnp.inf) | ~(jnp.abs(t17) + (1.0 + jnp.abs(x)) * jnp.abs(t16) < t19)
-    return _rescued(c20, t18, _snake_d1_1_slow, x, alpha)
+    c19 = ~(jnp.abs(t17) + (1.0 + jnp.abs(x)) * jnp.abs(t16) < 1e11 + 6e287 * jnp.abs(t18))
+    return _rescued(~(jnp.abs(t0 + t18) < jnp.inf) | c19, t18, _snake_d1_1_slow, x, alpha)
 
 
 _snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
@@ -6639,9 +6624,9 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
 
     Caveats:
         value and partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64:
-            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 <
-            alpha*x < 2e+155; at worst no digit is left; to exclude it, declare domain = { x =
-            "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
+            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or x > 2e+153
+            and |d^2/dx dalpha| < 2e+154; at worst no digit is left; to exclude it, declare
+            domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -6664,13 +6649,13 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
         t0 = _keep(_swiglu_value_atom1(a)) * b
         t1 = jnp.abs(t0)
-        c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < 256.0 + 6.1897002e26 * t1)
+        c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < 200.0 + 6e26 * t1)
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -jnp.inf) & (b == -jnp.inf)
     t1 = _keep(_swiglu_value_atom1(a)) * b
     t2 = jnp.abs(t1)
-    c3 = ~c0 & (~(t2 < jnp.inf) | ~(jnp.abs(b) < 137438953472.0 + 6.090821257125e287 * t2))
+    c3 = ~c0 & (~(t2 < jnp.inf) | ~(jnp.abs(b) < 1e11 + 6e287 * t2))
     return _rescued(c3, jnp.where(c0, 0.0, t1), _swiglu_value_slow, a, b)
 
 
@@ -6698,8 +6683,8 @@ def _swiglu_d0(a: Any, b: Any) -> Any:
     # float64: the plain form gives NaN
     t0 = b * _keep(_swiglu_d0_atom1(a))
     t1 = jnp.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | ~(jnp.abs(b) < t2), t0, _swiglu_d0_slow, a, b)
+    c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
@@ -6727,13 +6712,13 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
         t6 = jnp.where(a < 1024.0, t4 + (1.0 + t5) * t4 - t5 * (t2 * t2), 0.0)
         t7 = jnp.where(jnp.isnan(a), jnp.nan, jnp.where(a <= -1024.0, 0.0, t6)) * b
         t8 = jnp.abs(t7)
-        c9 = ~(t8 < jnp.inf) | ~(jnp.abs(b) < 256.0 + 6.1897002e26 * t8)
+        c9 = ~(t8 < jnp.inf) | ~(jnp.abs(b) < 200.0 + 6e26 * t8)
         return _rescued(c9, t7, _swiglu_d0_0_slow, a, b)
     # the plain form gives NaN
     t0 = _keep(_silu_d0_0(a)) * b
     t1 = jnp.abs(t0)
-    c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < 137438953472.0 + 6.090821257125e287 * t1)
-    return _rescued(c2, t0, _swiglu_d0_0_slow, a, b)
+    t2 = _rescued(~(t1 < jnp.inf) | ~(jnp.abs(b) < 1e11 + 6e287 * t1), t0, _swiglu_d0_0_slow, a, b)
+    return t2
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
@@ -6775,7 +6760,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         # the plain form collapses to 0 or loses digits
         t0 = _keep(_gelu_value(a)) * b
         t1 = jnp.abs(t0)
-        c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < 256.0 + 6.1897002e26 * t1)
+        c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < 200.0 + 6e26 * t1)
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = jnp.isnan(b)
@@ -6784,9 +6769,8 @@ def _geglu_value(a: Any, b: Any) -> Any:
     t3 = 0.5 * a
     t4 = b * (t3 * t1)
     t5 = jnp.abs(t4)
-    c6 = ~((1.0 + jnp.abs(t3)) * jnp.abs(b) < 1125899906842624.0 + 4.9896007738368e291 * t5)
-    t7 = jnp.where(c0, jnp.nan, jnp.where(c2, 0.0, t4))
-    return _rescued(~c0 & (~c2 & (~(t5 < jnp.inf) | c6)), t7, _geglu_value_slow, a, b)
+    c6 = ~c0 & (~c2 & (~(t5 < jnp.inf) | ~((1.0 + jnp.abs(t3)) * jnp.abs(b) < 1e15 + 4e291 * t5)))
+    return _rescued(c6, jnp.where(c0, jnp.nan, jnp.where(c2, 0.0, t4)), _geglu_value_slow, a, b)
 
 
 _geglu_d0_slow = """
@@ -6806,8 +6790,8 @@ def _geglu_d0(a: Any, b: Any) -> Any:
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = b * _keep(_gelu_d0(a))
     t1 = jnp.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | ~(jnp.abs(b) < t2), t0, _geglu_d0_slow, a, b)
+    c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _geglu_d0_slow, a, b)
 
 
 def _geglu_d1(a: Any, b: Any) -> Any:
@@ -6827,8 +6811,8 @@ select:20,35,11 select:17,18,36 sign:5 mul:38,14 select:7,39,5 mul:37,40
 def _geglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _keep(_gelu_d0_0(a)) * b
     t1 = jnp.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < jnp.inf) | ~(jnp.abs(b) < t2), t0, _geglu_d0_0_slow, a, b)
+    c2 = ~(t1 < jnp.inf) | ~(jnp.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _geglu_d0_0_slow, a, b)
 
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
@@ -7345,7 +7329,7 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     c1 = t0 < delta
     t2 = jnp.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
     t3 = jnp.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
+    t4 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3
     c5 = (~(t3 < jnp.inf) | ~(jnp.where(c1, 0.0, jnp.abs(delta)) < t4)) & ~(delta < 0.0)
     return _rescued(c5, t2, _huber_value_slow, f, y, delta)
 
@@ -7436,7 +7420,7 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     c4 = t1 < _pick(f, 17592186000000.0, 1.0429624198832569e93)
     t5 = jnp.where(c4, jnp.where(c3, 1.0, -(_keep(t1) / (1.0 + t2))), -1.0)
     t6 = t0 * (delta * jnp.where(jnp.isnan(t1), jnp.nan, t5))
-    t7 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * jnp.abs(t6)
+    t7 = _pick(f, 200.0, 1e11) + _pick(f, 6e26, 6e287) * jnp.abs(t6)
     c8 = delta < 0.0
     c9 = (~(jnp.abs(t1 + t6) < jnp.inf) | ~((1.0 + jnp.abs(delta)) * jnp.abs(t0) < t7)) & ~c8
     t10 = jnp.where(c8, delta * delta * (t2 - 1.0), -t6)
@@ -7517,9 +7501,9 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t3 = jnp.where(c1, t0 * t0 / _keep(t2), t0 - 0.5 * beta)
     t4 = jnp.abs(t3)
     t5 = jnp.abs(t2)
-    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t4
-    c7 = ~(t4 < jnp.inf) | (c1 & ~(t5 < jnp.inf)) | ~(jnp.where(c1, 1.0 / t5, 0.0) < t6)
-    return _rescued(c7 & ~(beta < 0.0), t3, _smooth_l1_value_slow, f, y, beta)
+    c6 = ~(jnp.where(c1, 1.0 / t5, 0.0) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t4)
+    c7 = (~(t4 < jnp.inf) | (c1 & ~(t5 < jnp.inf)) | c6) & ~(beta < 0.0)
+    return _rescued(c7, t3, _smooth_l1_value_slow, f, y, beta)
 
 
 _smooth_l1_d0_slow = """
@@ -7538,7 +7522,7 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     t4 = jnp.sign(t1)
     t5 = jnp.where(c3, t4 * t2 / beta, t4)
     t6 = jnp.abs(t5)
-    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    t7 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t6
     c8 = ~c0 & (~(t6 < jnp.inf) | ~(jnp.where(c3, 1.0 / jnp.abs(beta), 0.0) < t7)) & ~(beta < 0.0)
     return _rescued(c8, jnp.where(c0, jnp.nan, t5), _smooth_l1_d0_slow, f, y, beta)
 
@@ -7559,13 +7543,12 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     t1 = f - y
     c2 = jnp.abs(t1) < beta
     t3 = _keep(0.5 * _keep(_huber_d0_0_atom1(_keep(t1)))) / beta
-    t4 = _pick(f, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t3)
-    c5 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t4) * jnp.abs(beta) > 1.0)
-    c6 = beta < 0.0
-    t7 = jnp.sign(t1)
-    t8 = jnp.where(c6, jnp.where(c2, t7 * t7 / beta, 0.0), jnp.where(c2, t3, 0.0))
-    c9 = ~c0 & (c2 & (~(jnp.abs(t1 + t3) < jnp.inf) | c5)) & ~c6
-    return _rescued(c9, jnp.where(c0, jnp.nan, t8), _smooth_l1_d0_0_slow, f, y, beta)
+    c4 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * jnp.abs(t3)) * jnp.abs(beta) > 1.0)
+    c5 = beta < 0.0
+    t6 = jnp.sign(t1)
+    t7 = jnp.where(c5, jnp.where(c2, t6 * t6 / beta, 0.0), jnp.where(c2, t3, 0.0))
+    c8 = ~c0 & (c2 & (~(jnp.abs(t1 + t3) < jnp.inf) | c4)) & ~c5
+    return _rescued(c8, jnp.where(c0, jnp.nan, t7), _smooth_l1_d0_0_slow, f, y, beta)
 
 
 _smooth_l1 = _Rule(
@@ -7631,29 +7614,29 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t1 = jnp.abs(t0)
     c2 = t1 < 1.0474849945267654e152
     c3 = ~c2
-    t4 = jnp.exp(t0)
-    t5 = -jnp.expm1(-t0)
-    t6 = 0.5 * (t5 * t5)
-    t7 = t4 * t6
-    c8 = (c3 & ~(t1 < jnp.inf)) | (c2 & ~(jnp.abs(t7) < jnp.inf))
-    c9 = t0 < 64.0
-    c10 = t1 < 0.5625
-    t11 = _cosh(t0)
-    t12 = jnp.log(t11)
-    t13 = t0 * t0
-    t14 = -9.040432935087597e-05 + t13 * (3.069728364667891e-05 + -7.669552922326033e-06 * t13)
-    t15 = t13 * (-0.0007385920191327057 + t13 * (0.00025647931113579085 + t13 * t14))
-    t16 = 0.02222222222168779 + t13 * (-0.006746031718467789 + t13 * (0.002186948130144366 + t15))
-    t17 = t13 * (0.5 + t13 * (-0.0833333333333293 + t13 * t16))
-    t18 = _log1p(_keep(t4) * _keep(t4)) - t0 - 0.6931471805599453
-    t19 = jnp.where(c10, jnp.where(c9 & c10 & ~(t1 <= 0.5), t12, t17), t18)
-    t20 = jnp.where(c3, jnp.where(c9, t19, -0.6931471805599453 + _keep(t0)), _log1p(t7))
-    c21 = jnp.isnan(t20)
-    t22 = jnp.where(c21, t12, t20)
-    t23 = jnp.where(c21, 0.0, jnp.where(c3, 0.0, jnp.abs(t6) + t4))
-    c24 = ~(t23 < 137438953472.0 + 6.090821257125e287 * jnp.abs(t22))
-    c25 = c8 | (c21 & ~(jnp.abs(t11) < jnp.inf)) | (~c21 & c8) | c24
-    return _rescued(c25, t22, _log_cosh_value_slow, f, y)
+    c4 = c3 & ~(t1 < jnp.inf)
+    t5 = jnp.exp(t0)
+    t6 = -jnp.expm1(-t0)
+    t7 = 0.5 * (t6 * t6)
+    t8 = t5 * t7
+    c9 = ~(jnp.abs(t8) < jnp.inf)
+    c10 = t0 < 64.0
+    c11 = t1 < 0.5625
+    t12 = _cosh(t0)
+    t13 = jnp.log(t12)
+    t14 = t0 * t0
+    t15 = -9.040432935087597e-05 + t14 * (3.069728364667891e-05 + -7.669552922326033e-06 * t14)
+    t16 = t14 * (-0.0007385920191327057 + t14 * (0.00025647931113579085 + t14 * t15))
+    t17 = 0.02222222222168779 + t14 * (-0.006746031718467789 + t14 * (0.002186948130144366 + t16))
+    t18 = t14 * (0.5 + t14 * (-0.0833333333333293 + t14 * t17))
+    t19 = _log1p(_keep(t5) * _keep(t5)) - t0 - 0.6931471805599453
+    t20 = jnp.where(c11, jnp.where(c10 & c11 & ~(t1 <= 0.5), t13, t18), t19)
+    t21 = _log1p(t8)
+    t22 = jnp.where(c3, jnp.where(c10, t20, -0.6931471805599453 + _keep(t0)), t21)
+    c23 = jnp.isnan(t22)
+    c24 = ~c23 & (c4 | (c2 & (c9 | ~(jnp.abs(t7) + t5 < 2e15 + 9e291 * jnp.abs(t21)))))
+    c25 = c4 | (c2 & c9) | (c23 & ~(jnp.abs(t12) < jnp.inf)) | c24
+    return _rescued(c25, jnp.where(c23, t13, t22), _log_cosh_value_slow, f, y)
 
 
 _log_cosh_d0_slow = """
@@ -7677,7 +7660,7 @@ def _log_cosh_d0(f: Any, y: Any) -> Any:
 _log_cosh_d0_0_slow = """
 #4 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
 select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 sub:17,20 lt:21,12 #2
-mul:23,21 neg:24 select:22,24,25 exp:26 #1 sub:21,17 sub:21,29 sub:17,30 add:20,29 neg:32 add:31,33
+mul:23,21 neg:24 select:22,24,25 exp:26 #1 sub:21,17 add:20,29 neg:30 sub:21,29 sub:17,32 add:31,33
 mul:23,34 #-1 mul:36,35 select:22,35,37 abs:38 #1/64 lt:39,40 select:41,38,12 add:28,42 mul:27,43
 mul:0,44 add:28,44 mul:46,46 div:45,47
 """
@@ -7689,7 +7672,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t0 = f - y
     c1 = t0 < 0.0
     t2 = _keep(t0) - f
-    t3 = 2.0 * (f - (_keep(t0) - _keep(t2)) + -(y + t2))
+    t3 = 2.0 * (-(y + t2) + (f - (_keep(t0) - _keep(t2))))
     t4 = jnp.where(c1, t3, -1.0 * _keep(t3))
     t5 = 2.0 * t0
     t6 = jnp.exp(jnp.where(c1, t5, -t5)) * (1.0 + jnp.where(jnp.abs(t4) < 0.015625, t4, 0.0))
@@ -7886,20 +7869,19 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t19 = jnp.where(c1, jnp.where(c2, _keep(t9) * t14, t14 * _keep(t15)), t18)
         t20 = jnp.abs(t19)
         t21 = jnp.abs(gamma)
-        c22 = ~(jnp.abs(t6 + t13) < jnp.inf) | ~(t21 < 1.2089258e24)
+        c22 = ~(jnp.abs(t6 + t13) < jnp.inf) | ~(t21 < 1e24)
         t23 = 1.0 + t21
         t24 = jnp.where(c4, t14 + t23 * jnp.abs(t16), t14 + t23 * jnp.abs(t17))
         t25 = jnp.where(c1, jnp.where(c2, t14 + t23 * jnp.abs(t9), t23 * jnp.abs(t15) + t14), t24)
         c26 = ~(t20 < jnp.inf) | (c1 & ((c2 & c22) | (~c2 & c22))) | (~c1 & c22)
-        c27 = ~c0 & (c26 | ~(t25 < 4194304.0 + 1.0141205e31 * t20))
-        c28 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        c27 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        c28 = (~c0 & (c26 | ~(t25 < 4000000.0 + 1e31 * t20))) | ((gamma >= 5.0) & (t3 <= 0.3))
         t29 = 1.0 / (1.0 + jnp.exp(t5))
         t30 = 1.0 - y
         t31 = y * _keep(t29) + t30 * (1.0 - t29)
         t32 = jnp.log(t31) * _keep(-(y * alpha + t30 * t8) * jnp.power(1.0 - t31, gamma))
-        t33 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c28, t32, t19))
-        c34 = (c27 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c28
-        return _rescued(c34, t33, _focal_value_slow, f, y, alpha, gamma)
+        t33 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c27, t32, t19))
+        return _rescued(c28 & ~c27, t33, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f <= -8.077935669463161e-28: the plain form collapses to 0 or loses digits
     # where y == 0 and f > -8.077935669463161e-28: the plain form gives NaN or overflows or loses
     #     digits
@@ -7926,7 +7908,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t18 = jnp.where(c1, jnp.where(c2, _keep(t8) * t13, t13 * _keep(t14)), t17)
     t19 = jnp.abs(t18)
     t20 = jnp.abs(gamma)
-    c21 = ~(jnp.abs(t5 + t12) < jnp.inf) | ~(t20 < 2.2158278651204453e276)
+    c21 = ~(jnp.abs(t5 + t12) < jnp.inf) | ~(t20 < 2e276)
     t22 = 1.0 + t20
     t23 = jnp.where(c4, t13 + t22 * jnp.abs(t15), t13 + t22 * jnp.abs(t16))
     t24 = jnp.where(c1, jnp.where(c2, t13 + t22 * jnp.abs(t8), t22 * jnp.abs(t14) + t13), t23)
@@ -7936,9 +7918,9 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t28 = 1.0 - y
     t29 = y * _keep(t27) + t28 * (1.0 - t27)
     t30 = jnp.log(t29) * _keep(-(y * alpha + t28 * t7) * jnp.power(1.0 - t29, gamma))
-    c31 = ~c0 & (c25 | ~(t24 < 2251799813685248.0 + 9.9792015476736e291 * t19)) & ~c26
-    t32 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c26, t30, t18))
-    return _rescued(c31, t32, _focal_value_slow, f, y, alpha, gamma)
+    t31 = jnp.where(c0 | jnp.isnan(gamma), jnp.nan, jnp.where(c26, t30, t18))
+    c32 = ~c0 & (c25 | ~(t24 < 2e15 + 9e291 * t19)) & ~c26
+    return _rescued(c32, t31, _focal_value_slow, f, y, alpha, gamma)
 
 
 _focal_d0_slow = """
@@ -7986,19 +7968,19 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t21 = jnp.abs(t20)
         c22 = ~(jnp.abs(t9) < jnp.inf)
         t23 = jnp.abs(gamma)
-        c24 = ~(t23 < 1.2089258e24)
+        c24 = ~(t23 < 1e24)
         c25 = c22 | c24
-        c26 = t23 * t23 > 8.507059e37
+        c26 = ~(t23 < 9e18)
         c27 = ~c2
         t28 = jnp.abs(t8) + t23
-        c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | (t23 * t28 > 8.507059e37))))
+        c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | ~(t23 + _keep(t28) < 9e18))))
         t30 = jnp.abs(t15) + t23
-        c31 = ~c1 & ((c2 & (c25 | (t23 * t30 > 8.507059e37))) | (c27 & (c22 | c26 | c24)))
+        c31 = ~c1 & ((c2 & (c25 | ~(t23 + _keep(t30) < 9e18))) | (c27 & (c22 | c26 | c24)))
         t32 = 1.0 + t23
         t33 = t32 * t10
         t34 = jnp.where(c2, t32 * jnp.abs(t13) + t33, t32 * jnp.abs(t14) + (1.0 + _keep(t28)) * t10)
         t35 = jnp.where(c2, t32 * jnp.abs(t16) + (1.0 + _keep(t30)) * t10, t33 + t32 * jnp.abs(t17))
-        c36 = ~(jnp.where(c1, t34, t35) < 4194304.0 + 1.0141205e31 * t21)
+        c36 = ~(t21 < jnp.inf) | c29 | c31 | ~(jnp.where(c1, t34, t35) < 4000000.0 + 1e31 * t21)
         c37 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t38 = 1.0 - y
         t39 = -(y * alpha) - t38 * t11
@@ -8013,9 +7995,9 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t48 = 1.0 - t47
         t49 = _keep((t44 - t43) * _keep(jnp.log(t47) * (gamma * t40 * jnp.power(t48, gamma - 1.0))))
         t50 = -(t39 * _keep((t43 - t44) * _keep(t40 * jnp.power(t48, gamma)))) / (y / t41 + t46)
-        c51 = ((~c0 & (~(t21 < jnp.inf) | c29 | c31 | c36)) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c37
-        t52 = jnp.where(c0, jnp.nan, jnp.where(c37, t50 - t39 * t49, t20))
-        return _rescued(c51, t52, _focal_d0_slow, f, y, alpha, gamma)
+        t51 = jnp.where(c0, jnp.nan, jnp.where(c37, t50 - t39 * t49, t20))
+        c52 = ((~c0 & c36) | ((gamma >= 5.0) & (t4 <= 0.3))) & ~c37
+        return _rescued(c52, t51, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -8043,20 +8025,20 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t20 = jnp.abs(t19)
     c21 = ~(jnp.abs(t8) < jnp.inf)
     t22 = jnp.abs(gamma)
-    c23 = ~(t22 < 2.2158278651204453e276)
+    c23 = ~(t22 < 2e276)
     c24 = c21 | c23
-    c25 = t22 * t22 > 4.49423283715579e307
+    c25 = ~(t22 < 6e153)
     c26 = ~c2
     t27 = jnp.abs(t7) + t22
-    c28 = c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | (t22 * t27 > 4.49423283715579e307))))
+    c28 = c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | ~(t22 + _keep(t27) < 6e153))))
     t29 = jnp.abs(t14) + t22
-    c30 = ~c1 & ((c2 & (c24 | (t22 * t29 > 4.49423283715579e307))) | (c26 & (c21 | c25 | c23)))
+    c30 = ~c1 & ((c2 & (c24 | ~(t22 + _keep(t29) < 6e153))) | (c26 & (c21 | c25 | c23)))
     t31 = 1.0 + t22
     t32 = t31 * t9
     t33 = jnp.where(c2, t31 * jnp.abs(t12) + t32, t31 * jnp.abs(t13) + (1.0 + _keep(t27)) * t9)
     t34 = jnp.where(c2, t31 * jnp.abs(t15) + (1.0 + _keep(t29)) * t9, t32 + t31 * jnp.abs(t16))
-    c35 = ~(jnp.where(c1, t33, t34) < 2251799813685248.0 + 9.9792015476736e291 * t20)
-    c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    c36 = ~c0 & (~(t20 < jnp.inf) | c28 | c30 | ~(jnp.where(c1, t33, t34) < 2e15 + 9e291 * t20))
     t37 = 1.0 - y
     t38 = -(y * alpha) - t37 * t10
     t39 = jnp.exp(-f)
@@ -8070,9 +8052,8 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t47 = 1.0 - t46
     t48 = _keep((t43 - t42) * _keep(jnp.log(t46) * (gamma * t39 * jnp.power(t47, gamma - 1.0))))
     t49 = -(t38 * _keep((t42 - t43) * _keep(t39 * jnp.power(t47, gamma)))) / (y / t40 + t45)
-    t50 = jnp.where(c0, jnp.nan, jnp.where(c36, t49 - t38 * t48, t19))
-    c51 = ~c0 & (~(t20 < jnp.inf) | c28 | c30 | c35) & ~c36
-    return _rescued(c51, t50, _focal_d0_slow, f, y, alpha, gamma)
+    t50 = jnp.where(c0, jnp.nan, jnp.where(c35, t49 - t38 * t48, t19))
+    return _rescued(c36 & ~c35, t50, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -8134,7 +8115,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t31 = jnp.where(c1, jnp.where(c2, t30, -t30), t30)
         t32 = jnp.abs(t31)
         t33 = jnp.abs(gamma)
-        c34 = ~(jnp.abs(t9) < jnp.inf) | ~(t33 < 1.2089258e24)
+        c34 = ~(jnp.abs(t9) < jnp.inf) | ~(t33 < 1e24)
         t35 = jnp.abs(t12)
         t36 = jnp.abs(t6)
         t37 = t35 + t36
@@ -8143,16 +8124,16 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         c40 = ~c2
         t41 = t36 + t35
         t42 = jnp.abs(t22) + (t33 + (jnp.abs(t21) + (t4 + _keep(t41))))
-        c43 = (c2 & (c34 | (t33 * t39 > 8.507059e37))) | (c40 & (c34 | (t33 * t42 > 8.507059e37)))
+        c43 = c1 & ((c2 & (c34 | ~(t33 + t39 < 9e18))) | (c40 & (c34 | ~(t33 + _keep(t42) < 9e18))))
         t44 = jnp.abs(t25) + (t33 + (jnp.abs(t24) + (_keep(t37) + t4)))
         t45 = _keep(t41) + _keep(t38)
-        c46 = (c2 & (c34 | (t33 * t44 > 8.507059e37))) | (c40 & (c34 | (t33 * t45 > 8.507059e37)))
+        c46 = (c2 & (c34 | ~(t33 + _keep(t44) < 9e18))) | (c40 & (c34 | ~(t33 + t45 < 9e18)))
         t47 = 1.0 + t33
         t48 = t47 * jnp.abs(t23) + (1.0 + _keep(t42)) * t10
         t49 = t47 * jnp.abs(t26) + (1.0 + _keep(t44)) * t10
         t50 = jnp.where(c2, t47 * jnp.abs(t17) + (1.0 + t39) * t10, t48)
         t51 = jnp.where(c1, t50, jnp.where(c2, t49, t47 * jnp.abs(t27) + (1.0 + t45) * t10))
-        c52 = ~(t32 < jnp.inf) | (c1 & c43) | (~c1 & c46) | ~(t51 < 4194304.0 + 1.0141205e31 * t32)
+        c52 = ~c0 & (~(t32 < jnp.inf) | c43 | (~c1 & c46) | ~(t51 < 4000000.0 + 1e31 * t32))
         c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t54 = 1.0 - y
         t55 = -(y * alpha) - t54 * t11
@@ -8181,7 +8162,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t78 = -(_keep(t55 * _keep(t67 * (gamma * t57 * t71))) * (t60 + t57 * (t76 - t75) - t61))
         t79 = t55 * t69 + (t73 + _keep(t55 * _keep(t57 * jnp.power(t68, gamma))) * t77)
         t80 = jnp.where(c0, jnp.nan, jnp.where(c53, t79 - (t78 - t73), t31))
-        c81 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
+        c81 = (c52 | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
         return _rescued(c81, t80, _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
@@ -8221,7 +8202,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t31 = jnp.where(c1, jnp.where(c2, t30, -t30), t30)
     t32 = jnp.abs(t31)
     t33 = jnp.abs(gamma)
-    c34 = ~(jnp.abs(t9) < jnp.inf) | ~(t33 < 2.2158278651204453e276)
+    c34 = ~(jnp.abs(t9) < jnp.inf) | ~(t33 < 2e276)
     t35 = jnp.abs(t12)
     t36 = jnp.abs(t6)
     t37 = t35 + t36
@@ -8230,47 +8211,45 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     c40 = ~c2
     t41 = t36 + t35
     t42 = jnp.abs(t22) + (t33 + (jnp.abs(t21) + (t4 + _keep(t41))))
-    c43 = c40 & (c34 | (t33 * t42 > 4.49423283715579e307))
+    c43 = c1 & ((c2 & (c34 | ~(t33 + t39 < 6e153))) | (c40 & (c34 | ~(t33 + _keep(t42) < 6e153))))
     t44 = jnp.abs(t25) + (t33 + (jnp.abs(t24) + (_keep(t37) + t4)))
     t45 = _keep(t41) + _keep(t38)
-    c46 = c40 & (c34 | (t33 * t45 > 4.49423283715579e307))
-    c47 = ~(t32 < jnp.inf) | (c1 & ((c2 & (c34 | (t33 * t39 > 4.49423283715579e307))) | c43))
-    t48 = 1.0 + t33
-    t49 = t48 * jnp.abs(t23) + (1.0 + _keep(t42)) * t10
-    t50 = t48 * jnp.abs(t26) + (1.0 + _keep(t44)) * t10
-    t51 = jnp.where(c2, t48 * jnp.abs(t17) + (1.0 + t39) * t10, t49)
-    t52 = jnp.where(c1, t51, jnp.where(c2, t50, t48 * jnp.abs(t27) + (1.0 + t45) * t10))
-    c53 = c47 | (~c1 & ((c2 & (c34 | (t33 * t44 > 4.49423283715579e307))) | c46))
-    c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t55 = 1.0 - y
-    t56 = -(y * alpha) - t55 * t11
-    t57 = gamma - 1.0
-    t58 = jnp.exp(-f)
-    t59 = 1.0 + t58
-    t60 = t59 * t59
-    t61 = y / t60
-    t62 = t55 / t60
-    t63 = t61 - t62
-    t64 = _keep(t58) * _keep(t58)
-    t65 = 1.0 / t59
-    t66 = t55 * (1.0 - t65)
-    t67 = y * _keep(t65) + t66
-    t68 = jnp.log(t67)
-    t69 = 1.0 - t67
-    t70 = t62 - t61
-    t71 = jnp.power(t69, t57)
-    t72 = y / t59 + t66
-    t73 = _keep(t56 * _keep(t70 * _keep(t63 * _keep(t64 * _keep(gamma * t71))))) / t72
-    t74 = t59 * t60
-    t75 = _keep(2.0 * y) / t74
-    t76 = _keep(2.0 * t55) / t74
-    t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
-    t78 = t56 * _keep(t57 * (t63 * t63 * _keep(t64 * (gamma * t68 * jnp.power(t69, gamma - 2.0)))))
-    t79 = -(_keep(t56 * _keep(t68 * (gamma * t58 * t71))) * (t61 + t58 * (t76 - t75) - t62)) - t73
-    t80 = t78 + (t73 + _keep(t56 * _keep(t58 * jnp.power(t69, gamma))) * t77) - t79
-    c81 = ~c0 & (c53 | ~(t52 < 2251799813685248.0 + 9.9792015476736e291 * t32)) & ~c54
-    t82 = jnp.where(c0, jnp.nan, jnp.where(c54, t80, t31))
-    return _rescued(c81, t82, _focal_d0_0_slow, f, y, alpha, gamma)
+    c46 = ~c1 & ((c2 & (c34 | ~(t33 + _keep(t44) < 6e153))) | (c40 & (c34 | ~(t33 + t45 < 6e153))))
+    t47 = 1.0 + t33
+    t48 = t47 * jnp.abs(t23) + (1.0 + _keep(t42)) * t10
+    t49 = t47 * jnp.abs(t26) + (1.0 + _keep(t44)) * t10
+    t50 = jnp.where(c2, t47 * jnp.abs(t17) + (1.0 + t39) * t10, t48)
+    t51 = jnp.where(c1, t50, jnp.where(c2, t49, t47 * jnp.abs(t27) + (1.0 + t45) * t10))
+    c52 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t53 = 1.0 - y
+    t54 = -(y * alpha) - t53 * t11
+    t55 = gamma - 1.0
+    t56 = jnp.exp(-f)
+    t57 = 1.0 + t56
+    t58 = t57 * t57
+    t59 = y / t58
+    t60 = t53 / t58
+    t61 = t59 - t60
+    t62 = _keep(t56) * _keep(t56)
+    t63 = 1.0 / t57
+    t64 = t53 * (1.0 - t63)
+    t65 = y * _keep(t63) + t64
+    t66 = jnp.log(t65)
+    t67 = 1.0 - t65
+    t68 = t60 - t59
+    t69 = jnp.power(t67, t55)
+    t70 = y / t57 + t64
+    t71 = _keep(t54 * _keep(t68 * _keep(t61 * _keep(t62 * _keep(gamma * t69))))) / t70
+    t72 = t57 * t58
+    t73 = _keep(2.0 * y) / t72
+    t74 = _keep(2.0 * t53) / t72
+    t75 = t68 * (t56 * t61) / (t70 * t70) + (t68 / t70 + t56 * (t73 - t74) / t70)
+    t76 = t54 * _keep(t55 * (t61 * t61 * _keep(t62 * (gamma * t66 * jnp.power(t67, gamma - 2.0)))))
+    t77 = -(_keep(t54 * _keep(t66 * (gamma * t56 * t69))) * (t59 + t56 * (t74 - t73) - t60)) - t71
+    t78 = t76 + (t71 + _keep(t54 * _keep(t56 * jnp.power(t67, gamma))) * t75) - t77
+    c79 = ~c0 & (~(t32 < jnp.inf) | c43 | c46 | ~(t51 < 2e15 + 9e291 * t32)) & ~c52
+    t80 = jnp.where(c0, jnp.nan, jnp.where(c52, t78, t31))
+    return _rescued(c79, t80, _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(
@@ -8299,9 +8278,9 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9;
-            the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
-            1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.03, or gamma >
+            8 and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare
+            domain = { y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return _apply(_focal, f, y, alpha, gamma)
 
@@ -8327,9 +8306,11 @@ select:24,27,120 select:22,2,121
 
 def _poisson_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        t0 = jnp.exp(f) - y * f
-        c1 = ~(jnp.abs(t0) < jnp.inf) | ((f >= 0.3) & (y <= 6.0) & (jnp.abs(f / y) <= 0.9))
-        return _rescued(c1 & ~(y < 0.0), t0, _poisson_value_slow, f, y)
+        t0 = jnp.exp(f)
+        t1 = t0 - y * f
+        t2 = jnp.abs(t1)
+        c3 = (~(t2 < jnp.inf) | (t2 < 0.2 * jnp.abs(t0))) & ~(y < 0.0)
+        return _rescued(c3, t1, _poisson_value_slow, f, y)
     # where f == inf and y == inf: the plain form gives NaN
     # where (f != inf or y != inf) and f >= 0.25 and f < 1.5: the plain form loses digits
     c0 = (f == jnp.inf) & (y == jnp.inf)
@@ -8355,10 +8336,9 @@ def _poisson_value(f: Any, y: Any) -> Any:
     t20 = jnp.abs(t19)
     t21 = jnp.abs(t14)
     t22 = jnp.where(c4, jnp.where(c5, 0.0, (1.0 + (1.0 + (1.0 + t21) * t21) * t21) * t21), 0.0)
-    c23 = ~(jnp.where(c2, 0.0, t22) < 2251799813685248.0 + 9.9792015476736e291 * t20)
-    c24 = y < 0.0
-    t25 = jnp.where(c24, t3, jnp.where(c0, jnp.inf, t19))
-    return _rescued(c1 & (~(t20 < jnp.inf) | c23) & ~c24, t25, _poisson_value_slow, f, y)
+    c23 = y < 0.0
+    c24 = c1 & (~(t20 < jnp.inf) | ~(jnp.where(c2, 0.0, t22) < 2e15 + 9e291 * t20)) & ~c23
+    return _rescued(c24, jnp.where(c23, t3, jnp.where(c0, jnp.inf, t19)), _poisson_value_slow, f, y)
 
 
 _poisson_d0_slow = """
@@ -8416,36 +8396,39 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
         t2 = jnp.exp(f * t0) / t0 - _keep(y * jnp.exp(f * t1)) / t1
         t3 = jnp.abs(t2)
         t4 = 1.0 / jnp.abs(t0) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t1))
-        c5 = ~(t3 < jnp.inf) | ~(t4 < 4194304.0 + 1.0141205e31 * t3)
+        c5 = ~(t3 < jnp.inf) | ~(t4 < 4000000.0 + 1e31 * t3)
         c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
         return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
     # where f*(2 - power) >= 4096: the plain form gives NaN
     c0 = jnp.isnan(y)
     t1 = 2.0 - power
     t2 = f * t1
-    c3 = ~(t2 < 4096.0)
-    t4 = jnp.exp(t2)
-    t5 = 1.0 - _keep(t1)
-    t6 = jnp.exp(-f)
-    c7 = t6 == 0.0
-    t8 = y * t1
-    t9 = t5 + jnp.where(c7, 0.0, t6 * _keep(t8))
-    t10 = t1 * t5
-    t11 = 1.0 - power
-    t12 = t4 / t1 - _keep(y * jnp.exp(f * t11)) / t11
-    t13 = jnp.where(c3, _keep(t4 * t9) / t10, t12)
-    c14 = jnp.isnan(t13)
-    t15 = jnp.where(c14, t12, t13)
-    t16 = jnp.abs(t10)
-    c17 = c3 & (t16 < 1.0020841800044864e-292)
-    t18 = 1.0 / jnp.abs(t1) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t11))
-    t19 = (1.0 + (jnp.abs(t9) + (1.0 + jnp.where(c7, 0.0, jnp.abs(t8) + t6)) * t4)) * (1.0 / t16)
-    t20 = 2251799813685248.0 + 9.9792015476736e291 * jnp.abs(t15)
-    c21 = ~(jnp.where(c14, t18, jnp.where(c3, t19, t18)) < t20)
-    c22 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c23 = ~c0 & (~(jnp.abs(t13 + t15) < jnp.inf) | c17 | (~c14 & c17) | c21) & ~c22
-    t24 = jnp.where(c0, jnp.nan, jnp.where(c22, t12, t15))
-    return _rescued(c23, t24, _tweedie_value_slow, f, y, power)
+    c3 = t2 < 4096.0
+    c4 = ~c3
+    t5 = jnp.exp(t2)
+    t6 = 1.0 - _keep(t1)
+    t7 = jnp.exp(-f)
+    c8 = t7 == 0.0
+    t9 = y * t1
+    t10 = t6 + jnp.where(c8, 0.0, t7 * _keep(t9))
+    t11 = t1 * t6
+    t12 = _keep(t5 * t10) / t11
+    t13 = 1.0 - power
+    t14 = t5 / t1 - _keep(y * jnp.exp(f * t13)) / t13
+    t15 = jnp.where(c4, t12, t14)
+    t16 = jnp.abs(t11)
+    c17 = t16 < 2e-292
+    c18 = jnp.isnan(t15)
+    t19 = jnp.abs(t14)
+    c20 = ~(1.0 / jnp.abs(t1) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t13)) < 2e15 + 9e291 * t19)
+    c21 = ~(t19 < jnp.inf) | c20
+    t22 = jnp.abs(t12)
+    t23 = 1.0 + (jnp.abs(t10) + (1.0 + jnp.where(c8, 0.0, jnp.abs(t9) + t7)) * t5)
+    c24 = (c4 & (~(t22 < jnp.inf) | c17 | ~(t23 < (2e15 + 9e291 * t22) * t16))) | (c3 & c21)
+    c25 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c26 = ~c0 & (~(jnp.abs(t15) < jnp.inf) | (c4 & c17) | (c18 & c21) | (~c18 & c24)) & ~c25
+    t27 = jnp.where(c0, jnp.nan, jnp.where(c25, t14, jnp.where(c18, t14, t15)))
+    return _rescued(c26, t27, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """
@@ -8473,11 +8456,10 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t8 = y * jnp.exp(f * (1.0 - power))
     t9 = jnp.where(c0, -(t3 * t7), t3 - t8)
     t10 = jnp.abs(t9)
-    t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
-    t12 = jnp.where(c0, jnp.abs(t7) + (1.0 + jnp.abs(t5)) * t3, jnp.abs(y))
-    c13 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c14 = (~(t10 < jnp.inf) | ~(t12 < _pick(f, 4194304.0, 2251799813685248.0) + t11)) & ~c13
-    return _rescued(c14, jnp.where(c13, jnp.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
+    t11 = jnp.where(c0, jnp.abs(t7) + (1.0 + jnp.abs(t5)) * t3, jnp.abs(y))
+    c12 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c13 = ~(t10 < jnp.inf) | ~(t11 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t10)
+    return _rescued(c13 & ~c12, jnp.where(c12, jnp.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
 
 
 _tweedie_d0_0_slow = """
@@ -8493,8 +8475,8 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
     t1 = 1.0 - power
     t2 = t0 * jnp.exp(f * t0) - t1 * _keep(y * jnp.exp(f * t1))
     t3 = jnp.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < jnp.inf) | ~(jnp.abs(y) < t4)) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+    c4 = ~(t3 < jnp.inf) | ~(jnp.abs(y) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3)
+    c5 = c4 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
     return _rescued(c5, t2, _tweedie_d0_0_slow, f, y, power)
 
 
@@ -8596,8 +8578,8 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t1 = f - y
     t2 = 0.5 * (jnp.log(t0) + t1 * t1 / t0)
     t3 = jnp.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < jnp.inf) | ~(t4 * jnp.abs(t0) > 1.0)) & ~((var < 0.0) | (eps < 0.0))
+    c4 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3) * jnp.abs(t0) > 1.0)
+    c5 = (~(t3 < jnp.inf) | c4) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -8654,14 +8636,13 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = t5 * t5
     t7 = 0.5 * (t4 / t0 - _keep(t4 * t6) / t1)
     t8 = jnp.abs(t1)
-    t9 = _pick(f, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t7)
-    c10 = ~(jnp.abs(t1 + t7) < jnp.inf) | (t8 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c11 = (var < 0.0) | (eps < 0.0)
-    t12 = 1.0 / t0
-    t13 = 0.5 * jnp.where(c2, t12, jnp.where(c3, 0.0, 0.5 * _keep(t12)))
-    t14 = jnp.where(c11, jnp.where(t0 < 0.0, jnp.nan, t13 - _keep(t6 * _keep(0.5 * t4)) / t1), t7)
-    c15 = (c10 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t9) * t8 > 1.0)) & ~c11
-    return _rescued(c15, t14, _gaussian_nll_d2_slow, f, y, var, eps)
+    c9 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * jnp.abs(t7)) * t8 > 1.0)
+    c10 = (var < 0.0) | (eps < 0.0)
+    t11 = 1.0 / t0
+    t12 = 0.5 * jnp.where(c2, t11, jnp.where(c3, 0.0, 0.5 * _keep(t11)))
+    t13 = jnp.where(c10, jnp.where(t0 < 0.0, jnp.nan, t12 - _keep(t6 * _keep(0.5 * t4)) / t1), t7)
+    c14 = (~(jnp.abs(t1 + t7) < jnp.inf) | (t8 < _pick(f, 1e-31, 2e-292)) | c9) & ~c10
+    return _rescued(c14, t13, _gaussian_nll_d2_slow, f, y, var, eps)
 
 
 def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
@@ -8693,12 +8674,11 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t3 = (f - y) * t2
     t4 = _keep(t3) / t1
     t5 = jnp.abs(t1)
-    t6 = _pick(f, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t4)
-    c7 = ~(jnp.abs(t1 + t4) < jnp.inf) | (t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c8 = (var < 0.0) | (eps < 0.0)
-    c9 = (c7 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t6) * t5 > 1.0)) & ~c8
-    t10 = jnp.where(c8, jnp.where(t0 < 0.0, jnp.nan, -t3 / t1), -t4)
-    return _rescued(c9, t10, _gaussian_nll_d0_2_slow, f, y, var, eps)
+    c6 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * jnp.abs(t4)) * t5 > 1.0)
+    c7 = (var < 0.0) | (eps < 0.0)
+    c8 = (~(jnp.abs(t1 + t4) < jnp.inf) | (t5 < _pick(f, 1e-31, 2e-292)) | c6) & ~c7
+    t9 = jnp.where(c7, jnp.where(t0 < 0.0, jnp.nan, -t3 / t1), -t4)
+    return _rescued(c8, t9, _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d1_2_slow = """
@@ -8716,12 +8696,11 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = jnp.where(eps < var, 1.0, jnp.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
     t3 = _keep((f - y) * t2) / t1
     t4 = jnp.abs(t1)
-    t5 = _pick(f, 1.0141205e31, 9.9792015476736e291) * jnp.abs(t3)
-    c6 = ~(jnp.abs(t1 + t3) < jnp.inf) | (t4 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = (var < 0.0) | (eps < 0.0)
-    c8 = (c6 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t5) * t4 > 1.0)) & ~c7
-    t9 = jnp.where(c7, jnp.where(t0 < 0.0, jnp.nan, -((y - f) * t2) / t1), t3)
-    return _rescued(c8, t9, _gaussian_nll_d1_2_slow, f, y, var, eps)
+    c5 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * jnp.abs(t3)) * t4 > 1.0)
+    c6 = (var < 0.0) | (eps < 0.0)
+    c7 = (~(jnp.abs(t1 + t3) < jnp.inf) | (t4 < _pick(f, 1e-31, 2e-292)) | c5) & ~c6
+    t8 = jnp.where(c6, jnp.where(t0 < 0.0, jnp.nan, -((y - f) * t2) / t1), t3)
+    return _rescued(c7, t8, _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d2_2_slow = """
@@ -8747,17 +8726,15 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t9 = 2.0 * t8
     t10 = 0.5 * (_keep(t6 * _keep(t9)) / t2 - t6 / t1)
     t11 = jnp.abs(t2)
-    c12 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + jnp.abs(t0)) < t11)
-    t13 = jnp.abs(t1)
-    c14 = t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
-    t15 = _pick(f, 5.0706024e30, 4.9896007738368e291) * jnp.abs(t10)
-    t16 = (1.0 + jnp.abs(t9)) * _keep(1.0 / t11) + 1.0 / t13
-    c17 = ~(t16 < _pick(f, 2097152.0, 1125899906842624.0) + t15)
-    c18 = (var < 0.0) | (eps < 0.0)
-    t19 = _keep(t8 * t6) / t2 + 0.5 * jnp.where(c3, -t5 / t1, jnp.where(c4, 0.0, -(0.5 * t5) / t1))
-    c20 = (~(jnp.abs(t2 + t10) < jnp.inf) | c12 | c14 | c17) & ~c18
-    t21 = jnp.where(c18, jnp.where(t0 < 0.0, jnp.nan, t19), t10)
-    return _rescued(c20, t21, _gaussian_nll_d2_2_slow, f, y, var, eps)
+    t12 = jnp.abs(t1)
+    c13 = ~(jnp.abs(t2 + t10) < jnp.inf) | ~(_pick(f, 1e-31, 2e-292) * (1.0 + jnp.abs(t0)) < t11)
+    t14 = _pick(f, 2000000.0, 1e15) + _pick(f, 5e30, 4e291) * jnp.abs(t10)
+    c15 = ~((1.0 + jnp.abs(t9)) * _keep(1.0 / t11) + 1.0 / t12 < t14)
+    c16 = (var < 0.0) | (eps < 0.0)
+    t17 = _keep(t8 * t6) / t2 + 0.5 * jnp.where(c3, -t5 / t1, jnp.where(c4, 0.0, -(0.5 * t5) / t1))
+    t18 = jnp.where(c16, jnp.where(t0 < 0.0, jnp.nan, t17), t10)
+    c19 = (c13 | (t12 < _pick(f, 1e-31, 2e-292)) | c15) & ~c16
+    return _rescued(c19, t18, _gaussian_nll_d2_2_slow, f, y, var, eps)
 
 
 _gaussian_nll = _Rule(

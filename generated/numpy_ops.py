@@ -2780,7 +2780,7 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
     t4 = x - y
     t5 = np.exp(-np.abs(t4))
     t6 = np.log1p(t5)
-    c7 = (c1 & (~(t3 < np.inf) | (t3 < 1.0020841800044864e-292))) | (c0 & ~(np.abs(t5) < np.inf))
+    c7 = (c1 & (~(t3 < np.inf) | (t3 < 2e-292))) | (c0 & ~(np.abs(t5) < np.inf))
     t8 = np.where(c1, np.log(t2), np.where(t4 < 0.0, y + t6, x + t6))
     return _rescued(c7, t8, _logaddexp_value_slow, x, y)
 
@@ -2821,7 +2821,7 @@ sub:19,16 select:21,20,22 exp:23 #1 add:25,24 mul:26,26 div:24,27
 def _logaddexp_d0_0(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # the plain form collapses to 0 or loses digits
-        t0 = np.exp(y - x)
+        t0 = np.exp(x - y)
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
@@ -2868,7 +2868,7 @@ exp:22 #1 add:24,23 mul:25,25 div:23,26
 def _logaddexp_d1_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # the plain form collapses to 0 or loses digits
-        t0 = np.exp(y - x)
+        t0 = np.exp(x - y)
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
@@ -2940,7 +2940,7 @@ def _xlogy_d1_1(x: Any, y: Any) -> Any:
     c2 = c1 & (y < 0.0)
     t3 = y * y
     t4 = np.abs(t3)
-    c5 = ~c2 & (c1 & (~(t4 < np.inf) | (t4 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))))
+    c5 = ~c2 & (c1 & (~(t4 < np.inf) | (t4 < _pick(x, 1e-31, 2e-292))))
     return _rescued(c5, np.where(c2, np.nan, np.where(c0, 0.0, -x / t3)), _xlogy_d1_1_slow, x, y)
 
 
@@ -2982,9 +2982,9 @@ def _xlog1py_value(x: Any, y: Any) -> Any:
     c3 = c1 & c2
     t4 = np.where(c2, np.nan, np.log1p(y)) * x
     t5 = np.abs(t4)
-    t6 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = ~c3 & (c1 & (~(t5 < np.inf) | ~(np.abs(x) < t6)))
-    return _rescued(c7, np.where(c3, np.nan, np.where(c0, 0.0, t4)), _xlog1py_value_slow, x, y)
+    c6 = ~(t5 < np.inf) | ~(np.abs(x) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t5)
+    t7 = np.where(c3, np.nan, np.where(c0, 0.0, t4))
+    return _rescued(~c3 & (c1 & c6), t7, _xlog1py_value_slow, x, y)
 
 
 def _xlog1py_d0(x: Any, y: Any) -> Any:
@@ -3027,7 +3027,7 @@ def _xlog1py_d1_1(x: Any, y: Any) -> Any:
     c3 = c1 & (t2 < 0.0)
     t4 = t2 * t2
     t5 = np.abs(t4)
-    c6 = ~c3 & (c1 & (~(t5 < np.inf) | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))))
+    c6 = ~c3 & (c1 & (~(t5 < np.inf) | (t5 < _pick(x, 1e-31, 2e-292))))
     return _rescued(c6, np.where(c3, np.nan, np.where(c0, 0.0, -x / t4)), _xlog1py_d1_1_slow, x, y)
 
 
@@ -3228,8 +3228,7 @@ add:20,21 div:16,22
 def _arctan2_d0(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = np.abs(t0)
-    c2 = ~(t1 < np.inf) | (t1 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    return _rescued(c2, x / t0, _arctan2_d0_slow, y, x)
+    return _rescued(~(t1 < np.inf) | (t1 < _pick(y, 1e-31, 2e-292)), x / t0, _arctan2_d0_slow, y, x)
 
 
 _arctan2_d1_slow = """
@@ -3242,8 +3241,8 @@ mul:21,21 add:18,22 div:17,23
 def _arctan2_d1(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = np.abs(t0)
-    c2 = ~(t1 < np.inf) | (t1 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    return _rescued(c2, -y / t0, _arctan2_d1_slow, y, x)
+    t2 = _rescued(~(t1 < np.inf) | (t1 < _pick(y, 1e-31, 2e-292)), -y / t0, _arctan2_d1_slow, y, x)
+    return t2
 
 
 _arctan2_d0_0_slow = """
@@ -3258,10 +3257,9 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = -(x * (2.0 * y)) / t1
     t3 = np.abs(t1)
-    t4 = _pick(y, 1.0141205e31, 9.9792015476736e291) * np.abs(t2)
-    c5 = ~(np.abs(t1 + t2) < np.inf) | (t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    c6 = c5 | ~((_pick(y, 4194304.0, 2251799813685248.0) + t4) * t3 > 1.0)
-    return _rescued(c6, t2, _arctan2_d0_0_slow, y, x)
+    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * np.abs(t2)) * t3 > 1.0)
+    c5 = ~(np.abs(t1 + t2) < np.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
+    return _rescued(c5, t2, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -3276,12 +3274,10 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t1 = y * y + t0
     t2 = t1 * t1
     t3 = 1.0 / t1 - 2.0 * t0 / t2
-    c4 = np.abs(t1) < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = np.abs(t2)
-    t6 = _pick(y, 5.0706024e30, 4.9896007738368e291) * np.abs(t3)
-    c7 = ~(np.abs(t2 + t3) < np.inf) | c4 | (t5 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    c8 = c7 | ~((_pick(y, 2097152.0, 1125899906842624.0) + t6) * t5 > 1.0)
-    return _rescued(c8, t3, _arctan2_d0_1_slow, y, x)
+    t4 = np.abs(t2)
+    c5 = ~(np.abs(t2 + t3) < np.inf) | (np.abs(t1) < _pick(y, 1e-31, 2e-292))
+    c6 = ~((_pick(y, 2000000.0, 1e15) + _pick(y, 5e30, 4e291) * np.abs(t3)) * t4 > 1.0)
+    return _rescued(c5 | (t4 < _pick(y, 1e-31, 2e-292)) | c6, t3, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -3296,10 +3292,9 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = x * (2.0 * y) / t1
     t3 = np.abs(t1)
-    t4 = _pick(y, 1.0141205e31, 9.9792015476736e291) * np.abs(t2)
-    c5 = ~(np.abs(t1 + t2) < np.inf) | (t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
-    c6 = c5 | ~((_pick(y, 4194304.0, 2251799813685248.0) + t4) * t3 > 1.0)
-    return _rescued(c6, t2, _arctan2_d1_1_slow, y, x)
+    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * np.abs(t2)) * t3 > 1.0)
+    c5 = ~(np.abs(t1 + t2) < np.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
+    return _rescued(c5, t2, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -3881,8 +3876,7 @@ div:17,21
 def _divide_d1(x: Any, y: Any) -> Any:
     t0 = y * y
     t1 = np.abs(t0)
-    c2 = ~(t1 < np.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    return _rescued(c2, -x / t0, _divide_d1_slow, x, y)
+    return _rescued(~(t1 < np.inf) | (t1 < _pick(x, 1e-31, 2e-292)), -x / t0, _divide_d1_slow, x, y)
 
 
 def _divide_d0_0(x: Any, y: Any) -> Any:
@@ -3900,7 +3894,7 @@ def _divide_d0_1(x: Any, y: Any) -> Any:
     c0 = np.isnan(x)
     t1 = y * y
     t2 = np.abs(t1)
-    c3 = ~c0 & (~(t2 < np.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)))
+    c3 = ~c0 & (~(t2 < np.inf) | (t2 < _pick(x, 1e-31, 2e-292)))
     return _rescued(c3, np.where(c0, np.nan, -1.0 / t1), _divide_d0_1_slow, x, y)
 
 
@@ -3914,8 +3908,8 @@ mul:21,22 div:18,23
 def _divide_d1_1(x: Any, y: Any) -> Any:
     t0 = y * (y * y)
     t1 = 2.0 * x / t0
-    c2 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(y)) < np.abs(t0))
-    return _rescued(~(np.abs(t0 + t1) < np.inf) | c2, t1, _divide_d1_1_slow, x, y)
+    c2 = ~(np.abs(t0 + t1) < np.inf) | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(y)) < np.abs(t0))
+    return _rescued(c2, t1, _divide_d1_1_slow, x, y)
 
 
 _divide = _Rule("divide", _ARRAYS, inputs=["x", "y"])
@@ -3967,7 +3961,7 @@ def _power_d0(x: Any, y: Any) -> Any:
         c0 = ((x < 0.0) & (np.floor(y) < y)) | np.isnan(x)
         t1 = y * np.power(x, y - 1.0)
         t2 = np.abs(t1)
-        c3 = ~c0 & (~(t2 < np.inf) | ~(np.abs(y) < 4194304.0 + 1.0141205e31 * t2))
+        c3 = ~c0 & (~(t2 < np.inf) | ~(np.abs(y) < 4000000.0 + 1e31 * t2))
         return _rescued(c3, np.where(c0, np.nan, t1), _power_d0_slow, x, y)
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
@@ -3977,13 +3971,15 @@ def _power_d0(x: Any, y: Any) -> Any:
     t4 = y - 1.0
     t5 = y * np.power(t3, np.where(c2, t4, y))
     t6 = np.where(c2, t5, t5 / x)
-    c7 = np.isnan(t6)
-    t8 = np.where(c7, y * np.power(x, t4), t6)
-    t9 = np.abs(y)
-    t10 = np.where(c7, t9, np.where(c2, t9, (1.0 + t9) * (1.0 / np.abs(x))))
-    c11 = ~(np.abs(t6 + t8) < np.inf) | (np.abs(t3) < 1.0020841800044864e-292)
-    c12 = ~c1 & (c11 | ~(t10 < 2251799813685248.0 + 9.9792015476736e291 * np.abs(t8)))
-    return _rescued(c12, np.where(c1, np.nan, t8), _power_d0_slow, x, y)
+    t7 = np.abs(t6)
+    c8 = np.isnan(t6)
+    t9 = y * np.power(x, t4)
+    t10 = np.abs(t9)
+    t11 = np.abs(y)
+    c12 = c8 & (~(t10 < np.inf) | ~(t11 < 2e15 + 9e291 * t10))
+    c13 = ~c8 & ~(np.where(c2, t11, (1.0 + t11) * (1.0 / np.abs(x))) < 2e15 + 9e291 * t7)
+    c14 = ~c1 & (~(t7 < np.inf) | (np.abs(t3) < 2e-292) | c12 | c13)
+    return _rescued(c14, np.where(c1, np.nan, np.where(c8, t9, t6)), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -4013,7 +4009,7 @@ def _power_d1(x: Any, y: Any) -> Any:
         t1 = np.log(x)
         t2 = t1 * np.power(x, y)
         t3 = np.abs(t2)
-        c4 = ~c0 & (~(t3 < np.inf) | ~(np.abs(t1) < 4194304.0 + 1.0141205e31 * t3))
+        c4 = ~c0 & (~(t3 < np.inf) | ~(np.abs(t1) < 4000000.0 + 1e31 * t3))
         return _rescued(c4, np.where(c0, np.nan, t2), _power_d1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4026,13 +4022,14 @@ def _power_d1(x: Any, y: Any) -> Any:
     t7 = np.log(t4)
     t8 = np.log(x)
     t9 = t8 * np.power(x, y)
-    t10 = np.where(c2, np.where(c3, np.where(c6, 0.0, t7 * t5), t9), t9)
+    t10 = np.where(c3, np.where(c6, 0.0, t7 * t5), t9)
     t11 = np.abs(t10)
     t12 = np.abs(t8)
-    t13 = np.where(c2, np.where(c3, np.where(c6, 0.0, np.abs(t7)), t12), t12)
-    c14 = ~(t11 < np.inf) | (c2 & (c3 & (np.abs(t4) < 1.0020841800044864e-292)))
-    c15 = ~c1 & (c14 | ~(t13 < 2251799813685248.0 + 9.9792015476736e291 * t11))
-    return _rescued(c15, np.where(c1, np.nan, t10), _power_d1_slow, x, y)
+    c13 = ~(np.where(c3, np.where(c6, 0.0, np.abs(t7)), t12) < 2e15 + 9e291 * t11)
+    t14 = np.abs(t9)
+    c15 = c2 & (~(t11 < np.inf) | (c3 & (np.abs(t4) < 2e-292)) | c13)
+    c16 = ~c1 & (c15 | (~c2 & (~(t14 < np.inf) | ~(t12 < 2e15 + 9e291 * t14))))
+    return _rescued(c16, np.where(c1, np.nan, np.where(c2, t10, t9)), _power_d1_slow, x, y)
 
 
 _power_d0_0_slow = """
@@ -4062,8 +4059,8 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t1 = y - 1.0
         t2 = t1 * (y * np.power(x, y - 2.0))
         t3 = np.abs(t2)
-        c4 = ~(t3 < np.inf) | ~((1.0 + np.abs(y)) * np.abs(t1) < 4194304.0 + 1.0141205e31 * t3)
-        return _rescued(~c0 & c4, np.where(c0, np.nan, t2), _power_d0_0_slow, x, y)
+        c4 = ~c0 & (~(t3 < np.inf) | ~((1.0 + np.abs(y)) * np.abs(t1) < 4000000.0 + 1e31 * t3))
+        return _rescued(c4, np.where(c0, np.nan, t2), _power_d0_0_slow, x, y)
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
     c1 = (c0 & (np.floor(y) < y)) | np.isnan(x)
@@ -4076,17 +4073,19 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t8 = y * t7
     t9 = x * x
     t10 = np.where(c2, t3 * (y * t6), -(t8 * t6 / t9))
-    c11 = np.isnan(t10)
-    t12 = np.where(c11, t3 * (y * np.power(x, t5)), t10)
-    c13 = np.abs(t4) < 1.0020841800044864e-292
-    c14 = c2 & c13
-    t15 = np.abs(t9)
-    c16 = ~c2 & (~(t15 < np.inf) | c13 | (t15 < 1.0020841800044864e-292))
-    t17 = (1.0 + np.abs(y)) * np.abs(t7)
-    t18 = np.where(c11, t17, np.where(c2, t17, (1.0 + (np.abs(t6) + np.abs(t8))) * (1.0 / t15)))
-    c19 = ~(np.abs(t10 + t12) < np.inf) | c14 | c16 | (~c11 & (c14 | c16))
-    c20 = ~c1 & (c19 | ~(t18 < 2251799813685248.0 + 9.9792015476736e291 * np.abs(t12)))
-    return _rescued(c20, np.where(c1, np.nan, t12), _power_d0_0_slow, x, y)
+    t11 = np.abs(t10)
+    c12 = np.abs(t4) < 2e-292
+    c13 = c2 & c12
+    t14 = np.abs(t9)
+    c15 = ~c2 & (~(t14 < np.inf) | c12 | (t14 < 2e-292))
+    c16 = np.isnan(t10)
+    t17 = t3 * (y * np.power(x, t5))
+    t18 = np.abs(t17)
+    t19 = (1.0 + np.abs(y)) * np.abs(t7)
+    c20 = ~(np.where(c2, t19, (1.0 + (np.abs(t6) + np.abs(t8))) * (1.0 / t14)) < 2e15 + 9e291 * t11)
+    c21 = ~(t11 < np.inf) | c13 | c15 | (c16 & (~(t18 < np.inf) | ~(t19 < 2e15 + 9e291 * t18)))
+    t22 = np.where(c1, np.nan, np.where(c16, t17, t10))
+    return _rescued(~c1 & (c21 | (~c16 & (c13 | c15 | c20))), t22, _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
@@ -4133,19 +4132,21 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c7 = ~(np.abs(t6) < np.inf)
         t8 = 1.0 + y * t5
         t9 = np.where(c0, np.where(c7, np.nan, t6), t4 * t8 / x)
-        c10 = np.isnan(t9)
-        t11 = np.power(x, t3)
-        t12 = np.log(x)
-        t13 = np.where(c10, t11 + t12 * (y * t11), t9)
-        c14 = np.abs(t2) < 9.8607613e-32
-        c15 = c0 & (c7 | c14)
-        c16 = ~c0 & c14
-        t17 = 1.0 + np.abs(y)
-        t18 = (1.0 + np.abs(t8)) * (1.0 / np.abs(x))
-        t19 = np.where(c0, np.where(c7, 0.0, t17 * np.abs(t5)), t18)
-        c20 = ~(np.where(c10, t17 * np.abs(t12), t19) < 4194304.0 + 1.0141205e31 * np.abs(t13))
-        c21 = ~c1 & (~(np.abs(t9 + t13) < np.inf) | c15 | c16 | (~c10 & (c15 | c16)) | c20)
-        return _rescued(c21, np.where(c1, np.nan, t13), _power_d0_1_slow, x, y)
+        t10 = np.abs(t9)
+        c11 = np.abs(t2) < 1e-31
+        c12 = c0 & (c7 | c11)
+        c13 = ~c0 & c11
+        c14 = np.isnan(t9)
+        t15 = np.power(x, t3)
+        t16 = np.log(x)
+        t17 = t15 + t16 * (y * t15)
+        t18 = np.abs(t17)
+        t19 = 1.0 + np.abs(y)
+        c20 = c14 & (~(t18 < np.inf) | ~(t19 * np.abs(t16) < 4000000.0 + 1e31 * t18))
+        t21 = (1.0 + np.abs(t8)) * (1.0 / np.abs(x))
+        c22 = ~(np.where(c0, np.where(c7, 0.0, t19 * np.abs(t5)), t21) < 4000000.0 + 1e31 * t10)
+        c23 = ~c1 & (~(t10 < np.inf) | c12 | c13 | c20 | (~c14 & (c12 | c13 | c22)))
+        return _rescued(c23, np.where(c1, np.nan, np.where(c14, t17, t9)), _power_d0_1_slow, x, y)
     # where x <= 0 and x >= 0 and y - 1 >= 0: the plain form gives NaN
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
@@ -4168,23 +4169,24 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     t17 = 1.0 + y * t9
     t18 = np.where(c3, np.where(c5, t12, np.where(c14, 0.0, t13 * t15 / x)), t12)
     t19 = np.where(c2, t18, np.where(c16, 0.0, t8 * t17 / x))
-    c20 = np.isnan(t19)
-    t21 = np.power(x, t4)
-    t22 = np.log(x)
-    t23 = np.where(c20, t21 + t22 * (y * t21), t19)
-    c24 = np.abs(t7) < 1.0020841800044864e-292
-    c25 = c11 | c24
-    c26 = c2 & ((c3 & ((c5 & c25) | (~c5 & (np.abs(t6) < 1.0020841800044864e-292)))) | (~c3 & c25))
-    c27 = ~c2 & c24
-    t28 = 1.0 + np.abs(y)
-    t29 = np.where(c11, 0.0, t28 * np.abs(t9))
-    t30 = 1.0 / np.abs(x)
-    t31 = np.where(c3, np.where(c5, t29, np.where(c14, 0.0, (1.0 + np.abs(t15)) * t30)), t29)
-    t32 = np.where(c2, t31, np.where(c16, 0.0, (1.0 + np.abs(t17)) * t30))
-    t33 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t23)
-    c34 = ~(np.abs(t19 + t23) < np.inf) | c26 | c27 | (~c20 & (c26 | c27))
-    c35 = ~c1 & (c34 | ~(np.where(c20, t28 * np.abs(t22), t32) < t33))
-    return _rescued(c35, np.where(c1, np.nan, t23), _power_d0_1_slow, x, y)
+    t20 = np.abs(t19)
+    c21 = np.abs(t7) < 2e-292
+    c22 = c11 | c21
+    c23 = c2 & ((c3 & ((c5 & c22) | (~c5 & (np.abs(t6) < 2e-292)))) | (~c3 & c22))
+    c24 = ~c2 & c21
+    c25 = np.isnan(t19)
+    t26 = np.power(x, t4)
+    t27 = np.log(x)
+    t28 = t26 + t27 * (y * t26)
+    t29 = np.abs(t28)
+    t30 = 1.0 + np.abs(y)
+    c31 = c25 & (~(t29 < np.inf) | ~(t30 * np.abs(t27) < 2e15 + 9e291 * t29))
+    t32 = np.where(c11, 0.0, t30 * np.abs(t9))
+    t33 = 1.0 / np.abs(x)
+    t34 = np.where(c3, np.where(c5, t32, np.where(c14, 0.0, (1.0 + np.abs(t15)) * t33)), t32)
+    c35 = ~(np.where(c2, t34, np.where(c16, 0.0, (1.0 + np.abs(t17)) * t33)) < 2e15 + 9e291 * t20)
+    c36 = ~c1 & (~(t20 < np.inf) | c23 | c24 | c31 | (~c25 & (c23 | c24 | c35)))
+    return _rescued(c36, np.where(c1, np.nan, np.where(c25, t28, t19)), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -4216,7 +4218,7 @@ def _power_d1_1(x: Any, y: Any) -> Any:
         t3 = t2 * t2
         t4 = t1 * t3
         t5 = np.abs(t4)
-        c6 = ~c0 & (~(t5 < np.inf) | ~(np.abs(t3) + np.abs(t1) < 4194304.0 + 1.0141205e31 * t5))
+        c6 = ~c0 & (~(t5 < np.inf) | ~(np.abs(t3) + np.abs(t1) < 4000000.0 + 1e31 * t5))
         return _rescued(c6, np.where(c0, np.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -4232,13 +4234,14 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     t10 = np.log(x)
     t11 = t10 * t10
     t12 = t9 * t11
-    t13 = np.where(c2, np.where(c3, np.where(c6, 0.0, t5 * t8), t12), t12)
+    t13 = np.where(c3, np.where(c6, 0.0, t5 * t8), t12)
     t14 = np.abs(t13)
     t15 = np.abs(t11) + np.abs(t9)
-    t16 = np.where(c2, np.where(c3, np.where(c6, 0.0, np.abs(t8) + np.abs(t5)), t15), t15)
-    c17 = ~(t14 < np.inf) | (c2 & (c3 & (np.abs(t4) < 1.0020841800044864e-292)))
-    c18 = ~c1 & (c17 | ~(t16 < 2251799813685248.0 + 9.9792015476736e291 * t14))
-    return _rescued(c18, np.where(c1, np.nan, t13), _power_d1_1_slow, x, y)
+    c16 = ~(np.where(c3, np.where(c6, 0.0, np.abs(t8) + np.abs(t5)), t15) < 2e15 + 9e291 * t14)
+    t17 = np.abs(t12)
+    c18 = c2 & (~(t14 < np.inf) | (c3 & (np.abs(t4) < 2e-292)) | c16)
+    c19 = ~c1 & (c18 | (~c2 & (~(t17 < np.inf) | ~(t15 < 2e15 + 9e291 * t17))))
+    return _rescued(c19, np.where(c1, np.nan, np.where(c2, t13, t12)), _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -4271,7 +4274,7 @@ add:17,21 sqrt:22
 def _hypot_value(x: Any, y: Any) -> Any:
     t0 = y * y + x * x
     t1 = np.abs(t0)
-    c2 = ~(t1 < np.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c2 = ~(t1 < np.inf) | (t1 < _pick(x, 1e-31, 2e-292))
     return _rescued(c2, np.sqrt(t0), _hypot_value_slow, x, y)
 
 
@@ -4286,16 +4289,14 @@ def _hypot_d0(x: Any, y: Any) -> Any:
     if _is_float32(x):
         t0 = y * y + x * x
         t1 = np.abs(t0)
-        t2 = _rescued(~(t1 < np.inf) | (t1 < 9.8607613e-32), x / np.sqrt(t0), _hypot_d0_slow, x, y)
-        return t2
+        return _rescued(~(t1 < np.inf) | (t1 < 1e-31), x / np.sqrt(t0), _hypot_d0_slow, x, y)
     # the plain form gives NaN
     c0 = np.isnan(y)
     c1 = x == 0.0
     t2 = y * y + x * x
     t3 = np.abs(t2)
-    c4 = ~c0 & (~c1 & (~(t3 < np.inf) | (t3 < 1.0020841800044864e-292)))
-    t5 = np.where(c0, np.nan, np.where(c1, 0.0, x / np.sqrt(t2)))
-    return _rescued(c4, t5, _hypot_d0_slow, x, y)
+    t4 = np.where(c0, np.nan, np.where(c1, 0.0, x / np.sqrt(t2)))
+    return _rescued(~c0 & (~c1 & (~(t3 < np.inf) | (t3 < 2e-292))), t4, _hypot_d0_slow, x, y)
 
 
 _hypot_d1_slow = """
@@ -4309,16 +4310,14 @@ def _hypot_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
         t0 = y * y + x * x
         t1 = np.abs(t0)
-        t2 = _rescued(~(t1 < np.inf) | (t1 < 9.8607613e-32), y / np.sqrt(t0), _hypot_d1_slow, x, y)
-        return t2
+        return _rescued(~(t1 < np.inf) | (t1 < 1e-31), y / np.sqrt(t0), _hypot_d1_slow, x, y)
     # the plain form gives NaN
     c0 = np.isnan(x)
     c1 = y == 0.0
     t2 = y * y + x * x
     t3 = np.abs(t2)
-    c4 = ~c0 & (~c1 & (~(t3 < np.inf) | (t3 < 1.0020841800044864e-292)))
-    t5 = np.where(c0, np.nan, np.where(c1, 0.0, y / np.sqrt(t2)))
-    return _rescued(c4, t5, _hypot_d1_slow, x, y)
+    t4 = np.where(c0, np.nan, np.where(c1, 0.0, y / np.sqrt(t2)))
+    return _rescued(~c0 & (~c1 & (~(t3 < np.inf) | (t3 < 2e-292))), t4, _hypot_d1_slow, x, y)
 
 
 _hypot_d0_0_slow = """
@@ -4336,12 +4335,11 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t2 = np.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = t0 / t3
-    c5 = np.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t6 = np.abs(t3)
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)) < t6)
-    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t4)
-    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
-    return _rescued(~(np.abs(t3 + t4) < np.inf) | c5 | c7 | c9, t4, _hypot_d0_0_slow, x, y)
+    t5 = np.abs(t3)
+    c6 = ~(np.abs(t3 + t4) < np.inf) | (np.abs(t1) < _pick(x, 1e-31, 2e-292))
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t4)) * t5 > 1.0)
+    c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(t2)) < t5) | c7
+    return _rescued(c8, t4, _hypot_d0_0_slow, x, y)
 
 
 _hypot_d0_1_slow = """
@@ -4356,12 +4354,11 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t1 = np.sqrt(t0)
     t2 = t1 * (t1 * t1)
     t3 = -(y * x) / t2
-    c4 = np.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = np.abs(t2)
-    c6 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t1)) < t5)
-    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t3)
-    c8 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
-    return _rescued(~(np.abs(t2 + t3) < np.inf) | c4 | c6 | c8, t3, _hypot_d0_1_slow, x, y)
+    t4 = np.abs(t2)
+    c5 = ~(np.abs(t2 + t3) < np.inf) | (np.abs(t0) < _pick(x, 1e-31, 2e-292))
+    c6 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t3)) * t4 > 1.0)
+    c7 = c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(t1)) < t4) | c6
+    return _rescued(c7, t3, _hypot_d0_1_slow, x, y)
 
 
 _hypot_d1_1_slow = """
@@ -4379,12 +4376,11 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t2 = np.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = t0 / t3
-    c5 = np.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t6 = np.abs(t3)
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)) < t6)
-    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t4)
-    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
-    return _rescued(~(np.abs(t3 + t4) < np.inf) | c5 | c7 | c9, t4, _hypot_d1_1_slow, x, y)
+    t5 = np.abs(t3)
+    c6 = ~(np.abs(t3 + t4) < np.inf) | (np.abs(t1) < _pick(x, 1e-31, 2e-292))
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t4)) * t5 > 1.0)
+    c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(t2)) < t5) | c7
+    return _rescued(c8, t4, _hypot_d1_1_slow, x, y)
 
 
 _hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
@@ -5128,11 +5124,10 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
     t1 = (np.maximum(t0, 0.0) + np.log1p(np.exp(-np.abs(t0)))) / beta
-    t2 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * np.abs(t1)
+    c2 = ~((_pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * np.abs(t1)) * np.abs(beta) > 1.0)
     c3 = beta < 0.0
-    c4 = (~(np.abs(t0 + t1) < np.inf) | ~(t2 * np.abs(beta) > 1.0)) & ~c3
-    t5 = np.where(c3, np.log(1.0 + np.exp(t0)) / beta, t1)
-    return _rescued(c4, t5, _softplus_value_slow, x, beta)
+    t4 = np.where(c3, np.log(1.0 + np.exp(t0)) / beta, t1)
+    return _rescued((~(np.abs(t0 + t1) < np.inf) | c2) & ~c3, t4, _softplus_value_slow, x, beta)
 
 
 _softplus_d0_slow = """
@@ -5166,13 +5161,12 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = beta * x
     t1 = beta * _sigmoid_d0(t0)
-    t2 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * np.abs(t1)
+    c2 = ~(np.abs(beta) < _pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * np.abs(t1))
     c3 = beta < 0.0
     t4 = np.exp(t0)
     t5 = 1.0 + t4
     t6 = np.where(c3, beta * t4 * (1.0 / t5 - t4 / (t5 * t5)), t1)
-    c7 = (~(np.abs(t0) < np.inf) | ~(np.abs(beta) < t2)) & ~c3
-    return _rescued(c7, t6, _softplus_d0_0_slow, x, beta)
+    return _rescued((~(np.abs(t0) < np.inf) | c2) & ~c3, t6, _softplus_d0_0_slow, x, beta)
 
 
 _softplus_ = _Rule(
@@ -5488,8 +5482,8 @@ def _elu_value(x: Any, alpha: Any) -> Any:
     c1 = ~c0 & np.isnan(alpha)
     t2 = np.where(c0, x, np.expm1(x) * alpha)
     t3 = np.abs(t2)
-    t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = ~c1 & (~(t3 < np.inf) | ~(np.where(c0, 0.0, np.abs(alpha)) < t4))
+    c4 = np.where(c0, 0.0, np.abs(alpha)) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t3
+    c5 = ~c1 & (~(t3 < np.inf) | ~c4)
     return _rescued(c5, np.where(c1, np.nan, t2), _elu_value_slow, x, alpha)
 
 
@@ -5506,9 +5500,9 @@ def _elu_d0(x: Any, alpha: Any) -> Any:
     c2 = c1 & np.isnan(alpha)
     t3 = alpha * np.exp(x)
     t4 = np.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < np.inf) | ~(np.abs(alpha) < t5)))
-    return _rescued(c6, np.where(c2, np.nan, np.where(c0, 1.0, t3)), _elu_d0_slow, x, alpha)
+    c5 = ~(t4 < np.inf) | ~(np.abs(alpha) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4)
+    t6 = np.where(c2, np.nan, np.where(c0, 1.0, t3))
+    return _rescued(~c2 & (c1 & c5), t6, _elu_d0_slow, x, alpha)
 
 
 _elu_d0_0_slow = """
@@ -5524,9 +5518,9 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     c2 = c1 & np.isnan(alpha)
     t3 = alpha * np.exp(x)
     t4 = np.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < np.inf) | ~(np.abs(alpha) < t5)))
-    return _rescued(c6, np.where(c2, np.nan, np.where(c0, 0.0, t3)), _elu_d0_0_slow, x, alpha)
+    c5 = ~(t4 < np.inf) | ~(np.abs(alpha) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4)
+    t6 = np.where(c2, np.nan, np.where(c0, 0.0, t3))
+    return _rescued(~c2 & (c1 & c5), t6, _elu_d0_0_slow, x, alpha)
 
 
 _elu = _Rule("elu", _ARRAYS, inputs=["x"], params=["alpha"])
@@ -5569,15 +5563,15 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t7 = np.where(t3 == np.inf, -np.inf, -(t5 * (t5 / t3 * (1.0 - t6 * t6))))
     t8 = np.where(t3 == 0.0, -1.0, -(np.expm1(t3) / t3))
     t9 = np.where(c0, x, -(np.where(~(t3 < _pick(x, 64.0, 128.0)), t7, t8) * x))
-    c10 = np.isnan(t9)
-    t11 = np.where(c0, x, alpha * (np.exp(t3) - 1.0))
-    t12 = np.where(c10, t11, t9)
-    c13 = c1 & ~(np.abs(t3) < np.inf)
-    t14 = _pick(x, 256.0, 137438953472.0) + _pick(x, 6.1897002e26, 6.090821257125e287) * np.abs(t12)
-    c15 = ~(np.where(c10, 0.0, np.where(c0, 0.0, np.abs(x))) < t14)
-    c16 = alpha < 0.0
-    c17 = ~c2 & (~(np.abs(t9 + t12) < np.inf) | c13 | (~c10 & c13) | c15) & ~c16
-    return _rescued(c17, np.where(c2, np.nan, np.where(c16, t11, t12)), _celu_value_slow, x, alpha)
+    t10 = np.abs(t9)
+    c11 = c1 & ~(np.abs(t3) < np.inf)
+    c12 = np.isnan(t9)
+    t13 = np.where(c0, x, alpha * (np.exp(t3) - 1.0))
+    c14 = ~(np.where(c0, 0.0, np.abs(x)) < _pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * t10)
+    c15 = alpha < 0.0
+    c16 = ~c2 & (~(t10 < np.inf) | c11 | (c12 & ~(np.abs(t13) < np.inf)) | (~c12 & (c11 | c14)))
+    t17 = np.where(c2, np.nan, np.where(c15, t13, np.where(c12, t13, t9)))
+    return _rescued(c16 & ~c15, t17, _celu_value_slow, x, alpha)
 
 
 def _celu_d0(x: Any, alpha: Any) -> Any:
@@ -5598,8 +5592,8 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     c2 = c1 & np.isnan(alpha)
     t3 = np.exp(x / alpha) / alpha
     t4 = np.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < np.inf) | ~(t5 * np.abs(alpha) > 1.0))) & ~(alpha < 0.0)
+    c5 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4) * np.abs(alpha) > 1.0)
+    c6 = ~c2 & (c1 & (~(t4 < np.inf) | c5)) & ~(alpha < 0.0)
     return _rescued(c6, np.where(c2, np.nan, np.where(c0, 0.0, t3)), _celu_d0_0_slow, x, alpha)
 
 
@@ -5758,21 +5752,18 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t3 = t2 - x
     t4 = 0.5 * (x + t2)
     t5 = np.where(c0, 0.5 * b / t3, t4)
-    c6 = np.isnan(t5)
-    t7 = np.where(c6, t4, t5)
-    t8 = np.abs(t3)
-    t9 = np.abs(t1)
-    c10 = t9 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    c11 = c0 & (~(t8 < np.inf) | c10)
-    c12 = ~(t9 < np.inf) | c10
-    c13 = ~c0 & c12
-    t14 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t7)
-    t15 = np.where(c6, 0.0, np.where(c0, 1.0 / t8, 0.0))
-    c16 = ~(np.abs(t5 + t7) < np.inf) | c11 | c13 | (c6 & c12) | (~c6 & (c11 | c13))
-    c17 = b < 0.0
-    c18 = (c16 | ~(t15 < _pick(x, 4194304.0, 2251799813685248.0) + t14)) & ~c17
-    t19 = np.where(c17, np.where(t1 < 0.0, np.nan, t4), t7)
-    return _rescued(c18, t19, _squareplus_value_slow, x, b)
+    t6 = np.abs(t5)
+    t7 = np.abs(t3)
+    t8 = np.abs(t1)
+    c9 = t8 < _pick(x, 1e-31, 2e-292)
+    c10 = c0 & (~(t7 < np.inf) | c9)
+    c11 = ~c0 & (~(t8 < np.inf) | c9)
+    c12 = np.isnan(t5)
+    c13 = ~(np.where(c0, 1.0 / t7, 0.0) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t6)
+    c14 = ~(t6 < np.inf) | c10 | c11 | (c12 & (~(np.abs(t4) < np.inf) | c9))
+    c15 = b < 0.0
+    t16 = np.where(c15, np.where(t1 < 0.0, np.nan, t4), np.where(c12, t4, t5))
+    return _rescued((c14 | (~c12 & (c10 | c11 | c13))) & ~c15, t16, _squareplus_value_slow, x, b)
 
 
 _squareplus_d0_slow = """
@@ -5789,20 +5780,19 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     c1 = x < 0.0
     t2 = np.sqrt(t0)
     t3 = np.where(c1, t2 * (t2 - x), t2)
-    c4 = np.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = np.abs(t3)
+    t4 = np.abs(t3)
+    c5 = ~(np.abs(t0 + t3) < np.inf) | (np.abs(t0) < _pick(x, 1e-31, 2e-292))
     t6 = 0.5 * x
     t7 = np.where(c1, 0.5 * b, t6) / t3
     t8 = np.where(c1, t7, 0.5 + t7)
     c9 = np.isnan(t8)
     t10 = 0.5 + t6 / t2
-    t11 = np.where(c9, t10, t8)
-    t12 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t11)
-    c13 = np.where(c9, 1.0 / np.abs(t2), 1.0 / t5) < _pick(x, 4194304.0, 2251799813685248.0) + t12
-    c14 = ~(np.abs(t0 + t3) < np.inf) | c4 | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
-    c15 = b < 0.0
-    t16 = np.where(c15, np.where(t0 < 0.0, np.nan, t10), t11)
-    return _rescued((c14 | ~c13) & ~c15, t16, _squareplus_d0_slow, x, b)
+    c11 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t10)) * np.abs(t2) > 1.0)
+    c12 = ~c9 & ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t8)) * t4 > 1.0)
+    c13 = b < 0.0
+    t14 = np.where(c13, np.where(t0 < 0.0, np.nan, t10), np.where(c9, t10, t8))
+    c15 = (c5 | (t4 < _pick(x, 1e-31, 2e-292)) | (c9 & c11) | c12) & ~c13
+    return _rescued(c15, t14, _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
@@ -5820,14 +5810,13 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t2 = np.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = np.abs(t3)
-    c5 = ~(t4 < np.inf) | (np.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c5 = ~(t4 < np.inf) | (np.abs(t1) < _pick(x, 1e-31, 2e-292))
     t6 = 0.5 * b / t3
-    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * np.abs(t6)
-    c8 = c5 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t2)) < t4)
-    c9 = b < 0.0
-    c10 = (c8 | ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t4 > 1.0)) & ~c9
-    t11 = np.where(c9, np.where(t1 < 0.0, np.nan, 0.5 / t2 - 0.5 * t0 / t3), t6)
-    return _rescued(c10, t11, _squareplus_d0_0_slow, x, b)
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t6)) * t4 > 1.0)
+    c8 = b < 0.0
+    c9 = (c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(t2)) < t4) | c7) & ~c8
+    t10 = np.where(c8, np.where(t1 < 0.0, np.nan, 0.5 / t2 - 0.5 * t0 / t3), t6)
+    return _rescued(c9, t10, _squareplus_d0_0_slow, x, b)
 
 
 _squareplus = _Rule(
@@ -5963,13 +5952,11 @@ def tanhshrink(x: ArrayLike) -> Array:
 _snake_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 abs:20 #512
-lt:21,22 eq:20,11 #1/8 le:21,25 #1 #7.639720383463193e-56 #-0.33333333333327864
-#-2.3148227310442368e-53 #0.04444444442483943 #2.2340625175664498e-51 #-0.0031746003063780888
-#-7.385554192532645e-50 #0.00014090987076262158 mul:35,20 add:34,36 mul:20,37 add:33,38 mul:20,39
-add:32,40 mul:20,41 add:31,42 mul:20,43 add:30,44 mul:20,45 add:29,46 mul:20,47 add:28,48 mul:20,49
-add:27,50 mul:20,51 add:27,52 #1/1152921504606846976 lt:21,54 sin:20 select:55,20,56 mul:57,57
-div:58,20 add:27,59 select:26,53,60 select:24,61,60 eq:21,2 select:63,11,59 add:27,64
-select:23,62,65 mul:66,16
+lt:21,22 eq:20,11 #1/8 le:21,25 #1 mul:20,20 #-0.33333333333327864 #0.04444444442483943
+#-0.0031746003063780888 #0.00014090987076262158 mul:32,28 add:31,33 mul:28,34 add:30,35 mul:28,36
+add:29,37 mul:28,38 add:27,39 mul:20,40 add:27,41 #1/1152921504606846976 lt:21,43 sin:20
+select:44,20,45 mul:46,46 div:47,20 add:27,48 select:26,42,49 select:24,50,49 eq:21,2
+select:52,11,48 add:27,53 select:23,51,54 mul:55,16
 """
 
 
@@ -5978,27 +5965,28 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         # the plain form gives NaN
         t0 = x * alpha
         t1 = np.abs(t0)
-        t2 = np.sin(t0)
-        t3 = t2 * t2 / t0
-        t4 = 1.0 + t3
-        t5 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
-        t6 = np.where(t0 == 0.0, np.where(t1 <= 0.125, t5, t4), t4)
-        t7 = np.where(t1 < 512.0, t6, 1.0 + np.where(t1 == np.inf, 0.0, t3)) * x
-        c8 = ~(np.abs(t0 + t7) < np.inf) | ~(np.abs(x) < 256.0 + 6.1897002e26 * np.abs(t7))
-        return _rescued(c8 | (np.abs(alpha) >= np.inf), t7, _snake_value_slow, x, alpha)
+        t2 = t0 * t0
+        t3 = np.sin(t0)
+        t4 = t3 * t3 / t0
+        t5 = 1.0 + t4
+        t6 = 1.0 + t0 * (1.0 + t2 * (-0.33333233 + t2 * (0.04442979 + -0.0030961502 * t2)))
+        t7 = np.where(t0 == 0.0, np.where(t1 <= 0.5, t6, t5), t5)
+        t8 = np.where(t1 < 512.0, t7, 1.0 + np.where(t1 == np.inf, 0.0, t4)) * x
+        c9 = ~(np.abs(t0 + t8) < np.inf) | ~(np.abs(x) < 200.0 + 6e26 * np.abs(t8))
+        return _rescued(c9 | (np.abs(alpha) >= np.inf), t8, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
-    t2 = -0.0031746003063780888 + t0 * (-7.385554192532645e-50 + 0.00014090987076262158 * t0)
-    t3 = t0 * (0.04444444442483943 + t0 * (2.2340625175664498e-51 + t0 * t2))
-    t4 = 7.639720383463193e-56 + t0 * (-0.33333333333327864 + t0 * (-2.3148227310442368e-53 + t3))
-    t5 = np.sin(t0)
-    t6 = t5 * t5 / t0
-    t7 = 1.0 + t6
-    t8 = np.where(t0 == 0.0, np.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t0 * t4), t7), t7)
-    t9 = np.where(t1 < 512.0, t8, 1.0 + np.where(t1 == np.inf, 0.0, t6)) * x
-    c10 = ~(np.abs(x) < 137438953472.0 + 6.090821257125e287 * np.abs(t9))
-    return _rescued(~(np.abs(t0 + t9) < np.inf) | c10, t9, _snake_value_slow, x, alpha)
+    t2 = t0 * t0
+    t3 = t2 * (0.04444444442483943 + t2 * (-0.0031746003063780888 + 0.00014090987076262158 * t2))
+    t4 = np.sin(t0)
+    t5 = t4 * t4 / t0
+    t6 = 1.0 + t5
+    t7 = np.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t2 * (-0.33333333333327864 + t3)), t6)
+    t8 = np.where(t1 < 512.0, np.where(t0 == 0.0, t7, t6), 1.0 + np.where(t1 == np.inf, 0.0, t5))
+    t9 = t8 * x
+    c10 = ~(np.abs(t0 + t9) < np.inf) | ~(np.abs(x) < 1e11 + 6e287 * np.abs(t9))
+    return _rescued(c10, t9, _snake_value_slow, x, alpha)
 
 
 _snake_d0_slow = """
@@ -6062,20 +6050,20 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t14 = 1.0 + t10 * (-0.99999696 + 0.22170193 * t10)
         t15 = np.where(t9 < 2.2737368e-13, t14, np.where(~(t9 < 2.305843e18), t13, t12))
         t16 = x * x
-        t17 = np.where(c1, t8, t15 * t16)
-        c18 = np.isnan(t17)
-        t19 = np.where(c18, t8, t17)
+        t17 = t15 * t16
+        t18 = np.where(c1, t8, t17)
+        t19 = t2 + t7
         t20 = np.abs(t7)
-        c21 = ~(np.abs(t2 + t7) < np.inf) | (t20 < 9.8607613e-32)
-        c22 = c1 & c21
-        c23 = c0 & ~c11
-        t24 = np.abs(alpha)
-        t25 = (1.0 + np.abs(t4)) * (1.0 / t24) + 1.0 / t20
-        t26 = np.where(c18, t25, np.where(c1, t25, np.abs(t16) + np.abs(t15)))
-        c27 = ~(np.abs(t17 + t19) < np.inf) | c22 | c23 | (c18 & c21) | (~c18 & (c22 | c23))
-        c28 = (t24 >= np.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
-        c29 = c27 | ~(t26 < 256.0 + 6.1897002e26 * np.abs(t19)) | c28
-        return _rescued(c29, t19, _snake_d1_slow, x, alpha)
+        c21 = t20 < 1e-31
+        c22 = np.isnan(t18)
+        t23 = np.abs(alpha)
+        c24 = ~((1.0 + np.abs(t4)) * (1.0 / t23) + 1.0 / t20 < 4000000.0 + 1e31 * np.abs(t8))
+        c25 = ~(np.abs(t19 + t8) < np.inf) | c21 | c24
+        c26 = ~(np.abs(t18) < np.inf) | (c1 & (~(np.abs(t19) < np.inf) | c21)) | (c0 & ~c11)
+        c27 = ~(np.abs(t16) + np.abs(t15) < 200.0 + 6e26 * np.abs(t17))
+        c28 = ~c22 & ((c1 & c25) | (c0 & (~(np.abs(t2 + t17) < np.inf) | c27)))
+        c29 = c26 | (c22 & c25) | c28 | ((t23 >= np.inf) | ((x >= 100000.0) & (x <= 800000.0)))
+        return _rescued(c29, np.where(c22, t8, t18), _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -6091,15 +6079,15 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
     t11 = x * x
     t12 = t10 * t11
     c13 = np.isnan(t12)
-    t14 = 2.0 * x
-    t15 = alpha * alpha
-    t16 = np.where(c13, t4 * (t14 * t5) / alpha - t6 / t15, t12)
-    t17 = np.abs(t15)
-    c18 = c13 & (~(t17 < np.inf) | (t17 < 1.0020841800044864e-292))
-    t19 = (1.0 + np.abs(t14)) * (1.0 / np.abs(alpha)) + 1.0 / t17
-    t20 = 137438953472.0 + 6.090821257125e287 * np.abs(t16)
-    c21 = ~(np.where(c13, t19, np.abs(t11) + np.abs(t10)) < t20)
-    return _rescued(~(np.abs(t0 + t12 + t16) < np.inf) | c18 | c21, t16, _snake_d1_slow, x, alpha)
+    t14 = alpha * alpha
+    t15 = 2.0 * x
+    t16 = t4 * (t15 * t5) / alpha - t6 / t14
+    t17 = np.abs(t14)
+    c18 = ~((1.0 + np.abs(t15)) * (1.0 / np.abs(alpha)) + 1.0 / t17 < 2e15 + 9e291 * np.abs(t16))
+    c19 = c13 & (~(np.abs(t14 + t16) < np.inf) | (t17 < 2e-292) | c18)
+    c20 = ~c13 & ~(np.abs(t11) + np.abs(t10) < 1e11 + 6e287 * np.abs(t12))
+    c21 = ~(np.abs(t0 + t12) < np.inf) | c19 | c20
+    return _rescued(c21, np.where(c13, t16, t12), _snake_d1_slow, x, alpha)
 
 
 def _snake_d0_0_atom1(x0: Any) -> Any:
@@ -6122,13 +6110,13 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
         t1 = np.cos(t0)
         t2 = np.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
-        c4 = ~(np.abs(t0) < np.inf) | ~(np.abs(alpha) < 1048576.0 + 2.5353012e30 * np.abs(t3))
+        c4 = ~(np.abs(t0) < np.inf) | ~(np.abs(alpha) < 1000000.0 + 2e30 * np.abs(t3))
         return _rescued(c4, t3, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * alpha
-    c2 = ~(np.abs(alpha) < 2251799813685248.0 + 9.9792015476736e291 * np.abs(t1))
-    return _rescued(~(np.abs(t0) < np.inf) | c2, t1, _snake_d0_0_slow, x, alpha)
+    c2 = ~(np.abs(t0) < np.inf) | ~(np.abs(alpha) < 2e15 + 9e291 * np.abs(t1))
+    return _rescued(c2, t1, _snake_d0_0_slow, x, alpha)
 
 
 _snake_d0_1_slow = """
@@ -6145,13 +6133,13 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
         t1 = np.cos(t0)
         t2 = np.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
-        c4 = ~(np.abs(t0) < np.inf) | ~(np.abs(x) < 1048576.0 + 2.5353012e30 * np.abs(t3))
+        c4 = ~(np.abs(t0) < np.inf) | ~(np.abs(x) < 1000000.0 + 2e30 * np.abs(t3))
         return _rescued(c4, t3, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * x
-    c2 = ~(np.abs(x) < 2251799813685248.0 + 9.9792015476736e291 * np.abs(t1))
-    return _rescued(~(np.abs(t0) < np.inf) | c2, t1, _snake_d0_1_slow, x, alpha)
+    c2 = ~(np.abs(t0) < np.inf) | ~(np.abs(x) < 2e15 + 9e291 * np.abs(t1))
+    return _rescued(c2, t1, _snake_d0_1_slow, x, alpha)
 
 
 _snake_d1_1_slow = """
@@ -6197,43 +6185,42 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t22 = x * x
         t23 = x * t22
         t24 = t21 * t23
-        c25 = np.isnan(t24)
-        t26 = alpha * alpha
-        t27 = alpha * t26
-        t28 = x * t10
-        t29 = 2.0 * x
-        t30 = t29 * t10 / alpha - t11 / t26
-        t31 = 2.0 * t22
-        t32 = np.where(c25, t7 / t27 + t28 * t30 - t31 * t6 / alpha - t10 * (t29 * t5) / t26, t24)
-        t33 = np.abs(t9)
-        c34 = ~(t33 < np.inf)
-        t35 = np.abs(t8)
-        c36 = ~(9.8607613e-32 * (1.0 + (t35 + t1)) < t33)
-        c37 = c34 | (t1 * t1 > 8.507059e37) | c36
-        c38 = c4 & (c34 | c36 | (t1 < 9.8607613e-32) | (t35 < 9.8607613e-32))
-        c39 = c3 & (c38 | (~c4 & (~c12 & c37)))
-        c40 = c2 & (~c17 & c37)
-        t41 = 1.0 / t33
-        t42 = 1.0 / t35
-        t43 = 1.0 + t1
-        t44 = t43 * np.abs(t13)
-        t45 = np.where(c12, 0.0, (1.0 + (t43 * np.abs(t15) + t44)) * t41)
-        t46 = np.where(c17, np.abs(t18), (1.0 + (t43 * np.abs(t19) + t44)) * t41)
-        t47 = np.where(c3, np.where(c4, t41 + t42 + 1.0 / t1 + t42, t45), t46)
-        t48 = np.abs(x)
+        t25 = np.abs(t24)
+        t26 = np.abs(t9)
+        c27 = ~(t26 < np.inf)
+        t28 = np.abs(t8)
+        c29 = ~(1e-31 * (1.0 + (t28 + t1)) < t26)
+        c30 = c27 | ~(t1 < 9e18) | c29
+        c31 = c3 & ((c4 & (c27 | c29 | (t1 < 1e-31) | (t28 < 1e-31))) | (~c4 & (~c12 & c30)))
+        c32 = c2 & (~c17 & c30)
+        t33 = 1.0 / t26
+        t34 = 1.0 / t28
+        t35 = 1.0 + t1
+        t36 = t35 * np.abs(t13)
+        t37 = np.where(c12, 0.0, (1.0 + (t35 * np.abs(t15) + t36)) * t33)
+        t38 = np.where(c17, np.abs(t18), (1.0 + (t35 * np.abs(t19) + t36)) * t33)
+        t39 = np.where(c3, np.where(c4, t33 + t34 + 1.0 / t1 + t34, t37), t38)
+        t40 = np.abs(x)
+        c41 = np.isnan(t24)
+        t42 = alpha * alpha
+        t43 = alpha * t42
+        t44 = x * t10
+        t45 = 2.0 * x
+        t46 = t45 * t10 / alpha - t11 / t42
+        t47 = 2.0 * t22
+        t48 = t7 / t43 + t44 * t46 - t47 * t6 / alpha - t10 * (t45 * t5) / t42
         t49 = np.abs(alpha)
-        t50 = np.abs(t27)
-        t51 = np.abs(t26)
-        c52 = ~(np.abs(t0 + t27) < np.inf) | ~(9.8607613e-32 * (1.0 + t49) < t50)
-        c53 = ~(np.abs(t24 + t32) < np.inf) | c39 | c40 | (t47 * t48 > 8.507059e37)
-        t54 = 1.0 / t49
-        t55 = 1.0 / t51
-        t56 = 1.0 / t50 + (np.abs(t30) + (1.0 + (t54 + t55)) * np.abs(t28))
-        t57 = t56 + (1.0 + np.abs(t31)) * t54 + (1.0 + np.abs(t29)) * t55
-        t58 = np.where(c25, t57, (1.0 + t47) * np.abs(t23) + (1.0 + t48) * np.abs(t21))
-        c59 = c53 | (c25 & (c52 | (t51 < 9.8607613e-32))) | (~c25 & (c39 | c40))
-        c60 = c59 | ~(t58 < 1048576.0 + 2.5353012e30 * np.abs(t32))
-        return _rescued(c60, t32, _snake_d1_1_slow, x, alpha)
+        t50 = np.abs(t43)
+        t51 = np.abs(t42)
+        t52 = 1.0 / t49
+        t53 = 1.0 / t51
+        t54 = 1.0 / t50 + (np.abs(t46) + (1.0 + (t52 + t53)) * np.abs(t44))
+        t55 = t54 + (1.0 + np.abs(t47)) * t52 + (1.0 + np.abs(t45)) * t53
+        c56 = ~(np.abs(t0 + t43 + t48) < np.inf) | ~(1e-31 * (1.0 + t49) < t50) | (t51 < 1e-31)
+        c57 = c41 & (c56 | ~(t55 < 2000000.0 + 5e30 * np.abs(t48)))
+        c58 = ~((1.0 + t39) * np.abs(t23) + (1.0 + t40) * np.abs(t21) < 1000000.0 + 2e30 * t25)
+        c59 = ~(t25 < np.inf) | c31 | c32 | ~(t39 + t40 < 9e18) | c57 | (~c41 & (c31 | c32 | c58))
+        return _rescued(c59, np.where(c41, t48, t24), _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -6253,9 +6240,8 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     t15 = np.where(~(t1 < 4.523128485832664e74), t13, t14)
     t16 = x * (x * x)
     t17 = t15 * t16
-    t18 = 137438953472.0 + 6.090821257125e287 * np.abs(t17)
-    c19 = ~(np.abs(t0 + t17) < np.inf) | ~(np.abs(t16) + (1.0 + np.abs(x)) * np.abs(t15) < t18)
-    return _rescued(c19, t17, _snake_d1_1_slow, x, alpha)
+    c18 = ~(np.abs(t16) + (1.0 + np.abs(x)) * np.abs(t15) < 1e11 + 6e287 * np.abs(t17))
+    return _rescued(~(np.abs(t0 + t17) < np.inf) | c18, t17, _snake_d1_1_slow, x, alpha)
 
 
 _snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
@@ -6277,9 +6263,9 @@ def snake(x: ArrayLike, alpha: ArrayLike) -> Array:
 
     Caveats:
         value and partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64:
-            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 <
-            alpha*x < 2e+155; at worst no digit is left; to exclude it, declare domain = { x =
-            "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
+            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or x > 2e+153
+            and |d^2/dx dalpha| < 2e+154; at worst no digit is left; to exclude it, declare
+            domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -6302,13 +6288,13 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
         t0 = _swiglu_value_atom1(a) * b
         t1 = np.abs(t0)
-        c2 = ~(t1 < np.inf) | ~(np.abs(b) < 256.0 + 6.1897002e26 * t1)
+        c2 = ~(t1 < np.inf) | ~(np.abs(b) < 200.0 + 6e26 * t1)
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -np.inf) & (b == -np.inf)
     t1 = _swiglu_value_atom1(a) * b
     t2 = np.abs(t1)
-    c3 = ~c0 & (~(t2 < np.inf) | ~(np.abs(b) < 137438953472.0 + 6.090821257125e287 * t2))
+    c3 = ~c0 & (~(t2 < np.inf) | ~(np.abs(b) < 1e11 + 6e287 * t2))
     return _rescued(c3, np.where(c0, 0.0, t1), _swiglu_value_slow, a, b)
 
 
@@ -6336,8 +6322,8 @@ def _swiglu_d0(a: Any, b: Any) -> Any:
     # float64: the plain form gives NaN
     t0 = b * _swiglu_d0_atom1(a)
     t1 = np.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < np.inf) | ~(np.abs(b) < t2), t0, _swiglu_d0_slow, a, b)
+    c2 = ~(t1 < np.inf) | ~(np.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
@@ -6365,13 +6351,12 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
         t6 = np.where(a < 1024.0, t4 + (1.0 + t5) * t4 - t5 * (t2 * t2), 0.0)
         t7 = np.where(np.isnan(a), np.nan, np.where(a <= -1024.0, 0.0, t6)) * b
         t8 = np.abs(t7)
-        c9 = ~(t8 < np.inf) | ~(np.abs(b) < 256.0 + 6.1897002e26 * t8)
+        c9 = ~(t8 < np.inf) | ~(np.abs(b) < 200.0 + 6e26 * t8)
         return _rescued(c9, t7, _swiglu_d0_0_slow, a, b)
     # the plain form gives NaN
     t0 = _silu_d0_0(a) * b
     t1 = np.abs(t0)
-    c2 = ~(t1 < np.inf) | ~(np.abs(b) < 137438953472.0 + 6.090821257125e287 * t1)
-    return _rescued(c2, t0, _swiglu_d0_0_slow, a, b)
+    return _rescued(~(t1 < np.inf) | ~(np.abs(b) < 1e11 + 6e287 * t1), t0, _swiglu_d0_0_slow, a, b)
 
 
 def _swiglu_d0_1(a: Any, b: Any) -> Any:
@@ -6414,7 +6399,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         # the plain form collapses to 0 or loses digits
         t0 = _gelu_value(a) * b
         t1 = np.abs(t0)
-        c2 = ~(t1 < np.inf) | ~(np.abs(b) < 256.0 + 6.1897002e26 * t1)
+        c2 = ~(t1 < np.inf) | ~(np.abs(b) < 200.0 + 6e26 * t1)
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = np.isnan(b)
@@ -6423,9 +6408,8 @@ def _geglu_value(a: Any, b: Any) -> Any:
     t3 = 0.5 * a
     t4 = b * (t3 * t1)
     t5 = np.abs(t4)
-    c6 = ~((1.0 + np.abs(t3)) * np.abs(b) < 1125899906842624.0 + 4.9896007738368e291 * t5)
-    t7 = np.where(c0, np.nan, np.where(c2, 0.0, t4))
-    return _rescued(~c0 & (~c2 & (~(t5 < np.inf) | c6)), t7, _geglu_value_slow, a, b)
+    c6 = ~c0 & (~c2 & (~(t5 < np.inf) | ~((1.0 + np.abs(t3)) * np.abs(b) < 1e15 + 4e291 * t5)))
+    return _rescued(c6, np.where(c0, np.nan, np.where(c2, 0.0, t4)), _geglu_value_slow, a, b)
 
 
 _geglu_d0_slow = """
@@ -6445,8 +6429,8 @@ def _geglu_d0(a: Any, b: Any) -> Any:
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = b * _gelu_d0(a)
     t1 = np.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < np.inf) | ~(np.abs(b) < t2), t0, _geglu_d0_slow, a, b)
+    c2 = ~(t1 < np.inf) | ~(np.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _geglu_d0_slow, a, b)
 
 
 def _geglu_d1(a: Any, b: Any) -> Any:
@@ -6466,8 +6450,8 @@ select:20,35,11 select:17,18,36 sign:5 mul:38,14 select:7,39,5 mul:37,40
 def _geglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _gelu_d0_0(a) * b
     t1 = np.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < np.inf) | ~(np.abs(b) < t2), t0, _geglu_d0_0_slow, a, b)
+    c2 = ~(t1 < np.inf) | ~(np.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _geglu_d0_0_slow, a, b)
 
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
@@ -6994,9 +6978,8 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     c1 = t0 < delta
     t2 = np.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
     t3 = np.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < np.inf) | ~(np.where(c1, 0.0, np.abs(delta)) < t4)) & ~(delta < 0.0)
-    return _rescued(c5, t2, _huber_value_slow, f, y, delta)
+    c4 = np.where(c1, 0.0, np.abs(delta)) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3
+    return _rescued((~(t3 < np.inf) | ~c4) & ~(delta < 0.0), t2, _huber_value_slow, f, y, delta)
 
 
 _huber_d0_slow = """
@@ -7086,7 +7069,7 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     c4 = t1 < _pick(f, 17592186000000.0, 1.0429624198832569e93)
     t5 = np.where(np.isnan(t1), np.nan, np.where(c4, np.where(c3, 1.0, -(t1 / (1.0 + t2))), -1.0))
     t6 = t0 * (delta * t5)
-    t7 = _pick(f, 256.0, 137438953472.0) + _pick(f, 6.1897002e26, 6.090821257125e287) * np.abs(t6)
+    t7 = _pick(f, 200.0, 1e11) + _pick(f, 6e26, 6e287) * np.abs(t6)
     c8 = delta < 0.0
     c9 = (~(np.abs(t1 + t6) < np.inf) | ~((1.0 + np.abs(delta)) * np.abs(t0) < t7)) & ~c8
     t10 = np.where(c8, delta * delta * (t2 - 1.0), -t6)
@@ -7168,9 +7151,9 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t3 = np.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
     t4 = np.abs(t3)
     t5 = np.abs(t2)
-    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t4
-    c7 = ~(t4 < np.inf) | (c1 & ~(t5 < np.inf)) | ~(np.where(c1, 1.0 / t5, 0.0) < t6)
-    return _rescued(c7 & ~(beta < 0.0), t3, _smooth_l1_value_slow, f, y, beta)
+    c6 = ~(np.where(c1, 1.0 / t5, 0.0) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t4)
+    c7 = (~(t4 < np.inf) | (c1 & ~(t5 < np.inf)) | c6) & ~(beta < 0.0)
+    return _rescued(c7, t3, _smooth_l1_value_slow, f, y, beta)
 
 
 _smooth_l1_d0_slow = """
@@ -7189,7 +7172,7 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     t4 = np.sign(t1)
     t5 = np.where(c3, t4 * t2 / beta, t4)
     t6 = np.abs(t5)
-    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    t7 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t6
     c8 = ~c0 & (~(t6 < np.inf) | ~(np.where(c3, 1.0 / np.abs(beta), 0.0) < t7)) & ~(beta < 0.0)
     return _rescued(c8, np.where(c0, np.nan, t5), _smooth_l1_d0_slow, f, y, beta)
 
@@ -7210,13 +7193,12 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     t1 = f - y
     c2 = np.abs(t1) < beta
     t3 = 0.5 * _huber_d0_0_atom1(t1) / beta
-    t4 = _pick(f, 1.0141205e31, 9.9792015476736e291) * np.abs(t3)
-    c5 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t4) * np.abs(beta) > 1.0)
-    c6 = beta < 0.0
-    t7 = np.sign(t1)
-    t8 = np.where(c6, np.where(c2, t7 * t7 / beta, 0.0), np.where(c2, t3, 0.0))
-    c9 = ~c0 & (c2 & (~(np.abs(t1 + t3) < np.inf) | c5)) & ~c6
-    return _rescued(c9, np.where(c0, np.nan, t8), _smooth_l1_d0_0_slow, f, y, beta)
+    c4 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t3)) * np.abs(beta) > 1.0)
+    c5 = beta < 0.0
+    t6 = np.sign(t1)
+    t7 = np.where(c5, np.where(c2, t6 * t6 / beta, 0.0), np.where(c2, t3, 0.0))
+    c8 = ~c0 & (c2 & (~(np.abs(t1 + t3) < np.inf) | c4)) & ~c5
+    return _rescued(c8, np.where(c0, np.nan, t7), _smooth_l1_d0_0_slow, f, y, beta)
 
 
 _smooth_l1 = _Rule(
@@ -7282,29 +7264,29 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t1 = np.abs(t0)
     c2 = t1 < 1.0474849945267654e152
     c3 = ~c2
-    t4 = np.exp(t0)
-    t5 = -np.expm1(-t0)
-    t6 = 0.5 * (t5 * t5)
-    t7 = t4 * t6
-    c8 = (c3 & ~(t1 < np.inf)) | (c2 & ~(np.abs(t7) < np.inf))
-    c9 = t0 < 64.0
-    c10 = t1 < 0.5625
-    t11 = np.cosh(t0)
-    t12 = np.log(t11)
-    t13 = t0 * t0
-    t14 = -9.040432935087597e-05 + t13 * (3.069728364667891e-05 + -7.669552922326033e-06 * t13)
-    t15 = t13 * (-0.0007385920191327057 + t13 * (0.00025647931113579085 + t13 * t14))
-    t16 = 0.02222222222168779 + t13 * (-0.006746031718467789 + t13 * (0.002186948130144366 + t15))
-    t17 = t13 * (0.5 + t13 * (-0.0833333333333293 + t13 * t16))
-    t18 = np.where(c9 & c10 & ~(t1 <= 0.5), t12, t17)
-    t19 = np.where(c10, t18, np.log1p(t4 * t4) - t0 - 0.6931471805599453)
-    t20 = np.where(c3, np.where(c9, t19, -0.6931471805599453 + t0), np.log1p(t7))
-    c21 = np.isnan(t20)
-    t22 = np.where(c21, t12, t20)
-    t23 = np.where(c21, 0.0, np.where(c3, 0.0, np.abs(t6) + t4))
-    c24 = ~(t23 < 137438953472.0 + 6.090821257125e287 * np.abs(t22))
-    c25 = c8 | (c21 & ~(np.abs(t11) < np.inf)) | (~c21 & c8) | c24
-    return _rescued(c25, t22, _log_cosh_value_slow, f, y)
+    c4 = c3 & ~(t1 < np.inf)
+    t5 = np.exp(t0)
+    t6 = -np.expm1(-t0)
+    t7 = 0.5 * (t6 * t6)
+    t8 = t5 * t7
+    c9 = ~(np.abs(t8) < np.inf)
+    c10 = t0 < 64.0
+    c11 = t1 < 0.5625
+    t12 = np.cosh(t0)
+    t13 = np.log(t12)
+    t14 = t0 * t0
+    t15 = -9.040432935087597e-05 + t14 * (3.069728364667891e-05 + -7.669552922326033e-06 * t14)
+    t16 = t14 * (-0.0007385920191327057 + t14 * (0.00025647931113579085 + t14 * t15))
+    t17 = 0.02222222222168779 + t14 * (-0.006746031718467789 + t14 * (0.002186948130144366 + t16))
+    t18 = t14 * (0.5 + t14 * (-0.0833333333333293 + t14 * t17))
+    t19 = np.where(c10 & c11 & ~(t1 <= 0.5), t13, t18)
+    t20 = np.where(c11, t19, np.log1p(t5 * t5) - t0 - 0.6931471805599453)
+    t21 = np.log1p(t8)
+    t22 = np.where(c3, np.where(c10, t20, -0.6931471805599453 + t0), t21)
+    c23 = np.isnan(t22)
+    c24 = ~c23 & (c4 | (c2 & (c9 | ~(np.abs(t7) + t5 < 2e15 + 9e291 * np.abs(t21)))))
+    c25 = c4 | (c2 & c9) | (c23 & ~(np.abs(t12) < np.inf)) | c24
+    return _rescued(c25, np.where(c23, t13, t22), _log_cosh_value_slow, f, y)
 
 
 _log_cosh_d0_slow = """
@@ -7328,7 +7310,7 @@ def _log_cosh_d0(f: Any, y: Any) -> Any:
 _log_cosh_d0_0_slow = """
 #4 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
 select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 sub:17,20 lt:21,12 #2
-mul:23,21 neg:24 select:22,24,25 exp:26 #1 sub:21,17 sub:21,29 sub:17,30 add:20,29 neg:32 add:31,33
+mul:23,21 neg:24 select:22,24,25 exp:26 #1 sub:21,17 add:20,29 neg:30 sub:21,29 sub:17,32 add:31,33
 mul:23,34 #-1 mul:36,35 select:22,35,37 abs:38 #1/64 lt:39,40 select:41,38,12 add:28,42 mul:27,43
 mul:0,44 add:28,44 mul:46,46 div:45,47
 """
@@ -7340,7 +7322,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t0 = f - y
     c1 = t0 < 0.0
     t2 = t0 - f
-    t3 = 2.0 * (f - (t0 - t2) + -(y + t2))
+    t3 = 2.0 * (-(y + t2) + (f - (t0 - t2)))
     t4 = np.where(c1, t3, -1.0 * t3)
     t5 = 2.0 * t0
     t6 = np.exp(np.where(c1, t5, -t5)) * (1.0 + np.where(np.abs(t4) < 0.015625, t4, 0.0))
@@ -7537,20 +7519,19 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t18 = np.where(c1, np.where(c2, t9 * t14, t14 * t15), np.where(c4, -(t16 * t14), t17 * t14))
         t19 = np.abs(t18)
         t20 = np.abs(gamma)
-        c21 = ~(np.abs(t6 + t13) < np.inf) | ~(t20 < 1.2089258e24)
+        c21 = ~(np.abs(t6 + t13) < np.inf) | ~(t20 < 1e24)
         t22 = 1.0 + t20
         t23 = np.where(c4, t14 + t22 * np.abs(t16), t14 + t22 * np.abs(t17))
         t24 = np.where(c1, np.where(c2, t14 + t22 * np.abs(t9), t22 * np.abs(t15) + t14), t23)
         c25 = ~(t19 < np.inf) | (c1 & ((c2 & c21) | (~c2 & c21))) | (~c1 & c21)
-        c26 = ~c0 & (c25 | ~(t24 < 4194304.0 + 1.0141205e31 * t19))
-        c27 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        c26 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        c27 = (~c0 & (c25 | ~(t24 < 4000000.0 + 1e31 * t19))) | ((gamma >= 5.0) & (t3 <= 0.3))
         t28 = 1.0 / (1.0 + np.exp(t5))
         t29 = 1.0 - y
         t30 = y * t28 + t29 * (1.0 - t28)
         t31 = np.log(t30) * (-(y * alpha + t29 * t8) * np.power(1.0 - t30, gamma))
-        t32 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c27, t31, t18))
-        c33 = (c26 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c27
-        return _rescued(c33, t32, _focal_value_slow, f, y, alpha, gamma)
+        t32 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c26, t31, t18))
+        return _rescued(c27 & ~c26, t32, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f <= -8.077935669463161e-28: the plain form collapses to 0 or loses digits
     # where y == 0 and f > -8.077935669463161e-28: the plain form gives NaN or overflows or loses
     #     digits
@@ -7576,7 +7557,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t17 = np.where(c1, np.where(c2, t8 * t13, t13 * t14), np.where(c4, -(t15 * t13), t16 * t13))
     t18 = np.abs(t17)
     t19 = np.abs(gamma)
-    c20 = ~(np.abs(t5 + t12) < np.inf) | ~(t19 < 2.2158278651204453e276)
+    c20 = ~(np.abs(t5 + t12) < np.inf) | ~(t19 < 2e276)
     t21 = 1.0 + t19
     t22 = np.where(c4, t13 + t21 * np.abs(t15), t13 + t21 * np.abs(t16))
     t23 = np.where(c1, np.where(c2, t13 + t21 * np.abs(t8), t21 * np.abs(t14) + t13), t22)
@@ -7586,7 +7567,7 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t27 = 1.0 - y
     t28 = y * t26 + t27 * (1.0 - t26)
     t29 = np.where(c25, np.log(t28) * (-(y * alpha + t27 * t7) * np.power(1.0 - t28, gamma)), t17)
-    c30 = ~c0 & (c24 | ~(t23 < 2251799813685248.0 + 9.9792015476736e291 * t18)) & ~c25
+    c30 = ~c0 & (c24 | ~(t23 < 2e15 + 9e291 * t18)) & ~c25
     t31 = np.where(c0 | np.isnan(gamma), np.nan, t29)
     return _rescued(c30, t31, _focal_value_slow, f, y, alpha, gamma)
 
@@ -7636,19 +7617,19 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t21 = np.abs(t20)
         c22 = ~(np.abs(t9) < np.inf)
         t23 = np.abs(gamma)
-        c24 = ~(t23 < 1.2089258e24)
+        c24 = ~(t23 < 1e24)
         c25 = c22 | c24
-        c26 = t23 * t23 > 8.507059e37
+        c26 = ~(t23 < 9e18)
         c27 = ~c2
         t28 = np.abs(t8) + t23
-        c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | (t23 * t28 > 8.507059e37))))
-        t30 = np.abs(t15) + t23
-        c31 = ~c1 & ((c2 & (c25 | (t23 * t30 > 8.507059e37))) | (c27 & (c22 | c26 | c24)))
-        t32 = 1.0 + t23
-        t33 = t32 * t10
-        t34 = np.where(c2, t32 * np.abs(t13) + t33, t32 * np.abs(t14) + (1.0 + t28) * t10)
-        t35 = np.where(c2, t32 * np.abs(t16) + (1.0 + t30) * t10, t33 + t32 * np.abs(t17))
-        c36 = ~(np.where(c1, t34, t35) < 4194304.0 + 1.0141205e31 * t21)
+        t29 = np.abs(t15) + t23
+        c30 = ~(t21 < np.inf) | (c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | ~(t23 + t28 < 9e18)))))
+        t31 = 1.0 + t23
+        t32 = t31 * t10
+        t33 = np.where(c2, t31 * np.abs(t13) + t32, t31 * np.abs(t14) + (1.0 + t28) * t10)
+        t34 = np.where(c2, t31 * np.abs(t16) + (1.0 + t29) * t10, t32 + t31 * np.abs(t17))
+        c35 = c30 | (~c1 & ((c2 & (c25 | ~(t23 + t29 < 9e18))) | (c27 & (c22 | c26 | c24))))
+        c36 = ~c0 & (c35 | ~(np.where(c1, t33, t34) < 4000000.0 + 1e31 * t21))
         c37 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t38 = 1.0 - y
         t39 = -(y * alpha) - t38 * t11
@@ -7663,7 +7644,7 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t48 = 1.0 - t47
         t49 = t39 * ((t44 - t43) * (np.log(t47) * (gamma * t40 * np.power(t48, gamma - 1.0))))
         t50 = -(t39 * ((t43 - t44) * (t40 * np.power(t48, gamma)))) / (y / t41 + t46) - t49
-        c51 = ((~c0 & (~(t21 < np.inf) | c29 | c31 | c36)) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c37
+        c51 = (c36 | ((gamma >= 5.0) & (t4 <= 0.3))) & ~c37
         t52 = np.where(c0, np.nan, np.where(c37, t50, t20))
         return _rescued(c51, t52, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
@@ -7693,36 +7674,35 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t20 = np.abs(t19)
     c21 = ~(np.abs(t8) < np.inf)
     t22 = np.abs(gamma)
-    c23 = ~(t22 < 2.2158278651204453e276)
+    c23 = ~(t22 < 2e276)
     c24 = c21 | c23
-    c25 = t22 * t22 > 4.49423283715579e307
+    c25 = ~(t22 < 6e153)
     c26 = ~c2
     t27 = np.abs(t7) + t22
-    c28 = c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | (t22 * t27 > 4.49423283715579e307))))
-    t29 = np.abs(t14) + t22
-    c30 = ~c1 & ((c2 & (c24 | (t22 * t29 > 4.49423283715579e307))) | (c26 & (c21 | c25 | c23)))
-    t31 = 1.0 + t22
-    t32 = t31 * t9
-    t33 = np.where(c2, t31 * np.abs(t12) + t32, t31 * np.abs(t13) + (1.0 + t27) * t9)
-    t34 = np.where(c2, t31 * np.abs(t15) + (1.0 + t29) * t9, t32 + t31 * np.abs(t16))
-    c35 = ~(np.where(c1, t33, t34) < 2251799813685248.0 + 9.9792015476736e291 * t20)
-    c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t37 = 1.0 - y
-    t38 = -(y * alpha) - t37 * t10
-    t39 = np.exp(-f)
-    t40 = 1.0 + t39
-    t41 = t40 * t40
-    t42 = t37 / t41
-    t43 = y / t41
-    t44 = 1.0 / t40
-    t45 = t37 * (1.0 - t44)
-    t46 = y * t44 + t45
-    t47 = 1.0 - t46
-    t48 = t38 * ((t43 - t42) * (np.log(t46) * (gamma * t39 * np.power(t47, gamma - 1.0))))
-    t49 = -(t38 * ((t42 - t43) * (t39 * np.power(t47, gamma)))) / (y / t40 + t45) - t48
-    c50 = ~c0 & (~(t20 < np.inf) | c28 | c30 | c35) & ~c36
-    t51 = np.where(c0, np.nan, np.where(c36, t49, t19))
-    return _rescued(c50, t51, _focal_d0_slow, f, y, alpha, gamma)
+    t28 = np.abs(t14) + t22
+    c29 = ~(t20 < np.inf) | (c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | ~(t22 + t27 < 6e153)))))
+    t30 = 1.0 + t22
+    t31 = t30 * t9
+    t32 = np.where(c2, t30 * np.abs(t12) + t31, t30 * np.abs(t13) + (1.0 + t27) * t9)
+    t33 = np.where(c2, t30 * np.abs(t15) + (1.0 + t28) * t9, t31 + t30 * np.abs(t16))
+    c34 = c29 | (~c1 & ((c2 & (c24 | ~(t22 + t28 < 6e153))) | (c26 & (c21 | c25 | c23))))
+    c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t36 = 1.0 - y
+    t37 = -(y * alpha) - t36 * t10
+    t38 = np.exp(-f)
+    t39 = 1.0 + t38
+    t40 = t39 * t39
+    t41 = t36 / t40
+    t42 = y / t40
+    t43 = 1.0 / t39
+    t44 = t36 * (1.0 - t43)
+    t45 = y * t43 + t44
+    t46 = 1.0 - t45
+    t47 = t37 * ((t42 - t41) * (np.log(t45) * (gamma * t38 * np.power(t46, gamma - 1.0))))
+    t48 = -(t37 * ((t41 - t42) * (t38 * np.power(t46, gamma)))) / (y / t39 + t44) - t47
+    c49 = ~c0 & (c34 | ~(np.where(c1, t32, t33) < 2e15 + 9e291 * t20)) & ~c35
+    t50 = np.where(c0, np.nan, np.where(c35, t48, t19))
+    return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -7784,7 +7764,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t31 = np.where(c1, np.where(c2, t30, -t30), t30)
         t32 = np.abs(t31)
         t33 = np.abs(gamma)
-        c34 = ~(np.abs(t9) < np.inf) | ~(t33 < 1.2089258e24)
+        c34 = ~(np.abs(t9) < np.inf) | ~(t33 < 1e24)
         t35 = np.abs(t12)
         t36 = np.abs(t6)
         t37 = t35 + t36
@@ -7793,16 +7773,16 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         c40 = ~c2
         t41 = t36 + t35
         t42 = np.abs(t22) + (t33 + (np.abs(t21) + (t4 + t41)))
-        c43 = (c2 & (c34 | (t33 * t39 > 8.507059e37))) | (c40 & (c34 | (t33 * t42 > 8.507059e37)))
+        c43 = c1 & ((c2 & (c34 | ~(t33 + t39 < 9e18))) | (c40 & (c34 | ~(t33 + t42 < 9e18))))
         t44 = np.abs(t25) + (t33 + (np.abs(t24) + (t37 + t4)))
         t45 = t41 + t38
-        c46 = (c2 & (c34 | (t33 * t44 > 8.507059e37))) | (c40 & (c34 | (t33 * t45 > 8.507059e37)))
+        c46 = ~c1 & ((c2 & (c34 | ~(t33 + t44 < 9e18))) | (c40 & (c34 | ~(t33 + t45 < 9e18))))
         t47 = 1.0 + t33
         t48 = t47 * np.abs(t17) + (1.0 + t39) * t10
         t49 = t47 * np.abs(t26) + (1.0 + t44) * t10
         t50 = np.where(c2, t48, t47 * np.abs(t23) + (1.0 + t42) * t10)
         t51 = np.where(c1, t50, np.where(c2, t49, t47 * np.abs(t27) + (1.0 + t45) * t10))
-        c52 = ~(t32 < np.inf) | (c1 & c43) | (~c1 & c46) | ~(t51 < 4194304.0 + 1.0141205e31 * t32)
+        c52 = ~c0 & (~(t32 < np.inf) | c43 | c46 | ~(t51 < 4000000.0 + 1e31 * t32))
         c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t54 = 1.0 - y
         t55 = -(y * alpha) - t54 * t11
@@ -7830,7 +7810,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
         t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
         t79 = np.where(c53, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t31)
-        c80 = ((~c0 & c52) | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
+        c80 = (c52 | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
         return _rescued(c80, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
@@ -7870,7 +7850,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t31 = np.where(c1, np.where(c2, t30, -t30), t30)
     t32 = np.abs(t31)
     t33 = np.abs(gamma)
-    c34 = ~(np.abs(t9) < np.inf) | ~(t33 < 2.2158278651204453e276)
+    c34 = ~(np.abs(t9) < np.inf) | ~(t33 < 2e276)
     t35 = np.abs(t12)
     t36 = np.abs(t6)
     t37 = t35 + t36
@@ -7879,44 +7859,42 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     c40 = ~c2
     t41 = t36 + t35
     t42 = np.abs(t22) + (t33 + (np.abs(t21) + (t4 + t41)))
-    c43 = c40 & (c34 | (t33 * t42 > 4.49423283715579e307))
+    c43 = c1 & ((c2 & (c34 | ~(t33 + t39 < 6e153))) | (c40 & (c34 | ~(t33 + t42 < 6e153))))
     t44 = np.abs(t25) + (t33 + (np.abs(t24) + (t37 + t4)))
     t45 = t41 + t38
-    c46 = c40 & (c34 | (t33 * t45 > 4.49423283715579e307))
-    c47 = ~(t32 < np.inf) | (c1 & ((c2 & (c34 | (t33 * t39 > 4.49423283715579e307))) | c43))
-    t48 = 1.0 + t33
-    t49 = np.where(c2, t48 * np.abs(t17) + (1.0 + t39) * t10, t48 * np.abs(t23) + (1.0 + t42) * t10)
-    t50 = np.where(c2, t48 * np.abs(t26) + (1.0 + t44) * t10, t48 * np.abs(t27) + (1.0 + t45) * t10)
-    c51 = ~(np.where(c1, t49, t50) < 2251799813685248.0 + 9.9792015476736e291 * t32)
-    c52 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    c53 = ~c0 & (c47 | (~c1 & ((c2 & (c34 | (t33 * t44 > 4.49423283715579e307))) | c46)) | c51)
-    t54 = 1.0 - y
-    t55 = -(y * alpha) - t54 * t11
-    t56 = gamma - 1.0
-    t57 = np.exp(-f)
-    t58 = 1.0 + t57
-    t59 = t58 * t58
-    t60 = y / t59
-    t61 = t54 / t59
-    t62 = t60 - t61
-    t63 = t57 * t57
-    t64 = 1.0 / t58
-    t65 = t54 * (1.0 - t64)
-    t66 = y * t64 + t65
-    t67 = np.log(t66)
-    t68 = 1.0 - t66
-    t69 = t61 - t60
-    t70 = np.power(t68, t56)
-    t71 = y / t58 + t65
-    t72 = t55 * (t69 * (t62 * (t63 * (gamma * t70)))) / t71
-    t73 = t58 * t59
-    t74 = 2.0 * y / t73
-    t75 = 2.0 * t54 / t73
-    t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
-    t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
-    t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
-    t79 = np.where(c52, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t31)
-    return _rescued(c53 & ~c52, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
+    c46 = ~c1 & ((c2 & (c34 | ~(t33 + t44 < 6e153))) | (c40 & (c34 | ~(t33 + t45 < 6e153))))
+    t47 = 1.0 + t33
+    t48 = np.where(c2, t47 * np.abs(t17) + (1.0 + t39) * t10, t47 * np.abs(t23) + (1.0 + t42) * t10)
+    t49 = np.where(c2, t47 * np.abs(t26) + (1.0 + t44) * t10, t47 * np.abs(t27) + (1.0 + t45) * t10)
+    c50 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    c51 = ~c0 & (~(t32 < np.inf) | c43 | c46 | ~(np.where(c1, t48, t49) < 2e15 + 9e291 * t32))
+    t52 = 1.0 - y
+    t53 = -(y * alpha) - t52 * t11
+    t54 = gamma - 1.0
+    t55 = np.exp(-f)
+    t56 = 1.0 + t55
+    t57 = t56 * t56
+    t58 = y / t57
+    t59 = t52 / t57
+    t60 = t58 - t59
+    t61 = t55 * t55
+    t62 = 1.0 / t56
+    t63 = t52 * (1.0 - t62)
+    t64 = y * t62 + t63
+    t65 = np.log(t64)
+    t66 = 1.0 - t64
+    t67 = t59 - t58
+    t68 = np.power(t66, t54)
+    t69 = y / t56 + t63
+    t70 = t53 * (t67 * (t60 * (t61 * (gamma * t68)))) / t69
+    t71 = t56 * t57
+    t72 = 2.0 * y / t71
+    t73 = 2.0 * t52 / t71
+    t74 = t67 * (t55 * t60) / (t69 * t69) + (t67 / t69 + t55 * (t72 - t73) / t69)
+    t75 = t53 * (t54 * (t60 * t60 * (t61 * (gamma * t65 * np.power(t66, gamma - 2.0)))))
+    t76 = -(t53 * (t65 * (gamma * t55 * t68)) * (t58 + t55 * (t73 - t72) - t59)) - t70
+    t77 = np.where(c50, t75 + (t70 + t53 * (t55 * np.power(t66, gamma)) * t74) - t76, t31)
+    return _rescued(c51 & ~c50, np.where(c0, np.nan, t77), _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(
@@ -7945,9 +7923,9 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9;
-            the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
-            1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.03, or gamma >
+            8 and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare
+            domain = { y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return _apply(_focal, f, y, alpha, gamma)
 
@@ -7973,9 +7951,11 @@ select:24,27,120 select:22,2,121
 
 def _poisson_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        t0 = np.exp(f) - y * f
-        c1 = ~(np.abs(t0) < np.inf) | ((f >= 0.3) & (y <= 6.0) & (np.abs(f / y) <= 0.9))
-        return _rescued(c1 & ~(y < 0.0), t0, _poisson_value_slow, f, y)
+        t0 = np.exp(f)
+        t1 = t0 - y * f
+        t2 = np.abs(t1)
+        c3 = (~(t2 < np.inf) | (t2 < 0.2 * np.abs(t0))) & ~(y < 0.0)
+        return _rescued(c3, t1, _poisson_value_slow, f, y)
     # where f == inf and y == inf: the plain form gives NaN
     # where (f != inf or y != inf) and f >= 0.25 and f < 1.5: the plain form loses digits
     c0 = (f == np.inf) & (y == np.inf)
@@ -8001,10 +7981,9 @@ def _poisson_value(f: Any, y: Any) -> Any:
     t20 = np.abs(t19)
     t21 = np.abs(t14)
     t22 = np.where(c4, np.where(c5, 0.0, (1.0 + (1.0 + (1.0 + t21) * t21) * t21) * t21), 0.0)
-    c23 = ~(np.where(c2, 0.0, t22) < 2251799813685248.0 + 9.9792015476736e291 * t20)
-    c24 = y < 0.0
-    t25 = np.where(c24, t3, np.where(c0, np.inf, t19))
-    return _rescued(c1 & (~(t20 < np.inf) | c23) & ~c24, t25, _poisson_value_slow, f, y)
+    c23 = y < 0.0
+    c24 = c1 & (~(t20 < np.inf) | ~(np.where(c2, 0.0, t22) < 2e15 + 9e291 * t20)) & ~c23
+    return _rescued(c24, np.where(c23, t3, np.where(c0, np.inf, t19)), _poisson_value_slow, f, y)
 
 
 _poisson_d0_slow = """
@@ -8062,37 +8041,39 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
         t1 = 1.0 - power
         t2 = np.exp(f * t0) / t0 - y * np.exp(f * t1) / t1
         t3 = np.abs(t2)
-        t4 = 1.0 / np.abs(t0) + (1.0 + np.abs(y)) * (1.0 / np.abs(t1))
-        c5 = ~(t3 < np.inf) | ~(t4 < 4194304.0 + 1.0141205e31 * t3)
-        c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
-        return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
+        c4 = ~(1.0 / np.abs(t0) + (1.0 + np.abs(y)) * (1.0 / np.abs(t1)) < 4000000.0 + 1e31 * t3)
+        c5 = (~(t3 < np.inf) | c4) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+        return _rescued(c5, t2, _tweedie_value_slow, f, y, power)
     # where f*(2 - power) >= 4096: the plain form gives NaN
     c0 = np.isnan(y)
     t1 = 2.0 - power
     t2 = f * t1
-    c3 = ~(t2 < 4096.0)
-    t4 = np.exp(t2)
-    t5 = 1.0 - t1
-    t6 = np.exp(-f)
-    c7 = t6 == 0.0
-    t8 = y * t1
-    t9 = t5 + np.where(c7, 0.0, t6 * t8)
-    t10 = t1 * t5
-    t11 = 1.0 - power
-    t12 = t4 / t1 - y * np.exp(f * t11) / t11
-    t13 = np.where(c3, t4 * t9 / t10, t12)
-    c14 = np.isnan(t13)
-    t15 = np.where(c14, t12, t13)
-    t16 = np.abs(t10)
-    c17 = c3 & (t16 < 1.0020841800044864e-292)
-    t18 = 1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t11))
-    t19 = (1.0 + (np.abs(t9) + (1.0 + np.where(c7, 0.0, np.abs(t8) + t6)) * t4)) * (1.0 / t16)
-    t20 = 2251799813685248.0 + 9.9792015476736e291 * np.abs(t15)
-    c21 = ~(np.where(c14, t18, np.where(c3, t19, t18)) < t20)
-    c22 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c23 = ~c0 & (~(np.abs(t13 + t15) < np.inf) | c17 | (~c14 & c17) | c21) & ~c22
-    t24 = np.where(c0, np.nan, np.where(c22, t12, t15))
-    return _rescued(c23, t24, _tweedie_value_slow, f, y, power)
+    c3 = t2 < 4096.0
+    c4 = ~c3
+    t5 = np.exp(t2)
+    t6 = 1.0 - t1
+    t7 = np.exp(-f)
+    c8 = t7 == 0.0
+    t9 = y * t1
+    t10 = t6 + np.where(c8, 0.0, t7 * t9)
+    t11 = t1 * t6
+    t12 = t5 * t10 / t11
+    t13 = 1.0 - power
+    t14 = t5 / t1 - y * np.exp(f * t13) / t13
+    t15 = np.where(c4, t12, t14)
+    t16 = np.abs(t11)
+    c17 = t16 < 2e-292
+    c18 = np.isnan(t15)
+    t19 = np.abs(t14)
+    c20 = ~(1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t13)) < 2e15 + 9e291 * t19)
+    c21 = ~(t19 < np.inf) | c20
+    t22 = np.abs(t12)
+    t23 = 1.0 + (np.abs(t10) + (1.0 + np.where(c8, 0.0, np.abs(t9) + t7)) * t5)
+    c24 = ~c18 & ((c4 & (~(t22 < np.inf) | c17 | ~(t23 < (2e15 + 9e291 * t22) * t16))) | (c3 & c21))
+    c25 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c26 = ~c0 & (~(np.abs(t15) < np.inf) | (c4 & c17) | (c18 & c21) | c24) & ~c25
+    t27 = np.where(c0, np.nan, np.where(c25, t14, np.where(c18, t14, t15)))
+    return _rescued(c26, t27, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """
@@ -8120,11 +8101,10 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t8 = y * np.exp(f * (1.0 - power))
     t9 = np.where(c0, -(t3 * t7), t3 - t8)
     t10 = np.abs(t9)
-    t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
-    t12 = np.where(c0, np.abs(t7) + (1.0 + np.abs(t5)) * t3, np.abs(y))
-    c13 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c14 = (~(t10 < np.inf) | ~(t12 < _pick(f, 4194304.0, 2251799813685248.0) + t11)) & ~c13
-    return _rescued(c14, np.where(c13, np.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
+    t11 = np.where(c0, np.abs(t7) + (1.0 + np.abs(t5)) * t3, np.abs(y))
+    c12 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c13 = ~(t10 < np.inf) | ~(t11 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t10)
+    return _rescued(c13 & ~c12, np.where(c12, np.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
 
 
 _tweedie_d0_0_slow = """
@@ -8140,8 +8120,8 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
     t1 = 1.0 - power
     t2 = t0 * np.exp(f * t0) - t1 * (y * np.exp(f * t1))
     t3 = np.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < np.inf) | ~(np.abs(y) < t4)) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+    c4 = ~(t3 < np.inf) | ~(np.abs(y) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3)
+    c5 = c4 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
     return _rescued(c5, t2, _tweedie_d0_0_slow, f, y, power)
 
 
@@ -8245,8 +8225,8 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t1 = f - y
     t2 = 0.5 * (np.log(t0) + t1 * t1 / t0)
     t3 = np.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < np.inf) | ~(t4 * np.abs(t0) > 1.0)) & ~((var < 0.0) | (eps < 0.0))
+    c4 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3) * np.abs(t0) > 1.0)
+    c5 = (~(t3 < np.inf) | c4) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -8303,14 +8283,13 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = t5 * t5
     t7 = 0.5 * (t4 / t0 - t4 * t6 / t1)
     t8 = np.abs(t1)
-    t9 = _pick(f, 1.0141205e31, 9.9792015476736e291) * np.abs(t7)
-    c10 = ~(np.abs(t1 + t7) < np.inf) | (t8 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c11 = (var < 0.0) | (eps < 0.0)
-    t12 = 1.0 / t0
-    t13 = 0.5 * np.where(c2, t12, np.where(c3, 0.0, 0.5 * t12)) - t6 * (0.5 * t4) / t1
-    c14 = (c10 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t9) * t8 > 1.0)) & ~c11
-    t15 = np.where(c11, np.where(t0 < 0.0, np.nan, t13), t7)
-    return _rescued(c14, t15, _gaussian_nll_d2_slow, f, y, var, eps)
+    c9 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t7)) * t8 > 1.0)
+    c10 = (var < 0.0) | (eps < 0.0)
+    t11 = 1.0 / t0
+    t12 = 0.5 * np.where(c2, t11, np.where(c3, 0.0, 0.5 * t11)) - t6 * (0.5 * t4) / t1
+    c13 = (~(np.abs(t1 + t7) < np.inf) | (t8 < _pick(f, 1e-31, 2e-292)) | c9) & ~c10
+    t14 = np.where(c10, np.where(t0 < 0.0, np.nan, t12), t7)
+    return _rescued(c13, t14, _gaussian_nll_d2_slow, f, y, var, eps)
 
 
 def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
@@ -8342,12 +8321,11 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t3 = (f - y) * t2
     t4 = t3 / t1
     t5 = np.abs(t1)
-    t6 = _pick(f, 1.0141205e31, 9.9792015476736e291) * np.abs(t4)
-    c7 = ~(np.abs(t1 + t4) < np.inf) | (t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c8 = (var < 0.0) | (eps < 0.0)
-    c9 = (c7 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t6) * t5 > 1.0)) & ~c8
-    t10 = np.where(c8, np.where(t0 < 0.0, np.nan, -t3 / t1), -t4)
-    return _rescued(c9, t10, _gaussian_nll_d0_2_slow, f, y, var, eps)
+    c6 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t4)) * t5 > 1.0)
+    c7 = (var < 0.0) | (eps < 0.0)
+    c8 = (~(np.abs(t1 + t4) < np.inf) | (t5 < _pick(f, 1e-31, 2e-292)) | c6) & ~c7
+    t9 = np.where(c7, np.where(t0 < 0.0, np.nan, -t3 / t1), -t4)
+    return _rescued(c8, t9, _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d1_2_slow = """
@@ -8365,12 +8343,11 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
     t3 = (f - y) * t2 / t1
     t4 = np.abs(t1)
-    t5 = _pick(f, 1.0141205e31, 9.9792015476736e291) * np.abs(t3)
-    c6 = ~(np.abs(t1 + t3) < np.inf) | (t4 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292))
-    c7 = (var < 0.0) | (eps < 0.0)
-    c8 = (c6 | ~((_pick(f, 4194304.0, 2251799813685248.0) + t5) * t4 > 1.0)) & ~c7
-    t9 = np.where(c7, np.where(t0 < 0.0, np.nan, -((y - f) * t2) / t1), t3)
-    return _rescued(c8, t9, _gaussian_nll_d1_2_slow, f, y, var, eps)
+    c5 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t3)) * t4 > 1.0)
+    c6 = (var < 0.0) | (eps < 0.0)
+    c7 = (~(np.abs(t1 + t3) < np.inf) | (t4 < _pick(f, 1e-31, 2e-292)) | c5) & ~c6
+    t8 = np.where(c6, np.where(t0 < 0.0, np.nan, -((y - f) * t2) / t1), t3)
+    return _rescued(c7, t8, _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d2_2_slow = """
@@ -8396,17 +8373,15 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t9 = 2.0 * t8
     t10 = 0.5 * (t6 * t9 / t2 - t6 / t1)
     t11 = np.abs(t2)
-    c12 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + np.abs(t0)) < t11)
-    t13 = np.abs(t1)
-    c14 = t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
-    t15 = _pick(f, 5.0706024e30, 4.9896007738368e291) * np.abs(t10)
-    t16 = _pick(f, 2097152.0, 1125899906842624.0) + t15
-    c17 = ~((1.0 + np.abs(t9)) * (1.0 / t11) + 1.0 / t13 < t16)
-    c18 = (var < 0.0) | (eps < 0.0)
-    t19 = t8 * t6 / t2 + 0.5 * np.where(c3, -t5 / t1, np.where(c4, 0.0, -(0.5 * t5) / t1))
-    c20 = (~(np.abs(t2 + t10) < np.inf) | c12 | c14 | c17) & ~c18
-    t21 = np.where(c18, np.where(t0 < 0.0, np.nan, t19), t10)
-    return _rescued(c20, t21, _gaussian_nll_d2_2_slow, f, y, var, eps)
+    t12 = np.abs(t1)
+    c13 = ~(np.abs(t2 + t10) < np.inf) | ~(_pick(f, 1e-31, 2e-292) * (1.0 + np.abs(t0)) < t11)
+    t14 = _pick(f, 2000000.0, 1e15) + _pick(f, 5e30, 4e291) * np.abs(t10)
+    c15 = ~((1.0 + np.abs(t9)) * (1.0 / t11) + 1.0 / t12 < t14)
+    c16 = (var < 0.0) | (eps < 0.0)
+    t17 = t8 * t6 / t2 + 0.5 * np.where(c3, -t5 / t1, np.where(c4, 0.0, -(0.5 * t5) / t1))
+    c18 = (c13 | (t12 < _pick(f, 1e-31, 2e-292)) | c15) & ~c16
+    t19 = np.where(c16, np.where(t0 < 0.0, np.nan, t17), t10)
+    return _rescued(c18, t19, _gaussian_nll_d2_2_slow, f, y, var, eps)
 
 
 _gaussian_nll = _Rule(

@@ -3590,7 +3590,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="6ee0fbc0")
+_op = _registered(build="cb2ee43a")
 
 
 def _log_value(x: Any) -> Any:
@@ -3984,10 +3984,10 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
     t3 = torch.abs(t2)
     t4 = x - y
     t5 = torch.exp(-torch.abs(t4))
-    c6 = c1 & (~(t3 < torch.inf) | (t3 < 1.0020841800044864e-292))
-    t7 = torch.log1p(t5)
-    t8 = torch.where(c1, torch.log(t2), torch.where(t4 < 0.0, y + t7, x + t7))
-    return _rescued(c6 | (c0 & ~(torch.abs(t5) < torch.inf)), t8, _logaddexp_value_slow, x, y)
+    t6 = torch.log1p(t5)
+    c7 = (c1 & (~(t3 < torch.inf) | (t3 < 2e-292))) | (c0 & ~(torch.abs(t5) < torch.inf))
+    t8 = torch.where(c1, torch.log(t2), torch.where(t4 < 0.0, y + t6, x + t6))
+    return _rescued(c7, t8, _logaddexp_value_slow, x, y)
 
 
 _logaddexp_d0_slow = """
@@ -4026,7 +4026,7 @@ sub:19,16 select:21,20,22 exp:23 #1 add:25,24 mul:26,26 div:24,27
 def _logaddexp_d0_0(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # the plain form collapses to 0 or loses digits
-        t0 = torch.exp(y - x)
+        t0 = torch.exp(x - y)
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
@@ -4073,7 +4073,7 @@ exp:22 #1 add:24,23 mul:25,25 div:23,26
 def _logaddexp_d1_1(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # the plain form collapses to 0 or loses digits
-        t0 = torch.exp(y - x)
+        t0 = torch.exp(x - y)
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
@@ -4145,7 +4145,7 @@ def _xlogy_d1_1(x: Any, y: Any) -> Any:
     c2 = c1 & (y < 0.0)
     t3 = y * y
     t4 = torch.abs(t3)
-    c5 = ~c2 & (c1 & (~(t4 < torch.inf) | (t4 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))))
+    c5 = ~c2 & (c1 & (~(t4 < torch.inf) | (t4 < _pick(x, 1e-31, 2e-292))))
     t6 = torch.where(c2, torch.nan, torch.where(c0, 0.0, -x / t3))
     return _rescued(c5, t6, _xlogy_d1_1_slow, x, y)
 
@@ -4188,10 +4188,9 @@ def _xlog1py_value(x: Any, y: Any) -> Any:
     c3 = c1 & c2
     t4 = torch.where(c2, torch.nan, torch.log1p(y)) * x
     t5 = torch.abs(t4)
-    t6 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t5
-    c7 = ~c3 & (c1 & (~(t5 < torch.inf) | ~(torch.abs(x) < t6)))
-    t8 = torch.where(c3, torch.nan, torch.where(c0, 0.0, t4))
-    return _rescued(c7, t8, _xlog1py_value_slow, x, y)
+    c6 = ~(torch.abs(x) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t5)
+    t7 = torch.where(c3, torch.nan, torch.where(c0, 0.0, t4))
+    return _rescued(~c3 & (c1 & (~(t5 < torch.inf) | c6)), t7, _xlog1py_value_slow, x, y)
 
 
 def _xlog1py_d0(x: Any, y: Any) -> Any:
@@ -4234,7 +4233,7 @@ def _xlog1py_d1_1(x: Any, y: Any) -> Any:
     c3 = c1 & (t2 < 0.0)
     t4 = t2 * t2
     t5 = torch.abs(t4)
-    c6 = ~c3 & (c1 & (~(t5 < torch.inf) | (t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))))
+    c6 = ~c3 & (c1 & (~(t5 < torch.inf) | (t5 < _pick(x, 1e-31, 2e-292))))
     t7 = torch.where(c3, torch.nan, torch.where(c0, 0.0, -x / t4))
     return _rescued(c6, t7, _xlog1py_d1_1_slow, x, y)
 
@@ -4437,7 +4436,7 @@ add:20,21 div:16,22
 def _arctan2_d0(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = torch.abs(t0)
-    c2 = ~(t1 < torch.inf) | (t1 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    c2 = ~(t1 < torch.inf) | (t1 < _pick(y, 1e-31, 2e-292))
     return _rescued(c2, x / t0, _arctan2_d0_slow, y, x)
 
 
@@ -4451,7 +4450,7 @@ mul:21,21 add:18,22 div:17,23
 def _arctan2_d1(y: Any, x: Any) -> Any:
     t0 = y * y + x * x
     t1 = torch.abs(t0)
-    c2 = ~(t1 < torch.inf) | (t1 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292))
+    c2 = ~(t1 < torch.inf) | (t1 < _pick(y, 1e-31, 2e-292))
     return _rescued(c2, -y / t0, _arctan2_d1_slow, y, x)
 
 
@@ -4467,10 +4466,9 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = -(x * (2.0 * y)) / t1
     t3 = torch.abs(t1)
-    c4 = t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = _pick(y, 1.0141205e31, 9.9792015476736e291) * torch.abs(t2)
-    c6 = ~((_pick(y, 4194304.0, 2251799813685248.0) + t5) * t3 > 1.0)
-    return _rescued(~(torch.abs(t1 + t2) < torch.inf) | c4 | c6, t2, _arctan2_d0_0_slow, y, x)
+    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * torch.abs(t2)) * t3 > 1.0)
+    c5 = ~(torch.abs(t1 + t2) < torch.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
+    return _rescued(c5, t2, _arctan2_d0_0_slow, y, x)
 
 
 _arctan2_d0_1_slow = """
@@ -4485,12 +4483,10 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t1 = y * y + t0
     t2 = t1 * t1
     t3 = 1.0 / t1 - 2.0 * t0 / t2
-    c4 = torch.abs(t1) < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = torch.abs(t2)
-    c6 = t5 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
-    t7 = _pick(y, 5.0706024e30, 4.9896007738368e291) * torch.abs(t3)
-    c8 = ~((_pick(y, 2097152.0, 1125899906842624.0) + t7) * t5 > 1.0)
-    return _rescued(~(torch.abs(t2 + t3) < torch.inf) | c4 | c6 | c8, t3, _arctan2_d0_1_slow, y, x)
+    t4 = torch.abs(t2)
+    c5 = ~(torch.abs(t2 + t3) < torch.inf) | (torch.abs(t1) < _pick(y, 1e-31, 2e-292))
+    c6 = ~((_pick(y, 2000000.0, 1e15) + _pick(y, 5e30, 4e291) * torch.abs(t3)) * t4 > 1.0)
+    return _rescued(c5 | (t4 < _pick(y, 1e-31, 2e-292)) | c6, t3, _arctan2_d0_1_slow, y, x)
 
 
 _arctan2_d1_1_slow = """
@@ -4505,10 +4501,9 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = x * (2.0 * y) / t1
     t3 = torch.abs(t1)
-    c4 = t3 < _pick(y, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = _pick(y, 1.0141205e31, 9.9792015476736e291) * torch.abs(t2)
-    c6 = ~((_pick(y, 4194304.0, 2251799813685248.0) + t5) * t3 > 1.0)
-    return _rescued(~(torch.abs(t1 + t2) < torch.inf) | c4 | c6, t2, _arctan2_d1_1_slow, y, x)
+    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * torch.abs(t2)) * t3 > 1.0)
+    c5 = ~(torch.abs(t1 + t2) < torch.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
+    return _rescued(c5, t2, _arctan2_d1_1_slow, y, x)
 
 
 _arctan2 = _Rule("arctan2", _ARRAYS, inputs=["y", "x"])
@@ -5092,7 +5087,7 @@ div:17,21
 def _divide_d1(x: Any, y: Any) -> Any:
     t0 = y * y
     t1 = torch.abs(t0)
-    c2 = ~(t1 < torch.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c2 = ~(t1 < torch.inf) | (t1 < _pick(x, 1e-31, 2e-292))
     return _rescued(c2, -x / t0, _divide_d1_slow, x, y)
 
 
@@ -5111,7 +5106,7 @@ def _divide_d0_1(x: Any, y: Any) -> Any:
     c0 = _isnan(x)
     t1 = y * y
     t2 = torch.abs(t1)
-    c3 = ~c0 & (~(t2 < torch.inf) | (t2 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)))
+    c3 = ~c0 & (~(t2 < torch.inf) | (t2 < _pick(x, 1e-31, 2e-292)))
     return _rescued(c3, torch.where(c0, torch.nan, torch.div(-1.0, t1)), _divide_d0_1_slow, x, y)
 
 
@@ -5125,7 +5120,7 @@ mul:21,22 div:18,23
 def _divide_d1_1(x: Any, y: Any) -> Any:
     t0 = y * (y * y)
     t1 = 2.0 * x / t0
-    c2 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(y)) < torch.abs(t0))
+    c2 = ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(y)) < torch.abs(t0))
     return _rescued(~(torch.abs(t0 + t1) < torch.inf) | c2, t1, _divide_d1_1_slow, x, y)
 
 
@@ -5178,7 +5173,7 @@ def _power_d0(x: Any, y: Any) -> Any:
         c0 = ((x < 0.0) & (torch.floor(y) < y)) | _isnan(x)
         t1 = y * torch.pow(x, y - 1.0)
         t2 = torch.abs(t1)
-        c3 = ~c0 & (~(t2 < torch.inf) | ~(torch.abs(y) < 4194304.0 + 1.0141205e31 * t2))
+        c3 = ~c0 & (~(t2 < torch.inf) | ~(torch.abs(y) < 4000000.0 + 1e31 * t2))
         return _rescued(c3, torch.where(c0, torch.nan, t1), _power_d0_slow, x, y)
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
@@ -5188,13 +5183,15 @@ def _power_d0(x: Any, y: Any) -> Any:
     t4 = y - 1.0
     t5 = y * torch.pow(t3, torch.where(c2, t4, y))
     t6 = torch.where(c2, t5, t5 / x)
-    c7 = _isnan(t6)
-    t8 = torch.where(c7, y * torch.pow(x, t4), t6)
-    t9 = torch.abs(y)
-    t10 = torch.where(c7, t9, torch.where(c2, t9, (1.0 + t9) * (1.0 / torch.abs(x))))
-    c11 = ~(torch.abs(t6 + t8) < torch.inf) | (torch.abs(t3) < 1.0020841800044864e-292)
-    c12 = ~c1 & (c11 | ~(t10 < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t8)))
-    return _rescued(c12, torch.where(c1, torch.nan, t8), _power_d0_slow, x, y)
+    t7 = torch.abs(t6)
+    c8 = _isnan(t6)
+    t9 = y * torch.pow(x, t4)
+    t10 = torch.abs(t9)
+    t11 = torch.abs(y)
+    c12 = c8 & (~(t10 < torch.inf) | ~(t11 < 2e15 + 9e291 * t10))
+    c13 = ~c8 & ~(torch.where(c2, t11, (1.0 + t11) * (1.0 / torch.abs(x))) < 2e15 + 9e291 * t7)
+    c14 = ~c1 & (~(t7 < torch.inf) | (torch.abs(t3) < 2e-292) | c12 | c13)
+    return _rescued(c14, torch.where(c1, torch.nan, torch.where(c8, t9, t6)), _power_d0_slow, x, y)
 
 
 _power_d1_slow = """
@@ -5224,7 +5221,7 @@ def _power_d1(x: Any, y: Any) -> Any:
         t1 = torch.log(x)
         t2 = t1 * torch.pow(x, y)
         t3 = torch.abs(t2)
-        c4 = ~c0 & (~(t3 < torch.inf) | ~(torch.abs(t1) < 4194304.0 + 1.0141205e31 * t3))
+        c4 = ~c0 & (~(t3 < torch.inf) | ~(torch.abs(t1) < 4000000.0 + 1e31 * t3))
         return _rescued(c4, torch.where(c0, torch.nan, t2), _power_d1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
@@ -5237,13 +5234,14 @@ def _power_d1(x: Any, y: Any) -> Any:
     t7 = torch.log(t4)
     t8 = torch.log(x)
     t9 = t8 * torch.pow(x, y)
-    t10 = torch.where(c2, torch.where(c3, torch.where(c6, 0.0, t7 * t5), t9), t9)
+    t10 = torch.where(c3, torch.where(c6, 0.0, t7 * t5), t9)
     t11 = torch.abs(t10)
     t12 = torch.abs(t8)
-    t13 = torch.where(c2, torch.where(c3, torch.where(c6, 0.0, torch.abs(t7)), t12), t12)
-    c14 = ~(t11 < torch.inf) | (c2 & (c3 & (torch.abs(t4) < 1.0020841800044864e-292)))
-    c15 = ~c1 & (c14 | ~(t13 < 2251799813685248.0 + 9.9792015476736e291 * t11))
-    return _rescued(c15, torch.where(c1, torch.nan, t10), _power_d1_slow, x, y)
+    c13 = ~(torch.where(c3, torch.where(c6, 0.0, torch.abs(t7)), t12) < 2e15 + 9e291 * t11)
+    t14 = torch.abs(t9)
+    c15 = c2 & (~(t11 < torch.inf) | (c3 & (torch.abs(t4) < 2e-292)) | c13)
+    c16 = ~c1 & (c15 | (~c2 & (~(t14 < torch.inf) | ~(t12 < 2e15 + 9e291 * t14))))
+    return _rescued(c16, torch.where(c1, torch.nan, torch.where(c2, t10, t9)), _power_d1_slow, x, y)
 
 
 _power_d0_0_slow = """
@@ -5273,9 +5271,8 @@ def _power_d0_0(x: Any, y: Any) -> Any:
         t1 = y - 1.0
         t2 = t1 * (y * torch.pow(x, y - 2.0))
         t3 = torch.abs(t2)
-        c4 = ~((1.0 + torch.abs(y)) * torch.abs(t1) < 4194304.0 + 1.0141205e31 * t3)
-        c5 = ~c0 & (~(t3 < torch.inf) | c4)
-        return _rescued(c5, torch.where(c0, torch.nan, t2), _power_d0_0_slow, x, y)
+        c4 = ~(t3 < torch.inf) | ~((1.0 + torch.abs(y)) * torch.abs(t1) < 4000000.0 + 1e31 * t3)
+        return _rescued(~c0 & c4, torch.where(c0, torch.nan, t2), _power_d0_0_slow, x, y)
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
     c1 = (c0 & (torch.floor(y) < y)) | _isnan(x)
@@ -5288,17 +5285,20 @@ def _power_d0_0(x: Any, y: Any) -> Any:
     t8 = y * t7
     t9 = x * x
     t10 = torch.where(c2, t3 * (y * t6), -(t8 * t6 / t9))
-    c11 = _isnan(t10)
-    t12 = torch.where(c11, t3 * (y * torch.pow(x, t5)), t10)
-    c13 = torch.abs(t4) < 1.0020841800044864e-292
-    c14 = c2 & c13
-    t15 = torch.abs(t9)
-    c16 = ~c2 & (~(t15 < torch.inf) | c13 | (t15 < 1.0020841800044864e-292))
-    t17 = (1.0 + torch.abs(y)) * torch.abs(t7)
-    t18 = torch.where(c2, t17, (1.0 + (torch.abs(t6) + torch.abs(t8))) * (1.0 / t15))
-    c19 = ~(torch.where(c11, t17, t18) < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t12))
-    c20 = ~c1 & (~(torch.abs(t10 + t12) < torch.inf) | c14 | c16 | (~c11 & (c14 | c16)) | c19)
-    return _rescued(c20, torch.where(c1, torch.nan, t12), _power_d0_0_slow, x, y)
+    t11 = torch.abs(t10)
+    c12 = torch.abs(t4) < 2e-292
+    c13 = c2 & c12
+    t14 = torch.abs(t9)
+    c15 = ~c2 & (~(t14 < torch.inf) | c12 | (t14 < 2e-292))
+    c16 = _isnan(t10)
+    t17 = t3 * (y * torch.pow(x, t5))
+    t18 = torch.abs(t17)
+    t19 = (1.0 + torch.abs(y)) * torch.abs(t7)
+    c20 = c16 & (~(t18 < torch.inf) | ~(t19 < 2e15 + 9e291 * t18))
+    t21 = torch.where(c2, t19, (1.0 + (torch.abs(t6) + torch.abs(t8))) * (1.0 / t14))
+    c22 = ~(t11 < torch.inf) | c13 | c15 | c20 | (~c16 & (c13 | c15 | ~(t21 < 2e15 + 9e291 * t11)))
+    t23 = torch.where(c1, torch.nan, torch.where(c16, t17, t10))
+    return _rescued(~c1 & c22, t23, _power_d0_0_slow, x, y)
 
 
 _power_d0_1_slow = """
@@ -5345,20 +5345,23 @@ def _power_d0_1(x: Any, y: Any) -> Any:
         c7 = ~(torch.abs(t6) < torch.inf)
         t8 = 1.0 + y * t5
         t9 = torch.where(c0, torch.where(c7, torch.nan, t6), t4 * t8 / x)
-        c10 = _isnan(t9)
-        t11 = torch.pow(x, t3)
-        t12 = torch.log(x)
-        t13 = torch.where(c10, t11 + t12 * (y * t11), t9)
-        c14 = torch.abs(t2) < 9.8607613e-32
-        c15 = c0 & (c7 | c14)
-        c16 = ~c0 & c14
-        t17 = 1.0 + torch.abs(y)
-        t18 = (1.0 + torch.abs(t8)) * (1.0 / torch.abs(x))
-        t19 = torch.where(c0, torch.where(c7, 0.0, t17 * torch.abs(t5)), t18)
-        t20 = torch.where(c10, t17 * torch.abs(t12), t19)
-        c21 = ~(torch.abs(t9 + t13) < torch.inf) | c15 | c16 | (~c10 & (c15 | c16))
-        c22 = ~c1 & (c21 | ~(t20 < 4194304.0 + 1.0141205e31 * torch.abs(t13)))
-        return _rescued(c22, torch.where(c1, torch.nan, t13), _power_d0_1_slow, x, y)
+        t10 = torch.abs(t9)
+        c11 = torch.abs(t2) < 1e-31
+        c12 = c0 & (c7 | c11)
+        c13 = ~c0 & c11
+        c14 = _isnan(t9)
+        t15 = torch.pow(x, t3)
+        t16 = torch.log(x)
+        t17 = t15 + t16 * (y * t15)
+        t18 = torch.abs(t17)
+        t19 = 1.0 + torch.abs(y)
+        c20 = c14 & (~(t18 < torch.inf) | ~(t19 * torch.abs(t16) < 4000000.0 + 1e31 * t18))
+        t21 = (1.0 + torch.abs(t8)) * (1.0 / torch.abs(x))
+        t22 = torch.where(c0, torch.where(c7, 0.0, t19 * torch.abs(t5)), t21)
+        c23 = ~c14 & (c12 | c13 | ~(t22 < 4000000.0 + 1e31 * t10))
+        t24 = torch.where(c1, torch.nan, torch.where(c14, t17, t9))
+        c25 = ~c1 & (~(t10 < torch.inf) | c12 | c13 | c20 | c23)
+        return _rescued(c25, t24, _power_d0_1_slow, x, y)
     # where x <= 0 and x >= 0 and y - 1 >= 0: the plain form gives NaN
     # where x > 0: the plain form loses digits
     c0 = x < 0.0
@@ -5381,24 +5384,26 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     t17 = 1.0 + y * t9
     t18 = torch.where(c3, torch.where(c5, t12, torch.where(c14, 0.0, t13 * t15 / x)), t12)
     t19 = torch.where(c2, t18, torch.where(c16, 0.0, t8 * t17 / x))
-    c20 = _isnan(t19)
-    t21 = torch.pow(x, t4)
-    t22 = torch.log(x)
-    t23 = torch.where(c20, t21 + t22 * (y * t21), t19)
-    c24 = torch.abs(t7) < 1.0020841800044864e-292
-    c25 = c11 | c24
-    c26 = (c3 & ((c5 & c25) | (~c5 & (torch.abs(t6) < 1.0020841800044864e-292)))) | (~c3 & c25)
-    c27 = c2 & c26
-    c28 = ~c2 & c24
-    t29 = 1.0 + torch.abs(y)
-    t30 = torch.where(c11, 0.0, t29 * torch.abs(t9))
-    t31 = 1.0 / torch.abs(x)
-    t32 = torch.where(c5, t30, torch.where(c14, 0.0, (1.0 + torch.abs(t15)) * t31))
-    t33 = torch.where(c16, 0.0, (1.0 + torch.abs(t17)) * t31)
-    t34 = torch.where(c20, t29 * torch.abs(t22), torch.where(c2, torch.where(c3, t32, t30), t33))
-    c35 = ~(torch.abs(t19 + t23) < torch.inf) | c27 | c28 | (~c20 & (c27 | c28))
-    c36 = ~c1 & (c35 | ~(t34 < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t23)))
-    return _rescued(c36, torch.where(c1, torch.nan, t23), _power_d0_1_slow, x, y)
+    t20 = torch.abs(t19)
+    c21 = torch.abs(t7) < 2e-292
+    c22 = c11 | c21
+    c23 = c2 & ((c3 & ((c5 & c22) | (~c5 & (torch.abs(t6) < 2e-292)))) | (~c3 & c22))
+    c24 = ~c2 & c21
+    c25 = _isnan(t19)
+    t26 = torch.pow(x, t4)
+    t27 = torch.log(x)
+    t28 = t26 + t27 * (y * t26)
+    t29 = torch.abs(t28)
+    t30 = 1.0 + torch.abs(y)
+    c31 = c25 & (~(t29 < torch.inf) | ~(t30 * torch.abs(t27) < 2e15 + 9e291 * t29))
+    t32 = torch.where(c11, 0.0, t30 * torch.abs(t9))
+    t33 = 1.0 / torch.abs(x)
+    t34 = torch.where(c5, t32, torch.where(c14, 0.0, (1.0 + torch.abs(t15)) * t33))
+    t35 = torch.where(c16, 0.0, (1.0 + torch.abs(t17)) * t33)
+    c36 = c23 | c24 | ~(torch.where(c2, torch.where(c3, t34, t32), t35) < 2e15 + 9e291 * t20)
+    c37 = ~c1 & (~(t20 < torch.inf) | c23 | c24 | c31 | (~c25 & c36))
+    t38 = torch.where(c1, torch.nan, torch.where(c25, t28, t19))
+    return _rescued(c37, t38, _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -5430,8 +5435,8 @@ def _power_d1_1(x: Any, y: Any) -> Any:
         t3 = t2 * t2
         t4 = t1 * t3
         t5 = torch.abs(t4)
-        c6 = ~(t5 < torch.inf) | ~(torch.abs(t3) + torch.abs(t1) < 4194304.0 + 1.0141205e31 * t5)
-        return _rescued(~c0 & c6, torch.where(c0, torch.nan, t4), _power_d1_1_slow, x, y)
+        c6 = ~c0 & (~(t5 < torch.inf) | ~(torch.abs(t3) + torch.abs(t1) < 4000000.0 + 1e31 * t5))
+        return _rescued(c6, torch.where(c0, torch.nan, t4), _power_d1_1_slow, x, y)
     # where x == 0: the plain form gives NaN
     c0 = x < 0.0
     c1 = (c0 & (torch.floor(y) < y)) | _isnan(y)
@@ -5446,13 +5451,15 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     t10 = torch.log(x)
     t11 = t10 * t10
     t12 = t9 * t11
-    t13 = torch.where(c2, torch.where(c3, torch.where(c6, 0.0, t5 * t8), t12), t12)
+    t13 = torch.where(c3, torch.where(c6, 0.0, t5 * t8), t12)
     t14 = torch.abs(t13)
     t15 = torch.abs(t11) + torch.abs(t9)
     t16 = torch.where(c3, torch.where(c6, 0.0, torch.abs(t8) + torch.abs(t5)), t15)
-    c17 = ~(torch.where(c2, t16, t15) < 2251799813685248.0 + 9.9792015476736e291 * t14)
-    c18 = ~c1 & (~(t14 < torch.inf) | (c2 & (c3 & (torch.abs(t4) < 1.0020841800044864e-292))) | c17)
-    return _rescued(c18, torch.where(c1, torch.nan, t13), _power_d1_1_slow, x, y)
+    t17 = torch.abs(t12)
+    c18 = c2 & (~(t14 < torch.inf) | (c3 & (torch.abs(t4) < 2e-292)) | ~(t16 < 2e15 + 9e291 * t14))
+    c19 = ~c1 & (c18 | (~c2 & (~(t17 < torch.inf) | ~(t15 < 2e15 + 9e291 * t17))))
+    t20 = torch.where(c1, torch.nan, torch.where(c2, t13, t12))
+    return _rescued(c19, t20, _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -5485,7 +5492,7 @@ add:17,21 sqrt:22
 def _hypot_value(x: Any, y: Any) -> Any:
     t0 = y * y + x * x
     t1 = torch.abs(t0)
-    c2 = ~(t1 < torch.inf) | (t1 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c2 = ~(t1 < torch.inf) | (t1 < _pick(x, 1e-31, 2e-292))
     return _rescued(c2, torch.sqrt(t0), _hypot_value_slow, x, y)
 
 
@@ -5500,16 +5507,14 @@ def _hypot_d0(x: Any, y: Any) -> Any:
     if _is_float32(x):
         t0 = y * y + x * x
         t1 = torch.abs(t0)
-        c2 = ~(t1 < torch.inf) | (t1 < 9.8607613e-32)
-        return _rescued(c2, x / torch.sqrt(t0), _hypot_d0_slow, x, y)
+        return _rescued(~(t1 < torch.inf) | (t1 < 1e-31), x / torch.sqrt(t0), _hypot_d0_slow, x, y)
     # the plain form gives NaN
     c0 = _isnan(y)
     c1 = x == 0.0
     t2 = y * y + x * x
     t3 = torch.abs(t2)
     t4 = torch.where(c0, torch.nan, torch.where(c1, 0.0, x / torch.sqrt(t2)))
-    c5 = ~c0 & (~c1 & (~(t3 < torch.inf) | (t3 < 1.0020841800044864e-292)))
-    return _rescued(c5, t4, _hypot_d0_slow, x, y)
+    return _rescued(~c0 & (~c1 & (~(t3 < torch.inf) | (t3 < 2e-292))), t4, _hypot_d0_slow, x, y)
 
 
 _hypot_d1_slow = """
@@ -5523,16 +5528,14 @@ def _hypot_d1(x: Any, y: Any) -> Any:
     if _is_float32(x):
         t0 = y * y + x * x
         t1 = torch.abs(t0)
-        c2 = ~(t1 < torch.inf) | (t1 < 9.8607613e-32)
-        return _rescued(c2, y / torch.sqrt(t0), _hypot_d1_slow, x, y)
+        return _rescued(~(t1 < torch.inf) | (t1 < 1e-31), y / torch.sqrt(t0), _hypot_d1_slow, x, y)
     # the plain form gives NaN
     c0 = _isnan(x)
     c1 = y == 0.0
     t2 = y * y + x * x
     t3 = torch.abs(t2)
     t4 = torch.where(c0, torch.nan, torch.where(c1, 0.0, y / torch.sqrt(t2)))
-    c5 = ~c0 & (~c1 & (~(t3 < torch.inf) | (t3 < 1.0020841800044864e-292)))
-    return _rescued(c5, t4, _hypot_d1_slow, x, y)
+    return _rescued(~c0 & (~c1 & (~(t3 < torch.inf) | (t3 < 2e-292))), t4, _hypot_d1_slow, x, y)
 
 
 _hypot_d0_0_slow = """
@@ -5550,12 +5553,11 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t2 = torch.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = t0 / t3
-    c5 = torch.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t6 = torch.abs(t3)
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t2)) < t6)
-    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t4)
-    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
-    return _rescued(~(torch.abs(t3 + t4) < torch.inf) | c5 | c7 | c9, t4, _hypot_d0_0_slow, x, y)
+    t5 = torch.abs(t3)
+    c6 = ~(torch.abs(t3 + t4) < torch.inf) | (torch.abs(t1) < _pick(x, 1e-31, 2e-292))
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t4)) * t5 > 1.0)
+    c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(t2)) < t5) | c7
+    return _rescued(c8, t4, _hypot_d0_0_slow, x, y)
 
 
 _hypot_d0_1_slow = """
@@ -5570,12 +5572,11 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t1 = torch.sqrt(t0)
     t2 = t1 * (t1 * t1)
     t3 = -(y * x) / t2
-    c4 = torch.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = torch.abs(t2)
-    c6 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t1)) < t5)
-    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t3)
-    c8 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
-    return _rescued(~(torch.abs(t2 + t3) < torch.inf) | c4 | c6 | c8, t3, _hypot_d0_1_slow, x, y)
+    t4 = torch.abs(t2)
+    c5 = ~(torch.abs(t2 + t3) < torch.inf) | (torch.abs(t0) < _pick(x, 1e-31, 2e-292))
+    c6 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t3)) * t4 > 1.0)
+    c7 = c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(t1)) < t4) | c6
+    return _rescued(c7, t3, _hypot_d0_1_slow, x, y)
 
 
 _hypot_d1_1_slow = """
@@ -5593,12 +5594,11 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t2 = torch.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = t0 / t3
-    c5 = torch.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t6 = torch.abs(t3)
-    c7 = ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t2)) < t6)
-    t8 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t4)
-    c9 = ~((_pick(x, 4194304.0, 2251799813685248.0) + t8) * t6 > 1.0)
-    return _rescued(~(torch.abs(t3 + t4) < torch.inf) | c5 | c7 | c9, t4, _hypot_d1_1_slow, x, y)
+    t5 = torch.abs(t3)
+    c6 = ~(torch.abs(t3 + t4) < torch.inf) | (torch.abs(t1) < _pick(x, 1e-31, 2e-292))
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t4)) * t5 > 1.0)
+    c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(t2)) < t5) | c7
+    return _rescued(c8, t4, _hypot_d1_1_slow, x, y)
 
 
 _hypot = _Rule("hypot", _ARRAYS, inputs=["x", "y"])
@@ -6350,12 +6350,11 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
     t1 = (torch.maximum(t0, x.new_full((), 0.0)) + torch.log1p(torch.exp(-torch.abs(t0)))) / beta
-    t2 = _pick(x, 6.1897002e26, 6.090821257125e287) * torch.abs(t1)
-    c3 = ~((_pick(x, 256.0, 137438953472.0) + t2) * torch.abs(beta) > 1.0)
-    c4 = beta < 0.0
-    t5 = torch.where(c4, torch.log(1.0 + torch.exp(t0)) / beta, t1)
-    c6 = (~(torch.abs(t0 + t1) < torch.inf) | c3) & ~c4
-    return _rescued(c6, t5, _softplus_value_slow, x, beta)
+    c2 = ~((_pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * torch.abs(t1)) * torch.abs(beta) > 1.0)
+    c3 = beta < 0.0
+    t4 = torch.where(c3, torch.log(1.0 + torch.exp(t0)) / beta, t1)
+    c5 = (~(torch.abs(t0 + t1) < torch.inf) | c2) & ~c3
+    return _rescued(c5, t4, _softplus_value_slow, x, beta)
 
 
 _softplus_d0_slow = """
@@ -6389,13 +6388,12 @@ def _softplus_d0_0(x: Any, beta: Any) -> Any:
     # float64: the plain form gives NaN or collapses to 0 or loses digits
     t0 = beta * x
     t1 = beta * _sigmoid_d0(t0)
-    t2 = _pick(x, 6.1897002e26, 6.090821257125e287) * torch.abs(t1)
+    c2 = ~(torch.abs(beta) < _pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * torch.abs(t1))
     c3 = beta < 0.0
-    c4 = ~(torch.abs(t0) < torch.inf) | ~(torch.abs(beta) < _pick(x, 256.0, 137438953472.0) + t2)
-    t5 = torch.exp(t0)
-    t6 = 1.0 + t5
-    t7 = torch.where(c3, beta * t5 * (1.0 / t6 - t5 / (t6 * t6)), t1)
-    return _rescued(c4 & ~c3, t7, _softplus_d0_0_slow, x, beta)
+    t4 = torch.exp(t0)
+    t5 = 1.0 + t4
+    t6 = torch.where(c3, beta * t4 * (1.0 / t5 - t4 / (t5 * t5)), t1)
+    return _rescued((~(torch.abs(t0) < torch.inf) | c2) & ~c3, t6, _softplus_d0_0_slow, x, beta)
 
 
 _softplus_ = _Rule(
@@ -6713,7 +6711,7 @@ def _elu_value(x: Any, alpha: Any) -> Any:
     c1 = ~c0 & _isnan(alpha)
     t2 = torch.where(c0, x, _expm1(x) * alpha)
     t3 = torch.abs(t2)
-    t4 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t3
+    t4 = _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t3
     c5 = ~c1 & (~(t3 < torch.inf) | ~(torch.where(c0, 0.0, torch.abs(alpha)) < t4))
     return _rescued(c5, torch.where(c1, torch.nan, t2), _elu_value_slow, x, alpha)
 
@@ -6731,10 +6729,9 @@ def _elu_d0(x: Any, alpha: Any) -> Any:
     c2 = c1 & _isnan(alpha)
     t3 = alpha * torch.exp(x)
     t4 = torch.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | ~(torch.abs(alpha) < t5)))
-    t7 = _rescued(c6, torch.where(c2, torch.nan, torch.where(c0, 1.0, t3)), _elu_d0_slow, x, alpha)
-    return t7
+    c5 = ~(torch.abs(alpha) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4)
+    t6 = torch.where(c2, torch.nan, torch.where(c0, 1.0, t3))
+    return _rescued(~c2 & (c1 & (~(t4 < torch.inf) | c5)), t6, _elu_d0_slow, x, alpha)
 
 
 _elu_d0_0_slow = """
@@ -6750,10 +6747,9 @@ def _elu_d0_0(x: Any, alpha: Any) -> Any:
     c2 = c1 & _isnan(alpha)
     t3 = alpha * torch.exp(x)
     t4 = torch.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | ~(torch.abs(alpha) < t5)))
-    t7 = torch.where(c2, torch.nan, torch.where(c0, 0.0, t3))
-    return _rescued(c6, t7, _elu_d0_0_slow, x, alpha)
+    c5 = ~(torch.abs(alpha) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4)
+    t6 = torch.where(c2, torch.nan, torch.where(c0, 0.0, t3))
+    return _rescued(~c2 & (c1 & (~(t4 < torch.inf) | c5)), t6, _elu_d0_0_slow, x, alpha)
 
 
 _elu = _Rule("elu", _ARRAYS, inputs=["x"], params=["alpha"])
@@ -6796,17 +6792,15 @@ def _celu_value(x: Any, alpha: Any) -> Any:
     t7 = torch.where(t3 == torch.inf, -torch.inf, -(t5 * (t5 / t3 * (1.0 - t6 * t6))))
     t8 = torch.where(t3 == 0.0, -1.0, -(_expm1(t3) / t3))
     t9 = torch.where(c0, x, -(torch.where(~(t3 < _pick(x, 64.0, 128.0)), t7, t8) * x))
-    c10 = _isnan(t9)
-    t11 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
-    t12 = torch.where(c10, t11, t9)
-    c13 = c1 & ~(torch.abs(t3) < torch.inf)
-    t14 = _pick(x, 6.1897002e26, 6.090821257125e287) * torch.abs(t12)
-    t15 = torch.where(c10, 0.0, torch.where(c0, 0.0, torch.abs(x)))
-    c16 = ~(torch.abs(t9 + t12) < torch.inf) | c13 | (~c10 & c13)
-    c17 = alpha < 0.0
-    c18 = ~c2 & (c16 | ~(t15 < _pick(x, 256.0, 137438953472.0) + t14)) & ~c17
-    t19 = torch.where(c2, torch.nan, torch.where(c17, t11, t12))
-    return _rescued(c18, t19, _celu_value_slow, x, alpha)
+    t10 = torch.abs(t9)
+    c11 = c1 & ~(torch.abs(t3) < torch.inf)
+    c12 = _isnan(t9)
+    t13 = torch.where(c0, x, alpha * (torch.exp(t3) - 1.0))
+    c14 = torch.where(c0, 0.0, torch.abs(x)) < _pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * t10
+    c15 = ~(t10 < torch.inf) | c11 | (c12 & ~(torch.abs(t13) < torch.inf)) | (~c12 & (c11 | ~c14))
+    c16 = alpha < 0.0
+    t17 = torch.where(c2, torch.nan, torch.where(c16, t13, torch.where(c12, t13, t9)))
+    return _rescued(~c2 & c15 & ~c16, t17, _celu_value_slow, x, alpha)
 
 
 def _celu_d0(x: Any, alpha: Any) -> Any:
@@ -6827,8 +6821,8 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     c2 = c1 & _isnan(alpha)
     t3 = torch.exp(x / alpha) / alpha
     t4 = torch.abs(t3)
-    t5 = _pick(x, 4194304.0, 2251799813685248.0) + _pick(x, 1.0141205e31, 9.9792015476736e291) * t4
-    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | ~(t5 * torch.abs(alpha) > 1.0))) & ~(alpha < 0.0)
+    c5 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4) * torch.abs(alpha) > 1.0)
+    c6 = ~c2 & (c1 & (~(t4 < torch.inf) | c5)) & ~(alpha < 0.0)
     t7 = torch.where(c2, torch.nan, torch.where(c0, 0.0, t3))
     return _rescued(c6, t7, _celu_d0_0_slow, x, alpha)
 
@@ -6989,21 +6983,18 @@ def _squareplus_value(x: Any, b: Any) -> Any:
     t3 = t2 - x
     t4 = 0.5 * (x + t2)
     t5 = torch.where(c0, 0.5 * b / t3, t4)
-    c6 = _isnan(t5)
-    t7 = torch.where(c6, t4, t5)
-    t8 = torch.abs(t3)
-    t9 = torch.abs(t1)
-    c10 = t9 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    c11 = c0 & (~(t8 < torch.inf) | c10)
-    c12 = ~(t9 < torch.inf) | c10
-    c13 = ~c0 & c12
-    t14 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t7)
-    t15 = torch.where(c6, 0.0, torch.where(c0, 1.0 / t8, 0.0))
-    c16 = ~(torch.abs(t5 + t7) < torch.inf) | c11 | c13 | (c6 & c12) | (~c6 & (c11 | c13))
-    c17 = b < 0.0
-    c18 = (c16 | ~(t15 < _pick(x, 4194304.0, 2251799813685248.0) + t14)) & ~c17
-    t19 = torch.where(c17, torch.where(t1 < 0.0, torch.nan, t4), t7)
-    return _rescued(c18, t19, _squareplus_value_slow, x, b)
+    t6 = torch.abs(t5)
+    t7 = torch.abs(t3)
+    t8 = torch.abs(t1)
+    c9 = t8 < _pick(x, 1e-31, 2e-292)
+    c10 = c0 & (~(t7 < torch.inf) | c9)
+    c11 = ~c0 & (~(t8 < torch.inf) | c9)
+    c12 = _isnan(t5)
+    c13 = ~(torch.where(c0, 1.0 / t7, 0.0) < _pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t6)
+    c14 = ~(t6 < torch.inf) | c10 | c11 | (c12 & (~(torch.abs(t4) < torch.inf) | c9))
+    c15 = b < 0.0
+    t16 = torch.where(c15, torch.where(t1 < 0.0, torch.nan, t4), torch.where(c12, t4, t5))
+    return _rescued((c14 | (~c12 & (c10 | c11 | c13))) & ~c15, t16, _squareplus_value_slow, x, b)
 
 
 _squareplus_d0_slow = """
@@ -7020,22 +7011,19 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     c1 = x < 0.0
     t2 = torch.sqrt(t0)
     t3 = torch.where(c1, t2 * (t2 - x), t2)
-    c4 = torch.abs(t0) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t5 = torch.abs(t3)
-    c6 = t5 < _pick(x, 9.8607613e-32, 1.0020841800044864e-292)
-    t7 = 0.5 * x
-    t8 = torch.where(c1, 0.5 * b, t7) / t3
-    t9 = torch.where(c1, t8, 0.5 + t8)
-    c10 = _isnan(t9)
-    t11 = 0.5 + t7 / t2
-    t12 = torch.where(c10, t11, t9)
-    t13 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t12)
-    t14 = torch.where(c10, 1.0 / torch.abs(t2), 1.0 / t5)
-    c15 = ~(t14 < _pick(x, 4194304.0, 2251799813685248.0) + t13)
-    c16 = b < 0.0
-    t17 = torch.where(c16, torch.where(t0 < 0.0, torch.nan, t11), t12)
-    c18 = (~(torch.abs(t0 + t3) < torch.inf) | c4 | c6 | c15) & ~c16
-    return _rescued(c18, t17, _squareplus_d0_slow, x, b)
+    t4 = torch.abs(t3)
+    c5 = ~(torch.abs(t0 + t3) < torch.inf) | (torch.abs(t0) < _pick(x, 1e-31, 2e-292))
+    t6 = 0.5 * x
+    t7 = torch.where(c1, 0.5 * b, t6) / t3
+    t8 = torch.where(c1, t7, 0.5 + t7)
+    c9 = _isnan(t8)
+    t10 = 0.5 + t6 / t2
+    c11 = (_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t10)) * torch.abs(t2) > 1.0
+    c12 = ~c9 & ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t8)) * t4 > 1.0)
+    c13 = b < 0.0
+    t14 = torch.where(c13, torch.where(t0 < 0.0, torch.nan, t10), torch.where(c9, t10, t8))
+    c15 = (c5 | (t4 < _pick(x, 1e-31, 2e-292)) | (c9 & ~c11) | c12) & ~c13
+    return _rescued(c15, t14, _squareplus_d0_slow, x, b)
 
 
 _squareplus_d0_0_slow = """
@@ -7053,14 +7041,13 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t2 = torch.sqrt(t1)
     t3 = t2 * (t2 * t2)
     t4 = torch.abs(t3)
-    c5 = ~(t4 < torch.inf) | (torch.abs(t1) < _pick(x, 9.8607613e-32, 1.0020841800044864e-292))
+    c5 = ~(t4 < torch.inf) | (torch.abs(t1) < _pick(x, 1e-31, 2e-292))
     t6 = 0.5 * b / t3
-    t7 = _pick(x, 1.0141205e31, 9.9792015476736e291) * torch.abs(t6)
-    c8 = c5 | ~(_pick(x, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t2)) < t4)
-    c9 = b < 0.0
-    t10 = torch.where(c9, torch.where(t1 < 0.0, torch.nan, torch.div(0.5, t2) - 0.5 * t0 / t3), t6)
-    c11 = (c8 | ~((_pick(x, 4194304.0, 2251799813685248.0) + t7) * t4 > 1.0)) & ~c9
-    return _rescued(c11, t10, _squareplus_d0_0_slow, x, b)
+    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t6)) * t4 > 1.0)
+    c8 = b < 0.0
+    t9 = torch.where(c8, torch.where(t1 < 0.0, torch.nan, torch.div(0.5, t2) - 0.5 * t0 / t3), t6)
+    c10 = (c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(t2)) < t4) | c7) & ~c8
+    return _rescued(c10, t9, _squareplus_d0_0_slow, x, b)
 
 
 _squareplus = _Rule(
@@ -7196,13 +7183,11 @@ def tanhshrink(x: Tensor | float) -> Tensor:
 _snake_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:16,19 abs:20 #512
-lt:21,22 eq:20,11 #1/8 le:21,25 #1 #7.639720383463193e-56 #-0.33333333333327864
-#-2.3148227310442368e-53 #0.04444444442483943 #2.2340625175664498e-51 #-0.0031746003063780888
-#-7.385554192532645e-50 #0.00014090987076262158 mul:35,20 add:34,36 mul:20,37 add:33,38 mul:20,39
-add:32,40 mul:20,41 add:31,42 mul:20,43 add:30,44 mul:20,45 add:29,46 mul:20,47 add:28,48 mul:20,49
-add:27,50 mul:20,51 add:27,52 #1/1152921504606846976 lt:21,54 sin:20 select:55,20,56 mul:57,57
-div:58,20 add:27,59 select:26,53,60 select:24,61,60 eq:21,2 select:63,11,59 add:27,64
-select:23,62,65 mul:66,16
+lt:21,22 eq:20,11 #1/8 le:21,25 #1 mul:20,20 #-0.33333333333327864 #0.04444444442483943
+#-0.0031746003063780888 #0.00014090987076262158 mul:32,28 add:31,33 mul:28,34 add:30,35 mul:28,36
+add:29,37 mul:28,38 add:27,39 mul:20,40 add:27,41 #1/1152921504606846976 lt:21,43 sin:20
+select:44,20,45 mul:46,46 div:47,20 add:27,48 select:26,42,49 select:24,50,49 eq:21,2
+select:52,11,48 add:27,53 select:23,51,54 mul:55,16
 """
 
 
@@ -7211,28 +7196,28 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         # the plain form gives NaN
         t0 = x * alpha
         t1 = torch.abs(t0)
-        t2 = torch.sin(t0)
-        t3 = t2 * t2 / t0
-        t4 = 1.0 + t3
-        t5 = 1.0 + t0 * (1.0 + t0 * (0.0 + t0 * (-0.33333266 + t0 * (-0.0 + 0.044357717 * t0))))
-        t6 = torch.where(t0 == 0.0, torch.where(t1 <= 0.125, t5, t4), t4)
-        t7 = torch.where(t1 < 512.0, t6, 1.0 + torch.where(t1 == torch.inf, 0.0, t3)) * x
-        c8 = ~(torch.abs(x) < 256.0 + 6.1897002e26 * torch.abs(t7))
-        c9 = ~(torch.abs(t0 + t7) < torch.inf) | c8 | (torch.abs(alpha) >= torch.inf)
-        return _rescued(c9, t7, _snake_value_slow, x, alpha)
+        t2 = t0 * t0
+        t3 = torch.sin(t0)
+        t4 = t3 * t3 / t0
+        t5 = 1.0 + t4
+        t6 = 1.0 + t0 * (1.0 + t2 * (-0.33333233 + t2 * (0.04442979 + -0.0030961502 * t2)))
+        t7 = torch.where(t0 == 0.0, torch.where(t1 <= 0.5, t6, t5), t5)
+        t8 = torch.where(t1 < 512.0, t7, 1.0 + torch.where(t1 == torch.inf, 0.0, t4)) * x
+        c9 = ~(torch.abs(t0 + t8) < torch.inf) | ~(torch.abs(x) < 200.0 + 6e26 * torch.abs(t8))
+        return _rescued(c9 | (torch.abs(alpha) >= torch.inf), t8, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)
-    t2 = -0.0031746003063780888 + t0 * (-7.385554192532645e-50 + 0.00014090987076262158 * t0)
-    t3 = t0 * (0.04444444442483943 + t0 * (2.2340625175664498e-51 + t0 * t2))
-    t4 = 7.639720383463193e-56 + t0 * (-0.33333333333327864 + t0 * (-2.3148227310442368e-53 + t3))
-    t5 = torch.sin(t0)
-    t6 = t5 * t5 / t0
-    t7 = 1.0 + t6
-    t8 = torch.where(t0 == 0.0, torch.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t0 * t4), t7), t7)
-    t9 = torch.where(t1 < 512.0, t8, 1.0 + torch.where(t1 == torch.inf, 0.0, t6)) * x
-    c10 = ~(torch.abs(x) < 137438953472.0 + 6.090821257125e287 * torch.abs(t9))
-    return _rescued(~(torch.abs(t0 + t9) < torch.inf) | c10, t9, _snake_value_slow, x, alpha)
+    t2 = t0 * t0
+    t3 = t2 * (0.04444444442483943 + t2 * (-0.0031746003063780888 + 0.00014090987076262158 * t2))
+    t4 = torch.sin(t0)
+    t5 = t4 * t4 / t0
+    t6 = 1.0 + t5
+    t7 = torch.where(t1 <= 0.125, 1.0 + t0 * (1.0 + t2 * (-0.33333333333327864 + t3)), t6)
+    t8 = 1.0 + torch.where(t1 == torch.inf, 0.0, t5)
+    t9 = torch.where(t1 < 512.0, torch.where(t0 == 0.0, t7, t6), t8) * x
+    c10 = ~(torch.abs(t0 + t9) < torch.inf) | ~(torch.abs(x) < 1e11 + 6e287 * torch.abs(t9))
+    return _rescued(c10, t9, _snake_value_slow, x, alpha)
 
 
 _snake_d0_slow = """
@@ -7297,20 +7282,21 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t15 = 1.0 + t10 * (-0.99999696 + 0.22170193 * t10)
         t16 = torch.where(t9 < 2.2737368e-13, t15, torch.where(~(t9 < 2.305843e18), t14, t12))
         t17 = x * x
-        t18 = torch.where(c1, t8, t16 * t17)
-        c19 = _isnan(t18)
-        t20 = torch.where(c19, t8, t18)
+        t18 = t16 * t17
+        t19 = torch.where(c1, t8, t18)
+        t20 = t2 + t7
         t21 = torch.abs(t7)
-        c22 = ~(torch.abs(t2 + t7) < torch.inf) | (t21 < 9.8607613e-32)
-        c23 = c1 & c22
-        c24 = c0 & ~c11
+        c22 = t21 < 1e-31
+        c23 = ~(torch.abs(t19) < torch.inf) | (c1 & (~(torch.abs(t20) < torch.inf) | c22))
+        c24 = _isnan(t19)
         t25 = torch.abs(alpha)
-        t26 = (1.0 + torch.abs(t4)) * (1.0 / t25) + 1.0 / t21
-        t27 = torch.where(c19, t26, torch.where(c1, t26, torch.abs(t17) + torch.abs(t16)))
-        c28 = ~(torch.abs(t18 + t20) < torch.inf) | c23 | c24 | (c19 & c22) | (~c19 & (c23 | c24))
-        c29 = (t25 >= torch.inf) | ((t2 >= 10000000.0) & (t2 <= 70000000.0))
-        c30 = c28 | ~(t27 < 256.0 + 6.1897002e26 * torch.abs(t20)) | c29
-        return _rescued(c30, t20, _snake_d1_slow, x, alpha)
+        c26 = ~((1.0 + torch.abs(t4)) * (1.0 / t25) + 1.0 / t21 < 4000000.0 + 1e31 * torch.abs(t8))
+        c27 = ~(torch.abs(t20 + t8) < torch.inf) | c22 | c26
+        c28 = ~(torch.abs(t17) + torch.abs(t16) < 200.0 + 6e26 * torch.abs(t18))
+        c29 = ~c24 & ((c1 & c27) | (c0 & (~(torch.abs(t2 + t18) < torch.inf) | c28)))
+        c30 = (t25 >= torch.inf) | ((x >= 100000.0) & (x <= 800000.0))
+        c31 = c23 | (c0 & ~c11) | (c24 & c27) | c29 | c30
+        return _rescued(c31, torch.where(c24, t8, t19), _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = torch.abs(t0)
@@ -7328,16 +7314,16 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
     t13 = x * x
     t14 = t12 * t13
     c15 = _isnan(t14)
-    t16 = 2.0 * x
-    t17 = alpha * alpha
-    t18 = torch.where(c15, t4 * (t16 * t5) / alpha - t6 / t17, t14)
-    t19 = torch.abs(t17)
-    c20 = c15 & (~(t19 < torch.inf) | (t19 < 1.0020841800044864e-292))
-    t21 = (1.0 + torch.abs(t16)) * (1.0 / torch.abs(alpha)) + 1.0 / t19
-    t22 = torch.where(c15, t21, torch.abs(t13) + torch.abs(t12))
-    c23 = ~(t22 < 137438953472.0 + 6.090821257125e287 * torch.abs(t18))
-    c24 = ~(torch.abs(t0 + t14 + t18) < torch.inf) | c20 | c23
-    return _rescued(c24, t18, _snake_d1_slow, x, alpha)
+    t16 = alpha * alpha
+    t17 = 2.0 * x
+    t18 = t4 * (t17 * t5) / alpha - t6 / t16
+    t19 = torch.abs(t16)
+    t20 = (1.0 + torch.abs(t17)) * (1.0 / torch.abs(alpha)) + 1.0 / t19
+    c21 = ~(torch.abs(t16 + t18) < torch.inf) | (t19 < 2e-292)
+    c22 = c15 & (c21 | ~(t20 < 2e15 + 9e291 * torch.abs(t18)))
+    c23 = ~c15 & ~(torch.abs(t13) + torch.abs(t12) < 1e11 + 6e287 * torch.abs(t14))
+    c24 = ~(torch.abs(t0 + t14) < torch.inf) | c22 | c23
+    return _rescued(c24, torch.where(c15, t18, t14), _snake_d1_slow, x, alpha)
 
 
 def _snake_d0_0_atom1(x0: Any) -> Any:
@@ -7360,13 +7346,13 @@ def _snake_d0_0(x: Any, alpha: Any) -> Any:
         t1 = torch.cos(t0)
         t2 = torch.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
-        c4 = ~(torch.abs(alpha) < 1048576.0 + 2.5353012e30 * torch.abs(t3))
-        return _rescued(~(torch.abs(t0) < torch.inf) | c4, t3, _snake_d0_0_slow, x, alpha)
+        c4 = ~(torch.abs(t0) < torch.inf) | ~(torch.abs(alpha) < 1000000.0 + 2e30 * torch.abs(t3))
+        return _rescued(c4, t3, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * alpha
-    c2 = ~(torch.abs(alpha) < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t1))
-    return _rescued(~(torch.abs(t0) < torch.inf) | c2, t1, _snake_d0_0_slow, x, alpha)
+    c2 = ~(torch.abs(t0) < torch.inf) | ~(torch.abs(alpha) < 2e15 + 9e291 * torch.abs(t1))
+    return _rescued(c2, t1, _snake_d0_0_slow, x, alpha)
 
 
 _snake_d0_1_slow = """
@@ -7383,13 +7369,13 @@ def _snake_d0_1(x: Any, alpha: Any) -> Any:
         t1 = torch.cos(t0)
         t2 = torch.sin(t0)
         t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
-        c4 = ~(torch.abs(x) < 1048576.0 + 2.5353012e30 * torch.abs(t3))
-        return _rescued(~(torch.abs(t0) < torch.inf) | c4, t3, _snake_d0_1_slow, x, alpha)
+        c4 = ~(torch.abs(t0) < torch.inf) | ~(torch.abs(x) < 1000000.0 + 2e30 * torch.abs(t3))
+        return _rescued(c4, t3, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * x
-    c2 = ~(torch.abs(x) < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t1))
-    return _rescued(~(torch.abs(t0) < torch.inf) | c2, t1, _snake_d0_1_slow, x, alpha)
+    c2 = ~(torch.abs(t0) < torch.inf) | ~(torch.abs(x) < 2e15 + 9e291 * torch.abs(t1))
+    return _rescued(c2, t1, _snake_d0_1_slow, x, alpha)
 
 
 _snake_d1_1_slow = """
@@ -7435,44 +7421,43 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t22 = x * x
         t23 = x * t22
         t24 = t21 * t23
-        c25 = _isnan(t24)
-        t26 = alpha * alpha
-        t27 = alpha * t26
-        t28 = x * t10
-        t29 = 2.0 * x
-        t30 = t29 * t10 / alpha - t11 / t26
-        t31 = 2.0 * t22
-        t32 = t7 / t27 + t28 * t30 - t31 * t6 / alpha - t10 * (t29 * t5) / t26
-        t33 = torch.where(c25, t32, t24)
-        t34 = torch.abs(t9)
-        c35 = ~(t34 < torch.inf)
-        t36 = torch.abs(t8)
-        c37 = ~(9.8607613e-32 * (1.0 + (t36 + t1)) < t34)
-        c38 = c35 | (t1 * t1 > 8.507059e37) | c37
-        c39 = c4 & (c35 | c37 | (t1 < 9.8607613e-32) | (t36 < 9.8607613e-32))
-        c40 = c3 & (c39 | (~c4 & (~c12 & c38)))
-        c41 = c2 & (~c17 & c38)
-        t42 = 1.0 / t34
-        t43 = 1.0 / t36
-        t44 = 1.0 + t1
-        t45 = t44 * torch.abs(t13)
-        t46 = torch.where(c12, 0.0, (1.0 + (t44 * torch.abs(t15) + t45)) * t42)
-        t47 = torch.where(c17, torch.abs(t18), (1.0 + (t44 * torch.abs(t19) + t45)) * t42)
-        t48 = torch.where(c3, torch.where(c4, t42 + t43 + 1.0 / t1 + t43, t46), t47)
-        t49 = torch.abs(x)
-        t50 = torch.abs(alpha)
-        t51 = torch.abs(t27)
-        t52 = torch.abs(t26)
-        c53 = ~(torch.abs(t0 + t27) < torch.inf) | ~(9.8607613e-32 * (1.0 + t50) < t51)
-        c54 = ~(torch.abs(t24 + t33) < torch.inf) | c40 | c41 | (t48 * t49 > 8.507059e37)
-        t55 = 1.0 / t50
-        t56 = 1.0 / t52
-        t57 = 1.0 / t51 + (torch.abs(t30) + (1.0 + (t55 + t56)) * torch.abs(t28))
-        t58 = t57 + (1.0 + torch.abs(t31)) * t55 + (1.0 + torch.abs(t29)) * t56
-        t59 = torch.where(c25, t58, (1.0 + t48) * torch.abs(t23) + (1.0 + t49) * torch.abs(t21))
-        c60 = c54 | (c25 & (c53 | (t52 < 9.8607613e-32))) | (~c25 & (c40 | c41))
-        c61 = c60 | ~(t59 < 1048576.0 + 2.5353012e30 * torch.abs(t33))
-        return _rescued(c61, t33, _snake_d1_1_slow, x, alpha)
+        t25 = torch.abs(t24)
+        t26 = torch.abs(t9)
+        c27 = ~(t26 < torch.inf)
+        t28 = torch.abs(t8)
+        c29 = ~(1e-31 * (1.0 + (t28 + t1)) < t26)
+        c30 = c27 | ~(t1 < 9e18) | c29
+        c31 = c3 & ((c4 & (c27 | c29 | (t1 < 1e-31) | (t28 < 1e-31))) | (~c4 & (~c12 & c30)))
+        c32 = c2 & (~c17 & c30)
+        t33 = 1.0 / t26
+        t34 = 1.0 / t28
+        t35 = 1.0 + t1
+        t36 = t35 * torch.abs(t13)
+        t37 = torch.where(c12, 0.0, (1.0 + (t35 * torch.abs(t15) + t36)) * t33)
+        t38 = torch.where(c17, torch.abs(t18), (1.0 + (t35 * torch.abs(t19) + t36)) * t33)
+        t39 = torch.where(c3, torch.where(c4, t33 + t34 + 1.0 / t1 + t34, t37), t38)
+        t40 = torch.abs(x)
+        c41 = _isnan(t24)
+        t42 = alpha * alpha
+        t43 = alpha * t42
+        t44 = x * t10
+        t45 = 2.0 * x
+        t46 = t45 * t10 / alpha - t11 / t42
+        t47 = 2.0 * t22
+        t48 = t7 / t43 + t44 * t46 - t47 * t6 / alpha - t10 * (t45 * t5) / t42
+        t49 = torch.abs(alpha)
+        t50 = torch.abs(t43)
+        t51 = torch.abs(t42)
+        c52 = ~(torch.abs(t0 + t43 + t48) < torch.inf) | ~(1e-31 * (1.0 + t49) < t50)
+        t53 = 1.0 / t49
+        t54 = 1.0 / t51
+        t55 = 1.0 / t50 + (torch.abs(t46) + (1.0 + (t53 + t54)) * torch.abs(t44))
+        t56 = t55 + (1.0 + torch.abs(t47)) * t53 + (1.0 + torch.abs(t45)) * t54
+        c57 = c41 & (c52 | (t51 < 1e-31) | ~(t56 < 2000000.0 + 5e30 * torch.abs(t48)))
+        c58 = (1.0 + t39) * torch.abs(t23) + (1.0 + t40) * torch.abs(t21) < 1000000.0 + 2e30 * t25
+        c59 = ~(t25 < torch.inf) | c31 | c32 | ~(t39 + t40 < 9e18) | c57
+        c60 = c59 | (~c41 & (c31 | c32 | ~c58))
+        return _rescued(c60, torch.where(c41, t48, t24), _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = torch.abs(t0)
@@ -7492,9 +7477,8 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
     t15 = torch.where(~(t1 < 4.523128485832664e74), torch.where(t1 < torch.inf, t10, t11), t14)
     t16 = x * (x * x)
     t17 = t15 * t16
-    t18 = torch.abs(t16) + (1.0 + torch.abs(x)) * torch.abs(t15)
-    c19 = ~(t18 < 137438953472.0 + 6.090821257125e287 * torch.abs(t17))
-    return _rescued(~(torch.abs(t0 + t17) < torch.inf) | c19, t17, _snake_d1_1_slow, x, alpha)
+    c18 = ~(torch.abs(t16) + (1.0 + torch.abs(x)) * torch.abs(t15) < 1e11 + 6e287 * torch.abs(t17))
+    return _rescued(~(torch.abs(t0 + t17) < torch.inf) | c18, t17, _snake_d1_1_slow, x, alpha)
 
 
 _snake = _Rule("snake", _ARRAYS, inputs=["x", "alpha"])
@@ -7516,9 +7500,9 @@ def snake(x: Tensor | float, alpha: Tensor | float) -> Tensor:
 
     Caveats:
         value and partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64:
-            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 <
-            alpha*x < 2e+155; at worst no digit is left; to exclude it, declare domain = { x =
-            "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
+            loses digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or x > 2e+153
+            and |d^2/dx dalpha| < 2e+154; at worst no digit is left; to exclude it, declare
+            domain = { x = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
     """
     return _apply(_snake, x, alpha)
 
@@ -7541,13 +7525,13 @@ def _swiglu_value(a: Any, b: Any) -> Any:
     if _is_float32(a):
         t0 = _swiglu_value_atom1(a) * b
         t1 = torch.abs(t0)
-        c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 256.0 + 6.1897002e26 * t1)
+        c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 200.0 + 6e26 * t1)
         return _rescued(c2, t0, _swiglu_value_slow, a, b)
     # where a == -inf and b == -inf: the plain form gives NaN
     c0 = (a == -torch.inf) & (b == -torch.inf)
     t1 = _swiglu_value_atom1(a) * b
     t2 = torch.abs(t1)
-    c3 = ~c0 & (~(t2 < torch.inf) | ~(torch.abs(b) < 137438953472.0 + 6.090821257125e287 * t2))
+    c3 = ~c0 & (~(t2 < torch.inf) | ~(torch.abs(b) < 1e11 + 6e287 * t2))
     return _rescued(c3, torch.where(c0, 0.0, t1), _swiglu_value_slow, a, b)
 
 
@@ -7575,8 +7559,8 @@ def _swiglu_d0(a: Any, b: Any) -> Any:
     # float64: the plain form gives NaN
     t0 = b * _swiglu_d0_atom1(a)
     t1 = torch.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < torch.inf) | ~(torch.abs(b) < t2), t0, _swiglu_d0_slow, a, b)
+    c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _swiglu_d0_slow, a, b)
 
 
 def _swiglu_d1(a: Any, b: Any) -> Any:
@@ -7604,12 +7588,12 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
         t6 = torch.where(a < 1024.0, t4 + (1.0 + t5) * t4 - t5 * (t2 * t2), 0.0)
         t7 = torch.where(_isnan(a), torch.nan, torch.where(a <= -1024.0, 0.0, t6)) * b
         t8 = torch.abs(t7)
-        c9 = ~(t8 < torch.inf) | ~(torch.abs(b) < 256.0 + 6.1897002e26 * t8)
+        c9 = ~(t8 < torch.inf) | ~(torch.abs(b) < 200.0 + 6e26 * t8)
         return _rescued(c9, t7, _swiglu_d0_0_slow, a, b)
     # the plain form gives NaN
     t0 = _silu_d0_0(a) * b
     t1 = torch.abs(t0)
-    c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 137438953472.0 + 6.090821257125e287 * t1)
+    c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 1e11 + 6e287 * t1)
     return _rescued(c2, t0, _swiglu_d0_0_slow, a, b)
 
 
@@ -7653,7 +7637,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         # the plain form collapses to 0 or loses digits
         t0 = _gelu_value(a) * b
         t1 = torch.abs(t0)
-        c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 256.0 + 6.1897002e26 * t1)
+        c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < 200.0 + 6e26 * t1)
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = _isnan(b)
@@ -7662,9 +7646,9 @@ def _geglu_value(a: Any, b: Any) -> Any:
     t3 = 0.5 * a
     t4 = b * (t3 * t1)
     t5 = torch.abs(t4)
-    c6 = ~((1.0 + torch.abs(t3)) * torch.abs(b) < 1125899906842624.0 + 4.9896007738368e291 * t5)
+    c6 = ~c2 & (~(t5 < torch.inf) | ~((1.0 + torch.abs(t3)) * torch.abs(b) < 1e15 + 4e291 * t5))
     t7 = torch.where(c0, torch.nan, torch.where(c2, 0.0, t4))
-    return _rescued(~c0 & (~c2 & (~(t5 < torch.inf) | c6)), t7, _geglu_value_slow, a, b)
+    return _rescued(~c0 & c6, t7, _geglu_value_slow, a, b)
 
 
 _geglu_d0_slow = """
@@ -7684,8 +7668,8 @@ def _geglu_d0(a: Any, b: Any) -> Any:
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = b * _gelu_d0(a)
     t1 = torch.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < torch.inf) | ~(torch.abs(b) < t2), t0, _geglu_d0_slow, a, b)
+    c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _geglu_d0_slow, a, b)
 
 
 def _geglu_d1(a: Any, b: Any) -> Any:
@@ -7705,8 +7689,8 @@ select:20,35,11 select:17,18,36 sign:5 mul:38,14 select:7,39,5 mul:37,40
 def _geglu_d0_0(a: Any, b: Any) -> Any:
     t0 = _gelu_d0_0(a) * b
     t1 = torch.abs(t0)
-    t2 = _pick(a, 256.0, 137438953472.0) + _pick(a, 6.1897002e26, 6.090821257125e287) * t1
-    return _rescued(~(t1 < torch.inf) | ~(torch.abs(b) < t2), t0, _geglu_d0_0_slow, a, b)
+    c2 = ~(t1 < torch.inf) | ~(torch.abs(b) < _pick(a, 200.0, 1e11) + _pick(a, 6e26, 6e287) * t1)
+    return _rescued(c2, t0, _geglu_d0_0_slow, a, b)
 
 
 def _geglu_d0_1(a: Any, b: Any) -> Any:
@@ -8237,7 +8221,7 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     c1 = t0 < delta
     t2 = torch.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
     t3 = torch.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
+    t4 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3
     c5 = (~(t3 < torch.inf) | ~(torch.where(c1, 0.0, torch.abs(delta)) < t4)) & ~(delta < 0.0)
     return _rescued(c5, t2, _huber_value_slow, f, y, delta)
 
@@ -8329,12 +8313,11 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     c4 = t1 < _pick(f, 17592186000000.0, 1.0429624198832569e93)
     t5 = torch.where(c4, torch.where(c3, 1.0, -(t1 / (1.0 + t2))), -1.0)
     t6 = t0 * (delta * torch.where(_isnan(t1), torch.nan, t5))
-    t7 = _pick(f, 6.1897002e26, 6.090821257125e287) * torch.abs(t6)
-    c8 = ~((1.0 + torch.abs(delta)) * torch.abs(t0) < _pick(f, 256.0, 137438953472.0) + t7)
-    c9 = delta < 0.0
-    t10 = torch.where(c9, delta * delta * (t2 - 1.0), -t6)
-    c11 = (~(torch.abs(t1 + t6) < torch.inf) | c8) & ~c9
-    return _rescued(c11, t10, _pseudo_huber_value_slow, f, y, delta)
+    t7 = _pick(f, 200.0, 1e11) + _pick(f, 6e26, 6e287) * torch.abs(t6)
+    c8 = delta < 0.0
+    c9 = ~(torch.abs(t1 + t6) < torch.inf) | ~((1.0 + torch.abs(delta)) * torch.abs(t0) < t7)
+    t10 = torch.where(c8, delta * delta * (t2 - 1.0), -t6)
+    return _rescued(c9 & ~c8, t10, _pseudo_huber_value_slow, f, y, delta)
 
 
 _pseudo_huber_d0_slow = """
@@ -8412,9 +8395,9 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t3 = torch.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
     t4 = torch.abs(t3)
     t5 = torch.abs(t2)
-    t6 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t4
-    c7 = ~(t4 < torch.inf) | (c1 & ~(t5 < torch.inf)) | ~(torch.where(c1, 1.0 / t5, 0.0) < t6)
-    return _rescued(c7 & ~(beta < 0.0), t3, _smooth_l1_value_slow, f, y, beta)
+    c6 = ~(torch.where(c1, 1.0 / t5, 0.0) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t4)
+    c7 = (~(t4 < torch.inf) | (c1 & ~(t5 < torch.inf)) | c6) & ~(beta < 0.0)
+    return _rescued(c7, t3, _smooth_l1_value_slow, f, y, beta)
 
 
 _smooth_l1_d0_slow = """
@@ -8433,7 +8416,7 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     t4 = _sign(t1)
     t5 = torch.where(c3, t4 * t2 / beta, t4)
     t6 = torch.abs(t5)
-    t7 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t6
+    t7 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t6
     c8 = ~c0 & (~(t6 < torch.inf) | ~(torch.where(c3, 1.0 / torch.abs(beta), 0.0) < t7))
     t9 = torch.where(c0, torch.nan, t5)
     return _rescued(c8 & ~(beta < 0.0), t9, _smooth_l1_d0_slow, f, y, beta)
@@ -8455,13 +8438,12 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     t1 = f - y
     c2 = torch.abs(t1) < beta
     t3 = 0.5 * _huber_d0_0_atom1(t1) / beta
-    t4 = _pick(f, 1.0141205e31, 9.9792015476736e291) * torch.abs(t3)
-    c5 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t4) * torch.abs(beta) > 1.0)
-    c6 = beta < 0.0
-    t7 = _sign(t1)
-    t8 = torch.where(c6, torch.where(c2, t7 * t7 / beta, 0.0), torch.where(c2, t3, 0.0))
-    c9 = ~c0 & (c2 & (~(torch.abs(t1 + t3) < torch.inf) | c5)) & ~c6
-    return _rescued(c9, torch.where(c0, torch.nan, t8), _smooth_l1_d0_0_slow, f, y, beta)
+    t4 = (_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t3)) * torch.abs(beta)
+    c5 = beta < 0.0
+    t6 = _sign(t1)
+    t7 = torch.where(c5, torch.where(c2, t6 * t6 / beta, 0.0), torch.where(c2, t3, 0.0))
+    c8 = ~c0 & (c2 & (~(torch.abs(t1 + t3) < torch.inf) | ~(t4 > 1.0))) & ~c5
+    return _rescued(c8, torch.where(c0, torch.nan, t7), _smooth_l1_d0_0_slow, f, y, beta)
 
 
 _smooth_l1 = _Rule(
@@ -8527,29 +8509,29 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t1 = torch.abs(t0)
     c2 = t1 < 1.0474849945267654e152
     c3 = ~c2
-    t4 = torch.exp(t0)
-    t5 = -_expm1(-t0)
-    t6 = 0.5 * (t5 * t5)
-    t7 = t4 * t6
-    c8 = (c3 & ~(t1 < torch.inf)) | (c2 & ~(torch.abs(t7) < torch.inf))
-    c9 = t0 < 64.0
-    c10 = t1 < 0.5625
-    t11 = _cosh(t0)
-    t12 = torch.log(t11)
-    t13 = t0 * t0
-    t14 = -9.040432935087597e-05 + t13 * (3.069728364667891e-05 + -7.669552922326033e-06 * t13)
-    t15 = t13 * (-0.0007385920191327057 + t13 * (0.00025647931113579085 + t13 * t14))
-    t16 = 0.02222222222168779 + t13 * (-0.006746031718467789 + t13 * (0.002186948130144366 + t15))
-    t17 = t13 * (0.5 + t13 * (-0.0833333333333293 + t13 * t16))
-    t18 = torch.where(c9 & c10 & ~(t1 <= 0.5), t12, t17)
-    t19 = torch.where(c10, t18, torch.log1p(t4 * t4) - t0 - 0.6931471805599453)
-    t20 = torch.where(c3, torch.where(c9, t19, -0.6931471805599453 + t0), torch.log1p(t7))
-    c21 = _isnan(t20)
-    t22 = torch.where(c21, t12, t20)
-    t23 = torch.where(c21, 0.0, torch.where(c3, 0.0, torch.abs(t6) + t4))
-    c24 = ~(t23 < 137438953472.0 + 6.090821257125e287 * torch.abs(t22))
-    c25 = c8 | (c21 & ~(torch.abs(t11) < torch.inf)) | (~c21 & c8) | c24
-    return _rescued(c25, t22, _log_cosh_value_slow, f, y)
+    c4 = c3 & ~(t1 < torch.inf)
+    t5 = torch.exp(t0)
+    t6 = -_expm1(-t0)
+    t7 = 0.5 * (t6 * t6)
+    t8 = t5 * t7
+    c9 = ~(torch.abs(t8) < torch.inf)
+    c10 = t0 < 64.0
+    c11 = t1 < 0.5625
+    t12 = _cosh(t0)
+    t13 = torch.log(t12)
+    t14 = t0 * t0
+    t15 = -9.040432935087597e-05 + t14 * (3.069728364667891e-05 + -7.669552922326033e-06 * t14)
+    t16 = t14 * (-0.0007385920191327057 + t14 * (0.00025647931113579085 + t14 * t15))
+    t17 = 0.02222222222168779 + t14 * (-0.006746031718467789 + t14 * (0.002186948130144366 + t16))
+    t18 = t14 * (0.5 + t14 * (-0.0833333333333293 + t14 * t17))
+    t19 = torch.where(c10 & c11 & ~(t1 <= 0.5), t13, t18)
+    t20 = torch.where(c11, t19, torch.log1p(t5 * t5) - t0 - 0.6931471805599453)
+    t21 = torch.log1p(t8)
+    t22 = torch.where(c3, torch.where(c10, t20, -0.6931471805599453 + t0), t21)
+    c23 = _isnan(t22)
+    c24 = ~c23 & (c4 | (c2 & (c9 | ~(torch.abs(t7) + t5 < 2e15 + 9e291 * torch.abs(t21)))))
+    c25 = c4 | (c2 & c9) | (c23 & ~(torch.abs(t12) < torch.inf)) | c24
+    return _rescued(c25, torch.where(c23, t13, t22), _log_cosh_value_slow, f, y)
 
 
 _log_cosh_d0_slow = """
@@ -8573,7 +8555,7 @@ def _log_cosh_d0(f: Any, y: Any) -> Any:
 _log_cosh_d0_0_slow = """
 #4 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
 select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 sub:17,20 lt:21,12 #2
-mul:23,21 neg:24 select:22,24,25 exp:26 #1 sub:21,17 sub:21,29 sub:17,30 add:20,29 neg:32 add:31,33
+mul:23,21 neg:24 select:22,24,25 exp:26 #1 sub:21,17 add:20,29 neg:30 sub:21,29 sub:17,32 add:31,33
 mul:23,34 #-1 mul:36,35 select:22,35,37 abs:38 #1/64 lt:39,40 select:41,38,12 add:28,42 mul:27,43
 mul:0,44 add:28,44 mul:46,46 div:45,47
 """
@@ -8585,7 +8567,7 @@ def _log_cosh_d0_0(f: Any, y: Any) -> Any:
     t0 = f - y
     c1 = t0 < 0.0
     t2 = t0 - f
-    t3 = 2.0 * (f - (t0 - t2) + -(y + t2))
+    t3 = 2.0 * (-(y + t2) + (f - (t0 - t2)))
     t4 = torch.where(c1, t3, -1.0 * t3)
     t5 = 2.0 * t0
     t6 = 1.0 + torch.where(torch.abs(t4) < 0.015625, t4, 0.0)
@@ -8785,19 +8767,19 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t20 = torch.where(c1, torch.where(c2, t9 * t15, t15 * t16), t19)
         t21 = torch.abs(t20)
         t22 = torch.abs(gamma)
-        c23 = ~(torch.abs(t6 + t14) < torch.inf) | ~(t22 < 1.2089258e24)
+        c23 = ~(torch.abs(t6 + t14) < torch.inf) | ~(t22 < 1e24)
         t24 = 1.0 + t22
         t25 = torch.where(c4, t15 + t24 * torch.abs(t17), t15 + t24 * torch.abs(t18))
         t26 = torch.where(c2, t15 + t24 * torch.abs(t9), t24 * torch.abs(t16) + t15)
         c27 = ~(t21 < torch.inf) | (c1 & ((c2 & c23) | (~c2 & c23))) | (~c1 & c23)
-        c28 = ~c0 & (c27 | ~(torch.where(c1, t26, t25) < 4194304.0 + 1.0141205e31 * t21))
+        c28 = ~c0 & (c27 | ~(torch.where(c1, t26, t25) < 4000000.0 + 1e31 * t21))
         c29 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t30 = 1.0 / (1.0 + torch.exp(t5))
         t31 = 1.0 - y
         t32 = y * t30 + t31 * (1.0 - t30)
         t33 = torch.log(t32) * (-(y * alpha + t31 * t8) * torch.pow(1.0 - t32, gamma))
         t34 = torch.where(c0 | _isnan(gamma), torch.nan, torch.where(c29, t33, t20))
-        c35 = (c28 | ((gamma >= 5.0) & (t3 <= 0.4))) & ~c29
+        c35 = (c28 | ((gamma >= 5.0) & (t3 <= 0.3))) & ~c29
         return _rescued(c35, t34, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f <= -8.077935669463161e-28: the plain form collapses to 0 or loses digits
     # where y == 0 and f > -8.077935669463161e-28: the plain form gives NaN or overflows or loses
@@ -8825,17 +8807,17 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t18 = torch.where(c1, torch.where(c2, t8 * t13, t13 * t14), t17)
     t19 = torch.abs(t18)
     t20 = torch.abs(gamma)
-    c21 = ~(torch.abs(t5 + t12) < torch.inf) | ~(t20 < 2.2158278651204453e276)
+    c21 = ~(torch.abs(t5 + t12) < torch.inf) | ~(t20 < 2e276)
     t22 = 1.0 + t20
     t23 = torch.where(c4, t13 + t22 * torch.abs(t15), t13 + t22 * torch.abs(t16))
     t24 = torch.where(c2, t13 + t22 * torch.abs(t8), t22 * torch.abs(t14) + t13)
-    c25 = ~(torch.where(c1, t24, t23) < 2251799813685248.0 + 9.9792015476736e291 * t19)
+    c25 = ~(t19 < torch.inf) | (c1 & ((c2 & c21) | (~c2 & c21))) | (~c1 & c21)
     c26 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
     t27 = 1.0 / (1.0 + torch.exp(t3))
     t28 = 1.0 - y
     t29 = y * t27 + t28 * (1.0 - t27)
     t30 = torch.log(t29) * (-(y * alpha + t28 * t7) * torch.pow(1.0 - t29, gamma))
-    c31 = ~c0 & (~(t19 < torch.inf) | (c1 & ((c2 & c21) | (~c2 & c21))) | (~c1 & c21) | c25) & ~c26
+    c31 = ~c0 & (c25 | ~(torch.where(c1, t24, t23) < 2e15 + 9e291 * t19)) & ~c26
     t32 = torch.where(c0 | _isnan(gamma), torch.nan, torch.where(c26, t30, t18))
     return _rescued(c31, t32, _focal_value_slow, f, y, alpha, gamma)
 
@@ -8885,36 +8867,36 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t21 = torch.abs(t20)
         c22 = ~(torch.abs(t9) < torch.inf)
         t23 = torch.abs(gamma)
-        c24 = ~(t23 < 1.2089258e24)
+        c24 = ~(t23 < 1e24)
         c25 = c22 | c24
-        c26 = t23 * t23 > 8.507059e37
+        c26 = ~(t23 < 9e18)
         c27 = ~c2
         t28 = torch.abs(t8) + t23
-        c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | (t23 * t28 > 8.507059e37))))
-        t30 = torch.abs(t15) + t23
-        c31 = ~c1 & ((c2 & (c25 | (t23 * t30 > 8.507059e37))) | (c27 & (c22 | c26 | c24)))
-        t32 = 1.0 + t23
-        t33 = t32 * t10
-        t34 = torch.where(c2, t32 * torch.abs(t13) + t33, t32 * torch.abs(t14) + (1.0 + t28) * t10)
-        t35 = torch.where(c2, t32 * torch.abs(t16) + (1.0 + t30) * t10, t33 + t32 * torch.abs(t17))
-        c36 = ~(torch.where(c1, t34, t35) < 4194304.0 + 1.0141205e31 * t21)
+        t29 = torch.abs(t15) + t23
+        c30 = ~(t21 < torch.inf) | (c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | ~(t23 + t28 < 9e18)))))
+        t31 = 1.0 + t23
+        t32 = t31 * t10
+        t33 = torch.where(c2, t31 * torch.abs(t13) + t32, t31 * torch.abs(t14) + (1.0 + t28) * t10)
+        t34 = torch.where(c2, t31 * torch.abs(t16) + (1.0 + t29) * t10, t32 + t31 * torch.abs(t17))
+        c35 = c30 | (~c1 & ((c2 & (c25 | ~(t23 + t29 < 9e18))) | (c27 & (c22 | c26 | c24))))
+        c36 = ~c0 & (c35 | ~(torch.where(c1, t33, t34) < 4000000.0 + 1e31 * t21))
         c37 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        c38 = (~c0 & (~(t21 < torch.inf) | c29 | c31 | c36)) | ((gamma >= 5.0) & (t4 <= 0.4))
-        t39 = 1.0 - y
-        t40 = -(y * alpha) - t39 * t11
-        t41 = torch.exp(-f)
-        t42 = 1.0 + t41
-        t43 = t42 * t42
-        t44 = t39 / t43
-        t45 = y / t43
-        t46 = 1.0 / t42
-        t47 = t39 * (1.0 - t46)
-        t48 = y * t46 + t47
-        t49 = 1.0 - t48
-        t50 = t40 * ((t45 - t44) * (torch.log(t48) * (gamma * t41 * torch.pow(t49, gamma - 1.0))))
-        t51 = -(t40 * ((t44 - t45) * (t41 * torch.pow(t49, gamma)))) / (y / t42 + t47) - t50
-        t52 = torch.where(c0, torch.nan, torch.where(c37, t51, t20))
-        return _rescued(c38 & ~c37, t52, _focal_d0_slow, f, y, alpha, gamma)
+        t38 = 1.0 - y
+        t39 = -(y * alpha) - t38 * t11
+        t40 = torch.exp(-f)
+        t41 = 1.0 + t40
+        t42 = t41 * t41
+        t43 = t38 / t42
+        t44 = y / t42
+        t45 = 1.0 / t41
+        t46 = t38 * (1.0 - t45)
+        t47 = y * t45 + t46
+        t48 = 1.0 - t47
+        t49 = t39 * ((t44 - t43) * (torch.log(t47) * (gamma * t40 * torch.pow(t48, gamma - 1.0))))
+        t50 = -(t39 * ((t43 - t44) * (t40 * torch.pow(t48, gamma)))) / (y / t41 + t46) - t49
+        t51 = torch.where(c0, torch.nan, torch.where(c37, t50, t20))
+        c52 = (c36 | ((gamma >= 5.0) & (t4 <= 0.3))) & ~c37
+        return _rescued(c52, t51, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or overflows or loses digits
     # where y != 0 and f < 0: the plain form gives NaN
@@ -8942,36 +8924,35 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t20 = torch.abs(t19)
     c21 = ~(torch.abs(t8) < torch.inf)
     t22 = torch.abs(gamma)
-    c23 = ~(t22 < 2.2158278651204453e276)
+    c23 = ~(t22 < 2e276)
     c24 = c21 | c23
-    c25 = t22 * t22 > 4.49423283715579e307
+    c25 = ~(t22 < 6e153)
     c26 = ~c2
     t27 = torch.abs(t7) + t22
-    c28 = c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | (t22 * t27 > 4.49423283715579e307))))
-    t29 = torch.abs(t14) + t22
-    c30 = ~c1 & ((c2 & (c24 | (t22 * t29 > 4.49423283715579e307))) | (c26 & (c21 | c25 | c23)))
-    t31 = 1.0 + t22
-    t32 = t31 * t9
-    t33 = torch.where(c2, t31 * torch.abs(t12) + t32, t31 * torch.abs(t13) + (1.0 + t27) * t9)
-    t34 = torch.where(c2, t31 * torch.abs(t15) + (1.0 + t29) * t9, t32 + t31 * torch.abs(t16))
-    c35 = ~(torch.where(c1, t33, t34) < 2251799813685248.0 + 9.9792015476736e291 * t20)
-    c36 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t37 = 1.0 - y
-    t38 = -(y * alpha) - t37 * t10
-    t39 = torch.exp(-f)
-    t40 = 1.0 + t39
-    t41 = t40 * t40
-    t42 = t37 / t41
-    t43 = y / t41
-    t44 = 1.0 / t40
-    t45 = t37 * (1.0 - t44)
-    t46 = y * t44 + t45
-    t47 = 1.0 - t46
-    t48 = t38 * ((t43 - t42) * (torch.log(t46) * (gamma * t39 * torch.pow(t47, gamma - 1.0))))
-    t49 = -(t38 * ((t42 - t43) * (t39 * torch.pow(t47, gamma)))) / (y / t40 + t45) - t48
-    t50 = torch.where(c0, torch.nan, torch.where(c36, t49, t19))
-    c51 = ~c0 & (~(t20 < torch.inf) | c28 | c30 | c35) & ~c36
-    return _rescued(c51, t50, _focal_d0_slow, f, y, alpha, gamma)
+    t28 = torch.abs(t14) + t22
+    c29 = ~(t20 < torch.inf) | (c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | ~(t22 + t27 < 6e153)))))
+    t30 = 1.0 + t22
+    t31 = t30 * t9
+    t32 = torch.where(c2, t30 * torch.abs(t12) + t31, t30 * torch.abs(t13) + (1.0 + t27) * t9)
+    t33 = torch.where(c2, t30 * torch.abs(t15) + (1.0 + t28) * t9, t31 + t30 * torch.abs(t16))
+    c34 = c29 | (~c1 & ((c2 & (c24 | ~(t22 + t28 < 6e153))) | (c26 & (c21 | c25 | c23))))
+    c35 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t36 = 1.0 - y
+    t37 = -(y * alpha) - t36 * t10
+    t38 = torch.exp(-f)
+    t39 = 1.0 + t38
+    t40 = t39 * t39
+    t41 = t36 / t40
+    t42 = y / t40
+    t43 = 1.0 / t39
+    t44 = t36 * (1.0 - t43)
+    t45 = y * t43 + t44
+    t46 = 1.0 - t45
+    t47 = t37 * ((t42 - t41) * (torch.log(t45) * (gamma * t38 * torch.pow(t46, gamma - 1.0))))
+    t48 = -(t37 * ((t41 - t42) * (t38 * torch.pow(t46, gamma)))) / (y / t39 + t44) - t47
+    c49 = ~c0 & (c34 | ~(torch.where(c1, t32, t33) < 2e15 + 9e291 * t20)) & ~c35
+    t50 = torch.where(c0, torch.nan, torch.where(c35, t48, t19))
+    return _rescued(c49, t50, _focal_d0_slow, f, y, alpha, gamma)
 
 
 _focal_d0_0_slow = """
@@ -9033,7 +9014,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t31 = torch.where(c1, torch.where(c2, t30, -t30), t30)
         t32 = torch.abs(t31)
         t33 = torch.abs(gamma)
-        c34 = ~(torch.abs(t9) < torch.inf) | ~(t33 < 1.2089258e24)
+        c34 = ~(torch.abs(t9) < torch.inf) | ~(t33 < 1e24)
         t35 = torch.abs(t12)
         t36 = torch.abs(t6)
         t37 = t35 + t36
@@ -9042,46 +9023,45 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         c40 = ~c2
         t41 = t36 + t35
         t42 = torch.abs(t22) + (t33 + (torch.abs(t21) + (t4 + t41)))
-        c43 = (c2 & (c34 | (t33 * t39 > 8.507059e37))) | (c40 & (c34 | (t33 * t42 > 8.507059e37)))
+        c43 = c1 & ((c2 & (c34 | ~(t33 + t39 < 9e18))) | (c40 & (c34 | ~(t33 + t42 < 9e18))))
         t44 = torch.abs(t25) + (t33 + (torch.abs(t24) + (t37 + t4)))
         t45 = t41 + t38
-        c46 = (c2 & (c34 | (t33 * t44 > 8.507059e37))) | (c40 & (c34 | (t33 * t45 > 8.507059e37)))
+        c46 = ~c1 & ((c2 & (c34 | ~(t33 + t44 < 9e18))) | (c40 & (c34 | ~(t33 + t45 < 9e18))))
         t47 = 1.0 + t33
         t48 = t47 * torch.abs(t17) + (1.0 + t39) * t10
         t49 = t47 * torch.abs(t26) + (1.0 + t44) * t10
         t50 = torch.where(c2, t48, t47 * torch.abs(t23) + (1.0 + t42) * t10)
         t51 = torch.where(c1, t50, torch.where(c2, t49, t47 * torch.abs(t27) + (1.0 + t45) * t10))
-        c52 = ~(t32 < torch.inf) | (c1 & c43) | (~c1 & c46)
-        c53 = ~c0 & (c52 | ~(t51 < 4194304.0 + 1.0141205e31 * t32))
-        c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        t55 = 1.0 - y
-        t56 = -(y * alpha) - t55 * t11
-        t57 = gamma - 1.0
-        t58 = torch.exp(-f)
-        t59 = 1.0 + t58
-        t60 = t59 * t59
-        t61 = y / t60
-        t62 = t55 / t60
-        t63 = t61 - t62
-        t64 = t58 * t58
-        t65 = 1.0 / t59
-        t66 = t55 * (1.0 - t65)
-        t67 = y * t65 + t66
-        t68 = torch.log(t67)
-        t69 = 1.0 - t67
-        t70 = t62 - t61
-        t71 = torch.pow(t69, t57)
-        t72 = y / t59 + t66
-        t73 = t56 * (t70 * (t63 * (t64 * (gamma * t71)))) / t72
-        t74 = t59 * t60
-        t75 = 2.0 * y / t74
-        t76 = 2.0 * t55 / t74
-        t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
-        t78 = t56 * (t57 * (t63 * t63 * (t64 * (gamma * t68 * torch.pow(t69, gamma - 2.0)))))
-        t79 = -(t56 * (t68 * (gamma * t58 * t71)) * (t61 + t58 * (t76 - t75) - t62)) - t73
-        t80 = torch.where(c54, t78 + (t73 + t56 * (t58 * torch.pow(t69, gamma)) * t77) - t79, t31)
-        c81 = (c53 | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c54
-        return _rescued(c81, torch.where(c0, torch.nan, t80), _focal_d0_0_slow, f, y, alpha, gamma)
+        c52 = ~c0 & (~(t32 < torch.inf) | c43 | c46 | ~(t51 < 4000000.0 + 1e31 * t32))
+        c53 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+        t54 = 1.0 - y
+        t55 = -(y * alpha) - t54 * t11
+        t56 = gamma - 1.0
+        t57 = torch.exp(-f)
+        t58 = 1.0 + t57
+        t59 = t58 * t58
+        t60 = y / t59
+        t61 = t54 / t59
+        t62 = t60 - t61
+        t63 = t57 * t57
+        t64 = 1.0 / t58
+        t65 = t54 * (1.0 - t64)
+        t66 = y * t64 + t65
+        t67 = torch.log(t66)
+        t68 = 1.0 - t66
+        t69 = t61 - t60
+        t70 = torch.pow(t68, t56)
+        t71 = y / t58 + t65
+        t72 = t55 * (t69 * (t62 * (t63 * (gamma * t70)))) / t71
+        t73 = t58 * t59
+        t74 = 2.0 * y / t73
+        t75 = 2.0 * t54 / t73
+        t76 = t69 * (t57 * t62) / (t71 * t71) + (t69 / t71 + t57 * (t74 - t75) / t71)
+        t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * torch.pow(t68, gamma - 2.0)))))
+        t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
+        t79 = torch.where(c53, t77 + (t72 + t55 * (t57 * torch.pow(t68, gamma)) * t76) - t78, t31)
+        c80 = (c52 | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
+        return _rescued(c80, torch.where(c0, torch.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
     # where y != 0 and f < 0: the plain form gives NaN or loses digits
@@ -9120,7 +9100,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     t31 = torch.where(c1, torch.where(c2, t30, -t30), t30)
     t32 = torch.abs(t31)
     t33 = torch.abs(gamma)
-    c34 = ~(torch.abs(t9) < torch.inf) | ~(t33 < 2.2158278651204453e276)
+    c34 = ~(torch.abs(t9) < torch.inf) | ~(t33 < 2e276)
     t35 = torch.abs(t12)
     t36 = torch.abs(t6)
     t37 = t35 + t36
@@ -9129,46 +9109,44 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
     c40 = ~c2
     t41 = t36 + t35
     t42 = torch.abs(t22) + (t33 + (torch.abs(t21) + (t4 + t41)))
-    c43 = c40 & (c34 | (t33 * t42 > 4.49423283715579e307))
+    c43 = c1 & ((c2 & (c34 | ~(t33 + t39 < 6e153))) | (c40 & (c34 | ~(t33 + t42 < 6e153))))
     t44 = torch.abs(t25) + (t33 + (torch.abs(t24) + (t37 + t4)))
     t45 = t41 + t38
-    c46 = c40 & (c34 | (t33 * t45 > 4.49423283715579e307))
-    c47 = ~(t32 < torch.inf) | (c1 & ((c2 & (c34 | (t33 * t39 > 4.49423283715579e307))) | c43))
-    t48 = 1.0 + t33
-    t49 = t48 * torch.abs(t17) + (1.0 + t39) * t10
-    t50 = t48 * torch.abs(t26) + (1.0 + t44) * t10
-    t51 = torch.where(c2, t49, t48 * torch.abs(t23) + (1.0 + t42) * t10)
-    t52 = torch.where(c1, t51, torch.where(c2, t50, t48 * torch.abs(t27) + (1.0 + t45) * t10))
-    c53 = c47 | (~c1 & ((c2 & (c34 | (t33 * t44 > 4.49423283715579e307))) | c46))
-    c54 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-    t55 = 1.0 - y
-    t56 = -(y * alpha) - t55 * t11
-    t57 = gamma - 1.0
-    t58 = torch.exp(-f)
-    t59 = 1.0 + t58
-    t60 = t59 * t59
-    t61 = y / t60
-    t62 = t55 / t60
-    t63 = t61 - t62
-    t64 = t58 * t58
-    t65 = 1.0 / t59
-    t66 = t55 * (1.0 - t65)
-    t67 = y * t65 + t66
-    t68 = torch.log(t67)
-    t69 = 1.0 - t67
-    t70 = t62 - t61
-    t71 = torch.pow(t69, t57)
-    t72 = y / t59 + t66
-    t73 = t56 * (t70 * (t63 * (t64 * (gamma * t71)))) / t72
-    t74 = t59 * t60
-    t75 = 2.0 * y / t74
-    t76 = 2.0 * t55 / t74
-    t77 = t70 * (t58 * t63) / (t72 * t72) + (t70 / t72 + t58 * (t75 - t76) / t72)
-    t78 = t56 * (t57 * (t63 * t63 * (t64 * (gamma * t68 * torch.pow(t69, gamma - 2.0)))))
-    t79 = -(t56 * (t68 * (gamma * t58 * t71)) * (t61 + t58 * (t76 - t75) - t62)) - t73
-    t80 = torch.where(c54, t78 + (t73 + t56 * (t58 * torch.pow(t69, gamma)) * t77) - t79, t31)
-    c81 = ~c0 & (c53 | ~(t52 < 2251799813685248.0 + 9.9792015476736e291 * t32)) & ~c54
-    return _rescued(c81, torch.where(c0, torch.nan, t80), _focal_d0_0_slow, f, y, alpha, gamma)
+    c46 = ~c1 & ((c2 & (c34 | ~(t33 + t44 < 6e153))) | (c40 & (c34 | ~(t33 + t45 < 6e153))))
+    t47 = 1.0 + t33
+    t48 = t47 * torch.abs(t17) + (1.0 + t39) * t10
+    t49 = t47 * torch.abs(t26) + (1.0 + t44) * t10
+    t50 = torch.where(c2, t48, t47 * torch.abs(t23) + (1.0 + t42) * t10)
+    t51 = torch.where(c1, t50, torch.where(c2, t49, t47 * torch.abs(t27) + (1.0 + t45) * t10))
+    c52 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
+    t53 = 1.0 - y
+    t54 = -(y * alpha) - t53 * t11
+    t55 = gamma - 1.0
+    t56 = torch.exp(-f)
+    t57 = 1.0 + t56
+    t58 = t57 * t57
+    t59 = y / t58
+    t60 = t53 / t58
+    t61 = t59 - t60
+    t62 = t56 * t56
+    t63 = 1.0 / t57
+    t64 = t53 * (1.0 - t63)
+    t65 = y * t63 + t64
+    t66 = torch.log(t65)
+    t67 = 1.0 - t65
+    t68 = t60 - t59
+    t69 = torch.pow(t67, t55)
+    t70 = y / t57 + t64
+    t71 = t54 * (t68 * (t61 * (t62 * (gamma * t69)))) / t70
+    t72 = t57 * t58
+    t73 = 2.0 * y / t72
+    t74 = 2.0 * t53 / t72
+    t75 = t68 * (t56 * t61) / (t70 * t70) + (t68 / t70 + t56 * (t73 - t74) / t70)
+    t76 = t54 * (t55 * (t61 * t61 * (t62 * (gamma * t66 * torch.pow(t67, gamma - 2.0)))))
+    t77 = -(t54 * (t66 * (gamma * t56 * t69)) * (t59 + t56 * (t74 - t73) - t60)) - t71
+    t78 = torch.where(c52, t76 + (t71 + t54 * (t56 * torch.pow(t67, gamma)) * t75) - t77, t31)
+    c79 = ~c0 & (~(t32 < torch.inf) | c43 | c46 | ~(t51 < 2e15 + 9e291 * t32)) & ~c52
+    return _rescued(c79, torch.where(c0, torch.nan, t78), _focal_d0_0_slow, f, y, alpha, gamma)
 
 
 _focal = _Rule(
@@ -9200,9 +9178,9 @@ def focal(
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9;
-            the error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0,
-            1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.03, or gamma >
+            8 and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare
+            domain = { y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
     return _apply(_focal, f, y, alpha, gamma)
 
@@ -9228,9 +9206,11 @@ select:24,27,120 select:22,2,121
 
 def _poisson_value(f: Any, y: Any) -> Any:
     if _is_float32(f):
-        t0 = torch.exp(f) - y * f
-        c1 = ~(torch.abs(t0) < torch.inf) | ((f >= 0.3) & (y <= 6.0) & (torch.abs(f / y) <= 0.9))
-        return _rescued(c1 & ~(y < 0.0), t0, _poisson_value_slow, f, y)
+        t0 = torch.exp(f)
+        t1 = t0 - y * f
+        t2 = torch.abs(t1)
+        c3 = (~(t2 < torch.inf) | (t2 < 0.2 * torch.abs(t0))) & ~(y < 0.0)
+        return _rescued(c3, t1, _poisson_value_slow, f, y)
     # where f == inf and y == inf: the plain form gives NaN
     # where (f != inf or y != inf) and f >= 0.25 and f < 1.5: the plain form loses digits
     c0 = (f == torch.inf) & (y == torch.inf)
@@ -9256,10 +9236,10 @@ def _poisson_value(f: Any, y: Any) -> Any:
     t20 = torch.abs(t19)
     t21 = torch.abs(t14)
     t22 = torch.where(c4, torch.where(c5, 0.0, (1.0 + (1.0 + (1.0 + t21) * t21) * t21) * t21), 0.0)
-    c23 = ~(torch.where(c2, 0.0, t22) < 2251799813685248.0 + 9.9792015476736e291 * t20)
-    c24 = y < 0.0
-    t25 = torch.where(c24, t3, torch.where(c0, torch.inf, t19))
-    return _rescued(c1 & (~(t20 < torch.inf) | c23) & ~c24, t25, _poisson_value_slow, f, y)
+    c23 = y < 0.0
+    c24 = c1 & (~(t20 < torch.inf) | ~(torch.where(c2, 0.0, t22) < 2e15 + 9e291 * t20)) & ~c23
+    t25 = torch.where(c23, t3, torch.where(c0, torch.inf, t19))
+    return _rescued(c24, t25, _poisson_value_slow, f, y)
 
 
 _poisson_d0_slow = """
@@ -9319,36 +9299,39 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
         t2 = torch.exp(f * t0) / t0 - y * torch.exp(f * t1) / t1
         t3 = torch.abs(t2)
         t4 = 1.0 / torch.abs(t0) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t1))
-        c5 = ~(t3 < torch.inf) | ~(t4 < 4194304.0 + 1.0141205e31 * t3)
+        c5 = ~(t3 < torch.inf) | ~(t4 < 4000000.0 + 1e31 * t3)
         c6 = c5 & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
         return _rescued(c6, t2, _tweedie_value_slow, f, y, power)
     # where f*(2 - power) >= 4096: the plain form gives NaN
     c0 = _isnan(y)
     t1 = 2.0 - power
     t2 = f * t1
-    c3 = ~(t2 < 4096.0)
-    t4 = torch.exp(t2)
-    t5 = 1.0 - t1
-    t6 = torch.exp(-f)
-    c7 = t6 == 0.0
-    t8 = y * t1
-    t9 = t5 + torch.where(c7, 0.0, t6 * t8)
-    t10 = t1 * t5
-    t11 = 1.0 - power
-    t12 = t4 / t1 - y * torch.exp(f * t11) / t11
-    t13 = torch.where(c3, t4 * t9 / t10, t12)
-    c14 = _isnan(t13)
-    t15 = torch.where(c14, t12, t13)
-    t16 = torch.abs(t10)
-    c17 = c3 & (t16 < 1.0020841800044864e-292)
-    t18 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t11))
-    t19 = 1.0 + (torch.abs(t9) + (1.0 + torch.where(c7, 0.0, torch.abs(t8) + t6)) * t4)
-    t20 = torch.where(c14, t18, torch.where(c3, t19 * (1.0 / t16), t18))
-    c21 = ~(t20 < 2251799813685248.0 + 9.9792015476736e291 * torch.abs(t15))
-    c22 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c23 = ~c0 & (~(torch.abs(t13 + t15) < torch.inf) | c17 | (~c14 & c17) | c21) & ~c22
-    t24 = torch.where(c0, torch.nan, torch.where(c22, t12, t15))
-    return _rescued(c23, t24, _tweedie_value_slow, f, y, power)
+    c3 = t2 < 4096.0
+    c4 = ~c3
+    t5 = torch.exp(t2)
+    t6 = 1.0 - t1
+    t7 = torch.exp(-f)
+    c8 = t7 == 0.0
+    t9 = y * t1
+    t10 = t6 + torch.where(c8, 0.0, t7 * t9)
+    t11 = t1 * t6
+    t12 = t5 * t10 / t11
+    t13 = 1.0 - power
+    t14 = t5 / t1 - y * torch.exp(f * t13) / t13
+    t15 = torch.where(c4, t12, t14)
+    t16 = torch.abs(t11)
+    c17 = t16 < 2e-292
+    c18 = _isnan(t15)
+    t19 = torch.abs(t14)
+    c20 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t13)) < 2e15 + 9e291 * t19
+    c21 = ~(t19 < torch.inf) | ~c20
+    t22 = torch.abs(t12)
+    t23 = 1.0 + (torch.abs(t10) + (1.0 + torch.where(c8, 0.0, torch.abs(t9) + t7)) * t5)
+    c24 = (c4 & (~(t22 < torch.inf) | c17 | ~(t23 < (2e15 + 9e291 * t22) * t16))) | (c3 & c21)
+    c25 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c26 = ~c0 & (~(torch.abs(t15) < torch.inf) | (c4 & c17) | (c18 & c21) | (~c18 & c24)) & ~c25
+    t27 = torch.where(c0, torch.nan, torch.where(c25, t14, torch.where(c18, t14, t15)))
+    return _rescued(c26, t27, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """
@@ -9376,11 +9359,11 @@ def _tweedie_d0(f: Any, y: Any, power: Any) -> Any:
     t8 = y * torch.exp(f * (1.0 - power))
     t9 = torch.where(c0, -(t3 * t7), t3 - t8)
     t10 = torch.abs(t9)
-    t11 = _pick(f, 1.0141205e31, 9.9792015476736e291) * t10
-    t12 = torch.where(c0, torch.abs(t7) + (1.0 + torch.abs(t5)) * t3, torch.abs(y))
-    c13 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c14 = (~(t10 < torch.inf) | ~(t12 < _pick(f, 4194304.0, 2251799813685248.0) + t11)) & ~c13
-    return _rescued(c14, torch.where(c13, torch.exp(t2) - t8, t9), _tweedie_d0_slow, f, y, power)
+    t11 = torch.where(c0, torch.abs(t7) + (1.0 + torch.abs(t5)) * t3, torch.abs(y))
+    c12 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c13 = ~(t10 < torch.inf) | ~(t11 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t10)
+    t14 = torch.where(c12, torch.exp(t2) - t8, t9)
+    return _rescued(c13 & ~c12, t14, _tweedie_d0_slow, f, y, power)
 
 
 _tweedie_d0_0_slow = """
@@ -9396,8 +9379,8 @@ def _tweedie_d0_0(f: Any, y: Any, power: Any) -> Any:
     t1 = 1.0 - power
     t2 = t0 * torch.exp(f * t0) - t1 * (y * torch.exp(f * t1))
     t3 = torch.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < torch.inf) | ~(torch.abs(y) < t4)) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
+    c4 = ~(torch.abs(y) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3)
+    c5 = (~(t3 < torch.inf) | c4) & ~((y < 0.0) | (power < 1.0) | (power > 2.0))
     return _rescued(c5, t2, _tweedie_d0_0_slow, f, y, power)
 
 
@@ -9501,8 +9484,8 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t1 = f - y
     t2 = 0.5 * (torch.log(t0) + t1 * t1 / t0)
     t3 = torch.abs(t2)
-    t4 = _pick(f, 4194304.0, 2251799813685248.0) + _pick(f, 1.0141205e31, 9.9792015476736e291) * t3
-    c5 = (~(t3 < torch.inf) | ~(t4 * torch.abs(t0) > 1.0)) & ~((var < 0.0) | (eps < 0.0))
+    c4 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3) * torch.abs(t0) > 1.0)
+    c5 = (~(t3 < torch.inf) | c4) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
@@ -9559,15 +9542,13 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = t5 * t5
     t7 = 0.5 * (t4 / t0 - t4 * t6 / t1)
     t8 = torch.abs(t1)
-    c9 = t8 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
-    t10 = _pick(f, 1.0141205e31, 9.9792015476736e291) * torch.abs(t7)
-    c11 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t10) * t8 > 1.0)
-    c12 = (var < 0.0) | (eps < 0.0)
-    t13 = 1.0 / t0
-    t14 = 0.5 * torch.where(c2, t13, torch.where(c3, 0.0, 0.5 * t13)) - t6 * (0.5 * t4) / t1
-    t15 = torch.where(c12, torch.where(t0 < 0.0, torch.nan, t14), t7)
-    c16 = (~(torch.abs(t1 + t7) < torch.inf) | c9 | c11) & ~c12
-    return _rescued(c16, t15, _gaussian_nll_d2_slow, f, y, var, eps)
+    c9 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t7)) * t8 > 1.0)
+    c10 = (var < 0.0) | (eps < 0.0)
+    t11 = 1.0 / t0
+    t12 = 0.5 * torch.where(c2, t11, torch.where(c3, 0.0, 0.5 * t11)) - t6 * (0.5 * t4) / t1
+    c13 = (~(torch.abs(t1 + t7) < torch.inf) | (t8 < _pick(f, 1e-31, 2e-292)) | c9) & ~c10
+    t14 = torch.where(c10, torch.where(t0 < 0.0, torch.nan, t12), t7)
+    return _rescued(c13, t14, _gaussian_nll_d2_slow, f, y, var, eps)
 
 
 def _gaussian_nll_d0_0(f: Any, y: Any, var: Any, eps: Any) -> Any:
@@ -9600,13 +9581,11 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t3 = (f - y) * torch.where(eps < var, 1.0, t2)
     t4 = t3 / t1
     t5 = torch.abs(t1)
-    c6 = t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
-    t7 = _pick(f, 1.0141205e31, 9.9792015476736e291) * torch.abs(t4)
-    c8 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
-    c9 = (var < 0.0) | (eps < 0.0)
-    t10 = torch.where(c9, torch.where(t0 < 0.0, torch.nan, -t3 / t1), -t4)
-    c11 = (~(torch.abs(t1 + t4) < torch.inf) | c6 | c8) & ~c9
-    return _rescued(c11, t10, _gaussian_nll_d0_2_slow, f, y, var, eps)
+    c6 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t4)) * t5 > 1.0)
+    c7 = (var < 0.0) | (eps < 0.0)
+    c8 = (~(torch.abs(t1 + t4) < torch.inf) | (t5 < _pick(f, 1e-31, 2e-292)) | c6) & ~c7
+    t9 = torch.where(c7, torch.where(t0 < 0.0, torch.nan, -t3 / t1), -t4)
+    return _rescued(c8, t9, _gaussian_nll_d0_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d1_2_slow = """
@@ -9625,13 +9604,11 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t3 = torch.where(eps < var, 1.0, t2)
     t4 = (f - y) * t3 / t1
     t5 = torch.abs(t1)
-    c6 = t5 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
-    t7 = _pick(f, 1.0141205e31, 9.9792015476736e291) * torch.abs(t4)
-    c8 = ~((_pick(f, 4194304.0, 2251799813685248.0) + t7) * t5 > 1.0)
-    c9 = (var < 0.0) | (eps < 0.0)
-    t10 = torch.where(c9, torch.where(t0 < 0.0, torch.nan, -((y - f) * t3) / t1), t4)
-    c11 = (~(torch.abs(t1 + t4) < torch.inf) | c6 | c8) & ~c9
-    return _rescued(c11, t10, _gaussian_nll_d1_2_slow, f, y, var, eps)
+    c6 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t4)) * t5 > 1.0)
+    c7 = (var < 0.0) | (eps < 0.0)
+    c8 = (~(torch.abs(t1 + t4) < torch.inf) | (t5 < _pick(f, 1e-31, 2e-292)) | c6) & ~c7
+    t9 = torch.where(c7, torch.where(t0 < 0.0, torch.nan, -((y - f) * t3) / t1), t4)
+    return _rescued(c8, t9, _gaussian_nll_d1_2_slow, f, y, var, eps)
 
 
 _gaussian_nll_d2_2_slow = """
@@ -9657,17 +9634,15 @@ def _gaussian_nll_d2_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t9 = 2.0 * t8
     t10 = 0.5 * (t6 * t9 / t2 - t6 / t1)
     t11 = torch.abs(t2)
-    c12 = ~(_pick(f, 9.8607613e-32, 1.0020841800044864e-292) * (1.0 + torch.abs(t0)) < t11)
+    c12 = ~(_pick(f, 1e-31, 2e-292) * (1.0 + torch.abs(t0)) < t11)
     t13 = torch.abs(t1)
-    c14 = t13 < _pick(f, 9.8607613e-32, 1.0020841800044864e-292)
-    t15 = _pick(f, 5.0706024e30, 4.9896007738368e291) * torch.abs(t10)
-    t16 = (1.0 + torch.abs(t9)) * (1.0 / t11) + 1.0 / t13
-    c17 = ~(t16 < _pick(f, 2097152.0, 1125899906842624.0) + t15)
-    c18 = (var < 0.0) | (eps < 0.0)
-    t19 = t8 * t6 / t2 + 0.5 * torch.where(c3, -t5 / t1, torch.where(c4, 0.0, -(0.5 * t5) / t1))
-    c20 = (~(torch.abs(t2 + t10) < torch.inf) | c12 | c14 | c17) & ~c18
-    t21 = torch.where(c18, torch.where(t0 < 0.0, torch.nan, t19), t10)
-    return _rescued(c20, t21, _gaussian_nll_d2_2_slow, f, y, var, eps)
+    t14 = _pick(f, 2000000.0, 1e15) + _pick(f, 5e30, 4e291) * torch.abs(t10)
+    c15 = ~(torch.abs(t2 + t10) < torch.inf) | c12 | (t13 < _pick(f, 1e-31, 2e-292))
+    c16 = (var < 0.0) | (eps < 0.0)
+    t17 = t8 * t6 / t2 + 0.5 * torch.where(c3, -t5 / t1, torch.where(c4, 0.0, -(0.5 * t5) / t1))
+    c18 = (c15 | ~((1.0 + torch.abs(t9)) * (1.0 / t11) + 1.0 / t13 < t14)) & ~c16
+    t19 = torch.where(c16, torch.where(t0 < 0.0, torch.nan, t17), t10)
+    return _rescued(c18, t19, _gaussian_nll_d2_2_slow, f, y, var, eps)
 
 
 _gaussian_nll = _Rule(

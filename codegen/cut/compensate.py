@@ -24,6 +24,7 @@ from gen_ops.symbolic.expr import (
     select,
 )
 
+from ..graph.dekker import product_error
 from ..graph.machine import ATOM, EXACT, constant, to_machine
 
 _STEEP = ("exp", "expm1", "erfc", "erfcx")
@@ -83,7 +84,8 @@ def corrected(form: Expr, dtype: str) -> Expr:
 
 def residual(form: Expr, dtype: str, known: Mapping[Expr, Expr] | None = None) -> Expr:
     """The exact value minus the computed one, to first order. Most calls count as exact."""
-    return fold(form, lambda node, inherited: _residual(node, inherited, dtype), dict(known or {}))
+    lost = fold(form, lambda node, inherited: _residual(node, inherited, dtype), dict(known or {}))
+    return to_machine(lost)
 
 
 def _residual(node: Expr, inherited: list[Expr], dtype: str) -> Expr:
@@ -118,29 +120,13 @@ def _own(node: Expr, dtype: str) -> Expr:
             taken = node - a
             return a - (node - taken) + (b - taken if node.op == "add" else -(b + taken))
         case "mul" if abs(np.frexp(constant(a) or 0)[0]) != 0.5:
-            return _of_product(a, b, node, dtype)
+            return product_error(a, b, node, dtype)
         case "div":
-            return -_of_product(node, b, a, dtype) / b
+            return -product_error(node, b, a, dtype) / b
         case "sqrt":
-            return -_of_product(node, node, a, dtype) / (2 * node)
+            return -product_error(node, node, a, dtype) / (2 * node)
         case "exp":  # further out, rounding the argument costs as much
             return select(call("lt", abs(a), ONE / 2), 1 - node + call("expm1", a), 0)
         case "log":
             return select(call("lt", 2, abs(node)), a * call("exp", -node) - 1, 0)
     return ZERO
-
-
-def _of_product(a: Expr, b: Expr, rounded: Expr, dtype: str) -> Expr:
-    """Dekker's method: the halves of a factor have so few bits that their products are exact."""
-    splitter = 2 ** (int(np.finfo(dtype).nmant) // 2 + 1) + 1
-
-    def halves(x: Expr) -> tuple[Expr, Expr]:
-        if x.variables:
-            high = splitter * x - (splitter * x - x)
-            return high, x - high
-        value = np.array(constant(x), dtype)
-        top = splitter * value - (splitter * value - value)
-        return number(float(top)), number(float(value - top))
-
-    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
-    return a_high * b_high - rounded + a_high * b_low + a_low * b_high + a_low * b_low

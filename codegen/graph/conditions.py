@@ -25,8 +25,8 @@ def shortened(condition: Expr, loosely: bool = False) -> Expr:
 
     @functools.cache
     def within(node: Expr, known: frozenset[Expr], finite: frozenset[Expr]) -> Expr:
-        tests = [test for test in _alternatives(node) if test not in known]
-        values = {test: x for test in tests if loosely and (x := _tested(test))}
+        tests = [test for test in alternatives(node) if test not in known]
+        values = {test: x for test in tests if loosely and (x := must_be_finite(test))}
         shown = (arg for x in values.values() for arg in _operands(x))
         finite = finite.union(postorder(shown, _operands))
         total = sum((x for x in values.values() if x not in finite), ZERO)
@@ -41,11 +41,11 @@ def shortened(condition: Expr, loosely: bool = False) -> Expr:
     return within(condition, frozenset(), frozenset())
 
 
-def _alternatives(condition: Expr) -> list[Expr]:
+def alternatives(condition: Expr) -> list[Expr]:
     return [node for node in spine([condition], "or") if node.op != "or" and node is not FALSE]
 
 
-def _tested(test: Expr) -> Expr | None:
+def must_be_finite(test: Expr) -> Expr | None:
     """The value, if `test` is its `not_finite`."""
     size = test.args[0].args[0] if test.op == "not" and test.args[0].op == "lt" else ZERO
     return size.args[0] if size.op == "abs" and test.args[0].args[1] is INF else None

@@ -62,11 +62,20 @@ def without_mark(node: Expr, args: list[Expr]) -> Expr:
     return args[0] if node.op in MARKS else rebuild(node, args)
 
 
+def never_rare(node: Expr, args: list[Expr]) -> Expr:
+    return FALSE if node.op == RARELY else rebuild(node, args)
+
+
 def with_plain_constants(old: Expr, args: list[Expr]) -> Expr:
     """`old` on new `args`, with no mark, and as one number if it holds no variable."""
     node = args[0] if old.op in MARKS else decided(old, args)
     value = None if node.op in CONDITIONS else constant(node)
     return node if value is None else number(value)
+
+
+def flagged(form: Expr, risk: Expr) -> Expr:
+    """`form` with a rare branch that stands for whatever serves in its place."""
+    return select(call(RARELY, risk), NAN, form) if risk.variables else form
 
 
 def unmarked(root: Expr) -> Expr:

@@ -11,6 +11,7 @@ import enum
 import functools
 import math
 from collections.abc import Mapping
+from decimal import ROUND_DOWN, ROUND_UP, Context
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.ranges import node_ranges
 
 from ..graph.conditions import not_finite, shortened
-from ..graph.machine import ATOM, EXACT, MARKS, constant, unmarked
+from ..graph.machine import ATOM, EXACT, MARKS, RARELY, constant, unmarked
 
 _X = variable("_x")
 _MODEST = 4  # a factor no larger than this is not worth a step at run time
@@ -87,17 +88,18 @@ class _Analysis:
     def __init__(self, form: Expr, domains: Mapping[str, Domain], dtype: str) -> None:
         self._ranges, info = node_ranges(form, domains), np.finfo(dtype)
         self._eps, self._floor = float(info.eps), float(info.tiny) / float(info.eps)
-        self._vast = number(1 / float(info.tiny))
+        self._vast = _short(1 / math.sqrt(float(info.tiny)))
         self._risks: dict[Expr, Risk] = {}
         fold(form, self._visit, self._risks)
 
     def of_result(self, node: Expr) -> Expr:
         risk = self._risks[node]
-        if node.op == "select" and not all(side.variables for side in node.args[1:]):
+        has_constant = not all(side.variables for side in node.args[1:])
+        if node.op == "select" and (has_constant or node.args[0].op == RARELY):
             return self._by_branch(node.args[0], *map(self.of_result, node.args[1:]))
         # Each half of the measure's floor is worth 1/(2*eps) of the smallest floats.
-        room = _power_of_two(0.5 / self._eps / (risk.fixed or 1))
-        allowed = number(room) + number(room * 2 * self._eps / self._floor) * abs(node)
+        room = 0.5 / self._eps / (risk.fixed or 1)
+        allowed = _short(room) + _short(room * 2 * self._eps / self._floor) * abs(node)
         is_magnified = _reaches(risk.moving + (room < 2), allowed)
         return any_of(
             [risk.lost]
@@ -123,7 +125,7 @@ class _Analysis:
 
     def _in_full(self, node: Expr, risk: Risk) -> Risk:
         """For a step that needs every digit of `node`, however small that is."""
-        level = number(risk.fixed * self._floor) * (1 + risk.moving)
+        level = _short(risk.fixed * self._floor, ROUND_UP) * (1 + risk.moving)
         blurred = call("lt", abs(node), level)
         if risk.moving is not ZERO:
             blurred = _not_below(level, abs(node))
@@ -133,7 +135,7 @@ class _Analysis:
         """For a step that passes on a slight error in its argument, but may magnify a large one."""
         if risk.moving is ZERO:
             return risk
-        is_large = _not_below(risk.moving, number(self._eps / self._floor))
+        is_large = _not_below(risk.moving, _short(self._eps / self._floor))
         return risk._replace(lost=any_of([risk.lost, is_large]))
 
     def _visit(self, node: Expr, risks: list[Risk]) -> Risk:
@@ -195,7 +197,8 @@ class _Analysis:
             return [a]
         if node.op == "mul":
             if a.moving is not ZERO and b.moving is not ZERO:  # each may hide the other's size
-                a = a._replace(lost=any_of([a.lost, call("lt", self._vast, a.moving * b.moving)]))
+                is_vast = _not_below(_sum([a, b]).moving, self._vast)
+                a = a._replace(lost=any_of([a.lost, is_vast]))
             return [
                 _spoiled(risk if _is_horner(own, other) else self._times(risk, other), spoils)
                 for risk, own, other in ((a, x, y), (b, y, x))
@@ -265,5 +268,6 @@ def _is_horner(t: Expr, other: Expr) -> bool:
     return shifted and any(a is t or (a.op == "mul" and t in a.args) for a in other.args)
 
 
-def _power_of_two(value: float) -> float:
-    return math.ldexp(0.5, math.frexp(value)[1])
+def _short(threshold: float, rounding: str = ROUND_DOWN) -> Expr:
+    """To one digit, which is all that a reader of the generated code needs."""
+    return number(float(Context(1, rounding).create_decimal(threshold)))

@@ -6,16 +6,26 @@ until a sum cancels by nearly that much. A bound on the error runs beside the st
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from gen_ops.symbolic.calculus import chain, local_slopes
+from gen_ops.symbolic.domain import Domain
 from gen_ops.symbolic.expr import CONDITIONS, INF, ZERO, Expr, all_of, call, fold, number
+from gen_ops.symbolic.ranges import Range, node_ranges
 
 from ..graph.machine import constant, to_machine
 
 _SPARE = 2**24  # roundings of float64, which leaves room for a few dozen that are not counted
 _EPS = number(2.0**-52)
 _CHOICES = ("select", "min", "max")
+# At a positive argument, bounds that cost no second call. Each takes the function's own size first.
+_GAMMA_SLOPES: Mapping[str, Callable[..., Expr]] = {
+    "lgamma": lambda size, x: 2 + (size + 2) / x,
+    "digamma": lambda size, x: (size + 3) / x,
+    "polygamma": lambda size, n, x: (n + 1) * size / x,
+}
 
 
 class _Error(NamedTuple):
@@ -23,14 +33,15 @@ class _Error(NamedTuple):
     is_rounded: bool  # if so, it is also off by a few roundings of its own size
 
 
-def cancelled(form: Expr) -> Expr:
+def cancelled(form: Expr, domains: Mapping[str, Domain] | None = None) -> Expr:
     """Where `form` in float64 is not finite, or may be off by a rounding of float32."""
-    passed, size = to_machine(fold(form, _visit).passed), abs(form)
+    visit = functools.partial(_visit, ranges=node_ranges(form, domains or {}))
+    passed, size = to_machine(fold(form, visit).passed), abs(form)
     is_close = [call("le", passed, _SPARE * size)] * (passed is not ZERO)
     return call("not", all_of([call("lt", size, INF), *is_close]))
 
 
-def _visit(node: Expr, errors: list[_Error]) -> _Error:
+def _visit(node: Expr, errors: list[_Error], ranges: Mapping[Expr, Range]) -> _Error:
     if node.name or node.op in CONDITIONS:
         return _Error(ZERO, False)
     if not node.variables:
@@ -49,6 +60,8 @@ def _visit(node: Expr, errors: list[_Error]) -> _Error:
     whole = [error.passed + (abs(arg) if error.is_rounded else ZERO) for error, arg in pairs]
     if node.op in ("add", "sub"):
         return _Error(whole[0] + whole[1], True)
+    if node.op in _GAMMA_SLOPES and ranges[node.args[-1]][0] >= 0:
+        return _Error(_times(_GAMMA_SLOPES[node.op](abs(node), *node.args), whole[-1]), True)
     terms = (_times(abs(slope), whole[i]) for i, slope in local_slopes(node))
     return _Error(sum(terms, _times(_EPS, a) if node.op == "pow" else ZERO), True)
 

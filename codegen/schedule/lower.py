@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,9 +22,12 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.scaled import Scaler
 
-from ..graph.machine import ATOM, MARKS, RARELY, constant, decided, steps, unmarked
+from ..graph.conditions import alternatives
+from ..graph.dekker import with_product_errors
+from ..graph.machine import ATOM, MARKS, RARELY, constant, cost, decided, steps, unmarked
 from ..program import (
     DTYPES,
+    WORTH_WRITING_OUT,
     Argument,
     ByDtype,
     Call,
@@ -39,6 +42,7 @@ from ..program import (
     Temporary,
 )
 from ..safety import with_tails
+from .flags import fused, with_short_flag
 from .share import share_magnitudes
 
 _ARGUMENT = variable("_x")
@@ -58,13 +62,14 @@ def lower_kernel(
         return [share_magnitudes([each[wrt][dtype] for wrt in partials]) for dtype in DTYPES]
 
     full = ByDtype(*(_full(both, names) for both in roots(forms)))
-    usual = ByDtype(*(_usual(both, names) for both in roots(flagged or forms)))
+    is_gradient = _is_gradient(partials)
+    usual = ByDtype(*(_usual(both, names, is_gradient) for both in roots(flagged or forms)))
     return Kernel(name, tuple(partials), full, usual)
 
 
-def lower_usual(flagged: Sequence[Expr], names: Sequence[str]) -> Program:
-    """The forms without their rare branches, and then the condition for those if there are any."""
-    return _with_calls(share_magnitudes(flagged), names, _unless_rare)
+def lower_usual(flagged: Mapping[Wrt, Expr], names: Sequence[str]) -> Program:
+    """A kernel's forms without their rare branches, and then its flag if there are any."""
+    return _for_a_loop(share_magnitudes([*flagged.values()]), names, _is_gradient(flagged))
 
 
 def lower_slow_path(
@@ -100,7 +105,7 @@ def lower_special(
     def program(dtype: Dtype) -> Program:
         either = [select(condition, special[wrt][dtype], general[wrt][dtype]) for wrt in partials]
         roots = [condition, *share_magnitudes(either)]
-        return _usual(roots, names, condition) or _full(roots, names)
+        return _usual(roots, names, False, condition) or _full(roots, names)
 
     return ByDtype(program("float32"), program("float64"))
 
@@ -131,19 +136,50 @@ def _operand(node: Expr, names: Sequence[str], positions: Mapping[Expr, int]) ->
 
 
 def _full(roots: Sequence[Expr], names: Sequence[str]) -> Program:
-    return _with_calls(roots, names, _unmarked)
+    return _with_calls(roots, _unmarked(roots), names, _unmarked)
 
 
 def _unmarked(roots: Sequence[Expr]) -> list[Expr]:
     return list(map(unmarked, roots))
 
 
+def _is_gradient(partials: Iterable[Wrt]) -> bool:
+    return all(len(wrt) == 1 for wrt in partials)
+
+
 def _usual(
-    roots: Sequence[Expr], names: Sequence[str], switch: Expr | None = None
+    roots: Sequence[Expr], names: Sequence[str], is_gradient: bool, switch: Expr | None = None
 ) -> Program | None:
-    values = functools.partial(_unless_rare, switch=switch) if switch else _unless_rare
-    program = _with_calls(roots, names, values)
+    program = _for_a_loop(roots, names, is_gradient, switch)
     return program if len(program.results) > len(roots) else None
+
+
+def _for_a_loop(
+    roots: Sequence[Expr], names: Sequence[str], is_gradient: bool, switch: Expr | None = None
+) -> Program:
+    """A gradient's partials may share one short flag. Otherwise a kernel keeps those of its
+    partials, and so can be written as calls."""
+    alone = [_short((root,), tuple(names), switch) for root in roots]
+    flag = any_of(test for _, own in alone for test in alternatives(own))
+    found = [*(value for value, _ in alone), flag]
+    if is_gradient:
+        shared = _short(tuple(roots), tuple(names), switch)
+        found = [*shared] if cost(*shared) + WORTH_WRITING_OUT < cost(*found) else found
+    return _with_calls(roots, found[: len(roots) + bool(found[-1].variables)], names, _unless_rare)
+
+
+@functools.lru_cache(500)
+def _short(
+    roots: tuple[Expr, ...], names: tuple[str, ...], switch: Expr | None
+) -> tuple[Expr, ...]:
+    """The values, and then the flag."""
+    found = _unless_rare(roots, switch)
+    values, flag = found[: len(roots)], any_of(found[len(roots) :])
+    atoms = _unless_rare([node for node in postorder(roots) if node.op == ATOM])
+    values, flag = with_short_flag(values, flag, names, whole=atoms)
+    if flag.variables:  # or else the loop runs the full form
+        *values, flag = with_product_errors([*values, flag])
+    return *values, fused(flag, values)
 
 
 def _unless_rare(roots: Sequence[Expr], switch: Expr | None = None) -> list[Expr]:
@@ -169,15 +205,15 @@ def _unless_rare(roots: Sequence[Expr], switch: Expr | None = None) -> list[Expr
 
     known: dict[Expr, tuple[Expr, list[Expr]]] = {}
     results = [fold(root, visit, known) for root in roots]
-    conditions = [condition for _, used in results for condition in used]
-    implied = {call("not", condition) for condition in conditions}  # where none of them holds
-    rare = any_of(c.args[0] if c.op == "and" and c.args[1] in implied else c for c in conditions)
+    rare = any_of(condition for _, used in results for condition in used)
     return [value for value, _ in results] + [rare] * bool(rare.variables)
 
 
-def _with_calls(roots: Sequence[Expr], names: Sequence[str], values: _Values) -> Program:
-    """The program for `values(roots)`, with a call for each atom that it holds whole."""
-    computed, calls = values(roots), []
+def _with_calls(
+    roots: Sequence[Expr], computed: Sequence[Expr], names: Sequence[str], values: _Values
+) -> Program:
+    """The program for `computed`, with a call for each atom of `roots` whose `values` it holds."""
+    calls = []
     positions = {node: i for i, node in enumerate(steps(computed))}
     for atom in (node for node in postorder(roots) if node.op == ATOM):
         name, program, operands, results = _alone(atom, tuple(names), values)

@@ -28,7 +28,7 @@ from gen_ops.symbolic.rows import REDUCTIONS, Levels, Stage, computed
 from ..graph.conditions import not_finite, shortened
 from ..graph.exponentials import is_dominated
 from ..graph.identities import recentred
-from ..graph.machine import RARELY, constant, usual_steps
+from ..graph.machine import RARELY, constant, never_rare, usual_steps
 from ..graph.norms import is_huge, is_unit
 from ..program import FAR
 
@@ -111,7 +111,7 @@ def has_rare_branches(roots: Iterable[Expr]) -> bool:
 def without_rare_branches(node: Expr, args: list[Expr]) -> Expr:
     if node.op in _PRODUCTS and ZERO in (args[:1] if node.op == "times" else args):
         return ZERO
-    return FALSE if node.op == RARELY else rebuild(node, args)
+    return never_rare(node, args)
 
 
 def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:

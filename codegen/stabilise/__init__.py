@@ -11,14 +11,15 @@ from dataclasses import dataclass, field
 
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import Caveat
-from gen_ops.symbolic.expr import NAN, Expr, call, select
+from gen_ops.symbolic.expr import TRUE, Expr, call
 from gen_ops.symbolic.naming import Wrt
 
-from ..graph.machine import RARELY
-from ..program import DTYPES, ByDtype, Dtype, Outline, Piece
+from ..graph.machine import flagged
+from ..program import DTYPES, ByDtype, Outline, Piece
 from ..spec import OpSpec
 from ..verify.exclude import with_domain
 from .joined import Joined, Joins
+from .loops import Loops
 from .poles import Beside, Pole
 from .rounds import Rounds, Shared
 
@@ -43,19 +44,19 @@ class Stabilised:
     outlines: Mapping[Wrt, ByDtype[Outline | None]] = field(default_factory=dict)
     unsafe: Mapping[Wrt, ByDtype[Expr]] = field(default_factory=dict)  # where `slow` serves
     slow: Mapping[Wrt, Expr] = field(default_factory=dict)
-    # The float32 partials that mostly give way to float64, each with a quicker form if it has one.
-    widened: Mapping[Wrt, Expr | None] = field(default_factory=dict)
-    trusts_float64: bool = False
+    loops: Loops = field(default_factory=Loops)
+    on_domain: Expr = TRUE  # elsewhere the forms are plain, and have no slow path
+
+    def rescued(self, wrt: Wrt) -> ByDtype[Expr]:
+        return ByDtype(*(call("and", self.unsafe[wrt][d], self.on_domain) for d in DTYPES))
 
     @property
     def flagged(self) -> dict[Wrt, ByDtype[Expr]]:
         """The forms, with a rare branch that stands for the slow path."""
-
-        def flag(wrt: Wrt, dtype: Dtype) -> Expr:
-            form, risk = self.forms[wrt][dtype], self.unsafe[wrt][dtype]
-            return select(call(RARELY, risk), NAN, form) if risk.variables else form
-
-        return {wrt: ByDtype(*(flag(wrt, dtype) for dtype in DTYPES)) for wrt in self.forms}
+        return {
+            wrt: ByDtype(*(flagged(form[d], self.unsafe[wrt][d]) for d in DTYPES))
+            for wrt, form in self.forms.items()
+        }
 
 
 def subject_of(spec: OpSpec, formula: Expr) -> Subject:
@@ -91,6 +92,6 @@ def stabilised(
         outlines={wrt: ByDtype(single.outlines[wrt], double.outlines[wrt]) for wrt in plain},
         unsafe={wrt: ByDtype(single.unsafe[wrt], double.unsafe[wrt]) for wrt in plain},
         slow=shared.slow,
-        widened=single.widened,
-        trusts_float64=single.trusts_float64,
+        loops=single.loops,
+        on_domain=double.on_domain,
     )

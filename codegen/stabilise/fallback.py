@@ -15,7 +15,7 @@ from ..verify.evidence import Evidence
 def with_fallback(form: Expr, plain: Expr, joined: Expr | None, on: Evidence, wrt: Wrt) -> Expr:
     """`form` is `plain`, or `joined`, or a search's exceptions to one of those."""
     base = joined or plain
-    is_sampled = form is not base and on.batches[0].subject.has_slow_path
+    is_sampled = form is not base and on.subject.has_slow_path
     if is_sampled and not _logs(form) <= _logs(base) | _logs(plain):
         # Between the samples, rounding can take the argument of a new `log1p` to its pole.
         lost = not_finite(form)

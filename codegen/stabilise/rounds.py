@@ -3,41 +3,39 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from gen_ops.accuracy.sampling import Sampler, rows_for_tests
 from gen_ops.accuracy.subject import Row, Subject
-from gen_ops.symbolic.caveat import Caveat
+from gen_ops.symbolic.caveat import NO_LIMIT, Caveat
 from gen_ops.symbolic.domain import Interval
-from gen_ops.symbolic.expr import FALSE, INF, Expr, any_of, call
+from gen_ops.symbolic.expr import FALSE, INF, TRUE, Expr, call
 from gen_ops.symbolic.naming import Wrt
 
 from ..program import Dtype, Outline, Piece
-from ..safety import unsafe
 from ..verify.boundaries import boundary_rows, comparisons, critical_conditions
 from ..verify.evidence import Batch, Evidence
 from ..verify.rules import check_form, check_partials
 from ..verify.sieve import Comparison, Sieve
 from ..verify.truth import QuickReference
-from ..verify.verdict import Finished, verdict, widened
+from ..verify.verdict import Finished, verdict
 from .candidate import Candidate
 from .conventions import Conventions
 from .describe import describe, outline_of
 from .joined import Joins
+from .loops import LoopChooser, Loops
 from .poles import NearPoles, Pole, is_right
 from .propose import Proposer
 from .search import Search
-from .spare import spare_form
+from .widen import widen
 
 _FIRST_POINTS, _LATER_POINTS = 500, 250  # for each free variable, up to three
-_MOST_ROUNDS, _MOST_WIDENINGS = 5, 3
+_MOST_ROUNDS = 5
 _MOST_EDGES = 200  # thresholds tested in a round
 _MOST_PROBES = 24
-_COMMON = 0.2  # of ordinary points; computing so many again costs more than float64 for all
 _SPARE_ROUNDINGS = 2**24  # of float64, which a float32 result does not show
 _LARGEST_POWER = 4  # times an exponent's default; the verdict alone looks further
 _SQUARES = Interval(0, math.inf, includes_low=True)
@@ -73,8 +71,8 @@ class Choice:
     probes: tuple[Row, ...]
     outlines: Mapping[Wrt, Outline | None] = field(default_factory=dict)
     unsafe: Mapping[Wrt, Expr] = field(default_factory=dict)
-    widened: Mapping[Wrt, Expr | None] = field(default_factory=dict)
-    trusts_float64: bool = False
+    loops: Loops = field(default_factory=Loops)
+    on_domain: Expr = TRUE
 
 
 class Rounds:
@@ -117,10 +115,7 @@ class Rounds:
             search.settle()
         besides = {wrt: near.settled() for wrt, near in self._near_poles.items()}
         value = self.searches[0].form
-        forms = {
-            s.wrt: self.conventions.applied(s.form, s.candidates[0].form, value)
-            for s in self.searches
-        }
+        forms = {s.wrt: self.conventions.applied(s.form, s.plain, value) for s in self.searches}
         inside = {s.wrt: self.conventions.applied(s.form, None, value) for s in self.searches}
         if self.dtype == "float64":
             self.shared.slow = inside
@@ -133,39 +128,45 @@ class Rounds:
         self.evidence.batches.append(self._batch(last))
         for wrt, form in inside.items():
             check_form(self.evidence.batches[-1], form, wrt)
-        finished = {
-            s.wrt: Finished(inside[s.wrt], self.shared.slow[s.wrt], s.is_spent, s.is_final)
-            for s in self.searches
-        }
-        finished, caveats = self._judged(finished)
+        finished, caveats, loops = self._judged(
+            [
+                Finished(wrt, s.plain, form, self.shared.slow[wrt], s.is_spent, s.is_final)
+                for s, (wrt, form) in zip(self.searches, inside.items(), strict=True)
+            ]
+        )
         outlines = {search.wrt: outline_of(search, besides[search.wrt]) for search in self.searches}
+        risks = {form.wrt: form.risk(self.subject, self.dtype) for form in finished}
         on_domain = call("not", self.conventions.off_interval)
-        risks = {
-            wrt: call(
-                "and", any_of([unsafe(f.form, self.subject, self.dtype), f.widened]), on_domain
-            )
-            for wrt, f in finished.items()
-        }
-        choice = Choice(forms, pieces, tuple(caveats), probes, outlines, risks)
-        if self.dtype == "float64":
-            grave = [caveat for caveat in caveats if caveat.roundings > _SPARE_ROUNDINGS]
-            self.shared.doubtful = {w: f.widened for w, f in widened(finished, grave).items()}
-            return choice
-        trusts, slow = self._trusts(finished), self.shared.slow
-        common = [s for s in self.searches if self._is_common(finished[s.wrt].widened)]
-        if not trusts and all(len(s.wrt) > 1 for s in common):
-            common = []  # a joint kernel would take sound partials to float64 along with them
-        spare = {s.wrt: spare_form(s, self.conventions, slow[s.wrt]) for s in common}
-        return replace(choice, widened=spare, trusts_float64=trusts)
+        return Choice(forms, pieces, tuple(caveats), probes, outlines, risks, loops, on_domain)
 
-    def _trusts(self, finished: Mapping[Wrt, Finished]) -> bool:
-        """Whether float64 is right wherever float32 is, which may have a patch that it lacks."""
-        for batch, (wrt, form) in itertools.product(self.evidence.batches, finished.items()):
-            if (wanted := batch.simulator.value(self.shared.doubtful[wrt])).any():
-                wanted = wanted & (form.excess(batch, wrt) <= 1)
-                if (batch.slow_excess(form.slow, wrt, wanted) > 1).any():
-                    return False
-        return True
+    def _judged(self, forms: list[Finished]) -> tuple[list[Finished], list[Caveat], Loops]:
+        if self.dtype == "float64":
+            return forms, self._double_verdict(forms), Loops()
+        chooser, short = LoopChooser(self.evidence, self.conventions, self.shared.doubtful), forms
+        if self.evidence.can_widen:
+            short = chooser.worth_trying(forms, self._short_forms())
+            both = widen(self.evidence, [*forms, *short], self._sieve, self._batch)
+            forms, short = chooser.affordable(both[: len(forms)]), both[len(forms) :]
+        return forms, verdict(self.evidence, forms, self._batch), chooser.chosen(forms, short)
+
+    def _double_verdict(self, forms: Sequence[Finished]) -> list[Caveat]:
+        own = [Comparison(form.form, form.form, self.searches[0].undefined) for form in forms]
+        if self.subject.has_slow_path and (rows := self._sieve.suspects(own, exact_data=True)):
+            self.evidence.batches.append(self._batch(rows))
+        caveats = verdict(self.evidence, forms, self._batch)
+        grave = [c for c in caveats if c.roundings > _SPARE_ROUNDINGS and c.fault != NO_LIMIT]
+        for form in forms:
+            regions = [region for c in grave if c.wrt == form.wrt for region in c.regions]
+            self.shared.doubtful[form.wrt] = form.giving_way(regions).widened
+        return caveats
+
+    def _short_forms(self) -> dict[Wrt, Expr]:
+        """What the searches for the value and the gradient started from, if they added to it."""
+        return {
+            s.wrt: self.conventions.applied(s.candidates[s.base].form, None, self.searches[0].form)
+            for s in self.searches
+            if len(s.wrt) < 2 and (s.is_fitted or self._poles)
+        }
 
     def _joins_serve(self, point: Batch) -> bool:
         joins = self.shared.joins
@@ -173,33 +174,6 @@ class Rounds:
             any(is_right(point, joined.form, wrt) for joined in joins(wrt, self.dtype))
             for wrt in self.shared.wrts
         )
-
-    def _is_common(self, condition: Expr) -> bool:
-        first = self.evidence.batches[0]
-        taken = first.simulator.value(condition) & first.usual
-        return bool(taken.sum() > _COMMON * first.usual.sum())
-
-    def _judged(self, forms: dict[Wrt, Finished]) -> tuple[dict[Wrt, Finished], list[Caveat]]:
-        """Float32 gives way to float64 where it fails, until the sieve finds no other place."""
-        caveats = verdict(self.evidence, forms, self._batch)
-        if not self.evidence.can_widen:
-            return forms, caveats
-        whole: set[Wrt] = set()  # once that is common, it costs little more to give way everywhere
-        trained = (f.widened for wrt, f in widened(forms, caveats).items() if len(wrt) < 2)
-        if self._is_common(any_of(trained)):
-            whole = {caveat.wrt for caveat in caveats}
-            forms, caveats = widened(forms, [replace(c, regions=((),)) for c in caveats]), []
-        for _ in range(_MOST_WIDENINGS):
-            left = {wrt: f for wrt, f in widened(forms, caveats).items() if wrt not in whole}
-            comparisons = [Comparison(f.form, f.slow, f.widened) for f in left.values()]
-            rows = self._sieve.suspects(comparisons) if left else []
-            unseen = self._batch(rows) if rows else None
-            if not unseen or all(f.excess(unseen, w).max() <= 1 for w, f in left.items()):
-                break
-            self.evidence.batches.append(unseen)
-            caveats = verdict(self.evidence, {wrt: forms[wrt] for wrt in left}, self._batch)
-        finished = widened(forms, caveats)
-        return finished, verdict(self.evidence, finished, self._batch) if caveats or whole else []
 
     def _batch(self, rows: Sequence[Row]) -> Batch:
         rows = list(dict.fromkeys(rows))

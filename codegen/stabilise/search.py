@@ -56,7 +56,7 @@ class Search:
         fails = [not_finite(plain)] * is_sparse
         self.candidates = [candidate(plain, (), inner[:8]), candidate(NAN, fails)]
         self.tree: Tree = 0
-        self.form = self.candidates[0].form
+        self.form = self.plain = self.candidates[0].form
         self.base = 0  # the candidate that the others are exceptions to: this one, or a joined one
         self.outline: Outline | None = None
         self.offered: list[Candidate] = []  # by the other dtype, whose witnesses were different
@@ -73,7 +73,7 @@ class Search:
     @property
     def is_spent(self) -> bool:
         """Whether the budget is too small for another witness."""
-        return self._work_left <= len(steps([self.candidates[0].form])) ** 2 // 4
+        return self._work_left <= len(steps([self.plain])) ** 2 // 4
 
     @property
     def is_fitted(self) -> bool:
@@ -111,6 +111,10 @@ class Search:
         atoms, cuts = len(best.outline.atoms), len(best.outline.cuts)
         grows = not cuts and any(node.op == "exp" for node in steps([best.form]))
         gains = atoms == 1 or (cuts if atoms else grows)
+        # No search makes up for the rounding of an exponent, and float64 cannot give way.
+        gains = gains or (
+            not (atoms or self.evidence.can_widen) and 2 * least < self._failures(plain)
+        )
         if best.form is plain.form or not (gains or self.subject.is_wide):
             return
         # With no atom, or many variables, the extra steps guard what samples seldom reach.
@@ -179,7 +183,7 @@ class Search:
             share = _WORTH_THE_BRANCHES if is_dearer and self.subject.has_slow_path else 1
             if share * self._failures(base) < self._failures(Candidate(self.form)):
                 self.tree, self.form, self.was_futile = self.base, base.form, self.is_spent
-        plain, joined = self.candidates[0].form, base.form if self.base else None
+        plain, joined = self.plain, base.form if self.base else None
         self.form = with_fallback(self.form, plain, joined, self.evidence, self.wrt)
 
     def learns_from(self, unseen: Batch) -> bool:
@@ -245,7 +249,7 @@ class Search:
     def _add_accurate_forms(self, budget: int) -> None:
         rows, usual = self.evidence.rows, self.evidence.usual
         chaotic = np.concatenate([batch.chaotic for batch in self.evidence.batches])
-        open_points, size = np.ones(len(rows), bool), len(steps([self.candidates[0].form]))
+        open_points, size = np.ones(len(rows), bool), len(steps([self.plain]))
         start = Meter.reading
         for _ in range(budget):
             if self.is_spent or Meter.reading - start > self._work_left * _TO_PROPOSE:

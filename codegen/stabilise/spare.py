@@ -10,28 +10,28 @@ import itertools
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Status
-from gen_ops.symbolic.expr import NAN, Expr, any_of, call, select
+from gen_ops.symbolic.expr import Expr, any_of
 
-from ..graph.machine import RARELY, usual_cost
+from ..graph.machine import flagged, usual_cost
 from ..safety import cancelled, unsafe
-from ..verify.evidence import Batch
+from ..verify.evidence import Batch, Evidence
 from ..verify.simulate import Simulator
+from ..verify.verdict import Finished
 from .conventions import Conventions
-from .search import Search
 
 _WORTHWHILE = 0.75  # of the cost of float64's form
 _SATURATED = 32  # a logit past this is rare
 _MOST_DOUBTED, _NEAR = 0.15, 2.0**-7
 
 
-def spare_form(search: Search, conventions: Conventions, slow: Expr) -> Expr | None:
-    """It has a rare branch wherever float64's own form, `slow`, must serve after all."""
-    subject, plain, wrt = search.subject, search.candidates[0].form, search.wrt
-    doubt = any_of([cancelled(plain), unsafe(plain, subject, "float64")])
-    form = conventions.applied(select(call(RARELY, doubt), NAN, plain), plain, plain)
+def spare_form(single: Finished, evidence: Evidence, conventions: Conventions) -> Expr | None:
+    """It has a rare branch wherever float64's own form must serve after all."""
+    subject, plain, slow, wrt = evidence.subject, single.plain, single.slow, single.wrt
+    doubt = any_of([cancelled(plain, subject.domains), unsafe(plain, subject, "float64")])
+    form = conventions.applied(flagged(plain, doubt), plain, plain)
     if usual_cost(form) > _WORTHWHILE * usual_cost(slow, unsafe(slow, subject, "float64")):
         return None
-    for batch in search.evidence.batches:
+    for batch in evidence.batches:
         wide, truth = Simulator(subject.names, batch.rows, "float64"), batch.expected(wrt)
         doubted = wide.value(doubt)
         with np.errstate(over="ignore"):
@@ -44,7 +44,7 @@ def spare_form(search: Search, conventions: Conventions, slow: Expr) -> Expr | N
         for row in itertools.compress(batch.rows, lost):
             if all(x in subject.domain(name) for name, x in zip(subject.names, row, strict=True)):
                 return None
-        if batch is search.evidence.batches[0] and _share(doubted, batch) > _MOST_DOUBTED:
+        if batch is evidence.batches[0] and _share(doubted, batch) > _MOST_DOUBTED:
             return None
     return form
 

@@ -9,6 +9,7 @@ from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..program import Constant, Operand, Program, Step
+from .layout import float_text
 from .printer import ATOM, CALL, OPERATORS, PREFIX, RESCUE, Code, Printer, call, operator
 from .programs import Pair, to_float32
 
@@ -84,7 +85,7 @@ class PythonPrinter(Printer):
         return Code(self._dialect.typed.format(number=code.text, like=self.arguments[0]))
 
     def _number(self, value: float) -> Code:
-        text = repr(float(value)).replace("e+", "e")
+        text = float_text(float(value))
         for name in ("inf", "nan"):
             text = text.replace(name, f"{self._dialect.module}.{name}")
         return Code(text, PREFIX if text.startswith("-") else ATOM)

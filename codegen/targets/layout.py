@@ -31,10 +31,16 @@ def string_literal(text: str) -> str:
     return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
 
 
+def float_text(value: float) -> str:
+    """`repr`, but with an exponent for a long run of zeros."""
+    short = f"{value:.0e}"
+    text = short if abs(value) >= 1e10 and float(short) == value else repr(value)
+    return text.replace("e+", "e")
+
+
 def float_literal(value: float) -> str:
     # A literal too large to hold is infinite, and needs no name that a user's could hide.
-    text = repr(float(value)).replace("e+", "e")
-    return text.replace("inf", "1e999").replace("nan", "0 * 1e999")
+    return float_text(float(value)).replace("inf", "1e999").replace("nan", "0 * 1e999")
 
 
 def wrap(text: str, width: int, hanging: str = "") -> list[str]:

@@ -71,6 +71,7 @@ def _caveat(caveat: Caveat, indent: str) -> str:
 
 def _bound(bound: Bound, indent: str) -> str:
     ends = [float_literal(bound.low), float_literal(bound.high)]
-    formula = [string_literal(bound.formula)] if bound.formula else []
+    depth = len(indent) // len(INDENT) + 1
+    formula = [declare.long_string(bound.formula, depth)] if bound.formula else []
     arguments = [string_literal(bound.name), *ends, str(bound.magnitude), *formula]
     return bracketed("suite.Bound(", arguments, ")", indent)

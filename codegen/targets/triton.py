@@ -20,7 +20,7 @@ from ..program import DTYPES, Dtype, Op, Partial, Program, Rows, Shaped
 from .c.maths import maths_header
 from .c.selection import selected
 from .environment import render_template
-from .layout import WIDTH, fit, wrap
+from .layout import WIDTH, fit, float_text, wrap
 from .programs import to_float32
 from .shaped import written_out
 
@@ -49,7 +49,7 @@ def _table(op: Op) -> dict[str, object]:
 
 
 def _shortest(fraction: str) -> str:
-    return repr(nearest_float(number(Fraction(fraction)))).removesuffix(".0")
+    return float_text(nearest_float(number(Fraction(fraction)))).removesuffix(".0")
 
 
 def _operands(count: int) -> list[str]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gen_ops.accuracy.measure import Array, Expected, expected, tolerance
 from gen_ops.accuracy.reference import Status, Truth
+from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.expr import Expr, postorder
 from gen_ops.symbolic.naming import Wrt
@@ -20,8 +22,11 @@ from .slow import slowly
 # Where the reference is silent the conditioning is unknown, so a form gets this much of it.
 _ASSUMED_CONDITIONING = 3
 _WORTH_A_RESCUE = 0.7  # of the tolerance; a form that does better is taken at its word
+_NEEDLESS_RESCUE = 0.85  # a near miss, so that no form is chosen to fail on ordinary data
 _MODERATE_BITS = 20  # from about 1e-6 to 1e6
 _USUAL_SIZES = (2.0**-20, 40.0)
+_SMALLEST_ORDINARY = 2.0**-7  # samples are far oftener below it than data are
+_NEAR_ONE = 400  # points
 _EDGES = {"log": 0, "log2": 0, "log10": 0, "sqrt": 0, "pow": 0, "div": 1}  # the operand at risk
 _BLURRED = 8  # times its error, for an operand that is next to 0
 
@@ -54,6 +59,7 @@ class Batch:
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
         self.at_an_edge = self._at_an_edge(nodes if len(formula.variables) > 1 else [])
         self.usual: Array = moderate.all(axis=0) & smooth & ~self.at_an_edge
+        self.ordinary = self.usual & ((sizes == 0) | (sizes > _SMALLEST_ORDINARY)).all(axis=0)
         self.moderate: Array = ((sizes == 0) | (np.abs(np.frexp(sizes)[1]) <= _MODERATE_BITS)).all(
             axis=0
         )
@@ -97,7 +103,8 @@ class Batch:
             return excess
         wanted &= self.simulator.value(unsafe(form, self.subject, self.dtype))
         if self.dtype == "float32" and not slow:
-            excess[wanted & ~self.awkward] = 0
+            smooth = wanted & ~self.awkward
+            excess[smooth] = _NEEDLESS_RESCUE * self.usual[smooth]
             wanted, slow = wanted & self.awkward, self.slow.get(wrt)
         if wanted.any():
             excess[wanted] = self.slow_excess(slow or form, wrt, wanted)
@@ -143,8 +150,15 @@ class Evidence:
 
     def __init__(self, first: Batch) -> None:
         self.batches = [first]
-        self.dtype = first.dtype
+        self.subject, self.dtype = first.subject, first.dtype
         self.can_widen = self.dtype == "float32" and first.subject.has_slow_path  # to float64
+
+    @functools.cached_property
+    def near_one(self) -> Simulator:
+        """Points like normalised data. They have no reference, and only show what is common."""
+        sampler = Sampler(self.subject, self.dtype, "near one")
+        rows = [sampler.near_one() for _ in range(_NEAR_ONE)]
+        return Simulator(self.subject.names, rows, self.dtype)
 
     @property
     def rows(self) -> list[Row]:

@@ -10,12 +10,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.sampling import Sampler
-from gen_ops.accuracy.subject import Subject
+from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import NO_LIMIT, SLIGHT, Bound, Caveat
 from gen_ops.symbolic.domain import FiniteSet, Interval
 
 from ..graph.machine import to_machine
+from .regions import within
 from .simulate import Simulator
 
 Box = dict[str, tuple[float, float]]
@@ -56,10 +58,13 @@ def _with_one_domain(subject: Subject, caveats: Sequence[Caveat]) -> tuple[Cavea
     starts = itertools.islice(filter(boxes.is_clear, map(boxes.around, points)), _STARTS)
     grown = (box for box in map(boxes.grown, starts) if all(a < b for a, b in box.values()))
 
-    def kept(box: Box) -> int:
-        return sum(all(low <= p[n] <= high for n, (low, high) in box.items()) for p in points)
+    def kept(box: Box, among: Sequence[Mapping[str, float]] = points) -> int:
+        return sum(all(low <= p[n] <= high for n, (low, high) in box.items()) for p in among)
 
-    best = max((box for box in grown if kept(box) > _USEFUL * len(points)), key=kept, default={})
+    # A quantity may dip between a box's corners.
+    warned = list(itertools.compress(points, boxes.covered(rows)))
+    useful = (b for b in grown if kept(b) > _USEFUL * len(points) and not kept(b, warned))
+    best = max(useful, key=kept, default={})
     narrowed = tuple((n, boxes.interval(n, *ends)) for n, ends in best.items())
     narrowed = tuple(pair for pair in narrowed if pair[1] != subject.domain(pair[0]))
     return tuple(replace(caveat, domain=narrowed) for caveat in caveats)
@@ -79,6 +84,9 @@ class _Boxes:
         self._open = {end for region in self._gaps for b in region for end in (b.low, b.high)}
         self._ends = sorted({0.0, *_ENDS, *self._open, *subject.params.values()})
         self._span = functools.cache(self._span_of)
+
+    def covered(self, rows: Sequence[Row]) -> Array:
+        return Simulator(self.subject.names, rows, "float64").value(within(self._regions))
 
     def is_clear(self, box: Box) -> bool:
         def meets(bound: Bound, strictly: bool) -> bool:

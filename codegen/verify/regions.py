@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple
@@ -18,7 +18,17 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import NEARLY_ALL, Bound
 from gen_ops.symbolic.domain import FiniteSet
-from gen_ops.symbolic.expr import Expr, dumps, postorder, value_only, variable
+from gen_ops.symbolic.expr import (
+    Expr,
+    all_of,
+    any_of,
+    call,
+    dumps,
+    number,
+    postorder,
+    value_only,
+    variable,
+)
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.text import to_text
 
@@ -36,11 +46,19 @@ _PRICES = (0.5, 0.12, 0.03, 0.008)
 _ORDINARY_PRICE = 12  # times that, where no variable is far from 1, or extreme if all failures are
 _WORTH_A_BOUND = 1.3  # times the score without it
 _WORTH = {"variable": 1.0, "inner": 1.1, "pair": 1.3}  # likewise, beside a bound on a variable
+_ORDINARY = (2.0**-7, 2.0**5)  # sizes
 _TINY, _FAR = 2.0**-1000, 1e6
 _CLOSE = 0.25  # the most that `|a/b - 1|` says anything at
 _MARGIN, _WIDEST_MARGIN = 2.0, 2.0**24
 _PARAM_MARGIN = 1.1  # an error grows smoothly with a param, whose default should stay outside
 _SMOOTH = {"add", "sub", "mul", "div", "neg", "abs", "pow", "sqrt", "exp", "log", "log1p", "max"}
+
+
+class Sizes(NamedTuple):
+    """Further quantities, which a region may say are small."""
+
+    names: Mapping[Expr, str]
+    value: Callable[[Expr], Array]  # at each point
 
 
 class _Quantity(NamedTuple):
@@ -49,6 +67,7 @@ class _Quantity(NamedTuple):
     order: Array  # of the points at which it is not NaN
     worth: float
     margin: float  # the least that its bound is moved outwards, as a factor
+    signs: tuple[int, ...] = (1, -1)  # of the cuts on it
 
 
 class _Cut(NamedTuple):
@@ -58,35 +77,73 @@ class _Cut(NamedTuple):
     end: float
 
 
-def failing_regions(subject: Subject, rows: Sequence[Row], excess: Array) -> tuple[Region, ...]:
-    """A few regions that hold every point whose `excess` is over 1. NaN counts for nothing."""
+def failing_regions(
+    subject: Subject,
+    rows: Sequence[Row],
+    excess: Array,
+    sizes: Sizes | None = None,
+    unusual_price: float = 1,
+) -> tuple[Region, ...]:
+    """A few regions that hold every point whose `excess` is over 1. NaN counts for nothing.
+
+    `unusual_price` is that of a sound point inside a region, if it is not an ordinary one.
+    """
     points = Simulator(subject.names, rows, "float64")
     names = [name for name in subject.names if name in subject.formula.variables]
     failing, doubtful = excess > 1, excess > DOUBTFUL
     if len(names) < 2:
         runs = (_runs(name, points.columns[name], failing, doubtful) for name in names)
         return tuple((bound,) for run in runs for bound in run) or ((),)
-    quantities = list(_quantities(subject, names, points))
-    sizes = np.abs([points.columns[name] for name in names])
-    ordinary = ((sizes == 0) | ((sizes > 2.0**-7) & (sizes < 2.0**5))).all(axis=0)
+    quantities = [*_quantities(subject, names, points), *(_sizes(sizes) if sizes else ())]
+    table = np.abs([points.columns[name] for name in names])
+    ordinary = ((table == 0) | ((table > _ORDINARY[0]) & (table < _ORDINARY[1]))).all(axis=0)
     sound = excess <= DOUBTFUL
     if (failing & ordinary).sum() > NEARLY_ALL * ((failing | sound) & ordinary).sum():
         return ((),)
-    moderate = ((sizes == 0) | ((sizes > 1 / _FAR) & (sizes < _FAR))).all(axis=0)
+    moderate = ((table == 0) | ((table > 1 / _FAR) & (table < _FAR))).all(axis=0)
     spared = ordinary
     if not (failing & moderate).any():  # near misses would draw the regions over ordinary inputs
         spared, doubtful = moderate, failing
-    weights = sound * np.where(spared, _ORDINARY_PRICE, 1.0)
+    weights = sound * np.where(spared, _ORDINARY_PRICE, unusual_price)
     for price in _PRICES:
         regions: list[Region] = []
         left = doubtful
         while (left & failing).any() and (len(regions) <= _MOST_REGIONS or price == _PRICES[-1]):
             region, inside = _region(quantities, left, failing & left, weights * price)
-            regions.append(_tidied([_in_domain(bound, subject) for bound in region]))
+            regions.append(_tidied([_in_domain(_outwards(bound), subject) for bound in region]))
             left = left & ~inside
         if len(regions) <= _MOST_REGIONS:
             break
     return tuple(regions)
+
+
+def within(regions: Sequence[Region]) -> Expr:
+    """The condition that a point is in one of them."""
+
+    def holds(bound: Bound) -> Expr:
+        x = to_machine(bound.quantity)
+        if bound.magnitude and x.op == "div" and bound.low <= 0 < bound.high < math.inf:
+            return call("lt", abs(x.args[0]), number(bound.high) * abs(x.args[1]))
+        x = abs(x) if bound.magnitude else x
+        low = [call("le", number(bound.low), x)] * (bound.low > -math.inf)
+        return all_of(low + [call("le", x, number(bound.high))] * (bound.high < math.inf))
+
+    return any_of(all_of(map(holds, region)) for region in regions)
+
+
+def has_a_short_name(node: Expr) -> bool:
+    return node.size < _LONGEST_NAME and len(to_text(node)) <= _LONGEST_NAME
+
+
+def _order(values: Array) -> Array:
+    return np.argsort(values, kind="stable")[: (values == values).sum()]
+
+
+def _sizes(sizes: Sizes) -> Iterator[_Quantity]:
+    for node, name in sizes.names.items():
+        bound = Bound(name, magnitude=True, formula=dumps(node))
+        values = np.abs(sizes.value(to_machine(node)))
+        yield _Quantity(bound, values, _order(values), _WORTH["inner"], _MARGIN, signs=(1,))
 
 
 def _quantities(subject: Subject, names: Sequence[str], points: Simulator) -> Iterator[_Quantity]:
@@ -95,9 +152,8 @@ def _quantities(subject: Subject, names: Sequence[str], points: Simulator) -> It
         for node in postorder([value_only(subject.formula)])[:-1]
         if len(node.variables) > 1
         and node.op not in ("neg", "abs", "pow", "sqrt", "exp")  # their arguments say as much
-        and node.size < _LONGEST_NAME
+        and has_a_short_name(node)
         and all(n.op in _SMOOTH or not n.args for n in postorder([node]))
-        and len(to_text(node)) <= _LONGEST_NAME
     ]
     paired = [variable(name) for name in names if name in subject.free][:_MOST_PAIRED]
     kinds = dict.fromkeys(map(variable, names), "variable")
@@ -105,9 +161,8 @@ def _quantities(subject: Subject, names: Sequence[str], points: Simulator) -> It
 
     def quantity(node: Expr, values: Array, magnitude: bool) -> _Quantity:
         bound = Bound(to_text(node), magnitude=magnitude, formula="" if node.name else dumps(node))
-        order = np.argsort(values, kind="stable")[: (values == values).sum()]
         margin = _PARAM_MARGIN if node.name in subject.params else _MARGIN
-        return _Quantity(bound, values, order, _WORTH[kinds.get(node, "pair")], margin)
+        return _Quantity(bound, values, _order(values), _WORTH[kinds.get(node, "pair")], margin)
 
     for node in kinds:
         values = points.value(to_machine(node))
@@ -130,10 +185,10 @@ def _region(
 
     def options(cuts: Sequence[_Cut]) -> list[_Cut]:
         """The next cut on each quantity and side, the best first."""
-        inside = _within(cuts, len(wanted))
+        inside = _inside(cuts, len(wanted))
         worth = math.prod(cut.quantity.worth * _WORTH_A_BOUND for cut in cuts)
         found = []
-        for quantity, sign in itertools.product(quantities, (1, -1)):
+        for quantity, sign in ((q, sign) for q in quantities for sign in q.signs):
             order = quantity.order[inside[quantity.order]][::sign]
             values, caught = quantity.values[order], np.cumsum(wanted[order])
             scores = caught * caught / np.maximum(caught + np.cumsum(costs[order]), 1)
@@ -155,15 +210,15 @@ def _region(
     bounds: dict[Bound, Bound] = {}
     for k, (_, quantity, sign, end) in enumerate(cuts):
         values = sign * quantity.values
-        sound = _within(cuts[:k] + cuts[k + 1 :], len(wanted)) & (costs > 0) & (values > sign * end)
+        sound = _inside(cuts[:k] + cuts[k + 1 :], len(wanted)) & (costs > 0) & (values > sign * end)
         end = sign * _moved_up(sign * end, values[sound], quantity.margin) + 0.0
         bound = bounds.get(quantity.bound, quantity.bound)
         bounds[quantity.bound] = replace(bound, high=end) if sign > 0 else replace(bound, low=end)
         cuts[k] = cuts[k]._replace(end=end)
-    return list(bounds.values()), _within(cuts, len(wanted))
+    return list(bounds.values()), _inside(cuts, len(wanted))
 
 
-def _within(cuts: Sequence[_Cut], count: int) -> Array:
+def _inside(cuts: Sequence[_Cut], count: int) -> Array:
     sides = (cut.sign * cut.quantity.values <= cut.sign * cut.end for cut in cuts)
     inside: Array = np.all([np.ones(count, bool), *sides], axis=0)
     return inside
@@ -180,6 +235,18 @@ def _moved_up(end: float, sound: Array, margin: float) -> float:
     return _short(min(max(nearest, least), most), ROUND_CEILING, 1)
 
 
+def _outwards(bound: Bound) -> Bound:
+    """A band of extreme sizes goes on to the extreme, since few points lie further out."""
+    near, far = sorted((bound.low, bound.high), key=abs)
+    if near * far <= 0 or math.isinf(far):
+        return bound
+    if abs(near) > _ORDINARY[1]:
+        far = math.copysign(math.inf, far)
+    elif abs(far) < _ORDINARY[0]:
+        near = 0.0
+    return replace(bound, low=min(near, far), high=max(near, far))
+
+
 def _in_domain(bound: Bound, subject: Subject) -> Bound:
     """With a label's own values for its ends, and no end that the domains imply."""
     quantity, domain = bound.quantity, subject.domain(bound.name)
@@ -193,14 +260,16 @@ def _in_domain(bound: Bound, subject: Subject) -> Bound:
 
 def _tidied(bounds: Sequence[Bound]) -> Region:
     """`x > 2 and |x| < 9` reads better as `2 < x < 9`, and `|x| <= 0` as `x = 0`."""
-    signed = {bound.name: bound for bound in bounds if not bound.magnitude}
+    signed = {bound.quantity: bound for bound in bounds if not bound.magnitude}
     sizes = []
     for size in (bound for bound in bounds if bound.magnitude):
-        own = signed.get(size.name, replace(size, low=-math.inf, high=math.inf, magnitude=False))
+        own = signed.get(
+            size.quantity, replace(size, low=-math.inf, high=math.inf, magnitude=False)
+        )
         if own.low >= 0 or own.high <= 0 or size.high == 0:
             low, high = max(size.low, 0), size.high
             low, high = (0.0 - high, 0.0 - low) if own.high <= 0 else (low, high)
-            signed[size.name] = replace(own, low=max(own.low, low), high=min(own.high, high))
+            signed[size.quantity] = replace(own, low=max(own.low, low), high=min(own.high, high))
         else:
             sizes.append(size)
     return tuple(

@@ -43,9 +43,13 @@ class Sieve:
         self._draw = Draw(subject, "float32", np.random.Generator(np.random.PCG64(0)))
 
     @np.errstate(all="ignore")
-    def suspects(self, comparisons: Sequence[Comparison]) -> list[Row]:
-        """Fresh points at which a form strays from the wide one, within the range of both."""
+    def suspects(self, comparisons: Sequence[Comparison], exact_data: bool = False) -> list[Row]:
+        """Fresh points at which a form strays from the wide one, within the range of both.
+
+        Unless the data and params are exact, as in the measure, their conditioning is allowed for.
+        """
         forms, wide, excused = zip(*comparisons, strict=True)
+        moving = len(self._subject.inputs if exact_data else self._subject.names)
 
         def judged(table: Array) -> tuple[Array, Array]:
             """Few points need their conditioning, so the others are dropped first."""
@@ -57,7 +61,7 @@ class Sieve:
             table, counts = table[:, counts.any(axis=0)], counts[:, counts.any(axis=0)]
             if not table.size:
                 return table, counts * 0.0
-            return table, np.where(counts, self._excess(table, forms, wide, len(table)), 0)
+            return table, np.where(counts, self._excess(table, forms, wide, moving), 0)
 
         chunks = min(1 + _EFFORT // (1 + cost(*forms) + cost(*wide)), _MOST_CHUNKS)
         drawn = [judged(self._draw.points(_CHUNK, may_be_far=False)) for _ in range(chunks)]

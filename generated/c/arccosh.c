@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 1, 0, 0, 1, 50, loop_value, NULL, none, 0);
 GEN_OPS_ALIKE(d0, 1, 0, 0, 1, 21, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 1, 0, 0, 1, 26, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 1, 0, 0, 1, 24, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 1, 0, 0, 3, 86, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 1, 0, 0, 3, 84, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 71, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
@@ -21,14 +21,14 @@ GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 71, loop_value_and_gradient,
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
     const gen_real t0 = gen_select(v_x < 1, GEN_NAN, 1 / gen_sqrt((v_x - 1) * (1 + v_x)));
-    *rare |= !(v_x < GEN_PICK(8589935000.0f, 2.315841784746324e+77));
+    *rare |= !(v_x < GEN_PICK(8589935000.0f, 2.315841784746324e77));
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t0 = gen_sqrt((v_x - 1) * (1 + v_x));
-    const gen_real t1 = gen_select((v_x < 1) | (v_x != v_x), GEN_NAN, -v_x / (t0 * (t0 * t0)));
-    *rare |= !(v_x < GEN_PICK(2097152, 1.5692754338466702e+57));
+    const gen_real t1 = gen_select(v_x < 1, GEN_NAN, -v_x / (t0 * (t0 * t0)));
+    *rare |= !(v_x < GEN_PICK(2097152, 1.5692754338466702e57));
     return t1;
 }
 

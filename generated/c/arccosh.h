@@ -31,8 +31,8 @@ GEN_FUNCTION gen_real GEN_T(arccosh_d0)(gen_real v_x) {
     const gen_real t0 = v_x - 1, t1 = gen_sqrt(t0 * gen_select(t0 < 0, -1, 1) / v_x);
     const gen_real t2 = 1 / gen_sqrt(t0 * (1 + v_x));
     const gen_real t3 = gen_select(v_x < GEN_INF, 1 / (v_x * gen_sqrt(1 + 1 / v_x) * t1), t2);
-    const bool c4 = !(v_x < GEN_PICK(8589935000.0f, 2.315841784746324e+77));
-    return gen_select(v_x < 1, GEN_NAN, gen_select(c4, t3, t2));
+    const gen_real t4 = gen_select(!(v_x < GEN_PICK(8589935000.0f, 2.315841784746324e77)), t3, t2);
+    return gen_select(v_x < 1, GEN_NAN, t4);
 }
 
 /* arccosh_d0_0_f32, arccosh_d0_0_f64: d^2/dx^2
@@ -51,8 +51,8 @@ GEN_FUNCTION gen_real GEN_T(arccosh_d0_0)(gen_real v_x) {
     const gen_real t2 = gen_sqrt(t1 * gen_select(t1 < 0, -1, 1) / v_x);
     const gen_real t3 = -(1 / (v_x * v_x * (t0 * (t0 * t0)) * (t2 * (t2 * t2))));
     const gen_real t4 = gen_sqrt(t1 * (1 + v_x));
-    const gen_real t5 = gen_select(v_x < GEN_PICK(1.8014399e+16f, GEN_INF), t3, 0);
-    const bool c6 = !(v_x < GEN_PICK(2097152, 1.5692754338466702e+57));
+    const gen_real t5 = gen_select(v_x < GEN_PICK(1.8014399e16f, GEN_INF), t3, 0);
+    const bool c6 = !(v_x < GEN_PICK(2097152, 1.5692754338466702e57));
     const gen_real t7 = gen_select(c6, t5, -v_x / (t4 * (t4 * t4)));
     return gen_select((v_x < 1) | (v_x != v_x), GEN_NAN, t7);
 }

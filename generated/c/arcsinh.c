@@ -27,7 +27,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, bool *rare) {
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t0 = gen_sqrt(1 + v_x * v_x), t1 = -v_x / (t0 * (t0 * t0));
-    *rare |= !(gen_abs(v_x) < GEN_PICK(16777216, 2.4519928653854222e+55));
+    *rare |= !(gen_abs(v_x) < GEN_PICK(16777216, 2.4519928653854222e55));
     return t1;
 }
 

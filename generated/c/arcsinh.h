@@ -35,7 +35,7 @@ GEN_FUNCTION gen_real GEN_T(arcsinh_d0)(gen_real v_x) {
        1/x**2)*sqrt(1 + 1/x**2)**2) (the plain form gives NaN or collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(arcsinh_d0_0)(gen_real v_x) {
     const gen_real t0 = v_x * v_x, t1 = gen_sqrt(1 + 1 / t0), t2 = gen_sqrt(1 + t0);
-    const bool c3 = !(gen_abs(v_x) < GEN_PICK(16777216, 2.4519928653854222e+55));
+    const bool c3 = !(gen_abs(v_x) < GEN_PICK(16777216, 2.4519928653854222e55));
     const gen_real t4 = -(gen_select(v_x < 0, -1, 1) / (t0 * (t1 * (t1 * t1))));
     return gen_select(c3, t4, -v_x / (t2 * (t2 * t2)));
 }

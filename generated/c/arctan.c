@@ -20,7 +20,7 @@ GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 38, loop_value_and_gradient, NULL,
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t0 = 1 + v_x * v_x, t1 = -(2 * v_x) / (t0 * t0);
-    *rare |= !(gen_abs(v_x) < GEN_PICK(524288, 5.444517870735016e+39));
+    *rare |= !(gen_abs(v_x) < GEN_PICK(524288, 5.444517870735016e39));
     return t1;
 }
 

@@ -30,7 +30,7 @@ GEN_INLINE gen_real GEN_T(arctan_d0)(gen_real v_x) {
        plain form gives NaN or collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(arctan_d0_0)(gen_real v_x) {
     const gen_real t0 = 1 / v_x, t1 = 1 + t0 * t0, t2 = 1 + v_x * v_x;
-    const bool c3 = !(gen_abs(v_x) < GEN_PICK(524288, 5.444517870735016e+39));
+    const bool c3 = !(gen_abs(v_x) < GEN_PICK(524288, 5.444517870735016e39));
     return gen_select(c3, -(2 / t1 / t1 / v_x / v_x / v_x), -(2 * v_x) / (t2 * t2));
 }
 

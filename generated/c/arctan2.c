@@ -9,67 +9,58 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 2, 0, 0, 1, 40, loop_value, NULL, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 14, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 15, loop_d1, rare_d1_f64, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 21, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 13, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 14, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 20, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 27, loop_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 35, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 26, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 79, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 79, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 61, loop_value_and_gradient,
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 25, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 32, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 24, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 76, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 76, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 60, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 21, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 20, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 76, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 69, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_y, gen_real v_x, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_x / t0, t2 = gen_abs(t0);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    *rare |= (!(t2 < GEN_INF)) | c3;
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_x / t0;
+    *rare |= (!(t0 < GEN_INF)) | (t0 < GEN_PICK(1e-31f, 2e-292));
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_y, gen_real v_x, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = -v_y / t0, t2 = gen_abs(t0);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    *rare |= (!(t2 < GEN_INF)) | c3;
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = -v_y / t0;
+    *rare |= (!(t0 < GEN_INF)) | (t0 < GEN_PICK(1e-31f, 2e-292));
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = -(v_x * (2 * v_y)) / t1;
-    const gen_real t3 = gen_abs(t1);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t2);
-    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * t3 > 1);
-    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | c6;
+    const bool c3 = t1 < GEN_PICK(1e-31f, 2e-292);
+    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t2), GEN_PICK(4000000, 2e15)) * t1;
+    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c3 | !(t4 > 1);
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = t1 * t1, t3 = 1 / t1 - 2 * t0 / t2;
-    const bool c4 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = gen_abs(t2);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t7 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * gen_abs(t3);
-    const bool c8 = !((GEN_PICK(2097152, 1125899906842624.0) + t7) * t5 > 1);
-    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c6 | c8;
+    const bool c4 = t1 < GEN_PICK(1e-31f, 2e-292), c5 = t2 < GEN_PICK(1e-31f, 2e-292);
+    const gen_real t6 = gen_fma(GEN_PICK(5e30f, 4e291), gen_abs(t3), GEN_PICK(2000000, 1e15)) * t2;
+    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c5 | !(t6 > 1);
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = v_x * (2 * v_y) / t1;
-    const gen_real t3 = gen_abs(t1);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t2);
-    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * t3 > 1);
-    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | c6;
+    const bool c3 = t1 < GEN_PICK(1e-31f, 2e-292);
+    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t2), GEN_PICK(4000000, 2e15)) * t1;
+    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c3 | !(t4 > 1);
     return t2;
 }
 

@@ -90,49 +90,46 @@ GEN_INLINE gen_real GEN_T(arctan2_value)(gen_real v_y, gen_real v_x) {
 /* arctan2_d0_f32, arctan2_d0_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0)(gen_real v_y, gen_real v_x) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
-    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(arctan2_d0)(v_y, v_x) : v_x / t0;
+    const bool c2 = (!(t1 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292));
+    return c2 ? GEN_SLOW_PATH(arctan2_d0)(v_y, v_x) : v_x / t0;
 }
 
 /* arctan2_d1_f32, arctan2_d1_f64: d/dx */
 GEN_FUNCTION gen_real GEN_T(arctan2_d1)(gen_real v_y, gen_real v_x) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
-    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(arctan2_d1)(v_y, v_x) : -v_y / t0;
+    const bool c2 = (!(t1 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292));
+    return c2 ? GEN_SLOW_PATH(arctan2_d1)(v_y, v_x) : -v_y / t0;
 }
 
 /* arctan2_d0_0_f32, arctan2_d0_0_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = -(v_x * (2 * v_y)) / t1;
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t2);
-    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * t3 > 1);
-    const bool c7 = (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | c6;
-    return c7 ? GEN_SLOW_PATH(arctan2_d0_0)(v_y, v_x) : t2;
+    const bool c4 = t3 < GEN_PICK(1e-31f, 2e-292);
+    const bool c5 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t2)) * t3 > 1;
+    const bool c6 = (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | !c5;
+    return c6 ? GEN_SLOW_PATH(arctan2_d0_0)(v_y, v_x) : t2;
 }
 
 /* arctan2_d0_1_f32, arctan2_d0_1_f64: d^2/dy dx */
 GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
     const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = t1 * t1, t3 = 1 / t1 - 2 * t0 / t2;
-    const bool c4 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c4 = gen_abs(t1) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t5 = gen_abs(t2);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t7 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * gen_abs(t3);
-    const bool c8 = !((GEN_PICK(2097152, 1125899906842624.0) + t7) * t5 > 1);
-    const bool c9 = (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c6 | c8;
-    return c9 ? GEN_SLOW_PATH(arctan2_d0_1)(v_y, v_x) : t3;
+    const bool c6 = t5 < GEN_PICK(1e-31f, 2e-292);
+    const bool c7 = (GEN_PICK(2000000, 1e15) + GEN_PICK(5e30f, 4e291) * gen_abs(t3)) * t5 > 1;
+    const bool c8 = (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c6 | !c7;
+    return c8 ? GEN_SLOW_PATH(arctan2_d0_1)(v_y, v_x) : t3;
 }
 
 /* arctan2_d1_1_f32, arctan2_d1_1_f64: d^2/dx^2 */
 GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = v_x * (2 * v_y) / t1;
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t2);
-    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * t3 > 1);
-    const bool c7 = (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | c6;
-    return c7 ? GEN_SLOW_PATH(arctan2_d1_1)(v_y, v_x) : t2;
+    const bool c4 = t3 < GEN_PICK(1e-31f, 2e-292);
+    const bool c5 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t2)) * t3 > 1;
+    const bool c6 = (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | !c5;
+    return c6 ? GEN_SLOW_PATH(arctan2_d1_1)(v_y, v_x) : t2;
 }
 
 /* arctan2_gradient_f32, arctan2_gradient_f64: d/dy, d/dx */

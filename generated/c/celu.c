@@ -8,36 +8,34 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 0, 1, 70, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 59, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 28, loop_d0, NULL, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 50, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 46, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 109, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 88, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 100, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 79, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
-    const gen_real t3 = v_x / v_alpha, t4 = -(gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3)) * v_x);
-    const gen_real t5 = gen_select(c0, v_x, t4), t6 = gen_select(c2, GEN_NAN, t5);
-    const bool c7 = c1 & !(gen_abs(t3) < GEN_INF);
-    const gen_real t8 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t5);
-    const bool c9 = !(gen_select(c0, 0, gen_abs(v_x)) < GEN_PICK(256, 137438953472.0) + t8);
-    const bool c10 = (!c2) & ((!(gen_abs(t5 + t5) < GEN_INF)) | c7 | c7 | c9);
-    *rare |= (!(t3 < GEN_PICK(64, 128))) | (t5 != t5) | c10 | (v_alpha < 0);
-    return t6;
+    const bool c0 = v_x > 0;
+    const gen_real t1 = v_x / v_alpha, t2 = -(gen_select(t1 == 0, -1, -(gen_expm1(t1) / t1)) * v_x);
+    const gen_real t3 = gen_select(c0, v_x, t2), t4 = gen_abs(t3);
+    const bool c5 = (!c0) & !(gen_abs(t1) < GEN_INF);
+    const gen_real t6 = gen_fma(GEN_PICK(6e26f, 6e287), t4, GEN_PICK(200, 1e11));
+    const bool c7 = !(gen_select(c0, 0, gen_abs(v_x)) < t6);
+    *rare |= (v_alpha < 0) | !(t4 < GEN_INF) | !(t1 < GEN_PICK(64, 128)) | c5 | c7;
+    return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = gen_exp(v_x / v_alpha) / v_alpha;
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3)), t5 = gen_abs(t3);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !((GEN_PICK(4194304, 2251799813685248.0) + t6) * gen_abs(v_alpha) > 1);
-    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7)) & !(v_alpha < 0);
+    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), t5, GEN_PICK(4000000, 2e15));
+    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | !(t6 * gen_abs(v_alpha) > 1)));
     return t4;
 }
 

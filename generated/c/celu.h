@@ -73,17 +73,15 @@ GEN_FUNCTION gen_real GEN_T(celu_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t7 = gen_select(t3 == GEN_INF, -GEN_INF, -(t5 * (t5 / t3 * (1 - t6 * t6))));
     const gen_real t8 = gen_select(t3 == 0, -1, -(gen_expm1(t3) / t3));
     const gen_real t9 = -(gen_select(!(t3 < GEN_PICK(64, 128)), t7, t8) * v_x);
-    const gen_real t10 = gen_select(c0, v_x, t9);
-    const bool c11 = t10 != t10;
-    const gen_real t12 = gen_select(c0, v_x, v_alpha * (gen_exp(t3) - 1));
-    const gen_real t13 = gen_select(c11, t12, t10);
-    const bool c14 = c1 & !(gen_abs(t3) < GEN_INF);
-    const gen_real t15 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t13);
-    const gen_real t16 = gen_select(c11, 0, gen_select(c0, 0, gen_abs(v_x)));
-    const bool c17 = !(t16 < GEN_PICK(256, 137438953472.0) + t15), c18 = v_alpha < 0;
-    const bool c19 = (!c2) & ((!(gen_abs(t10 + t13) < GEN_INF)) | c14 | ((!c11) & c14) | c17);
-    const gen_real t20 = gen_select(c2, GEN_NAN, gen_select(c18, t12, t13));
-    return (c19 & !c18) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t20;
+    const gen_real t10 = gen_select(c0, v_x, t9), t11 = gen_abs(t10);
+    const bool c12 = c1 & !(gen_abs(t3) < GEN_INF), c13 = t10 != t10;
+    const gen_real t14 = gen_select(c0, v_x, v_alpha * (gen_exp(t3) - 1));
+    const gen_real t15 = GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * t11;
+    const bool c16 = (!c13) & (c12 | !(gen_select(c0, 0, gen_abs(v_x)) < t15));
+    const bool c17 = (!(t11 < GEN_INF)) | c12 | (c13 & !(gen_abs(t14) < GEN_INF)) | c16;
+    const bool c18 = v_alpha < 0;
+    const gen_real t19 = gen_select(c2, GEN_NAN, gen_select(c18, t14, gen_select(c13, t14, t10)));
+    return ((!c2) & c17 & !c18) ? GEN_SLOW_PATH(celu_value)(v_x, v_alpha) : t19;
 }
 
 /* celu_d0_f32, celu_d0_f64: d/dx */
@@ -97,11 +95,10 @@ GEN_INLINE gen_real GEN_T(celu_d0)(gen_real v_x, gen_real v_alpha) {
 GEN_FUNCTION gen_real GEN_T(celu_d0_0)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = gen_exp(v_x / v_alpha) / v_alpha, t4 = gen_abs(t3);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
-    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * gen_abs(v_alpha) > 1);
-    const bool c7 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | c6)) & !(v_alpha < 0);
-    const gen_real t8 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
-    return c7 ? GEN_SLOW_PATH(celu_d0_0)(v_x, v_alpha) : t8;
+    const gen_real t5 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t4) * gen_abs(v_alpha);
+    const bool c6 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | !(t5 > 1))) & !(v_alpha < 0);
+    const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
+    return c6 ? GEN_SLOW_PATH(celu_d0_0)(v_x, v_alpha) : t7;
 }
 
 /* celu_chain0_f32, celu_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -10,44 +10,42 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 2, 0, 0, 1, 6, loop_value, NULL, none, 0);
 GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 8, loop_d0, NULL, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 13, loop_d1, rare_d1_f64, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 21, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 12, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 20, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 4, loop_d0_0, NULL, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 16, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 20, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 15, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 19, loop_d1_1, rare_d1_1_f64, none, 2);
 GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 17, loop_chain0, NULL, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 39, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 27, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 37, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 26, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 21, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 20, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 39, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 37, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y, t1 = -v_x / t0, t2 = gen_abs(t0);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    *rare |= (!(t2 < GEN_INF)) | c3;
+    const gen_real t0 = v_y * v_y, t1 = -v_x / t0;
+    *rare |= (!(t0 < GEN_INF)) | (t0 < GEN_PICK(1e-31f, 2e-292));
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x != v_x;
-    const gen_real t1 = v_y * v_y, t2 = gen_select(c0, GEN_NAN, -1 / t1), t3 = gen_abs(t1);
-    const bool c4 = t3 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    *rare |= (!c0) & ((!(t3 < GEN_INF)) | c4);
+    const gen_real t1 = v_y * v_y, t2 = gen_select(c0, GEN_NAN, -1 / t1);
+    *rare |= (!c0) & ((!(t1 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292)));
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_y * (v_y * v_y), t1 = 2 * v_x / t0;
-    const gen_real t2 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
-    const bool c3 = !(t2 < gen_abs(t0));
-    *rare |= (!(gen_abs(t0 + t1) < GEN_INF)) | c3;
+    const gen_real t2 = gen_fma(gen_abs(v_y), GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292));
+    const bool c3 = !(gen_abs(t0 + t1) < GEN_INF);
+    *rare |= (!(t2 < gen_abs(t0))) | c3;
     return t1;
 }
 

@@ -67,8 +67,8 @@ GEN_INLINE gen_real GEN_T(divide_d0)(gen_real v_x, gen_real v_y) {
 /* divide_d1_f32, divide_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(divide_d1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * v_y, t1 = gen_abs(t0);
-    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(divide_d1)(v_x, v_y) : -v_x / t0;
+    const bool c2 = (!(t1 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292));
+    return c2 ? GEN_SLOW_PATH(divide_d1)(v_x, v_y) : -v_x / t0;
 }
 
 /* divide_d0_0_f32, divide_d0_0_f64: d^2/dx^2 */
@@ -80,18 +80,17 @@ GEN_INLINE gen_real GEN_T(divide_d0_0)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(divide_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x != v_x;
     const gen_real t1 = v_y * v_y, t2 = gen_abs(t1);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c4 = (!c0) & ((!(t2 < GEN_INF)) | c3);
-    const gen_real t5 = gen_select(c0, GEN_NAN, -1 / t1);
-    return c4 ? GEN_SLOW_PATH(divide_d0_1)(v_x, v_y) : t5;
+    const bool c3 = (!c0) & ((!(t2 < GEN_INF)) | (t2 < GEN_PICK(1e-31f, 2e-292)));
+    const gen_real t4 = gen_select(c0, GEN_NAN, -1 / t1);
+    return c3 ? GEN_SLOW_PATH(divide_d0_1)(v_x, v_y) : t4;
 }
 
 /* divide_d1_1_f32, divide_d1_1_f64: d^2/dy^2 */
 GEN_FUNCTION gen_real GEN_T(divide_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * (v_y * v_y), t1 = 2 * v_x / t0;
-    const gen_real t2 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(v_y));
-    const bool c3 = !(t2 < gen_abs(t0)), c4 = (!(gen_abs(t0 + t1) < GEN_INF)) | c3;
-    return c4 ? GEN_SLOW_PATH(divide_d1_1)(v_x, v_y) : t1;
+    const bool c2 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(v_y)) < gen_abs(t0));
+    const bool c3 = (!(gen_abs(t0 + t1) < GEN_INF)) | c2;
+    return c3 ? GEN_SLOW_PATH(divide_d1_1)(v_x, v_y) : t1;
 }
 
 /* divide_gradient_f32, divide_gradient_f64: d/dx, d/dy */

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 0, 1, 39, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 35, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 35, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 38, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 34, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 34, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 71, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 69, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 69, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 67, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -23,27 +23,26 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const bool c0 = v_x > 0, c1 = (!c0) & (v_alpha != v_alpha);
     const gen_real t2 = gen_select(c0, v_x, gen_expm1(v_x) * v_alpha);
     const gen_real t3 = gen_select(c1, GEN_NAN, t2), t4 = gen_abs(t2);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
-    const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
-    *rare |= (!c1) & ((!(t4 < GEN_INF)) | !(gen_select(c0, 0, gen_abs(v_alpha)) < t6));
+    const gen_real t5 = gen_fma(GEN_PICK(1e31f, 9e291), t4, GEN_PICK(4000000, 2e15));
+    *rare |= (!c1) & ((!(t4 < GEN_INF)) | !(gen_select(c0, 0, gen_abs(v_alpha)) < t5));
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
-    const gen_real t5 = gen_abs(t3), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(gen_abs(v_alpha) < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
+    const gen_real t5 = gen_abs(t3);
+    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), t5, GEN_PICK(4000000, 2e15));
+    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | !(gen_abs(v_alpha) < t6)));
     return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
-    const gen_real t5 = gen_abs(t3), t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(gen_abs(v_alpha) < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c7));
+    const gen_real t5 = gen_abs(t3);
+    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), t5, GEN_PICK(4000000, 2e15));
+    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | !(gen_abs(v_alpha) < t6)));
     return t4;
 }
 

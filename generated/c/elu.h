@@ -70,32 +70,29 @@ GEN_AS_WRITTEN double elu_d0_0_scaled(double v_x, double v_alpha) {
 GEN_FUNCTION gen_real GEN_T(elu_value)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = (!c0) & (v_alpha != v_alpha);
     const gen_real t2 = gen_select(c0, v_x, gen_expm1(v_x) * v_alpha), t3 = gen_abs(t2);
-    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const gen_real t5 = GEN_PICK(4194304, 2251799813685248.0) + t4;
-    const bool c6 = (!c1) & ((!(t3 < GEN_INF)) | !(gen_select(c0, 0, gen_abs(v_alpha)) < t5));
-    return c6 ? GEN_SLOW_PATH(elu_value)(v_x, v_alpha) : gen_select(c1, GEN_NAN, t2);
+    const gen_real t4 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t3;
+    const bool c5 = (!c1) & ((!(t3 < GEN_INF)) | !(gen_select(c0, 0, gen_abs(v_alpha)) < t4));
+    return c5 ? GEN_SLOW_PATH(elu_value)(v_x, v_alpha) : gen_select(c1, GEN_NAN, t2);
 }
 
 /* elu_d0_f32, elu_d0_f64: d/dx */
 GEN_FUNCTION gen_real GEN_T(elu_d0)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_abs(t3);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
-    const bool c6 = !(gen_abs(v_alpha) < GEN_PICK(4194304, 2251799813685248.0) + t5);
-    const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
-    const bool c8 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | c6));
-    return c8 ? GEN_SLOW_PATH(elu_d0)(v_x, v_alpha) : t7;
+    const bool c5 = gen_abs(v_alpha) < GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t4;
+    const gen_real t6 = gen_select(c2, GEN_NAN, gen_select(c0, 1, t3));
+    const bool c7 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | !c5));
+    return c7 ? GEN_SLOW_PATH(elu_d0)(v_x, v_alpha) : t6;
 }
 
 /* elu_d0_0_f32, elu_d0_0_f64: d^2/dx^2 */
 GEN_FUNCTION gen_real GEN_T(elu_d0_0)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = v_alpha * gen_exp(v_x), t4 = gen_abs(t3);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
-    const bool c6 = !(gen_abs(v_alpha) < GEN_PICK(4194304, 2251799813685248.0) + t5);
-    const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
-    const bool c8 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | c6));
-    return c8 ? GEN_SLOW_PATH(elu_d0_0)(v_x, v_alpha) : t7;
+    const bool c5 = gen_abs(v_alpha) < GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t4;
+    const gen_real t6 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
+    const bool c7 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | !c5));
+    return c7 ? GEN_SLOW_PATH(elu_d0_0)(v_x, v_alpha) : t6;
 }
 
 /* elu_chain0_f32, elu_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -141,9 +141,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t52 = 0.5641895835477563 * (2 * t50 + t51 * (4 * t50 - 1)) / (v_x * (t51 * t51));
     const gen_real t53 = gen_select(c18, gen_fma(t17, t37, 0.03176874231974267), t52);
     const gen_real t54 = gen_select(c0, gen_select(gen_abs(t1) < 0.5, t15, t16), t53);
-    const bool c55 = v_x < 1.0384593717069655e+34, c56 = c55 & !c0;
-    const bool c57 = c56 & !c18 & !((gen_abs(t38) <= 0.3333333333333333) & (t38 >= 0));
-    *rare |= (!c55) | (c56 & c18 & !(gen_abs(t17) <= 1)) | c57;
+    const bool c55 = !c0, c56 = c55 & !c18 & !((gen_abs(t38) <= 0.3333333333333333) & (t38 >= 0));
+    const bool c57 = (!(v_x < 1.0384593717069655e34)) | (c55 & c18 & !(gen_abs(t17) <= 1));
+    *rare |= c57 | c56;
     return t54;
 }
 #endif

@@ -124,7 +124,7 @@ GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
        1/x*(-16466076.98883278 + 1/x*(77109871.35278618 + ... (the plain form gives NaN or loses
        digits) */
 GEN_FUNCTION gen_real GEN_T(erfcx_d0_0)(gen_real v_x) {
-    const bool c0 = v_x < 1.0384593717069655e+34;
+    const bool c0 = v_x < 1.0384593717069655e34;
     const gen_real t1 = 1 / v_x, t2 = gen_abs(t1);
     const bool c3 = t1 >= 0;
     const gen_real t4 = t1 * t1, t5 = 388018651.4252317 + -53123391.352214806 * t1;

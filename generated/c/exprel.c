@@ -90,7 +90,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t15 = -((2 + gen_exp(v_x) * (v_x * (2 - v_x) - 2)) / (v_x * (v_x * v_x)));
     const gen_real t16 = gen_fma(v_x, gen_fma(v_x, t14, 0.25), 0.3333333333333333);
     const gen_real t17 = gen_select(gen_abs(v_x) < 1.5, t16, t15);
-    const gen_real t18 = gen_select(v_x <= -1.8607071341967536e+137, 0, t17);
+    const gen_real t18 = gen_select(v_x <= -1.8607071341967536e137, 0, t17);
     *rare |= !(v_x < 128);
     return t18;
 }

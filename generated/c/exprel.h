@@ -131,7 +131,7 @@ GEN_FUNCTION gen_real GEN_T(exprel_d0_0)(gen_real v_x) {
     const gen_real t20 = gen_fma(v_x, gen_fma(v_x, t18, 0.25), 0.3333333333333333);
     const gen_real t21 = gen_select(gen_abs(v_x) < 1.5, t20, t19);
     const gen_real t22 = t1 * (t1 / v_x * (1 + (t2 / v_x - t3 * (2 * t3 / v_x / v_x) - t2)));
-    const gen_real t23 = gen_select(v_x <= -1.8607071341967536e+137, 0, t21);
+    const gen_real t23 = gen_select(v_x <= -1.8607071341967536e137, 0, t21);
     return gen_select(!(v_x < 128), t22, t23);
 }
 #endif

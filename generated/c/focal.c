@@ -8,21 +8,20 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 4, 2, 3, 1, 146, choose_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 4, 2, 3, 1, 175, choose_d0, rare_d0_f64, hoist_d0, 1);
-GEN_OPS_ALIKE(d0_0, 4, 2, 3, 1, 212, choose_d0_0, rare_d0_0_f64, hoist_d0_0, 2);
+GEN_OPS_ALIKE(value, 4, 2, 0, 1, 148, choose_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 4, 2, 0, 1, 177, choose_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 4, 2, 0, 1, 212, choose_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 4, 2, 3, 3, 425, choose_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 4, 2, 3, 2, 304, choose_value_and_gradient,
-        rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
+GEN_OPS_ALIKE(chain0, 4, 2, 0, 3, 427, choose_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 4, 2, 0, 2, 306, choose_value_and_gradient,
+        rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)hoisted0;
+        gen_real v_gamma, bool *rare) {
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = gen_abs(v_f);
     const bool c4 = v_f < 0.001953125f;
@@ -36,20 +35,19 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t19 = gen_select(c1, gen_select(c2, t8 * t14, t14 * t15), t18);
     const gen_real t20 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t19), t21 = gen_abs(t19);
     const gen_real t22 = gen_abs(v_gamma);
-    const bool c23 = (!(gen_abs(t5 + t13) < GEN_INF)) | !(t22 < 1.2089258e+24f);
-    const gen_real t24 = 1 + t22;
-    const gen_real t25 = gen_select(c4, t14 + t24 * gen_abs(t16), t14 + t24 * gen_abs(t17));
-    const gen_real t26 = gen_select(c2, t14 + t24 * gen_abs(t8), t24 * gen_abs(t15) + t14);
-    const bool c27 = (!(t21 < GEN_INF)) | (c1 & ((c2 & c23) | ((!c2) & c23))) | ((!c1) & c23);
-    const bool c28 = c27 | !(gen_select(c1, t26, t25) < 4194304 + 1.0141205e+31f * t21);
-    const bool c29 = (((!c0) & c28) | ((v_gamma >= 5) & (t3 <= 0.4f))) & (hoisted2 != 0);
-    *rare |= c29 | (hoisted1 != 0);
+    const bool c23 = (!(gen_abs(t5 + t13) < GEN_INF)) | !(t22 < 1e24f);
+    const gen_real t24 = gen_abs(t8), t25 = gen_abs(t15), t26 = gen_abs(t16), t27 = gen_abs(t17);
+    const gen_real t28 = gen_select(c2, t14 + gen_fma(t22, t24, t24), gen_fma(t22, t25, t25) + t14);
+    const gen_real t29 = gen_select(c4, t14 + gen_fma(t22, t26, t26), t14 + gen_fma(t22, t27, t27));
+    const bool c30 = (!(t21 < GEN_INF)) | (c1 & ((c2 & c23) | ((!c2) & c23))) | ((!c1) & c23);
+    const bool c31 = (!c0) & (c30 | !(gen_select(c1, t28, t29) < gen_fma(1e31f, t21, 4000000)));
+    const bool c32 = c31 | ((v_gamma >= 5) & (t3 <= 0.3f)) | (v_alpha < 0) | (v_alpha > 1);
+    *rare |= c32 | (v_gamma < 0);
     return t20;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)hoisted0;
+        gen_real v_gamma, bool *rare) {
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f <= -8.077935669463161e-28;
     const gen_real t3 = -v_f;
     const bool c4 = v_f < 0.001953125;
@@ -63,36 +61,36 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t19 = gen_select(c1, gen_select(c2, t8 * t14, t14 * t15), t18);
     const gen_real t20 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, t19), t21 = gen_abs(t19);
     const gen_real t22 = gen_abs(v_gamma);
-    const bool c23 = (!(gen_abs(t5 + t13) < GEN_INF)) | !(t22 < 2.2158278651204453e+276);
-    const gen_real t24 = 1 + t22;
-    const gen_real t25 = gen_select(c4, t14 + t24 * gen_abs(t16), t14 + t24 * gen_abs(t17));
-    const gen_real t26 = gen_select(c2, t14 + t24 * gen_abs(t8), t24 * gen_abs(t15) + t14);
-    const bool c27 = gen_select(c1, t26, t25) < 2251799813685248.0 + 9.9792015476736e+291 * t21;
-    const bool c28 = (!(t21 < GEN_INF)) | (c1 & ((c2 & c23) | ((!c2) & c23))) | ((!c1) & c23);
-    *rare |= ((!c0) & (c28 | !c27) & (hoisted2 != 0)) | (hoisted1 != 0);
+    const bool c23 = (!(gen_abs(t5 + t13) < GEN_INF)) | !(t22 < 2e276);
+    const gen_real t24 = gen_abs(t8), t25 = gen_abs(t15), t26 = gen_abs(t16), t27 = gen_abs(t17);
+    const gen_real t28 = gen_select(c2, t14 + gen_fma(t22, t24, t24), gen_fma(t22, t25, t25) + t14);
+    const gen_real t29 = gen_select(c4, t14 + gen_fma(t22, t26, t26), t14 + gen_fma(t22, t27, t27));
+    const bool c30 = (!(t21 < GEN_INF)) | (c1 & ((c2 & c23) | ((!c2) & c23))) | ((!c1) & c23);
+    const bool c31 = (!c0) & (c30 | !(gen_select(c1, t28, t29) < gen_fma(9e291, t21, 2e15)));
+    *rare |= c31 | (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     return t20;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)v_gamma, (void)hoisted1, (void)hoisted2;
+        gen_real v_gamma, bool *rare) {
+    (void)v_gamma;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
     const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2;
     const gen_real t4 = gen_log1p_positive(t2), t5 = t4 * (1 - v_alpha), t6 = v_alpha * t4;
     const gen_real t7 = 1 + t2, t8 = t7 * t7, t9 = gen_select(c1, t3 * t5, t6 * t3) / t8;
-    const gen_real t10 = gen_select(c0, GEN_NAN, t9), t11 = gen_abs(t3);
-    const gen_real t12 = gen_select(c1, gen_abs(t5) + t11, t11 + gen_abs(t6));
-    const bool c13 = !(t12 < 4194304 + 1.0141205e+31f * gen_abs(t9));
-    const bool c14 = (!c0) & ((!(gen_abs(t8 + t9) < GEN_INF)) | c13) & (hoisted0 != 0);
-    *rare |= c14 | ((v_alpha < 0) | (v_alpha > 1));
+    const gen_real t10 = gen_select(c0, GEN_NAN, t9);
+    const gen_real t11 = gen_select(c1, gen_abs(t5) + t3, t3 + gen_abs(t6));
+    const bool c12 = !(t11 < gen_fma(1e31f, gen_abs(t9), 4000000));
+    const bool c13 = ((!c0) & ((!(gen_abs(t8 + t9) < GEN_INF)) | c12)) | (v_alpha < 0);
+    *rare |= c13 | (v_alpha > 1);
     return t10;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)v_gamma, (void)hoisted1, (void)hoisted2;
+        gen_real v_gamma, bool *rare) {
+    (void)v_gamma;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -536870912.0;
     const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
     const gen_real t5 = t4 * t4, t6 = gen_log1p_positive(t4), t7 = 1 - v_alpha, t8 = t6 * t7;
@@ -100,19 +98,18 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t11 = 1 + t4, t12 = t11 * t11;
     const gen_real t13 = gen_select(c1, gen_select(c2, t5 * t8, t7 * (v_f + t6)), t10) / t12;
     const gen_real t14 = gen_select(c1, t13, gen_select(c3, -t13, t13));
-    const gen_real t15 = gen_select(c0, GEN_NAN, t14), t16 = gen_abs(t5);
-    const gen_real t17 = gen_select(c2, gen_abs(t8) + t16, 0);
-    const gen_real t18 = gen_select(c1, t17, gen_select(c3, 0, t16 + gen_abs(t9)));
-    const bool c19 = !(t18 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t14));
-    const bool c20 = (!c0) & ((!(gen_abs(t12 + t14) < GEN_INF)) | c19) & (hoisted0 != 0);
-    *rare |= c20 | ((v_alpha < 0) | (v_alpha > 1));
+    const gen_real t15 = gen_select(c0, GEN_NAN, t14), t16 = gen_select(c2, gen_abs(t8) + t5, 0);
+    const gen_real t17 = gen_select(c1, t16, gen_select(c3, 0, t5 + gen_abs(t9)));
+    const bool c18 = !(t17 < gen_fma(9e291, gen_abs(t14), 2e15));
+    const bool c19 = ((!c0) & ((!(gen_abs(t12 + t14) < GEN_INF)) | c18)) | (v_alpha < 0);
+    *rare |= c19 | (v_alpha > 1);
     return t15;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+        gen_real v_gamma, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
     const gen_real t3 = -v_f, t4 = gen_exp(gen_select(c2, v_f, t3)), t5 = t4 * t4;
     const gen_real t6 = gen_log1p_positive(t4), t7 = 1 - v_alpha, t8 = t6 * t7, t9 = v_alpha * t6;
@@ -131,24 +128,25 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t30 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t29);
     const gen_real t31 = gen_select(c0, gen_select(c1, GEN_NAN, t12), t30);
     const bool c32 = !c1;
-    const gen_real t33 = gen_abs(t5), t34 = gen_select(c2, gen_abs(t8) + t33, t33 + gen_abs(t9));
-    const bool c35 = !(t34 < 4194304 + 1.0141205e+31f * gen_abs(t12));
-    const bool c36 = c32 & ((!(gen_abs(t11 + t12) < GEN_INF)) | c35) & (hoisted0 != 0);
+    const gen_real t33 = gen_select(c2, gen_abs(t8) + t5, t5 + gen_abs(t9));
+    const bool c34 = !(t33 < gen_fma(1e31f, gen_abs(t12), 4000000)), c35 = v_alpha < 0;
+    const bool c36 = v_alpha > 1;
     const gen_real t37 = gen_abs(t29), t38 = gen_abs(v_gamma);
-    const bool c39 = (!(gen_abs(t16 + t23) < GEN_INF)) | !(t38 < 1.2089258e+24f);
-    const gen_real t40 = 1 + t38;
-    const gen_real t41 = gen_select(c13, t24 + t40 * gen_abs(t18), t40 * gen_abs(t25) + t24);
-    const gen_real t42 = gen_select(c15, t24 + t40 * gen_abs(t26), t24 + t40 * gen_abs(t27));
-    const bool c43 = (!(t37 < GEN_INF)) | (c2 & ((c13 & c39) | ((!c13) & c39))) | ((!c2) & c39);
-    const bool c44 = c32 & (c43 | !(gen_select(c2, t41, t42) < 4194304 + 1.0141205e+31f * t37));
-    const bool c45 = (c44 | ((v_gamma >= 5) & (t14 <= 0.4f))) & (hoisted2 != 0);
-    const bool c46 = c0 & (c36 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c46 | ((!c0) & (c45 | (hoisted1 != 0)));
+    const bool c39 = (!(gen_abs(t16 + t23) < GEN_INF)) | !(t38 < 1e24f);
+    const gen_real t40 = gen_abs(t18), t41 = gen_abs(t25), t42 = t24 + gen_fma(t38, t40, t40);
+    const gen_real t43 = gen_abs(t26), t44 = gen_abs(t27), t45 = t24 + gen_fma(t38, t43, t43);
+    const gen_real t46 = gen_select(c13, t42, gen_fma(t38, t41, t41) + t24);
+    const gen_real t47 = gen_select(c2, t46, gen_select(c15, t45, t24 + gen_fma(t38, t44, t44)));
+    const bool c48 = (!(t37 < GEN_INF)) | (c2 & ((c13 & c39) | ((!c13) & c39))) | ((!c2) & c39);
+    const bool c49 = c32 & (c48 | !(t47 < gen_fma(1e31f, t37, 4000000)));
+    const bool c50 = c49 | ((v_gamma >= 5) & (t14 <= 0.3f)) | c35 | c36 | (v_gamma < 0);
+    const bool c51 = c0 & ((c32 & ((!(gen_abs(t11 + t12) < GEN_INF)) | c34)) | c35 | c36);
+    *rare |= c51 | ((!c0) & c50);
     return t31;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+        gen_real v_gamma, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
     const bool c4 = v_f <= -536870912.0;
     const gen_real t5 = -v_f, t6 = gen_exp(gen_select(c2, -gen_abs(v_f), gen_select(c4, v_f, t5)));
@@ -169,27 +167,27 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t34 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t33);
     const gen_real t35 = gen_select(c0, gen_select(c1, GEN_NAN, t16), t34);
     const bool c36 = !c1;
-    const gen_real t37 = gen_abs(t7), t38 = gen_select(c3, gen_abs(t10) + t37, 0);
-    const gen_real t39 = gen_select(c2, t38, gen_select(c4, 0, t37 + gen_abs(t11)));
-    const bool c40 = !(t39 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t16));
-    const bool c41 = c36 & ((!(gen_abs(t14 + t16) < GEN_INF)) | c40) & (hoisted0 != 0);
+    const gen_real t37 = gen_select(c3, gen_abs(t10) + t7, 0);
+    const gen_real t38 = gen_select(c2, t37, gen_select(c4, 0, t7 + gen_abs(t11)));
+    const bool c39 = !(t38 < gen_fma(9e291, gen_abs(t16), 2e15)), c40 = v_alpha < 0;
+    const bool c41 = v_alpha > 1;
     const gen_real t42 = gen_abs(t33), t43 = gen_abs(v_gamma);
-    const bool c44 = (!(gen_abs(t20 + t27) < GEN_INF)) | !(t43 < 2.2158278651204453e+276);
-    const gen_real t45 = 1 + t43;
-    const gen_real t46 = gen_select(c17, t28 + t45 * gen_abs(t22), t45 * gen_abs(t29) + t28);
-    const gen_real t47 = gen_select(c18, t28 + t45 * gen_abs(t30), t28 + t45 * gen_abs(t31));
-    const bool c48 = gen_select(c2, t46, t47) < 2251799813685248.0 + 9.9792015476736e+291 * t42;
-    const bool c49 = (!(t42 < GEN_INF)) | (c2 & ((c17 & c44) | ((!c17) & c44))) | ((!c2) & c44);
-    const bool c50 = (!c0) & ((c36 & (c49 | !c48) & (hoisted2 != 0)) | (hoisted1 != 0));
-    *rare |= (c0 & (c41 | ((v_alpha < 0) | (v_alpha > 1)))) | c50;
+    const bool c44 = (!(gen_abs(t20 + t27) < GEN_INF)) | !(t43 < 2e276);
+    const gen_real t45 = gen_abs(t22), t46 = gen_abs(t29), t47 = t28 + gen_fma(t43, t45, t45);
+    const gen_real t48 = gen_abs(t30), t49 = gen_abs(t31), t50 = t28 + gen_fma(t43, t48, t48);
+    const gen_real t51 = gen_select(c17, t47, gen_fma(t43, t46, t46) + t28);
+    const gen_real t52 = gen_select(c2, t51, gen_select(c18, t50, t28 + gen_fma(t43, t49, t49)));
+    const bool c53 = (!(t42 < GEN_INF)) | (c2 & ((c17 & c44) | ((!c17) & c44))) | ((!c2) & c44);
+    const bool c54 = (c36 & (c53 | !(t52 < gen_fma(9e291, t42, 2e15)))) | c40 | c41;
+    const bool c55 = c0 & ((c36 & ((!(gen_abs(t14 + t16) < GEN_INF)) | c39)) | c40 | c41);
+    *rare |= c55 | ((!c0) & (c54 | (v_gamma < 0)));
     return t35;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)hoisted0;
+        bool *rare) {
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = v_gamma * v_f, t4 = gen_abs(v_f), t5 = gen_exp_negative(-t4);
     const gen_real t6 = v_gamma * gen_log1p_unit(t5), t7 = -t6, t8 = t3 + t6;
@@ -202,26 +200,24 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t22 = gen_abs(t20);
     const bool c23 = !(gen_abs(t9) < GEN_INF);
     const gen_real t24 = gen_abs(v_gamma);
-    const bool c25 = !(t24 < 1.2089258e+24f), c26 = c23 | c25, c27 = t24 * t24 > 8.507059e+37f;
-    const bool c28 = !c2;
+    const bool c25 = !(t24 < 1e24f), c26 = c23 | c25, c27 = !(t24 < 9e18f), c28 = !c2;
     const gen_real t29 = gen_abs(t8) + t24;
-    const bool c30 = c1 & ((c2 & (c26 | c27)) | (c28 & (c26 | (t24 * t29 > 8.507059e+37f))));
+    const bool c30 = c1 & ((c2 & (c26 | c27)) | (c28 & (c26 | !(t24 + t29 < 9e18f))));
     const gen_real t31 = gen_abs(t15) + t24;
-    const bool c32 = (c2 & (c26 | (t24 * t31 > 8.507059e+37f))) | (c28 & (c23 | c27 | c25));
-    const gen_real t33 = 1 + t24, t34 = t33 * t10, t35 = t33 * gen_abs(t14) + (1 + t29) * t10;
-    const gen_real t36 = t33 * gen_abs(t16) + (1 + t31) * t10;
-    const gen_real t37 = gen_select(c2, t33 * gen_abs(t13) + t34, t35);
-    const gen_real t38 = gen_select(c1, t37, gen_select(c2, t36, t34 + t33 * gen_abs(t17)));
-    const bool c39 = (!(t22 < GEN_INF)) | c30 | ((!c1) & c32);
-    const bool c40 = (!c0) & (c39 | !(t38 < 4194304 + 1.0141205e+31f * t22));
-    const bool c41 = (c40 | ((v_gamma >= 5) & (t4 <= 0.4f))) & (hoisted2 != 0);
-    *rare |= c41 | (hoisted1 != 0);
+    const bool c32 = (!c1) & ((c2 & (c26 | !(t24 + t31 < 9e18f))) | (c28 & (c23 | c27 | c25)));
+    const gen_real t33 = gen_abs(t13), t34 = gen_fma(t24, t10, t10), t35 = gen_abs(t14);
+    const gen_real t36 = gen_fma(t24, t35, t35) + gen_fma(t29, t10, t10), t37 = gen_abs(t16);
+    const gen_real t38 = gen_abs(t17), t39 = gen_fma(t24, t37, t37) + gen_fma(t31, t10, t10);
+    const gen_real t40 = gen_select(c2, gen_fma(t24, t33, t33) + t34, t36);
+    const gen_real t41 = gen_select(c1, t40, gen_select(c2, t39, t34 + gen_fma(t24, t38, t38)));
+    const bool c42 = (!(t22 < GEN_INF)) | c30 | c32 | !(t41 < gen_fma(1e31f, t22, 4000000));
+    const bool c43 = ((!c0) & c42) | ((v_gamma >= 5) & (t4 <= 0.3f)) | (v_alpha < 0);
+    *rare |= c43 | (v_alpha > 1) | (v_gamma < 0);
     return t21;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)hoisted0;
+        bool *rare) {
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = v_gamma * v_f, t4 = gen_exp_negative(-gen_abs(v_f));
     const gen_real t5 = v_gamma * gen_log1p_unit(t4), t6 = -t5, t7 = t3 + t5;
@@ -234,43 +230,41 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t21 = gen_abs(t19);
     const bool c22 = !(gen_abs(t8) < GEN_INF);
     const gen_real t23 = gen_abs(v_gamma);
-    const bool c24 = !(t23 < 2.2158278651204453e+276), c25 = c22 | c24;
-    const bool c26 = t23 * t23 > 4.49423283715579e+307, c27 = !c2;
+    const bool c24 = !(t23 < 2e276), c25 = c22 | c24, c26 = !(t23 < 6e153), c27 = !c2;
     const gen_real t28 = gen_abs(t7) + t23;
-    const bool c29 = (c2 & (c25 | c26)) | (c27 & (c25 | (t23 * t28 > 4.49423283715579e+307)));
+    const bool c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | !(t23 + t28 < 6e153))));
     const gen_real t30 = gen_abs(t14) + t23;
-    const bool c31 = c2 & (c25 | (t23 * t30 > 4.49423283715579e+307));
-    const bool c32 = (!c1) & (c31 | (c27 & (c22 | c26 | c24)));
-    const gen_real t33 = 1 + t23, t34 = t33 * t9, t35 = t33 * gen_abs(t13) + (1 + t28) * t9;
-    const gen_real t36 = t33 * gen_abs(t15) + (1 + t30) * t9;
-    const gen_real t37 = gen_select(c2, t33 * gen_abs(t12) + t34, t35);
-    const gen_real t38 = gen_select(c1, t37, gen_select(c2, t36, t34 + t33 * gen_abs(t16)));
-    const bool c39 = !(t38 < 2251799813685248.0 + 9.9792015476736e+291 * t21);
-    const bool c40 = (!c0) & ((!(t21 < GEN_INF)) | (c1 & c29) | c32 | c39) & (hoisted2 != 0);
-    *rare |= c40 | (hoisted1 != 0);
+    const bool c31 = (!c1) & ((c2 & (c25 | !(t23 + t30 < 6e153))) | (c27 & (c22 | c26 | c24)));
+    const gen_real t32 = gen_abs(t12), t33 = gen_fma(t23, t9, t9), t34 = gen_abs(t13);
+    const gen_real t35 = gen_fma(t23, t34, t34) + gen_fma(t28, t9, t9), t36 = gen_abs(t15);
+    const gen_real t37 = gen_abs(t16), t38 = gen_fma(t23, t36, t36) + gen_fma(t30, t9, t9);
+    const gen_real t39 = gen_select(c2, gen_fma(t23, t32, t32) + t33, t35);
+    const gen_real t40 = gen_select(c1, t39, gen_select(c2, t38, t33 + gen_fma(t23, t37, t37)));
+    const bool c41 = (!(t21 < GEN_INF)) | c29 | c31 | !(t40 < gen_fma(9e291, t21, 2e15));
+    *rare |= ((!c0) & c41) | (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     return t20;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)v_gamma, (void)hoisted1, (void)hoisted2;
+        bool *rare) {
+    (void)v_gamma;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
     const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2;
     const gen_real t4 = t2 + 2 * gen_log1p_positive(t2), t5 = (1 - v_alpha) * t4, t6 = v_alpha * t4;
     const gen_real t7 = 1 + t2, t8 = t7 * (t7 * t7), t9 = gen_select(c1, t3 * t5, t3 * t6) / t8;
     const gen_real t10 = gen_select(c1, t9, -t9), t11 = gen_select(c0, GEN_NAN, t10);
-    const gen_real t12 = gen_abs(t3), t13 = gen_select(c1, gen_abs(t5) + t12, gen_abs(t6) + t12);
-    const bool c14 = !(t13 < 2097152 + 5.0706024e+30f * gen_abs(t10));
-    const bool c15 = (!c0) & ((!(gen_abs(t8 + t10) < GEN_INF)) | c14) & (hoisted0 != 0);
-    *rare |= c15 | ((v_alpha < 0) | (v_alpha > 1));
+    const gen_real t12 = gen_select(c1, gen_abs(t5) + t3, gen_abs(t6) + t3);
+    const bool c13 = !(t12 < gen_fma(5e30f, gen_abs(t10), 2000000));
+    const bool c14 = ((!c0) & ((!(gen_abs(t8 + t10) < GEN_INF)) | c13)) | (v_alpha < 0);
+    *rare |= c14 | (v_alpha > 1);
     return t11;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)v_gamma, (void)hoisted1, (void)hoisted2;
+        bool *rare) {
+    (void)v_gamma;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -536870912.0;
     const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
     const gen_real t5 = t4 * t4, t6 = 1 - v_alpha, t7 = 2 * gen_log1p_positive(t4), t8 = t4 + t7;
@@ -279,18 +273,18 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t16 = t15 * (t15 * t15);
     const gen_real t17 = gen_select(c1, gen_select(c2, t5 * t9, t6 * (1 + t4 * t11)), t14) / t16;
     const gen_real t18 = gen_select(c1, t17, -t17), t19 = gen_select(c0, GEN_NAN, t18);
-    const gen_real t20 = gen_abs(t5), t21 = gen_select(c3, gen_abs(t12) + t4, gen_abs(t13) + t20);
-    const gen_real t22 = gen_select(c1, gen_select(c2, gen_abs(t9) + t20, gen_abs(t11) + t4), t21);
-    const bool c23 = !(t22 < 1125899906842624.0 + 4.9896007738368e+291 * gen_abs(t18));
-    const bool c24 = (!c0) & ((!(gen_abs(t16 + t18) < GEN_INF)) | c23) & (hoisted0 != 0);
-    *rare |= c24 | ((v_alpha < 0) | (v_alpha > 1));
+    const gen_real t20 = gen_select(c3, gen_abs(t12) + t4, gen_abs(t13) + t5);
+    const gen_real t21 = gen_select(c1, gen_select(c2, gen_abs(t9) + t5, gen_abs(t11) + t4), t20);
+    const bool c22 = !(t21 < gen_fma(4e291, gen_abs(t18), 1e15));
+    const bool c23 = ((!c0) & ((!(gen_abs(t16 + t18) < GEN_INF)) | c22)) | (v_alpha < 0);
+    *rare |= c23 | (v_alpha > 1);
     return t19;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+        bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
     const gen_real t3 = gen_exp(gen_select(c2, v_f, -v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
     const gen_real t6 = t3 + 2 * gen_log1p_positive(t3), t7 = t5 * t6, t8 = v_alpha * t6;
@@ -308,32 +302,31 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t31 = gen_select(c2, t30, -t30);
     const gen_real t32 = gen_select(c0, gen_select(c1, GEN_NAN, t12), gen_select(c1, GEN_NAN, t31));
     const bool c33 = !c1;
-    const gen_real t34 = gen_abs(t4), t35 = gen_select(c2, gen_abs(t7) + t34, gen_abs(t8) + t34);
-    const bool c36 = !(t35 < 2097152 + 5.0706024e+30f * gen_abs(t12));
-    const bool c37 = c33 & ((!(gen_abs(t10 + t12) < GEN_INF)) | c36) & (hoisted0 != 0);
+    const gen_real t34 = gen_select(c2, gen_abs(t7) + t4, gen_abs(t8) + t4);
+    const bool c35 = !(t34 < gen_fma(5e30f, gen_abs(t12), 2000000)), c36 = v_alpha < 0;
+    const bool c37 = v_alpha > 1;
     const gen_real t38 = gen_abs(t31);
     const bool c39 = !(gen_abs(t21) < GEN_INF);
     const gen_real t40 = gen_abs(v_gamma);
-    const bool c41 = !(t40 < 1.2089258e+24f), c42 = c39 | c41, c43 = t40 * t40 > 8.507059e+37f;
-    const bool c44 = !c13;
+    const bool c41 = !(t40 < 1e24f), c42 = c39 | c41, c43 = !(t40 < 9e18f), c44 = !c13;
     const gen_real t45 = gen_abs(t19) + t40;
-    const bool c46 = c2 & ((c13 & (c42 | c43)) | (c44 & (c42 | (t40 * t45 > 8.507059e+37f))));
+    const bool c46 = c2 & ((c13 & (c42 | c43)) | (c44 & (c42 | !(t40 + t45 < 9e18f))));
     const gen_real t47 = gen_abs(t26) + t40;
-    const bool c48 = (c13 & (c42 | (t40 * t47 > 8.507059e+37f))) | (c44 & (c39 | c43 | c41));
-    const gen_real t49 = 1 + t40, t50 = t49 * t22, t51 = t49 * gen_abs(t25) + (1 + t45) * t22;
-    const gen_real t52 = t49 * gen_abs(t27) + (1 + t47) * t22;
-    const gen_real t53 = gen_select(c13, t49 * gen_abs(t24) + t50, t51);
-    const gen_real t54 = gen_select(c2, t53, gen_select(c13, t52, t50 + t49 * gen_abs(t28)));
-    const bool c55 = (!(t38 < GEN_INF)) | c46 | ((!c2) & c48);
-    const bool c56 = c33 & (c55 | !(t54 < 4194304 + 1.0141205e+31f * t38));
-    const bool c57 = (c56 | ((v_gamma >= 5) & (t15 <= 0.4f))) & (hoisted2 != 0);
-    const bool c58 = c0 & (c37 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c58 | ((!c0) & (c57 | (hoisted1 != 0)));
+    const bool c48 = (!c2) & ((c13 & (c42 | !(t40 + t47 < 9e18f))) | (c44 & (c39 | c43 | c41)));
+    const gen_real t49 = gen_abs(t24), t50 = gen_fma(t40, t22, t22), t51 = gen_abs(t25);
+    const gen_real t52 = gen_fma(t40, t51, t51) + gen_fma(t45, t22, t22), t53 = gen_abs(t27);
+    const gen_real t54 = gen_abs(t28), t55 = gen_fma(t40, t53, t53) + gen_fma(t47, t22, t22);
+    const gen_real t56 = gen_select(c13, gen_fma(t40, t49, t49) + t50, t52);
+    const gen_real t57 = gen_select(c2, t56, gen_select(c13, t55, t50 + gen_fma(t40, t54, t54)));
+    const bool c58 = (!(t38 < GEN_INF)) | c46 | c48 | !(t57 < gen_fma(1e31f, t38, 4000000));
+    const bool c59 = (c33 & c58) | ((v_gamma >= 5) & (t15 <= 0.3f)) | c36 | c37 | (v_gamma < 0);
+    const bool c60 = c0 & ((c33 & ((!(gen_abs(t10 + t12) < GEN_INF)) | c35)) | c36 | c37);
+    *rare |= c60 | ((!c0) & c59);
     return t32;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
-        gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+        bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
     const gen_real t4 = -gen_abs(v_f);
     const bool c5 = v_f <= -536870912.0;
@@ -353,36 +346,33 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t36 = gen_select(c2, t35, -t35);
     const gen_real t37 = gen_select(c0, gen_select(c1, GEN_NAN, t20), gen_select(c1, GEN_NAN, t36));
     const bool c38 = !c1;
-    const gen_real t39 = gen_abs(t7), t40 = gen_select(c3, gen_abs(t11) + t39, gen_abs(t13) + t6);
-    const gen_real t41 = gen_select(c2, t40, gen_select(c5, gen_abs(t14) + t6, gen_abs(t15) + t39));
-    const bool c42 = !(t41 < 1125899906842624.0 + 4.9896007738368e+291 * gen_abs(t20));
-    const bool c43 = c38 & ((!(gen_abs(t18 + t20) < GEN_INF)) | c42) & (hoisted0 != 0);
+    const gen_real t39 = gen_select(c3, gen_abs(t11) + t7, gen_abs(t13) + t6);
+    const gen_real t40 = gen_select(c2, t39, gen_select(c5, gen_abs(t14) + t6, gen_abs(t15) + t7));
+    const bool c41 = !(t40 < gen_fma(4e291, gen_abs(t20), 1e15)), c42 = v_alpha < 0;
+    const bool c43 = v_alpha > 1;
     const gen_real t44 = gen_abs(t36);
     const bool c45 = !(gen_abs(t26) < GEN_INF);
     const gen_real t46 = gen_abs(v_gamma);
-    const bool c47 = !(t46 < 2.2158278651204453e+276), c48 = c45 | c47;
-    const bool c49 = t46 * t46 > 4.49423283715579e+307, c50 = !c3;
+    const bool c47 = !(t46 < 2e276), c48 = c45 | c47, c49 = !(t46 < 6e153), c50 = !c3;
     const gen_real t51 = gen_abs(t25) + t46;
-    const bool c52 = (c3 & (c48 | c49)) | (c50 & (c48 | (t46 * t51 > 4.49423283715579e+307)));
+    const bool c52 = c2 & ((c3 & (c48 | c49)) | (c50 & (c48 | !(t46 + t51 < 6e153))));
     const gen_real t53 = gen_abs(t31) + t46;
-    const bool c54 = c3 & (c48 | (t46 * t53 > 4.49423283715579e+307));
-    const bool c55 = (!c2) & (c54 | (c50 & (c45 | c49 | c47)));
-    const gen_real t56 = 1 + t46, t57 = t56 * t27, t58 = t56 * gen_abs(t30) + (1 + t51) * t27;
-    const gen_real t59 = t56 * gen_abs(t32) + (1 + t53) * t27;
-    const gen_real t60 = gen_select(c3, t56 * gen_abs(t29) + t57, t58);
-    const gen_real t61 = gen_select(c2, t60, gen_select(c3, t59, t57 + t56 * gen_abs(t33)));
-    const bool c62 = !(t61 < 2251799813685248.0 + 9.9792015476736e+291 * t44);
-    const bool c63 = c38 & ((!(t44 < GEN_INF)) | (c2 & c52) | c55 | c62) & (hoisted2 != 0);
-    const bool c64 = c0 & (c43 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c64 | ((!c0) & (c63 | (hoisted1 != 0)));
+    const bool c54 = (!c2) & ((c3 & (c48 | !(t46 + t53 < 6e153))) | (c50 & (c45 | c49 | c47)));
+    const gen_real t55 = gen_abs(t29), t56 = gen_fma(t46, t27, t27), t57 = gen_abs(t30);
+    const gen_real t58 = gen_fma(t46, t57, t57) + gen_fma(t51, t27, t27), t59 = gen_abs(t32);
+    const gen_real t60 = gen_abs(t33), t61 = gen_fma(t46, t59, t59) + gen_fma(t53, t27, t27);
+    const gen_real t62 = gen_select(c3, gen_fma(t46, t55, t55) + t56, t58);
+    const gen_real t63 = gen_select(c2, t62, gen_select(c3, t61, t56 + gen_fma(t46, t60, t60)));
+    const bool c64 = (!(t44 < GEN_INF)) | c52 | c54 | !(t63 < gen_fma(9e291, t44, 2e15));
+    const bool c65 = c0 & ((c38 & ((!(gen_abs(t18 + t20) < GEN_INF)) | c41)) | c42 | c43);
+    *rare |= c65 | ((!c0) & ((c38 & c64) | c42 | c43 | (v_gamma < 0)));
     return t37;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)hoisted0;
+        gen_real v_gamma, bool *rare) {
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = v_gamma * v_f, t4 = gen_abs(v_f), t5 = gen_exp_negative(-t4);
     const gen_real t6 = gen_log1p_unit(t5), t7 = v_gamma * t6, t8 = -t7;
@@ -398,30 +388,27 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
     const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(t32), t35 = gen_abs(v_gamma);
-    const bool c36 = (!(gen_abs(t10) < GEN_INF)) | !(t35 < 1.2089258e+24f);
-    const gen_real t37 = gen_abs(t13), t38 = gen_abs(t6), t39 = t37 + t38, t40 = gen_abs(t19) + t35;
-    const gen_real t41 = t39 + t40;
-    const bool c42 = !c2;
-    const gen_real t43 = t38 + t37, t44 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t43)));
-    const bool c45 = c42 & (c36 | (t35 * t44 > 8.507059e+37f));
-    const bool c46 = c1 & ((c2 & (c36 | (t35 * t41 > 8.507059e+37f))) | c45);
-    const gen_real t47 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t39 + t4))), t48 = t43 + t40;
-    const bool c49 = c42 & (c36 | (t35 * t48 > 8.507059e+37f));
-    const bool c50 = (!c1) & ((c2 & (c36 | (t35 * t47 > 8.507059e+37f))) | c49);
-    const gen_real t51 = 1 + t35, t52 = t51 * gen_abs(t18) + (1 + t41) * t11;
-    const gen_real t53 = t51 * gen_abs(t27) + (1 + t47) * t11;
-    const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t44) * t11);
-    const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t48) * t11);
-    const bool c56 = !(gen_select(c1, t54, t55) < 4194304 + 1.0141205e+31f * t34);
-    const bool c57 = (!c0) & ((!(t34 < GEN_INF)) | c46 | c50 | c56);
-    const bool c58 = (c57 | ((v_gamma >= 5) & (t4 <= 0.4f))) & (hoisted2 != 0);
-    *rare |= c58 | (hoisted1 != 0);
+    const bool c36 = (!(gen_abs(t10) < GEN_INF)) | !(t35 < 1e24f);
+    const gen_real t37 = t13 + t6, t38 = gen_abs(t19) + t35, t39 = t37 + t38;
+    const bool c40 = !c2;
+    const gen_real t41 = t6 + t13, t42 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t41)));
+    const bool c43 = (c2 & (c36 | !(t35 + t39 < 9e18f))) | (c40 & (c36 | !(t35 + t42 < 9e18f)));
+    const gen_real t44 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t37 + t4))), t45 = t41 + t38;
+    const bool c46 = (c2 & (c36 | !(t35 + t44 < 9e18f))) | (c40 & (c36 | !(t35 + t45 < 9e18f)));
+    const gen_real t47 = gen_abs(t18), t48 = gen_abs(t24);
+    const gen_real t49 = gen_fma(t35, t47, t47) + gen_fma(t39, t11, t11), t50 = gen_abs(t27);
+    const gen_real t51 = gen_abs(t28), t52 = gen_fma(t35, t50, t50) + gen_fma(t44, t11, t11);
+    const gen_real t53 = gen_select(c2, t49, gen_fma(t35, t48, t48) + gen_fma(t42, t11, t11));
+    const gen_real t54 = gen_select(c2, t52, gen_fma(t35, t51, t51) + gen_fma(t45, t11, t11));
+    const bool c55 = !(gen_select(c1, t53, t54) < gen_fma(1e31f, t34, 4000000));
+    const bool c56 = (!c0) & ((!(t34 < GEN_INF)) | (c1 & c43) | ((!c1) & c46) | c55);
+    const bool c57 = c56 | ((v_gamma >= 5) & (t4 <= 0.4f)) | (v_alpha < 0) | (v_alpha > 1);
+    *rare |= c57 | (v_gamma < 0);
     return t33;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)hoisted0;
+        gen_real v_gamma, bool *rare) {
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
     const gen_real t3 = v_gamma * v_f, t4 = gen_abs(v_f), t5 = gen_exp_negative(-t4);
     const gen_real t6 = gen_log1p_unit(t5), t7 = v_gamma * t6, t8 = -t7;
@@ -437,49 +424,47 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
     const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(t32), t35 = gen_abs(v_gamma);
-    const bool c36 = (!(gen_abs(t10) < GEN_INF)) | !(t35 < 2.2158278651204453e+276);
-    const gen_real t37 = gen_abs(t13), t38 = gen_abs(t6), t39 = t37 + t38, t40 = gen_abs(t19) + t35;
-    const gen_real t41 = t39 + t40;
-    const bool c42 = !c2;
-    const gen_real t43 = t38 + t37, t44 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t43)));
-    const bool c45 = c42 & (c36 | (t35 * t44 > 4.49423283715579e+307));
-    const bool c46 = c1 & ((c2 & (c36 | (t35 * t41 > 4.49423283715579e+307))) | c45);
-    const gen_real t47 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t39 + t4))), t48 = t43 + t40;
-    const bool c49 = c42 & (c36 | (t35 * t48 > 4.49423283715579e+307));
-    const bool c50 = (!c1) & ((c2 & (c36 | (t35 * t47 > 4.49423283715579e+307))) | c49);
-    const gen_real t51 = 1 + t35, t52 = t51 * gen_abs(t18) + (1 + t41) * t11;
-    const gen_real t53 = t51 * gen_abs(t27) + (1 + t47) * t11;
-    const gen_real t54 = gen_select(c2, t52, t51 * gen_abs(t24) + (1 + t44) * t11);
-    const gen_real t55 = gen_select(c2, t53, t51 * gen_abs(t28) + (1 + t48) * t11);
-    const bool c56 = gen_select(c1, t54, t55) < 2251799813685248.0 + 9.9792015476736e+291 * t34;
-    const bool c57 = (!c0) & ((!(t34 < GEN_INF)) | c46 | c50 | !c56) & (hoisted2 != 0);
-    *rare |= c57 | (hoisted1 != 0);
+    const bool c36 = (!(gen_abs(t10) < GEN_INF)) | !(t35 < 2e276);
+    const gen_real t37 = t13 + t6, t38 = gen_abs(t19) + t35, t39 = t37 + t38;
+    const bool c40 = !c2;
+    const gen_real t41 = t6 + t13, t42 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t41)));
+    const bool c43 = (c2 & (c36 | !(t35 + t39 < 6e153))) | (c40 & (c36 | !(t35 + t42 < 6e153)));
+    const gen_real t44 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t37 + t4))), t45 = t41 + t38;
+    const bool c46 = (c2 & (c36 | !(t35 + t44 < 6e153))) | (c40 & (c36 | !(t35 + t45 < 6e153)));
+    const gen_real t47 = gen_abs(t18), t48 = gen_abs(t24);
+    const gen_real t49 = gen_fma(t35, t47, t47) + gen_fma(t39, t11, t11), t50 = gen_abs(t27);
+    const gen_real t51 = gen_abs(t28), t52 = gen_fma(t35, t50, t50) + gen_fma(t44, t11, t11);
+    const gen_real t53 = gen_select(c2, t49, gen_fma(t35, t48, t48) + gen_fma(t42, t11, t11));
+    const gen_real t54 = gen_select(c2, t52, gen_fma(t35, t51, t51) + gen_fma(t45, t11, t11));
+    const bool c55 = !(gen_select(c1, t53, t54) < gen_fma(9e291, t34, 2e15));
+    const bool c56 = (!c0) & ((!(t34 < GEN_INF)) | (c1 & c43) | ((!c1) & c46) | c55);
+    *rare |= c56 | (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     return t33;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)v_gamma, (void)hoisted1, (void)hoisted2;
+        gen_real v_gamma, bool *rare) {
+    (void)v_gamma;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0;
     const gen_real t2 = gen_exp(gen_select(c1, v_f, -v_f)), t3 = t2 * t2;
     const gen_real t4 = gen_log1p_positive(t2), t5 = 5 - 2 * t4, t6 = 4 * t4 + t2 * t5;
     const gen_real t7 = (1 - v_alpha) * t6, t8 = v_alpha * t6, t9 = 1 + t2, t10 = t9 * t9;
     const gen_real t11 = t10 * t10, t12 = gen_select(c1, t3 * t7, t3 * t8) / t11;
-    const gen_real t13 = gen_select(c0, GEN_NAN, t12), t14 = (1 + gen_abs(t5)) * gen_abs(t3);
+    const gen_real t13 = gen_select(c0, GEN_NAN, t12), t14 = gen_fma(gen_abs(t5), t3, t3);
     const gen_real t15 = gen_select(c1, gen_abs(t7) + t14, gen_abs(t8) + t14);
-    const bool c16 = !(t15 < 1048576 + 2.5353012e+30f * gen_abs(t12));
-    const bool c17 = (!c0) & ((!(gen_abs(t11 + t12) < GEN_INF)) | c16) & (hoisted0 != 0);
-    *rare |= c17 | ((v_alpha < 0) | (v_alpha > 1));
+    const bool c16 = !(t15 < gen_fma(2e30f, gen_abs(t12), 1000000));
+    const bool c17 = ((!c0) & ((!(gen_abs(t11 + t12) < GEN_INF)) | c16)) | (v_alpha < 0);
+    *rare |= c17 | (v_alpha > 1);
     return t13;
 }
 #else
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
-    (void)v_gamma, (void)hoisted1, (void)hoisted2;
+        gen_real v_gamma, bool *rare) {
+    (void)v_gamma;
     const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const bool c3 = v_f <= -2.6815615859885194e+154;
+    const bool c3 = v_f <= -2.6815615859885194e154;
     const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
     const gen_real t5 = t4 * t4, t6 = 1 - v_alpha, t7 = gen_log1p_positive(t4), t8 = 4 * t7;
     const gen_real t9 = 5 - 2 * t7, t10 = t8 + t4 * t9, t11 = t6 * t10, t12 = 2 * v_f;
@@ -488,21 +473,21 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t19 = gen_select(c2, t5 * t11, t4 * t15), t20 = 1 + t4, t21 = t20 * t20;
     const gen_real t22 = t21 * t21;
     const gen_real t23 = gen_select(c1, t19, gen_select(c3, t4 * t17, t5 * t18)) / t22;
-    const gen_real t24 = gen_select(c0, GEN_NAN, t23), t25 = (1 + gen_abs(t9)) * gen_abs(t5);
-    const gen_real t26 = gen_abs(t15) + (1 + (gen_abs(t14) + t4)) * t4;
-    const gen_real t27 = gen_abs(t17) + (1 + (gen_abs(t16) + t4)) * t4;
+    const gen_real t24 = gen_select(c0, GEN_NAN, t23), t25 = gen_fma(gen_abs(t9), t5, t5);
+    const gen_real t26 = gen_abs(t15) + gen_fma(gen_abs(t14) + t4, t4, t4);
+    const gen_real t27 = gen_abs(t17) + gen_fma(gen_abs(t16) + t4, t4, t4);
     const gen_real t28 = gen_select(c2, gen_abs(t11) + t25, t26);
     const gen_real t29 = gen_select(c1, t28, gen_select(c3, t27, gen_abs(t18) + t25));
-    const bool c30 = !(t29 < 562949953421312.0 + 2.4948003869184e+291 * gen_abs(t23));
-    const bool c31 = (!c0) & ((!(gen_abs(t22 + t23) < GEN_INF)) | c30) & (hoisted0 != 0);
-    *rare |= c31 | ((v_alpha < 0) | (v_alpha > 1));
+    const bool c30 = !(t29 < gen_fma(2e291, gen_abs(t23), 5e14));
+    const bool c31 = ((!c0) & ((!(gen_abs(t22 + t23) < GEN_INF)) | c30)) | (v_alpha < 0);
+    *rare |= c31 | (v_alpha > 1);
     return t24;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+        gen_real v_gamma, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0;
     const gen_real t3 = gen_exp(gen_select(c2, v_f, -v_f)), t4 = t3 * t3, t5 = 1 - v_alpha;
     const gen_real t6 = gen_log1p_positive(t3), t7 = 5 - 2 * t6, t8 = 4 * t6 + t3 * t7;
@@ -523,38 +508,37 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t44 = gen_select(c2, gen_select(c15, t43, -t43), t43);
     const gen_real t45 = gen_select(c0, gen_select(c1, GEN_NAN, t14), gen_select(c1, GEN_NAN, t44));
     const bool c46 = !c1;
-    const gen_real t47 = (1 + gen_abs(t7)) * gen_abs(t4);
+    const gen_real t47 = gen_fma(gen_abs(t7), t4, t4);
     const gen_real t48 = gen_select(c2, gen_abs(t9) + t47, gen_abs(t10) + t47);
-    const bool c49 = !(t48 < 1048576 + 2.5353012e+30f * gen_abs(t14));
-    const bool c50 = c46 & ((!(gen_abs(t13 + t14) < GEN_INF)) | c49) & (hoisted0 != 0);
-    const gen_real t51 = gen_abs(t44), t52 = gen_abs(v_gamma);
-    const bool c53 = (!(gen_abs(t23) < GEN_INF)) | !(t52 < 1.2089258e+24f);
-    const gen_real t54 = gen_abs(t25), t55 = gen_abs(t19), t56 = t54 + t55;
-    const gen_real t57 = gen_abs(t31) + t52, t58 = t56 + t57;
-    const bool c59 = !c15;
-    const gen_real t60 = t55 + t54, t61 = gen_abs(t35) + (t52 + (gen_abs(t34) + (t17 + t60)));
-    const bool c62 = c15 & (c53 | (t52 * t58 > 8.507059e+37f));
-    const bool c63 = c2 & (c62 | (c59 & (c53 | (t52 * t61 > 8.507059e+37f))));
-    const gen_real t64 = gen_abs(t38) + (t52 + (gen_abs(t37) + (t56 + t17))), t65 = t60 + t57;
-    const bool c66 = c15 & (c53 | (t52 * t64 > 8.507059e+37f));
-    const bool c67 = (!c2) & (c66 | (c59 & (c53 | (t52 * t65 > 8.507059e+37f))));
-    const gen_real t68 = 1 + t52, t69 = t68 * gen_abs(t30) + (1 + t58) * t24;
-    const gen_real t70 = t68 * gen_abs(t39) + (1 + t64) * t24;
-    const gen_real t71 = gen_select(c15, t69, t68 * gen_abs(t36) + (1 + t61) * t24);
-    const gen_real t72 = gen_select(c15, t70, t68 * gen_abs(t40) + (1 + t65) * t24);
-    const bool c73 = !(gen_select(c2, t71, t72) < 4194304 + 1.0141205e+31f * t51);
-    const bool c74 = c46 & ((!(t51 < GEN_INF)) | c63 | c67 | c73);
-    const bool c75 = (c74 | ((v_gamma >= 5) & (t17 <= 0.4f))) & (hoisted2 != 0);
-    const bool c76 = c0 & (c50 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c76 | ((!c0) & (c75 | (hoisted1 != 0)));
+    const bool c49 = !(t48 < gen_fma(2e30f, gen_abs(t14), 1000000)), c50 = v_alpha < 0;
+    const bool c51 = v_alpha > 1;
+    const gen_real t52 = gen_abs(t44), t53 = gen_abs(v_gamma);
+    const bool c54 = (!(gen_abs(t23) < GEN_INF)) | !(t53 < 1e24f);
+    const gen_real t55 = t25 + t19, t56 = gen_abs(t31) + t53, t57 = t55 + t56;
+    const bool c58 = !c15;
+    const gen_real t59 = t19 + t25, t60 = gen_abs(t35) + (t53 + (gen_abs(t34) + (t17 + t59)));
+    const bool c61 = c15 & (c54 | !(t53 + t57 < 9e18f));
+    const gen_real t62 = gen_abs(t38) + (t53 + (gen_abs(t37) + (t55 + t17))), t63 = t59 + t56;
+    const bool c64 = c15 & (c54 | !(t53 + t62 < 9e18f));
+    const bool c65 = (!(t52 < GEN_INF)) | (c2 & (c61 | (c58 & (c54 | !(t53 + t60 < 9e18f)))));
+    const gen_real t66 = gen_abs(t30), t67 = gen_abs(t36);
+    const gen_real t68 = gen_fma(t53, t66, t66) + gen_fma(t57, t24, t24), t69 = gen_abs(t39);
+    const gen_real t70 = gen_abs(t40), t71 = gen_fma(t53, t69, t69) + gen_fma(t62, t24, t24);
+    const gen_real t72 = gen_select(c15, t68, gen_fma(t53, t67, t67) + gen_fma(t60, t24, t24));
+    const gen_real t73 = gen_select(c15, t71, gen_fma(t53, t70, t70) + gen_fma(t63, t24, t24));
+    const bool c74 = c65 | ((!c2) & (c64 | (c58 & (c54 | !(t53 + t63 < 9e18f)))));
+    const bool c75 = c46 & (c74 | !(gen_select(c2, t72, t73) < gen_fma(1e31f, t52, 4000000)));
+    const bool c76 = c75 | ((v_gamma >= 5) & (t17 <= 0.4f)) | c50 | c51 | (v_gamma < 0);
+    const bool c77 = c0 & ((c46 & ((!(gen_abs(t13 + t14) < GEN_INF)) | c49)) | c50 | c51);
+    *rare |= c77 | ((!c0) & c76);
     return t45;
 }
 #else
 GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real v_gamma, gen_real hoisted0, gen_real hoisted1, gen_real hoisted2, bool *rare) {
+        gen_real v_gamma, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
     const gen_real t4 = gen_abs(v_f), t5 = -t4;
-    const bool c6 = v_f <= -2.6815615859885194e+154;
+    const bool c6 = v_f <= -2.6815615859885194e154;
     const gen_real t7 = gen_exp(gen_select(c2, t5, gen_select(c6, v_f, -v_f))), t8 = t7 * t7;
     const gen_real t9 = 1 - v_alpha, t10 = gen_log1p_positive(t7), t11 = 4 * t10, t12 = 5 - 2 * t10;
     const gen_real t13 = t11 + t7 * t12, t14 = t9 * t13, t15 = 2 * v_f, t16 = 4 * v_f;
@@ -576,60 +560,50 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t54 = gen_select(c2, gen_select(c3, t53, -t53), t53);
     const gen_real t55 = gen_select(c0, gen_select(c1, GEN_NAN, t26), gen_select(c1, GEN_NAN, t54));
     const bool c56 = !c1;
-    const gen_real t57 = (1 + gen_abs(t12)) * gen_abs(t8);
-    const gen_real t58 = gen_abs(t18) + (1 + (gen_abs(t17) + t7)) * t7;
-    const gen_real t59 = gen_abs(t20) + (1 + (gen_abs(t19) + t7)) * t7;
+    const gen_real t57 = gen_fma(gen_abs(t12), t8, t8);
+    const gen_real t58 = gen_abs(t18) + gen_fma(gen_abs(t17) + t7, t7, t7);
+    const gen_real t59 = gen_abs(t20) + gen_fma(gen_abs(t19) + t7, t7, t7);
     const gen_real t60 = gen_select(c3, gen_abs(t14) + t57, t58);
     const gen_real t61 = gen_select(c2, t60, gen_select(c6, t59, gen_abs(t21) + t57));
-    const bool c62 = !(t61 < 562949953421312.0 + 2.4948003869184e+291 * gen_abs(t26));
-    const bool c63 = c56 & ((!(gen_abs(t25 + t26) < GEN_INF)) | c62) & (hoisted0 != 0);
-    const gen_real t64 = gen_abs(t54), t65 = gen_abs(v_gamma);
-    const bool c66 = (!(gen_abs(t33) < GEN_INF)) | !(t65 < 2.2158278651204453e+276);
-    const gen_real t67 = gen_abs(t35), t68 = gen_abs(t29), t69 = t67 + t68;
-    const gen_real t70 = gen_abs(t41) + t65, t71 = t69 + t70;
-    const bool c72 = !c3;
-    const gen_real t73 = t68 + t67, t74 = gen_abs(t45) + (t65 + (gen_abs(t44) + (t4 + t73)));
-    const bool c75 = c72 & (c66 | (t65 * t74 > 4.49423283715579e+307));
-    const bool c76 = c2 & ((c3 & (c66 | (t65 * t71 > 4.49423283715579e+307))) | c75);
-    const gen_real t77 = gen_abs(t48) + (t65 + (gen_abs(t47) + (t69 + t4))), t78 = t73 + t70;
-    const bool c79 = c72 & (c66 | (t65 * t78 > 4.49423283715579e+307));
-    const bool c80 = (!c2) & ((c3 & (c66 | (t65 * t77 > 4.49423283715579e+307))) | c79);
-    const gen_real t81 = 1 + t65, t82 = t81 * gen_abs(t40) + (1 + t71) * t34;
-    const gen_real t83 = t81 * gen_abs(t49) + (1 + t77) * t34;
-    const gen_real t84 = gen_select(c3, t82, t81 * gen_abs(t46) + (1 + t74) * t34);
-    const gen_real t85 = gen_select(c3, t83, t81 * gen_abs(t50) + (1 + t78) * t34);
-    const bool c86 = gen_select(c2, t84, t85) < 2251799813685248.0 + 9.9792015476736e+291 * t64;
-    const bool c87 = c56 & ((!(t64 < GEN_INF)) | c76 | c80 | !c86) & (hoisted2 != 0);
-    const bool c88 = c0 & (c63 | ((v_alpha < 0) | (v_alpha > 1)));
-    *rare |= c88 | ((!c0) & (c87 | (hoisted1 != 0)));
+    const bool c62 = !(t61 < gen_fma(2e291, gen_abs(t26), 5e14)), c63 = v_alpha < 0;
+    const bool c64 = v_alpha > 1;
+    const gen_real t65 = gen_abs(t54), t66 = gen_abs(v_gamma);
+    const bool c67 = (!(gen_abs(t33) < GEN_INF)) | !(t66 < 2e276);
+    const gen_real t68 = t35 + t29, t69 = gen_abs(t41) + t66, t70 = t68 + t69;
+    const bool c71 = !c3;
+    const gen_real t72 = t29 + t35, t73 = gen_abs(t45) + (t66 + (gen_abs(t44) + (t4 + t72)));
+    const bool c74 = (c3 & (c67 | !(t66 + t70 < 6e153))) | (c71 & (c67 | !(t66 + t73 < 6e153)));
+    const gen_real t75 = gen_abs(t48) + (t66 + (gen_abs(t47) + (t68 + t4))), t76 = t72 + t69;
+    const bool c77 = (c3 & (c67 | !(t66 + t75 < 6e153))) | (c71 & (c67 | !(t66 + t76 < 6e153)));
+    const gen_real t78 = gen_abs(t40), t79 = gen_abs(t46);
+    const gen_real t80 = gen_fma(t66, t78, t78) + gen_fma(t70, t34, t34), t81 = gen_abs(t49);
+    const gen_real t82 = gen_abs(t50), t83 = gen_fma(t66, t81, t81) + gen_fma(t75, t34, t34);
+    const gen_real t84 = gen_select(c3, t80, gen_fma(t66, t79, t79) + gen_fma(t73, t34, t34));
+    const gen_real t85 = gen_select(c3, t83, gen_fma(t66, t82, t82) + gen_fma(t76, t34, t34));
+    const bool c86 = !(gen_select(c2, t84, t85) < gen_fma(9e291, t65, 2e15));
+    const bool c87 = (c56 & ((!(t65 < GEN_INF)) | (c2 & c74) | ((!c2) & c77) | c86)) | c63;
+    const bool c88 = c0 & ((c56 & ((!(gen_abs(t25 + t26) < GEN_INF)) | c62)) | c63 | c64);
+    *rare |= c88 | ((!c0) & (c87 | c64 | (v_gamma < 0)));
     return t55;
 }
 #endif
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ELEMENT(hoist_value, 4) {
-    const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
-    const bool c0 = (v_alpha < 0) | (v_alpha > 1), c1 = c0 | (v_gamma < 0);
-    out[0][i] = !c0, out[1][i] = c1, out[2][i] = !c1;
-}
-GEN_OPS_ELEMENT(rare_value, 7) {
+GEN_OPS_ELEMENT(rare_value, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     out[0][i] = GEN_T(focal_value)(v_f, v_y, v_alpha, v_gamma);
 }
-GEN_OPS_LOOP(loop_value, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_value, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, rare);
 }
-GEN_OPS_LOOP(loop_whole_value, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_whole_value, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, rare);
 }
-GEN_OPS_LOOP(loop_mixed_value, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_mixed_value, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, rare);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_value)(size_t groups, void *const *arrays) {
@@ -646,35 +620,24 @@ static void GEN_T(choose_value)(size_t groups, void *const *arrays) {
     else GEN_T(loop_value)(groups, arrays);
 }
 
-GEN_OPS_ELEMENT(hoist_d0, 4) {
-    const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
-    const bool c0 = (v_alpha < 0) | (v_alpha > 1), c1 = c0 | (v_gamma < 0);
-    out[0][i] = !c0, out[1][i] = c1, out[2][i] = !c1;
-}
-GEN_OPS_ELEMENT(rare_d0, 7) {
+GEN_OPS_ELEMENT(rare_d0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     const gen_real t0 = GEN_T(focal_d0)(v_f, v_y, v_alpha, v_gamma);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
-GEN_OPS_LOOP(loop_d0, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
-            rare);
+GEN_OPS_LOOP(loop_d0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, rare);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
-GEN_OPS_LOOP(loop_whole_d0, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    const gen_real t0 = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
-            rare);
+GEN_OPS_LOOP(loop_whole_d0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    const gen_real t0 = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, rare);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
-GEN_OPS_LOOP(loop_mixed_d0, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    const gen_real t0 = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
-            rare);
+GEN_OPS_LOOP(loop_mixed_d0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    const gen_real t0 = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, rare);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -692,35 +655,24 @@ static void GEN_T(choose_d0)(size_t groups, void *const *arrays) {
     else GEN_T(loop_d0)(groups, arrays);
 }
 
-GEN_OPS_ELEMENT(hoist_d0_0, 4) {
-    const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
-    const bool c0 = (v_alpha < 0) | (v_alpha > 1), c1 = c0 | (v_gamma < 0);
-    out[0][i] = !c0, out[1][i] = c1, out[2][i] = !c1;
-}
-GEN_OPS_ELEMENT(rare_d0_0, 7) {
+GEN_OPS_ELEMENT(rare_d0_0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     const gen_real t0 = GEN_T(focal_d0_0)(v_f, v_y, v_alpha, v_gamma);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_LOOP(loop_d0_0, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
-            rare);
+GEN_OPS_LOOP(loop_d0_0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_alpha, v_gamma, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_LOOP(loop_whole_d0_0, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    const gen_real t0 = GEN_T(whole_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
-            rare);
+GEN_OPS_LOOP(loop_whole_d0_0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    const gen_real t0 = GEN_T(whole_d0_0)(v_f, v_y, v_alpha, v_gamma, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
-GEN_OPS_LOOP(loop_mixed_d0_0, 7, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    const gen_real t0 = GEN_T(mixed_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2,
-            rare);
+GEN_OPS_LOOP(loop_mixed_d0_0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    const gen_real t0 = GEN_T(mixed_d0_0)(v_f, v_y, v_alpha, v_gamma, rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
@@ -739,37 +691,29 @@ static void GEN_T(choose_d0_0)(size_t groups, void *const *arrays) {
 }
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ELEMENT(hoist_chain0, 4) {
-    const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
-    const bool c0 = (v_alpha < 0) | (v_alpha > 1), c1 = c0 | (v_gamma < 0);
-    out[0][i] = !c0, out[1][i] = c1, out[2][i] = !c1;
-}
-GEN_OPS_ELEMENT(rare_chain0, 7) {
+GEN_OPS_ELEMENT(rare_chain0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     out[0][i] = GEN_T(focal_value)(v_f, v_y, v_alpha, v_gamma);
     out[1][i] = GEN_T(focal_d0)(v_f, v_y, v_alpha, v_gamma);
     out[2][i] = GEN_T(focal_d0_0)(v_f, v_y, v_alpha, v_gamma);
 }
-GEN_OPS_LOOP(loop_chain0, 7, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_chain0, 4, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_alpha, v_gamma, rare);
 }
-GEN_OPS_LOOP(loop_whole_chain0, 7, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[1][i] = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[2][i] = GEN_T(whole_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_whole_chain0, 4, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[1][i] = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[2][i] = GEN_T(whole_d0_0)(v_f, v_y, v_alpha, v_gamma, rare);
 }
-GEN_OPS_LOOP(loop_mixed_chain0, 7, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[1][i] = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[2][i] = GEN_T(mixed_d0_0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_mixed_chain0, 4, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[1][i] = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[2][i] = GEN_T(mixed_d0_0)(v_f, v_y, v_alpha, v_gamma, rare);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
@@ -786,33 +730,25 @@ static void GEN_T(choose_chain0)(size_t groups, void *const *arrays) {
     else GEN_T(loop_chain0)(groups, arrays);
 }
 
-GEN_OPS_ELEMENT(hoist_value_and_gradient, 4) {
-    const gen_real v_alpha = in[2][i], v_gamma = in[3][i];
-    const bool c0 = (v_alpha < 0) | (v_alpha > 1), c1 = c0 | (v_gamma < 0);
-    out[0][i] = !c0, out[1][i] = c1, out[2][i] = !c1;
-}
-GEN_OPS_ELEMENT(rare_value_and_gradient, 7) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
     out[0][i] = GEN_T(focal_value)(v_f, v_y, v_alpha, v_gamma);
     out[1][i] = GEN_T(focal_d0)(v_f, v_y, v_alpha, v_gamma);
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 7, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_value_and_gradient, 4, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, v_gamma, rare);
 }
-GEN_OPS_LOOP(loop_whole_value_and_gradient, 7, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[1][i] = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_whole_value_and_gradient, 4, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(whole_value)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[1][i] = GEN_T(whole_d0)(v_f, v_y, v_alpha, v_gamma, rare);
 }
-GEN_OPS_LOOP(loop_mixed_value_and_gradient, 7, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i],
-            hoisted0 = in[4][i], hoisted1 = in[5][i], hoisted2 = in[6][i];
-    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
-    out[1][i] = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, hoisted0, hoisted1, hoisted2, rare);
+GEN_OPS_LOOP(loop_mixed_value_and_gradient, 4, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], v_gamma = in[3][i];
+    out[0][i] = GEN_T(mixed_value)(v_f, v_y, v_alpha, v_gamma, rare);
+    out[1][i] = GEN_T(mixed_d0)(v_f, v_y, v_alpha, v_gamma, rare);
 }
 /* Whichever loop runs, an element whose exponents are small whole numbers gets the same bits. */
 static void GEN_T(choose_value_and_gradient)(size_t groups, void *const *arrays) {

@@ -38,9 +38,9 @@
  *         t14 = gamma*t12*t13*t10*t6*t4/t7
  *
  * Caveats:
- *     value, d/df and d^2/df^2, float64: loses digits for f < 0.4 and gamma > 5 and |f| < 0.9; the
- *         error reaches about 1300 roundings; to exclude it, declare domain = { y = "{0, 1}", alpha
- *         = "[0, 1]", gamma = "[0, 2]" }
+ *     value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.03, or gamma > 8
+ *         and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare domain = {
+ *         y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
  */
 #ifndef GEN_OPS_OP_focal_H
 #define GEN_OPS_OP_focal_H
@@ -68,7 +68,7 @@ GEN_AS_WRITTEN double focal_value_scaled(double v_f, double v_y, double v_alpha,
     const gen_scaled t20 = gen_scaled_select(c13, t19, gen_scaled_select(c18, t15, t17));
     const gen_scaled t21 = gen_scaled_exp(t20);
     const bool c22 = gen_compared(gen_scaled_abs(t21), gen_widen(8.673617379884035e-19)) < 0;
-    const bool c23 = gen_compared(gen_widen(1.152921504606847e+18), t21) < 0;
+    const bool c23 = gen_compared(gen_widen(1.152921504606847e18), t21) < 0;
     const gen_scaled t24 = gen_scaled_log(t21);
     const bool c25 = c7 & !c6 & (gen_compared(gen_widen(131072), gen_scaled_abs(t24)) < 0);
     const gen_scaled t26 = gen_widen(gen_log1p(gen_narrow(t21)));
@@ -120,7 +120,7 @@ GEN_AS_WRITTEN double focal_d0_scaled(double v_f, double v_y, double v_alpha, do
     const gen_scaled t19 = gen_scaled_mul(t18, t15);
     const gen_scaled t20 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t15)));
     const bool c21 = gen_compared(gen_scaled_abs(t20), gen_widen(8.673617379884035e-19)) < 0;
-    const bool c22 = gen_compared(gen_widen(1.152921504606847e+18), t20) < 0;
+    const bool c22 = gen_compared(gen_widen(1.152921504606847e18), t20) < 0;
     const gen_scaled t23 = gen_scaled_log(t20), t24 = gen_widen(gen_log1p(gen_narrow(t20)));
     const gen_scaled t25 = gen_scaled_select(c21, t20, gen_scaled_select(c22, t23, t24));
     const gen_scaled t26 = gen_scaled_mul(t18, t25), t27 = gen_scaled_neg(t26);
@@ -172,7 +172,7 @@ GEN_AS_WRITTEN double focal_d0_0_scaled(double v_f, double v_y, double v_alpha, 
     const gen_scaled t19 = gen_scaled_mul(t18, t15);
     const gen_scaled t20 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t15)));
     const bool c21 = gen_compared(gen_scaled_abs(t20), gen_widen(8.673617379884035e-19)) < 0;
-    const bool c22 = gen_compared(gen_widen(1.152921504606847e+18), t20) < 0;
+    const bool c22 = gen_compared(gen_widen(1.152921504606847e18), t20) < 0;
     const gen_scaled t23 = gen_scaled_log(t20), t24 = gen_widen(gen_log1p(gen_narrow(t20)));
     const gen_scaled t25 = gen_scaled_select(c21, t20, gen_scaled_select(c22, t23, t24));
     const gen_scaled t26 = gen_scaled_mul(t18, t25), t27 = gen_scaled_neg(t26);
@@ -237,17 +237,17 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const gen_real t19 = gen_select(c4, -(t17 * t15), t18 * t15);
     const gen_real t20 = gen_select(c1, gen_select(c2, t9 * t15, t15 * t16), t19);
     const gen_real t21 = gen_abs(t20), t22 = gen_abs(v_gamma);
-    const bool c23 = (!(gen_abs(t6 + t14) < GEN_INF)) | !(t22 < 1.2089258e+24f);
+    const bool c23 = (!(gen_abs(t6 + t14) < GEN_INF)) | !(t22 < 1e24f);
     const gen_real t24 = 1 + t22;
     const gen_real t25 = gen_select(c4, t15 + t24 * gen_abs(t17), t15 + t24 * gen_abs(t18));
     const gen_real t26 = gen_select(c2, t15 + t24 * gen_abs(t9), t24 * gen_abs(t16) + t15);
     const bool c27 = (!(t21 < GEN_INF)) | (c1 & ((c2 & c23) | ((!c2) & c23))) | ((!c1) & c23);
-    const bool c28 = c27 | !(gen_select(c1, t26, t25) < 4194304 + 1.0141205e+31f * t21);
+    const bool c28 = (!c0) & (c27 | !(gen_select(c1, t26, t25) < 4000000 + 1e31f * t21));
     const bool c29 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     const gen_real t30 = 1 / (1 + gen_exp(t5)), t31 = 1 - v_y, t32 = v_y * t30 + t31 * (1 - t30);
     const gen_real t33 = gen_log(t32) * (-(v_y * v_alpha + t31 * t8) * gen_pow(1 - t32, v_gamma));
     const gen_real t34 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c29, t33, t20));
-    const bool c35 = (((!c0) & c28) | ((v_gamma >= 5) & (t3 <= 0.4f))) & !c29;
+    const bool c35 = (c28 | ((v_gamma >= 5) & (t3 <= 0.3f))) & !c29;
     return c35 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t34;
 }
 #else
@@ -274,18 +274,17 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const gen_real t18 = gen_select(c4, -(t16 * t14), t17 * t14);
     const gen_real t19 = gen_select(c1, gen_select(c2, t8 * t14, t14 * t15), t18);
     const gen_real t20 = gen_abs(t19), t21 = gen_abs(v_gamma);
-    const bool c22 = (!(gen_abs(t5 + t13) < GEN_INF)) | !(t21 < 2.2158278651204453e+276);
+    const bool c22 = (!(gen_abs(t5 + t13) < GEN_INF)) | !(t21 < 2e276);
     const gen_real t23 = 1 + t21;
     const gen_real t24 = gen_select(c4, t14 + t23 * gen_abs(t16), t14 + t23 * gen_abs(t17));
     const gen_real t25 = gen_select(c2, t14 + t23 * gen_abs(t8), t23 * gen_abs(t15) + t14);
-    const bool c26 = gen_select(c1, t25, t24) < 2251799813685248.0 + 9.9792015476736e+291 * t20;
-    const bool c27 = (!(t20 < GEN_INF)) | (c1 & ((c2 & c22) | ((!c2) & c22))) | ((!c1) & c22);
-    const bool c28 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t29 = 1 / (1 + gen_exp(t3)), t30 = 1 - v_y, t31 = v_y * t29 + t30 * (1 - t29);
-    const gen_real t32 = gen_log(t31) * (-(v_y * v_alpha + t30 * t7) * gen_pow(1 - t31, v_gamma));
-    const gen_real t33 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c28, t32, t19));
-    const bool c34 = (!c0) & (c27 | !c26) & !c28;
-    return c34 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t33;
+    const bool c26 = (!(t20 < GEN_INF)) | (c1 & ((c2 & c22) | ((!c2) & c22))) | ((!c1) & c22);
+    const bool c27 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t28 = 1 / (1 + gen_exp(t3)), t29 = 1 - v_y, t30 = v_y * t28 + t29 * (1 - t28);
+    const gen_real t31 = gen_log(t30) * (-(v_y * v_alpha + t29 * t7) * gen_pow(1 - t30, v_gamma));
+    const gen_real t32 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c27, t31, t19));
+    const bool c33 = (!c0) & (c26 | !(gen_select(c1, t25, t24) < 2e15 + 9e291 * t20)) & !c27;
+    return c33 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t32;
 }
 #endif
 
@@ -312,27 +311,25 @@ GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t20 = gen_select(c1, t19, -t19), t21 = gen_abs(t20);
     const bool c22 = !(gen_abs(t9) < GEN_INF);
     const gen_real t23 = gen_abs(v_gamma);
-    const bool c24 = !(t23 < 1.2089258e+24f), c25 = c22 | c24, c26 = t23 * t23 > 8.507059e+37f;
-    const bool c27 = !c2;
+    const bool c24 = !(t23 < 1e24f), c25 = c22 | c24, c26 = !(t23 < 9e18f), c27 = !c2;
     const gen_real t28 = gen_abs(t8) + t23;
-    const bool c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | (t23 * t28 > 8.507059e+37f))));
+    const bool c29 = c1 & ((c2 & (c25 | c26)) | (c27 & (c25 | !(t23 + t28 < 9e18f))));
     const gen_real t30 = gen_abs(t15) + t23;
-    const bool c31 = (c2 & (c25 | (t23 * t30 > 8.507059e+37f))) | (c27 & (c22 | c26 | c24));
+    const bool c31 = (!c1) & ((c2 & (c25 | !(t23 + t30 < 9e18f))) | (c27 & (c22 | c26 | c24)));
     const gen_real t32 = 1 + t23, t33 = t32 * t10, t34 = t32 * gen_abs(t14) + (1 + t28) * t10;
     const gen_real t35 = t32 * gen_abs(t16) + (1 + t30) * t10;
     const gen_real t36 = gen_select(c2, t32 * gen_abs(t13) + t33, t34);
     const gen_real t37 = gen_select(c1, t36, gen_select(c2, t35, t33 + t32 * gen_abs(t17)));
-    const bool c38 = (!(t21 < GEN_INF)) | c29 | ((!c1) & c31);
-    const bool c39 = (!c0) & (c38 | !(t37 < 4194304 + 1.0141205e+31f * t21));
-    const bool c40 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t41 = 1 - v_y, t42 = -(v_y * v_alpha) - t41 * t11, t43 = gen_exp(-v_f);
-    const gen_real t44 = 1 + t43, t45 = t44 * t44, t46 = t41 / t45, t47 = v_y / t45, t48 = 1 / t44;
-    const gen_real t49 = t41 * (1 - t48), t50 = v_y * t48 + t49, t51 = 1 - t50;
-    const gen_real t52 = (t47 - t46) * (gen_log(t50) * (v_gamma * t43 * gen_pow(t51, v_gamma - 1)));
-    const gen_real t53 = -(t42 * ((t46 - t47) * (t43 * gen_pow(t51, v_gamma)))) / (v_y / t44 + t49);
-    const gen_real t54 = gen_select(c0, GEN_NAN, gen_select(c40, t53 - t42 * t52, t20));
-    const bool c55 = (c39 | ((v_gamma >= 5) & (t4 <= 0.4f))) & !c40;
-    return c55 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t54;
+    const bool c38 = (!c0) & ((!(t21 < GEN_INF)) | c29 | c31 | !(t37 < 4000000 + 1e31f * t21));
+    const bool c39 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t40 = 1 - v_y, t41 = -(v_y * v_alpha) - t40 * t11, t42 = gen_exp(-v_f);
+    const gen_real t43 = 1 + t42, t44 = t43 * t43, t45 = t40 / t44, t46 = v_y / t44, t47 = 1 / t43;
+    const gen_real t48 = t40 * (1 - t47), t49 = v_y * t47 + t48, t50 = 1 - t49;
+    const gen_real t51 = (t46 - t45) * (gen_log(t49) * (v_gamma * t42 * gen_pow(t50, v_gamma - 1)));
+    const gen_real t52 = -(t41 * ((t45 - t46) * (t42 * gen_pow(t50, v_gamma)))) / (v_y / t43 + t48);
+    const gen_real t53 = gen_select(c0, GEN_NAN, gen_select(c39, t52 - t41 * t51, t20));
+    const bool c54 = (c38 | ((v_gamma >= 5) & (t4 <= 0.3f))) & !c39;
+    return c54 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t53;
 }
 #else
 /* focal_d0_f32, focal_d0_f64: d/df
@@ -360,27 +357,24 @@ GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t19 = gen_select(c1, t18, -t18), t20 = gen_abs(t19);
     const bool c21 = !(gen_abs(t8) < GEN_INF);
     const gen_real t22 = gen_abs(v_gamma);
-    const bool c23 = !(t22 < 2.2158278651204453e+276), c24 = c21 | c23;
-    const bool c25 = t22 * t22 > 4.49423283715579e+307, c26 = !c2;
+    const bool c23 = !(t22 < 2e276), c24 = c21 | c23, c25 = !(t22 < 6e153), c26 = !c2;
     const gen_real t27 = gen_abs(t7) + t22;
-    const bool c28 = (c2 & (c24 | c25)) | (c26 & (c24 | (t22 * t27 > 4.49423283715579e+307)));
+    const bool c28 = c1 & ((c2 & (c24 | c25)) | (c26 & (c24 | !(t22 + t27 < 6e153))));
     const gen_real t29 = gen_abs(t14) + t22;
-    const bool c30 = c2 & (c24 | (t22 * t29 > 4.49423283715579e+307));
-    const bool c31 = (!c1) & (c30 | (c26 & (c21 | c25 | c23)));
-    const gen_real t32 = 1 + t22, t33 = t32 * t9, t34 = t32 * gen_abs(t13) + (1 + t27) * t9;
-    const gen_real t35 = t32 * gen_abs(t15) + (1 + t29) * t9;
-    const gen_real t36 = gen_select(c2, t32 * gen_abs(t12) + t33, t34);
-    const gen_real t37 = gen_select(c1, t36, gen_select(c2, t35, t33 + t32 * gen_abs(t16)));
-    const bool c38 = !(t37 < 2251799813685248.0 + 9.9792015476736e+291 * t20);
-    const bool c39 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t40 = 1 - v_y, t41 = -(v_y * v_alpha) - t40 * t10, t42 = gen_exp(-v_f);
-    const gen_real t43 = 1 + t42, t44 = t43 * t43, t45 = t40 / t44, t46 = v_y / t44, t47 = 1 / t43;
-    const gen_real t48 = t40 * (1 - t47), t49 = v_y * t47 + t48, t50 = 1 - t49;
-    const gen_real t51 = (t46 - t45) * (gen_log(t49) * (v_gamma * t42 * gen_pow(t50, v_gamma - 1)));
-    const gen_real t52 = -(t41 * ((t45 - t46) * (t42 * gen_pow(t50, v_gamma)))) / (v_y / t43 + t48);
-    const gen_real t53 = gen_select(c0, GEN_NAN, gen_select(c39, t52 - t41 * t51, t19));
-    const bool c54 = (!c0) & ((!(t20 < GEN_INF)) | (c1 & c28) | c31 | c38) & !c39;
-    return c54 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t53;
+    const bool c30 = (!c1) & ((c2 & (c24 | !(t22 + t29 < 6e153))) | (c26 & (c21 | c25 | c23)));
+    const gen_real t31 = 1 + t22, t32 = t31 * t9, t33 = t31 * gen_abs(t13) + (1 + t27) * t9;
+    const gen_real t34 = t31 * gen_abs(t15) + (1 + t29) * t9;
+    const gen_real t35 = gen_select(c2, t31 * gen_abs(t12) + t32, t33);
+    const gen_real t36 = gen_select(c1, t35, gen_select(c2, t34, t32 + t31 * gen_abs(t16)));
+    const bool c37 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const bool c38 = (!c0) & ((!(t20 < GEN_INF)) | c28 | c30 | !(t36 < 2e15 + 9e291 * t20));
+    const gen_real t39 = 1 - v_y, t40 = -(v_y * v_alpha) - t39 * t10, t41 = gen_exp(-v_f);
+    const gen_real t42 = 1 + t41, t43 = t42 * t42, t44 = t39 / t43, t45 = v_y / t43, t46 = 1 / t42;
+    const gen_real t47 = t39 * (1 - t46), t48 = v_y * t46 + t47, t49 = 1 - t48;
+    const gen_real t50 = (t45 - t44) * (gen_log(t48) * (v_gamma * t41 * gen_pow(t49, v_gamma - 1)));
+    const gen_real t51 = -(t40 * ((t44 - t45) * (t41 * gen_pow(t49, v_gamma)))) / (v_y / t42 + t47);
+    const gen_real t52 = gen_select(c0, GEN_NAN, gen_select(c37, t51 - t40 * t50, t19));
+    return (c38 & !c37) ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t52;
 }
 #endif
 
@@ -411,37 +405,35 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31), t33 = gen_abs(t32);
     const gen_real t34 = gen_abs(v_gamma);
-    const bool c35 = (!(gen_abs(t10) < GEN_INF)) | !(t34 < 1.2089258e+24f);
+    const bool c35 = (!(gen_abs(t10) < GEN_INF)) | !(t34 < 1e24f);
     const gen_real t36 = gen_abs(t13), t37 = gen_abs(t6), t38 = t36 + t37, t39 = gen_abs(t19) + t34;
     const gen_real t40 = t38 + t39;
     const bool c41 = !c2;
     const gen_real t42 = t37 + t36, t43 = gen_abs(t23) + (t34 + (gen_abs(t22) + (t4 + t42)));
-    const bool c44 = c41 & (c35 | (t34 * t43 > 8.507059e+37f));
-    const bool c45 = c1 & ((c2 & (c35 | (t34 * t40 > 8.507059e+37f))) | c44);
-    const gen_real t46 = gen_abs(t26) + (t34 + (gen_abs(t25) + (t38 + t4))), t47 = t42 + t39;
-    const bool c48 = c41 & (c35 | (t34 * t47 > 8.507059e+37f));
-    const bool c49 = (!c1) & ((c2 & (c35 | (t34 * t46 > 8.507059e+37f))) | c48);
-    const gen_real t50 = 1 + t34, t51 = t50 * gen_abs(t18) + (1 + t40) * t11;
-    const gen_real t52 = t50 * gen_abs(t27) + (1 + t46) * t11;
-    const gen_real t53 = gen_select(c2, t51, t50 * gen_abs(t24) + (1 + t43) * t11);
-    const gen_real t54 = gen_select(c2, t52, t50 * gen_abs(t28) + (1 + t47) * t11);
-    const bool c55 = !(gen_select(c1, t53, t54) < 4194304 + 1.0141205e+31f * t33);
-    const bool c56 = (!c0) & ((!(t33 < GEN_INF)) | c45 | c49 | c55);
-    const bool c57 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t58 = 1 - v_y, t59 = -(v_y * v_alpha) - t58 * t12, t60 = v_gamma - 1;
-    const gen_real t61 = gen_exp(-v_f), t62 = 1 + t61, t63 = t62 * t62, t64 = v_y / t63;
-    const gen_real t65 = t58 / t63, t66 = t64 - t65, t67 = t61 * t61, t68 = 1 / t62;
-    const gen_real t69 = t58 * (1 - t68), t70 = v_y * t68 + t69, t71 = gen_log(t70), t72 = 1 - t70;
-    const gen_real t73 = t60 * (t66 * t66 * (t67 * (v_gamma * t71 * gen_pow(t72, v_gamma - 2))));
-    const gen_real t74 = t65 - t64, t75 = gen_pow(t72, t60), t76 = v_y / t62 + t69;
-    const gen_real t77 = t59 * (t74 * (t66 * (t67 * (v_gamma * t75)))) / t76, t78 = t62 * t63;
-    const gen_real t79 = 2 * v_y / t78, t80 = 2 * t58 / t78;
-    const gen_real t81 = t74 * (t61 * t66) / (t76 * t76) + (t74 / t76 + t61 * (t79 - t80) / t76);
-    const gen_real t82 = -(t59 * (t71 * (v_gamma * t61 * t75)) * (t64 + t61 * (t80 - t79) - t65));
-    const gen_real t83 = t59 * t73 + (t77 + t59 * (t61 * gen_pow(t72, v_gamma)) * t81);
-    const gen_real t84 = gen_select(c0, GEN_NAN, gen_select(c57, t83 - (t82 - t77), t32));
-    const bool c85 = (c56 | ((v_gamma >= 5) & (t4 <= 0.4f))) & !c57;
-    return c85 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t84;
+    const bool c44 = (c2 & (c35 | !(t34 + t40 < 9e18f))) | (c41 & (c35 | !(t34 + t43 < 9e18f)));
+    const gen_real t45 = gen_abs(t26) + (t34 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
+    const bool c47 = (c2 & (c35 | !(t34 + t45 < 9e18f))) | (c41 & (c35 | !(t34 + t46 < 9e18f)));
+    const gen_real t48 = 1 + t34, t49 = t48 * gen_abs(t18) + (1 + t40) * t11;
+    const gen_real t50 = t48 * gen_abs(t27) + (1 + t45) * t11;
+    const gen_real t51 = gen_select(c2, t49, t48 * gen_abs(t24) + (1 + t43) * t11);
+    const gen_real t52 = gen_select(c2, t50, t48 * gen_abs(t28) + (1 + t46) * t11);
+    const bool c53 = !(gen_select(c1, t51, t52) < 4000000 + 1e31f * t33);
+    const bool c54 = (!c0) & ((!(t33 < GEN_INF)) | (c1 & c44) | ((!c1) & c47) | c53);
+    const bool c55 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t56 = 1 - v_y, t57 = -(v_y * v_alpha) - t56 * t12, t58 = v_gamma - 1;
+    const gen_real t59 = gen_exp(-v_f), t60 = 1 + t59, t61 = t60 * t60, t62 = v_y / t61;
+    const gen_real t63 = t56 / t61, t64 = t62 - t63, t65 = t59 * t59, t66 = 1 / t60;
+    const gen_real t67 = t56 * (1 - t66), t68 = v_y * t66 + t67, t69 = gen_log(t68), t70 = 1 - t68;
+    const gen_real t71 = t58 * (t64 * t64 * (t65 * (v_gamma * t69 * gen_pow(t70, v_gamma - 2))));
+    const gen_real t72 = t63 - t62, t73 = gen_pow(t70, t58), t74 = v_y / t60 + t67;
+    const gen_real t75 = t57 * (t72 * (t64 * (t65 * (v_gamma * t73)))) / t74, t76 = t60 * t61;
+    const gen_real t77 = 2 * v_y / t76, t78 = 2 * t56 / t76;
+    const gen_real t79 = t72 * (t59 * t64) / (t74 * t74) + (t72 / t74 + t59 * (t77 - t78) / t74);
+    const gen_real t80 = -(t57 * (t69 * (v_gamma * t59 * t73)) * (t62 + t59 * (t78 - t77) - t63));
+    const gen_real t81 = t57 * t71 + (t75 + t57 * (t59 * gen_pow(t70, v_gamma)) * t79);
+    const gen_real t82 = gen_select(c0, GEN_NAN, gen_select(c55, t81 - (t80 - t75), t32));
+    const bool c83 = (c54 | ((v_gamma >= 5) & (t4 <= 0.4f))) & !c55;
+    return c83 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t82;
 }
 #else
 /* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2
@@ -471,36 +463,34 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t31 = gen_select(c1, t29, gen_select(c2, t11 * t27, t11 * t28)) / (t30 * t30);
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31), t33 = gen_abs(t32);
     const gen_real t34 = gen_abs(v_gamma);
-    const bool c35 = (!(gen_abs(t10) < GEN_INF)) | !(t34 < 2.2158278651204453e+276);
+    const bool c35 = (!(gen_abs(t10) < GEN_INF)) | !(t34 < 2e276);
     const gen_real t36 = gen_abs(t13), t37 = gen_abs(t6), t38 = t36 + t37, t39 = gen_abs(t19) + t34;
     const gen_real t40 = t38 + t39;
     const bool c41 = !c2;
     const gen_real t42 = t37 + t36, t43 = gen_abs(t23) + (t34 + (gen_abs(t22) + (t4 + t42)));
-    const bool c44 = c41 & (c35 | (t34 * t43 > 4.49423283715579e+307));
-    const bool c45 = c1 & ((c2 & (c35 | (t34 * t40 > 4.49423283715579e+307))) | c44);
-    const gen_real t46 = gen_abs(t26) + (t34 + (gen_abs(t25) + (t38 + t4))), t47 = t42 + t39;
-    const bool c48 = c41 & (c35 | (t34 * t47 > 4.49423283715579e+307));
-    const bool c49 = (!c1) & ((c2 & (c35 | (t34 * t46 > 4.49423283715579e+307))) | c48);
-    const gen_real t50 = 1 + t34, t51 = t50 * gen_abs(t18) + (1 + t40) * t11;
-    const gen_real t52 = t50 * gen_abs(t27) + (1 + t46) * t11;
-    const gen_real t53 = gen_select(c2, t51, t50 * gen_abs(t24) + (1 + t43) * t11);
-    const gen_real t54 = gen_select(c2, t52, t50 * gen_abs(t28) + (1 + t47) * t11);
-    const bool c55 = gen_select(c1, t53, t54) < 2251799813685248.0 + 9.9792015476736e+291 * t33;
-    const bool c56 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t57 = 1 - v_y, t58 = -(v_y * v_alpha) - t57 * t12, t59 = v_gamma - 1;
-    const gen_real t60 = gen_exp(-v_f), t61 = 1 + t60, t62 = t61 * t61, t63 = v_y / t62;
-    const gen_real t64 = t57 / t62, t65 = t63 - t64, t66 = t60 * t60, t67 = 1 / t61;
-    const gen_real t68 = t57 * (1 - t67), t69 = v_y * t67 + t68, t70 = gen_log(t69), t71 = 1 - t69;
-    const gen_real t72 = t59 * (t65 * t65 * (t66 * (v_gamma * t70 * gen_pow(t71, v_gamma - 2))));
-    const gen_real t73 = t64 - t63, t74 = gen_pow(t71, t59), t75 = v_y / t61 + t68;
-    const gen_real t76 = t58 * (t73 * (t65 * (t66 * (v_gamma * t74)))) / t75, t77 = t61 * t62;
-    const gen_real t78 = 2 * v_y / t77, t79 = 2 * t57 / t77;
-    const gen_real t80 = t73 * (t60 * t65) / (t75 * t75) + (t73 / t75 + t60 * (t78 - t79) / t75);
-    const gen_real t81 = -(t58 * (t70 * (v_gamma * t60 * t74)) * (t63 + t60 * (t79 - t78) - t64));
-    const gen_real t82 = t58 * t72 + (t76 + t58 * (t60 * gen_pow(t71, v_gamma)) * t80);
-    const gen_real t83 = gen_select(c0, GEN_NAN, gen_select(c56, t82 - (t81 - t76), t32));
-    const bool c84 = (!c0) & ((!(t33 < GEN_INF)) | c45 | c49 | !c55) & !c56;
-    return c84 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t83;
+    const bool c44 = (c2 & (c35 | !(t34 + t40 < 6e153))) | (c41 & (c35 | !(t34 + t43 < 6e153)));
+    const gen_real t45 = gen_abs(t26) + (t34 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
+    const bool c47 = (c2 & (c35 | !(t34 + t45 < 6e153))) | (c41 & (c35 | !(t34 + t46 < 6e153)));
+    const gen_real t48 = 1 + t34, t49 = t48 * gen_abs(t18) + (1 + t40) * t11;
+    const gen_real t50 = t48 * gen_abs(t27) + (1 + t45) * t11;
+    const gen_real t51 = gen_select(c2, t49, t48 * gen_abs(t24) + (1 + t43) * t11);
+    const gen_real t52 = gen_select(c2, t50, t48 * gen_abs(t28) + (1 + t46) * t11);
+    const bool c53 = !(gen_select(c1, t51, t52) < 2e15 + 9e291 * t33);
+    const bool c54 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t55 = 1 - v_y, t56 = -(v_y * v_alpha) - t55 * t12, t57 = v_gamma - 1;
+    const gen_real t58 = gen_exp(-v_f), t59 = 1 + t58, t60 = t59 * t59, t61 = v_y / t60;
+    const gen_real t62 = t55 / t60, t63 = t61 - t62, t64 = t58 * t58, t65 = 1 / t59;
+    const gen_real t66 = t55 * (1 - t65), t67 = v_y * t65 + t66, t68 = gen_log(t67), t69 = 1 - t67;
+    const gen_real t70 = t57 * (t63 * t63 * (t64 * (v_gamma * t68 * gen_pow(t69, v_gamma - 2))));
+    const gen_real t71 = t62 - t61, t72 = gen_pow(t69, t57), t73 = v_y / t59 + t66;
+    const gen_real t74 = t56 * (t71 * (t63 * (t64 * (v_gamma * t72)))) / t73, t75 = t59 * t60;
+    const gen_real t76 = 2 * v_y / t75, t77 = 2 * t55 / t75;
+    const gen_real t78 = t71 * (t58 * t63) / (t73 * t73) + (t71 / t73 + t58 * (t76 - t77) / t73);
+    const gen_real t79 = -(t56 * (t68 * (v_gamma * t58 * t72)) * (t61 + t58 * (t77 - t76) - t62));
+    const gen_real t80 = t56 * t70 + (t74 + t56 * (t58 * gen_pow(t69, v_gamma)) * t78);
+    const bool c81 = (!c0) & ((!(t33 < GEN_INF)) | (c1 & c44) | ((!c1) & c47) | c53) & !c54;
+    const gen_real t82 = gen_select(c0, GEN_NAN, gen_select(c54, t80 - (t79 - t74), t32));
+    return c81 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t82;
 }
 #endif
 

@@ -8,27 +8,27 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 4, 1, 0, 1, 51, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 4, 1, 0, 1, 45, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 4, 1, 0, 1, 16, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d1, 4, 1, 0, 1, 17, loop_d1, rare_d1_f64, none, 1);
-GEN_OPS_ALIKE(d2, 4, 1, 0, 1, 42, loop_d2, rare_d2_f64, none, 1);
-GEN_OPS_ALIKE(gradient, 4, 1, 0, 3, 53, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(d2, 4, 1, 0, 1, 40, loop_d2, rare_d2_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 4, 1, 0, 3, 51, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(d0_0, 4, 1, 0, 1, 15, loop_d0_0, rare_d0_0_f64, none, 2);
 GEN_OPS_ALIKE(d0_1, 4, 1, 0, 1, 16, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d0_2, 4, 1, 0, 1, 34, loop_d0_2, rare_d0_2_f64, none, 2);
+GEN_OPS_ALIKE(d0_2, 4, 1, 0, 1, 32, loop_d0_2, rare_d0_2_f64, none, 2);
 GEN_OPS_ALIKE(d1_1, 4, 1, 0, 1, 15, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 33, loop_d1_2, rare_d1_2_f64, none, 2);
-GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 67, loop_d2_2, rare_d2_2_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 4, 1, 0, 3, 70, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 4, 1, 0, 3, 71, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 137, loop_chain2, rare_chain2_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 4, 1, 0, 4, 96, loop_value_and_gradient,
+GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 31, loop_d1_2, rare_d1_2_f64, none, 2);
+GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 63, loop_d2_2, rare_d2_2_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 4, 1, 0, 3, 69, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 4, 1, 0, 3, 70, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 132, loop_chain2, rare_chain2_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 4, 1, 0, 4, 93, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 53, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 51, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 100, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 96, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -37,23 +37,22 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_va
         bool *rare) {
     const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
     const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
-    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = !((GEN_PICK(4194304, 2251799813685248.0) + t4) * gen_abs(t0) > 1);
-    *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_var < 0) | (v_eps < 0));
+    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), t3, GEN_PICK(4000000, 2e15)) * gen_abs(t0);
+    *rare |= (!(t3 < GEN_INF)) | !(t4 > 1);
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = (v_f - v_y) / gen_max(v_var, v_eps);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | ((v_var < 0) | (v_eps < 0));
+    *rare |= (v_eps < 0) | (v_var < 0) | !(gen_abs(t0) < GEN_INF);
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_f, gen_real v_y, gen_real v_var, gen_real v_eps,
         bool *rare) {
     const gen_real t0 = (v_f - v_y) / gen_max(v_var, v_eps), t1 = -t0;
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | ((v_var < 0) | (v_eps < 0));
+    *rare |= (v_eps < 0) | (v_var < 0) | !(gen_abs(t0) < GEN_INF);
     return t1;
 }
 
@@ -61,11 +60,11 @@ GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, 
         bool *rare) {
     const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t1 = gen_max(v_var, v_eps), t2 = v_f - v_y, t3 = t1 * t1;
-    const gen_real t4 = (gen_real)0.5 * (t0 / t1 - t0 * (t2 * t2) / t3), t5 = gen_abs(t3);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c8 = !((GEN_PICK(4194304, 2251799813685248.0) + t7) * t5 > 1);
-    *rare |= (!(gen_abs(t3 + t4) < GEN_INF)) | c6 | c8 | ((v_var < 0) | (v_eps < 0));
+    const gen_real t4 = (gen_real)0.5 * (t0 / t1 - t0 * (t2 * t2) / t3);
+    const bool c5 = !(gen_abs(t3 + t4) < GEN_INF);
+    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t4), GEN_PICK(4000000, 2e15)) * t3;
+    const bool c7 = (v_eps < 0) | (t3 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c5;
+    *rare |= c7 | !(t6 > 1);
     return t4;
 }
 
@@ -73,7 +72,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_var
         bool *rare) {
     const bool c0 = (v_f != v_f) | (v_y != v_y);
     const gen_real t1 = gen_select(c0, GEN_NAN, 1 / gen_max(v_var, v_eps));
-    *rare |= (v_var < 0) | (v_eps < 0);
+    *rare |= (v_eps < 0) | (v_var < 0);
     return t1;
 }
 
@@ -81,7 +80,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_f, gen_real v_y, gen_real v_var
         bool *rare) {
     const gen_real t0 = -(1 / gen_max(v_var, v_eps));
     const gen_real t1 = gen_select((v_f != v_f) | (v_y != v_y), GEN_NAN, t0);
-    *rare |= (v_var < 0) | (v_eps < 0);
+    *rare |= (v_eps < 0) | (v_var < 0);
     return t1;
 }
 
@@ -89,11 +88,10 @@ GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var
         bool *rare) {
     const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = (v_f - v_y) * t0 / t2, t4 = -t3;
-    const gen_real t5 = gen_abs(t2);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
-    const bool c8 = !((GEN_PICK(4194304, 2251799813685248.0) + t7) * t5 > 1);
-    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c6 | c8 | ((v_var < 0) | (v_eps < 0));
+    const bool c5 = !(gen_abs(t2 + t3) < GEN_INF);
+    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t2;
+    const bool c7 = (v_eps < 0) | (t2 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c5;
+    *rare |= c7 | !(t6 > 1);
     return t4;
 }
 
@@ -101,11 +99,10 @@ GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var
         bool *rare) {
     const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = (v_f - v_y) * t0 / t2;
-    const gen_real t4 = gen_abs(t2);
-    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
-    const bool c7 = !((GEN_PICK(4194304, 2251799813685248.0) + t6) * t4 > 1);
-    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c5 | c7 | ((v_var < 0) | (v_eps < 0));
+    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
+    const gen_real t5 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t2;
+    const bool c6 = (v_eps < 0) | (t2 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c4;
+    *rare |= c6 | !(t5 > 1);
     return t3;
 }
 
@@ -115,14 +112,13 @@ GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t1 = t0 * t0, t2 = v_f - v_y, t3 = 2 * (t2 * t2), t4 = gen_max(v_var, v_eps);
     const gen_real t5 = t4 * t4, t6 = t4 * t5, t7 = (gen_real)0.5 * (t1 * t3 / t6 - t1 / t5);
     const gen_real t8 = gen_abs(t6);
-    const bool c9 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t4)) < t8;
+    const gen_real t9 = gen_fma(gen_abs(t4), GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292));
     const gen_real t10 = gen_abs(t5);
-    const bool c11 = t10 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t12 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * gen_abs(t7);
-    const gen_real t13 = GEN_PICK(2097152, 1125899906842624.0) + t12;
-    const bool c14 = !((1 + gen_abs(t3)) * (1 / t8) + 1 / t10 < t13);
-    const bool c15 = (!(gen_abs(t6 + t7) < GEN_INF)) | !c9 | c11 | c14;
-    *rare |= c15 | ((v_var < 0) | (v_eps < 0));
+    const bool c11 = !(gen_abs(t6 + t7) < GEN_INF);
+    const bool c12 = (v_eps < 0) | !(t9 < t8) | (t10 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0);
+    const gen_real t13 = 1 / t8;
+    const gen_real t14 = gen_fma(GEN_PICK(5e30f, 4e291), gen_abs(t7), GEN_PICK(2000000, 1e15));
+    *rare |= c12 | c11 | !(gen_fma(t3, t13, t13) + 1 / t10 < t14);
     return t7;
 }
 

@@ -192,10 +192,9 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
     const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
-    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = !((GEN_PICK(4194304, 2251799813685248.0) + t4) * gen_abs(t0) > 1);
-    const bool c6 = ((!(t3 < GEN_INF)) | c5) & !((v_var < 0) | (v_eps < 0));
-    return c6 ? GEN_SLOW_PATH(gaussian_nll_value)(v_f, v_y, v_var, v_eps) : t2;
+    const bool c4 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t3) * gen_abs(t0) > 1;
+    const bool c5 = ((!(t3 < GEN_INF)) | !c4) & !((v_var < 0) | (v_eps < 0));
+    return c5 ? GEN_SLOW_PATH(gaussian_nll_value)(v_f, v_y, v_var, v_eps) : t2;
 }
 
 /* gaussian_nll_d0_f32, gaussian_nll_d0_f64: d/df */
@@ -228,15 +227,14 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_rea
     const bool c2 = v_eps < v_var, c3 = v_var < v_eps;
     const gen_real t4 = gen_select(c2, 1, gen_select(c3, 0, (gen_real)0.5)), t5 = v_f - v_y;
     const gen_real t6 = t5 * t5, t7 = (gen_real)0.5 * (t4 / t0 - t4 * t6 / t1), t8 = gen_abs(t1);
-    const bool c9 = t8 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t7);
-    const bool c11 = !((GEN_PICK(4194304, 2251799813685248.0) + t10) * t8 > 1);
-    const bool c12 = (v_var < 0) | (v_eps < 0);
-    const gen_real t13 = 1 / t0, t14 = gen_select(c2, t13, gen_select(c3, 0, (gen_real)0.5 * t13));
-    const gen_real t15 = (gen_real)0.5 * t14 - t6 * ((gen_real)0.5 * t4) / t1;
-    const gen_real t16 = gen_select(c12, gen_select(t0 < 0, GEN_NAN, t15), t7);
-    const bool c17 = ((!(gen_abs(t1 + t7) < GEN_INF)) | c9 | c11) & !c12;
-    return c17 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t16;
+    const bool c9 = t8 < GEN_PICK(1e-31f, 2e-292);
+    const bool c10 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t7)) * t8 > 1;
+    const bool c11 = (v_var < 0) | (v_eps < 0);
+    const gen_real t12 = 1 / t0, t13 = gen_select(c2, t12, gen_select(c3, 0, (gen_real)0.5 * t12));
+    const gen_real t14 = (gen_real)0.5 * t13 - t6 * ((gen_real)0.5 * t4) / t1;
+    const gen_real t15 = gen_select(c11, gen_select(t0 < 0, GEN_NAN, t14), t7);
+    const bool c16 = ((!(gen_abs(t1 + t7) < GEN_INF)) | c9 | !c10) & !c11;
+    return c16 ? GEN_SLOW_PATH(gaussian_nll_d2)(v_f, v_y, v_var, v_eps) : t15;
 }
 
 /* gaussian_nll_d0_0_f32, gaussian_nll_d0_0_f64: d^2/df^2 */
@@ -264,13 +262,12 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0;
     const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t3 = (v_f - v_y) * t2, t4 = t3 / t1, t5 = gen_abs(t1);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c8 = !((GEN_PICK(4194304, 2251799813685248.0) + t7) * t5 > 1);
-    const bool c9 = (v_var < 0) | (v_eps < 0);
-    const gen_real t10 = gen_select(c9, gen_select(t0 < 0, GEN_NAN, -t3 / t1), -t4);
-    const bool c11 = ((!(gen_abs(t1 + t4) < GEN_INF)) | c6 | c8) & !c9;
-    return c11 ? GEN_SLOW_PATH(gaussian_nll_d0_2)(v_f, v_y, v_var, v_eps) : t10;
+    const bool c6 = t5 < GEN_PICK(1e-31f, 2e-292);
+    const bool c7 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t4)) * t5 > 1;
+    const bool c8 = (v_var < 0) | (v_eps < 0);
+    const gen_real t9 = gen_select(c8, gen_select(t0 < 0, GEN_NAN, -t3 / t1), -t4);
+    const bool c10 = ((!(gen_abs(t1 + t4) < GEN_INF)) | c6 | !c7) & !c8;
+    return c10 ? GEN_SLOW_PATH(gaussian_nll_d0_2)(v_f, v_y, v_var, v_eps) : t9;
 }
 
 /* gaussian_nll_d1_1_f32, gaussian_nll_d1_1_f64: d^2/dy^2 */
@@ -287,13 +284,12 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t0 = gen_max(v_var, v_eps), t1 = t0 * t0;
     const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t3 = (v_f - v_y) * t2 / t1, t4 = gen_abs(t1);
-    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
-    const bool c7 = !((GEN_PICK(4194304, 2251799813685248.0) + t6) * t4 > 1);
-    const bool c8 = (v_var < 0) | (v_eps < 0);
-    const gen_real t9 = gen_select(c8, gen_select(t0 < 0, GEN_NAN, -((v_y - v_f) * t2) / t1), t3);
-    const bool c10 = ((!(gen_abs(t1 + t3) < GEN_INF)) | c5 | c7) & !c8;
-    return c10 ? GEN_SLOW_PATH(gaussian_nll_d1_2)(v_f, v_y, v_var, v_eps) : t9;
+    const bool c5 = t4 < GEN_PICK(1e-31f, 2e-292);
+    const bool c6 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t3)) * t4 > 1;
+    const bool c7 = (v_var < 0) | (v_eps < 0);
+    const gen_real t8 = gen_select(c7, gen_select(t0 < 0, GEN_NAN, -((v_y - v_f) * t2) / t1), t3);
+    const bool c9 = ((!(gen_abs(t1 + t3) < GEN_INF)) | c5 | !c6) & !c7;
+    return c9 ? GEN_SLOW_PATH(gaussian_nll_d1_2)(v_f, v_y, v_var, v_eps) : t8;
 }
 
 /* gaussian_nll_d2_2_f32, gaussian_nll_d2_2_f64: d^2/dvar^2
@@ -306,18 +302,17 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t5 = gen_select(c3, 1, gen_select(c4, 0, (gen_real)0.5)), t6 = t5 * t5;
     const gen_real t7 = v_f - v_y, t8 = t7 * t7, t9 = 2 * t8;
     const gen_real t10 = (gen_real)0.5 * (t6 * t9 / t2 - t6 / t1), t11 = gen_abs(t2);
-    const gen_real t12 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t0));
+    const bool c12 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t0)) < t11);
     const gen_real t13 = gen_abs(t1);
-    const bool c14 = t13 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t15 = GEN_PICK(5.0706024e+30f, 4.9896007738368e+291) * gen_abs(t10);
-    const gen_real t16 = GEN_PICK(2097152, 1125899906842624.0) + t15;
-    const bool c17 = !((1 + gen_abs(t9)) * (1 / t11) + 1 / t13 < t16);
-    const bool c18 = (v_var < 0) | (v_eps < 0);
-    const gen_real t19 = gen_select(c3, -t5 / t1, gen_select(c4, 0, -((gen_real)0.5 * t5) / t1));
-    const gen_real t20 = gen_select(t0 < 0, GEN_NAN, t8 * t6 / t2 + (gen_real)0.5 * t19);
-    const bool c21 = ((!(gen_abs(t2 + t10) < GEN_INF)) | !(t12 < t11) | c14 | c17) & !c18;
-    const gen_real t22 = gen_select(c18, t20, t10);
-    return c21 ? GEN_SLOW_PATH(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps) : t22;
+    const bool c14 = t13 < GEN_PICK(1e-31f, 2e-292);
+    const gen_real t15 = GEN_PICK(2000000, 1e15) + GEN_PICK(5e30f, 4e291) * gen_abs(t10);
+    const bool c16 = !((1 + gen_abs(t9)) * (1 / t11) + 1 / t13 < t15);
+    const bool c17 = (v_var < 0) | (v_eps < 0);
+    const gen_real t18 = gen_select(c3, -t5 / t1, gen_select(c4, 0, -((gen_real)0.5 * t5) / t1));
+    const gen_real t19 = gen_select(t0 < 0, GEN_NAN, t8 * t6 / t2 + (gen_real)0.5 * t18);
+    const bool c20 = ((!(gen_abs(t2 + t10) < GEN_INF)) | c12 | c14 | c16) & !c17;
+    const gen_real t21 = gen_select(c17, t19, t10);
+    return c20 ? GEN_SLOW_PATH(gaussian_nll_d2_2)(v_f, v_y, v_var, v_eps) : t21;
 }
 
 /* gaussian_nll_gradient_f32, gaussian_nll_gradient_f64: d/df, d/dy, d/dvar */

@@ -8,22 +8,22 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 66, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 92, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 65, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 91, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 58, loop_d1, NULL, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 98, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 97, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 40, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 39, loop_d0_0, rare_d0_0_f64, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 84, loop_d0_1, NULL, none, 2);
 GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 4, loop_d1_1, NULL, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 126, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 71, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 108, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 123, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 70, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 106, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 98, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 97, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 106, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 105, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -31,7 +31,7 @@ GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 106, loop_hessian_product, rare_hessi
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 256 + 6.1897002e+26f * t1);
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < gen_fma(6e26f, t1, 200));
     return t0;
 }
 #else
@@ -41,24 +41,24 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const bool c2 = t1 == 0;
     const gen_real t3 = 0.5 * v_a, t4 = v_b * (t3 * t1);
     const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4)), t6 = gen_abs(t4);
-    const gen_real t7 = 1125899906842624.0 + 4.9896007738368e+291 * t6;
-    const bool c8 = (!c2) & ((!(t6 < GEN_INF)) | !((1 + gen_abs(t3)) * gen_abs(v_b) < t7));
-    *rare |= (!c0) & c8;
+    const gen_real t7 = gen_abs(v_b);
+    const bool c8 = !(gen_fma(gen_abs(t3), t7, t7) < gen_fma(4e291, t6, 1e15));
+    *rare |= (!c0) & ((!c2) & ((!(t6 < GEN_INF)) | c8));
     return t5;
 }
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a), t1 = gen_abs(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
+    const bool c2 = !(gen_abs(v_b) < gen_fma(GEN_PICK(6e26f, 6e287), t1, GEN_PICK(200, 1e11)));
+    *rare |= (!(t1 < GEN_INF)) | c2;
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
+    const bool c2 = !(gen_abs(v_b) < gen_fma(GEN_PICK(6e26f, 6e287), t1, GEN_PICK(200, 1e11)));
+    *rare |= (!(t1 < GEN_INF)) | c2;
     return t0;
 }
 

@@ -33,9 +33,9 @@ GEN_AS_WRITTEN double geglu_value_scaled(double v_a, double v_b) {
     const double t11 = gen_narrow(t8);
     const gen_scaled t12 = gen_scaled_mul(gen_widen(2), gen_scaled_exp(t9));
     const bool c13 = gen_compared(t8, gen_widen(-8)) < 0;
-    const bool c14 = gen_compared(gen_widen(1.152921504606847e+18), t8) < 0;
-    const gen_scaled t15 = gen_scaled_select(c13, t12, gen_widen(gen_erfcx(t11)));
-    const gen_scaled t16 = gen_scaled_select(c14, gen_scaled_div(gen_widen(1), t10), t15);
+    const gen_scaled t14 = gen_scaled_select(c13, t12, gen_widen(gen_erfcx(t11)));
+    const bool c15 = gen_compared(gen_widen(1.152921504606847e18), t8) < 0;
+    const gen_scaled t16 = gen_scaled_select(c15, gen_scaled_div(gen_widen(1), t10), t14);
     const gen_scaled t17 = gen_scaled_mul(gen_scaled_exp(gen_scaled_neg(t9)), t16);
     const bool c18 = gen_compared(gen_widen(8), t8) < 0;
     const gen_scaled t19 = gen_scaled_select(c18, t17, gen_widen(gen_erfc(t11)));
@@ -60,17 +60,17 @@ GEN_AS_WRITTEN double geglu_d0_scaled(double v_a, double v_b) {
     const double t11 = gen_narrow(t8);
     const gen_scaled t12 = gen_scaled_mul(gen_widen(2), gen_scaled_exp(t9));
     const bool c13 = gen_compared(t8, gen_widen(-8)) < 0;
-    const bool c14 = gen_compared(gen_widen(1.152921504606847e+18), t8) < 0;
-    const gen_scaled t15 = gen_scaled_select(c13, t12, gen_widen(gen_erfcx(t11)));
-    const gen_scaled t16 = gen_scaled_select(c14, gen_scaled_div(gen_widen(1), t10), t15);
+    const gen_scaled t14 = gen_scaled_select(c13, t12, gen_widen(gen_erfcx(t11)));
+    const bool c15 = gen_compared(gen_widen(1.152921504606847e18), t8) < 0;
+    const gen_scaled t16 = gen_scaled_select(c15, gen_scaled_div(gen_widen(1), t10), t14);
     const gen_scaled t17 = gen_scaled_mul(gen_scaled_exp(gen_scaled_neg(t9)), t16);
     const bool c18 = gen_compared(gen_widen(8), t8) < 0;
     const gen_scaled t19 = gen_scaled_select(c18, t17, gen_widen(gen_erfc(t11)));
     const gen_scaled t20 = gen_scaled_mul(gen_scaled_mul(gen_widen(2), t6), gen_scaled_exp(t7));
     const gen_scaled t21 = gen_scaled_add(t20, gen_scaled_mul(gen_widen(2.5066282746310007), t19));
-    const bool c22 = gen_compared(t6, gen_widen(2.6815615859885194e+154)) < 0;
+    const bool c22 = gen_compared(t6, gen_widen(2.6815615859885194e154)) < 0;
     const gen_scaled t23 = gen_scaled_mul(gen_widen(0.19947114020071635), t21);
-    const bool c24 = gen_compared(t6, gen_widen(-5.363123171977039e+154)) <= 0;
+    const bool c24 = gen_compared(t6, gen_widen(-5.363123171977039e154)) <= 0;
     const gen_scaled t25 = gen_scaled_select(c22, t23, gen_widen(1));
     const gen_scaled t26 = gen_scaled_select(c24, gen_widen(0), t25);
     const gen_scaled t27 = gen_scaled_select(gen_compared(t6, t6) != 0, gen_widen(GEN_NAN), t26);
@@ -87,9 +87,9 @@ GEN_AS_WRITTEN double geglu_d0_0_scaled(double v_a, double v_b) {
     const gen_scaled t7 = gen_scaled_add(gen_widen(1.4142135623730951), t5);
     const gen_scaled t8 = gen_scaled_sub(gen_widen(1.4142135623730951), t5);
     const gen_scaled t9 = gen_scaled_mul(t8, gen_scaled_mul(gen_widen(0.3989422804014327), t7));
-    const bool c10 = gen_compared(t5, gen_widen(-2.6699837949011376e+95)) <= 0;
+    const bool c10 = gen_compared(t5, gen_widen(-2.6699837949011376e95)) <= 0;
     const gen_scaled t11 = gen_scaled_mul(gen_scaled_exp(t6), t9);
-    const bool c12 = gen_compared(t5, gen_widen(4.9732323640978664e+86)) < 0;
+    const bool c12 = gen_compared(t5, gen_widen(4.9732323640978664e86)) < 0;
     const gen_scaled t13 = gen_scaled_select(c10, gen_widen(0), t11);
     const gen_scaled t14 = gen_scaled_select(c12, t13, gen_widen(0));
     const gen_scaled t15 = gen_scaled_mul(gen_widen(gen_sign(v_b)), t3);
@@ -109,7 +109,7 @@ GEN_INLINE gen_real GEN_T(geglu_value_atom1)(gen_real x0) {
    b*g1(a), with the atom g1 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(geglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    const bool c2 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 256 + 6.1897002e+26f * t1);
+    const bool c2 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 200 + 6e26f * t1);
     return c2 ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t0;
 }
 #else
@@ -121,10 +121,10 @@ GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
     const gen_real t1 = gen_erfc(-(0.7071067811865476 * v_a));
     const bool c2 = t1 == 0;
     const gen_real t3 = 0.5 * v_a, t4 = v_b * (t3 * t1), t5 = gen_abs(t4);
-    const gen_real t6 = 1125899906842624.0 + 4.9896007738368e+291 * t5;
-    const bool c7 = (!c2) & ((!(t5 < GEN_INF)) | !((1 + gen_abs(t3)) * gen_abs(v_b) < t6));
-    const gen_real t8 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4));
-    return ((!c0) & c7) ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t8;
+    const bool c6 = !((1 + gen_abs(t3)) * gen_abs(v_b) < 1e15 + 4e291 * t5);
+    const gen_real t7 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4));
+    const bool c8 = (!c0) & ((!c2) & ((!(t5 < GEN_INF)) | c6));
+    return c8 ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t7;
 }
 #endif
 
@@ -132,15 +132,15 @@ GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
 GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
     const gen_real t0 = 2 * x0 * gen_exp_negative(-(0.5f * (x0 * x0)));
     const gen_real t1 = 0.19947115f * (t0 + 2.5066283f * gen_erfc(-(0.70710677f * x0)));
-    const gen_real t2 = gen_select(x0 < 3.689349e+19f, gen_select(x0 <= -7.378698e+19f, 0, t1), 1);
+    const gen_real t2 = gen_select(x0 < 3.689349e19f, gen_select(x0 <= -7.378698e19f, 0, t1), 1);
     return gen_select(x0 != x0, GEN_NAN, t2);
 }
 #else
 GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
     const gen_real t0 = 2.5066282746310007 * gen_erfc(-(0.7071067811865476 * x0));
     const gen_real t1 = 0.19947114020071635 * (2 * x0 * gen_exp_negative(-(0.5 * (x0 * x0))) + t0);
-    const gen_real t2 = gen_select(x0 < 2.6815615859885194e+154, t1, 1);
-    const gen_real t3 = gen_select(x0 <= -5.363123171977039e+154, 0, t2);
+    const gen_real t2 = gen_select(x0 < 2.6815615859885194e154, t1, 1);
+    const gen_real t3 = gen_select(x0 <= -5.363123171977039e154, 0, t2);
     return gen_select(x0 != x0, GEN_NAN, t3);
 }
 #endif
@@ -151,9 +151,8 @@ GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
        digits) */
 GEN_FUNCTION gen_real GEN_T(geglu_d0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = v_b * GEN_T(geglu_d0_atom1)(v_a), t1 = gen_abs(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    const bool c3 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
-    return c3 ? GEN_SLOW_PATH(geglu_d0)(v_a, v_b) : t0;
+    const bool c2 = !(gen_abs(v_b) < GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * t1);
+    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(geglu_d0)(v_a, v_b) : t0;
 }
 
 #if GEN_OPS_BITS == 32
@@ -174,9 +173,9 @@ GEN_INLINE gen_real GEN_T(geglu_d1)(gen_real v_a, gen_real v_b) {
 GEN_INLINE gen_real GEN_T(geglu_d0_0_atom1)(gen_real x0) {
     const gen_real t0 = (gen_real)0.3989422804014327 * ((gen_real)1.4142135623730951 + x0);
     const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (x0 * x0)));
-    const bool c2 = x0 <= GEN_PICK(-274877900000.0f, -2.6699837949011376e+95);
+    const bool c2 = x0 <= GEN_PICK(-274877900000.0f, -2.6699837949011376e95);
     const gen_real t3 = gen_select(c2, 0, t1 * (((gen_real)1.4142135623730951 - x0) * t0));
-    const gen_real t4 = gen_select(x0 < GEN_PICK(68719480000.0f, 4.9732323640978664e+86), t3, 0);
+    const gen_real t4 = gen_select(x0 < GEN_PICK(68719480000.0f, 4.9732323640978664e86), t3, 0);
     return gen_select(x0 != x0, GEN_NAN, t4);
 }
 
@@ -184,9 +183,8 @@ GEN_INLINE gen_real GEN_T(geglu_d0_0_atom1)(gen_real x0) {
    b*g3(a), with the atom g3 */
 GEN_FUNCTION gen_real GEN_T(geglu_d0_0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(geglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    const bool c3 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
-    return c3 ? GEN_SLOW_PATH(geglu_d0_0)(v_a, v_b) : t0;
+    const bool c2 = !(gen_abs(v_b) < GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * t1);
+    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(geglu_d0_0)(v_a, v_b) : t0;
 }
 
 /* geglu_d0_1_f32, geglu_d0_1_f64: d^2/da db

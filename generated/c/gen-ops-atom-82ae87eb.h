@@ -77,7 +77,7 @@ GEN_INLINE gen_real GEN_T(atom_82ae87eb_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bo
 }
 #else
 GEN_INLINE gen_real GEN_T(atom_82ae87eb_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bool *rare) {
-    const bool c0 = x < 5.021681388309345e+58;
+    const bool c0 = x < 5.021681388309345e58;
     const gen_real t1 = gen_sqrt(x), t2 = gen_cos_or_near(t1), t3 = x * x, t4 = t1 * t1;
     const gen_real t5 = gen_sin_or_near(t1), t6 = t1 * t4;
     const gen_real t7 = (2 - 2 * t2) / (x * t3) + 0.25 * t2 / (x * t4) - t5 / (t1 * t3);

@@ -77,7 +77,7 @@ GEN_INLINE gen_real GEN_T(atom_883fd11e_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bo
 }
 #else
 GEN_INLINE gen_real GEN_T(atom_883fd11e_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bool *rare) {
-    const bool c0 = x < 1.0633823966279327e+37;
+    const bool c0 = x < 1.0633823966279327e37;
     const gen_real t1 = gen_sqrt(x), t2 = gen_atan(t1), t3 = t1 * t1, t4 = t3 * t3, t5 = 1 + t3;
     const gen_real t6 = (0.75 * t2 / t4 - 0.5 / (t1 * (t5 * t5)) - 0.5 / (t5 * (t1 * t3))) / t1;
     const gen_real t7 = t6 - 0.25 / (t5 * t4);

@@ -68,7 +68,7 @@ GEN_INLINE gen_real GEN_T(atom_bd539d9c_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bo
 }
 #else
 GEN_INLINE gen_real GEN_T(atom_bd539d9c_d2)(GEN_UNUSED gen_real x, GEN_UNUSED bool *rare) {
-    const bool c0 = x == GEN_INF, c1 = x < 1.8092513943330656e+75;
+    const bool c0 = x == GEN_INF, c1 = x < 1.8092513943330656e75;
     const gen_real t2 = gen_sqrt(x), t3 = gen_sin_or_near(t2), t4 = t2 * t2, t5 = t4 * t4;
     const gen_real t6 = gen_cos_or_near(t2), t7 = t2 * t4;
     const gen_real t8 = (0.75 * t3 / t5 - 0.5 * t6 / t7) / t2 - 0.25 * t3 / t7 - 0.25 * t6 / t5;

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 0, 1, 22, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 15, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 3, 1, 0, 1, 18, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 12, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 29, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 53, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 33, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 52, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 28, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -24,17 +24,15 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_de
     const bool c1 = t0 < v_delta;
     const gen_real t2 = v_delta * (t0 - (gen_real)0.5 * v_delta);
     const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2), t4 = gen_abs(t3);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
-    const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
-    const bool c7 = (!(t4 < GEN_INF)) | !(gen_select(c1, 0, gen_abs(v_delta)) < t6);
-    *rare |= c7 & !(v_delta < 0);
+    const gen_real t5 = gen_fma(GEN_PICK(1e31f, 9e291), t4, GEN_PICK(4000000, 2e15));
+    *rare |= (!(t4 < GEN_INF)) | !(gen_select(c1, 0, gen_abs(v_delta)) < t5);
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = gen_abs(t0), t2 = gen_sign(t0);
     const gen_real t3 = gen_select(t1 < v_delta, t2 * t1, v_delta * t2);
-    *rare |= (!(gen_abs(t3) < GEN_INF)) & !(v_delta < 0);
+    *rare |= !(gen_abs(t3) < GEN_INF);
     return t3;
 }
 
@@ -44,7 +42,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_del
     const bool c2 = gen_abs(t1) < v_delta;
     const gen_real t3 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t1);
     const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c2, t3, 0));
-    *rare |= ((!c0) & (c2 & !(gen_abs(t1 + t3) < GEN_INF))) | (v_delta < 0);
+    *rare |= (v_delta < 0) | ((!c0) & (c2 & !(gen_abs(t1 + t3) < GEN_INF)));
     return t4;
 }
 

@@ -91,10 +91,9 @@ GEN_FUNCTION gen_real GEN_T(huber_value)(gen_real v_f, gen_real v_y, gen_real v_
     const bool c1 = t0 < v_delta;
     const gen_real t2 = v_delta * (t0 - (gen_real)0.5 * v_delta);
     const gen_real t3 = gen_select(c1, (gen_real)0.5 * (t0 * t0), t2), t4 = gen_abs(t3);
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
-    const gen_real t6 = GEN_PICK(4194304, 2251799813685248.0) + t5;
-    const bool c7 = (!(t4 < GEN_INF)) | !(gen_select(c1, 0, gen_abs(v_delta)) < t6);
-    return (c7 & !(v_delta < 0)) ? GEN_SLOW_PATH(huber_value)(v_f, v_y, v_delta) : t3;
+    const gen_real t5 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t4;
+    const bool c6 = (!(t4 < GEN_INF)) | !(gen_select(c1, 0, gen_abs(v_delta)) < t5);
+    return (c6 & !(v_delta < 0)) ? GEN_SLOW_PATH(huber_value)(v_f, v_y, v_delta) : t3;
 }
 
 /* huber_d0_f32, huber_d0_f64: d/df */

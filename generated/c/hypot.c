@@ -8,37 +8,36 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 16, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 22, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 22, loop_d1, rare_d1_f64, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 28, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 15, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 21, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 21, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 27, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 40, loop_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 42, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 40, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 50, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 50, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 28, loop_value_and_gradient,
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 33, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 37, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 33, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 42, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 42, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 27, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 28, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 27, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 82, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 67, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_sqrt(t0), t2 = gen_abs(t0);
-    const bool c3 = t2 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    *rare |= (!(t2 < GEN_INF)) | c3;
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_sqrt(t0);
+    *rare |= (!(t0 < GEN_INF)) | (t0 < GEN_PICK(1e-31f, 2e-292));
     return t1;
 }
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_x / gen_sqrt(t0), t2 = gen_abs(t0);
-    *rare |= (!(t2 < GEN_INF)) | (t2 < 9.8607613e-32f);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_x / gen_sqrt(t0);
+    *rare |= (!(t0 < GEN_INF)) | (t0 < 1e-31f);
     return t1;
 }
 #else
@@ -46,16 +45,15 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_y != v_y, c1 = v_x == 0;
     const gen_real t2 = v_y * v_y + v_x * v_x;
     const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_x / gen_sqrt(t2)));
-    const gen_real t4 = gen_abs(t2);
-    *rare |= (!c0) & ((!c1) & ((!(t4 < GEN_INF)) | (t4 < 1.0020841800044864e-292)));
+    *rare |= (!c0) & ((!c1) & ((!(t2 < GEN_INF)) | (t2 < 2e-292)));
     return t3;
 }
 #endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_y / gen_sqrt(t0), t2 = gen_abs(t0);
-    *rare |= (!(t2 < GEN_INF)) | (t2 < 9.8607613e-32f);
+    const gen_real t0 = v_y * v_y + v_x * v_x, t1 = v_y / gen_sqrt(t0);
+    *rare |= (!(t0 < GEN_INF)) | (t0 < 1e-31f);
     return t1;
 }
 #else
@@ -63,8 +61,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_x != v_x, c1 = v_y == 0;
     const gen_real t2 = v_y * v_y + v_x * v_x;
     const gen_real t3 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_y / gen_sqrt(t2)));
-    const gen_real t4 = gen_abs(t2);
-    *rare |= (!c0) & ((!c1) & ((!(t4 < GEN_INF)) | (t4 < 1.0020841800044864e-292)));
+    *rare |= (!c0) & ((!c1) & ((!(t2 < GEN_INF)) | (t2 < 2e-292)));
     return t3;
 }
 #endif
@@ -72,36 +69,28 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_y * v_y, t1 = t0 + v_x * v_x, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
     const gen_real t4 = t0 / t3;
-    const bool c5 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t6 = gen_abs(t3);
-    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t6;
-    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c9 = !((GEN_PICK(4194304, 2251799813685248.0) + t8) * t6 > 1);
-    *rare |= (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | !c7 | c9;
+    const bool c5 = !(gen_fma(t2, GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292)) < t3);
+    const bool c6 = !(gen_fma(GEN_PICK(1e31f, 9e291), t4, GEN_PICK(4000000, 2e15)) * t3 > 1);
+    *rare |= (!(t3 + t4 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292)) | c5 | c6;
     return t4;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_sqrt(t0), t2 = t1 * (t1 * t1);
     const gen_real t3 = -(v_y * v_x) / t2;
-    const bool c4 = gen_abs(t0) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t5 = gen_abs(t2);
-    const bool c6 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1)) < t5;
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
-    const bool c8 = !((GEN_PICK(4194304, 2251799813685248.0) + t7) * t5 > 1);
-    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | !c6 | c8;
+    const bool c4 = t0 < GEN_PICK(1e-31f, 2e-292);
+    const bool c5 = !(gen_fma(t1, GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292)) < t2);
+    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t2;
+    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c5 | !(t6 > 1);
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
     const gen_real t4 = t0 / t3;
-    const bool c5 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t6 = gen_abs(t3);
-    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t6;
-    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c9 = !((GEN_PICK(4194304, 2251799813685248.0) + t8) * t6 > 1);
-    *rare |= (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | !c7 | c9;
+    const bool c5 = !(gen_fma(t2, GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292)) < t3);
+    const bool c6 = !(gen_fma(GEN_PICK(1e31f, 9e291), t4, GEN_PICK(4000000, 2e15)) * t3 > 1);
+    *rare |= (!(t3 + t4 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292)) | c5 | c6;
     return t4;
 }
 

@@ -101,16 +101,15 @@ GEN_AS_WRITTEN double hypot_d1_1_scaled(double v_x, double v_y) {
 /* hypot_value_f32, hypot_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(hypot_value)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
-    const bool c2 = t1 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c3 = (!(t1 < GEN_INF)) | c2;
-    return c3 ? GEN_SLOW_PATH(hypot_value)(v_x, v_y) : gen_sqrt(t0);
+    const bool c2 = (!(t1 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292));
+    return c2 ? GEN_SLOW_PATH(hypot_value)(v_x, v_y) : gen_sqrt(t0);
 }
 
 #if GEN_OPS_BITS == 32
 /* hypot_d0_f32, hypot_d0_f64: d/dx */
 GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
-    const bool c2 = (!(t1 < GEN_INF)) | (t1 < 9.8607613e-32f);
+    const bool c2 = (!(t1 < GEN_INF)) | (t1 < 1e-31f);
     return c2 ? GEN_SLOW_PATH(hypot_d0)(v_x, v_y) : v_x / gen_sqrt(t0);
 }
 #else
@@ -119,9 +118,9 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_y != v_y, c1 = v_x == 0;
     const gen_real t2 = v_y * v_y + v_x * v_x, t3 = gen_abs(t2);
-    const bool c4 = (!c0) & ((!c1) & ((!(t3 < GEN_INF)) | (t3 < 1.0020841800044864e-292)));
-    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_x / gen_sqrt(t2)));
-    return c4 ? GEN_SLOW_PATH(hypot_d0)(v_x, v_y) : t5;
+    const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_x / gen_sqrt(t2)));
+    const bool c5 = (!c0) & ((!c1) & ((!(t3 < GEN_INF)) | (t3 < 2e-292)));
+    return c5 ? GEN_SLOW_PATH(hypot_d0)(v_x, v_y) : t4;
 }
 #endif
 
@@ -129,7 +128,7 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0)(gen_real v_x, gen_real v_y) {
 /* hypot_d1_f32, hypot_d1_f64: d/dy */
 GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_abs(t0);
-    const bool c2 = (!(t1 < GEN_INF)) | (t1 < 9.8607613e-32f);
+    const bool c2 = (!(t1 < GEN_INF)) | (t1 < 1e-31f);
     return c2 ? GEN_SLOW_PATH(hypot_d1)(v_x, v_y) : v_y / gen_sqrt(t0);
 }
 #else
@@ -138,9 +137,9 @@ GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x != v_x, c1 = v_y == 0;
     const gen_real t2 = v_y * v_y + v_x * v_x, t3 = gen_abs(t2);
-    const bool c4 = (!c0) & ((!c1) & ((!(t3 < GEN_INF)) | (t3 < 1.0020841800044864e-292)));
-    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_y / gen_sqrt(t2)));
-    return c4 ? GEN_SLOW_PATH(hypot_d1)(v_x, v_y) : t5;
+    const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c1, 0, v_y / gen_sqrt(t2)));
+    const bool c5 = (!c0) & ((!c1) & ((!(t3 < GEN_INF)) | (t3 < 2e-292)));
+    return c5 ? GEN_SLOW_PATH(hypot_d1)(v_x, v_y) : t4;
 }
 #endif
 
@@ -152,26 +151,24 @@ GEN_FUNCTION gen_real GEN_T(hypot_d1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * v_y, t1 = t0 + v_x * v_x, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
     const gen_real t4 = t0 / t3;
-    const bool c5 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c5 = gen_abs(t1) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t6 = gen_abs(t3);
-    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t6;
-    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c9 = !((GEN_PICK(4194304, 2251799813685248.0) + t8) * t6 > 1);
-    const bool c10 = (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | !c7 | c9;
-    return c10 ? GEN_SLOW_PATH(hypot_d0_0)(v_x, v_y) : t4;
+    const bool c7 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t2)) < t6);
+    const bool c8 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t4)) * t6 > 1;
+    const bool c9 = (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | c7 | !c8;
+    return c9 ? GEN_SLOW_PATH(hypot_d0_0)(v_x, v_y) : t4;
 }
 
 /* hypot_d0_1_f32, hypot_d0_1_f64: d^2/dx dy */
 GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = gen_sqrt(t0), t2 = t1 * (t1 * t1);
     const gen_real t3 = -(v_y * v_x) / t2;
-    const bool c4 = gen_abs(t0) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c4 = gen_abs(t0) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t5 = gen_abs(t2);
-    const bool c6 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1)) < t5;
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
-    const bool c8 = !((GEN_PICK(4194304, 2251799813685248.0) + t7) * t5 > 1);
-    const bool c9 = (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | !c6 | c8;
-    return c9 ? GEN_SLOW_PATH(hypot_d0_1)(v_x, v_y) : t3;
+    const bool c6 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t1)) < t5);
+    const bool c7 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t3)) * t5 > 1;
+    const bool c8 = (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c6 | !c7;
+    return c8 ? GEN_SLOW_PATH(hypot_d0_1)(v_x, v_y) : t3;
 }
 
 /* hypot_d1_1_f32, hypot_d1_1_f64: d^2/dy^2
@@ -182,13 +179,12 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
     const gen_real t4 = t0 / t3;
-    const bool c5 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c5 = gen_abs(t1) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t6 = gen_abs(t3);
-    const bool c7 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t6;
-    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c9 = !((GEN_PICK(4194304, 2251799813685248.0) + t8) * t6 > 1);
-    const bool c10 = (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | !c7 | c9;
-    return c10 ? GEN_SLOW_PATH(hypot_d1_1)(v_x, v_y) : t4;
+    const bool c7 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t2)) < t6);
+    const bool c8 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t4)) * t6 > 1;
+    const bool c9 = (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | c7 | !c8;
+    return c9 ? GEN_SLOW_PATH(hypot_d1_1)(v_x, v_y) : t4;
 }
 
 /* hypot_gradient_f32, hypot_gradient_f64: d/dx, d/dy */

@@ -29,9 +29,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = gen_exp(t0), t2 = -gen_expm1(-t0), t3 = 0.5 * (t2 * t2);
     const gen_real t4 = t1 * t3, t5 = gen_log1p_positive(t4);
-    const bool c6 = !(gen_abs(t4) < GEN_INF);
-    const bool c7 = !(gen_abs(t3) + t1 < 137438953472.0 + 6.090821257125e+287 * gen_abs(t5));
-    *rare |= (!(gen_abs(t0) < 1.0474849945267654e+152)) | (t5 != t5) | (c6 | c6 | c7);
+    const bool c6 = !(gen_abs(t0) < 1.0474849945267654e152);
+    *rare |= (!(t4 < GEN_INF)) | !(t3 + t1 < gen_fma(9e291, t5, 2e15)) | c6;
     return t5;
 }
 #endif
@@ -45,7 +44,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
-    const gen_real t2 = 2 * t0, t3 = t0 - v_f, t4 = 2 * (v_f - (t0 - t3) + -(v_y + t3));
+    const gen_real t2 = 2 * t0, t3 = t0 - v_f, t4 = 2 * (-(v_y + t3) + (v_f - (t0 - t3)));
     const gen_real t5 = gen_select(c1, t4, -1 * t4);
     const gen_real t6 = 1 + gen_select(gen_abs(t5) < (gen_real)0.015625, t5, 0);
     const gen_real t7 = gen_exp_negative(gen_select(c1, t2, -t2)) * t6, t8 = 1 + t7, t9 = t8 * t8;

@@ -53,7 +53,7 @@ GEN_AS_WRITTEN double log_cosh_value_scaled(double v_f, double v_y) {
     const gen_scaled t37 = gen_scaled_log(t36);
     const bool c38 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t37)) < 0);
     const gen_scaled t39 = gen_scaled_mul(t37, gen_scaled_exp(gen_widen(gen_select(c38, 8192, 0))));
-    const bool c40 = gen_compared(gen_widen(1.152921504606847e+18), t36) < 0;
+    const bool c40 = gen_compared(gen_widen(1.152921504606847e18), t36) < 0;
     const bool c41 = gen_compared(gen_scaled_abs(t36), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t42 = gen_scaled_select(c40, t39, gen_widen(gen_log1p(gen_narrow(t36))));
     const gen_scaled t43 = gen_scaled_sub(gen_scaled_select(c41, t36, t42), t9);
@@ -69,10 +69,10 @@ GEN_AS_WRITTEN double log_cosh_value_scaled(double v_f, double v_y) {
     const gen_scaled t54 = gen_scaled_mul(t35, t53), t55 = gen_scaled_log(t54);
     const bool c56 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t55)) < 0);
     const gen_scaled t57 = gen_scaled_mul(t55, gen_scaled_exp(gen_widen(gen_select(c56, 8192, 0))));
-    const bool c58 = gen_compared(gen_widen(1.152921504606847e+18), t54) < 0;
+    const bool c58 = gen_compared(gen_widen(1.152921504606847e18), t54) < 0;
     const bool c59 = gen_compared(gen_scaled_abs(t54), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t60 = gen_scaled_select(c58, t57, gen_widen(gen_log1p(gen_narrow(t54))));
-    const bool c61 = !(gen_compared(t10, gen_widen(1.0474849945267654e+152)) < 0);
+    const bool c61 = !(gen_compared(t10, gen_widen(1.0474849945267654e152)) < 0);
     const gen_scaled t62 = gen_scaled_select(c11, t45, t46);
     const gen_scaled t63 = gen_scaled_select(c61, t62, gen_scaled_select(c59, t54, t60));
     return gen_narrow(gen_scaled_select(gen_compared(t63, t63) != 0, t19, t63));
@@ -109,7 +109,7 @@ GEN_AS_WRITTEN double log_cosh_d0_0_scaled(double v_f, double v_y) {
     const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
     const gen_scaled t10 = gen_scaled_mul(gen_widen(2), t8), t11 = gen_scaled_sub(t8, t5);
     const gen_scaled t12 = gen_scaled_sub(t5, gen_scaled_sub(t8, t11));
-    const gen_scaled t13 = gen_scaled_add(t12, gen_scaled_neg(gen_scaled_add(t7, t11)));
+    const gen_scaled t13 = gen_scaled_add(gen_scaled_neg(gen_scaled_add(t7, t11)), t12);
     const gen_scaled t14 = gen_scaled_mul(gen_widen(2), t13);
     const gen_scaled t15 = gen_scaled_select(c9, t14, gen_scaled_mul(gen_widen(-1), t14));
     const bool c16 = gen_compared(gen_scaled_abs(t15), gen_widen(0.015625)) < 0;
@@ -150,28 +150,26 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
        form overflows) */
 GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
-    const bool c2 = t1 < 1.0474849945267654e+152, c3 = !c2;
-    const gen_real t4 = gen_exp(t0), t5 = -gen_expm1(-t0), t6 = 0.5 * (t5 * t5), t7 = t4 * t6;
-    const bool c8 = (c3 & !(t1 < GEN_INF)) | (c2 & !(gen_abs(t7) < GEN_INF)), c9 = t0 < 64;
-    const bool c10 = t1 < 0.5625;
-    const gen_real t11 = gen_cosh(t0), t12 = gen_log(t11), t13 = t0 * t0;
-    const gen_real t14 = 3.069728364667891e-05 + -7.669552922326033e-06 * t13;
-    const gen_real t15 = gen_fma(t13, t14, -9.040432935087597e-05);
-    const gen_real t16 = gen_fma(t13, t15, 0.00025647931113579085);
-    const gen_real t17 = gen_fma(t13, t16, -0.0007385920191327057);
-    const gen_real t18 = gen_fma(t13, t17, 0.002186948130144366);
-    const gen_real t19 = gen_fma(t13, t18, -0.006746031718467789);
-    const gen_real t20 = gen_fma(t13, gen_fma(t13, t19, 0.02222222222168779), -0.0833333333333293);
-    const gen_real t21 = gen_select(c9 & c10 & !(t1 <= 0.5), t12, t13 * gen_fma(t13, t20, 0.5));
-    const gen_real t22 = gen_log1p_positive(t4 * t4) - t0 - 0.6931471805599453;
-    const gen_real t23 = gen_select(c9, gen_select(c10, t21, t22), -0.6931471805599453 + t0);
-    const gen_real t24 = gen_select(c3, t23, gen_log1p_positive(t7));
-    const bool c25 = t24 != t24;
-    const gen_real t26 = gen_select(c25, t12, t24);
-    const gen_real t27 = gen_select(c25, 0, gen_select(c3, 0, gen_abs(t6) + t4));
-    const bool c28 = !(t27 < 137438953472.0 + 6.090821257125e+287 * gen_abs(t26));
-    const bool c29 = c8 | (c25 & !(gen_abs(t11) < GEN_INF)) | ((!c25) & c8) | c28;
-    return c29 ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : t26;
+    const bool c2 = t1 < 1.0474849945267654e152, c3 = !c2, c4 = c3 & !(t1 < GEN_INF);
+    const gen_real t5 = gen_exp(t0), t6 = -gen_expm1(-t0), t7 = 0.5 * (t6 * t6), t8 = t5 * t7;
+    const bool c9 = !(gen_abs(t8) < GEN_INF), c10 = t0 < 64, c11 = t1 < 0.5625;
+    const gen_real t12 = gen_cosh(t0), t13 = gen_log(t12), t14 = t0 * t0;
+    const gen_real t15 = 3.069728364667891e-05 + -7.669552922326033e-06 * t14;
+    const gen_real t16 = gen_fma(t14, t15, -9.040432935087597e-05);
+    const gen_real t17 = gen_fma(t14, t16, 0.00025647931113579085);
+    const gen_real t18 = gen_fma(t14, t17, -0.0007385920191327057);
+    const gen_real t19 = gen_fma(t14, t18, 0.002186948130144366);
+    const gen_real t20 = gen_fma(t14, t19, -0.006746031718467789);
+    const gen_real t21 = gen_fma(t14, gen_fma(t14, t20, 0.02222222222168779), -0.0833333333333293);
+    const gen_real t22 = gen_select(c10 & c11 & !(t1 <= 0.5), t13, t14 * gen_fma(t14, t21, 0.5));
+    const gen_real t23 = gen_log1p_positive(t5 * t5) - t0 - 0.6931471805599453;
+    const gen_real t24 = gen_log1p_positive(t8);
+    const gen_real t25 = gen_select(c10, gen_select(c11, t22, t23), -0.6931471805599453 + t0);
+    const gen_real t26 = gen_select(c3, t25, t24);
+    const bool c27 = t26 != t26;
+    const bool c28 = c4 | (c2 & (c9 | !(gen_abs(t7) + t5 < 2e15 + 9e291 * gen_abs(t24))));
+    const bool c29 = c4 | (c2 & c9) | (c27 & !(gen_abs(t12) < GEN_INF)) | ((!c27) & c28);
+    return c29 ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : gen_select(c27, t13, t26);
 }
 #endif
 
@@ -197,7 +195,7 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_d0)(gen_real v_f, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(log_cosh_d0_0)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = v_f - v_y;
     const bool c1 = t0 < 0;
-    const gen_real t2 = t0 - v_f, t3 = 2 * (v_f - (t0 - t2) + -(v_y + t2));
+    const gen_real t2 = t0 - v_f, t3 = 2 * (-(v_y + t2) + (v_f - (t0 - t2)));
     const gen_real t4 = gen_select(c1, t3, -1 * t3), t5 = 2 * t0;
     const gen_real t6 = 1 + gen_select(gen_abs(t4) < (gen_real)0.015625, t4, 0);
     const gen_real t7 = gen_exp_negative(gen_select(c1, t5, -t5)) * t6, t8 = 1 + t7, t9 = t8 * t8;

@@ -20,7 +20,7 @@ GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 173, loop_value_and_gradient, NULL
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const bool c0 = v_x < 3.689349e+19f, c1 = v_x <= -2;
+    const bool c0 = v_x < 3.689349e19f, c1 = v_x <= -2;
     const gen_real t2 = gen_exp_negative(-(0.5f * (v_x * v_x))), t3 = gen_erf(0.70710677f * v_x);
     const gen_real t4 = 0.45015815f * (1.4142135f * t2 + v_x * (1.7724539f + 1.7724539f * t3));
     const gen_real t5 = 1 + t3, t6 = gen_select(c1, 1, t2 * t4) / gen_select(c1, v_x, t5 * t5);
@@ -41,7 +41,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
-    const bool c0 = v_x < 5.363123171977039e+154, c1 = v_x <= -2.875, c2 = v_x <= -3.5;
+    const bool c0 = v_x < 5.363123171977039e154, c1 = v_x <= -2.875, c2 = v_x <= -3.5;
     const gen_real t3 = gen_exp_negative(-(0.5 * (v_x * v_x)));
     const gen_real t4 = gen_erf(0.7071067811865476 * v_x);
     const gen_real t5 = v_x * (1.772453850905516 + 1.772453850905516 * t4);

@@ -35,7 +35,7 @@ GEN_INLINE gen_real GEN_T(log_ndtr_value)(gen_real v_x) {
        digits) */
 GEN_INLINE gen_real GEN_T(log_ndtr_d0)(gen_real v_x) {
     const gen_real t0 = gen_erfcx(-((gen_real)0.7071067811865476 * v_x));
-    const bool c1 = v_x <= GEN_PICK(-7.378698e+19f, -1.372959532026122e+157);
+    const bool c1 = v_x <= GEN_PICK(-7.378698e19f, -1.372959532026122e157);
     return gen_select(c1, -1 * v_x, (gen_real)0.7978845608028654 / t0);
 }
 
@@ -51,7 +51,7 @@ GEN_INLINE gen_real GEN_T(log_ndtr_d0)(gen_real v_x) {
        sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + ...
    where x >= 3.6893488147419103e+19: 0 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
-    const bool c0 = v_x < 3.689349e+19f, c1 = v_x <= -2;
+    const bool c0 = v_x < 3.689349e19f, c1 = v_x <= -2;
     const gen_real t2 = gen_exp_negative(-(0.5f * (v_x * v_x))), t3 = gen_erf(0.70710677f * v_x);
     const gen_real t4 = 0.45015815f * (1.4142135f * t2 + v_x * (1.7724539f + 1.7724539f * t3));
     const gen_real t5 = 1 + t3, t6 = gen_select(c1, 1, t2 * t4) / gen_select(c1, v_x, t5 * t5);
@@ -89,8 +89,7 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
        sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + ...
    where x >= 5.363123171977039e+154: 0 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
-    const bool c0 = v_x < 5.363123171977039e+154, c1 = v_x <= -2.875, c2 = v_x <= -3.5;
-    const bool c3 = c0 & c1;
+    const bool c0 = v_x < 5.363123171977039e154, c1 = v_x <= -2.875, c2 = v_x <= -3.5, c3 = c0 & c1;
     const gen_real t4 = gen_exp_negative(-(0.5 * (v_x * v_x)));
     const gen_real t5 = gen_erf(0.7071067811865476 * v_x);
     const gen_real t6 = v_x * (1.772453850905516 + 1.772453850905516 * t5);

@@ -8,22 +8,22 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 54, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 27, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 27, loop_d1, rare_d1_f64, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 55, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 53, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 26, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 26, loop_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 53, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 29, loop_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 30, loop_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 29, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 94, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 112, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 110, loop_value_and_gradient,
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 28, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 29, loop_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 28, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 109, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 90, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 107, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 55, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 53, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 30, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 58, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -32,42 +32,41 @@ GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 30, loop_hessian_product, rare_hessia
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_x - v_y, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = gen_select(t0 < 0, v_y + t2, v_x + t2);
-    *rare |= !(gen_abs(t1) < GEN_INF);
+    *rare |= !(t1 < GEN_INF);
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_x - v_y, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = gen_select(t0 < 0, v_y + t2, v_x + t2);
-    const bool c4 = !(gen_abs(t1) < GEN_INF);
-    *rare |= (!(gen_abs(v_x) < GEN_INF)) | c4;
+    *rare |= !(gen_abs(v_x + t1) < GEN_INF);
     return t3;
 }
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = 1 + gen_exp(v_y - v_x), t1 = 1 / t0;
-    *rare |= !(gen_abs(t0) < GEN_INF);
+    *rare |= !(t0 < GEN_INF);
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = 1 + gen_exp(v_x - v_y), t1 = 1 / t0;
-    *rare |= !(gen_abs(t0) < GEN_INF);
+    *rare |= !(t0 < GEN_INF);
     return t1;
 }
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
-    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
+    const gen_real t0 = gen_exp(v_x - v_y), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    *rare |= !(t2 + t3 < GEN_INF);
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2;
-    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
+    *rare |= !(t2 + t3 < GEN_INF);
     return t3;
 }
 #endif
@@ -75,14 +74,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2, t4 = -t3;
-    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
+    *rare |= !(t2 + t3 < GEN_INF);
     return t4;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
     const gen_real t3 = t0 / t2, t4 = -t3;
-    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
+    *rare |= !(t2 + t3 < GEN_INF);
     return t4;
 }
 #endif
@@ -116,10 +115,9 @@ GEN_OPS_ELEMENT(rare_gradient, 2) {
 GEN_OPS_LOOP(loop_gradient, 2, 2) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = 1 + gen_exp(t0), t2 = 1 + gen_exp(-t0);
-    const bool c3 = !(gen_abs(t2) < GEN_INF);
     out[0][i] = gen_times_heads(head[0][i], 1, 1 / t1);
     out[1][i] = gen_times_heads(head[0][i], 1, 1 / t2);
-    *rare = (!(gen_abs(t1) < GEN_INF)) | c3;
+    *rare = (!(t1 < GEN_INF)) | !(t2 < GEN_INF);
 }
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
@@ -159,20 +157,17 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
-    const gen_real t3 = gen_exp(t0), t4 = 1 + t3, t5 = t4 * t4, t6 = t3 / t5;
-    const bool c7 = !(gen_abs(t4) < GEN_INF), c8 = !(gen_abs(t5 + t6) < GEN_INF);
-    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t4, out[2][i] = t6;
-    *rare = (!(gen_abs(t1) < GEN_INF)) | c7 | c8;
+    const gen_real t3 = 1 + gen_exp(t0), t4 = gen_exp(-t0), t5 = 1 + t4, t6 = t5 * t5, t7 = t4 / t6;
+    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t7;
+    *rare = (!(t1 < GEN_INF)) | !(t3 < GEN_INF) | !(t6 + t7 < GEN_INF);
 }
 #else
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = 1 + gen_exp(t0), t4 = 1 + t1, t5 = t4 * t4, t6 = t1 / t5;
-    const bool c7 = !(gen_abs(t1) < GEN_INF), c8 = !(gen_abs(t3) < GEN_INF);
-    const bool c9 = !(gen_abs(t5 + t6) < GEN_INF);
     out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t6;
-    *rare = (!(gen_abs(v_x) < GEN_INF)) | c7 | c8 | c9;
+    *rare = (!(gen_abs(v_x + t1) < GEN_INF)) | !(t3 < GEN_INF) | !(t5 + t6 < GEN_INF);
 }
 #endif
 
@@ -184,21 +179,16 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
-    const gen_real t3 = 1 + gen_exp(-t0), t4 = gen_exp(t0), t5 = 1 + t4, t6 = t5 * t5, t7 = t4 / t6;
-    const bool c8 = !(gen_abs(t3) < GEN_INF), c9 = !(gen_abs(t6 + t7) < GEN_INF);
-    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t7;
-    *rare = (!(gen_abs(t1) < GEN_INF)) | c8 | c9;
+    out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
 }
 #else
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = 1 + gen_exp(-t0), t4 = 1 + t1, t5 = t4 * t4, t6 = t1 / t5;
-    const bool c7 = !(gen_abs(t1) < GEN_INF), c8 = !(gen_abs(t3) < GEN_INF);
-    const bool c9 = !(gen_abs(t5 + t6) < GEN_INF);
     out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t6;
-    *rare = (!(gen_abs(v_x) < GEN_INF)) | c7 | c8 | c9;
+    *rare = (!(gen_abs(v_x + t1) < GEN_INF)) | !(t3 < GEN_INF) | !(t5 + t6 < GEN_INF);
 }
 #endif
 
@@ -212,21 +202,18 @@ GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = 1 + gen_exp(t0), t4 = 1 + gen_exp(-t0);
-    const bool c5 = !(gen_abs(t3) < GEN_INF), c6 = !(gen_abs(t4) < GEN_INF);
     out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3;
     out[2][i] = 1 / t4;
-    *rare = (!(gen_abs(t1) < GEN_INF)) | c5 | c6;
+    *rare = (!(t1 < GEN_INF)) | !(t3 < GEN_INF) | !(t4 < GEN_INF);
 }
 #else
 GEN_OPS_LOOP(loop_value_and_gradient, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
     const gen_real t3 = 1 + gen_exp(t0), t4 = 1 + gen_exp(-t0);
-    const bool c5 = !(gen_abs(t1) < GEN_INF), c6 = !(gen_abs(t3) < GEN_INF);
-    const bool c7 = !(gen_abs(t4) < GEN_INF);
     out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3;
     out[2][i] = 1 / t4;
-    *rare = (!(gen_abs(v_x) < GEN_INF)) | c5 | c6 | c7;
+    *rare = (!(gen_abs(v_x + t1) < GEN_INF)) | !(t3 < GEN_INF) | !(t4 < GEN_INF);
 }
 #endif
 
@@ -238,9 +225,8 @@ GEN_OPS_LOOP(loop_gradient_product, 4, 1) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = v_y - v_x, t1 = 1 + gen_exp(t0), t2 = 1 + gen_exp(-t0);
     const gen_real t3 = gen_times_heads(in[0][i], 1, 1 / t1);
-    const bool c4 = !(gen_abs(t2) < GEN_INF);
     out[0][i] = t3 + gen_times_heads(in[1][i], 1, 1 / t2);
-    *rare = (!(gen_abs(t1) < GEN_INF)) | c4;
+    *rare = (!(t1 < GEN_INF)) | !(t2 < GEN_INF);
 }
 
 GEN_OPS_ELEMENT(rare_hessian_product, 4) {
@@ -252,6 +238,18 @@ GEN_OPS_ELEMENT(rare_hessian_product, 4) {
     out[0][i] = t2 + gen_times_heads(head[0][i], in[1][i], t1);
     out[1][i] = t4 + gen_times_heads(head[0][i], in[1][i], t3);
 }
+#if GEN_OPS_BITS == 32
+GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
+    const gen_real v_x = in[2][i], v_y = in[3][i];
+    const gen_real t0 = v_y - v_x, t1 = gen_exp(-t0), t2 = 1 + t1, t3 = t2 * t2, t4 = t1 / t3;
+    const gen_real t5 = gen_exp(t0), t6 = 1 + t5, t7 = t6 * t6, t8 = t5 / t7, t9 = -t8;
+    const gen_real t10 = gen_times_heads(head[0][i], in[0][i], t4);
+    const gen_real t11 = gen_times_heads(head[0][i], in[0][i], t9);
+    out[0][i] = t10 + gen_times_heads(head[0][i], in[1][i], t9);
+    out[1][i] = t11 + gen_times_heads(head[0][i], in[1][i], t4);
+    *rare = (!(t3 + t4 < GEN_INF)) | !(t7 + t8 < GEN_INF);
+}
+#else
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
@@ -260,5 +258,6 @@ GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }
+#endif
 #endif
 #endif

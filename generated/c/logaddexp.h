@@ -35,7 +35,7 @@ GEN_AS_WRITTEN double logaddexp_value_scaled(double v_x, double v_y) {
     const gen_scaled t15 = gen_scaled_log(t14);
     const bool c16 = c11 & (gen_compared(gen_widen(131072), gen_scaled_abs(t15)) < 0);
     const gen_scaled t17 = gen_scaled_mul(t15, gen_scaled_exp(gen_widen(gen_select(c16, 8192, 0))));
-    const bool c18 = gen_compared(gen_widen(1.152921504606847e+18), t14) < 0;
+    const bool c18 = gen_compared(gen_widen(1.152921504606847e18), t14) < 0;
     const bool c19 = gen_compared(gen_scaled_abs(t14), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t20 = gen_scaled_select(c18, t17, gen_widen(gen_log1p(gen_narrow(t14))));
     const gen_scaled t21 = gen_scaled_select(c19, t14, t20);
@@ -132,7 +132,7 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
     const bool c0 = gen_abs(v_x) < GEN_INF, c1 = !c0;
     const gen_real t2 = gen_exp(v_x) + gen_exp(v_y), t3 = gen_abs(t2), t4 = v_x - v_y;
     const gen_real t5 = gen_exp_negative(-gen_abs(t4));
-    const bool c6 = c1 & ((!(t3 < GEN_INF)) | (t3 < 1.0020841800044864e-292));
+    const bool c6 = c1 & ((!(t3 < GEN_INF)) | (t3 < 2e-292));
     const gen_real t7 = gen_log1p_unit(t5);
     const gen_real t8 = gen_select(c1, gen_log(t2), gen_select(t4 < 0, v_y + t7, v_x + t7));
     const bool c9 = c6 | (c0 & !(gen_abs(t5) < GEN_INF));
@@ -158,9 +158,9 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d1)(gen_real v_x, gen_real v_y) {
 
 #if GEN_OPS_BITS == 32
 /* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
-   exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
+   exp(x - y)/(1 + exp(x - y))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    const gen_real t0 = gen_exp(v_x - v_y), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
     const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
     return c4 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
 }
@@ -199,9 +199,9 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
 
 #if GEN_OPS_BITS == 32
 /* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
-   exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
+   exp(x - y)/(1 + exp(x - y))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    const gen_real t0 = gen_exp(v_x - v_y), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
     const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
     return c4 ? GEN_SLOW_PATH(logaddexp_d1_1)(v_x, v_y) : t3;
 }

@@ -24,10 +24,9 @@ GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 88, loop_value_and_gradient, NULL,
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t0 = gen_exp(v_x), t1 = 2 * v_x, t2 = gen_fma(t0, 2 + t0, 2);
     const gen_real t3 = t0 * (4 * (4 + t1 + t0 * (8 + t1 + t0 * (6 - 3 * v_x + t0 * (2 - t1)))));
-    const gen_real t4 = gen_select(v_x <= -1.0726246343954078e+155, 0, t3 / (t2 * (t2 * t2)));
-    const gen_real t5 = gen_select(v_x != v_x, GEN_NAN, t4);
+    const gen_real t4 = gen_select(v_x <= -1.0726246343954078e155, 0, t3 / (t2 * (t2 * t2)));
     *rare |= !(v_x < 64);
-    return t5;
+    return t4;
 }
 #endif
 

@@ -26,7 +26,7 @@
    where x >= 16:|64: x */
 GEN_INLINE gen_real GEN_T(mish_value)(gen_real v_x) {
     const gen_real t0 = gen_exp(v_x), t1 = 2 + t0;
-    const bool c2 = v_x <= GEN_PICK(-1.4757395e+20f, -2.1452492687908155e+155);
+    const bool c2 = v_x <= GEN_PICK(-1.4757395e20f, -2.1452492687908155e155);
     const gen_real t3 = gen_select(c2, 0, t0 * (v_x * t1) / gen_fma(t0, t1, 2));
     return gen_select(v_x < GEN_PICK(16, 64), t3, v_x);
 }
@@ -45,9 +45,8 @@ GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
     const gen_real t5 = gen_fma(t1, 4 + t1 * (t4 + t1 * t3), 1), t6 = gen_fma(t1, 2 + t1, 2);
     const gen_real t7 = gen_fma(t1, 2 + 2 * t1, 1);
     const gen_real t8 = gen_select(c0, t1 * (t3 + t1 * (t4 + t1 * (4 + t1))), t5);
-    const gen_real t9 = t8 / gen_select(c0, t6 * t6, t7 * t7);
-    const gen_real t10 = gen_select(v_x <= -7.378698e+19f, 0, t9);
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 1.8446744e+19f, t10, 1));
+    const gen_real t9 = gen_select(v_x <= -7.378698e19f, 0, t8 / gen_select(c0, t6 * t6, t7 * t7));
+    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 1.8446744e19f, t9, 1));
 }
 #else
 /* mish_d0_f32, mish_d0_f64: d/dx
@@ -58,8 +57,8 @@ GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
 GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
     const gen_real t0 = gen_exp(v_x), t1 = 4 * v_x, t2 = gen_fma(t0, 2 + t0, 2);
     const gen_real t3 = t0 * (4 + t1 + t0 * (6 + t1 + t0 * (4 + t0))) / (t2 * t2);
-    const gen_real t4 = gen_select(v_x <= -2.1452492687908155e+155, 0, t3);
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 64, t4, 1));
+    const gen_real t4 = gen_select(v_x < 64, gen_select(v_x <= -2.1452492687908155e155, 0, t3), 1);
+    return gen_select(v_x != v_x, GEN_NAN, t4);
 }
 #endif
 
@@ -80,8 +79,8 @@ GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
     const gen_real t7 = t1 * (4 * (t3 + t1 * (t4 + t1 * (6 - t5 + t1 * (2 - t2)))));
     const gen_real t8 = gen_fma(t1, 2 + t1, 2), t9 = gen_fma(t1, 2 + 2 * t1, 1);
     const gen_real t10 = gen_select(c0, t7, t6) / gen_select(c0, t8 * (t8 * t8), t9 * (t9 * t9));
-    const gen_real t11 = gen_select(v_x <= -7.378698e+19f, 0, t10);
-    const gen_real t12 = gen_select(c0, t11, gen_select(v_x < 3.689349e+19f, -t10, 0));
+    const gen_real t11 = gen_select(v_x <= -7.378698e19f, 0, t10);
+    const gen_real t12 = gen_select(c0, t11, gen_select(v_x < 3.689349e19f, -t10, 0));
     return gen_select(v_x != v_x, GEN_NAN, t12);
 }
 #else
@@ -100,8 +99,8 @@ GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
     const gen_real t6 = t0 * t0 * (4 * (t1 - 2 + t0 * (t2 - 6 - t0 * (t3 + t0 * t4))));
     const gen_real t7 = gen_exp(v_x), t8 = gen_fma(t7, 2 + t7, 2);
     const gen_real t9 = t7 * (4 * (t4 + t7 * (t3 + t7 * (6 - t2 + t7 * (2 - t1)))));
-    const gen_real t10 = gen_select(v_x < 1.0726246343954078e+155, -(t6 / (t5 * (t5 * t5))), 0);
-    const gen_real t11 = gen_select(v_x <= -1.0726246343954078e+155, 0, t9 / (t8 * (t8 * t8)));
+    const gen_real t10 = gen_select(v_x < 1.0726246343954078e155, -(t6 / (t5 * (t5 * t5))), 0);
+    const gen_real t11 = gen_select(v_x <= -1.0726246343954078e155, 0, t9 / (t8 * (t8 * t8)));
     return gen_select(v_x != v_x, GEN_NAN, gen_select(!(v_x < 64), t10, t11));
 }
 #endif

@@ -38,8 +38,8 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = v_y == 0;
     const gen_real t1 = (v_x - gen_mod_near(v_x, v_y)) / v_y;
     const gen_real t2 = gen_select(c0, GEN_NAN, -gen_rint(t1));
-    const bool c3 = gen_abs(v_y) >= GEN_INF, c4 = gen_is_far_for_mod(v_x, v_y);
-    *rare |= ((!c0) & !(gen_abs(t1) < GEN_INF)) | c3 | c4;
+    const bool c3 = (!c0) & !(gen_abs(t1) < GEN_INF), c4 = gen_is_far_for_mod(v_x, v_y);
+    *rare |= (gen_abs(v_y) >= GEN_INF) | c3 | c4;
     return t2;
 }
 #else

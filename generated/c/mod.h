@@ -32,7 +32,7 @@ GEN_AS_WRITTEN double mod_d1_scaled(double v_x, double v_y) {
     const gen_scaled t7 = gen_scaled_select(c1, t6, gen_widen(v_x));
     const gen_scaled t8 = gen_scaled_sub(t7, gen_widen(gen_mod(gen_narrow(t7), gen_narrow(t5))));
     const gen_scaled t9 = gen_scaled_div(t8, t5);
-    const bool c10 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t9)) < 0;
+    const bool c10 = gen_compared(gen_widen(1.152921504606847e18), gen_scaled_abs(t9)) < 0;
     const gen_scaled t11 = gen_scaled_select(c10, t9, gen_widen(gen_rint(gen_narrow(t9))));
     const bool c12 = gen_compared(t5, gen_widen(0)) == 0;
     return gen_narrow(gen_scaled_select(c12, gen_widen(GEN_NAN), gen_scaled_neg(t11)));

@@ -8,61 +8,54 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 1, 1, 11, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 2, 1, 21, loop_d0, rare_d0_f64, hoist_d0, 1);
+GEN_OPS_ALIKE(value, 3, 1, 0, 1, 10, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 20, loop_d0, rare_d0_f64, hoist_d0, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 6, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 33, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 29, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 1, 3, 31, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 1, 2, 27, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
 
-GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real hoisted0, bool *rare) {
+GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_y - v_f, t1 = v_alpha * t0, t2 = t0 * (v_alpha - 1), t3 = gen_max(t1, t2);
-    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) & (hoisted0 != 0);
+    *rare |= !(gen_abs(t1 + t2) < GEN_INF);
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
-        gen_real hoisted0, gen_real hoisted1, bool *rare) {
+        gen_real hoisted0, bool *rare) {
     const bool c0 = (v_f != v_f) | (v_y != v_y);
     const gen_real t1 = v_y - v_f, t2 = t1 * (v_alpha - 1), t3 = v_alpha * t1;
     const gen_real t4 = gen_select(t2 < t3, -v_alpha, gen_select(t3 < t2, 1 - v_alpha, hoisted0));
     const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    *rare |= (!c0) & !(gen_abs(t2 + t3) < GEN_INF) & (hoisted1 != 0);
+    *rare |= (!c0) & !(gen_abs(t2 + t3) < GEN_INF);
     return t5;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ELEMENT(hoist_value, 3) {
-    const gen_real v_alpha = in[2][i];
-    out[0][i] = !((v_alpha < 0) | (v_alpha > 1));
-}
-GEN_OPS_ELEMENT(rare_value, 4) {
+GEN_OPS_ELEMENT(rare_value, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
     out[0][i] = GEN_T(pinball_value)(v_f, v_y, v_alpha);
 }
-GEN_OPS_LOOP(loop_value, 4, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, hoisted0, rare);
+GEN_OPS_LOOP(loop_value, 3, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, rare);
 }
 
 GEN_OPS_ELEMENT(hoist_d0, 3) {
     const gen_real v_alpha = in[2][i];
     out[0][i] = (gen_real)0.5 * (-v_alpha + (1 - v_alpha));
-    out[1][i] = !((v_alpha < 0) | (v_alpha > 1));
 }
-GEN_OPS_ELEMENT(rare_d0, 5) {
+GEN_OPS_ELEMENT(rare_d0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(pinball_d0)(v_f, v_y, v_alpha));
 }
-GEN_OPS_LOOP(loop_d0, 5, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i],
-            hoisted1 = in[4][i];
-    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, hoisted1, rare);
+GEN_OPS_LOOP(loop_d0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, rare);
     out[0][i] = gen_times_heads(head[0][i], 1, t0);
 }
 
@@ -76,37 +69,33 @@ GEN_OPS_LOOP(loop_d0_0, 3, 1) {
 GEN_OPS_ELEMENT(hoist_chain0, 3) {
     const gen_real v_alpha = in[2][i];
     out[0][i] = (gen_real)0.5 * (-v_alpha + (1 - v_alpha));
-    out[1][i] = !((v_alpha < 0) | (v_alpha > 1));
 }
-GEN_OPS_ELEMENT(rare_chain0, 5) {
+GEN_OPS_ELEMENT(rare_chain0, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
     out[0][i] = GEN_T(pinball_value)(v_f, v_y, v_alpha);
     out[1][i] = GEN_T(pinball_d0)(v_f, v_y, v_alpha);
     out[2][i] = GEN_T(pinball_d0_0)(v_f, v_y, v_alpha);
 }
-GEN_OPS_LOOP(loop_chain0, 5, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i],
-            hoisted1 = in[4][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, hoisted1, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, hoisted1, rare);
+GEN_OPS_LOOP(loop_chain0, 4, 3) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, rare);
     out[2][i] = GEN_T(pinball_d0_0)(v_f, v_y, v_alpha);
 }
 
 GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {
     const gen_real v_alpha = in[2][i];
     out[0][i] = (gen_real)0.5 * (-v_alpha + (1 - v_alpha));
-    out[1][i] = !((v_alpha < 0) | (v_alpha > 1));
 }
-GEN_OPS_ELEMENT(rare_value_and_gradient, 5) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i];
     out[0][i] = GEN_T(pinball_value)(v_f, v_y, v_alpha);
     out[1][i] = GEN_T(pinball_d0)(v_f, v_y, v_alpha);
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 5, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i],
-            hoisted1 = in[4][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, hoisted1, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, hoisted1, rare);
+GEN_OPS_LOOP(loop_value_and_gradient, 4, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_alpha = in[2][i], hoisted0 = in[3][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_alpha, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_alpha, hoisted0, rare);
 }
 #endif
 #endif

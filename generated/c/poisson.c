@@ -8,23 +8,22 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 37, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 24, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 48, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 18, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 69, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 67, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 59, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 57, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp(v_f) - v_y * v_f;
-    const bool c1 = (v_f >= 0.3f) & (v_y <= 6) & (gen_abs(v_f / v_y) <= 0.9f);
-    *rare |= ((!(gen_abs(t0) < GEN_INF)) | c1) & !(v_y < 0);
-    return t0;
+    const gen_real t0 = gen_exp(v_f), t1 = t0 - v_y * v_f, t2 = gen_abs(t1);
+    *rare |= (!(t2 < GEN_INF)) | (t2 < 0.2f * t0);
+    return t1;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
@@ -53,10 +52,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t27 = gen_select(c0, GEN_INF, t26);
     const bool c28 = !c0;
     const gen_real t29 = gen_abs(t26), t30 = gen_abs(t21);
-    const gen_real t31 = gen_select(c3, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30, 0);
-    const bool c32 = gen_select(c1, 0, t31) < 2251799813685248.0 + 9.9792015476736e+291 * t29;
-    const bool c33 = c28 & !c1 & c3 & !(gen_abs(v_f) <= 2);
-    *rare |= c33 | (c28 & ((!(t29 < GEN_INF)) | !c32)) | (v_y < 0);
+    const gen_real t31 = gen_fma(gen_fma(gen_fma(t30, t30, t30), t30, t30), t30, t30);
+    const bool c32 = !(gen_select(c1, 0, gen_select(c3, t31, 0)) < gen_fma(9e291, t29, 2e15));
+    const bool c33 = (v_y < 0) | (c28 & !c1 & c3 & !(gen_abs(v_f) <= 2));
+    *rare |= c33 | (c28 & ((!(t29 < GEN_INF)) | c32));
     return t27;
 }
 #endif
@@ -64,7 +63,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
     const bool c0 = gen_abs(v_f) < gen_abs(v_y);
     const gen_real t1 = gen_select(c0, gen_expm1(v_f) - (v_y - 1), gen_exp(v_f) - v_y);
-    *rare |= (!(gen_abs(t1) < GEN_INF)) | (v_y < 0);
+    *rare |= (v_y < 0) | !(gen_abs(t1) < GEN_INF);
     return t1;
 }
 

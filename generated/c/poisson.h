@@ -94,10 +94,9 @@ GEN_AS_WRITTEN double poisson_d0_scaled(double v_f, double v_y) {
 #if GEN_OPS_BITS == 32
 /* poisson_value_f32, poisson_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_f) - v_y * v_f;
-    const bool c1 = (v_f >= 0.3f) & (v_y <= 6) & (gen_abs(v_f / v_y) <= 0.9f);
-    const bool c2 = ((!(gen_abs(t0) < GEN_INF)) | c1) & !(v_y < 0);
-    return c2 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : t0;
+    const gen_real t0 = gen_exp(v_f), t1 = t0 - v_y * v_f, t2 = gen_abs(t1);
+    const bool c3 = ((!(t2 < GEN_INF)) | (t2 < 0.2f * gen_abs(t0))) & !(v_y < 0);
+    return c3 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : t1;
 }
 #else
 /* poisson_value_f32, poisson_value_f64: value
@@ -132,11 +131,11 @@ GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
     const gen_real t28 = gen_select(c2, t3, gen_select(c4, gen_select(c5, t3, t27), t3));
     const gen_real t29 = gen_abs(t28), t30 = gen_abs(t23);
     const gen_real t31 = gen_select(c5, 0, gen_fma(gen_fma(1 + t30, t30, 1), t30, 1) * t30);
-    const gen_real t32 = 2251799813685248.0 + 9.9792015476736e+291 * t29;
-    const bool c33 = (!(t29 < GEN_INF)) | !(gen_select(c2, 0, gen_select(c4, t31, 0)) < t32);
-    const bool c34 = v_y < 0;
-    const gen_real t35 = gen_select(c34, t3, gen_select(c0, GEN_INF, t28));
-    return (c1 & c33 & !c34) ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : t35;
+    const bool c32 = !(gen_select(c2, 0, gen_select(c4, t31, 0)) < 2e15 + 9e291 * t29);
+    const bool c33 = v_y < 0;
+    const gen_real t34 = gen_select(c33, t3, gen_select(c0, GEN_INF, t28));
+    const bool c35 = c1 & ((!(t29 < GEN_INF)) | c32) & !c33;
+    return c35 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : t34;
 }
 #endif
 

@@ -9,21 +9,21 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 2, 0, 0, 1, 74, choose_value, NULL, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 90, choose_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 113, choose_d1, rare_d1_f64, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 200, choose_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 89, choose_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 112, choose_d1, rare_d1_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 198, choose_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 95, choose_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 161, choose_d0_1, rare_d0_1_f64, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 116, choose_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 250, choose_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 132, choose_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 202, choose_value_and_gradient,
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 93, choose_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 154, choose_d0_1, rare_d0_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 114, choose_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 247, choose_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 129, choose_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 200, choose_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 200, choose_gradient_product,
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 198, choose_gradient_product,
         rare_gradient_product_f64, none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 363, choose_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 353, choose_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -38,7 +38,7 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow(v_x, v_y - 1), t2 = gen_select(c0, GEN_NAN, t1);
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = (!(t3 < GEN_INF)) | !(gen_abs(v_y) < 4194304 + 1.0141205e+31f * t3);
+    const bool c4 = (!(t3 < GEN_INF)) | !(gen_abs(v_y) < gen_fma(1e31f, t3, 4000000));
     *rare |= (!c0) & c4;
     return t2;
 }
@@ -48,10 +48,9 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
     const gen_real t4 = v_y * gen_pow(t3, gen_select(c2, v_y - 1, v_y));
     const gen_real t5 = gen_select(c2, t4, t4 / v_x), t6 = gen_select(c1, GEN_NAN, t5);
-    const bool c7 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t8 = gen_abs(v_y), t9 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5);
-    const bool c10 = !(gen_select(c2, t8, (1 + t8) * (1 / gen_abs(v_x))) < t9);
-    *rare |= (t5 != t5) | ((!c1) & ((!(gen_abs(t5 + t5) < GEN_INF)) | c7 | c10));
+    const gen_real t7 = gen_abs(t5), t8 = gen_abs(v_y), t9 = 1 / gen_abs(v_x);
+    const bool c10 = !(gen_select(c2, t8, gen_fma(t8, t9, t9)) < gen_fma(9e291, t7, 2e15));
+    *rare |= (t5 != t5) | ((!c1) & ((!(t7 < GEN_INF)) | (gen_abs(t3) < 2e-292) | c10));
     return t6;
 }
 #endif
@@ -61,7 +60,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow_small_whole(v_x, v_y - 1), t2 = gen_select(c0, GEN_NAN, t1);
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = (!(t3 < GEN_INF)) | !(gen_abs(v_y) < 4194304 + 1.0141205e+31f * t3);
+    const bool c4 = (!(t3 < GEN_INF)) | !(gen_abs(v_y) < gen_fma(1e31f, t3, 4000000));
     *rare |= (!c0) & c4;
     return t2;
 }
@@ -71,10 +70,9 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
     const gen_real t4 = v_y * gen_pow_small_whole(t3, gen_select(c2, v_y - 1, v_y));
     const gen_real t5 = gen_select(c2, t4, t4 / v_x), t6 = gen_select(c1, GEN_NAN, t5);
-    const bool c7 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t8 = gen_abs(v_y), t9 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t5);
-    const bool c10 = !(gen_select(c2, t8, (1 + t8) * (1 / gen_abs(v_x))) < t9);
-    *rare |= (t5 != t5) | ((!c1) & ((!(gen_abs(t5 + t5) < GEN_INF)) | c7 | c10));
+    const gen_real t7 = gen_abs(t5), t8 = gen_abs(v_y), t9 = 1 / gen_abs(v_x);
+    const bool c10 = !(gen_select(c2, t8, gen_fma(t8, t9, t9)) < gen_fma(9e291, t7, 2e15));
+    *rare |= (t5 != t5) | ((!c1) & ((!(t7 < GEN_INF)) | (gen_abs(t3) < 2e-292) | c10));
     return t6;
 }
 #endif
@@ -84,8 +82,7 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_select(c0, GEN_NAN, t2);
     const gen_real t4 = gen_abs(t2);
-    const bool c5 = (!(t4 < GEN_INF)) | !(gen_abs(t1) < 4194304 + 1.0141205e+31f * t4);
-    *rare |= (!c0) & c5;
+    *rare |= (!c0) & ((!(t4 < GEN_INF)) | !(gen_abs(t1) < gen_fma(1e31f, t4, 4000000)));
     return t3;
 }
 #else
@@ -93,8 +90,8 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_select(c0, GEN_NAN, t2);
     const gen_real t4 = gen_abs(t2);
-    const bool c5 = !(gen_abs(t1) < 2251799813685248.0 + 9.9792015476736e+291 * t4);
-    *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
+    const bool c5 = (!c0) & ((!(t4 < GEN_INF)) | !(gen_abs(t1) < gen_fma(9e291, t4, 2e15)));
+    *rare |= (v_x == 0) | c5;
     return t3;
 }
 #endif
@@ -104,8 +101,7 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow_small_whole(v_x, v_y);
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = (!(t4 < GEN_INF)) | !(gen_abs(t1) < 4194304 + 1.0141205e+31f * t4);
-    *rare |= (!c0) & c5;
+    *rare |= (!c0) & ((!(t4 < GEN_INF)) | !(gen_abs(t1) < gen_fma(1e31f, t4, 4000000)));
     return t3;
 }
 #else
@@ -113,8 +109,8 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow_small_whole(v_x, v_y);
     const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = !(gen_abs(t1) < 2251799813685248.0 + 9.9792015476736e+291 * t4);
-    *rare |= (v_x == 0) | ((!c0) & ((!(t4 < GEN_INF)) | c5));
+    const bool c5 = (!c0) & ((!(t4 < GEN_INF)) | !(gen_abs(t1) < gen_fma(9e291, t4, 2e15)));
+    *rare |= (v_x == 0) | c5;
     return t3;
 }
 #endif
@@ -123,9 +119,9 @@ GEN_INLINE gen_real GEN_T(whole_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow(v_x, v_y - 2));
-    const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = !((1 + gen_abs(v_y)) * gen_abs(t1) < 4194304 + 1.0141205e+31f * t4);
-    *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2), t5 = gen_abs(t1);
+    const bool c6 = !(gen_fma(gen_abs(v_y), t5, t5) < gen_fma(1e31f, t4, 4000000));
+    *rare |= (!c0) & ((!(t4 < GEN_INF)) | c6);
     return t3;
 }
 #else
@@ -134,15 +130,15 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
     const gen_real t4 = gen_pow(t3, gen_select(c2, v_y - 2, v_y)), t5 = 1 - v_y, t6 = v_y * t5;
     const gen_real t7 = v_x * v_x, t8 = gen_select(c2, (v_y - 1) * (v_y * t4), -(t6 * t4 / t7));
-    const gen_real t9 = gen_select(c1, GEN_NAN, t8);
-    const bool c10 = gen_abs(t3) < 1.0020841800044864e-292, c11 = c2 & c10;
+    const gen_real t9 = gen_select(c1, GEN_NAN, t8), t10 = gen_abs(t8);
+    const bool c11 = gen_abs(t3) < 2e-292;
     const gen_real t12 = gen_abs(t7);
-    const bool c13 = (!c2) & ((!(t12 < GEN_INF)) | c10 | (t12 < 1.0020841800044864e-292));
-    const gen_real t14 = (1 + (gen_abs(t4) + gen_abs(t6))) * (1 / t12);
-    const gen_real t15 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t8);
-    const bool c16 = !(gen_select(c2, (1 + gen_abs(v_y)) * gen_abs(t5), t14) < t15);
-    const bool c17 = (!c1) & ((!(gen_abs(t8 + t8) < GEN_INF)) | c11 | c13 | (c11 | c13) | c16);
-    *rare |= (t8 != t8) | c17;
+    const bool c13 = (!c2) & ((!(t12 < GEN_INF)) | c11 | (t12 < 2e-292));
+    const gen_real t14 = gen_abs(t5), t15 = 1 / t12;
+    const gen_real t16 = gen_fma(gen_abs(t4) + gen_abs(t6), t15, t15);
+    const gen_real t17 = gen_select(c2, gen_fma(gen_abs(v_y), t14, t14), t16);
+    const bool c18 = (!(t10 < GEN_INF)) | (c2 & c11) | c13 | !(t17 < gen_fma(9e291, t10, 2e15));
+    *rare |= (t8 != t8) | ((!c1) & c18);
     return t9;
 }
 #endif
@@ -151,9 +147,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow_small_whole(v_x, v_y - 2));
-    const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2);
-    const bool c5 = !((1 + gen_abs(v_y)) * gen_abs(t1) < 4194304 + 1.0141205e+31f * t4);
-    *rare |= (!c0) & ((!(t4 < GEN_INF)) | c5);
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2), t4 = gen_abs(t2), t5 = gen_abs(t1);
+    const bool c6 = !(gen_fma(gen_abs(v_y), t5, t5) < gen_fma(1e31f, t4, 4000000));
+    *rare |= (!c0) & ((!(t4 < GEN_INF)) | c6);
     return t3;
 }
 #else
@@ -163,15 +159,15 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = gen_pow_small_whole(t3, gen_select(c2, v_y - 2, v_y)), t5 = 1 - v_y;
     const gen_real t6 = v_y * t5, t7 = v_x * v_x;
     const gen_real t8 = gen_select(c2, (v_y - 1) * (v_y * t4), -(t6 * t4 / t7));
-    const gen_real t9 = gen_select(c1, GEN_NAN, t8);
-    const bool c10 = gen_abs(t3) < 1.0020841800044864e-292, c11 = c2 & c10;
+    const gen_real t9 = gen_select(c1, GEN_NAN, t8), t10 = gen_abs(t8);
+    const bool c11 = gen_abs(t3) < 2e-292;
     const gen_real t12 = gen_abs(t7);
-    const bool c13 = (!c2) & ((!(t12 < GEN_INF)) | c10 | (t12 < 1.0020841800044864e-292));
-    const gen_real t14 = (1 + (gen_abs(t4) + gen_abs(t6))) * (1 / t12);
-    const gen_real t15 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t8);
-    const bool c16 = !(gen_select(c2, (1 + gen_abs(v_y)) * gen_abs(t5), t14) < t15);
-    const bool c17 = (!c1) & ((!(gen_abs(t8 + t8) < GEN_INF)) | c11 | c13 | (c11 | c13) | c16);
-    *rare |= (t8 != t8) | c17;
+    const bool c13 = (!c2) & ((!(t12 < GEN_INF)) | c11 | (t12 < 2e-292));
+    const gen_real t14 = gen_abs(t5), t15 = 1 / t12;
+    const gen_real t16 = gen_fma(gen_abs(t4) + gen_abs(t6), t15, t15);
+    const gen_real t17 = gen_select(c2, gen_fma(gen_abs(v_y), t14, t14), t16);
+    const bool c18 = (!(t10 < GEN_INF)) | (c2 & c11) | c13 | !(t17 < gen_fma(9e291, t10, 2e15));
+    *rare |= (t8 != t8) | ((!c1) & c18);
     return t9;
 }
 #endif
@@ -185,13 +181,13 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c6 = !(gen_abs(t5) < GEN_INF);
     const gen_real t7 = 1 + v_y * t4;
     const gen_real t8 = gen_select(c0, gen_select(c6, GEN_NAN, t5), t3 * t7 / v_x);
-    const gen_real t9 = gen_select(c1, GEN_NAN, t8);
-    const bool c10 = gen_abs(t2) < 9.8607613e-32f, c11 = c0 & (c6 | c10), c12 = (!c0) & c10;
-    const gen_real t13 = gen_select(c6, 0, (1 + gen_abs(v_y)) * gen_abs(t4));
-    const gen_real t14 = gen_select(c0, t13, (1 + gen_abs(t7)) * (1 / gen_abs(v_x)));
-    const bool c15 = !(t14 < 4194304 + 1.0141205e+31f * gen_abs(t8));
-    const bool c16 = (!c1) & ((!(gen_abs(t8 + t8) < GEN_INF)) | c11 | c12 | (c11 | c12) | c15);
-    *rare |= (t8 != t8) | c16;
+    const gen_real t9 = gen_select(c1, GEN_NAN, t8), t10 = gen_abs(t8);
+    const bool c11 = gen_abs(t2) < 1e-31f;
+    const gen_real t12 = gen_abs(t4), t13 = 1 / gen_abs(v_x);
+    const gen_real t14 = gen_select(c6, 0, gen_fma(gen_abs(v_y), t12, t12));
+    const gen_real t15 = gen_select(c0, t14, gen_fma(gen_abs(t7), t13, t13));
+    const bool c16 = (!(t10 < GEN_INF)) | (c0 & (c6 | c11)) | ((!c0) & c11);
+    *rare |= (t8 != t8) | ((!c1) & (c16 | !(t15 < gen_fma(1e31f, t10, 4000000))));
     return t9;
 }
 #else
@@ -204,14 +200,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c7 = !(gen_abs(t6) < GEN_INF), c8 = t4 == 0;
     const gen_real t9 = 1 + v_y * t5, t10 = gen_select(c8, 0, t4 * t9 / v_x);
     const gen_real t11 = gen_select(c2, gen_select(c7, GEN_NAN, t6), t10);
-    const gen_real t12 = gen_select(c1, GEN_NAN, t11);
-    const bool c13 = gen_abs(t3) < 1.0020841800044864e-292, c14 = c2 & (c7 | c13);
-    const bool c15 = (!c2) & c13;
-    const gen_real t16 = gen_select(c8, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
-    const gen_real t17 = gen_select(c2, gen_select(c7, 0, (1 + gen_abs(v_y)) * gen_abs(t5)), t16);
-    const bool c18 = !(t17 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t11));
-    const bool c19 = (!(gen_abs(t11 + t11) < GEN_INF)) | c14 | c15 | (c14 | c15) | c18;
-    *rare |= (c2 & !c0) | (t11 != t11) | ((!c1) & c19);
+    const gen_real t12 = gen_select(c1, GEN_NAN, t11), t13 = gen_abs(t11);
+    const bool c14 = gen_abs(t3) < 2e-292;
+    const gen_real t15 = gen_abs(t5), t16 = 1 / gen_abs(v_x);
+    const gen_real t17 = gen_select(c7, 0, gen_fma(gen_abs(v_y), t15, t15));
+    const gen_real t18 = gen_select(c2, t17, gen_select(c8, 0, gen_fma(gen_abs(t9), t16, t16)));
+    const bool c19 = (!(t13 < GEN_INF)) | (c2 & (c7 | c14)) | ((!c2) & c14);
+    const bool c20 = (!c1) & (c19 | !(t18 < gen_fma(9e291, t13, 2e15)));
+    *rare |= (c2 & !c0) | (t11 != t11) | c20;
     return t12;
 }
 #endif
@@ -225,13 +221,13 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c6 = !(gen_abs(t5) < GEN_INF);
     const gen_real t7 = 1 + v_y * t4;
     const gen_real t8 = gen_select(c0, gen_select(c6, GEN_NAN, t5), t3 * t7 / v_x);
-    const gen_real t9 = gen_select(c1, GEN_NAN, t8);
-    const bool c10 = gen_abs(t2) < 9.8607613e-32f, c11 = c0 & (c6 | c10), c12 = (!c0) & c10;
-    const gen_real t13 = gen_select(c6, 0, (1 + gen_abs(v_y)) * gen_abs(t4));
-    const gen_real t14 = gen_select(c0, t13, (1 + gen_abs(t7)) * (1 / gen_abs(v_x)));
-    const bool c15 = !(t14 < 4194304 + 1.0141205e+31f * gen_abs(t8));
-    const bool c16 = (!c1) & ((!(gen_abs(t8 + t8) < GEN_INF)) | c11 | c12 | (c11 | c12) | c15);
-    *rare |= (t8 != t8) | c16;
+    const gen_real t9 = gen_select(c1, GEN_NAN, t8), t10 = gen_abs(t8);
+    const bool c11 = gen_abs(t2) < 1e-31f;
+    const gen_real t12 = gen_abs(t4), t13 = 1 / gen_abs(v_x);
+    const gen_real t14 = gen_select(c6, 0, gen_fma(gen_abs(v_y), t12, t12));
+    const gen_real t15 = gen_select(c0, t14, gen_fma(gen_abs(t7), t13, t13));
+    const bool c16 = (!(t10 < GEN_INF)) | (c0 & (c6 | c11)) | ((!c0) & c11);
+    *rare |= (t8 != t8) | ((!c1) & (c16 | !(t15 < gen_fma(1e31f, t10, 4000000))));
     return t9;
 }
 #else
@@ -244,14 +240,14 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c7 = !(gen_abs(t6) < GEN_INF), c8 = t4 == 0;
     const gen_real t9 = 1 + v_y * t5, t10 = gen_select(c8, 0, t4 * t9 / v_x);
     const gen_real t11 = gen_select(c2, gen_select(c7, GEN_NAN, t6), t10);
-    const gen_real t12 = gen_select(c1, GEN_NAN, t11);
-    const bool c13 = gen_abs(t3) < 1.0020841800044864e-292, c14 = c2 & (c7 | c13);
-    const bool c15 = (!c2) & c13;
-    const gen_real t16 = gen_select(c8, 0, (1 + gen_abs(t9)) * (1 / gen_abs(v_x)));
-    const gen_real t17 = gen_select(c2, gen_select(c7, 0, (1 + gen_abs(v_y)) * gen_abs(t5)), t16);
-    const bool c18 = !(t17 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t11));
-    const bool c19 = (!(gen_abs(t11 + t11) < GEN_INF)) | c14 | c15 | (c14 | c15) | c18;
-    *rare |= (c2 & !c0) | (t11 != t11) | ((!c1) & c19);
+    const gen_real t12 = gen_select(c1, GEN_NAN, t11), t13 = gen_abs(t11);
+    const bool c14 = gen_abs(t3) < 2e-292;
+    const gen_real t15 = gen_abs(t5), t16 = 1 / gen_abs(v_x);
+    const gen_real t17 = gen_select(c7, 0, gen_fma(gen_abs(v_y), t15, t15));
+    const gen_real t18 = gen_select(c2, t17, gen_select(c8, 0, gen_fma(gen_abs(t9), t16, t16)));
+    const bool c19 = (!(t13 < GEN_INF)) | (c2 & (c7 | c14)) | ((!c2) & c14);
+    const bool c20 = (!c1) & (c19 | !(t18 < gen_fma(9e291, t13, 2e15)));
+    *rare |= (c2 & !c0) | (t11 != t11) | c20;
     return t12;
 }
 #endif
@@ -261,8 +257,8 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = !(gen_abs(t3) + gen_abs(t1) < 4194304 + 1.0141205e+31f * t6);
-    *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
+    const bool c7 = (!(t6 < GEN_INF)) | !(t3 + gen_abs(t1) < gen_fma(1e31f, t6, 4000000));
+    *rare |= (!c0) & c7;
     return t5;
 }
 #else
@@ -270,8 +266,8 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = gen_abs(t3) + gen_abs(t1) < 2251799813685248.0 + 9.9792015476736e+291 * t6;
-    *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | !c7));
+    const bool c7 = (!(t6 < GEN_INF)) | !(t3 + gen_abs(t1) < gen_fma(9e291, t6, 2e15));
+    *rare |= (v_x == 0) | ((!c0) & c7);
     return t5;
 }
 #endif
@@ -281,8 +277,8 @@ GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow_small_whole(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2;
     const gen_real t4 = t1 * t3, t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = !(gen_abs(t3) + gen_abs(t1) < 4194304 + 1.0141205e+31f * t6);
-    *rare |= (!c0) & ((!(t6 < GEN_INF)) | c7);
+    const bool c7 = (!(t6 < GEN_INF)) | !(t3 + gen_abs(t1) < gen_fma(1e31f, t6, 4000000));
+    *rare |= (!c0) & c7;
     return t5;
 }
 #else
@@ -290,8 +286,8 @@ GEN_INLINE gen_real GEN_T(whole_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow_small_whole(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2;
     const gen_real t4 = t1 * t3, t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
-    const bool c7 = gen_abs(t3) + gen_abs(t1) < 2251799813685248.0 + 9.9792015476736e+291 * t6;
-    *rare |= (v_x == 0) | ((!c0) & ((!(t6 < GEN_INF)) | !c7));
+    const bool c7 = (!(t6 < GEN_INF)) | !(t3 + gen_abs(t1) < gen_fma(9e291, t6, 2e15));
+    *rare |= (v_x == 0) | ((!c0) & c7);
     return t5;
 }
 #endif

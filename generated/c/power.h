@@ -28,7 +28,7 @@ GEN_AS_WRITTEN double power_d0_scaled(double v_x, double v_y) {
     const bool c8 = gen_compared(t7, gen_widen(0)) < 0;
     const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
     const gen_scaled t10 = gen_scaled_select(c1, t9, gen_widen(v_y));
-    const bool c11 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t10)) < 0;
+    const bool c11 = gen_compared(gen_widen(1.152921504606847e18), gen_scaled_abs(t10)) < 0;
     const gen_scaled t12 = gen_scaled_select(c11, t10, gen_widen(gen_floor(gen_narrow(t10))));
     const bool c13 = gen_compared(t7, t7) != 0, c14 = gen_compared(t7, gen_widen(0)) <= 0;
     const gen_scaled t15 = gen_scaled_mul(t7, gen_widen(gen_select(c8, -1, 1)));
@@ -38,10 +38,10 @@ GEN_AS_WRITTEN double power_d0_scaled(double v_x, double v_y) {
     const gen_scaled t20 = gen_scaled_select(c14, t19, t10), t21 = gen_scaled_abs(t20);
     const bool c22 = gen_compared(t21, gen_widen(0)) == 0;
     const bool c23 = gen_compared(t21, gen_widen(GEN_INF)) == 0;
-    const bool c24 = gen_compared(t17, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c24 = gen_compared(t17, gen_widen(1.1235582092889474e307)) < 0;
     const bool c25 = (gen_compared(gen_widen(8.900295434028806e-308), t17) < 0) & c24;
     const double t26 = gen_narrow(t20), t27 = gen_pow(gen_narrow(t16), t26), t28 = gen_abs(t27);
-    const bool c29 = c25 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e+307));
+    const bool c29 = c25 & ((t28 > 8.900295434028806e-308) & (t28 < 1.1235582092889474e307));
     const double t30 = gen_pow(gen_narrow(t17), gen_narrow(gen_scaled_div(t20, gen_widen(2))));
     const gen_scaled t31 = gen_widen(t30), t32 = gen_scaled_log(t17);
     const gen_scaled t33 = gen_scaled_mul(t20, t32);
@@ -50,7 +50,7 @@ GEN_AS_WRITTEN double power_d0_scaled(double v_x, double v_y) {
     const gen_scaled t36 = gen_scaled_mul(t32, gen_scaled_exp(gen_widen(gen_select(c35, 8192, 0))));
     const bool c37 = gen_compared(gen_widen(2048), gen_scaled_abs(t33)) < 0;
     const gen_scaled t38 = gen_scaled_exp(gen_scaled_mul(t20, t36));
-    const bool c39 = c25 & ((t30 > 8.900295434028806e-308) & (t30 < 1.1235582092889474e+307));
+    const bool c39 = c25 & ((t30 > 8.900295434028806e-308) & (t30 < 1.1235582092889474e307));
     const gen_scaled t40 = gen_scaled_select(c37, gen_scaled_exp(t33), t38);
     const gen_scaled t41 = gen_scaled_select(c39, gen_scaled_mul(t31, t31), t40);
     const gen_scaled t42 = gen_scaled_mul(gen_widen(gen_pow(-1, t26)), t41);
@@ -63,10 +63,10 @@ GEN_AS_WRITTEN double power_d0_scaled(double v_x, double v_y) {
     const gen_scaled t49 = gen_scaled_abs(t19);
     const bool c50 = gen_compared(t49, gen_widen(0)) == 0;
     const bool c51 = gen_compared(t49, gen_widen(GEN_INF)) == 0;
-    const bool c52 = gen_compared(t47, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c52 = gen_compared(t47, gen_widen(1.1235582092889474e307)) < 0;
     const bool c53 = (gen_compared(gen_widen(8.900295434028806e-308), t47) < 0) & c52;
     const double t54 = gen_narrow(t19), t55 = gen_pow(gen_narrow(t7), t54), t56 = gen_abs(t55);
-    const bool c57 = c53 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e+307));
+    const bool c57 = c53 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e307));
     const double t58 = gen_pow(gen_narrow(t47), gen_narrow(gen_scaled_div(t19, gen_widen(2))));
     const gen_scaled t59 = gen_widen(t58), t60 = gen_scaled_log(t47);
     const gen_scaled t61 = gen_scaled_mul(t19, t60);
@@ -74,7 +74,7 @@ GEN_AS_WRITTEN double power_d0_scaled(double v_x, double v_y) {
     const gen_scaled t63 = gen_scaled_mul(t60, gen_scaled_exp(gen_widen(gen_select(c62, 8192, 0))));
     const bool c64 = gen_compared(gen_widen(2048), gen_scaled_abs(t61)) < 0;
     const gen_scaled t65 = gen_scaled_exp(gen_scaled_mul(t19, t63));
-    const bool c66 = c53 & ((t58 > 8.900295434028806e-308) & (t58 < 1.1235582092889474e+307));
+    const bool c66 = c53 & ((t58 > 8.900295434028806e-308) & (t58 < 1.1235582092889474e307));
     const gen_scaled t67 = gen_scaled_select(c64, gen_scaled_exp(t61), t65);
     const gen_scaled t68 = gen_scaled_select(c66, gen_scaled_mul(t59, t59), t67);
     const gen_scaled t69 = gen_scaled_mul(gen_widen(gen_pow(-1, t54)), t68);
@@ -97,7 +97,7 @@ GEN_AS_WRITTEN double power_d1_scaled(double v_x, double v_y) {
     const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
     const gen_scaled t10 = gen_scaled_select(c1, t9, gen_widen(v_y)), t11 = gen_scaled_abs(t10);
     const double t12 = gen_narrow(t10);
-    const bool c13 = gen_compared(gen_widen(1.152921504606847e+18), t11) < 0;
+    const bool c13 = gen_compared(gen_widen(1.152921504606847e18), t11) < 0;
     const double t14 = gen_compared(gen_scaled_select(c13, t10, gen_widen(gen_floor(t12))), t10);
     const bool c15 = gen_compared(t7, gen_widen(0)) == 0;
     const gen_scaled t16 = gen_scaled_mul(t7, gen_widen(gen_select(c8, -1, 1)));
@@ -105,10 +105,10 @@ GEN_AS_WRITTEN double power_d1_scaled(double v_x, double v_y) {
     const bool c19 = gen_compared(t18, gen_widen(GEN_INF)) == 0;
     const bool c20 = gen_compared(t11, gen_widen(0)) == 0;
     const bool c21 = gen_compared(t11, gen_widen(GEN_INF)) == 0;
-    const bool c22 = gen_compared(t18, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c22 = gen_compared(t18, gen_widen(1.1235582092889474e307)) < 0;
     const bool c23 = (gen_compared(gen_widen(8.900295434028806e-308), t18) < 0) & c22;
     const double t24 = gen_pow(gen_narrow(t17), t12), t25 = gen_abs(t24);
-    const bool c26 = c23 & ((t25 > 8.900295434028806e-308) & (t25 < 1.1235582092889474e+307));
+    const bool c26 = c23 & ((t25 > 8.900295434028806e-308) & (t25 < 1.1235582092889474e307));
     const gen_scaled t27 = gen_widen(gen_pow(-1, t12));
     const double t28 = gen_narrow(gen_scaled_div(t10, gen_widen(2)));
     const double t29 = gen_pow(gen_narrow(t18), t28);
@@ -119,7 +119,7 @@ GEN_AS_WRITTEN double power_d1_scaled(double v_x, double v_y) {
     const gen_scaled t35 = gen_scaled_mul(t31, gen_scaled_exp(gen_widen(gen_select(c34, 8192, 0))));
     const bool c36 = gen_compared(gen_widen(2048), gen_scaled_abs(t32)) < 0;
     const gen_scaled t37 = gen_scaled_exp(gen_scaled_mul(t10, t35));
-    const bool c38 = c23 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e+307));
+    const bool c38 = c23 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e307));
     const gen_scaled t39 = gen_scaled_select(c36, gen_scaled_exp(t32), t37);
     const gen_scaled t40 = gen_scaled_select(c38, gen_scaled_mul(t30, t30), t39);
     const bool c41 = gen_compared(t17, gen_widen(0)) < 0;
@@ -133,10 +133,10 @@ GEN_AS_WRITTEN double power_d1_scaled(double v_x, double v_y) {
     const bool c50 = c33 & (gen_compared(gen_widen(131072), gen_scaled_abs(t49)) < 0);
     const gen_scaled t51 = gen_scaled_abs(t7);
     const bool c52 = gen_compared(t51, gen_widen(GEN_INF)) == 0;
-    const bool c53 = gen_compared(t51, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c53 = gen_compared(t51, gen_widen(1.1235582092889474e307)) < 0;
     const bool c54 = (gen_compared(gen_widen(8.900295434028806e-308), t51) < 0) & c53;
     const double t55 = gen_pow(gen_narrow(t7), t12), t56 = gen_abs(t55);
-    const bool c57 = c54 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e+307));
+    const bool c57 = c54 & ((t56 > 8.900295434028806e-308) & (t56 < 1.1235582092889474e307));
     const double t58 = gen_pow(gen_narrow(t51), t28);
     const gen_scaled t59 = gen_widen(t58), t60 = gen_scaled_log(t51);
     const gen_scaled t61 = gen_scaled_mul(t10, t60);
@@ -144,7 +144,7 @@ GEN_AS_WRITTEN double power_d1_scaled(double v_x, double v_y) {
     const gen_scaled t63 = gen_scaled_mul(t60, gen_scaled_exp(gen_widen(gen_select(c62, 8192, 0))));
     const bool c64 = gen_compared(gen_widen(2048), gen_scaled_abs(t61)) < 0;
     const gen_scaled t65 = gen_scaled_exp(gen_scaled_mul(t10, t63));
-    const bool c66 = c54 & ((t58 > 8.900295434028806e-308) & (t58 < 1.1235582092889474e+307));
+    const bool c66 = c54 & ((t58 > 8.900295434028806e-308) & (t58 < 1.1235582092889474e307));
     const gen_scaled t67 = gen_scaled_select(c64, gen_scaled_exp(t61), t65);
     const gen_scaled t68 = gen_scaled_select(c66, gen_scaled_mul(t59, t59), t67);
     const bool c69 = (gen_compared(t51, gen_widen(0)) == 0) | c52 | c20 | c21 | c57;
@@ -168,7 +168,7 @@ GEN_AS_WRITTEN double power_d0_0_scaled(double v_x, double v_y) {
     const bool c8 = gen_compared(t7, gen_widen(0)) < 0;
     const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
     const gen_scaled t10 = gen_scaled_select(c1, t9, gen_widen(v_y));
-    const bool c11 = gen_compared(gen_widen(1.152921504606847e+18), gen_scaled_abs(t10)) < 0;
+    const bool c11 = gen_compared(gen_widen(1.152921504606847e18), gen_scaled_abs(t10)) < 0;
     const gen_scaled t12 = gen_scaled_select(c11, t10, gen_widen(gen_floor(gen_narrow(t10))));
     const bool c13 = gen_compared(t7, t7) != 0, c14 = gen_compared(t7, gen_widen(0)) <= 0;
     const gen_scaled t15 = gen_scaled_sub(t10, gen_widen(1));
@@ -179,10 +179,10 @@ GEN_AS_WRITTEN double power_d0_0_scaled(double v_x, double v_y) {
     const gen_scaled t21 = gen_scaled_select(c14, t20, t10), t22 = gen_scaled_abs(t21);
     const bool c23 = gen_compared(t22, gen_widen(0)) == 0;
     const bool c24 = gen_compared(t22, gen_widen(GEN_INF)) == 0;
-    const bool c25 = gen_compared(t18, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c25 = gen_compared(t18, gen_widen(1.1235582092889474e307)) < 0;
     const bool c26 = (gen_compared(gen_widen(8.900295434028806e-308), t18) < 0) & c25;
     const double t27 = gen_narrow(t21), t28 = gen_pow(gen_narrow(t17), t27), t29 = gen_abs(t28);
-    const bool c30 = c26 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e+307));
+    const bool c30 = c26 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e307));
     const double t31 = gen_pow(gen_narrow(t18), gen_narrow(gen_scaled_div(t21, gen_widen(2))));
     const gen_scaled t32 = gen_widen(t31), t33 = gen_scaled_log(t18);
     const gen_scaled t34 = gen_scaled_mul(t21, t33);
@@ -191,7 +191,7 @@ GEN_AS_WRITTEN double power_d0_0_scaled(double v_x, double v_y) {
     const gen_scaled t37 = gen_scaled_mul(t33, gen_scaled_exp(gen_widen(gen_select(c36, 8192, 0))));
     const bool c38 = gen_compared(gen_widen(2048), gen_scaled_abs(t34)) < 0;
     const gen_scaled t39 = gen_scaled_exp(gen_scaled_mul(t21, t37));
-    const bool c40 = c26 & ((t31 > 8.900295434028806e-308) & (t31 < 1.1235582092889474e+307));
+    const bool c40 = c26 & ((t31 > 8.900295434028806e-308) & (t31 < 1.1235582092889474e307));
     const gen_scaled t41 = gen_scaled_select(c38, gen_scaled_exp(t34), t39);
     const gen_scaled t42 = gen_scaled_select(c40, gen_scaled_mul(t32, t32), t41);
     const gen_scaled t43 = gen_scaled_mul(gen_widen(gen_pow(-1, t27)), t42);
@@ -207,10 +207,10 @@ GEN_AS_WRITTEN double power_d0_0_scaled(double v_x, double v_y) {
     const gen_scaled t53 = gen_scaled_abs(t20);
     const bool c54 = gen_compared(t53, gen_widen(0)) == 0;
     const bool c55 = gen_compared(t53, gen_widen(GEN_INF)) == 0;
-    const bool c56 = gen_compared(t51, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c56 = gen_compared(t51, gen_widen(1.1235582092889474e307)) < 0;
     const bool c57 = (gen_compared(gen_widen(8.900295434028806e-308), t51) < 0) & c56;
     const double t58 = gen_narrow(t20), t59 = gen_pow(gen_narrow(t7), t58), t60 = gen_abs(t59);
-    const bool c61 = c57 & ((t60 > 8.900295434028806e-308) & (t60 < 1.1235582092889474e+307));
+    const bool c61 = c57 & ((t60 > 8.900295434028806e-308) & (t60 < 1.1235582092889474e307));
     const double t62 = gen_pow(gen_narrow(t51), gen_narrow(gen_scaled_div(t20, gen_widen(2))));
     const gen_scaled t63 = gen_widen(t62), t64 = gen_scaled_log(t51);
     const gen_scaled t65 = gen_scaled_mul(t20, t64);
@@ -218,7 +218,7 @@ GEN_AS_WRITTEN double power_d0_0_scaled(double v_x, double v_y) {
     const gen_scaled t67 = gen_scaled_mul(t64, gen_scaled_exp(gen_widen(gen_select(c66, 8192, 0))));
     const bool c68 = gen_compared(gen_widen(2048), gen_scaled_abs(t65)) < 0;
     const gen_scaled t69 = gen_scaled_exp(gen_scaled_mul(t20, t67));
-    const bool c70 = c57 & ((t62 > 8.900295434028806e-308) & (t62 < 1.1235582092889474e+307));
+    const bool c70 = c57 & ((t62 > 8.900295434028806e-308) & (t62 < 1.1235582092889474e307));
     const gen_scaled t71 = gen_scaled_select(c68, gen_scaled_exp(t65), t69);
     const gen_scaled t72 = gen_scaled_select(c70, gen_scaled_mul(t63, t63), t71);
     const gen_scaled t73 = gen_scaled_mul(gen_widen(gen_pow(-1, t58)), t72);
@@ -241,7 +241,7 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
     const gen_scaled t10 = gen_scaled_select(c1, t9, gen_widen(v_y)), t11 = gen_scaled_abs(t10);
     const double t12 = gen_narrow(t10);
-    const bool c13 = gen_compared(gen_widen(1.152921504606847e+18), t11) < 0;
+    const bool c13 = gen_compared(gen_widen(1.152921504606847e18), t11) < 0;
     const double t14 = gen_compared(gen_scaled_select(c13, t10, gen_widen(gen_floor(t12))), t10);
     const bool c15 = gen_compared(t10, t10) != 0, c16 = gen_compared(t7, gen_widen(0)) <= 0;
     const gen_scaled t17 = gen_scaled_sub(t10, gen_widen(1));
@@ -253,10 +253,10 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t24 = gen_scaled_select(c16, t17, t10), t25 = gen_scaled_abs(t24);
     const bool c26 = gen_compared(t25, gen_widen(0)) == 0;
     const bool c27 = gen_compared(t25, gen_widen(GEN_INF)) == 0;
-    const bool c28 = gen_compared(t22, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c28 = gen_compared(t22, gen_widen(1.1235582092889474e307)) < 0;
     const bool c29 = (gen_compared(gen_widen(8.900295434028806e-308), t22) < 0) & c28;
     const double t30 = gen_narrow(t24), t31 = gen_pow(gen_narrow(t21), t30), t32 = gen_abs(t31);
-    const bool c33 = c29 & ((t32 > 8.900295434028806e-308) & (t32 < 1.1235582092889474e+307));
+    const bool c33 = c29 & ((t32 > 8.900295434028806e-308) & (t32 < 1.1235582092889474e307));
     const double t34 = gen_pow(gen_narrow(t22), gen_narrow(gen_scaled_div(t24, gen_widen(2))));
     const gen_scaled t35 = gen_widen(t34), t36 = gen_scaled_log(t22);
     const gen_scaled t37 = gen_scaled_mul(t24, t36);
@@ -265,7 +265,7 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t40 = gen_scaled_mul(t36, gen_scaled_exp(gen_widen(gen_select(c39, 8192, 0))));
     const bool c41 = gen_compared(gen_widen(2048), gen_scaled_abs(t37)) < 0;
     const gen_scaled t42 = gen_scaled_exp(gen_scaled_mul(t24, t40));
-    const bool c43 = c29 & ((t34 > 8.900295434028806e-308) & (t34 < 1.1235582092889474e+307));
+    const bool c43 = c29 & ((t34 > 8.900295434028806e-308) & (t34 < 1.1235582092889474e307));
     const gen_scaled t44 = gen_scaled_select(c41, gen_scaled_exp(t37), t42);
     const gen_scaled t45 = gen_scaled_select(c43, gen_scaled_mul(t35, t35), t44);
     const gen_scaled t46 = gen_scaled_mul(gen_widen(gen_pow(-1, t30)), t45);
@@ -281,10 +281,10 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const bool c57 = gen_compared(t56, gen_widen(GEN_INF)) == 0;
     const bool c58 = gen_compared(t11, gen_widen(0)) == 0;
     const bool c59 = gen_compared(t11, gen_widen(GEN_INF)) == 0;
-    const bool c60 = gen_compared(t56, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c60 = gen_compared(t56, gen_widen(1.1235582092889474e307)) < 0;
     const bool c61 = (gen_compared(gen_widen(8.900295434028806e-308), t56) < 0) & c60;
     const double t62 = gen_pow(gen_narrow(t20), t12), t63 = gen_abs(t62);
-    const bool c64 = c61 & ((t63 > 8.900295434028806e-308) & (t63 < 1.1235582092889474e+307));
+    const bool c64 = c61 & ((t63 > 8.900295434028806e-308) & (t63 < 1.1235582092889474e307));
     const double t65 = gen_pow(gen_narrow(t56), gen_narrow(gen_scaled_div(t10, gen_widen(2))));
     const gen_scaled t66 = gen_widen(t65), t67 = gen_scaled_log(t56);
     const gen_scaled t68 = gen_scaled_mul(t10, t67);
@@ -292,7 +292,7 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t70 = gen_scaled_mul(t67, gen_scaled_exp(gen_widen(gen_select(c69, 8192, 0))));
     const bool c71 = gen_compared(gen_widen(2048), gen_scaled_abs(t68)) < 0;
     const gen_scaled t72 = gen_scaled_exp(gen_scaled_mul(t10, t70));
-    const bool c73 = c61 & ((t65 > 8.900295434028806e-308) & (t65 < 1.1235582092889474e+307));
+    const bool c73 = c61 & ((t65 > 8.900295434028806e-308) & (t65 < 1.1235582092889474e307));
     const gen_scaled t74 = gen_scaled_select(c71, gen_scaled_exp(t68), t72);
     const gen_scaled t75 = gen_scaled_select(c73, gen_scaled_mul(t66, t66), t74);
     const gen_scaled t76 = gen_scaled_mul(gen_widen(gen_pow(-1, t12)), t75);
@@ -316,10 +316,10 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t95 = gen_scaled_abs(t17);
     const bool c96 = gen_compared(t95, gen_widen(0)) == 0;
     const bool c97 = gen_compared(t95, gen_widen(GEN_INF)) == 0;
-    const bool c98 = gen_compared(t93, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c98 = gen_compared(t93, gen_widen(1.1235582092889474e307)) < 0;
     const bool c99 = (gen_compared(gen_widen(8.900295434028806e-308), t93) < 0) & c98;
     const double t100 = gen_narrow(t17), t101 = gen_pow(gen_narrow(t7), t100), t102 = gen_abs(t101);
-    const bool c103 = c99 & ((t102 > 8.900295434028806e-308) & (t102 < 1.1235582092889474e+307));
+    const bool c103 = c99 & ((t102 > 8.900295434028806e-308) & (t102 < 1.1235582092889474e307));
     const double t104 = gen_pow(gen_narrow(t93), gen_narrow(gen_scaled_div(t17, gen_widen(2))));
     const gen_scaled t105 = gen_widen(t104), t106 = gen_scaled_log(t93);
     const gen_scaled t107 = gen_scaled_mul(t17, t106);
@@ -327,7 +327,7 @@ GEN_AS_WRITTEN double power_d0_1_scaled(double v_x, double v_y) {
     const gen_scaled t109 = gen_scaled_exp(gen_widen(gen_select(c108, 8192, 0)));
     const gen_scaled t110 = gen_scaled_exp(gen_scaled_mul(t17, gen_scaled_mul(t106, t109)));
     const bool c111 = gen_compared(gen_widen(2048), gen_scaled_abs(t107)) < 0;
-    const bool c112 = c99 & ((t104 > 8.900295434028806e-308) & (t104 < 1.1235582092889474e+307));
+    const bool c112 = c99 & ((t104 > 8.900295434028806e-308) & (t104 < 1.1235582092889474e307));
     const gen_scaled t113 = gen_scaled_select(c111, gen_scaled_exp(t107), t110);
     const gen_scaled t114 = gen_scaled_select(c112, gen_scaled_mul(t105, t105), t113);
     const gen_scaled t115 = gen_scaled_mul(gen_widen(gen_pow(-1, t100)), t114);
@@ -355,7 +355,7 @@ GEN_AS_WRITTEN double power_d1_1_scaled(double v_x, double v_y) {
     const gen_scaled t9 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
     const gen_scaled t10 = gen_scaled_select(c1, t9, gen_widen(v_y)), t11 = gen_scaled_abs(t10);
     const double t12 = gen_narrow(t10);
-    const bool c13 = gen_compared(gen_widen(1.152921504606847e+18), t11) < 0;
+    const bool c13 = gen_compared(gen_widen(1.152921504606847e18), t11) < 0;
     const double t14 = gen_compared(gen_scaled_select(c13, t10, gen_widen(gen_floor(t12))), t10);
     const bool c15 = gen_compared(t7, gen_widen(0)) == 0;
     const gen_scaled t16 = gen_scaled_mul(t7, gen_widen(gen_select(c8, -1, 1)));
@@ -363,10 +363,10 @@ GEN_AS_WRITTEN double power_d1_1_scaled(double v_x, double v_y) {
     const bool c19 = gen_compared(t18, gen_widen(GEN_INF)) == 0;
     const bool c20 = gen_compared(t11, gen_widen(0)) == 0;
     const bool c21 = gen_compared(t11, gen_widen(GEN_INF)) == 0;
-    const bool c22 = gen_compared(t18, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c22 = gen_compared(t18, gen_widen(1.1235582092889474e307)) < 0;
     const bool c23 = (gen_compared(gen_widen(8.900295434028806e-308), t18) < 0) & c22;
     const double t24 = gen_pow(gen_narrow(t17), t12), t25 = gen_abs(t24);
-    const bool c26 = c23 & ((t25 > 8.900295434028806e-308) & (t25 < 1.1235582092889474e+307));
+    const bool c26 = c23 & ((t25 > 8.900295434028806e-308) & (t25 < 1.1235582092889474e307));
     const gen_scaled t27 = gen_widen(gen_pow(-1, t12));
     const double t28 = gen_narrow(gen_scaled_div(t10, gen_widen(2)));
     const double t29 = gen_pow(gen_narrow(t18), t28);
@@ -377,7 +377,7 @@ GEN_AS_WRITTEN double power_d1_1_scaled(double v_x, double v_y) {
     const gen_scaled t35 = gen_scaled_mul(t31, gen_scaled_exp(gen_widen(gen_select(c34, 8192, 0))));
     const bool c36 = gen_compared(gen_widen(2048), gen_scaled_abs(t32)) < 0;
     const gen_scaled t37 = gen_scaled_exp(gen_scaled_mul(t10, t35));
-    const bool c38 = c23 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e+307));
+    const bool c38 = c23 & ((t29 > 8.900295434028806e-308) & (t29 < 1.1235582092889474e307));
     const gen_scaled t39 = gen_scaled_select(c36, gen_scaled_exp(t32), t37);
     const gen_scaled t40 = gen_scaled_select(c38, gen_scaled_mul(t30, t30), t39);
     const bool c41 = gen_compared(t17, gen_widen(0)) < 0;
@@ -390,10 +390,10 @@ GEN_AS_WRITTEN double power_d1_1_scaled(double v_x, double v_y) {
     const bool c49 = gen_compared(t44, gen_widen(0)) == 0;
     const gen_scaled t50 = gen_scaled_abs(t7);
     const bool c51 = gen_compared(t50, gen_widen(GEN_INF)) == 0;
-    const bool c52 = gen_compared(t50, gen_widen(1.1235582092889474e+307)) < 0;
+    const bool c52 = gen_compared(t50, gen_widen(1.1235582092889474e307)) < 0;
     const bool c53 = (gen_compared(gen_widen(8.900295434028806e-308), t50) < 0) & c52;
     const double t54 = gen_pow(gen_narrow(t7), t12), t55 = gen_abs(t54);
-    const bool c56 = c53 & ((t55 > 8.900295434028806e-308) & (t55 < 1.1235582092889474e+307));
+    const bool c56 = c53 & ((t55 > 8.900295434028806e-308) & (t55 < 1.1235582092889474e307));
     const double t57 = gen_pow(gen_narrow(t50), t28);
     const gen_scaled t58 = gen_widen(t57), t59 = gen_scaled_log(t50);
     const gen_scaled t60 = gen_scaled_mul(t10, t59);
@@ -401,7 +401,7 @@ GEN_AS_WRITTEN double power_d1_1_scaled(double v_x, double v_y) {
     const gen_scaled t62 = gen_scaled_mul(t59, gen_scaled_exp(gen_widen(gen_select(c61, 8192, 0))));
     const bool c63 = gen_compared(gen_widen(2048), gen_scaled_abs(t60)) < 0;
     const gen_scaled t64 = gen_scaled_exp(gen_scaled_mul(t10, t62));
-    const bool c65 = c53 & ((t57 > 8.900295434028806e-308) & (t57 < 1.1235582092889474e+307));
+    const bool c65 = c53 & ((t57 > 8.900295434028806e-308) & (t57 < 1.1235582092889474e307));
     const gen_scaled t66 = gen_scaled_select(c63, gen_scaled_exp(t60), t64);
     const gen_scaled t67 = gen_scaled_select(c65, gen_scaled_mul(t58, t58), t66);
     const bool c68 = (gen_compared(t50, gen_widen(0)) == 0) | c51 | c20 | c21 | c56;
@@ -429,9 +429,8 @@ GEN_INLINE gen_real GEN_T(power_value)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y * gen_pow(v_x, v_y - 1), t2 = gen_abs(t1);
-    const bool c3 = (!(t2 < GEN_INF)) | !(gen_abs(v_y) < 4194304 + 1.0141205e+31f * t2);
-    const gen_real t4 = gen_select(c0, GEN_NAN, t1);
-    return ((!c0) & c3) ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t4;
+    const bool c3 = (!c0) & ((!(t2 < GEN_INF)) | !(gen_abs(v_y) < 4000000 + 1e31f * t2));
+    return c3 ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : gen_select(c0, GEN_NAN, t1);
 }
 #else
 /* power_d0_f32, power_d0_f64: d/dx
@@ -441,15 +440,14 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_x != v_x), c2 = v_x <= 0;
     const gen_real t3 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1)), t4 = v_y - 1;
     const gen_real t5 = v_y * gen_pow(t3, gen_select(c2, t4, v_y));
-    const gen_real t6 = gen_select(c2, t5, t5 / v_x);
-    const bool c7 = t6 != t6;
-    const gen_real t8 = gen_select(c7, v_y * gen_pow(v_x, t4), t6);
-    const bool c9 = gen_abs(t3) < 1.0020841800044864e-292;
-    const gen_real t10 = gen_abs(v_y);
-    const gen_real t11 = gen_select(c7, t10, gen_select(c2, t10, (1 + t10) * (1 / gen_abs(v_x))));
-    const bool c12 = !(t11 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t8));
-    const bool c13 = (!c1) & ((!(gen_abs(t6 + t8) < GEN_INF)) | c9 | c12);
-    return c13 ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : gen_select(c1, GEN_NAN, t8);
+    const gen_real t6 = gen_select(c2, t5, t5 / v_x), t7 = gen_abs(t6);
+    const bool c8 = t6 != t6;
+    const gen_real t9 = v_y * gen_pow(v_x, t4), t10 = gen_abs(t9), t11 = gen_abs(v_y);
+    const bool c12 = c8 & ((!(t10 < GEN_INF)) | !(t11 < 2e15 + 9e291 * t10));
+    const bool c13 = !(gen_select(c2, t11, (1 + t11) * (1 / gen_abs(v_x))) < 2e15 + 9e291 * t7);
+    const bool c14 = (!c1) & ((!(t7 < GEN_INF)) | (gen_abs(t3) < 2e-292) | c12 | ((!c8) & c13));
+    const gen_real t15 = gen_select(c1, GEN_NAN, gen_select(c8, t9, t6));
+    return c14 ? GEN_SLOW_PATH(power_d0)(v_x, v_y) : t15;
 }
 #endif
 
@@ -458,9 +456,8 @@ GEN_FUNCTION gen_real GEN_T(power_d0)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_log(v_x), t2 = t1 * gen_pow(v_x, v_y), t3 = gen_abs(t2);
-    const bool c4 = (!(t3 < GEN_INF)) | !(gen_abs(t1) < 4194304 + 1.0141205e+31f * t3);
-    const gen_real t5 = gen_select(c0, GEN_NAN, t2);
-    return ((!c0) & c4) ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : t5;
+    const bool c4 = (!c0) & ((!(t3 < GEN_INF)) | !(gen_abs(t1) < 4000000 + 1e31f * t3));
+    return c4 ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : gen_select(c0, GEN_NAN, t2);
 }
 #else
 /* power_d1_f32, power_d1_f64: d/dy
@@ -473,12 +470,14 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1)), t5 = gen_pow(t4, v_y);
     const bool c6 = t5 == 0;
     const gen_real t7 = gen_log(t4), t8 = gen_log(v_x), t9 = t8 * gen_pow(v_x, v_y);
-    const gen_real t10 = gen_select(c2, gen_select(c3, gen_select(c6, 0, t7 * t5), t9), t9);
-    const gen_real t11 = gen_abs(t10), t12 = gen_abs(t8);
-    const gen_real t13 = gen_select(c2, gen_select(c3, gen_select(c6, 0, gen_abs(t7)), t12), t12);
-    const bool c14 = (!(t11 < GEN_INF)) | (c2 & (c3 & (gen_abs(t4) < 1.0020841800044864e-292)));
-    const bool c15 = (!c1) & (c14 | !(t13 < 2251799813685248.0 + 9.9792015476736e+291 * t11));
-    return c15 ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : gen_select(c1, GEN_NAN, t10);
+    const gen_real t10 = gen_select(c3, gen_select(c6, 0, t7 * t5), t9), t11 = gen_abs(t10);
+    const gen_real t12 = gen_abs(t8);
+    const bool c13 = gen_select(c3, gen_select(c6, 0, gen_abs(t7)), t12) < 2e15 + 9e291 * t11;
+    const gen_real t14 = gen_abs(t9);
+    const bool c15 = c2 & ((!(t11 < GEN_INF)) | (c3 & (gen_abs(t4) < 2e-292)) | !c13);
+    const bool c16 = c15 | ((!c2) & ((!(t14 < GEN_INF)) | !(t12 < 2e15 + 9e291 * t14)));
+    const gen_real t17 = gen_select(c1, GEN_NAN, gen_select(c2, t10, t9));
+    return ((!c1) & c16) ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : t17;
 }
 #endif
 
@@ -487,7 +486,7 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_x != v_x);
     const gen_real t1 = v_y - 1, t2 = t1 * (v_y * gen_pow(v_x, v_y - 2)), t3 = gen_abs(t2);
-    const bool c4 = !((1 + gen_abs(v_y)) * gen_abs(t1) < 4194304 + 1.0141205e+31f * t3);
+    const bool c4 = !((1 + gen_abs(v_y)) * gen_abs(t1) < 4000000 + 1e31f * t3);
     const bool c5 = (!c0) & ((!(t3 < GEN_INF)) | c4);
     return c5 ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : gen_select(c0, GEN_NAN, t2);
 }
@@ -500,19 +499,18 @@ GEN_FUNCTION gen_real GEN_T(power_d0_0)(gen_real v_x, gen_real v_y) {
     const gen_real t3 = v_y - 1, t4 = gen_select(c2, v_x, v_x * gen_select(c0, -1, 1));
     const gen_real t5 = v_y - 2, t6 = gen_pow(t4, gen_select(c2, t5, v_y)), t7 = 1 - v_y;
     const gen_real t8 = v_y * t7, t9 = v_x * v_x;
-    const gen_real t10 = gen_select(c2, t3 * (v_y * t6), -(t8 * t6 / t9));
-    const bool c11 = t10 != t10;
-    const gen_real t12 = gen_select(c11, t3 * (v_y * gen_pow(v_x, t5)), t10);
-    const bool c13 = gen_abs(t4) < 1.0020841800044864e-292, c14 = c2 & c13;
-    const gen_real t15 = gen_abs(t9);
-    const bool c16 = (!c2) & ((!(t15 < GEN_INF)) | c13 | (t15 < 1.0020841800044864e-292));
-    const gen_real t17 = (1 + gen_abs(v_y)) * gen_abs(t7);
-    const gen_real t18 = gen_select(c2, t17, (1 + (gen_abs(t6) + gen_abs(t8))) * (1 / t15));
-    const gen_real t19 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t12);
-    const bool c20 = !(gen_select(c11, t17, t18) < t19);
-    const bool c21 = (!(gen_abs(t10 + t12) < GEN_INF)) | c14 | c16 | ((!c11) & (c14 | c16));
-    const gen_real t22 = gen_select(c1, GEN_NAN, t12);
-    return ((!c1) & (c21 | c20)) ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : t22;
+    const gen_real t10 = gen_select(c2, t3 * (v_y * t6), -(t8 * t6 / t9)), t11 = gen_abs(t10);
+    const bool c12 = gen_abs(t4) < 2e-292, c13 = c2 & c12;
+    const gen_real t14 = gen_abs(t9);
+    const bool c15 = (!c2) & ((!(t14 < GEN_INF)) | c12 | (t14 < 2e-292)), c16 = t10 != t10;
+    const gen_real t17 = t3 * (v_y * gen_pow(v_x, t5)), t18 = gen_abs(t17);
+    const gen_real t19 = (1 + gen_abs(v_y)) * gen_abs(t7);
+    const bool c20 = c16 & ((!(t18 < GEN_INF)) | !(t19 < 2e15 + 9e291 * t18));
+    const gen_real t21 = gen_select(c2, t19, (1 + (gen_abs(t6) + gen_abs(t8))) * (1 / t14));
+    const bool c22 = (!c16) & (c13 | c15 | !(t21 < 2e15 + 9e291 * t11));
+    const bool c23 = (!c1) & ((!(t11 < GEN_INF)) | c13 | c15 | c20 | c22);
+    const gen_real t24 = gen_select(c1, GEN_NAN, gen_select(c16, t17, t10));
+    return c23 ? GEN_SLOW_PATH(power_d0_0)(v_x, v_y) : t24;
 }
 #endif
 
@@ -529,17 +527,17 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c7 = !(gen_abs(t6) < GEN_INF);
     const gen_real t8 = 1 + v_y * t5;
     const gen_real t9 = gen_select(c0, gen_select(c7, GEN_NAN, t6), t4 * t8 / v_x);
-    const bool c10 = t9 != t9;
-    const gen_real t11 = gen_pow(v_x, t3), t12 = gen_log(v_x);
-    const gen_real t13 = gen_select(c10, t11 + t12 * (v_y * t11), t9);
-    const bool c14 = gen_abs(t2) < 9.8607613e-32f, c15 = c0 & (c7 | c14), c16 = (!c0) & c14;
-    const gen_real t17 = 1 + gen_abs(v_y), t18 = (1 + gen_abs(t8)) * (1 / gen_abs(v_x));
-    const gen_real t19 = gen_select(c0, gen_select(c7, 0, t17 * gen_abs(t5)), t18);
-    const gen_real t20 = gen_select(c10, t17 * gen_abs(t12), t19);
-    const bool c21 = !(t20 < 4194304 + 1.0141205e+31f * gen_abs(t13));
-    const bool c22 = (!(gen_abs(t9 + t13) < GEN_INF)) | c15 | c16 | ((!c10) & (c15 | c16));
-    const gen_real t23 = gen_select(c1, GEN_NAN, t13);
-    return ((!c1) & (c22 | c21)) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t23;
+    const gen_real t10 = gen_abs(t9);
+    const bool c11 = gen_abs(t2) < 1e-31f, c12 = c0 & (c7 | c11), c13 = (!c0) & c11, c14 = t9 != t9;
+    const gen_real t15 = gen_pow(v_x, t3), t16 = gen_log(v_x), t17 = t15 + t16 * (v_y * t15);
+    const gen_real t18 = gen_abs(t17), t19 = 1 + gen_abs(v_y);
+    const bool c20 = c14 & ((!(t18 < GEN_INF)) | !(t19 * gen_abs(t16) < 4000000 + 1e31f * t18));
+    const gen_real t21 = (1 + gen_abs(t8)) * (1 / gen_abs(v_x));
+    const gen_real t22 = gen_select(c0, gen_select(c7, 0, t19 * gen_abs(t5)), t21);
+    const bool c23 = (!c14) & (c12 | c13 | !(t22 < 4000000 + 1e31f * t10));
+    const bool c24 = (!c1) & ((!(t10 < GEN_INF)) | c12 | c13 | c20 | c23);
+    const gen_real t25 = gen_select(c1, GEN_NAN, gen_select(c14, t17, t9));
+    return c24 ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t25;
 }
 #else
 /* power_d0_1_f32, power_d0_1_f64: d^2/dx dy
@@ -564,23 +562,20 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t16 = gen_select(c5, t12, gen_select(c14, 0, t13 * t15 / v_x));
     const bool c17 = t8 == 0;
     const gen_real t18 = 1 + v_y * t9, t19 = gen_select(c17, 0, t8 * t18 / v_x);
-    const gen_real t20 = gen_select(c2, gen_select(c3, t16, t12), t19);
-    const bool c21 = t20 != t20;
-    const gen_real t22 = gen_pow(v_x, t4), t23 = gen_log(v_x);
-    const gen_real t24 = gen_select(c21, t22 + t23 * (v_y * t22), t20);
-    const bool c25 = gen_abs(t7) < 1.0020841800044864e-292, c26 = c11 | c25;
-    const bool c27 = c3 & ((c5 & c26) | ((!c5) & (gen_abs(t6) < 1.0020841800044864e-292)));
-    const bool c28 = c2 & (c27 | ((!c3) & c26)), c29 = (!c2) & c25;
-    const gen_real t30 = 1 + gen_abs(v_y), t31 = gen_select(c11, 0, t30 * gen_abs(t9));
-    const gen_real t32 = 1 / gen_abs(v_x);
-    const gen_real t33 = gen_select(c5, t31, gen_select(c14, 0, (1 + gen_abs(t15)) * t32));
-    const gen_real t34 = gen_select(c17, 0, (1 + gen_abs(t18)) * t32);
-    const gen_real t35 = gen_select(c2, gen_select(c3, t33, t31), t34);
-    const gen_real t36 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t24);
-    const bool c37 = !(gen_select(c21, t30 * gen_abs(t23), t35) < t36);
-    const bool c38 = (!(gen_abs(t20 + t24) < GEN_INF)) | c28 | c29 | ((!c21) & (c28 | c29));
-    const gen_real t39 = gen_select(c1, GEN_NAN, t24);
-    return ((!c1) & (c38 | c37)) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t39;
+    const gen_real t20 = gen_select(c2, gen_select(c3, t16, t12), t19), t21 = gen_abs(t20);
+    const bool c22 = gen_abs(t7) < 2e-292, c23 = c11 | c22;
+    const bool c24 = (c3 & ((c5 & c23) | ((!c5) & (gen_abs(t6) < 2e-292)))) | ((!c3) & c23);
+    const bool c25 = c2 & c24, c26 = (!c2) & c22, c27 = t20 != t20;
+    const gen_real t28 = gen_pow(v_x, t4), t29 = gen_log(v_x), t30 = t28 + t29 * (v_y * t28);
+    const gen_real t31 = gen_abs(t30), t32 = 1 + gen_abs(v_y);
+    const bool c33 = c27 & ((!(t31 < GEN_INF)) | !(t32 * gen_abs(t29) < 2e15 + 9e291 * t31));
+    const gen_real t34 = gen_select(c11, 0, t32 * gen_abs(t9)), t35 = 1 / gen_abs(v_x);
+    const gen_real t36 = gen_select(c5, t34, gen_select(c14, 0, (1 + gen_abs(t15)) * t35));
+    const gen_real t37 = gen_select(c17, 0, (1 + gen_abs(t18)) * t35);
+    const bool c38 = !(gen_select(c2, gen_select(c3, t36, t34), t37) < 2e15 + 9e291 * t21);
+    const bool c39 = (!(t21 < GEN_INF)) | c25 | c26 | c33 | ((!c27) & (c25 | c26 | c38));
+    const gen_real t40 = gen_select(c1, GEN_NAN, gen_select(c27, t30, t20));
+    return ((!c1) & c39) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t40;
 }
 #endif
 
@@ -590,9 +585,9 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = ((v_x < 0) & (gen_floor(v_y) < v_y)) | (v_y != v_y);
     const gen_real t1 = gen_pow(v_x, v_y), t2 = gen_log(v_x), t3 = t2 * t2, t4 = t1 * t3;
     const gen_real t5 = gen_abs(t4);
-    const bool c6 = !(gen_abs(t3) + gen_abs(t1) < 4194304 + 1.0141205e+31f * t5);
-    const bool c7 = (!c0) & ((!(t5 < GEN_INF)) | c6);
-    return c7 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : gen_select(c0, GEN_NAN, t4);
+    const bool c6 = (!(t5 < GEN_INF)) | !(gen_abs(t3) + gen_abs(t1) < 4000000 + 1e31f * t5);
+    const gen_real t7 = gen_select(c0, GEN_NAN, t4);
+    return ((!c0) & c6) ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : t7;
 }
 #else
 /* power_d1_1_f32, power_d1_1_f64: d^2/dy^2
@@ -606,13 +601,15 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c6 = t5 == 0;
     const gen_real t7 = gen_log(t4), t8 = t7 * t7, t9 = gen_pow(v_x, v_y), t10 = gen_log(v_x);
     const gen_real t11 = t10 * t10, t12 = t9 * t11;
-    const gen_real t13 = gen_select(c2, gen_select(c3, gen_select(c6, 0, t5 * t8), t12), t12);
-    const gen_real t14 = gen_abs(t13), t15 = gen_abs(t11) + gen_abs(t9);
+    const gen_real t13 = gen_select(c3, gen_select(c6, 0, t5 * t8), t12), t14 = gen_abs(t13);
+    const gen_real t15 = gen_abs(t11) + gen_abs(t9);
     const gen_real t16 = gen_select(c3, gen_select(c6, 0, gen_abs(t8) + gen_abs(t5)), t15);
-    const bool c17 = gen_select(c2, t16, t15) < 2251799813685248.0 + 9.9792015476736e+291 * t14;
-    const bool c18 = (!(t14 < GEN_INF)) | (c2 & (c3 & (gen_abs(t4) < 1.0020841800044864e-292)));
-    const gen_real t19 = gen_select(c1, GEN_NAN, t13);
-    return ((!c1) & (c18 | !c17)) ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : t19;
+    const bool c17 = (!(t14 < GEN_INF)) | (c3 & (gen_abs(t4) < 2e-292));
+    const gen_real t18 = gen_abs(t12);
+    const bool c19 = (!c2) & ((!(t18 < GEN_INF)) | !(t15 < 2e15 + 9e291 * t18));
+    const bool c20 = (!c1) & ((c2 & (c17 | !(t16 < 2e15 + 9e291 * t14))) | c19);
+    const gen_real t21 = gen_select(c1, GEN_NAN, gen_select(c2, t13, t12));
+    return c20 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : t21;
 }
 #endif
 

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 0, 1, 50, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 30, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 3, 1, 0, 1, 48, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 27, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 30, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 73, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 61, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 71, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 59, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -22,22 +22,23 @@ GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 61, loop_value_and_gradient,
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = t0 / v_delta;
     const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1)), t3 = -t2;
-    const gen_real t4 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t2);
-    const bool c5 = (1 + gen_abs(v_delta)) * gen_abs(t0) < GEN_PICK(256, 137438953472.0) + t4;
-    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | !c5 | (v_delta < 0);
+    const gen_real t4 = gen_abs(t0);
+    const gen_real t5 = gen_fma(GEN_PICK(6e26f, 6e287), gen_abs(t2), GEN_PICK(200, 1e11));
+    const bool c6 = !(gen_fma(gen_abs(v_delta), t4, t4) < t5);
+    *rare |= (v_delta < 0) | !(gen_abs(t1 + t2) < GEN_INF) | c6;
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = t0 / v_delta, t2 = 1 + t1 * t1, t3 = t0 / gen_sqrt(t2);
-    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) & !(v_delta < 0);
+    *rare |= !(gen_abs(t2 + t3) < GEN_INF);
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = (v_f - v_y) / v_delta, t1 = gen_sqrt(1 + t0 * t0);
     const gen_real t2 = 1 / (t1 * (t1 * t1));
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | (v_delta < 0);
+    *rare |= (v_delta < 0) | !(gen_abs(t0) < GEN_INF);
     return t2;
 }
 

@@ -34,8 +34,8 @@ GEN_AS_WRITTEN double pseudo_huber_value_scaled(double v_f, double v_y, double v
     const gen_scaled t12 = gen_scaled_div(t9, t11);
     const gen_scaled t13 = gen_scaled_sqrt(gen_scaled_add(gen_widen(1), gen_scaled_mul(t12, t12)));
     const gen_scaled t14 = gen_scaled_neg(gen_scaled_div(t12, gen_scaled_add(gen_widen(1), t13)));
-    const bool c15 = gen_compared(t12, gen_widen(-1.3998404638611276e+101)) <= 0;
-    const bool c16 = gen_compared(t12, gen_widen(1.0429624198832569e+93)) < 0;
+    const bool c15 = gen_compared(t12, gen_widen(-1.3998404638611276e101)) <= 0;
+    const bool c16 = gen_compared(t12, gen_widen(1.0429624198832569e93)) < 0;
     const gen_scaled t17 = gen_scaled_select(c15, gen_widen(1), t14);
     const gen_scaled t18 = gen_scaled_select(c16, t17, gen_widen(-1));
     const gen_scaled t19 = gen_scaled_select(gen_compared(t12, t12) != 0, gen_widen(GEN_NAN), t18);
@@ -77,8 +77,8 @@ GEN_AS_WRITTEN double pseudo_huber_d0_0_scaled(double v_f, double v_y, double v_
 #endif
 
 GEN_INLINE gen_real GEN_T(pseudo_huber_value_atom1)(gen_real x0) {
-    const bool c0 = x0 <= GEN_PICK(-70368744000000.0f, -1.3998404638611276e+101);
-    const bool c1 = x0 < GEN_PICK(17592186000000.0f, 1.0429624198832569e+93);
+    const bool c0 = x0 <= GEN_PICK(-70368744000000.0f, -1.3998404638611276e101);
+    const bool c1 = x0 < GEN_PICK(17592186000000.0f, 1.0429624198832569e93);
     const gen_real t2 = gen_select(c1, gen_select(c0, 1, -(x0 / (1 + gen_sqrt(1 + x0 * x0)))), -1);
     return gen_select(x0 != x0, GEN_NAN, t2);
 }
@@ -91,11 +91,10 @@ GEN_INLINE gen_real GEN_T(pseudo_huber_value_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(pseudo_huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y, t1 = t0 / v_delta;
     const gen_real t2 = t0 * (v_delta * GEN_T(pseudo_huber_value_atom1)(t1));
-    const gen_real t3 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t2);
-    const bool c4 = (1 + gen_abs(v_delta)) * gen_abs(t0) < GEN_PICK(256, 137438953472.0) + t3;
-    const bool c5 = v_delta < 0;
+    const gen_real t3 = GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * gen_abs(t2);
+    const bool c4 = !((1 + gen_abs(v_delta)) * gen_abs(t0) < t3), c5 = v_delta < 0;
     const gen_real t6 = gen_select(c5, v_delta * v_delta * (gen_sqrt(1 + t1 * t1) - 1), -t2);
-    const bool c7 = ((!(gen_abs(t1 + t2) < GEN_INF)) | !c4) & !c5;
+    const bool c7 = ((!(gen_abs(t1 + t2) < GEN_INF)) | c4) & !c5;
     return c7 ? GEN_SLOW_PATH(pseudo_huber_value)(v_f, v_y, v_delta) : t6;
 }
 

@@ -23,9 +23,9 @@
        form overflows) */
 GEN_INLINE gen_real GEN_T(radians_value)(gen_real v_x) {
     const gen_real t0 = (gen_real)0.017453292519943295 * v_x;
-    const bool c1 = v_x <= GEN_PICK(-7.378698e+19f, -5.363123171977039e+154);
+    const bool c1 = v_x <= GEN_PICK(-7.378698e19f, -5.363123171977039e154);
     const gen_real t2 = gen_select(c1, t0, (gen_real)3.141592653589793 * v_x / 180);
-    return gen_select(v_x < GEN_PICK(7.378698e+19f, 5.363123171977039e+154), t2, t0);
+    return gen_select(v_x < GEN_PICK(7.378698e19f, 5.363123171977039e154), t2, t0);
 }
 
 /* radians_d0_f32, radians_d0_f64: d/dx */

@@ -82,7 +82,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t12 = v_x * (6.2831855f * gen_select(c7, -t11, t11) + v_x * (9.869604f * t10));
     const gen_real t13 = 0.31830987f * (2 * t10 - t12) / (v_x * t1);
     const gen_real t14 = gen_select(t0 < 1, gen_fma(t1, t5, -3.289868f), t13);
-    *rare |= (!(t0 < 1.4411519e+17f)) | gen_is_far(t8);
+    *rare |= (!(t0 < 1.4411519e17f)) | gen_is_far(t8);
     return t14;
 }
 #else
@@ -106,7 +106,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, bool *rare) {
     const gen_real t19 = 2 * t16 - v_x * (t18 + v_x * (9.869604401089358 * t16));
     const gen_real t20 = 0.3183098861837907 * t19 / (v_x * t1);
     const gen_real t21 = gen_select(t0 < 1, gen_fma(t1, t11, -3.289868133696453), t20);
-    *rare |= (!(t0 < 1.0474849945267654e+152)) | gen_is_far(t14);
+    *rare |= (!(t0 < 1.0474849945267654e152)) | gen_is_far(t14);
     return t21;
 }
 #endif

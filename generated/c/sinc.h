@@ -111,8 +111,7 @@ GEN_FUNCTION gen_real GEN_T(sinc_d0_0)(gen_real v_x) {
     const gen_real t17 = gen_fma(t7, gen_fma(t7, t16, -5.7225537f), 9.740909f);
     const gen_real t18 = 0.31830987f * (t6 - t11) / t8;
     const gen_real t19 = gen_select(t0 < 1, gen_fma(t7, t17, -3.289868f), t18);
-    const gen_real t20 = gen_select(t0 < GEN_INF, t12, t13);
-    return gen_select(!(t0 < 1.4411519e+17f), t20, t19);
+    return gen_select(!(t0 < 1.4411519e17f), gen_select(t0 < GEN_INF, t12, t13), t19);
 }
 #else
 /* sinc_d0_0_f32, sinc_d0_0_f64: d^2/dx^2
@@ -146,7 +145,7 @@ GEN_FUNCTION gen_real GEN_T(sinc_d0_0)(gen_real v_x) {
     const gen_real t24 = gen_fma(t7, t23, -3.289868133696453);
     const gen_real t25 = gen_select(t0 < GEN_INF, t11 - 3.141592653589793 * t5 / v_x, t13);
     const gen_real t26 = gen_select(t0 < 1, t24, 0.3183098861837907 * (t6 - t12) / t8);
-    return gen_select(!(t0 < 1.0474849945267654e+152), t25, t26);
+    return gen_select(!(t0 < 1.0474849945267654e152), t25, t26);
 }
 #endif
 

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 2, 1, 28, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 30, loop_d0, rare_d0_f64, hoist_d0, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 43, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(value, 3, 1, 2, 1, 24, loop_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 26, loop_d0, rare_d0_f64, hoist_d0, 1);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 42, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 87, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 3, 2, 54, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 84, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 3, 2, 48, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
@@ -24,9 +24,10 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_be
     const gen_real t0 = gen_abs(v_f - v_y);
     const bool c1 = t0 < v_beta;
     const gen_real t2 = gen_select(c1, t0 * t0 / (2 * v_beta), t0 - (gen_real)0.5 * v_beta);
-    const gen_real t3 = gen_abs(t2), t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = gen_select(c1, hoisted1, 0) < GEN_PICK(4194304, 2251799813685248.0) + t4;
-    *rare |= ((!(t3 < GEN_INF)) | (c1 & (hoisted0 != 0)) | !c5) & !(v_beta < 0);
+    const gen_real t3 = gen_abs(t2);
+    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), t3, GEN_PICK(4000000, 2e15));
+    const bool c5 = (!(t3 < GEN_INF)) | (c1 & (hoisted0 != 0));
+    *rare |= c5 | !(gen_select(c1, hoisted1, 0) < t4);
     return t2;
 }
 
@@ -37,9 +38,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta,
     const bool c3 = t2 < v_beta;
     const gen_real t4 = gen_sign(t1), t5 = gen_select(c3, t4 * t2 / v_beta, t4);
     const gen_real t6 = gen_select(c0, GEN_NAN, t5), t7 = gen_abs(t5);
-    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t7;
-    const bool c9 = gen_select(c3, hoisted0, 0) < GEN_PICK(4194304, 2251799813685248.0) + t8;
-    *rare |= (!c0) & ((!(t7 < GEN_INF)) | !c9) & !(v_beta < 0);
+    const gen_real t8 = gen_fma(GEN_PICK(1e31f, 9e291), t7, GEN_PICK(4000000, 2e15));
+    *rare |= (!c0) & ((!(t7 < GEN_INF)) | !(gen_select(c3, hoisted0, 0) < t8));
     return t6;
 }
 
@@ -49,9 +49,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_bet
     const bool c2 = gen_abs(t1) < v_beta;
     const gen_real t3 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
     const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c2, t3, 0));
-    const gen_real t5 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
-    const bool c6 = !((GEN_PICK(4194304, 2251799813685248.0) + t5) * gen_abs(v_beta) > 1);
-    *rare |= ((!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c6))) | (v_beta < 0);
+    const gen_real t5 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15));
+    const bool c6 = !(t5 * gen_abs(v_beta) > 1);
+    *rare |= (v_beta < 0) | ((!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c6)));
     return t4;
 }
 

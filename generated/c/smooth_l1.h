@@ -92,9 +92,9 @@ GEN_FUNCTION gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_rea
     const bool c1 = t0 < v_beta;
     const gen_real t2 = 2 * v_beta, t3 = gen_select(c1, t0 * t0 / t2, t0 - (gen_real)0.5 * v_beta);
     const gen_real t4 = gen_abs(t3), t5 = gen_abs(t2);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t4;
-    const bool c7 = !(gen_select(c1, 1 / t5, 0) < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    const bool c8 = ((!(t4 < GEN_INF)) | (c1 & !(t5 < GEN_INF)) | c7) & !(v_beta < 0);
+    const gen_real t6 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t4;
+    const bool c7 = (!(t4 < GEN_INF)) | (c1 & !(t5 < GEN_INF));
+    const bool c8 = (c7 | !(gen_select(c1, 1 / t5, 0) < t6)) & !(v_beta < 0);
     return c8 ? GEN_SLOW_PATH(smooth_l1_value)(v_f, v_y, v_beta) : t3;
 }
 
@@ -104,12 +104,11 @@ GEN_FUNCTION gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v
     const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
     const bool c3 = t2 < v_beta;
     const gen_real t4 = gen_sign(t1), t5 = gen_select(c3, t4 * t2 / v_beta, t4), t6 = gen_abs(t5);
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const gen_real t8 = GEN_PICK(4194304, 2251799813685248.0) + t7;
-    const bool c9 = (!(t6 < GEN_INF)) | !(gen_select(c3, 1 / gen_abs(v_beta), 0) < t8);
-    const gen_real t10 = gen_select(c0, GEN_NAN, t5);
-    const bool c11 = (!c0) & c9 & !(v_beta < 0);
-    return c11 ? GEN_SLOW_PATH(smooth_l1_d0)(v_f, v_y, v_beta) : t10;
+    const gen_real t7 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t6;
+    const bool c8 = (!(t6 < GEN_INF)) | !(gen_select(c3, 1 / gen_abs(v_beta), 0) < t7);
+    const gen_real t9 = gen_select(c0, GEN_NAN, t5);
+    const bool c10 = (!c0) & c8 & !(v_beta < 0);
+    return c10 ? GEN_SLOW_PATH(smooth_l1_d0)(v_f, v_y, v_beta) : t9;
 }
 
 GEN_INLINE gen_real GEN_T(smooth_l1_d0_0_atom1)(gen_real x0) {
@@ -125,9 +124,8 @@ GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real
     const gen_real t1 = v_f - v_y;
     const bool c2 = gen_abs(t1) < v_beta;
     const gen_real t3 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
-    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
-    const bool c5 = !((GEN_PICK(4194304, 2251799813685248.0) + t4) * gen_abs(v_beta) > 1);
-    const bool c6 = v_beta < 0;
+    const gen_real t4 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t3);
+    const bool c5 = !(t4 * gen_abs(v_beta) > 1), c6 = v_beta < 0;
     const gen_real t7 = gen_sign(t1);
     const gen_real t8 = gen_select(c6, gen_select(c2, t7 * t7 / v_beta, 0), gen_select(c2, t3, 0));
     const bool c9 = (!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c5)) & !c6;

@@ -8,57 +8,61 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 56, loop_value, rare_value_f32, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 56, loop_value, rare_value_f64, none, 0)};
+GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 66, loop_value, rare_value_f32, none, 0),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 66, loop_value, rare_value_f64, none, 0)};
 GEN_OPS_KERNEL(d0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 57, loop_d0, rare_d0_f32, none, 1),
     GEN_OPS_FIELDS(64, 2, 0, 0, 1, 57, loop_d0, rare_d0_f64, none, 1)};
-GEN_OPS_KERNEL(d1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 101, loop_d1, rare_d1_f32, none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 101, loop_d1, rare_d1_f64, none, 1)};
-GEN_OPS_KERNEL(gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 2, 107, loop_gradient, rare_gradient_f32,
+GEN_OPS_KERNEL(d1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 93, loop_d1, rare_d1_f32, none, 1),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 93, loop_d1, rare_d1_f64, none, 1)};
+GEN_OPS_KERNEL(gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 2, 101, loop_gradient, rare_gradient_f32,
         none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 2, 107, loop_gradient, rare_gradient_f64, none, 1)};
+    GEN_OPS_FIELDS(64, 2, 0, 0, 2, 101, loop_gradient, rare_gradient_f64, none, 1)};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 64, loop_d0_0, rare_d0_0_f32, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 64, loop_d0_0, rare_d0_0_f64, none, 2)};
-GEN_OPS_KERNEL(d0_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 64, loop_d0_1, rare_d0_1_f32, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 64, loop_d0_1, rare_d0_1_f64, none, 2)};
-GEN_OPS_KERNEL(d1_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 137, loop_d1_1, rare_d1_1_f32, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 137, loop_d1_1, rare_d1_1_f64, none, 2)};
-GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 99, loop_chain0, rare_chain0_f32, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 99, loop_chain0, rare_chain0_f64, none, 0)};
-GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 215, loop_chain1, rare_chain1_f32, none,
+GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 63, loop_d0_0, rare_d0_0_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 63, loop_d0_0, rare_d0_0_f64, none, 2)};
+GEN_OPS_KERNEL(d0_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 63, loop_d0_1, rare_d0_1_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 63, loop_d0_1, rare_d0_1_f64, none, 2)};
+GEN_OPS_KERNEL(d1_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 126, loop_d1_1, rare_d1_1_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 126, loop_d1_1, rare_d1_1_f64, none, 2)};
+GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 107, loop_chain0, rare_chain0_f32, none,
         0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 215, loop_chain1, rare_chain1_f64, none, 0)};
-GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 136, loop_value_and_gradient,
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 107, loop_chain0, rare_chain0_f64, none, 0)};
+GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 204, loop_chain1, rare_chain1_f32, none,
+        0),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 204, loop_chain1, rare_chain1_f64, none, 0)};
+GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 138, loop_value_and_gradient,
         rare_value_and_gradient_f32, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 136, loop_value_and_gradient, rare_value_and_gradient_f64, none,
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 138, loop_value_and_gradient, rare_value_and_gradient_f64, none,
             0)};
-GEN_OPS_KERNEL(gradient_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 1, 107, loop_gradient_product,
+GEN_OPS_KERNEL(gradient_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 1, 101, loop_gradient_product,
         rare_gradient_product_f32, none, 0),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 1, 107, loop_gradient_product, rare_gradient_product_f64, none, 0)};
-GEN_OPS_KERNEL(hessian_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 2, 159, loop_hessian_product,
+    GEN_OPS_FIELDS(64, 4, 0, 0, 1, 101, loop_gradient_product, rare_gradient_product_f64, none, 0)};
+GEN_OPS_KERNEL(hessian_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 2, 145, loop_hessian_product,
         rare_hessian_product_f32, none, 1),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 2, 159, loop_hessian_product, rare_hessian_product_f64, none, 1)};
+    GEN_OPS_FIELDS(64, 4, 0, 0, 2, 145, loop_hessian_product, rare_hessian_product_f64, none, 1)};
 #endif
 #else /* read once for each dtype */
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = gen_sin_near(t0), t3 = t2 * t2 / t0;
-    const gen_real t4 = gen_select(t1 < 512, 1 + t3, 1 + gen_select(t1 == GEN_INF, 0, t3)) * v_x;
-    const bool c5 = !(gen_abs(v_x) < 256 + 6.1897002e+26f * gen_abs(t4));
-    const bool c6 = gen_abs(v_alpha) >= GEN_INF, c7 = gen_is_far(t0);
-    *rare |= (t0 == 0) | ((!(gen_abs(t0 + t4) < GEN_INF)) | c5 | c6) | c7;
-    return t4;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = t0 * t0;
+    const gen_real t3 = gen_fma(t2, 0.04442979f + -0.0030961502f * t2, -0.33333233f);
+    const gen_real t4 = gen_sin_near(t0), t5 = t4 * t4 / t0, t6 = 1 + t5;
+    const gen_real t7 = gen_select(t1 <= 0.5f, gen_fma(t0, gen_fma(t2, t3, 1), 1), t6);
+    const gen_real t8 = 1 + gen_select(t1 == GEN_INF, 0, t5);
+    const gen_real t9 = gen_select(t1 < 512, gen_select(t0 == 0, t7, t6), t8) * v_x;
+    const bool c10 = !(gen_abs(t0 + t9) < GEN_INF);
+    const bool c11 = !(gen_abs(v_x) < gen_fma(6e26f, gen_abs(t9), 200)), c12 = gen_is_far(t0);
+    *rare |= (gen_abs(v_alpha) >= GEN_INF) | c10 | c11 | c12;
+    return t9;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = gen_sin_near(t0), t3 = t2 * t2 / t0;
     const gen_real t4 = gen_select(t1 < 512, 1 + t3, 1 + gen_select(t1 == GEN_INF, 0, t3)) * v_x;
-    const bool c5 = !(gen_abs(v_x) < 137438953472.0 + 6.090821257125e+287 * gen_abs(t4));
-    const bool c6 = gen_is_far(t0);
-    *rare |= (t0 == 0) | ((!(gen_abs(t0 + t4) < GEN_INF)) | c5) | c6;
+    const bool c5 = !(gen_abs(v_x) < gen_fma(6e287, gen_abs(t4), 1e11)), c6 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0 + t4) < GEN_INF)) | (t0 == 0) | c5 | c6;
     return t4;
 }
 #endif
@@ -67,7 +71,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0) + gen_sin_near(t0), t2 = t1 * t1;
     const bool c3 = gen_is_far(t0);
-    *rare |= (!(t0 < 2048)) | !(gen_abs(t0) < GEN_INF) | c3;
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t0 < 2048) | c3;
     return t2;
 }
 #else
@@ -85,11 +89,11 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t4 = gen_fma(t2, -0.99999696f + 0.22170193f * t2, 1);
     const gen_real t5 = t3 * (t0 * (2 * gen_cos_near(t0)) - t3) / t2;
     const gen_real t6 = gen_select(t1 < 2.2737368e-13f, t4, t5), t7 = v_x * v_x, t8 = t6 * t7;
-    const bool c9 = !(t1 < GEN_INF);
-    const bool c10 = !(gen_abs(t7) + gen_abs(t6) < 256 + 6.1897002e+26f * gen_abs(t8));
-    const bool c11 = (gen_abs(v_alpha) >= GEN_INF) | ((t0 >= 10000000) & (t0 <= 70000000.0f));
-    const bool c12 = (!(gen_abs(t8 + t8) < GEN_INF)) | c9 | c9 | c10 | c11;
-    *rare |= (!(v_x < 36)) | !(t1 < 2.305843e+18f) | (t8 != t8) | c12 | gen_is_far(t0);
+    const bool c9 = !(gen_abs(t8 + t0) < GEN_INF);
+    const bool c10 = !(t7 + gen_abs(t6) < gen_fma(6e26f, gen_abs(t8), 200));
+    const bool c11 = (gen_abs(v_alpha) >= GEN_INF) | c9 | !(v_x < 36) | c10;
+    const bool c12 = c11 | ((v_x >= 100000) & (v_x <= 800000)) | !(t1 < 2.305843e18f);
+    *rare |= c12 | gen_is_far(t0);
     return t8;
 }
 #else
@@ -100,10 +104,10 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t5 = gen_sin_near(t0), t6 = t5 * (t0 * (2 * gen_cos_near(t0)) - t5) / t2;
     const gen_real t7 = gen_fma(t2, gen_fma(t2, t4, -1), 1);
     const gen_real t8 = gen_select(t1 < 8.433758354584419e-81, t7, t6), t9 = v_x * v_x;
-    const gen_real t10 = t8 * t9, t11 = 137438953472.0 + 6.090821257125e+287 * gen_abs(t10);
-    const bool c12 = !(gen_abs(t9) + gen_abs(t8) < t11);
-    const bool c13 = (!(t1 < 1.6759759912428246e+153)) | (t10 != t10), c14 = gen_is_far(t0);
-    *rare |= c13 | ((!(gen_abs(t0 + t10 + t10) < GEN_INF)) | c12) | c14;
+    const gen_real t10 = t8 * t9;
+    const bool c11 = !(t9 + gen_abs(t8) < gen_fma(6e287, gen_abs(t10), 1e11)), c12 = gen_is_far(t0);
+    const bool c13 = (!(gen_abs(t0 + t10) < GEN_INF)) | c11 | !(t1 < 1.6759759912428246e153);
+    *rare |= c13 | c12;
     return t10;
 }
 #endif
@@ -119,17 +123,15 @@ GEN_INLINE gen_real GEN_T(usual_d0_0_atom1)(gen_real x0) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = !(gen_abs(v_alpha) < 1048576 + 2.5353012e+30f * gen_abs(t3));
-    const bool c5 = gen_is_far(t0);
+    const bool c4 = !(gen_abs(v_alpha) < gen_fma(2e30f, gen_abs(t3), 1000000)), c5 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_alpha;
-    const bool c2 = gen_abs(v_alpha) < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t1);
-    const bool c3 = gen_is_far(t0);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | !c2 | c3;
+    const bool c2 = !(gen_abs(v_alpha) < gen_fma(9e291, gen_abs(t1), 2e15)), c3 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0) < GEN_INF)) | c2 | c3;
     return t1;
 }
 #endif
@@ -138,15 +140,14 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = !(gen_abs(v_x) < 1048576 + 2.5353012e+30f * gen_abs(t3)), c5 = gen_is_far(t0);
+    const bool c4 = !(gen_abs(v_x) < gen_fma(2e30f, gen_abs(t3), 1000000)), c5 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(usual_d0_0_atom1)(t0) * v_x;
-    const bool c2 = !(gen_abs(v_x) < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t1));
-    const bool c3 = gen_is_far(t0);
+    const bool c2 = !(gen_abs(v_x) < gen_fma(9e291, gen_abs(t1), 2e15)), c3 = gen_is_far(t0);
     *rare |= (!(gen_abs(t0) < GEN_INF)) | c2 | c3;
     return t1;
 }
@@ -161,15 +162,15 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t5 = gen_sin_near(t0), t6 = gen_cos_near(t0), t7 = t5 + t0 * (t5 - t6);
     const gen_real t8 = 2 * (t5 - t0 * (t6 + t5)), t9 = t0 * t3;
     const gen_real t10 = gen_select(c2, t0 * t4, t7 * t8 / t9), t11 = v_x * (v_x * v_x);
-    const gen_real t12 = t10 * t11, t13 = gen_abs(t9);
-    const bool c14 = !(9.8607613e-32f * (1 + (gen_abs(t3) + t1)) < t13);
-    const bool c15 = (!c2) & ((!(t13 < GEN_INF)) | (t1 * t1 > 8.507059e+37f) | c14);
-    const gen_real t16 = 1 + t1, t17 = (1 + (t16 * gen_abs(t8) + t16 * gen_abs(t7))) * (1 / t13);
-    const gen_real t18 = gen_select(c2, gen_abs(t4), t17), t19 = gen_abs(v_x);
-    const bool c20 = (!(gen_abs(t12 + t12) < GEN_INF)) | c15 | (t18 * t19 > 8.507059e+37f);
-    const gen_real t21 = (1 + t18) * gen_abs(t11) + (1 + t19) * gen_abs(t10);
-    const bool c22 = c20 | c15 | !(t21 < 1048576 + 2.5353012e+30f * gen_abs(t12));
-    *rare |= (!(t1 < 268435460.0f)) | (t12 != t12) | c22 | gen_is_far(t0);
+    const gen_real t12 = t10 * t11, t13 = gen_abs(t12), t14 = gen_abs(t9);
+    const bool c15 = !(gen_fma(t3 + t1, 1e-31f, 1e-31f) < t14);
+    const bool c16 = (!c2) & ((!(t14 < GEN_INF)) | !(t1 < 9e18f) | c15);
+    const gen_real t17 = gen_abs(t8), t18 = gen_abs(t7), t19 = 1 / t14;
+    const gen_real t20 = gen_fma(gen_fma(t1, t17, t17) + gen_fma(t1, t18, t18), t19, t19);
+    const gen_real t21 = gen_select(c2, gen_abs(t4), t20), t22 = gen_abs(t11), t23 = gen_abs(v_x);
+    const gen_real t24 = gen_abs(t10), t25 = gen_fma(t21, t22, t22) + gen_fma(t23, t24, t24);
+    const bool c26 = (!(t13 < GEN_INF)) | !(t1 < 268435460.0f) | c16, c27 = gen_is_far(t0);
+    *rare |= c26 | !(t25 < gen_fma(2e30f, t13, 1000000)) | !(t21 + t23 < 9e18f) | c27;
     return t12;
 }
 #else
@@ -181,11 +182,11 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t6 = gen_sin_near(t0), t7 = gen_cos_near(t0);
     const gen_real t8 = (t6 + t0 * (t6 - t7)) * (2 * (t6 - t0 * (t7 + t6))) / (t0 * t2);
     const gen_real t9 = gen_select(t1 < 0.25, t0 * gen_fma(t2, t5, -2), t8);
-    const gen_real t10 = v_x * (v_x * v_x), t11 = t9 * t10;
-    const gen_real t12 = 137438953472.0 + 6.090821257125e+287 * gen_abs(t11);
-    const bool c13 = !(gen_abs(t10) + (1 + gen_abs(v_x)) * gen_abs(t9) < t12), c14 = gen_is_far(t0);
-    const bool c15 = (!(t1 < 4.523128485832664e+74)) | ((!(gen_abs(t0 + t11) < GEN_INF)) | c13);
-    *rare |= c15 | c14;
+    const gen_real t10 = v_x * (v_x * v_x), t11 = t9 * t10, t12 = gen_abs(t9);
+    const gen_real t13 = gen_abs(t10) + gen_fma(gen_abs(v_x), t12, t12);
+    const bool c14 = !(t13 < gen_fma(6e287, gen_abs(t11), 1e11)), c15 = gen_is_far(t0);
+    const bool c16 = (!(gen_abs(t0 + t11) < GEN_INF)) | c14 | !(t1 < 4.523128485832664e74);
+    *rare |= c16 | c15;
     return t11;
 }
 #endif

@@ -16,9 +16,9 @@
  *
  * Caveats:
  *     value and partials of order 1 and 2, float32: loses digits for |alpha| = inf; float64: loses
- *         digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or 8e+152 < alpha*x <
- *         2e+155; at worst no digit is left; to exclude it, declare domain = { x = "[-1e+36,
- *         1e+36]", alpha = "[-1e+36, 1e+36]" }
+ *         digits for |alpha*x| = inf, or |alpha| > 4e+307, or |x| > 2e+307, or x > 2e+153 and
+ *         |d^2/dx dalpha| < 2e+154; at worst no digit is left; to exclude it, declare domain = { x
+ *         = "[-1e+36, 1e+36]", alpha = "[-1e+36, 1e+36]" }
  */
 #ifndef GEN_OPS_OP_snake_H
 #define GEN_OPS_OP_snake_H
@@ -35,29 +35,23 @@ GEN_AS_WRITTEN double snake_value_scaled(double v_x, double v_alpha) {
     const gen_scaled t5 = gen_scaled_select(c0, t4, gen_widen(v_x));
     const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t3);
     const gen_scaled t7 = gen_scaled_mul(t5, gen_scaled_select(c1, t6, gen_widen(v_alpha)));
-    const gen_scaled t8 = gen_scaled_abs(t7);
-    const gen_scaled t9 = gen_scaled_mul(gen_widen(0.00014090987076262158), t7);
-    const gen_scaled t10 = gen_scaled_add(gen_widen(-7.385554192532645e-50), t9);
-    const gen_scaled t11 = gen_widen(-0.0031746003063780888);
-    const gen_scaled t12 = gen_scaled_mul(t7, gen_scaled_add(t11, gen_scaled_mul(t7, t10)));
-    const gen_scaled t13 = gen_scaled_add(gen_widen(2.2340625175664498e-51), t12);
-    const gen_scaled t14 = gen_scaled_add(gen_widen(0.04444444442483943), gen_scaled_mul(t7, t13));
-    const gen_scaled t15 = gen_widen(-2.3148227310442368e-53);
-    const gen_scaled t16 = gen_scaled_mul(t7, gen_scaled_add(t15, gen_scaled_mul(t7, t14)));
-    const gen_scaled t17 = gen_scaled_mul(t7, gen_scaled_add(gen_widen(-0.33333333333327864), t16));
-    const gen_scaled t18 = gen_scaled_add(gen_widen(7.639720383463193e-56), t17);
-    const gen_scaled t19 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t7, t18));
-    const bool c20 = gen_compared(t8, gen_widen(8.673617379884035e-19)) < 0;
-    const gen_scaled t21 = gen_scaled_select(c20, t7, gen_widen(gen_sin(gen_narrow(t7))));
-    const gen_scaled t22 = gen_scaled_div(gen_scaled_mul(t21, t21), t7);
-    const gen_scaled t23 = gen_scaled_add(gen_widen(1), t22);
-    const gen_scaled t24 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t7, t19));
-    const gen_scaled t25 = gen_scaled_select(gen_compared(t8, gen_widen(0.125)) <= 0, t24, t23);
-    const bool c26 = gen_compared(t8, gen_widen(GEN_INF)) == 0;
-    const gen_scaled t27 = gen_scaled_add(gen_widen(1), gen_scaled_select(c26, gen_widen(0), t22));
-    const gen_scaled t28 = gen_scaled_select(gen_compared(t7, gen_widen(0)) == 0, t25, t23);
-    const gen_scaled t29 = gen_scaled_select(gen_compared(t8, gen_widen(512)) < 0, t28, t27);
-    return gen_narrow(gen_scaled_mul(t29, t5));
+    const gen_scaled t8 = gen_scaled_abs(t7), t9 = gen_scaled_mul(t7, t7);
+    const gen_scaled t10 = gen_scaled_mul(gen_widen(0.00014090987076262158), t9);
+    const gen_scaled t11 = gen_scaled_add(gen_widen(-0.0031746003063780888), t10);
+    const gen_scaled t12 = gen_scaled_add(gen_widen(0.04444444442483943), gen_scaled_mul(t9, t11));
+    const gen_scaled t13 = gen_scaled_add(gen_widen(-0.33333333333327864), gen_scaled_mul(t9, t12));
+    const gen_scaled t14 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t9, t13));
+    const bool c15 = gen_compared(t8, gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t16 = gen_scaled_select(c15, t7, gen_widen(gen_sin(gen_narrow(t7))));
+    const gen_scaled t17 = gen_scaled_div(gen_scaled_mul(t16, t16), t7);
+    const gen_scaled t18 = gen_scaled_add(gen_widen(1), t17);
+    const gen_scaled t19 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t7, t14));
+    const gen_scaled t20 = gen_scaled_select(gen_compared(t8, gen_widen(0.125)) <= 0, t19, t18);
+    const bool c21 = gen_compared(t8, gen_widen(GEN_INF)) == 0;
+    const gen_scaled t22 = gen_scaled_add(gen_widen(1), gen_scaled_select(c21, gen_widen(0), t17));
+    const gen_scaled t23 = gen_scaled_select(gen_compared(t7, gen_widen(0)) == 0, t20, t18);
+    const gen_scaled t24 = gen_scaled_select(gen_compared(t8, gen_widen(512)) < 0, t23, t22);
+    return gen_narrow(gen_scaled_mul(t24, t5));
 }
 
 /* d/dx, where a step leaves the range */
@@ -103,7 +97,7 @@ GEN_AS_WRITTEN double snake_d1_scaled(double v_x, double v_alpha) {
     const gen_scaled t26 = gen_scaled_sub(gen_scaled_div(t21, t8), gen_scaled_div(t22, t10));
     const gen_scaled t27 = gen_scaled_select(c25, gen_widen(0), t24);
     const gen_scaled t28 = gen_scaled_select(gen_compared(t9, gen_widen(GEN_INF)) < 0, t26, t27);
-    const bool c29 = !(gen_compared(t9, gen_widen(1.6759759912428246e+153)) < 0);
+    const bool c29 = !(gen_compared(t9, gen_widen(1.6759759912428246e153)) < 0);
     const bool c30 = gen_compared(t9, gen_widen(8.433758354584419e-81)) < 0;
     const gen_scaled t31 = gen_scaled_add(gen_widen(1), t16);
     const gen_scaled t32 = gen_scaled_select(c30, t31, gen_scaled_select(c29, t28, t24));
@@ -184,7 +178,7 @@ GEN_AS_WRITTEN double snake_d1_1_scaled(double v_x, double v_alpha) {
     const gen_scaled t37 = gen_scaled_div(gen_scaled_mul(t21, t36), t14);
     const bool c38 = gen_compared(t8, gen_widen(0.25)) < 0;
     const gen_scaled t39 = gen_scaled_select(gen_compared(t8, gen_widen(GEN_INF)) < 0, t26, t27);
-    const bool c40 = !(gen_compared(t8, gen_widen(4.523128485832664e+74)) < 0);
+    const bool c40 = !(gen_compared(t8, gen_widen(4.523128485832664e74)) < 0);
     const gen_scaled t41 = gen_scaled_select(c38, gen_scaled_mul(t7, t35), t37);
     const gen_scaled t42 = gen_scaled_mul(t5, gen_scaled_mul(t5, t5));
     return gen_narrow(gen_scaled_mul(gen_scaled_select(c40, t39, t41), t42));
@@ -195,33 +189,30 @@ GEN_AS_WRITTEN double snake_d1_1_scaled(double v_x, double v_alpha) {
 /* snake_value_f32, snake_value_f64: value
    x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const gen_real t2 = gen_fma(t0, gen_fma(t0, -0.0f + 0.044357717f * t0, -0.33333266f), 0);
-    const gen_real t3 = gen_sin(t0), t4 = t3 * t3 / t0, t5 = 1 + t4;
-    const gen_real t6 = gen_select(t1 <= 0.125f, gen_fma(t0, gen_fma(t0, t2, 1), 1), t5);
-    const gen_real t7 = 1 + gen_select(t1 == GEN_INF, 0, t4);
-    const gen_real t8 = gen_select(t1 < 512, gen_select(t0 == 0, t6, t5), t7) * v_x;
-    const bool c9 = !(gen_abs(v_x) < 256 + 6.1897002e+26f * gen_abs(t8));
-    const bool c10 = gen_abs(v_alpha) >= GEN_INF, c11 = (!(gen_abs(t0 + t8) < GEN_INF)) | c9 | c10;
-    return c11 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t8;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = t0 * t0;
+    const gen_real t3 = gen_fma(t2, 0.04442979f + -0.0030961502f * t2, -0.33333233f);
+    const gen_real t4 = gen_sin(t0), t5 = t4 * t4 / t0, t6 = 1 + t5;
+    const gen_real t7 = gen_select(t1 <= 0.5f, gen_fma(t0, gen_fma(t2, t3, 1), 1), t6);
+    const gen_real t8 = 1 + gen_select(t1 == GEN_INF, 0, t5);
+    const gen_real t9 = gen_select(t1 < 512, gen_select(t0 == 0, t7, t6), t8) * v_x;
+    const bool c10 = !(gen_abs(v_x) < 200 + 6e26f * gen_abs(t9)), c11 = gen_abs(v_alpha) >= GEN_INF;
+    const bool c12 = (!(gen_abs(t0 + t9) < GEN_INF)) | c10 | c11;
+    return c12 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t9;
 }
 #else
 /* snake_value_f32, snake_value_f64: value
    x*g1(_u1), with _u1 = x*alpha, the atom g1 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0);
-    const gen_real t2 = -7.385554192532645e-50 + 0.00014090987076262158 * t0;
-    const gen_real t3 = gen_fma(t0, t2, -0.0031746003063780888);
-    const gen_real t4 = gen_fma(t0, gen_fma(t0, t3, 2.2340625175664498e-51), 0.04444444442483943);
-    const gen_real t5 = gen_fma(t0, t4, -2.3148227310442368e-53);
-    const gen_real t6 = gen_fma(t0, gen_fma(t0, t5, -0.33333333333327864), 7.639720383463193e-56);
-    const gen_real t7 = gen_sin(t0), t8 = t7 * t7 / t0, t9 = 1 + t8;
-    const gen_real t10 = gen_select(t1 <= 0.125, gen_fma(t0, gen_fma(t0, t6, 1), 1), t9);
-    const gen_real t11 = 1 + gen_select(t1 == GEN_INF, 0, t8);
-    const gen_real t12 = gen_select(t1 < 512, gen_select(t0 == 0, t10, t9), t11) * v_x;
-    const bool c13 = !(gen_abs(v_x) < 137438953472.0 + 6.090821257125e+287 * gen_abs(t12));
-    const bool c14 = (!(gen_abs(t0 + t12) < GEN_INF)) | c13;
-    return c14 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t12;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = t0 * t0;
+    const gen_real t3 = -0.0031746003063780888 + 0.00014090987076262158 * t2;
+    const gen_real t4 = gen_fma(t2, gen_fma(t2, t3, 0.04444444442483943), -0.33333333333327864);
+    const gen_real t5 = gen_sin(t0), t6 = t5 * t5 / t0, t7 = 1 + t6;
+    const gen_real t8 = gen_select(t1 <= 0.125, gen_fma(t0, gen_fma(t2, t4, 1), 1), t7);
+    const gen_real t9 = 1 + gen_select(t1 == GEN_INF, 0, t6);
+    const gen_real t10 = gen_select(t1 < 512, gen_select(t0 == 0, t8, t7), t9) * v_x;
+    const bool c11 = !(gen_abs(v_x) < 1e11 + 6e287 * gen_abs(t10));
+    const bool c12 = (!(gen_abs(t0 + t10) < GEN_INF)) | c11;
+    return c12 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t10;
 }
 #endif
 
@@ -262,19 +253,18 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t12 = t5 * (t2 * (2 * t3) - t5) / t10, t13 = gen_select(t9 == GEN_INF, 0, t12);
     const gen_real t14 = gen_select(c11, t3 * (2 * t5) / t2 - t6 / t10, t13);
     const gen_real t15 = gen_fma(t10, -0.99999696f + 0.22170193f * t10, 1);
-    const gen_real t16 = gen_select(!(t9 < 2.305843e+18f), t14, t12);
+    const gen_real t16 = gen_select(!(t9 < 2.305843e18f), t14, t12);
     const gen_real t17 = gen_select(t9 < 2.2737368e-13f, t15, t16), t18 = v_x * v_x;
-    const gen_real t19 = gen_select(c1, t8, t17 * t18);
-    const bool c20 = t19 != t19;
-    const gen_real t21 = gen_select(c20, t8, t19), t22 = gen_abs(t7);
-    const bool c23 = (!(gen_abs(t2 + t7) < GEN_INF)) | (t22 < 9.8607613e-32f), c24 = c1 & c23;
-    const bool c25 = c0 & !c11, c26 = (!(gen_abs(t19 + t21) < GEN_INF)) | c24 | c25 | (c20 & c23);
-    const gen_real t27 = gen_abs(v_alpha), t28 = (1 + gen_abs(t4)) * (1 / t27) + 1 / t22;
-    const gen_real t29 = gen_select(c20, t28, gen_select(c1, t28, gen_abs(t18) + gen_abs(t17)));
-    const bool c30 = !(t29 < 256 + 6.1897002e+26f * gen_abs(t21));
-    const bool c31 = (t27 >= GEN_INF) | ((t2 >= 10000000) & (t2 <= 70000000.0f));
-    const bool c32 = c26 | ((!c20) & (c24 | c25)) | c30 | c31;
-    return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t21;
+    const gen_real t19 = t17 * t18, t20 = gen_select(c1, t8, t19), t21 = t2 + t7, t22 = gen_abs(t7);
+    const bool c23 = t22 < 1e-31f, c24 = c1 & ((!(gen_abs(t21) < GEN_INF)) | c23), c25 = t20 != t20;
+    const gen_real t26 = gen_abs(v_alpha);
+    const bool c27 = !((1 + gen_abs(t4)) * (1 / t26) + 1 / t22 < 4000000 + 1e31f * gen_abs(t8));
+    const bool c28 = (!(gen_abs(t21 + t8) < GEN_INF)) | c23 | c27;
+    const bool c29 = !(gen_abs(t18) + gen_abs(t17) < 200 + 6e26f * gen_abs(t19));
+    const bool c30 = (!c25) & ((c1 & c28) | (c0 & ((!(gen_abs(t2 + t19) < GEN_INF)) | c29)));
+    const bool c31 = (!(gen_abs(t20) < GEN_INF)) | c24 | (c0 & !c11) | (c25 & c28) | c30;
+    const bool c32 = c31 | ((t26 >= GEN_INF) | ((v_x >= 100000) & (v_x <= 800000)));
+    return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : gen_select(c25, t8, t20);
 }
 #else
 /* snake_d1_f32, snake_d1_f64: d/dalpha
@@ -286,20 +276,19 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t5 = gen_cos(t0), t6 = gen_sin(t0), t7 = t6 * t6;
     const gen_real t8 = t6 * (t0 * (2 * t5) - t6) / t2, t9 = gen_select(t1 == GEN_INF, 0, t8);
     const gen_real t10 = gen_select(t1 < GEN_INF, t5 * (2 * t6) / t0 - t7 / t2, t9);
-    const gen_real t11 = gen_select(!(t1 < 1.6759759912428246e+153), t10, t8);
+    const gen_real t11 = gen_select(!(t1 < 1.6759759912428246e153), t10, t8);
     const gen_real t12 = gen_fma(t2, gen_fma(t2, t4, -1), 1);
     const gen_real t13 = gen_select(t1 < 8.433758354584419e-81, t12, t11), t14 = v_x * v_x;
     const gen_real t15 = t13 * t14;
     const bool c16 = t15 != t15;
-    const gen_real t17 = 2 * v_x, t18 = v_alpha * v_alpha;
-    const gen_real t19 = gen_select(c16, t5 * (t17 * t6) / v_alpha - t7 / t18, t15);
-    const gen_real t20 = gen_abs(t18);
-    const bool c21 = c16 & ((!(t20 < GEN_INF)) | (t20 < 1.0020841800044864e-292));
-    const gen_real t22 = (1 + gen_abs(t17)) * (1 / gen_abs(v_alpha)) + 1 / t20;
-    const gen_real t23 = 137438953472.0 + 6.090821257125e+287 * gen_abs(t19);
-    const bool c24 = !(gen_select(c16, t22, gen_abs(t14) + gen_abs(t13)) < t23);
-    const bool c25 = (!(gen_abs(t0 + t15 + t19) < GEN_INF)) | c21 | c24;
-    return c25 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : t19;
+    const gen_real t17 = v_alpha * v_alpha, t18 = 2 * v_x;
+    const gen_real t19 = t5 * (t18 * t6) / v_alpha - t7 / t17, t20 = gen_abs(t17);
+    const gen_real t21 = (1 + gen_abs(t18)) * (1 / gen_abs(v_alpha)) + 1 / t20;
+    const bool c22 = !(t21 < 2e15 + 9e291 * gen_abs(t19));
+    const bool c23 = c16 & ((!(gen_abs(t17 + t19) < GEN_INF)) | (t20 < 2e-292) | c22);
+    const bool c24 = (!c16) & !(gen_abs(t14) + gen_abs(t13) < 1e11 + 6e287 * gen_abs(t15));
+    const bool c25 = (!(gen_abs(t0 + t15) < GEN_INF)) | c23 | c24;
+    return c25 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : gen_select(c16, t19, t15);
 }
 #endif
 
@@ -316,7 +305,7 @@ GEN_INLINE gen_real GEN_T(snake_d0_0_atom1)(gen_real x0) {
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = !(gen_abs(v_alpha) < 1048576 + 2.5353012e+30f * gen_abs(t3));
+    const bool c4 = !(gen_abs(v_alpha) < 1000000 + 2e30f * gen_abs(t3));
     const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t3;
 }
@@ -325,8 +314,8 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
    g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_alpha;
-    const bool c2 = gen_abs(v_alpha) < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t1);
-    const bool c3 = (!(gen_abs(t0) < GEN_INF)) | !c2;
+    const bool c2 = !(gen_abs(v_alpha) < 2e15 + 9e291 * gen_abs(t1));
+    const bool c3 = (!(gen_abs(t0) < GEN_INF)) | c2;
     return c3 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t1;
 }
 #endif
@@ -337,7 +326,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
     const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = !(gen_abs(v_x) < 1048576 + 2.5353012e+30f * gen_abs(t3));
+    const bool c4 = !(gen_abs(v_x) < 1000000 + 2e30f * gen_abs(t3));
     const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
     return c5 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t3;
 }
@@ -346,7 +335,7 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
    g4(_u1)*x, with _u1 = x*alpha, the atom g4 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t0 = v_x * v_alpha, t1 = GEN_T(snake_d0_0_atom1)(t0) * v_x;
-    const bool c2 = !(gen_abs(v_x) < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t1));
+    const bool c2 = !(gen_abs(v_x) < 2e15 + 9e291 * gen_abs(t1));
     const bool c3 = (!(gen_abs(t0) < GEN_INF)) | c2;
     return c3 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t1;
 }
@@ -369,34 +358,32 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t19 = 2 * (t5 - t14);
     const gen_real t20 = gen_select(c4, t16, -gen_select(c12, 0, t13 * t15 / t9));
     const gen_real t21 = gen_select(c3, t20, gen_select(c17, t0 * t18, t13 * t19 / t9));
-    const gen_real t22 = v_x * v_x, t23 = v_x * t22, t24 = t21 * t23;
-    const bool c25 = t24 != t24;
-    const gen_real t26 = v_alpha * v_alpha, t27 = v_alpha * t26, t28 = v_x * t10, t29 = 2 * v_x;
-    const gen_real t30 = t29 * t10 / v_alpha - t11 / t26, t31 = 2 * t22;
-    const gen_real t32 = t7 / t27 + t28 * t30 - t31 * t6 / v_alpha - t10 * (t29 * t5) / t26;
-    const gen_real t33 = gen_select(c25, t32, t24), t34 = gen_abs(t9);
-    const bool c35 = !(t34 < GEN_INF);
-    const gen_real t36 = gen_abs(t8);
-    const bool c37 = !(9.8607613e-32f * (1 + (t36 + t1)) < t34);
-    const bool c38 = c35 | (t1 * t1 > 8.507059e+37f) | c37;
-    const bool c39 = c4 & (c35 | c37 | (t1 < 9.8607613e-32f) | (t36 < 9.8607613e-32f));
-    const bool c40 = c3 & (c39 | ((!c4) & ((!c12) & c38))), c41 = c2 & ((!c17) & c38);
-    const gen_real t42 = 1 / t34, t43 = 1 / t36, t44 = 1 + t1, t45 = t44 * gen_abs(t13);
-    const gen_real t46 = gen_select(c12, 0, (1 + (t44 * gen_abs(t15) + t45)) * t42);
-    const gen_real t47 = gen_select(c17, gen_abs(t18), (1 + (t44 * gen_abs(t19) + t45)) * t42);
-    const gen_real t48 = gen_select(c3, gen_select(c4, t42 + t43 + 1 / t1 + t43, t46), t47);
-    const gen_real t49 = gen_abs(v_x);
-    const bool c50 = (!(gen_abs(t24 + t33) < GEN_INF)) | c40 | c41;
-    const gen_real t51 = gen_abs(v_alpha), t52 = gen_abs(t27), t53 = gen_abs(t26);
-    const bool c54 = (!(gen_abs(t0 + t27) < GEN_INF)) | !(9.8607613e-32f * (1 + t51) < t52);
-    const bool c55 = c50 | (t48 * t49 > 8.507059e+37f) | (c25 & (c54 | (t53 < 9.8607613e-32f)));
-    const gen_real t56 = 1 / t51, t57 = 1 / t53;
-    const gen_real t58 = 1 / t52 + (gen_abs(t30) + (1 + (t56 + t57)) * gen_abs(t28));
-    const gen_real t59 = t58 + (1 + gen_abs(t31)) * t56 + (1 + gen_abs(t29)) * t57;
-    const gen_real t60 = gen_select(c25, t59, (1 + t48) * gen_abs(t23) + (1 + t49) * gen_abs(t21));
-    const bool c61 = !(t60 < 1048576 + 2.5353012e+30f * gen_abs(t33));
-    const bool c62 = c55 | ((!c25) & (c40 | c41)) | c61;
-    return c62 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t33;
+    const gen_real t22 = v_x * v_x, t23 = v_x * t22, t24 = t21 * t23, t25 = gen_abs(t24);
+    const gen_real t26 = gen_abs(t9);
+    const bool c27 = !(t26 < GEN_INF);
+    const gen_real t28 = gen_abs(t8);
+    const bool c29 = !(1e-31f * (1 + (t28 + t1)) < t26), c30 = c27 | !(t1 < 9e18f) | c29;
+    const bool c31 = c4 & (c27 | c29 | (t1 < 1e-31f) | (t28 < 1e-31f));
+    const bool c32 = c3 & (c31 | ((!c4) & ((!c12) & c30))), c33 = c2 & ((!c17) & c30);
+    const gen_real t34 = 1 / t26, t35 = 1 / t28, t36 = 1 + t1, t37 = t36 * gen_abs(t13);
+    const gen_real t38 = gen_select(c12, 0, (1 + (t36 * gen_abs(t15) + t37)) * t34);
+    const gen_real t39 = gen_select(c17, gen_abs(t18), (1 + (t36 * gen_abs(t19) + t37)) * t34);
+    const gen_real t40 = gen_select(c3, gen_select(c4, t34 + t35 + 1 / t1 + t35, t38), t39);
+    const gen_real t41 = gen_abs(v_x);
+    const bool c42 = t24 != t24;
+    const gen_real t43 = v_alpha * v_alpha, t44 = v_alpha * t43, t45 = v_x * t10, t46 = 2 * v_x;
+    const gen_real t47 = t46 * t10 / v_alpha - t11 / t43, t48 = 2 * t22;
+    const gen_real t49 = t7 / t44 + t45 * t47 - t48 * t6 / v_alpha - t10 * (t46 * t5) / t43;
+    const gen_real t50 = gen_abs(v_alpha), t51 = gen_abs(t44), t52 = gen_abs(t43);
+    const bool c53 = (!(gen_abs(t0 + t44 + t49) < GEN_INF)) | !(1e-31f * (1 + t50) < t51);
+    const gen_real t54 = 1 / t50, t55 = 1 / t52;
+    const gen_real t56 = 1 / t51 + (gen_abs(t47) + (1 + (t54 + t55)) * gen_abs(t45));
+    const gen_real t57 = t56 + (1 + gen_abs(t48)) * t54 + (1 + gen_abs(t46)) * t55;
+    const bool c58 = c42 & (c53 | (t52 < 1e-31f) | !(t57 < 2000000 + 5e30f * gen_abs(t49)));
+    const gen_real t59 = (1 + t40) * gen_abs(t23) + (1 + t41) * gen_abs(t21);
+    const bool c60 = (!(t25 < GEN_INF)) | c32 | c33 | !(t40 + t41 < 9e18f) | c58;
+    const bool c61 = c60 | ((!c42) & (c32 | c33 | !(t59 < 1000000 + 2e30f * t25)));
+    return c61 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : gen_select(c42, t49, t24);
 }
 #else
 /* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2
@@ -414,10 +401,10 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t15 = t0 * gen_fma(t4, gen_fma(t4, t14, 0.8888888888888729), -2);
     const gen_real t16 = gen_select(t1 < 0.25, t15, t8 * (2 * (t2 - t9)) / t5);
     const gen_real t17 = gen_select(t1 < GEN_INF, t10, t11);
-    const gen_real t18 = gen_select(!(t1 < 4.523128485832664e+74), t17, t16);
+    const gen_real t18 = gen_select(!(t1 < 4.523128485832664e74), t17, t16);
     const gen_real t19 = v_x * (v_x * v_x), t20 = t18 * t19;
-    const gen_real t21 = 137438953472.0 + 6.090821257125e+287 * gen_abs(t20);
-    const bool c22 = !(gen_abs(t19) + (1 + gen_abs(v_x)) * gen_abs(t18) < t21);
+    const gen_real t21 = gen_abs(t19) + (1 + gen_abs(v_x)) * gen_abs(t18);
+    const bool c22 = !(t21 < 1e11 + 6e287 * gen_abs(t20));
     const bool c23 = (!(gen_abs(t0 + t20) < GEN_INF)) | c22;
     return c23 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : t20;
 }

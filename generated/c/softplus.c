@@ -8,36 +8,36 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 0, 1, 70, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 69, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 32, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 39, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 38, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 97, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 82, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 94, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 81, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_beta, bool *rare) {
     const gen_real t0 = v_beta * v_x, t1 = GEN_T(softplus_value_atom1)(t0) / v_beta;
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t1);
-    const bool c3 = !((GEN_PICK(256, 137438953472.0) + t2) * gen_abs(v_beta) > 1);
-    *rare |= (!(gen_abs(t0 + t1) < GEN_INF)) | c3 | (v_beta < 0);
+    const gen_real t2 = gen_fma(GEN_PICK(6e26f, 6e287), gen_abs(t1), GEN_PICK(200, 1e11));
+    const bool c3 = !(t2 * gen_abs(v_beta) > 1);
+    *rare |= (v_beta < 0) | !(gen_abs(t0 + t1) < GEN_INF) | c3;
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_beta, bool *rare) {
     const gen_real t0 = v_beta * v_x, t1 = GEN_T(softplus_d0_atom1)(t0);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | (v_beta < 0);
+    *rare |= (v_beta < 0) | !(gen_abs(t0) < GEN_INF);
     return t1;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_beta, bool *rare) {
     const gen_real t0 = v_beta * v_x, t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t1);
-    const bool c3 = !(gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t2);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | c3 | (v_beta < 0);
+    const gen_real t2 = gen_fma(GEN_PICK(6e26f, 6e287), gen_abs(t1), GEN_PICK(200, 1e11));
+    const bool c3 = !(gen_abs(v_beta) < t2);
+    *rare |= (v_beta < 0) | !(gen_abs(t0) < GEN_INF) | c3;
     return t1;
 }
 

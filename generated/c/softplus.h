@@ -32,7 +32,7 @@ GEN_AS_WRITTEN double softplus_value_scaled(double v_x, double v_beta) {
     const gen_scaled t13 = gen_scaled_log(t12);
     const bool c14 = c3 & !c2 & (gen_compared(gen_widen(131072), gen_scaled_abs(t13)) < 0);
     const gen_scaled t15 = gen_scaled_mul(t13, gen_scaled_exp(gen_widen(gen_select(c14, 8192, 0))));
-    const bool c16 = gen_compared(gen_widen(1.152921504606847e+18), t12) < 0;
+    const bool c16 = gen_compared(gen_widen(1.152921504606847e18), t12) < 0;
     const bool c17 = gen_compared(gen_scaled_abs(t12), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t18 = gen_scaled_select(c16, t15, gen_widen(gen_log1p(gen_narrow(t12))));
     const gen_scaled t19 = gen_scaled_select(c11, t9, gen_widen(0));
@@ -78,8 +78,8 @@ GEN_INLINE gen_real GEN_T(softplus_value_atom1)(gen_real x0) {
        to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softplus_value)(gen_real v_x, gen_real v_beta) {
     const gen_real t0 = v_beta * v_x, t1 = GEN_T(softplus_value_atom1)(t0) / v_beta;
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t1);
-    const bool c3 = !((GEN_PICK(256, 137438953472.0) + t2) * gen_abs(v_beta) > 1), c4 = v_beta < 0;
+    const gen_real t2 = GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * gen_abs(t1);
+    const bool c3 = !(t2 * gen_abs(v_beta) > 1), c4 = v_beta < 0;
     const gen_real t5 = gen_select(c4, gen_log(1 + gen_exp(t0)) / v_beta, t1);
     const bool c6 = ((!(gen_abs(t0 + t1) < GEN_INF)) | c3) & !c4;
     return c6 ? GEN_SLOW_PATH(softplus_value)(v_x, v_beta) : t5;
@@ -114,8 +114,8 @@ GEN_INLINE gen_real GEN_T(softplus_d0_0_atom1)(gen_real x0) {
        to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softplus_d0_0)(gen_real v_x, gen_real v_beta) {
     const gen_real t0 = v_beta * v_x, t1 = v_beta * GEN_T(softplus_d0_0_atom1)(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * gen_abs(t1);
-    const bool c3 = !(gen_abs(v_beta) < GEN_PICK(256, 137438953472.0) + t2), c4 = v_beta < 0;
+    const gen_real t2 = GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * gen_abs(t1);
+    const bool c3 = !(gen_abs(v_beta) < t2), c4 = v_beta < 0;
     const gen_real t5 = gen_exp(t0), t6 = 1 + t5;
     const gen_real t7 = gen_select(c4, v_beta * t5 * (1 / t6 - t5 / (t6 * t6)), t1);
     const bool c8 = ((!(gen_abs(t0) < GEN_INF)) | c3) & !c4;

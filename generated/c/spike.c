@@ -9,26 +9,26 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 2, 1, 0, 1, 4, loop_value, NULL, none, 0);
-GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 16, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 24, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 12, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 21, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 39, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 20, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 34, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 16, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_u, gen_real v_k, bool *rare) {
     const gen_real t0 = 1 + v_k * gen_abs(v_u), t1 = t0 * t0, t2 = 1 / t1;
-    *rare |= (!(gen_abs(t1) < GEN_INF)) & !(v_k < 0);
+    *rare |= !(t1 < GEN_INF);
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_u, gen_real v_k, bool *rare) {
     const gen_real t0 = 1 + v_k * gen_abs(v_u), t1 = t0 * (t0 * t0);
     const gen_real t2 = -(gen_sign(v_u) * (2 * v_k)) / t1;
-    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) & !(v_k < 0);
+    *rare |= !(gen_abs(t1 + t2) < GEN_INF);
     return t2;
 }
 

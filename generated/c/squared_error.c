@@ -8,20 +8,20 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 6, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 5, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 1, loop_d0, NULL, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 4, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 10, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 6, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 9, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 5, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = (gen_real)0.5 * (t0 * t0);
-    *rare |= !(gen_abs(t1) < GEN_INF);
+    *rare |= !(t1 < GEN_INF);
     return t1;
 }
 

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 1, 0, 1, 59, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 51, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 40, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(value, 2, 1, 0, 1, 52, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 43, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 36, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 120, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 94, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 100, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 79, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -23,13 +23,12 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_b, bool *rare) {
     const bool c0 = v_x < 0;
     const gen_real t1 = v_b + v_x * v_x, t2 = gen_sqrt(t1), t3 = t2 - v_x;
     const gen_real t4 = gen_select(c0, (gen_real)0.5 * v_b / t3, (gen_real)0.5 * (v_x + t2));
-    const gen_real t5 = gen_abs(t3), t6 = gen_abs(t1);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c8 = c0 & ((!(t5 < GEN_INF)) | c7), c9 = (!c0) & ((!(t6 < GEN_INF)) | c7);
-    const gen_real t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t4);
-    const bool c11 = !(gen_select(c0, 1 / t5, 0) < GEN_PICK(4194304, 2251799813685248.0) + t10);
-    const bool c12 = (t4 != t4) | ((!(gen_abs(t4 + t4) < GEN_INF)) | c8 | c9 | (c8 | c9) | c11);
-    *rare |= c12 | (v_b < 0);
+    const gen_real t5 = gen_abs(t4), t6 = gen_abs(t3), t7 = gen_abs(t1);
+    const bool c8 = t7 < GEN_PICK(1e-31f, 2e-292);
+    const bool c9 = (v_b < 0) | !(t5 < GEN_INF) | (c0 & ((!(t6 < GEN_INF)) | c8));
+    const gen_real t10 = gen_fma(GEN_PICK(1e31f, 9e291), t5, GEN_PICK(4000000, 2e15));
+    const bool c11 = c9 | ((!c0) & ((!(t7 < GEN_INF)) | c8));
+    *rare |= c11 | !(gen_select(c0, 1 / t6, 0) < t10);
     return t4;
 }
 
@@ -39,23 +38,21 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t3 = gen_select(c0, t2 * (t2 - v_x), t2);
     const gen_real t4 = gen_select(c0, (gen_real)0.5 * v_b, (gen_real)0.5 * v_x) / t3;
     const gen_real t5 = gen_select(c0, t4, (gen_real)0.5 + t4);
-    const bool c6 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c6 = gen_abs(t1) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t7 = gen_abs(t3);
-    const bool c8 = t7 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const gen_real t9 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t5);
-    const bool c10 = !(1 / t7 < GEN_PICK(4194304, 2251799813685248.0) + t9);
-    *rare |= (t5 != t5) | ((!(gen_abs(t1 + t3) < GEN_INF)) | c6 | c8 | c10) | (v_b < 0);
+    const bool c8 = t7 < GEN_PICK(1e-31f, 2e-292);
+    const gen_real t9 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t5), GEN_PICK(4000000, 2e15)) * t7;
+    *rare |= (v_b < 0) | !(gen_abs(t1 + t3) < GEN_INF) | c6 | c8 | !(t9 > 1);
     return t5;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b + v_x * v_x, t1 = gen_sqrt(t0), t2 = t1 * (t1 * t1);
-    const gen_real t3 = (gen_real)0.5 * v_b / t2, t4 = gen_abs(t2);
-    const bool c5 = gen_abs(t0) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c6 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t1)) < t4;
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t3);
-    const bool c8 = !((GEN_PICK(4194304, 2251799813685248.0) + t7) * t4 > 1);
-    *rare |= (!(t4 < GEN_INF)) | c5 | !c6 | c8 | (v_b < 0);
+    const gen_real t3 = (gen_real)0.5 * v_b / t2;
+    const bool c4 = !(gen_fma(t1, GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292)) < t2);
+    const bool c5 = (v_b < 0) | !(t2 < GEN_INF) | (gen_abs(t0) < GEN_PICK(1e-31f, 2e-292));
+    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t2;
+    *rare |= c5 | c4 | !(t6 > 1);
     return t3;
 }
 

@@ -77,18 +77,16 @@ GEN_FUNCTION gen_real GEN_T(squareplus_value)(gen_real v_x, gen_real v_b) {
     const bool c0 = v_x < 0;
     const gen_real t1 = v_b + v_x * v_x, t2 = gen_sqrt(t1), t3 = t2 - v_x;
     const gen_real t4 = (gen_real)0.5 * (v_x + t2);
-    const gen_real t5 = gen_select(c0, (gen_real)0.5 * v_b / t3, t4);
-    const bool c6 = t5 != t5;
-    const gen_real t7 = gen_select(c6, t4, t5), t8 = gen_abs(t3), t9 = gen_abs(t1);
-    const bool c10 = t9 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c11 = c0 & ((!(t8 < GEN_INF)) | c10), c12 = (!(t9 < GEN_INF)) | c10;
-    const bool c13 = (!c0) & c12, c14 = (!(gen_abs(t5 + t7) < GEN_INF)) | c11 | c13 | (c6 & c12);
-    const gen_real t15 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t7);
-    const gen_real t16 = gen_select(c6, 0, gen_select(c0, 1 / t8, 0));
-    const bool c17 = !(t16 < GEN_PICK(4194304, 2251799813685248.0) + t15), c18 = v_b < 0;
-    const gen_real t19 = gen_select(c18, gen_select(t1 < 0, GEN_NAN, t4), t7);
-    const bool c20 = (c14 | ((!c6) & (c11 | c13)) | c17) & !c18;
-    return c20 ? GEN_SLOW_PATH(squareplus_value)(v_x, v_b) : t19;
+    const gen_real t5 = gen_select(c0, (gen_real)0.5 * v_b / t3, t4), t6 = gen_abs(t5);
+    const gen_real t7 = gen_abs(t3), t8 = gen_abs(t1);
+    const bool c9 = t8 < GEN_PICK(1e-31f, 2e-292), c10 = c0 & ((!(t7 < GEN_INF)) | c9);
+    const bool c11 = (!c0) & ((!(t8 < GEN_INF)) | c9), c12 = t5 != t5;
+    const gen_real t13 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t6;
+    const bool c14 = (!c12) & (c10 | c11 | !(gen_select(c0, 1 / t7, 0) < t13));
+    const bool c15 = (!(t6 < GEN_INF)) | c10 | c11 | (c12 & ((!(gen_abs(t4) < GEN_INF)) | c9));
+    const bool c16 = v_b < 0;
+    const gen_real t17 = gen_select(c16, gen_select(t1 < 0, GEN_NAN, t4), gen_select(c12, t4, t5));
+    return ((c15 | c14) & !c16) ? GEN_SLOW_PATH(squareplus_value)(v_x, v_b) : t17;
 }
 
 /* squareplus_d0_f32, squareplus_d0_f64: d/dx
@@ -99,18 +97,20 @@ GEN_FUNCTION gen_real GEN_T(squareplus_d0)(gen_real v_x, gen_real v_b) {
     const gen_real t0 = v_b + v_x * v_x;
     const bool c1 = v_x < 0;
     const gen_real t2 = gen_sqrt(t0), t3 = gen_select(c1, t2 * (t2 - v_x), t2);
-    const bool c4 = gen_abs(t0) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c4 = gen_abs(t0) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t5 = gen_abs(t3);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c6 = t5 < GEN_PICK(1e-31f, 2e-292);
     const gen_real t7 = (gen_real)0.5 * v_x, t8 = gen_select(c1, (gen_real)0.5 * v_b, t7) / t3;
     const gen_real t9 = gen_select(c1, t8, (gen_real)0.5 + t8);
     const bool c10 = t9 != t9;
-    const gen_real t11 = (gen_real)0.5 + t7 / t2, t12 = gen_select(c10, t11, t9);
-    const gen_real t13 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t12);
-    const gen_real t14 = GEN_PICK(4194304, 2251799813685248.0) + t13;
-    const bool c15 = !(gen_select(c10, 1 / gen_abs(t2), 1 / t5) < t14), c16 = v_b < 0;
-    const bool c17 = ((!(gen_abs(t0 + t3) < GEN_INF)) | c4 | c6 | c15) & !c16;
-    const gen_real t18 = gen_select(c16, gen_select(t0 < 0, GEN_NAN, t11), t12);
+    const gen_real t11 = (gen_real)0.5 + t7 / t2;
+    const gen_real t12 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t11);
+    const bool c13 = c10 & !(t12 * gen_abs(t2) > 1);
+    const bool c14 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t9)) * t5 > 1;
+    const bool c15 = v_b < 0;
+    const gen_real t16 = gen_select(t0 < 0, GEN_NAN, t11);
+    const bool c17 = ((!(gen_abs(t0 + t3) < GEN_INF)) | c4 | c6 | c13 | ((!c10) & !c14)) & !c15;
+    const gen_real t18 = gen_select(c15, t16, gen_select(c10, t11, t9));
     return c17 ? GEN_SLOW_PATH(squareplus_d0)(v_x, v_b) : t18;
 }
 
@@ -122,14 +122,14 @@ GEN_FUNCTION gen_real GEN_T(squareplus_d0)(gen_real v_x, gen_real v_b) {
 GEN_FUNCTION gen_real GEN_T(squareplus_d0_0)(gen_real v_x, gen_real v_b) {
     const gen_real t0 = v_x * v_x, t1 = v_b + t0, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
     const gen_real t4 = gen_abs(t3);
-    const bool c5 = gen_abs(t1) < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    const bool c6 = GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292) * (1 + gen_abs(t2)) < t4;
-    const gen_real t7 = (gen_real)0.5 * v_b / t3;
-    const gen_real t8 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * gen_abs(t7);
-    const bool c9 = !((GEN_PICK(4194304, 2251799813685248.0) + t8) * t4 > 1), c10 = v_b < 0;
-    const gen_real t11 = gen_select(t1 < 0, GEN_NAN, (gen_real)0.5 / t2 - (gen_real)0.5 * t0 / t3);
-    const bool c12 = ((!(t4 < GEN_INF)) | c5 | !c6 | c9) & !c10;
-    return c12 ? GEN_SLOW_PATH(squareplus_d0_0)(v_x, v_b) : gen_select(c10, t11, t7);
+    const bool c5 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t2)) < t4);
+    const gen_real t6 = (gen_real)0.5 * v_b / t3;
+    const bool c7 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t6)) * t4 > 1;
+    const bool c8 = v_b < 0;
+    const bool c9 = (!(t4 < GEN_INF)) | (gen_abs(t1) < GEN_PICK(1e-31f, 2e-292)) | c5 | !c7;
+    const gen_real t10 = gen_select(t1 < 0, GEN_NAN, (gen_real)0.5 / t2 - (gen_real)0.5 * t0 / t3);
+    const gen_real t11 = gen_select(c8, t10, t6);
+    return (c9 & !c8) ? GEN_SLOW_PATH(squareplus_d0_0)(v_x, v_b) : t11;
 }
 
 /* squareplus_chain0_f32, squareplus_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -8,22 +8,22 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 40, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 50, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 39, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 49, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 32, loop_d1, NULL, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 61, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 60, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 60, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 59, loop_d0_0, rare_d0_0_f64, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 42, loop_d0_1, NULL, none, 2);
 GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 4, loop_d1_1, NULL, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 100, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 45, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 71, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 97, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 44, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 69, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 61, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 60, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 82, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 81, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -31,7 +31,7 @@ GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 82, loop_hessian_product, rare_hessia
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 256 + 6.1897002e+26f * t1);
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < gen_fma(6e26f, t1, 200));
     return t0;
 }
 #else
@@ -39,23 +39,22 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF);
     const gen_real t1 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t2 = gen_select(c0, 0, t1);
     const gen_real t3 = gen_abs(t1);
-    const bool c4 = !(gen_abs(v_b) < 137438953472.0 + 6.090821257125e+287 * t3);
-    *rare |= (!c0) & ((!(t3 < GEN_INF)) | c4);
+    *rare |= (!c0) & ((!(t3 < GEN_INF)) | !(gen_abs(v_b) < gen_fma(6e287, t3, 1e11)));
     return t2;
 }
 #endif
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a), t1 = gen_abs(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
+    const bool c2 = !(gen_abs(v_b) < gen_fma(GEN_PICK(6e26f, 6e287), t1, GEN_PICK(200, 1e11)));
+    *rare |= (!(t1 < GEN_INF)) | c2;
     return t0;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_a, gen_real v_b, bool *rare) {
     const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
+    const bool c2 = !(gen_abs(v_b) < gen_fma(GEN_PICK(6e26f, 6e287), t1, GEN_PICK(200, 1e11)));
+    *rare |= (!(t1 < GEN_INF)) | c2;
     return t0;
 }
 

@@ -95,7 +95,7 @@ GEN_INLINE gen_real GEN_T(swiglu_value_atom1)(gen_real x0) {
    g1(a)*b, with the atom g1 */
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    const bool c2 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 256 + 6.1897002e+26f * t1);
+    const bool c2 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < 200 + 6e26f * t1);
     return c2 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : t0;
 }
 #else
@@ -105,9 +105,8 @@ GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
 GEN_FUNCTION gen_real GEN_T(swiglu_value)(gen_real v_a, gen_real v_b) {
     const bool c0 = (v_a == -GEN_INF) & (v_b == -GEN_INF);
     const gen_real t1 = GEN_T(swiglu_value_atom1)(v_a) * v_b, t2 = gen_abs(t1);
-    const bool c3 = !(gen_abs(v_b) < 137438953472.0 + 6.090821257125e+287 * t2);
-    const bool c4 = (!c0) & ((!(t2 < GEN_INF)) | c3);
-    return c4 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : gen_select(c0, 0, t1);
+    const bool c3 = (!c0) & ((!(t2 < GEN_INF)) | !(gen_abs(v_b) < 1e11 + 6e287 * t2));
+    return c3 ? GEN_SLOW_PATH(swiglu_value)(v_a, v_b) : gen_select(c0, 0, t1);
 }
 #endif
 
@@ -125,9 +124,8 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_atom1)(gen_real x0) {
    float64: b*g2(a), with the atom g2 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = v_b * GEN_T(swiglu_d0_atom1)(v_a), t1 = gen_abs(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    const bool c3 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
-    return c3 ? GEN_SLOW_PATH(swiglu_d0)(v_a, v_b) : t0;
+    const bool c2 = !(gen_abs(v_b) < GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * t1);
+    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(swiglu_d0)(v_a, v_b) : t0;
 }
 
 /* swiglu_d1_f32, swiglu_d1_f64: d/db
@@ -160,9 +158,8 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
    float64: g3(a)*b, with the atom g3 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(swiglu_d0_0)(gen_real v_a, gen_real v_b) {
     const gen_real t0 = GEN_T(swiglu_d0_0_atom1)(v_a) * v_b, t1 = gen_abs(t0);
-    const gen_real t2 = GEN_PICK(6.1897002e+26f, 6.090821257125e+287) * t1;
-    const bool c3 = (!(t1 < GEN_INF)) | !(gen_abs(v_b) < GEN_PICK(256, 137438953472.0) + t2);
-    return c3 ? GEN_SLOW_PATH(swiglu_d0_0)(v_a, v_b) : t0;
+    const bool c2 = !(gen_abs(v_b) < GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * t1);
+    return ((!(t1 < GEN_INF)) | c2) ? GEN_SLOW_PATH(swiglu_d0_0)(v_a, v_b) : t0;
 }
 
 /* swiglu_d0_1_f32, swiglu_d0_1_f64: d^2/da db

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 2, 1, 69, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 116, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 56, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(value, 3, 1, 2, 1, 60, loop_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 51, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 48, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 169, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 157, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 85, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 74, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
@@ -24,8 +24,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
         gen_real hoisted0, gen_real hoisted1, bool *rare) {
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1, t3 = gen_abs(t2);
-    const bool c4 = hoisted0 + (1 + gen_abs(v_y)) * hoisted1 < 4194304 + 1.0141205e+31f * t3;
-    *rare |= ((!(t3 < GEN_INF)) | !c4) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
+    const gen_real t4 = hoisted0 + gen_fma(gen_abs(v_y), hoisted1, hoisted1);
+    *rare |= (!(t3 < GEN_INF)) | !(t4 < gen_fma(1e31f, t3, 4000000));
     return t2;
 }
 #else
@@ -34,35 +34,42 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
     const bool c0 = v_y != v_y;
     const gen_real t1 = 2 - v_power, t2 = v_f * t1, t3 = 1 - v_power;
     const gen_real t4 = gen_exp(t2) / t1 - v_y * gen_exp(v_f * t3) / t3;
-    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    const gen_real t6 = 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t4);
-    const bool c7 = !(hoisted0 + (1 + gen_abs(v_y)) * hoisted1 < t6);
-    const bool c8 = (!c0) & ((!(gen_abs(t4 + t4) < GEN_INF)) | c7);
-    const bool c9 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    *rare |= (!(t2 < 4096)) | (t4 != t4) | c8 | c9;
+    const gen_real t5 = gen_select(c0, GEN_NAN, t4), t6 = gen_abs(t4);
+    const gen_real t7 = hoisted0 + gen_fma(gen_abs(v_y), hoisted1, hoisted1);
+    const bool c8 = (v_power < 1) | (v_power > 2) | (v_y < 0) | !(t2 < 4096) | (t4 != t4);
+    *rare |= c8 | ((!c0) & ((!(t6 < GEN_INF)) | !(t7 < gen_fma(9e291, t6, 2e15))));
     return t5;
 }
 #endif
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const bool c0 = gen_abs(v_f) < (gen_real)0.25;
+    const gen_real t0 = gen_exp(v_f * (2 - v_power)) - v_y * gen_exp(v_f * (1 - v_power));
+    const gen_real t1 = gen_abs(t0);
+    const bool c2 = (t1 <= 0.5f) & (gen_abs(v_f) <= 0.5f);
+    *rare |= (!(t1 < GEN_INF)) | !(gen_abs(v_y) < gen_fma(1e31f, t1, 4000000)) | c2;
+    return t0;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
+    const bool c0 = gen_abs(v_f) < 0.25;
     const gen_real t1 = 2 - v_power, t2 = v_f * t1, t3 = gen_exp(gen_select(c0, -t2, t2));
     const gen_real t4 = v_y - 1, t5 = 1 + t4, t6 = gen_expm1(t2);
     const gen_real t7 = t5 * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t6 * (2 + t6));
     const gen_real t8 = gen_select(c0, -(t3 * t7), t3 - v_y * gen_exp(v_f * (1 - v_power)));
-    const gen_real t9 = gen_abs(t8), t10 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t9;
-    const gen_real t11 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
-    const bool c12 = (!(t9 < GEN_INF)) | !(t11 < GEN_PICK(4194304, 2251799813685248.0) + t10);
-    *rare |= c12 | ((v_y < 0) | (v_power < 1) | (v_power > 2));
+    const gen_real t9 = gen_abs(t8);
+    const gen_real t10 = gen_select(c0, gen_abs(t7) + gen_fma(gen_abs(t5), t3, t3), gen_abs(v_y));
+    const bool c11 = (v_power < 1) | (v_power > 2) | (v_y < 0) | !(t9 < GEN_INF);
+    *rare |= c11 | !(t10 < gen_fma(9e291, t9, 2e15));
     return t8;
 }
+#endif
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1)), t3 = gen_abs(t2);
-    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = !(gen_abs(v_y) < GEN_PICK(4194304, 2251799813685248.0) + t4);
-    *rare |= ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
+    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), t3, GEN_PICK(4000000, 2e15));
+    *rare |= (!(t3 < GEN_INF)) | !(gen_abs(v_y) < t4);
     return t2;
 }
 

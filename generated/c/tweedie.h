@@ -108,7 +108,7 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = gen_exp(v_f * t0) / t0 - v_y * gen_exp(v_f * t1) / t1, t3 = gen_abs(t2);
     const gen_real t4 = 1 / gen_abs(t0) + (1 + gen_abs(v_y)) * (1 / gen_abs(t1));
-    const bool c5 = (!(t3 < GEN_INF)) | !(t4 < 4194304 + 1.0141205e+31f * t3);
+    const bool c5 = (!(t3 < GEN_INF)) | !(t4 < 4000000 + 1e31f * t3);
     const bool c6 = c5 & !((v_y < 0) | (v_power < 1) | (v_power > 2));
     return c6 ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t2;
 }
@@ -120,23 +120,25 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
 GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const bool c0 = v_y != v_y;
     const gen_real t1 = 2 - v_power, t2 = v_f * t1;
-    const bool c3 = !(t2 < 4096);
-    const gen_real t4 = gen_exp(t2), t5 = 1 - t1, t6 = gen_exp(-v_f);
-    const bool c7 = t6 == 0;
-    const gen_real t8 = v_y * t1, t9 = t5 + gen_select(c7, 0, t6 * t8), t10 = t1 * t5;
-    const gen_real t11 = 1 - v_power, t12 = t4 / t1 - v_y * gen_exp(v_f * t11) / t11;
-    const gen_real t13 = gen_select(c3, t4 * t9 / t10, t12);
-    const bool c14 = t13 != t13;
-    const gen_real t15 = gen_select(c14, t12, t13), t16 = gen_abs(t10);
-    const bool c17 = c3 & (t16 < 1.0020841800044864e-292);
-    const gen_real t18 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t11));
-    const gen_real t19 = 1 + (gen_abs(t9) + (1 + gen_select(c7, 0, gen_abs(t8) + t6)) * t4);
-    const gen_real t20 = gen_select(c14, t18, gen_select(c3, t19 * (1 / t16), t18));
-    const bool c21 = !(t20 < 2251799813685248.0 + 9.9792015476736e+291 * gen_abs(t15));
-    const bool c22 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c23 = (!c0) & ((!(gen_abs(t13 + t15) < GEN_INF)) | c17 | ((!c14) & c17) | c21);
-    const gen_real t24 = gen_select(c0, GEN_NAN, gen_select(c22, t12, t15));
-    return (c23 & !c22) ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t24;
+    const bool c3 = t2 < 4096, c4 = !c3;
+    const gen_real t5 = gen_exp(t2), t6 = 1 - t1, t7 = gen_exp(-v_f);
+    const bool c8 = t7 == 0;
+    const gen_real t9 = v_y * t1, t10 = t6 + gen_select(c8, 0, t7 * t9), t11 = t1 * t6;
+    const gen_real t12 = t5 * t10 / t11, t13 = 1 - v_power;
+    const gen_real t14 = t5 / t1 - v_y * gen_exp(v_f * t13) / t13, t15 = gen_select(c4, t12, t14);
+    const gen_real t16 = gen_abs(t11);
+    const bool c17 = t16 < 2e-292, c18 = t15 != t15;
+    const gen_real t19 = gen_abs(t14);
+    const gen_real t20 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t13));
+    const bool c21 = (!(t19 < GEN_INF)) | !(t20 < 2e15 + 9e291 * t19);
+    const gen_real t22 = gen_abs(t12);
+    const gen_real t23 = 1 + (gen_abs(t10) + (1 + gen_select(c8, 0, gen_abs(t9) + t7)) * t5);
+    const bool c24 = c4 & ((!(t22 < GEN_INF)) | c17 | !(t23 < (2e15 + 9e291 * t22) * t16));
+    const bool c25 = (!(gen_abs(t15) < GEN_INF)) | (c4 & c17) | (c18 & c21);
+    const bool c26 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    const gen_real t27 = gen_select(c0, GEN_NAN, gen_select(c26, t14, gen_select(c18, t14, t15)));
+    const bool c28 = (!c0) & (c25 | ((!c18) & (c24 | (c3 & c21)))) & !c26;
+    return c28 ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t27;
 }
 #endif
 
@@ -151,22 +153,21 @@ GEN_FUNCTION gen_real GEN_T(tweedie_d0)(gen_real v_f, gen_real v_y, gen_real v_p
     const gen_real t7 = t5 * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t6 * (2 + t6));
     const gen_real t8 = v_y * gen_exp(v_f * (1 - v_power));
     const gen_real t9 = gen_select(c0, -(t3 * t7), t3 - t8), t10 = gen_abs(t9);
-    const gen_real t11 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t10;
-    const gen_real t12 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
+    const gen_real t11 = gen_select(c0, gen_abs(t7) + (1 + gen_abs(t5)) * t3, gen_abs(v_y));
+    const bool c12 = !(t11 < GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t10);
     const bool c13 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const bool c14 = (!(t10 < GEN_INF)) | !(t12 < GEN_PICK(4194304, 2251799813685248.0) + t11);
-    const gen_real t15 = gen_select(c13, gen_exp(t2) - t8, t9);
-    return (c14 & !c13) ? GEN_SLOW_PATH(tweedie_d0)(v_f, v_y, v_power) : t15;
+    const gen_real t14 = gen_select(c13, gen_exp(t2) - t8, t9);
+    const bool c15 = ((!(t10 < GEN_INF)) | c12) & !c13;
+    return c15 ? GEN_SLOW_PATH(tweedie_d0)(v_f, v_y, v_power) : t14;
 }
 
 /* tweedie_d0_0_f32, tweedie_d0_0_f64: d^2/df^2 */
 GEN_FUNCTION gen_real GEN_T(tweedie_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power) {
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;
     const gen_real t2 = t0 * gen_exp(v_f * t0) - t1 * (v_y * gen_exp(v_f * t1)), t3 = gen_abs(t2);
-    const gen_real t4 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t3;
-    const bool c5 = !(gen_abs(v_y) < GEN_PICK(4194304, 2251799813685248.0) + t4);
-    const bool c6 = ((!(t3 < GEN_INF)) | c5) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
-    return c6 ? GEN_SLOW_PATH(tweedie_d0_0)(v_f, v_y, v_power) : t2;
+    const bool c4 = !(gen_abs(v_y) < GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t3);
+    const bool c5 = ((!(t3 < GEN_INF)) | c4) & !((v_y < 0) | (v_power < 1) | (v_power > 2));
+    return c5 ? GEN_SLOW_PATH(tweedie_d0_0)(v_f, v_y, v_power) : t2;
 }
 
 /* tweedie_chain0_f32, tweedie_chain0_f64: value, d/df, d^2/df^2 */

@@ -8,7 +8,7 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 2, 0, 0, 1, 51, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 2, 0, 0, 1, 50, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 40, loop_d0, NULL, none, 1);
 GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 15, loop_d1, NULL, none, 1);
 GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 48, loop_gradient, NULL, none, 1);
@@ -16,13 +16,13 @@ GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 48, loop_gradient, NULL, none, 1);
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 12, loop_d0_0, NULL, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 17, loop_d0_1, NULL, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 25, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 58, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 77, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 63, loop_value_and_gradient,
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 24, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 57, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 75, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 62, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 48, loop_gradient_product, NULL, none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 38, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 37, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -31,9 +31,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = (v_x == 0) & (v_y <= -1), c1 = !c0, c2 = 1 + v_y < 0, c3 = c1 & c2;
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x;
     const gen_real t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4)), t6 = gen_abs(t4);
-    const gen_real t7 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t6;
-    const bool c8 = !(gen_abs(v_x) < GEN_PICK(4194304, 2251799813685248.0) + t7);
-    *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | c8));
+    const gen_real t7 = gen_fma(GEN_PICK(1e31f, 9e291), t6, GEN_PICK(4000000, 2e15));
+    *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | !(gen_abs(v_x) < t7)));
     return t5;
 }
 
@@ -42,9 +41,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t2 = 1 + v_y;
     const bool c3 = c1 & (t2 < 0);
     const gen_real t4 = t2 * t2, t5 = gen_select(c3, GEN_NAN, gen_select(c0, 0, -v_x / t4));
-    const gen_real t6 = gen_abs(t4);
-    const bool c7 = t6 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    *rare |= (!c3) & (c1 & ((!(t6 < GEN_INF)) | c7));
+    *rare |= (!c3) & (c1 & ((!(t4 < GEN_INF)) | (t4 < GEN_PICK(1e-31f, 2e-292))));
     return t5;
 }
 

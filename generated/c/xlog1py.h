@@ -33,7 +33,7 @@ GEN_AS_WRITTEN double xlog1py_value_scaled(double v_x, double v_y) {
     const gen_scaled t13 = gen_scaled_log(t9);
     const bool c14 = c3 & !c2 & (gen_compared(gen_widen(131072), gen_scaled_abs(t13)) < 0);
     const gen_scaled t15 = gen_scaled_mul(t13, gen_scaled_exp(gen_widen(gen_select(c14, 8192, 0))));
-    const bool c16 = gen_compared(gen_widen(1.152921504606847e+18), t9) < 0;
+    const bool c16 = gen_compared(gen_widen(1.152921504606847e18), t9) < 0;
     const bool c17 = gen_compared(gen_scaled_abs(t9), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t18 = gen_scaled_select(c16, t15, gen_widen(gen_log1p(gen_narrow(t9))));
     const gen_scaled t19 = gen_scaled_select(c17, t9, t18);
@@ -66,11 +66,10 @@ GEN_AS_WRITTEN double xlog1py_d1_1_scaled(double v_x, double v_y) {
 GEN_FUNCTION gen_real GEN_T(xlog1py_value)(gen_real v_x, gen_real v_y) {
     const bool c0 = (v_x == 0) & (v_y <= -1), c1 = !c0, c2 = 1 + v_y < 0, c3 = c1 & c2;
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_log1p(v_y)) * v_x, t5 = gen_abs(t4);
-    const gen_real t6 = GEN_PICK(1.0141205e+31f, 9.9792015476736e+291) * t5;
-    const bool c7 = !(gen_abs(v_x) < GEN_PICK(4194304, 2251799813685248.0) + t6);
-    const gen_real t8 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4));
-    const bool c9 = (!c3) & (c1 & ((!(t5 < GEN_INF)) | c7));
-    return c9 ? GEN_SLOW_PATH(xlog1py_value)(v_x, v_y) : t8;
+    const bool c6 = !(gen_abs(v_x) < GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t5);
+    const gen_real t7 = gen_select(c3, GEN_NAN, gen_select(c0, 0, t4));
+    const bool c8 = (!c3) & (c1 & ((!(t5 < GEN_INF)) | c6));
+    return c8 ? GEN_SLOW_PATH(xlog1py_value)(v_x, v_y) : t7;
 }
 
 /* xlog1py_d0_f32, xlog1py_d0_f64: d/dx
@@ -109,10 +108,9 @@ GEN_FUNCTION gen_real GEN_T(xlog1py_d1_1)(gen_real v_x, gen_real v_y) {
     const gen_real t2 = 1 + v_y;
     const bool c3 = c1 & (t2 < 0);
     const gen_real t4 = t2 * t2, t5 = gen_abs(t4);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c6 = (!c3) & (c1 & ((!(t5 < GEN_INF)) | (t5 < GEN_PICK(1e-31f, 2e-292))));
     const gen_real t7 = gen_select(c3, GEN_NAN, gen_select(c0, 0, -v_x / t4));
-    const bool c8 = (!c3) & (c1 & ((!(t5 < GEN_INF)) | c6));
-    return c8 ? GEN_SLOW_PATH(xlog1py_d1_1)(v_x, v_y) : t7;
+    return c6 ? GEN_SLOW_PATH(xlog1py_d1_1)(v_x, v_y) : t7;
 }
 
 /* xlog1py_gradient_f32, xlog1py_gradient_f64: d/dx, d/dy */

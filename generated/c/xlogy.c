@@ -16,12 +16,12 @@ GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 42, loop_gradient, NULL, none, 1);
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 11, loop_d0_0, NULL, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 16, loop_d0_1, NULL, none, 2);
-GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 24, loop_d1_1, rare_d1_1_f64, none, 2);
+GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 23, loop_d1_1, rare_d1_1_f64, none, 2);
 GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 40, loop_chain0, NULL, none, 0);
-GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 59, loop_chain1, rare_chain1_f64, none, 0);
+GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 58, loop_chain1, rare_chain1_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 45, loop_value_and_gradient, NULL, none, 0);
 GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 42, loop_gradient_product, NULL, none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 37, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 36, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -29,9 +29,7 @@ GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 37, loop_hessian_product, rare_hessia
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const bool c0 = (v_x == 0) & (v_y <= 0), c1 = !c0, c2 = c1 & (v_y < 0);
     const gen_real t3 = v_y * v_y, t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -v_x / t3));
-    const gen_real t5 = gen_abs(t3);
-    const bool c6 = t5 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
-    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | c6));
+    *rare |= (!c2) & (c1 & ((!(t3 < GEN_INF)) | (t3 < GEN_PICK(1e-31f, 2e-292))));
     return t4;
 }
 

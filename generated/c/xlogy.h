@@ -70,10 +70,9 @@ GEN_INLINE gen_real GEN_T(xlogy_d0_1)(gen_real v_x, gen_real v_y) {
 GEN_FUNCTION gen_real GEN_T(xlogy_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = (v_x == 0) & (v_y <= 0), c1 = !c0, c2 = c1 & (v_y < 0);
     const gen_real t3 = v_y * v_y, t4 = gen_abs(t3);
-    const bool c5 = t4 < GEN_PICK(9.8607613e-32f, 1.0020841800044864e-292);
+    const bool c5 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | (t4 < GEN_PICK(1e-31f, 2e-292))));
     const gen_real t6 = gen_select(c2, GEN_NAN, gen_select(c0, 0, -v_x / t3));
-    const bool c7 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | c5));
-    return c7 ? GEN_SLOW_PATH(xlogy_d1_1)(v_x, v_y) : t6;
+    return c5 ? GEN_SLOW_PATH(xlogy_d1_1)(v_x, v_y) : t6;
 }
 
 /* xlogy_gradient_f32, xlogy_gradient_f64: d/dx, d/dy */

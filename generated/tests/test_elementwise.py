@@ -839,8 +839,8 @@ CASES = [
         inputs=["x", "alpha"],
         float32_probes=(
             "3.4869253635406494 146.83421325683594 3.4869253635406494 146.834228515625 "
-            "-19.033838272094727 26.89946174621582 0.004646933171898127 26.89946174621582 "
-            "0.004646933637559414 26.89946174621582 -8.16353988647461 0.01531198713928461 "
+            "-19.033838272094727 26.89946174621582 -39.05922317504883 -0.012801073491573334 "
+            "-39.059226989746094 -0.012801073491573334 -0.5000000596046448 -1.0 "
             "-22.388717651367188 -91.47463989257812 -22.38871955871582 -91.47463989257812 "
             "1.5171341767338507e+38 1.349913634365166e-35 -0.1210341528058052 -0.1210341602563858 "
             "-0.1210341528058052 -0.1210341528058052 -0.017727140337228775 0.017727140337228775 "
@@ -883,7 +883,14 @@ CASES = [
                     (suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),),
                     (suite.Bound("alpha", 4e307, 1e999, True),),
                     (suite.Bound("x", 2e307, 1e999, True),),
-                    (suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),),
+                    (
+                        suite.Bound("x", 2e153, 1e999, False),
+                        suite.Bound(
+                            "d^2/dx dalpha", -1e999, 2e154, True,
+                            "#2 $x mul:0,1 $alpha mul:1,3 cos:4 mul:5,5 mul:2,6 sin:4 mul:8,8 "
+                            "mul:2,9 sub:7,10",
+                        ),
+                    ),
                 ),
             ),
             suite.Caveat(
@@ -892,7 +899,14 @@ CASES = [
                     (suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),),
                     (suite.Bound("alpha", 4e307, 1e999, True),),
                     (suite.Bound("x", 2e307, 1e999, True),),
-                    (suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),),
+                    (
+                        suite.Bound("x", 2e153, 1e999, False),
+                        suite.Bound(
+                            "d^2/dx dalpha", -1e999, 2e154, True,
+                            "#2 $x mul:0,1 $alpha mul:1,3 cos:4 mul:5,5 mul:2,6 sin:4 mul:8,8 "
+                            "mul:2,9 sub:7,10",
+                        ),
+                    ),
                 ),
             ),
             suite.Caveat(
@@ -901,7 +915,14 @@ CASES = [
                     (suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),),
                     (suite.Bound("alpha", 4e307, 1e999, True),),
                     (suite.Bound("x", 2e307, 1e999, True),),
-                    (suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),),
+                    (
+                        suite.Bound("x", 2e153, 1e999, False),
+                        suite.Bound(
+                            "d^2/dx dalpha", -1e999, 2e154, True,
+                            "#2 $x mul:0,1 $alpha mul:1,3 cos:4 mul:5,5 mul:2,6 sin:4 mul:8,8 "
+                            "mul:2,9 sub:7,10",
+                        ),
+                    ),
                 ),
             ),
             suite.Caveat(
@@ -910,7 +931,14 @@ CASES = [
                     (suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),),
                     (suite.Bound("alpha", 4e307, 1e999, True),),
                     (suite.Bound("x", 2e307, 1e999, True),),
-                    (suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),),
+                    (
+                        suite.Bound("x", 2e153, 1e999, False),
+                        suite.Bound(
+                            "d^2/dx dalpha", -1e999, 2e154, True,
+                            "#2 $x mul:0,1 $alpha mul:1,3 cos:4 mul:5,5 mul:2,6 sin:4 mul:8,8 "
+                            "mul:2,9 sub:7,10",
+                        ),
+                    ),
                 ),
             ),
             suite.Caveat(
@@ -919,7 +947,14 @@ CASES = [
                     (suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),),
                     (suite.Bound("alpha", 4e307, 1e999, True),),
                     (suite.Bound("x", 2e307, 1e999, True),),
-                    (suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),),
+                    (
+                        suite.Bound("x", 2e153, 1e999, False),
+                        suite.Bound(
+                            "d^2/dx dalpha", -1e999, 2e154, True,
+                            "#2 $x mul:0,1 $alpha mul:1,3 cos:4 mul:5,5 mul:2,6 sin:4 mul:8,8 "
+                            "mul:2,9 sub:7,10",
+                        ),
+                    ),
                 ),
             ),
             suite.Caveat(
@@ -928,7 +963,14 @@ CASES = [
                     (suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),),
                     (suite.Bound("alpha", 4e307, 1e999, True),),
                     (suite.Bound("x", 2e307, 1e999, True),),
-                    (suite.Bound("alpha*x", 8e152, 2e155, False, "$alpha $x mul:0,1"),),
+                    (
+                        suite.Bound("x", 2e153, 1e999, False),
+                        suite.Bound(
+                            "d^2/dx dalpha", -1e999, 2e154, True,
+                            "#2 $x mul:0,1 $alpha mul:1,3 cos:4 mul:5,5 mul:2,6 sin:4 mul:8,8 "
+                            "mul:2,9 sub:7,10",
+                        ),
+                    ),
                 ),
             ),
         ],
@@ -1397,31 +1439,22 @@ CASES = [
             suite.Caveat(
                 (), "value", "float64", "loses digits",
                 (
-                    (
-                        suite.Bound("f", -1e999, 0.4, False),
-                        suite.Bound("gamma", 5.0, 1e999, False),
-                        suite.Bound("f", -1e999, 0.9, True),
-                    ),
+                    (suite.Bound("gamma", 3.0, 1e999, False), suite.Bound("f", -1e999, 0.03, True)),
+                    (suite.Bound("gamma", 8.0, 1e999, False), suite.Bound("f", -1e999, 0.7, True)),
                 ),
             ),
             suite.Caveat(
                 (0,), "d/df", "float64", "loses digits",
                 (
-                    (
-                        suite.Bound("f", -1e999, 0.4, False),
-                        suite.Bound("gamma", 5.0, 1e999, False),
-                        suite.Bound("f", -1e999, 0.9, True),
-                    ),
+                    (suite.Bound("gamma", 3.0, 1e999, False), suite.Bound("f", -1e999, 0.03, True)),
+                    (suite.Bound("gamma", 8.0, 1e999, False), suite.Bound("f", -1e999, 0.7, True)),
                 ),
             ),
             suite.Caveat(
                 (0, 0), "d^2/df^2", "float64", "loses digits",
                 (
-                    (
-                        suite.Bound("f", -1e999, 0.4, False),
-                        suite.Bound("gamma", 5.0, 1e999, False),
-                        suite.Bound("f", -1e999, 0.9, True),
-                    ),
+                    (suite.Bound("gamma", 3.0, 1e999, False), suite.Bound("f", -1e999, 0.03, True)),
+                    (suite.Bound("gamma", 8.0, 1e999, False), suite.Bound("f", -1e999, 0.7, True)),
                 ),
             ),
         ],

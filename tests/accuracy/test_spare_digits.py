@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from gen_ops.accuracy.measure import expected
 from gen_ops.accuracy.reference import Reference
-from gen_ops.codegen.graph.machine import to_machine
+from gen_ops.codegen.graph.machine import cost, to_machine
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.read import read_formula
 from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.safety import cancelled
 from gen_ops.codegen.stabilise import subject_of
 from gen_ops.codegen.targets import render
+from gen_ops.symbolic.domain import Interval
 from gen_ops.symbolic.evaluate import evaluate
 
 DEVIANCE = {
@@ -48,6 +49,16 @@ def test_the_bound_sees_every_cancellation_and_spares_the_rest(text):
     assert wrong.any()
     assert doubted[wrong].all()
     assert not doubted[x > 0.01].any()
+
+
+@pytest.mark.parametrize("name", ["lgamma", "digamma", "trigamma"])
+def test_a_gamma_function_of_a_positive_number_is_bounded_with_no_second_call(name):
+    form = to_machine(read_formula(f"{name}(3*x) - {name}(3*x + 1e-3)", order=1).results[0])
+    short, exact = cancelled(form, {"x": Interval(0, np.inf)}), cancelled(form)
+    assert cost(form, short) < cost(form, exact) / 1.5
+    point = {"x": np.geomspace(1e-3, 1e12, 200)}
+    doubted, needed = (evaluate(test, point) != 0 for test in (short, exact))
+    assert needed.any() and doubted[needed].all() and not doubted[point["x"] < 0.3].any()
 
 
 @pytest.fixture(scope="module")

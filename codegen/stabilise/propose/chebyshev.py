@@ -13,6 +13,7 @@ from gen_ops.symbolic.expr import ZERO, Expr, number
 _NODES = 40
 _BITS = 192
 _ACCURACY = {"float32": 2.0**-25, "float64": 2.0**-54}
+_NOISE = 2.0**-40  # of the error allowed: a term that is 0 by symmetry
 MOST_TERMS = {"float32": 16, "float64": 32}
 
 
@@ -47,6 +48,7 @@ def fit(values: Sequence[Ball], low: Fraction, high: Fraction, dtype: str) -> li
         crosses = any(value < 0 for value in values) and any(value > 0 for value in values)
         allowed = (max(sizes) / 8 if crosses else min(sizes)) * _ACCURACY[dtype]
         dropped = ball(0)
+        series = [term if abs(term) > allowed * _NOISE else ball(0) for term in series]
         while len(series) > 1 and dropped + abs(series[-1]) < allowed:
             dropped += abs(series.pop())
         if len(series) > MOST_TERMS[dtype]:
@@ -64,7 +66,11 @@ def _to_powers(series: Sequence[Ball], stretch: Ball, middle: Ball) -> list[floa
 
 
 def horner(coefficients: Sequence[float], x: Expr) -> Expr:
-    total = ZERO
-    for coefficient in reversed(coefficients):
-        total = number(coefficient) + (ZERO if total is ZERO else x * total)
+    """Two steps around a term of 0 are one in the square."""
+    total, step = ZERO, 1
+    for power, coefficient in reversed([*enumerate(coefficients)]):
+        if coefficient or not power:
+            rest = total if total is ZERO else (x * x) ** (step // 2) * x ** (step % 2) * total
+            total, step = number(coefficient) + rest, 0
+        step += 1
     return total

@@ -98,6 +98,12 @@ def _kernels(result: Result) -> Iterator[tuple[str, Kernel, Sequence[Sequence[Wr
     yield from (("GEN_OPS_WITHOUT_CHAINS", each.kernel, each.rows) for each in result.products)
 
 
+def _on_a_cpu(kernel: Kernel) -> Kernel:
+    if not kernel.quick:
+        return kernel
+    return replace(kernel, usual=replace(kernel.usual, float32=kernel.quick), widened=None)
+
+
 def _as_widened(kernel: Kernel) -> Kernel:
     usual = replace(kernel.usual, float64=kernel.widened or kernel.usual.float64)
     return replace(kernel, usual=usual, special=None)
@@ -115,10 +121,11 @@ def _elementwise(op: Op, results: Sequence[Result]) -> dict[str, str]:
     parts: dict[str, list[tuple[str, Sequence[Fields], list[str]]]] = {}
     for result in op.results:
         alone = {partial.wrt: partial.kernel for partial in result.partials}
-        for guard, kernel, rows in _kernels(result):
-            singles = [alone[wrt] for wrt in kernel.partials]
+        for guard, general, rows in _kernels(result):
+            kernel, singles = _on_a_cpu(general), [alone[wrt] for wrt in general.partials]
             loop = functools.partial(Loop, spec, library=library, rows=rows)
-            loops = {d: loop(kernel, d, parts=singles) for d in DTYPES[bool(kernel.widened) :]}
+            dtypes, own = DTYPES[bool(kernel.widened) :], list(map(_on_a_cpu, singles))
+            loops = {dtype: loop(kernel, dtype, parts=own) for dtype in dtypes}
             texts, fields = functions_of(loops), both_fields(loops, result.trusts_float64)
             if kernel.widened:
                 third = loops["float64"]

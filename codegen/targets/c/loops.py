@@ -5,9 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gen_ops.symbolic.expr import postorder
 from gen_ops.symbolic.naming import Wrt
 
-from ...program import Argument, Constant, Dtype, Kernel, Operand, Program, Step, Temporary
+from ...program import (
+    WORTH_WRITING_OUT,
+    Argument,
+    Constant,
+    Dtype,
+    Kernel,
+    Operand,
+    Program,
+    Step,
+    Temporary,
+)
 from ...spec import OpSpec
 from ..environment import render_template
 from ..printer import CALL
@@ -120,7 +131,8 @@ class Loop:
         alone = [part.variant(variant) for part in self._parts.values()]
         hoisted = form.hoisted_steps()
         has_hoisted = all(h in hoisted for p in self._parts.values() for h in p.hoisted_steps())
-        if not (has_hoisted and is_made_of(joint, alone, len(form.variables))):
+        is_shorter = self._size(joint) + WORTH_WRITING_OUT < self._size(*alone)
+        if is_shorter or not (has_hoisted and is_made_of(joint, alone, len(form.variables))):
             return extract(joint, joint.results, form.given)
         steps = []
         for (name, part), program in zip(self._parts.items(), alone, strict=True):
@@ -136,6 +148,9 @@ class Loop:
             )
             steps.append(Step(CALL + callee, (*form.variables, *passed)))
         return Program(tuple(steps), tuple(map(Temporary, range(len(steps)))))
+
+    def _size(self, *programs: Program) -> int:
+        return len(postorder(x for program in programs for x in program.graphs(self._variables)))
 
     def _stores(self, partials: Program, is_hot: bool = True) -> list[str]:
         """Multiply by the heads, and by the vector if there is one."""

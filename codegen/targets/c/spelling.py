@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from ...program import Constant, Dtype, Operand, Program, Step
-from ..layout import INDENT, WIDTH
+from ..layout import INDENT, WIDTH, float_text
 from ..printer import (
     ATOM,
     CALL,
@@ -98,7 +98,7 @@ class CPrinter(Printer):
 
 def _literal(value: float, dtype: Dtype | None) -> Code:
     value = to_float32(value) if dtype == "float32" else float(value)
-    text = repr(value)
+    text = float_text(value)
     if not math.isfinite(value):
         text = text.replace("inf", "GEN_INF").replace("nan", "GEN_NAN")
     elif value.is_integer() and abs(value) <= _EXACT_INTEGERS and text != "-0.0":

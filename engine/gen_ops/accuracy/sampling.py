@@ -73,6 +73,11 @@ class Sampler:
             self._pull_together(values)
         return self._row(values)
 
+    def near_one(self) -> Row:
+        """With the params at their defaults."""
+        values = {name: self._draw(name, "unit") for name in self.arrays}
+        return self._row({**values, **self.subject.params})
+
     def beside(self, row: Row) -> Row:
         """A point a little way from `row`, at a random scale."""
         values = dict(zip(self.subject.names, row, strict=True))
@@ -159,6 +164,8 @@ class Sampler:
 
     def _offset(self, reach: str) -> float:
         kind = self.uniform()
+        if reach == "unit":
+            return 4 * kind - 2
         if reach == "tame":
             return self._signed(-2, 2)
         if reach == "ordinary":

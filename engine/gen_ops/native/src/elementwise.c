@@ -56,6 +56,7 @@ static void run_widened(const gen_ops_kernel *k, void *const *arrays, const int 
         const ptrdiff_t count = least(MOST, n - start), padded = round_up(count, GROUP);
         ptrdiff_t distinct = 1; /* elements whose params may differ */
         for (int a = 0; a < given; a++) {
+            if (a >= wide->heads && a < HEADS) continue;
             const float *from = arrays[a];
             double *to = copies[a];
             for (ptrdiff_t i = 0; !chosen && i < count; i++) to[i] = from[start + i];
@@ -92,6 +93,17 @@ static void run_prefetching(const gen_ops_kernel *k, void *const *arrays, int la
     }
 }
 
+/* A group's 64 bytes of flags, each 0 or 1. A branch on each would be mispredicted. */
+static uint64_t as_bits(const unsigned char *flags) {
+    uint64_t bits = 0, eight;
+    for (int i = 0; i < 64; i += 8) {
+        memcpy(&eight, flags + i, sizeof eight);
+        if (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) eight = __builtin_bswap64(eight);
+        bits |= eight * 0x0102040810204080 >> 56 << i;
+    }
+    return bits;
+}
+
 static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
                      const uintptr_t *lines, ptrdiff_t count) {
     if (!k->loop) return run_widened(k, arrays, NULL, n, lines, count);
@@ -108,14 +120,12 @@ static void run_loop(const gen_ops_kernel *k, void *const *arrays, ptrdiff_t n,
         any |= some;
     }
     if (!any) return;
-    int chosen[BLOCK_BYTES / sizeof(float)], found = 0;
-    for (int start = 0, step = sizeof any / width; start < n; start += step) {
-        memcpy(&any, flags + start * width, sizeof any);
-        for (int i = start; any && i < least(start + step, n); i++) {
-            chosen[found] = i;
-            found += (flags[i * width] | flags[i * width + width - 1]) != 0;
+    int chosen[BLOCK_BYTES / sizeof(float) + 1], found = 0;
+    for (int start = 0; start < n; start += 64 / width)
+        for (uint64_t bits = as_bits(flags + start * width); bits; bits &= bits - 1) {
+            chosen[found] = start + (__builtin_ctzll(bits) >> (width - 1));
+            found += chosen[found] < n;
         }
-    }
     if (k->item_size == 4 && k->rare == k[1].rare)
         return run_widened(k, arrays, chosen, found, NULL, 0);
     for (int i = 0; i < found; i++) k->rare(chosen[i], arrays);

@@ -1,0 +1,101 @@
+"""Float32 gives way to float64 just where it cancels, and a warning names that place."""
+
+import functools
+import importlib
+
+import numpy as np
+import pytest
+from gen_ops.accuracy.measure import expected
+from gen_ops.accuracy.reference import Reference
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.read.bare import read_table
+from gen_ops.codegen.stabilise import subject_of
+from gen_ops.codegen.targets import render
+from gen_ops.symbolic.evaluate import evaluate
+
+TABLES = {
+    "log_ratio": {"data": ["y", "z"], "expr": "log((x - y)/z)"},
+    "tweedie": {
+        "data": ["y"],
+        "params": {"p": 1.5},
+        "domain": {"y": "[0, inf)", "p": "(1, 2)"},
+        "expr": "exp((2 - p)*x)/(2 - p) - y*exp((1 - p)*x)/(1 - p)",
+    },
+    "bernoulli": {"data": ["y"], "domain": {"y": "(0, 1)"}, "expr": "log((exp(x) - 1)/x) - y*x"},
+    "linex": {"data": ["y"], "params": {"a": 0.5}, "expr": "exp(a*(x - y)) - a*(x - y) - 1"},
+}
+
+
+@functools.cache
+def op_of(name, order=1):
+    return build_op(read_table(name, TABLES[name] | {"order": order}))
+
+
+def kernels_of(name, tmp_path, monkeypatch):
+    for path, text in render([op_of(name)], ["engine", "c"], False).items():
+        (file := tmp_path / f"giving_{name}" / path).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    return getattr(importlib.import_module(f"giving_{name}"), name).on_backend("c")
+
+
+def worst_excess(name, wrt, function, *columns):
+    spec = op_of(name).spec
+    reference = Reference(subject_of(spec, spec.results[0]))
+    params = [param.default for param in spec.params]
+    truths = [reference((*row, *params)) for row in np.transpose(columns).tolist()]
+    return expected(truths, wrt, "float32").excess(function(*columns)).max()
+
+
+def rescued_share(name, *columns):
+    op = op_of(name)
+    names = [variable.name for variable in op.spec.variables]
+    _, test = op.results[0].partials[0].slow.guarded.float32.graphs(names)
+    return evaluate(test, dict(zip(names, columns, strict=True))).mean()
+
+
+def test_a_zero_that_the_data_decide_keeps_its_digits(tmp_path, monkeypatch):
+    draw = np.random.default_rng(0)
+    x, y = np.float32([draw.normal(size=300), draw.uniform(20, 90, 300)])
+    z = np.float32((x - y) * (1 + np.geomspace(1e-6, 0.5, 300)))
+    assert (
+        worst_excess("log_ratio", (), kernels_of("log_ratio", tmp_path, monkeypatch), x, y, z) < 1
+    )
+    assert rescued_share("log_ratio", x, y, -draw.lognormal(size=300)) < 0.1
+
+
+def test_the_warning_for_float64_names_the_zero():
+    [caveat] = [c for c in op_of("log_ratio").results[0].caveats if not c.wrt][-1:]
+    assert caveat.dtype == "float64" and "|value| < " in str(caveat)
+    assert caveat.covers({"x": 0.001, "y": 89.2, "z": -89.19})
+    assert not caveat.covers({"x": 1.0, "y": 2.0, "z": -4.0})
+
+
+def test_a_loop_computes_the_short_form_and_leaves_its_failures_to_float64(tmp_path, monkeypatch):
+    kernel = op_of("tweedie").results[0].partials[1].kernel
+    assert "expm1" in {step.op for step in kernel.full.float32.steps}
+    assert "expm1" not in {step.op for step in kernel.quick.steps}
+    x = np.float32(np.geomspace(1e-12, 3, 200) * np.resize([1, -1], 200))
+    slope = kernels_of("tweedie", tmp_path, monkeypatch).derivative("x")
+    for y in (np.ones_like(x), np.exp(x), np.exp(x) * np.float32(1.01)):
+        assert worst_excess("tweedie", (0,), slope, x, y) < 1
+
+
+def test_no_form_is_chosen_that_only_the_slow_path_makes_right():
+    op, x = op_of("bernoulli"), np.linspace(-8, 8, 100)
+    [form] = op.results[0].partials[0].kernel.full.float32.graphs(["x", "y"])
+    assert np.isfinite(evaluate(form, {"x": x, "y": np.full(100, 0.3)})).all()
+
+
+def test_a_lone_exponential_of_data_makes_up_for_its_rounding():
+    assert op_of("linex", order=2).results[0].caveats == ()
+
+
+@pytest.mark.parametrize("name", ["log_ratio", "bernoulli"])
+def test_a_suggested_domain_holds_no_warned_point(name):
+    op, draw = op_of(name), np.random.default_rng(0)
+    for caveat in op.results[0].caveats:
+        domains = {v.name: v.domain for v in op.spec.variables} | dict(caveat.domain)
+        spans = {n: (max(d.low, -7), min(d.high, 7)) for n, d in domains.items()}
+        columns = {n: draw.uniform(*span, 2000) for n, span in spans.items()}
+        assert caveat.domain == () or caveat.covered(columns).mean() < 0.01
