@@ -27,6 +27,7 @@ from .cut.poles import angle_caveats
 from .cut.row_poles import pole_caveats
 from .cut.stretches import Solver, Stretches
 from .graph import identities
+from .graph.dekker import with_product_errors
 from .graph.exponentials import Shifter, sigmoids_need_a_shift
 from .graph.machine import decided, to_machine, unmarked
 from .graph.norms import with_scaled_norms
@@ -118,8 +119,9 @@ def _spread_by(formula: Expr, names: Sequence[str], per_row: frozenset[str]) -> 
     return tuple(position for position, name in enumerate(names) if name in outside)
 
 
-def _lowered(roots: Sequence[Expr], names: Sequence[str]) -> Program:
-    return lower(share_magnitudes([to_machine(unmarked(root)) for root in roots]), names)
+def _lowered(roots: Sequence[Expr], names: Sequence[str], can_fuse: bool = True) -> Program:
+    forms = share_magnitudes([to_machine(unmarked(root)) for root in roots])
+    return lower(with_product_errors(forms) if can_fuse else forms, names)
 
 
 def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowKernel]:
@@ -138,7 +140,7 @@ def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowK
             order=order,
             per_row=tuple(name in stage.per_row for name in stage.operands),
             reduced=stage.reduced,
-            program=_lowered(full, names),
+            program=_lowered(full, names, can_fuse=False),
             usual=_lowered(usual, names) if usual else None,
             rounds_alike=rounds_alike,
             branched=_lowered(branched, names) if branched else None,

@@ -2344,9 +2344,10 @@ def rms_norm(
     results=[
         _runtime.RowResult(
             "$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6",
-            "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 eq:6,1 #4 select:7,8,2 div:9,5 lt:1,10 "
-            "inf: lt:10,12 and:11,13 select:14,10,2 mul:0,15 #2 pow:16,17 row_sum:18 eq:19,1 "
-            "sqrt:19 select:20,1,21 $eps mul:23,15 max:22,24 div:2,25 mul:16,26",
+            "$x #0 #1 abs:0 row_peak:3 $eps abs:5 max:4,6 stop_grad:7 div:2,8 eq:9,1 #4 "
+            "select:10,11,2 div:12,8 lt:1,13 inf: lt:13,15 and:14,16 select:17,13,2 mul:0,18 #2 "
+            "pow:19,20 row_sum:21 eq:22,1 sqrt:22 select:23,1,24 mul:5,18 max:25,26 div:2,27 "
+            "mul:19,28",
             spread_by=(0,),
         ),
     ],

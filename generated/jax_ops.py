@@ -549,7 +549,6 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
     exp, log, log1p, sqrt = (partial(call, name) for name in ("exp", "log", "log1p", "sqrt"))
     sin, cos, sigmoid = (partial(call, name) for name in ("sin", "cos", "sigmoid"))
-
     _POSITIVE = Interval(0, math.inf)
     _UNIT = Interval(-1, 1)
     _ROUNDED = 0.5
@@ -9103,16 +9102,16 @@ def rms_norm(
 
 def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
     t0 = _row_max(jax.lax.stop_gradient(x * jnp.sign(jax.lax.stop_gradient(x))))
-    t1 = jax.lax.stop_gradient(t0)
+    t1 = jax.lax.stop_gradient(jnp.maximum(t0, eps * jnp.sign(jax.lax.stop_gradient(eps))))
     t2 = jnp.where(1.0 / t1 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t1
     t3 = jnp.where((t2 > 0.0) & (t2 < jnp.inf), t2, 1.0)
     t4 = x * t3
-    c5 = _row_sum(t4 * t4) == 0.0
+    c5 = _row_sum(_keep(t4) * _keep(t4)) == 0.0
     c6 = ~c5
     t7 = jnp.where(c6, t4, jax.lax.stop_gradient(t4))
     t8 = _row_sum(t7 * t7)
     t9 = jnp.where(c5, 0.0, jnp.sqrt(jnp.where(c6, t8, jax.lax.stop_gradient(t8))))
-    return [t4 * _keep(1.0 / jnp.maximum(t9, eps * t3))]
+    return [t4 * (1.0 / jnp.maximum(t9, eps * t3))]
 
 
 _l2_normalize = _RowRule(

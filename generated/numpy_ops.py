@@ -737,7 +737,6 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
     exp, log, log1p, sqrt = (partial(call, name) for name in ("exp", "log", "log1p", "sqrt"))
     sin, cos, sigmoid = (partial(call, name) for name in ("sin", "cos", "sigmoid"))
-
     _POSITIVE = Interval(0, math.inf)
     _UNIT = Interval(-1, 1)
     _ROUNDED = 0.5
@@ -9120,7 +9119,7 @@ def rms_norm(
 
 
 def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
-    t0 = _row_max(np.abs(x))
+    t0 = np.maximum(_row_max(np.abs(x)), np.abs(eps))
     t1 = np.where(1.0 / t0 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t0
     t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
     t3 = x * t2
@@ -9130,7 +9129,7 @@ def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
 
 def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
     c0 = y_grad != 0.0
-    t1 = _row_max(np.abs(x))
+    t1 = np.maximum(_row_max(np.abs(x)), np.abs(eps))
     t2 = np.where(1.0 / t1 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t1
     t3 = np.where((t2 > 0.0) & (t2 < np.inf), t2, 1.0)
     t4 = x * t3
@@ -9151,7 +9150,7 @@ def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
 
 
 def _l2_normalize_backward2(length: Any, x: Any, eps: Any, y_grad: Any, x_grad_grad: Any) -> Any:
-    t0 = _row_max(np.abs(x))
+    t0 = np.maximum(_row_max(np.abs(x)), np.abs(eps))
     t1 = np.where(1.0 / t0 == 0.0, length.dtype.type(4.0), length.dtype.type(1.0)) / t0
     t2 = np.where((t1 > 0.0) & (t1 < np.inf), t1, 1.0)
     t3 = np.where(x_grad_grad != 0.0, x_grad_grad * t2, 0.0)

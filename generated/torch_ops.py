@@ -657,7 +657,6 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
     exp, log, log1p, sqrt = (partial(call, name) for name in ("exp", "log", "log1p", "sqrt"))
     sin, cos, sigmoid = (partial(call, name) for name in ("sin", "cos", "sigmoid"))
-
     _POSITIVE = Interval(0, math.inf)
     _UNIT = Interval(-1, 1)
     _ROUNDED = 0.5
@@ -3590,7 +3589,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="cb2ee43a")
+_op = _registered(build="a8d7bb51")
 
 
 def _log_value(x: Any) -> Any:
@@ -10436,7 +10435,7 @@ def rms_norm(
 
 
 def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
-    t0 = _row_max(torch.abs(x))
+    t0 = torch.maximum(_row_max(torch.abs(x)), torch.abs(eps))
     t1 = torch.where(1.0 / t0 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t0
     t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
     t3 = x * t2
@@ -10446,7 +10445,7 @@ def _l2_normalize_value(length: Any, x: Any, eps: Any) -> Any:
 
 def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
     c0 = y_grad != 0.0
-    t1 = _row_max(torch.abs(x))
+    t1 = torch.maximum(_row_max(torch.abs(x)), torch.abs(eps))
     t2 = torch.where(1.0 / t1 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t1
     t3 = torch.where((t2 > 0.0) & (t2 < torch.inf), t2, 1.0)
     t4 = x * t3
@@ -10467,7 +10466,7 @@ def _l2_normalize_backward1(length: Any, x: Any, eps: Any, y_grad: Any) -> Any:
 
 
 def _l2_normalize_backward2(length: Any, x: Any, eps: Any, y_grad: Any, x_grad_grad: Any) -> Any:
-    t0 = _row_max(torch.abs(x))
+    t0 = torch.maximum(_row_max(torch.abs(x)), torch.abs(eps))
     t1 = torch.where(1.0 / t0 == 0.0, length.new_full((), 4.0), length.new_full((), 1.0)) / t0
     t2 = torch.where((t1 > 0.0) & (t1 < torch.inf), t1, 1.0)
     t3 = torch.where(x_grad_grad != 0.0, x_grad_grad * t2, 0.0)
@@ -10522,9 +10521,9 @@ _l2_normalize = _RowRule(
     kernels=[_l2_normalize_value, _l2_normalize_backward1, _l2_normalize_backward2],
     spread_by=[(0,)],
     stable=[
-        "$x #0 #1 abs:0 row_peak:3 stop_grad:4 div:2,5 eq:6,1 #4 select:7,8,2 div:9,5 lt:1,10 inf:"
-        " lt:10,12 and:11,13 select:14,10,2 mul:0,15 #2 pow:16,17 row_sum:18 eq:19,1 sqrt:19 "
-        "select:20,1,21 $eps mul:23,15 max:22,24 div:2,25 mul:16,26",
+        "$x #0 #1 abs:0 row_peak:3 $eps abs:5 max:4,6 stop_grad:7 div:2,8 eq:9,1 #4 select:10,11,2"
+        " div:12,8 lt:1,13 inf: lt:13,15 and:14,16 select:17,13,2 mul:0,18 #2 pow:19,20 row_sum:21"
+        " eq:22,1 sqrt:22 select:23,1,24 mul:5,18 max:25,26 div:2,27 mul:19,28",
     ],
 )
 _l2_normalize.add_result("$x #2 pow:0,1 row_sum:2 sqrt:3 $eps max:4,5 div:0,6")

@@ -30,6 +30,7 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 from gen_ops.symbolic.naming import Wrt
+from gen_ops.symbolic.primitives import LOGARITHMS
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
@@ -47,11 +48,10 @@ from .symbols import whole_power
 Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
 _STRETCH = "stretch"  # (its number, its operands)
 _INNER = variable("u")
-_LOGS = {"log", "log2", "log10", "log1p"}
 _EXACT = CONDITIONS | {"variable", "number", "pi", "inf", "nan", "add", "sub", "neg", "mul"}
 _EXACT |= {"select", "abs", "min", "max", "sign", "stop_grad", "declared"}
 _GROWING = {"exp", "exp2", "expm1", "sinh", "cosh", "sigmoid"}
-_SHIFTED = _EXACT | _LOGS | _GROWING - {"sinh"} | {"div", "pow", "sqrt", "softplus"}
+_SHIFTED = _EXACT | LOGARITHMS | _GROWING - {"sinh"} | {"div", "pow", "sqrt", "softplus"}
 
 
 @dataclass(frozen=True)
@@ -216,13 +216,14 @@ def _weighted_logs(node: Expr) -> list[Expr]:
         n
         for n in spine([node], "add", "sub", "neg", "mul", "select")
         if n.op == "mul" and all(a.variables for a in n.args) and is_weighted_log(*n.args)
-        if all(m.op in _EXACT | _LOGS | {"div"} for m in postorder([n])) and not may_hide_a_slope(n)
+        if all(m.op in _EXACT | LOGARITHMS | {"div"} for m in postorder([n]))
+        and not may_hide_a_slope(n)
     ]
 
 
 def _has_sum_at_a_log(node: Expr) -> bool:
     """Whether a weighted log is a term of a sum, or is the log of one. Either sum may cancel."""
-    inside = postorder(n.args[0] for n in postorder([node]) if n.op in _LOGS)
+    inside = postorder(n.args[0] for n in postorder([node]) if n.op in LOGARITHMS)
     return any(
         n.op in ("add", "sub") for n in (*inside, *filter(_weighted_logs, postorder([node])))
     )
@@ -237,7 +238,7 @@ def _is_unmasked(node: Expr) -> Expr:
     """Where a stretch serves. Elsewhere a weight may meet an infinity, and the row's masks do."""
     sides = (side for product in _weighted_logs(node) for side in product.args)
     terms = dict.fromkeys(n for side in sides for n in spine([side], "add", "sub", "neg"))
-    inner = (1 + n.args[0] if n.op == "log1p" else n.args[0] for n in terms if n.op in _LOGS)
+    inner = (1 + n.args[0] if n.op == "log1p" else n.args[0] for n in terms if n.op in LOGARITHMS)
     return all_of(call("and", call("lt", 0, x), call("lt", x, INF)) for x in inner)
 
 

@@ -19,13 +19,12 @@ from gen_ops.symbolic.expr import (
     spine,
     substitute,
 )
-from gen_ops.symbolic.primitives import PRIMITIVES
+from gen_ops.symbolic.primitives import LOGARITHMS, PRIMITIVES
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
 
-_LOGS = ("log", "log2", "log10", "log1p")
 # Their slopes are real where they are not.
-_REAL_SLOPES = (*_LOGS, "atanh")
+_REAL_SLOPES = (*LOGARITHMS, "atanh")
 
 
 def in_standard_form(root: Expr, levels: Levels) -> Expr:
@@ -131,7 +130,7 @@ def may_hide_a_slope(root: Expr) -> bool:
 def _is_given_nan(term: Expr) -> Expr:
     """The `log(0/0)` of an entry that two distributions both leave out does not count."""
     is_nan = call("ne", term, term)
-    if term.op in _LOGS:  # so that a slope need not compute the logarithm
+    if term.op in LOGARITHMS:  # so that a slope need not compute the logarithm
         is_nan = call("not", call("le", number(PRIMITIVES[term.op].domain.low), term.args[0]))
     if _is_log_of_ratio(term):
         return call("and", is_nan, any_of(call("ne", x, 0) for x in term.args[0].args))
@@ -154,7 +153,7 @@ def is_weighted_log(a: Expr, b: Expr) -> bool:
 
 def _is_log(node: Expr) -> bool:
     """Whether `node` is a logarithm, or a sum with one."""
-    return any(term.op in _LOGS for term in _terms(node))
+    return any(term.op in LOGARITHMS for term in _terms(node))
 
 
 def _terms(node: Expr) -> list[Expr]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable
+import operator
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 
 from gen_ops.symbolic.balls import FUNCTIONS, constant_value
@@ -36,6 +37,7 @@ _LARGEST_MULTIPLIED_POWER = 32
 _REMEMBERED = 20_000  # answers; a search asks about the same forms many times
 _SHORT_FORMS = {"exp": 11, "expm1": 15, "log1p": 14}  # their costs
 LOG1P_SAVING = PRIMITIVES["log1p"].cost - _SHORT_FORMS["log1p"]  # once both sides of 0 share it
+_varies = operator.attrgetter("variables")
 _PARTNERS = {"exp": "expm1", "cos": "sin", "cosh": "sinh"}
 
 
@@ -181,15 +183,14 @@ def cost(*roots: Expr) -> int:
     return _total(steps(roots))
 
 
-def usual_steps(roots: Iterable[Expr]) -> list[Expr]:
-    """The steps outside the branches that are marked as rare."""
+def usual_steps(roots: Iterable[Expr], counts: Callable[[Expr], object] = _varies) -> list[Expr]:
+    """The steps outside the branches that are marked as rare, down to one that `counts` refuses."""
 
     def taken(node: Expr) -> tuple[Expr, ...]:
-        if node.op == "select" and node.args[0].op == RARELY:
-            return node.args[::2]
-        return node.args if node.variables else ()
+        is_rare = node.op == "select" and node.args[0].op == RARELY
+        return node.args[:: 1 + is_rare] if counts(node) else ()
 
-    return [node for node in postorder(roots, taken) if node.args and node.variables]
+    return [node for node in postorder(roots, taken) if node.args and counts(node)]
 
 
 @functools.lru_cache(_REMEMBERED)

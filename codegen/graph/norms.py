@@ -17,6 +17,7 @@ from gen_ops.symbolic.expr import (
     postorder,
     rebuild,
     select,
+    substitute,
 )
 from gen_ops.symbolic.rows import Levels
 
@@ -59,6 +60,7 @@ def with_scaled_norms(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
             case "add" | "max", [Scaled() as norm, None] | [None, Scaled() as norm]:
                 floor = args[found.index(None)]
                 if not levels.varies(floor):
+                    norm = _at_least(norm, floor) if node.op == "max" else norm
                     floor = reduce(operator.mul, (scale.unit for scale in norm.scales), floor)
                     norms[node] = norm._replace(mantissa=call(node.op, norm.mantissa, floor))
             case "div", [_, Scaled() as norm]:
@@ -79,6 +81,16 @@ def with_scaled_norms(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
 
     known: dict[Expr, Expr] = {}
     return [fold(root, visit, known) for root in roots]
+
+
+def _at_least(norm: Scaled, floor: Expr) -> Scaled:
+    """In units of a `floor` that is larger than the row, which could overflow in the row's."""
+    if len(norm.scales) > 1:
+        return norm
+    [scale] = norm.scales
+    peak = _peak(scale.row)
+    unit = substitute(scale.unit, {peak: call("max", peak, abs(floor))})
+    return Scaled(substitute(norm.mantissa, {scale.unit: unit}), (scale._replace(unit=unit),))
 
 
 def _root_power(node: Expr) -> Expr | None:
@@ -143,9 +155,12 @@ def _scaled(node: Expr, floor: Expr, levels: Levels, depth: int) -> Scaled | Non
     return None
 
 
+def _peak(row: Expr) -> Expr:
+    return call("row_peak", row if row.op == "abs" else abs(row))
+
+
 def _unit(row: Expr, least: Expr | None, degree: Expr) -> Expr:
-    peak = call("row_peak", row if row.op == "abs" else abs(row))
-    peak = call("stop_grad", call("max", peak, least) if least else peak)
+    peak = call("stop_grad", call("max", _peak(row), least) if least else _peak(row))
     # Where subnormal numbers are flushed, the reciprocal of the largest floats is 0.
     unit = select(call("eq", 1 / peak, 0), 4, 1) / peak
     return select(call("and", _is_usable(unit), call("lt", 0, degree)), unit, 1)

@@ -6,7 +6,7 @@ from gen_ops.symbolic.expr import Expr, any_of, call, fold, postorder, rebuild
 from gen_ops.symbolic.rows import REDUCTIONS, Levels, Stage, computed
 
 from ..graph.conditions import shortened
-from ..graph.machine import RARELY, step_cost
+from ..graph.machine import RARELY, step_cost, usual_steps
 from .usual import without_rare_branches
 
 _LEAST_SAVING = 40  # multiplications; a branch costs a test of each element, and registers
@@ -22,17 +22,13 @@ def with_branches(stage: Stage) -> list[Expr] | None:
     def own(node: Expr) -> tuple[Expr, ...]:
         return node.args if node.op == RARELY or levels.varies(node) else ()
 
-    def taken(node: Expr) -> tuple[Expr, ...]:
-        is_rare = node.op == "select" and node.args[0].op == RARELY
-        return own(node)[::2] if is_rare else own(node)
-
     def work(*roots: Expr) -> int:
         return sum(step_cost(node) for node in postorder(roots, own) if own(node))
 
     def branched(root: Expr, is_stored: bool = False) -> Expr:
         known = {node: node for node in postorder([root], own) if not own(node)}
         usual = fold(root, without_rare_branches, known)
-        marks = (node for node in postorder([root], taken) if node.op == RARELY)
+        marks = (node for node in usual_steps([root], own) if node.op == RARELY)
         condition = shortened(any_of(known[mark.args[0]] for mark in marks))
         # A result's branch may cost a long row a further pass, so it must save half.
         least = (left := work(usual, condition)) + max(left * is_stored, _LEAST_SAVING)

@@ -38,45 +38,46 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0];
     gen_real *out_y = arrays[2];
-    gen_each t2;
+    gen_each t0, t3;
 
-    GEN_TOTAL(sum, t0); GEN_TOTAL(peak, t1);
+    GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
+    GEN_TOTAL(sum, t1); GEN_TOTAL(peak, t2);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t0); GEN_START(peak, t1);
+        GEN_START(sum, t1); GEN_START(peak, t2);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                GEN_TAKE(sum, t0, v_x * v_x);
-                GEN_TAKE(peak, t1, gen_abs(v_x));
+                GEN_TAKE(sum, t1, v_x * v_x);
+                GEN_TAKE(peak, t2, gen_abs(v_x));
             }
         }
-        GEN_FINISH(sum, t0); GEN_FINISH(peak, t1);
+        GEN_FINISH(sum, t1); GEN_FINISH(peak, t2);
     }
 
     GEN_EACH_ROW {
-        const gen_real t3 = gen_max(gen_select(t0[row] == 0, 0, gen_sqrt(t0[row])), v_eps[row]);
-        t2[row] = 1 / t3;
-        const gen_real t4 = gen_select(1 / t1[row] == 0, 4, 1) / t1[row];
-        const gen_real t5 = gen_select((t4 > 0) & (t4 < GEN_INF), t4, 1);
-        GEN_GIVE_UP_IF(!((t5 > (gen_real)6.103515625e-05) & (t5 < 16384)));
+        const gen_real t4 = gen_max(gen_select(t1[row] == 0, 0, gen_sqrt(t1[row])), v_eps[row]);
+        t3[row] = 1 / t4;
+        const gen_real t5 = gen_max(t2[row], t0[row]), t6 = gen_select(1 / t5 == 0, 4, 1) / t5;
+        const gen_real t7 = gen_select((t6 > 0) & (t6 < GEN_INF), t6, 1);
+        GEN_GIVE_UP_IF(!((t7 > (gen_real)6.103515625e-05) & (t7 < 16384)));
     }
-    GEN_TOTAL(sum, t6);
+    GEN_TOTAL(sum, t8);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t6);
+        GEN_START(sum, t8);
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t7 = v_x * t2[row];
-                out_y[i] = t7;
-                GEN_TAKE(sum, t6, t7);
+                const gen_real t9 = v_x * t3[row];
+                out_y[i] = t9;
+                GEN_TAKE(sum, t8, t9);
             }
         }
-        GEN_FINISH(sum, t6);
+        GEN_FINISH(sum, t8);
     }
 
-    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t6[row]) < GEN_INF));
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t8[row]) < GEN_INF));
     return true;
 }
 
@@ -86,47 +87,48 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0];
     gen_real *out_y = arrays[2];
-    gen_each t1, t2, t6;
+    gen_each t0, t2, t3, t8;
 
-    GEN_TOTAL(peak, t0);
+    GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
+    GEN_TOTAL(peak, t1);
     GEN_EACH_BLOCK {
-        GEN_START(peak, t0);
+        GEN_START(peak, t1);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t0, gen_abs(v_x));
+                GEN_TAKE(peak, t1, gen_abs(v_x));
             }
         }
-        GEN_FINISH(peak, t0);
+        GEN_FINISH(peak, t1);
     }
 
     GEN_EACH_ROW {
-        const gen_real t3 = gen_select(1 / t0[row] == 0, 4, 1) / t0[row];
-        t1[row] = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-        t2[row] = v_eps[row] * t1[row];
+        const gen_real t4 = gen_max(t1[row], t0[row]), t5 = gen_select(1 / t4 == 0, 4, 1) / t4;
+        t2[row] = gen_select((t5 > 0) & (t5 < GEN_INF), t5, 1);
+        t3[row] = v_eps[row] * t2[row];
     }
-    GEN_TOTAL(sum, t4);
+    GEN_TOTAL(sum, t6);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t4);
+        GEN_START(sum, t6);
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                const gen_real t5 = v_x * t1[row];
-                GEN_TAKE(sum, t4, t5 * t5);
+                const gen_real t7 = v_x * t2[row];
+                GEN_TAKE(sum, t6, t7 * t7);
             }
         }
-        GEN_FINISH(sum, t4);
+        GEN_FINISH(sum, t6);
     }
 
-    GEN_EACH_ROW t6[row] = 1 / gen_max(gen_select(t4[row] == 0, 0, gen_sqrt(t4[row])), t2[row]);
+    GEN_EACH_ROW t8[row] = 1 / gen_max(gen_select(t6[row] == 0, 0, gen_sqrt(t6[row])), t3[row]);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                out_y[i] = v_x * t1[row] * t6[row];
+                out_y[i] = v_x * t2[row] * t8[row];
             }
         }
     }
@@ -138,53 +140,54 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2];
     gen_real *out_x_grad = arrays[3];
-    gen_each t3, t4;
+    gen_each t0, t4, t5;
 
-    GEN_TOTAL(sum, t0); GEN_TOTAL(sum, t1); GEN_TOTAL(peak, t2);
+    GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
+    GEN_TOTAL(sum, t1); GEN_TOTAL(sum, t2); GEN_TOTAL(peak, t3);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t0); GEN_START(sum, t1); GEN_START(peak, t2);
+        GEN_START(sum, t1); GEN_START(sum, t2); GEN_START(peak, t3);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                GEN_TAKE(sum, t0, v_x * v_x);
-                GEN_TAKE(sum, t1, v_y_grad * v_x);
-                GEN_TAKE(peak, t2, gen_abs(v_x));
+                GEN_TAKE(sum, t1, v_x * v_x);
+                GEN_TAKE(sum, t2, v_y_grad * v_x);
+                GEN_TAKE(peak, t3, gen_abs(v_x));
             }
         }
-        GEN_FINISH(sum, t0); GEN_FINISH(sum, t1); GEN_FINISH(peak, t2);
+        GEN_FINISH(sum, t1); GEN_FINISH(sum, t2); GEN_FINISH(peak, t3);
     }
 
     GEN_EACH_ROW {
-        const bool c5 = t0[row] == 0;
-        const gen_real t6 = gen_sqrt(t0[row]), t7 = gen_select(c5, 0, t6);
-        t3[row] = 1 / gen_max(t7, v_eps[row]);
-        const gen_real t8 = gen_select(t1[row] != 0, t1[row] * t3[row], 0);
-        const gen_real t9 = -gen_select(t8 != 0, t3[row] * t8, 0);
-        const gen_real t10 = gen_select(t7 < v_eps[row], 0, (gen_real)0.5);
-        const gen_real t11 = gen_select(t9 != 0, gen_select(v_eps[row] < t7, 1, t10) * t9, 0);
-        const gen_real t12 = gen_select(c5, 0, t11);
-        t4[row] = gen_select(t12 != 0, 1 / (2 * t6) * t12, 0);
-        const gen_real t13 = gen_select(1 / t2[row] == 0, 4, 1) / t2[row];
-        const gen_real t14 = gen_select((t13 > 0) & (t13 < GEN_INF), t13, 1);
-        GEN_GIVE_UP_IF(!((t14 > (gen_real)6.103515625e-05) & (t14 < 16384)));
+        const bool c6 = t1[row] == 0;
+        const gen_real t7 = gen_sqrt(t1[row]), t8 = gen_select(c6, 0, t7);
+        t4[row] = 1 / gen_max(t8, v_eps[row]);
+        const gen_real t9 = gen_select(t2[row] != 0, t2[row] * t4[row], 0);
+        const gen_real t10 = -gen_select(t9 != 0, t4[row] * t9, 0);
+        const gen_real t11 = gen_select(t8 < v_eps[row], 0, (gen_real)0.5);
+        const gen_real t12 = gen_select(t10 != 0, gen_select(v_eps[row] < t8, 1, t11) * t10, 0);
+        const gen_real t13 = gen_select(c6, 0, t12);
+        t5[row] = gen_select(t13 != 0, 1 / (2 * t7) * t13, 0);
+        const gen_real t14 = gen_max(t3[row], t0[row]), t15 = gen_select(1 / t14 == 0, 4, 1) / t14;
+        const gen_real t16 = gen_select((t15 > 0) & (t15 < GEN_INF), t15, 1);
+        GEN_GIVE_UP_IF(!((t16 > (gen_real)6.103515625e-05) & (t16 < 16384)));
     }
-    GEN_TOTAL(sum, t15);
+    GEN_TOTAL(sum, t17);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t15);
+        GEN_START(sum, t17);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t16 = v_y_grad * t3[row] + 2 * v_x * t4[row];
-                out_x_grad[i] = t16;
-                GEN_TAKE(sum, t15, t16);
+                const gen_real t18 = v_y_grad * t4[row] + 2 * v_x * t5[row];
+                out_x_grad[i] = t18;
+                GEN_TAKE(sum, t17, t18);
             }
         }
-        GEN_FINISH(sum, t15);
+        GEN_FINISH(sum, t17);
     }
 
-    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t15[row]) < GEN_INF));
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t17[row]) < GEN_INF));
     return true;
 }
 
@@ -194,62 +197,63 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2];
     gen_real *out_x_grad = arrays[3];
-    gen_each t1, t2, t7, t8, c9;
+    gen_each t0, t2, t3, t9, t10, c11;
 
-    GEN_TOTAL(peak, t0);
+    GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
+    GEN_TOTAL(peak, t1);
     GEN_EACH_BLOCK {
-        GEN_START(peak, t0);
+        GEN_START(peak, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t0, gen_abs(v_x));
+                GEN_TAKE(peak, t1, gen_abs(v_x));
             }
         }
-        GEN_FINISH(peak, t0);
+        GEN_FINISH(peak, t1);
     }
 
     GEN_EACH_ROW {
-        const gen_real t3 = gen_select(1 / t0[row] == 0, 4, 1) / t0[row];
-        t1[row] = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-        t2[row] = v_eps[row] * t1[row];
+        const gen_real t4 = gen_max(t1[row], t0[row]), t5 = gen_select(1 / t4 == 0, 4, 1) / t4;
+        t2[row] = gen_select((t5 > 0) & (t5 < GEN_INF), t5, 1);
+        t3[row] = v_eps[row] * t2[row];
     }
-    GEN_TOTAL(sum, t4); GEN_TOTAL(sum, t5);
+    GEN_TOTAL(sum, t6); GEN_TOTAL(sum, t7);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t4); GEN_START(sum, t5);
+        GEN_START(sum, t6); GEN_START(sum, t7);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t6 = v_x * t1[row];
-                GEN_TAKE(sum, t4, t6 * t6);
-                GEN_TAKE(sum, t5, gen_select(v_y_grad != 0, v_y_grad * t6, 0));
+                const gen_real t8 = v_x * t2[row];
+                GEN_TAKE(sum, t6, t8 * t8);
+                GEN_TAKE(sum, t7, gen_select(v_y_grad != 0, v_y_grad * t8, 0));
             }
         }
-        GEN_FINISH(sum, t4); GEN_FINISH(sum, t5);
+        GEN_FINISH(sum, t6); GEN_FINISH(sum, t7);
     }
 
     GEN_EACH_ROW {
-        const bool c10 = t4[row] == 0;
-        const gen_real t11 = gen_sqrt(t4[row]), t12 = gen_select(c10, 0, t11);
-        t7[row] = 1 / gen_max(t12, t2[row]);
-        const gen_real t13 = gen_select(t5[row] != 0, t5[row] * t7[row], 0);
-        const gen_real t14 = -gen_select(t13 != 0, t7[row] * t13, 0);
-        const gen_real t15 = gen_select(t12 < t2[row], 0, (gen_real)0.5);
-        const gen_real t16 = gen_select(t14 != 0, gen_select(t2[row] < t12, 1, t15) * t14, 0);
-        const gen_real t17 = gen_select(c10, 0, t16);
-        t8[row] = gen_select(t17 != 0, 1 / (2 * t11) * t17, 0);
-        c9[row] = gen_select(t8[row] != 0, 1, 0);
+        const bool c12 = t6[row] == 0;
+        const gen_real t13 = gen_sqrt(t6[row]), t14 = gen_select(c12, 0, t13);
+        t9[row] = 1 / gen_max(t14, t3[row]);
+        const gen_real t15 = gen_select(t7[row] != 0, t7[row] * t9[row], 0);
+        const gen_real t16 = -gen_select(t15 != 0, t9[row] * t15, 0);
+        const gen_real t17 = gen_select(t3[row] < t14, 1,
+                gen_select(t14 < t3[row], 0, (gen_real)0.5)) * t16;
+        const gen_real t18 = gen_select(c12, 0, gen_select(t16 != 0, t17, 0));
+        t10[row] = gen_select(t18 != 0, 1 / (2 * t13) * t18, 0);
+        c11[row] = gen_select(t10[row] != 0, 1, 0);
     }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
-            GEN_FLAG(c9);
+            GEN_FLAG(c11);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                const gen_real t18 = 2 * (v_x * t1[row]) * t8[row];
-                const gen_real t19 = gen_select(v_y_grad != 0, v_y_grad * t7[row], 0);
-                const gen_real t20 = t19 + gen_select(all_c9[lane] != 0, t18, 0);
-                out_x_grad[i] = gen_select(t20 != 0, t1[row] * t20, 0);
+                const gen_real t19 = gen_select(all_c11[lane] != 0, 2 * (v_x * t2[row]) * t10[row],
+                        0);
+                const gen_real t20 = gen_select(v_y_grad != 0, v_y_grad * t9[row], 0) + t19;
+                out_x_grad[i] = gen_select(t20 != 0, t2[row] * t20, 0);
             }
         }
     }
@@ -261,85 +265,86 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2], *all_v_x_grad_grad = arrays[3];
     gen_real *out_x_grad = arrays[4], *out_y_grad_grad = arrays[5];
-    gen_each t5, t6, t7, t8;
+    gen_each t0, t6, t7, t8, t9;
 
-    GEN_TOTAL(sum, t0); GEN_TOTAL(sum, t1); GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3);
-    GEN_TOTAL(peak, t4);
+    GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
+    GEN_TOTAL(sum, t1); GEN_TOTAL(sum, t2); GEN_TOTAL(sum, t3); GEN_TOTAL(sum, t4);
+    GEN_TOTAL(peak, t5);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t0); GEN_START(sum, t1); GEN_START(sum, t2); GEN_START(sum, t3);
-        GEN_START(peak, t4);
+        GEN_START(sum, t1); GEN_START(sum, t2); GEN_START(sum, t3); GEN_START(sum, t4);
+        GEN_START(peak, t5);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i];
-                GEN_TAKE(sum, t0, v_x * v_x);
-                GEN_TAKE(sum, t1, v_y_grad * v_x);
-                GEN_TAKE(sum, t2, v_x_grad_grad * (2 * v_x));
-                GEN_TAKE(sum, t3, v_y_grad * v_x_grad_grad);
-                GEN_TAKE(peak, t4, gen_abs(v_x));
+                GEN_TAKE(sum, t1, v_x * v_x);
+                GEN_TAKE(sum, t2, v_y_grad * v_x);
+                GEN_TAKE(sum, t3, v_x_grad_grad * (2 * v_x));
+                GEN_TAKE(sum, t4, v_y_grad * v_x_grad_grad);
+                GEN_TAKE(peak, t5, gen_abs(v_x));
             }
         }
-        GEN_FINISH(sum, t0); GEN_FINISH(sum, t1); GEN_FINISH(sum, t2); GEN_FINISH(sum, t3);
-        GEN_FINISH(peak, t4);
+        GEN_FINISH(sum, t1); GEN_FINISH(sum, t2); GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
+        GEN_FINISH(peak, t5);
     }
 
     GEN_EACH_ROW {
-        const bool c9 = t0[row] == 0;
-        const gen_real t10 = gen_sqrt(t0[row]), t11 = gen_select(c9, 0, t10);
-        t5[row] = 1 / gen_max(t11, v_eps[row]);
-        const bool c12 = t1[row] != 0;
-        const gen_real t13 = gen_select(c12, t1[row] * t5[row], 0);
-        const bool c14 = t13 != 0;
-        const gen_real t15 = -gen_select(c14, t5[row] * t13, 0);
-        const gen_real t16 = gen_select(t11 < v_eps[row], 0, (gen_real)0.5);
-        const gen_real t17 = gen_select(v_eps[row] < t11, 1, t16);
-        const gen_real t18 = gen_select(c9, 0, gen_select(t15 != 0, t17 * t15, 0));
-        const bool c19 = t18 != 0;
-        const gen_real t20 = 1 / (2 * t10);
-        t6[row] = gen_select(c19, t20 * t18, 0);
-        const bool c21 = t2[row] != 0;
-        const gen_real t22 = gen_select(c9, 0, gen_select(c21, t2[row] * t20, 0));
-        const gen_real t23 = -gen_select(t22 != 0, t22 * t17, 0);
-        const bool c24 = t23 != 0;
-        const gen_real t25 = gen_select(c24, t5[row] * t23, 0);
-        const bool c26 = t25 != 0;
-        t7[row] = gen_select(c26, t5[row] * t25, 0);
-        const gen_real t27 = gen_select(c21 & c19, t2[row] * t18, 0);
-        const gen_real t28 = gen_select(t27 != 0, t20 * t27, 0);
-        const gen_real t29 = gen_select(c26 & c12, t1[row] * t25, 0);
-        const gen_real t30 = t3[row] + (gen_select(c24 & c14, t13 * t23, 0) + t29);
-        const gen_real t31 = gen_select(t30 != 0, t5[row] * t30, 0);
-        const gen_real t32 = -gen_select(t31 != 0, t5[row] * t31, 0);
-        const gen_real t33 = gen_select(c9, 0, gen_select(t32 != 0, t17 * t32, 0));
-        const gen_real t34 = 2 * -gen_select(t28 != 0, t20 * t28, 0) + t33;
-        t8[row] = gen_select(t34 != 0, t20 * t34, 0);
-        const gen_real t35 = gen_select(1 / t4[row] == 0, 4, 1) / t4[row];
-        const gen_real t36 = gen_select((t35 > 0) & (t35 < GEN_INF), t35, 1);
-        GEN_GIVE_UP_IF(!((t36 > (gen_real)6.103515625e-05) & (t36 < 16384)));
+        const bool c10 = t1[row] == 0;
+        const gen_real t11 = gen_sqrt(t1[row]), t12 = gen_select(c10, 0, t11);
+        t6[row] = 1 / gen_max(t12, v_eps[row]);
+        const bool c13 = t2[row] != 0;
+        const gen_real t14 = gen_select(c13, t2[row] * t6[row], 0);
+        const bool c15 = t14 != 0;
+        const gen_real t16 = -gen_select(c15, t6[row] * t14, 0);
+        const gen_real t17 = gen_select(t12 < v_eps[row], 0, (gen_real)0.5);
+        const gen_real t18 = gen_select(v_eps[row] < t12, 1, t17);
+        const gen_real t19 = gen_select(c10, 0, gen_select(t16 != 0, t18 * t16, 0));
+        const bool c20 = t19 != 0;
+        const gen_real t21 = 1 / (2 * t11);
+        t7[row] = gen_select(c20, t21 * t19, 0);
+        const bool c22 = t3[row] != 0;
+        const gen_real t23 = gen_select(c10, 0, gen_select(c22, t3[row] * t21, 0));
+        const gen_real t24 = -gen_select(t23 != 0, t23 * t18, 0);
+        const bool c25 = t24 != 0;
+        const gen_real t26 = gen_select(c25, t6[row] * t24, 0);
+        const bool c27 = t26 != 0;
+        t8[row] = gen_select(c27, t6[row] * t26, 0);
+        const gen_real t28 = gen_select(c22 & c20, t3[row] * t19, 0);
+        const gen_real t29 = gen_select(t28 != 0, t21 * t28, 0);
+        const gen_real t30 = gen_select(c27 & c13, t2[row] * t26, 0);
+        const gen_real t31 = t4[row] + (gen_select(c25 & c15, t14 * t24, 0) + t30);
+        const gen_real t32 = gen_select(t31 != 0, t6[row] * t31, 0);
+        const gen_real t33 = -gen_select(t32 != 0, t6[row] * t32, 0);
+        const gen_real t34 = gen_select(c10, 0, gen_select(t33 != 0, t18 * t33, 0));
+        const gen_real t35 = 2 * -gen_select(t29 != 0, t21 * t29, 0) + t34;
+        t9[row] = gen_select(t35 != 0, t21 * t35, 0);
+        const gen_real t36 = gen_max(t5[row], t0[row]), t37 = gen_select(1 / t36 == 0, 4, 1) / t36;
+        const gen_real t38 = gen_select((t37 > 0) & (t37 < GEN_INF), t37, 1);
+        GEN_GIVE_UP_IF(!((t38 > (gen_real)6.103515625e-05) & (t38 < 16384)));
     }
-    GEN_TOTAL(sum, t37); GEN_TOTAL(sum, t38);
+    GEN_TOTAL(sum, t39); GEN_TOTAL(sum, t40);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t37); GEN_START(sum, t38);
+        GEN_START(sum, t39); GEN_START(sum, t40);
         GEN_EACH_GROUP {
             GEN_PREFETCH(5, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t39 = 2 * (v_x_grad_grad * t6[row]) + v_y_grad * t7[row];
-                const gen_real t40 = t39 + 2 * v_x * t8[row];
-                const gen_real t41 = v_x_grad_grad * t5[row] + v_x * t7[row];
-                out_x_grad[i] = t40;
-                out_y_grad_grad[i] = t41;
-                GEN_TAKE(sum, t37, t41);
-                GEN_TAKE(sum, t38, t40);
+                const gen_real t41 = 2 * (v_x_grad_grad * t7[row]) + v_y_grad * t8[row];
+                const gen_real t42 = t41 + 2 * v_x * t9[row];
+                const gen_real t43 = v_x_grad_grad * t6[row] + v_x * t8[row];
+                out_x_grad[i] = t42;
+                out_y_grad_grad[i] = t43;
+                GEN_TAKE(sum, t39, t43);
+                GEN_TAKE(sum, t40, t42);
             }
         }
-        GEN_FINISH(sum, t37); GEN_FINISH(sum, t38);
+        GEN_FINISH(sum, t39); GEN_FINISH(sum, t40);
     }
 
-    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t37[row] + t38[row]) < GEN_INF));
+    GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t39[row] + t40[row]) < GEN_INF));
     return true;
 }
 
@@ -349,97 +354,98 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
     const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2], *all_v_x_grad_grad = arrays[3];
     gen_real *out_x_grad = arrays[4], *out_y_grad_grad = arrays[5];
-    gen_each t1, t2, t12, t13, c14, t15, c16, t17, c18;
+    gen_each t0, t2, t3, t14, t15, c16, t17, c18, t19, c20;
 
-    GEN_TOTAL(peak, t0);
+    GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
+    GEN_TOTAL(peak, t1);
     GEN_EACH_BLOCK {
-        GEN_START(peak, t0);
+        GEN_START(peak, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i];
-                GEN_TAKE(peak, t0, gen_abs(v_x));
+                GEN_TAKE(peak, t1, gen_abs(v_x));
             }
         }
-        GEN_FINISH(peak, t0);
+        GEN_FINISH(peak, t1);
     }
 
     GEN_EACH_ROW {
-        const gen_real t3 = gen_select(1 / t0[row] == 0, 4, 1) / t0[row];
-        t1[row] = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1);
-        t2[row] = v_eps[row] * t1[row];
+        const gen_real t4 = gen_max(t1[row], t0[row]), t5 = gen_select(1 / t4 == 0, 4, 1) / t4;
+        t2[row] = gen_select((t5 > 0) & (t5 < GEN_INF), t5, 1);
+        t3[row] = v_eps[row] * t2[row];
     }
-    GEN_TOTAL(sum, t4); GEN_TOTAL(sum, t5); GEN_TOTAL(sum, t6); GEN_TOTAL(sum, t7);
+    GEN_TOTAL(sum, t6); GEN_TOTAL(sum, t7); GEN_TOTAL(sum, t8); GEN_TOTAL(sum, t9);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t4); GEN_START(sum, t5); GEN_START(sum, t6); GEN_START(sum, t7);
+        GEN_START(sum, t6); GEN_START(sum, t7); GEN_START(sum, t8); GEN_START(sum, t9);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t8 = v_x * t1[row];
-                const bool c9 = v_y_grad != 0;
-                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t1[row], 0);
-                const bool c11 = t10 != 0;
-                GEN_TAKE(sum, t4, t8 * t8);
-                GEN_TAKE(sum, t5, gen_select(c9, v_y_grad * t8, 0));
-                GEN_TAKE(sum, t6, gen_select(c11, 2 * t8 * t10, 0));
-                GEN_TAKE(sum, t7, gen_select(c11 & c9, v_y_grad * t10, 0));
+                const gen_real t10 = v_x * t2[row];
+                const bool c11 = v_y_grad != 0;
+                const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2[row], 0);
+                const bool c13 = t12 != 0;
+                GEN_TAKE(sum, t6, t10 * t10);
+                GEN_TAKE(sum, t7, gen_select(c11, v_y_grad * t10, 0));
+                GEN_TAKE(sum, t8, gen_select(c13, 2 * t10 * t12, 0));
+                GEN_TAKE(sum, t9, gen_select(c13 & c11, v_y_grad * t12, 0));
             }
         }
-        GEN_FINISH(sum, t4); GEN_FINISH(sum, t5); GEN_FINISH(sum, t6); GEN_FINISH(sum, t7);
+        GEN_FINISH(sum, t6); GEN_FINISH(sum, t7); GEN_FINISH(sum, t8); GEN_FINISH(sum, t9);
     }
 
     GEN_EACH_ROW {
-        const bool c19 = t4[row] == 0;
-        const gen_real t20 = gen_sqrt(t4[row]), t21 = gen_select(c19, 0, t20);
-        t12[row] = 1 / gen_max(t21, t2[row]);
-        const bool c22 = t5[row] != 0;
-        const gen_real t23 = gen_select(c22, t5[row] * t12[row], 0);
-        const bool c24 = t23 != 0;
-        const gen_real t25 = -gen_select(c24, t12[row] * t23, 0);
-        const gen_real t26 = gen_select(t21 < t2[row], 0, (gen_real)0.5);
-        const gen_real t27 = gen_select(t2[row] < t21, 1, t26);
-        const gen_real t28 = gen_select(c19, 0, gen_select(t25 != 0, t27 * t25, 0));
-        const bool c29 = t28 != 0;
-        const gen_real t30 = 1 / (2 * t20);
-        t13[row] = gen_select(c29, t30 * t28, 0);
-        c14[row] = gen_select(t13[row] != 0, 1, 0);
-        const bool c31 = t6[row] != 0;
-        const gen_real t32 = gen_select(c19, 0, gen_select(c31, t30 * t6[row], 0));
-        const gen_real t33 = -gen_select(t32 != 0, t27 * t32, 0);
-        const bool c34 = t33 != 0;
-        const gen_real t35 = gen_select(c34, t12[row] * t33, 0);
-        const bool c36 = t35 != 0;
-        t15[row] = gen_select(c36, t12[row] * t35, 0);
+        const bool c21 = t6[row] == 0;
+        const gen_real t22 = gen_sqrt(t6[row]), t23 = gen_select(c21, 0, t22);
+        t14[row] = 1 / gen_max(t23, t3[row]);
+        const bool c24 = t7[row] != 0;
+        const gen_real t25 = gen_select(c24, t7[row] * t14[row], 0);
+        const bool c26 = t25 != 0;
+        const gen_real t27 = -gen_select(c26, t14[row] * t25, 0);
+        const gen_real t28 = gen_select(t23 < t3[row], 0, (gen_real)0.5);
+        const gen_real t29 = gen_select(t3[row] < t23, 1, t28);
+        const gen_real t30 = gen_select(c21, 0, gen_select(t27 != 0, t29 * t27, 0));
+        const bool c31 = t30 != 0;
+        const gen_real t32 = 1 / (2 * t22);
+        t15[row] = gen_select(c31, t32 * t30, 0);
         c16[row] = gen_select(t15[row] != 0, 1, 0);
-        const gen_real t37 = gen_select(c31 & c29, t6[row] * t28, 0);
-        const gen_real t38 = gen_select(t37 != 0, t30 * t37, 0);
-        const gen_real t39 = gen_select(c36 & c22, t5[row] * t35, 0);
-        const gen_real t40 = t7[row] + (gen_select(c34 & c24, t23 * t33, 0) + t39);
-        const gen_real t41 = gen_select(t40 != 0, t12[row] * t40, 0);
-        const gen_real t42 = -gen_select(t41 != 0, t12[row] * t41, 0);
-        const gen_real t43 = gen_select(c19, 0, gen_select(t42 != 0, t27 * t42, 0));
-        const gen_real t44 = 2 * -gen_select(t38 != 0, t30 * t38, 0) + t43;
-        t17[row] = gen_select(t44 != 0, t30 * t44, 0);
+        const bool c33 = t8[row] != 0;
+        const gen_real t34 = gen_select(c21, 0, gen_select(c33, t32 * t8[row], 0));
+        const gen_real t35 = -gen_select(t34 != 0, t29 * t34, 0);
+        const bool c36 = t35 != 0;
+        const gen_real t37 = gen_select(c36, t14[row] * t35, 0);
+        const bool c38 = t37 != 0;
+        t17[row] = gen_select(c38, t14[row] * t37, 0);
         c18[row] = gen_select(t17[row] != 0, 1, 0);
+        const gen_real t39 = gen_select(c33 & c31, t8[row] * t30, 0);
+        const gen_real t40 = gen_select(t39 != 0, t32 * t39, 0);
+        const gen_real t41 = gen_select(c38 & c24, t7[row] * t37, 0);
+        const gen_real t42 = t9[row] + (gen_select(c36 & c26, t25 * t35, 0) + t41);
+        const gen_real t43 = gen_select(t42 != 0, t14[row] * t42, 0);
+        const gen_real t44 = -gen_select(t43 != 0, t14[row] * t43, 0);
+        const gen_real t45 = gen_select(c21, 0, gen_select(t44 != 0, t29 * t44, 0));
+        const gen_real t46 = 2 * -gen_select(t40 != 0, t32 * t40, 0) + t45;
+        t19[row] = gen_select(t46 != 0, t32 * t46, 0);
+        c20[row] = gen_select(t19[row] != 0, 1, 0);
     }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_PREFETCH(5, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
-            GEN_FLAG(c14); GEN_FLAG(c16); GEN_FLAG(c18);
+            GEN_FLAG(c16); GEN_FLAG(c18); GEN_FLAG(c20);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
                         v_x_grad_grad = all_v_x_grad_grad[i];
-                const gen_real t10 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t1[row], 0);
-                const bool c11 = t10 != 0, c45 = (all_c16[lane] != 0) & (v_y_grad != 0);
-                const gen_real t46 = 2 * gen_select(c11 & (all_c14[lane] != 0), t10 * t13[row], 0);
-                const gen_real t8 = v_x * t1[row];
-                const gen_real t47 = gen_select(all_c18[lane] != 0, 2 * t8 * t17[row], 0);
-                const gen_real t48 = t46 + gen_select(c45, v_y_grad * t15[row], 0) + t47;
-                const gen_real t49 = gen_select(all_c16[lane] != 0, t8 * t15[row], 0);
-                out_x_grad[i] = gen_select(t48 != 0, t1[row] * t48, 0);
-                out_y_grad_grad[i] = gen_select(c11, t10 * t12[row], 0) + t49;
+                const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2[row], 0);
+                const bool c13 = t12 != 0, c47 = (all_c18[lane] != 0) & (v_y_grad != 0);
+                const gen_real t48 = 2 * gen_select(c13 & (all_c16[lane] != 0), t12 * t15[row], 0);
+                const gen_real t10 = v_x * t2[row];
+                const gen_real t49 = gen_select(all_c20[lane] != 0, 2 * t10 * t19[row], 0);
+                const gen_real t50 = t48 + gen_select(c47, v_y_grad * t17[row], 0) + t49;
+                const gen_real t51 = gen_select(all_c18[lane] != 0, t10 * t17[row], 0);
+                out_x_grad[i] = gen_select(t50 != 0, t2[row] * t50, 0);
+                out_y_grad_grad[i] = gen_select(c13, t12 * t14[row], 0) + t51;
             }
         }
     }

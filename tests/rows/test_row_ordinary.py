@@ -166,3 +166,9 @@ def test_an_ordinary_row_leaves_out_the_slow_path():
     for kernel in kernels("mean(log(s) + (y - x)**2/(2*s**2))", inputs=["x", "s"], data=["y"]):
         full, usual = ({step.op for step in p.steps} for p in (kernel.program, kernel.usual))
         assert "exp2" in full - usual
+
+
+def test_an_ordinary_row_takes_the_error_of_a_product_in_one_step():
+    value, *_ = kernels("mean(exp(a*(x - y)) - a*(x - y) - 1)", data=["y"], params={"a": 0.5})
+    assert "product_error" in {step.op for step in value.usual.steps}
+    assert "product_error" not in {step.op for step in value.program.steps}

@@ -111,6 +111,11 @@ def test_a_norm_has_slope_zero_at_zero(target):
     check(target("rms_norm", [[0.0, 0.0], 1.0], eps=0.25), [0, 0], [2, 2])
 
 
+def test_a_floor_far_above_a_norm_keeps_its_slope(target):
+    _, slope = target("l2_normalize", [single(1e-24, 2e-24)], eps=2.0**52)
+    check([slope], [2.0**-52] * 2)
+
+
 def test_a_large_mean_leaves_the_spread(target):
     x = single(-1, 0, 1, 1, 0, -1, 1) + np.float32(1e7)
     wide = x.astype(float)

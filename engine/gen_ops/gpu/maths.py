@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..symbolic.expr import Expr, call, fold, number, postorder, variable
+from ..symbolic.expr import Expr, call, number, postorder, variable
 from ..symbolic.plain import nearest_float
 from .far import FAR
 from .header import Header
@@ -54,16 +54,24 @@ class Maths:
     def lower(self, roots: Sequence[Expr], given: dict[Expr, Any]) -> list[Expr]:
         """`given` has the value of each variable. It is extended."""
 
-        def visit(node: Expr, args: list[Any]) -> Any:
+        def needed(node: Expr) -> tuple[Expr, ...]:
+            if node.op == BRANCH and node not in given:
+                return (*node.args[::2], *_leaves(node.args[1]))
+            return () if node in given else node.args
+
+        def step(node: Expr) -> Any:
+            args = [given[arg] for arg in needed(node)]
             if node.op == BRANCH:
-                return self._apart(node.args[1], args[0], args[2], given)
+                return self._apart(node.args[1], *args)
             if args and not node.variables:
                 args[-1] = self.typed(args[-1])
             if args:
                 return self.apply(node.op, *args)
             return nearest_float(node) if node.op == "number" else _CONSTANTS[node.op]
 
-        return [self.typed(fold(root, visit, given)) for root in roots]
+        for node in postorder(roots, needed):
+            given[node] = given[node] if node in given else step(node)
+        return [self.typed(given[root]) for root in roots]
 
     def typed(self, value: Expr | float) -> Expr:
         """Beside a bare literal, some of Triton's steps would round it to float32."""
@@ -132,20 +140,21 @@ class Maths:
         narrow: Expr = self.apply("cast", *self._wide.lower([form], wide))
         return narrow
 
-    def _apart(self, full: Expr, condition: Any, usual: Any, given: dict[Expr, Any]) -> Expr:
+    def _apart(self, full: Expr, condition: Any, usual: Any, *leaves: Any) -> Expr:
         """A row's `branch`. The rare side starts again from the operands and the reductions."""
 
-        def is_leaf(node: Expr) -> bool:
-            return bool(node.name) or node.op.startswith("row_")
-
-        nodes = postorder([full], lambda node: () if is_leaf(node) else node.args)
-        leaves = list(filter(is_leaf, nodes))
-
         def rare(*values: Any) -> list[Expr]:
-            return self.lower([full], dict(zip(leaves, values, strict=True)))
+            return self.lower([full], dict(zip(_leaves(full), values, strict=True)))
 
-        return self.branch(self.typed(condition), [usual], [given[x] for x in leaves], rare)[0]
+        return self.branch(self.typed(condition), [usual], leaves, rare)[0]
 
     def _far(self, form: Callable[..., Expr], *values: Any) -> list[Expr]:
         args = [x if isinstance(x, Expr) else number(x) for x in values]
         return [self.in_float64(form(*args), {x: x for x in args if x.variables})]
+
+
+def _leaves(root: Expr) -> list[Expr]:
+    def is_leaf(node: Expr) -> bool:
+        return bool(node.name) or node.op.startswith("row_")
+
+    return list(filter(is_leaf, postorder([root], lambda n: () if is_leaf(n) else n.args)))

@@ -35,6 +35,7 @@ class Primitive:
 exp, log, log1p, sqrt = (partial(call, name) for name in ("exp", "log", "log1p", "sqrt"))
 sin, cos, sigmoid = (partial(call, name) for name in ("sin", "cos", "sigmoid"))
 
+LOGARITHMS = frozenset({"log", "log2", "log10", "log1p"})
 _POSITIVE = Interval(0, math.inf)
 _UNIT = Interval(-1, 1)
 _ROUNDED = 0.5
