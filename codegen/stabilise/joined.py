@@ -16,6 +16,7 @@ class Joined(NamedTuple):
     outline: Outline
     is_final: bool = False  # it has a regime for each cancellation, and a search would add nothing
     has_kinks: bool = False  # it chooses between functions of different variables
+    compensates: bool = False  # for the rounding of an argument, as no search can
 
 
 # The joined forms of a partial, from the quickest to the most careful.

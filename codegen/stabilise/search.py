@@ -111,10 +111,8 @@ class Search:
         atoms, cuts = len(best.outline.atoms), len(best.outline.cuts)
         grows = not cuts and any(node.op == "exp" for node in steps([best.form]))
         gains = atoms == 1 or (cuts if atoms else grows)
-        # No search makes up for the rounding of an exponent, and float64 cannot give way.
-        gains = gains or (
-            not (atoms or self.evidence.can_widen) and 2 * least < self._failures(plain)
-        )
+        if best.compensates and not self.evidence.can_widen:
+            gains = gains or 2 * least < self._failures(plain)
         if best.form is plain.form or not (gains or self.subject.is_wide):
             return
         # With no atom, or many variables, the extra steps guard what samples seldom reach.
