@@ -44,18 +44,16 @@ class Joiner:
 
     def forms(self, wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
         """From the quickest to the most careful."""
-        narrow, partial = self.narrow, self.partials[wrt]
-        yield from self._forms(partial, _Writer(narrow, self._atoms, dtype))
-        if (shorter := over_one_divisor(partial, narrow.cuts)) is not None:
-            shorter = narrow.collected(shorter)
-            partial = shorter if len(shorter.terms) <= _MOST_TERMS else partial
-        may_regroup = any(regrouped(cut, narrow.symbols) for cut in narrow.cuts.values())
-        if may_regroup or partial is not self.partials[wrt]:
-            yield from self._forms(partial, _Writer(narrow, self._atoms, dtype, regroups=True))
+        yield from self._forms(self.partials[wrt], dtype)
+        shorter = over_one_divisor(self.partials[wrt], self.narrow.cuts)
+        shorter = shorter and self.narrow.collected(shorter)
+        if shorter is not None and len(shorter.terms) <= _MOST_TERMS:
+            yield from self._forms(shorter, dtype)
 
-    def _forms(self, partial: Polynomial, writer: _Writer) -> Iterator[Joined]:
+    def _forms(self, partial: Polynomial, dtype: Dtype) -> Iterator[Joined]:
         """The quick form, and then one that makes up for rounding inside its tails."""
-        (form, words), dtype = writer(partial), writer.dtype
+        writer = _Writer(self.narrow, self._atoms, dtype)
+        form, words = writer(partial)
         cuts = tuple((name, to_text(cut, one_line=True)) for name, cut in writer.cuts.items())
         outline = Outline(to_text(words, one_line=True), cuts, tuple(writer.atoms))
         whole, subject = _folded(form), self.narrow.symbols.subject
@@ -77,10 +75,8 @@ def _folded(form: Expr) -> Expr:
 class _Writer:
     """Writes sums of products as steps in the op's variables, and in words."""
 
-    def __init__(
-        self, narrow: Narrower, atoms: Atoms, dtype: Dtype, regroups: bool = False
-    ) -> None:
-        self._narrow, self._atoms, self.dtype, self._regroups = narrow, atoms, dtype, regroups
+    def __init__(self, narrow: Narrower, atoms: Atoms, dtype: Dtype) -> None:
+        self._narrow, self._atoms, self._dtype = narrow, atoms, dtype
         self.values: dict[Expr, Expr] = {}  # of the cuts
         self.cuts: dict[str, Expr] = {}
         self.atoms: dict[Atom, None] = {}
@@ -94,7 +90,7 @@ class _Writer:
         for symbol in (symbol for symbol in value.atoms() if not symbols.is_plain(symbol)):
             [home] = symbols.homes(symbol)
             argument = self.values.get(variable(home), variable(home))
-            form, atom = self._atoms.applied(symbol, home, argument, symbols.domains, self.dtype)
+            form, atom = self._atoms.applied(symbol, home, argument, symbols.domains, self._dtype)
             holes[symbol] = variable(atom.name.replace("(x", f"({home}"))
             forms[holes[symbol]], self.atoms[atom] = form, None
         outline = substitute(value.expr(), holes)
@@ -105,14 +101,14 @@ class _Writer:
             forms, words = zip(*map(self, kink.sides), strict=True)
             return kink._replace(typed=to_machine(kink.typed)).between(*forms), kink.between(*words)
         definition, typed = self._narrow.cuts[cut], self._narrow.typed.get(cut)
-        if self._regroups and (parts := regrouped(definition, self._narrow.symbols)):
+        if parts := regrouped(definition, self._narrow.symbols):
             return self._by_smaller_terms(definition, parts), self(definition)[1]
         if not typed:
             return self(definition)
         form = to_machine(typed)
         # One difference is rounded once. A longer sum can cancel after it has been rounded.
         is_long = len(definition.terms) > 2 and all(len(m) < 2 for m, _ in definition.terms)
-        return corrected(form, self.dtype) if is_long else form, typed
+        return corrected(form, self._dtype) if is_long else form, typed
 
     def _by_smaller_terms(self, total: Polynomial, parts: Sequence[Polynomial]) -> Expr:
         """The sum of its own two terms or of the two `parts`, whichever cancel less."""

@@ -8,8 +8,9 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import Expr
 
+from ..verify.bounds import Region, within
 from ..verify.evidence import Batch, Evidence
-from ..verify.regions import DOUBTFUL, Region, Sizes, failing_regions, within
+from ..verify.regions import DOUBTFUL, Sizes, failing_regions
 from ..verify.sieve import Comparison, Sieve
 from ..verify.symptoms import symptoms
 from ..verify.verdict import Finished, scouted

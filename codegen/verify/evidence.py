@@ -16,6 +16,7 @@ from gen_ops.symbolic.naming import Wrt
 
 from ..graph.machine import to_machine
 from ..safety import unsafe
+from .bounds import ORDINARY
 from .simulate import Simulator
 from .slow import slowly
 
@@ -25,7 +26,6 @@ _WORTH_A_RESCUE = 0.7  # of the tolerance; a form that does better is taken at i
 _NEEDLESS_RESCUE = 0.85  # a near miss, so that no form is chosen to fail on ordinary data
 _MODERATE_BITS = 20  # from about 1e-6 to 1e6
 _USUAL_SIZES = (2.0**-20, 40.0)
-_SMALLEST_ORDINARY = 2.0**-7  # samples are far oftener below it than data are
 _NEAR_ONE = 400  # points
 _EDGES = {"log": 0, "log2": 0, "log10": 0, "sqrt": 0, "pow": 0, "div": 1}  # the operand at risk
 _BLURRED = 8  # times its error, for an operand that is next to 0
@@ -59,7 +59,8 @@ class Batch:
         smooth = np.array([bool(truth.known) for truth in truths], bool) & ~self.awkward
         self.at_an_edge = self._at_an_edge(nodes if len(formula.variables) > 1 else [])
         self.usual: Array = moderate.all(axis=0) & smooth & ~self.at_an_edge
-        self.ordinary = self.usual & ((sizes == 0) | (sizes > _SMALLEST_ORDINARY)).all(axis=0)
+        # Samples are far oftener tiny than data are.
+        self.ordinary = self.usual & ((sizes == 0) | (sizes > ORDINARY[0])).all(axis=0)
         self.moderate: Array = ((sizes == 0) | (np.abs(np.frexp(sizes)[1]) <= _MODERATE_BITS)).all(
             axis=0
         )

@@ -17,7 +17,7 @@ from gen_ops.symbolic.caveat import NO_LIMIT, SLIGHT, Bound, Caveat
 from gen_ops.symbolic.domain import FiniteSet, Interval
 
 from ..graph.machine import to_machine
-from .regions import within
+from .bounds import within
 from .simulate import Simulator
 
 Box = dict[str, tuple[float, float]]

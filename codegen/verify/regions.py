@@ -17,25 +17,19 @@ import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.caveat import NEARLY_ALL, Bound
-from gen_ops.symbolic.domain import FiniteSet
 from gen_ops.symbolic.expr import (
     Expr,
-    all_of,
-    any_of,
-    call,
     dumps,
-    number,
     postorder,
     value_only,
     variable,
 )
-from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.text import to_text
 
 from ..graph.machine import to_machine
+from .bounds import ORDINARY, Region, distinct, tidied
 from .simulate import Simulator
 
-Region = tuple[Bound, ...]
 DOUBTFUL = 0.5  # of the tolerance; a neighbour of such a point may well fail
 _SHORTEST_GAP = 12  # passing points between two failures that keep their ranges apart
 _MOST_REGIONS, _MOST_BOUNDS, _MOST_INNER, _MOST_PAIRED = 4, 3, 10, 4
@@ -46,7 +40,6 @@ _PRICES = (0.5, 0.12, 0.03, 0.008)
 _ORDINARY_PRICE = 12  # times that, where no variable is far from 1, or extreme if all failures are
 _WORTH_A_BOUND = 1.3  # times the score without it
 _WORTH = {"variable": 1.0, "inner": 1.1, "pair": 1.3}  # likewise, beside a bound on a variable
-_ORDINARY = (2.0**-7, 2.0**5)  # sizes
 _TINY, _FAR = 2.0**-1000, 1e6
 _CLOSE = 0.25  # the most that `|a/b - 1|` says anything at
 _MARGIN, _WIDEST_MARGIN = 2.0, 2.0**24
@@ -96,7 +89,7 @@ def failing_regions(
         return tuple((bound,) for run in runs for bound in run) or ((),)
     quantities = [*_quantities(subject, names, points), *(_sizes(sizes) if sizes else ())]
     table = np.abs([points.columns[name] for name in names])
-    ordinary = ((table == 0) | ((table > _ORDINARY[0]) & (table < _ORDINARY[1]))).all(axis=0)
+    ordinary = ((table == 0) | ((table > ORDINARY[0]) & (table < ORDINARY[1]))).all(axis=0)
     sound = excess <= DOUBTFUL
     if (failing & ordinary).sum() > NEARLY_ALL * ((failing | sound) & ordinary).sum():
         return ((),)
@@ -110,25 +103,11 @@ def failing_regions(
         left = doubtful
         while (left & failing).any() and (len(regions) <= _MOST_REGIONS or price == _PRICES[-1]):
             region, inside = _region(quantities, left, failing & left, weights * price)
-            regions.append(_tidied([_in_domain(_outwards(bound), subject) for bound in region]))
+            regions.append(tidied(region, subject))
             left = left & ~inside
         if len(regions) <= _MOST_REGIONS:
             break
-    return tuple(regions)
-
-
-def within(regions: Sequence[Region]) -> Expr:
-    """The condition that a point is in one of them."""
-
-    def holds(bound: Bound) -> Expr:
-        x = to_machine(bound.quantity)
-        if bound.magnitude and x.op == "div" and bound.low <= 0 < bound.high < math.inf:
-            return call("lt", abs(x.args[0]), number(bound.high) * abs(x.args[1]))
-        x = abs(x) if bound.magnitude else x
-        low = [call("le", number(bound.low), x)] * (bound.low > -math.inf)
-        return all_of(low + [call("le", x, number(bound.high))] * (bound.high < math.inf))
-
-    return any_of(all_of(map(holds, region)) for region in regions)
+    return distinct(regions)
 
 
 def has_a_short_name(node: Expr) -> bool:
@@ -233,50 +212,6 @@ def _moved_up(end: float, sound: Array, margin: float) -> float:
     if end < 0 <= nearest and end > -1:  # only the sign matters
         return 0.0
     return _short(min(max(nearest, least), most), ROUND_CEILING, 1)
-
-
-def _outwards(bound: Bound) -> Bound:
-    """A band of extreme sizes goes on to the extreme, since few points lie further out."""
-    near, far = sorted((bound.low, bound.high), key=abs)
-    if near * far <= 0 or math.isinf(far):
-        return bound
-    if abs(near) > _ORDINARY[1]:
-        far = math.copysign(math.inf, far)
-    elif abs(far) < _ORDINARY[0]:
-        near = 0.0
-    return replace(bound, low=min(near, far), high=max(near, far))
-
-
-def _in_domain(bound: Bound, subject: Subject) -> Bound:
-    """With a label's own values for its ends, and no end that the domains imply."""
-    quantity, domain = bound.quantity, subject.domain(bound.name)
-    labels = domain.values if isinstance(domain, FiniteSet) and not bound.magnitude else ()
-    if held := [x for x in labels if bound.low <= x <= bound.high]:
-        return replace(bound, low=min(held), high=max(held))
-    low, high = value_range(abs(quantity) if bound.magnitude else quantity, subject.domains)
-    bound = replace(bound, low=-math.inf) if bound.low <= low < bound.high else bound
-    return replace(bound, high=math.inf) if bound.high >= high > bound.low else bound
-
-
-def _tidied(bounds: Sequence[Bound]) -> Region:
-    """`x > 2 and |x| < 9` reads better as `2 < x < 9`, and `|x| <= 0` as `x = 0`."""
-    signed = {bound.quantity: bound for bound in bounds if not bound.magnitude}
-    sizes = []
-    for size in (bound for bound in bounds if bound.magnitude):
-        own = signed.get(
-            size.quantity, replace(size, low=-math.inf, high=math.inf, magnitude=False)
-        )
-        if own.low >= 0 or own.high <= 0 or size.high == 0:
-            low, high = max(size.low, 0), size.high
-            low, high = (0.0 - high, 0.0 - low) if own.high <= 0 else (low, high)
-            signed[size.quantity] = replace(own, low=max(own.low, low), high=min(own.high, high))
-        else:
-            sizes.append(size)
-    return tuple(
-        bound
-        for bound in (*signed.values(), *sizes)
-        if bound.high < math.inf or bound.low > (0 if bound.magnitude else -math.inf)
-    )
 
 
 def _runs(name: str, values: Array, failing: Array, doubtful: Array) -> list[Bound]:

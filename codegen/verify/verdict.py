@@ -37,8 +37,9 @@ from gen_ops.symbolic.text import to_text
 from ..graph.machine import to_machine
 from ..program import partial_label
 from ..safety import unsafe
+from .bounds import Region, within
 from .evidence import Batch, Evidence
-from .regions import DOUBTFUL, Region, Sizes, failing_regions, has_a_short_name, within
+from .regions import DOUBTFUL, Sizes, failing_regions, has_a_short_name
 from .symptoms import symptoms
 
 __all__ = ["Finished", "failing_regions", "scouted", "verdict"]
