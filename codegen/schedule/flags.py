@@ -6,6 +6,7 @@ only where it does not hold.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 from fractions import Fraction
 
@@ -22,7 +23,6 @@ from gen_ops.symbolic.expr import (
     postorder,
     rebuild,
 )
-from gen_ops.symbolic.ranges import node_ranges, value_range
 
 from ..graph.conditions import alternatives, must_be_finite, not_finite, shortened
 from ..graph.machine import decided
@@ -48,23 +48,30 @@ def with_short_flag(
 
 def fused(flag: Expr, values: Sequence[Expr]) -> Expr:
     """With fewer steps for its sums of sizes, whose last digit does not matter."""
-    known, ranges = {node: node for node in postorder(values)}, node_ranges(flag, {})
-    divisors = {node.args[1] for node in postorder([flag]) if node.op == "div"}  # -0 has a sign
+    known, sizes = {node: node for node in postorder(values)}, dict[Expr, bool]()
+    computed = set(known)
+    fold(flag, _is_a_size, sizes)
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        if old.op not in ("abs", "add", "mul") or any(ranges[arg][0] < 0 for arg in old.args):
+        if not all(sizes[arg] for arg in old.args):
             return rebuild(old, args)
         if old.op == "abs":
-            return rebuild(old, args) if old in divisors else args[0]
-        for a, b in (args, args[::-1]):
+            return args[0]
+        for a, b in itertools.permutations(args, 2):
             if old.op == "add" and a.op == "mul" and a not in computed:
                 return call("fma", *a.args, b)
             if old.op == "mul" and a.op == "add" and a.args[0] is ONE and a not in computed:
                 return call("fma", a.args[1], b, b)
         return rebuild(old, args)
 
-    computed = set(known)
     return fold(flag, visit, known)
+
+
+def _is_a_size(node: Expr, args: list[bool]) -> bool:
+    """Whether it is never negative, nor -0, whose reciprocal is."""
+    if node.op in ("add", "mul", "div", "sqrt", "select"):
+        return all(args[node.op == "select" :]) or (node.op == "mul" and len({*node.args}) == 1)
+    return node.op in ("abs", "exp") or (node.op == "number" and node.value >= 0)
 
 
 def _assumed(
@@ -114,9 +121,8 @@ def _with_one_ceiling(tests: Sequence[Expr], computed: Collection[Expr]) -> list
     others, sizes, limits = [], list[Expr](), list[Fraction]()
     for test in tests:
         size, limit = test.args[0].args if _is_not_below(test) else (ZERO, ZERO)
-        terms = _terms(size, computed)
-        if limit.value >= _EXTREME and all(value_range(term, {})[0] >= 0 for term in terms):
-            sizes, limits = sizes + terms, [*limits, limit.value]
+        if limit.value >= _EXTREME and fold(size, _is_a_size):
+            sizes, limits = sizes + _terms(size, computed), [*limits, limit.value]
         else:
             others.append(test)
     total = sum(dict.fromkeys(sizes), ZERO)

@@ -25,7 +25,7 @@ from .widen import ordinary_share
 
 _FLOAT64_PRICE = 2.7  # of a step: half the lanes, and longer polynomials
 _SCALAR_PRICE = 12
-_GATHER_COST = 40  # multiplications, to move an element to the float64 loop and back
+_GATHER_COST = 200  # multiplications, to move an element to the float64 loop and back
 _WORTH_A_TRY = 0.85  # of the finished forms' cost
 _LEAST_SAVING = 10  # multiplications more, which the test for its failures may cost
 _MOST_FAILING = 0.08  # of ordinary points, for a short form

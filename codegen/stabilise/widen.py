@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from gen_ops.accuracy.measure import Array
@@ -15,7 +16,7 @@ from ..verify.sieve import Comparison, Sieve
 from ..verify.symptoms import symptoms
 from ..verify.verdict import Finished, scouted
 
-_MOST_ROUNDS = 3
+_MOST_SIEVES = 3
 _SCATTERED = 0.25  # of ordinary points; regions that hold so many have not found the cause
 _SLIGHT = 0.03  # of ordinary points
 _OWN = "a step"  # the name of a bound that is never printed
@@ -31,7 +32,7 @@ def widen(
     """Each form gives way where it was seen to fail, until the sieve finds no other place."""
     found = dict(zip(forms, forms, strict=True))
     failing = list(found)
-    for is_last in [*[False] * _MOST_ROUNDS, True]:
+    for sieved in itertools.count():
         excesses = dict(zip(failing, scouted(evidence, failing, batch), strict=True))
         # A search that ran out of steps leaves holes that are too thin for any sample.
         is_hard = any(f.is_spent and (e[evidence.moderate] > 1).any() for f, e in excesses.items())
@@ -42,7 +43,8 @@ def widen(
                 found[form] = _beside_failures(evidence, form, excess)
         left = [form for form in found.values() if ordinary_share(evidence, form.widened) < 1]
         comparisons = [Comparison(f.form, f.slow, f.widened) for f in left]
-        if is_last or not (left and (rows := sieve.suspects(comparisons, exact_data=True))):
+        may_go_on = left and sieved < _MOST_SIEVES
+        if not (may_go_on and (rows := sieve.suspects(comparisons, exact_data=True))):
             break
         unseen = batch(rows)
         failing = [f for f, new in found.items() if new in left and new.excess(unseen).max() > 1]

@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 4, 2, 0, 1, 148, choose_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 4, 2, 0, 1, 177, choose_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 4, 2, 0, 1, 212, choose_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 4, 2, 0, 1, 213, choose_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 4, 2, 0, 3, 427, choose_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 4, 2, 0, 3, 428, choose_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 4, 2, 0, 2, 306, choose_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
@@ -389,21 +389,21 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
     const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(t32), t35 = gen_abs(v_gamma);
     const bool c36 = (!(gen_abs(t10) < GEN_INF)) | !(t35 < 1e24f);
-    const gen_real t37 = t13 + t6, t38 = gen_abs(t19) + t35, t39 = t37 + t38;
-    const bool c40 = !c2;
-    const gen_real t41 = t6 + t13, t42 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t41)));
-    const bool c43 = (c2 & (c36 | !(t35 + t39 < 9e18f))) | (c40 & (c36 | !(t35 + t42 < 9e18f)));
-    const gen_real t44 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t37 + t4))), t45 = t41 + t38;
-    const bool c46 = (c2 & (c36 | !(t35 + t44 < 9e18f))) | (c40 & (c36 | !(t35 + t45 < 9e18f)));
-    const gen_real t47 = gen_abs(t18), t48 = gen_abs(t24);
-    const gen_real t49 = gen_fma(t35, t47, t47) + gen_fma(t39, t11, t11), t50 = gen_abs(t27);
-    const gen_real t51 = gen_abs(t28), t52 = gen_fma(t35, t50, t50) + gen_fma(t44, t11, t11);
-    const gen_real t53 = gen_select(c2, t49, gen_fma(t35, t48, t48) + gen_fma(t42, t11, t11));
-    const gen_real t54 = gen_select(c2, t52, gen_fma(t35, t51, t51) + gen_fma(t45, t11, t11));
-    const bool c55 = !(gen_select(c1, t53, t54) < gen_fma(1e31f, t34, 4000000));
-    const bool c56 = (!c0) & ((!(t34 < GEN_INF)) | (c1 & c43) | ((!c1) & c46) | c55);
-    const bool c57 = c56 | ((v_gamma >= 5) & (t4 <= 0.4f)) | (v_alpha < 0) | (v_alpha > 1);
-    *rare |= c57 | (v_gamma < 0);
+    const gen_real t37 = gen_abs(t6), t38 = t13 + t37, t39 = gen_abs(t19) + t35, t40 = t38 + t39;
+    const bool c41 = !c2;
+    const gen_real t42 = t37 + t13, t43 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t42)));
+    const bool c44 = (c2 & (c36 | !(t35 + t40 < 9e18f))) | (c41 & (c36 | !(t35 + t43 < 9e18f)));
+    const gen_real t45 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
+    const bool c47 = (c2 & (c36 | !(t35 + t45 < 9e18f))) | (c41 & (c36 | !(t35 + t46 < 9e18f)));
+    const gen_real t48 = gen_abs(t18), t49 = gen_abs(t24);
+    const gen_real t50 = gen_fma(t35, t48, t48) + gen_fma(t40, t11, t11), t51 = gen_abs(t27);
+    const gen_real t52 = gen_abs(t28), t53 = gen_fma(t35, t51, t51) + gen_fma(t45, t11, t11);
+    const gen_real t54 = gen_select(c2, t50, gen_fma(t35, t49, t49) + gen_fma(t43, t11, t11));
+    const gen_real t55 = gen_select(c2, t53, gen_fma(t35, t52, t52) + gen_fma(t46, t11, t11));
+    const bool c56 = !(gen_select(c1, t54, t55) < gen_fma(1e31f, t34, 4000000));
+    const bool c57 = (!c0) & ((!(t34 < GEN_INF)) | (c1 & c44) | ((!c1) & c47) | c56);
+    const bool c58 = c57 | ((v_gamma >= 5) & (t4 <= 0.4f)) | (v_alpha < 0) | (v_alpha > 1);
+    *rare |= c58 | (v_gamma < 0);
     return t33;
 }
 #else
@@ -425,20 +425,20 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t32 = gen_select(c1, gen_select(c2, t31, -t31), t31);
     const gen_real t33 = gen_select(c0, GEN_NAN, t32), t34 = gen_abs(t32), t35 = gen_abs(v_gamma);
     const bool c36 = (!(gen_abs(t10) < GEN_INF)) | !(t35 < 2e276);
-    const gen_real t37 = t13 + t6, t38 = gen_abs(t19) + t35, t39 = t37 + t38;
-    const bool c40 = !c2;
-    const gen_real t41 = t6 + t13, t42 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t41)));
-    const bool c43 = (c2 & (c36 | !(t35 + t39 < 6e153))) | (c40 & (c36 | !(t35 + t42 < 6e153)));
-    const gen_real t44 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t37 + t4))), t45 = t41 + t38;
-    const bool c46 = (c2 & (c36 | !(t35 + t44 < 6e153))) | (c40 & (c36 | !(t35 + t45 < 6e153)));
-    const gen_real t47 = gen_abs(t18), t48 = gen_abs(t24);
-    const gen_real t49 = gen_fma(t35, t47, t47) + gen_fma(t39, t11, t11), t50 = gen_abs(t27);
-    const gen_real t51 = gen_abs(t28), t52 = gen_fma(t35, t50, t50) + gen_fma(t44, t11, t11);
-    const gen_real t53 = gen_select(c2, t49, gen_fma(t35, t48, t48) + gen_fma(t42, t11, t11));
-    const gen_real t54 = gen_select(c2, t52, gen_fma(t35, t51, t51) + gen_fma(t45, t11, t11));
-    const bool c55 = !(gen_select(c1, t53, t54) < gen_fma(9e291, t34, 2e15));
-    const bool c56 = (!c0) & ((!(t34 < GEN_INF)) | (c1 & c43) | ((!c1) & c46) | c55);
-    *rare |= c56 | (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t37 = gen_abs(t6), t38 = t13 + t37, t39 = gen_abs(t19) + t35, t40 = t38 + t39;
+    const bool c41 = !c2;
+    const gen_real t42 = t37 + t13, t43 = gen_abs(t23) + (t35 + (gen_abs(t22) + (t4 + t42)));
+    const bool c44 = (c2 & (c36 | !(t35 + t40 < 6e153))) | (c41 & (c36 | !(t35 + t43 < 6e153)));
+    const gen_real t45 = gen_abs(t26) + (t35 + (gen_abs(t25) + (t38 + t4))), t46 = t42 + t39;
+    const bool c47 = (c2 & (c36 | !(t35 + t45 < 6e153))) | (c41 & (c36 | !(t35 + t46 < 6e153)));
+    const gen_real t48 = gen_abs(t18), t49 = gen_abs(t24);
+    const gen_real t50 = gen_fma(t35, t48, t48) + gen_fma(t40, t11, t11), t51 = gen_abs(t27);
+    const gen_real t52 = gen_abs(t28), t53 = gen_fma(t35, t51, t51) + gen_fma(t45, t11, t11);
+    const gen_real t54 = gen_select(c2, t50, gen_fma(t35, t49, t49) + gen_fma(t43, t11, t11));
+    const gen_real t55 = gen_select(c2, t53, gen_fma(t35, t52, t52) + gen_fma(t46, t11, t11));
+    const bool c56 = !(gen_select(c1, t54, t55) < gen_fma(9e291, t34, 2e15));
+    const bool c57 = (!c0) & ((!(t34 < GEN_INF)) | (c1 & c44) | ((!c1) & c47) | c56);
+    *rare |= c57 | (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     return t33;
 }
 #endif
@@ -514,23 +514,23 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const bool c51 = v_alpha > 1;
     const gen_real t52 = gen_abs(t44), t53 = gen_abs(v_gamma);
     const bool c54 = (!(gen_abs(t23) < GEN_INF)) | !(t53 < 1e24f);
-    const gen_real t55 = t25 + t19, t56 = gen_abs(t31) + t53, t57 = t55 + t56;
-    const bool c58 = !c15;
-    const gen_real t59 = t19 + t25, t60 = gen_abs(t35) + (t53 + (gen_abs(t34) + (t17 + t59)));
-    const bool c61 = c15 & (c54 | !(t53 + t57 < 9e18f));
-    const gen_real t62 = gen_abs(t38) + (t53 + (gen_abs(t37) + (t55 + t17))), t63 = t59 + t56;
-    const bool c64 = c15 & (c54 | !(t53 + t62 < 9e18f));
-    const bool c65 = (!(t52 < GEN_INF)) | (c2 & (c61 | (c58 & (c54 | !(t53 + t60 < 9e18f)))));
-    const gen_real t66 = gen_abs(t30), t67 = gen_abs(t36);
-    const gen_real t68 = gen_fma(t53, t66, t66) + gen_fma(t57, t24, t24), t69 = gen_abs(t39);
-    const gen_real t70 = gen_abs(t40), t71 = gen_fma(t53, t69, t69) + gen_fma(t62, t24, t24);
-    const gen_real t72 = gen_select(c15, t68, gen_fma(t53, t67, t67) + gen_fma(t60, t24, t24));
-    const gen_real t73 = gen_select(c15, t71, gen_fma(t53, t70, t70) + gen_fma(t63, t24, t24));
-    const bool c74 = c65 | ((!c2) & (c64 | (c58 & (c54 | !(t53 + t63 < 9e18f)))));
-    const bool c75 = c46 & (c74 | !(gen_select(c2, t72, t73) < gen_fma(1e31f, t52, 4000000)));
-    const bool c76 = c75 | ((v_gamma >= 5) & (t17 <= 0.4f)) | c50 | c51 | (v_gamma < 0);
-    const bool c77 = c0 & ((c46 & ((!(gen_abs(t13 + t14) < GEN_INF)) | c49)) | c50 | c51);
-    *rare |= c77 | ((!c0) & c76);
+    const gen_real t55 = gen_abs(t19), t56 = t25 + t55, t57 = gen_abs(t31) + t53, t58 = t56 + t57;
+    const bool c59 = !c15;
+    const gen_real t60 = t55 + t25, t61 = gen_abs(t35) + (t53 + (gen_abs(t34) + (t17 + t60)));
+    const bool c62 = c15 & (c54 | !(t53 + t58 < 9e18f));
+    const gen_real t63 = gen_abs(t38) + (t53 + (gen_abs(t37) + (t56 + t17))), t64 = t60 + t57;
+    const bool c65 = c15 & (c54 | !(t53 + t63 < 9e18f));
+    const bool c66 = (!(t52 < GEN_INF)) | (c2 & (c62 | (c59 & (c54 | !(t53 + t61 < 9e18f)))));
+    const gen_real t67 = gen_abs(t30), t68 = gen_abs(t36);
+    const gen_real t69 = gen_fma(t53, t67, t67) + gen_fma(t58, t24, t24), t70 = gen_abs(t39);
+    const gen_real t71 = gen_abs(t40), t72 = gen_fma(t53, t70, t70) + gen_fma(t63, t24, t24);
+    const gen_real t73 = gen_select(c15, t69, gen_fma(t53, t68, t68) + gen_fma(t61, t24, t24));
+    const gen_real t74 = gen_select(c15, t72, gen_fma(t53, t71, t71) + gen_fma(t64, t24, t24));
+    const bool c75 = c66 | ((!c2) & (c65 | (c59 & (c54 | !(t53 + t64 < 9e18f)))));
+    const bool c76 = c46 & (c75 | !(gen_select(c2, t73, t74) < gen_fma(1e31f, t52, 4000000)));
+    const bool c77 = c76 | ((v_gamma >= 5) & (t17 <= 0.4f)) | c50 | c51 | (v_gamma < 0);
+    const bool c78 = c0 & ((c46 & ((!(gen_abs(t13 + t14) < GEN_INF)) | c49)) | c50 | c51);
+    *rare |= c78 | ((!c0) & c77);
     return t45;
 }
 #else
@@ -569,21 +569,21 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const bool c64 = v_alpha > 1;
     const gen_real t65 = gen_abs(t54), t66 = gen_abs(v_gamma);
     const bool c67 = (!(gen_abs(t33) < GEN_INF)) | !(t66 < 2e276);
-    const gen_real t68 = t35 + t29, t69 = gen_abs(t41) + t66, t70 = t68 + t69;
-    const bool c71 = !c3;
-    const gen_real t72 = t29 + t35, t73 = gen_abs(t45) + (t66 + (gen_abs(t44) + (t4 + t72)));
-    const bool c74 = (c3 & (c67 | !(t66 + t70 < 6e153))) | (c71 & (c67 | !(t66 + t73 < 6e153)));
-    const gen_real t75 = gen_abs(t48) + (t66 + (gen_abs(t47) + (t68 + t4))), t76 = t72 + t69;
-    const bool c77 = (c3 & (c67 | !(t66 + t75 < 6e153))) | (c71 & (c67 | !(t66 + t76 < 6e153)));
-    const gen_real t78 = gen_abs(t40), t79 = gen_abs(t46);
-    const gen_real t80 = gen_fma(t66, t78, t78) + gen_fma(t70, t34, t34), t81 = gen_abs(t49);
-    const gen_real t82 = gen_abs(t50), t83 = gen_fma(t66, t81, t81) + gen_fma(t75, t34, t34);
-    const gen_real t84 = gen_select(c3, t80, gen_fma(t66, t79, t79) + gen_fma(t73, t34, t34));
-    const gen_real t85 = gen_select(c3, t83, gen_fma(t66, t82, t82) + gen_fma(t76, t34, t34));
-    const bool c86 = !(gen_select(c2, t84, t85) < gen_fma(9e291, t65, 2e15));
-    const bool c87 = (c56 & ((!(t65 < GEN_INF)) | (c2 & c74) | ((!c2) & c77) | c86)) | c63;
-    const bool c88 = c0 & ((c56 & ((!(gen_abs(t25 + t26) < GEN_INF)) | c62)) | c63 | c64);
-    *rare |= c88 | ((!c0) & (c87 | c64 | (v_gamma < 0)));
+    const gen_real t68 = gen_abs(t29), t69 = t35 + t68, t70 = gen_abs(t41) + t66, t71 = t69 + t70;
+    const bool c72 = !c3;
+    const gen_real t73 = t68 + t35, t74 = gen_abs(t45) + (t66 + (gen_abs(t44) + (t4 + t73)));
+    const bool c75 = (c3 & (c67 | !(t66 + t71 < 6e153))) | (c72 & (c67 | !(t66 + t74 < 6e153)));
+    const gen_real t76 = gen_abs(t48) + (t66 + (gen_abs(t47) + (t69 + t4))), t77 = t73 + t70;
+    const bool c78 = (c3 & (c67 | !(t66 + t76 < 6e153))) | (c72 & (c67 | !(t66 + t77 < 6e153)));
+    const gen_real t79 = gen_abs(t40), t80 = gen_abs(t46);
+    const gen_real t81 = gen_fma(t66, t79, t79) + gen_fma(t71, t34, t34), t82 = gen_abs(t49);
+    const gen_real t83 = gen_abs(t50), t84 = gen_fma(t66, t82, t82) + gen_fma(t76, t34, t34);
+    const gen_real t85 = gen_select(c3, t81, gen_fma(t66, t80, t80) + gen_fma(t74, t34, t34));
+    const gen_real t86 = gen_select(c3, t84, gen_fma(t66, t83, t83) + gen_fma(t77, t34, t34));
+    const bool c87 = !(gen_select(c2, t85, t86) < gen_fma(9e291, t65, 2e15));
+    const bool c88 = (c56 & ((!(t65 < GEN_INF)) | (c2 & c75) | ((!c2) & c78) | c87)) | c63;
+    const bool c89 = c0 & ((c56 & ((!(gen_abs(t25 + t26) < GEN_INF)) | c62)) | c63 | c64);
+    *rare |= c89 | ((!c0) & (c88 | c64 | (v_gamma < 0)));
     return t55;
 }
 #endif

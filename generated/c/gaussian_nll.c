@@ -20,15 +20,15 @@ GEN_OPS_ALIKE(d0_1, 4, 1, 0, 1, 16, loop_d0_1, rare_d0_1_f64, none, 2);
 GEN_OPS_ALIKE(d0_2, 4, 1, 0, 1, 32, loop_d0_2, rare_d0_2_f64, none, 2);
 GEN_OPS_ALIKE(d1_1, 4, 1, 0, 1, 15, loop_d1_1, rare_d1_1_f64, none, 2);
 GEN_OPS_ALIKE(d1_2, 4, 1, 0, 1, 31, loop_d1_2, rare_d1_2_f64, none, 2);
-GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 63, loop_d2_2, rare_d2_2_f64, none, 2);
+GEN_OPS_ALIKE(d2_2, 4, 1, 0, 1, 62, loop_d2_2, rare_d2_2_f64, none, 2);
 GEN_OPS_ALIKE(chain0, 4, 1, 0, 3, 69, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(chain1, 4, 1, 0, 3, 70, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 132, loop_chain2, rare_chain2_f64, none, 0);
+GEN_OPS_ALIKE(chain2, 4, 1, 0, 3, 129, loop_chain2, rare_chain2_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 4, 1, 0, 4, 93, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 GEN_OPS_ALIKE(gradient_product, 7, 1, 0, 1, 51, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 96, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 7, 1, 0, 3, 93, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */
@@ -113,12 +113,11 @@ GEN_INLINE gen_real GEN_T(usual_d2_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t5 = t4 * t4, t6 = t4 * t5, t7 = (gen_real)0.5 * (t1 * t3 / t6 - t1 / t5);
     const gen_real t8 = gen_abs(t6);
     const gen_real t9 = gen_fma(gen_abs(t4), GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292));
-    const gen_real t10 = gen_abs(t5);
-    const bool c11 = !(gen_abs(t6 + t7) < GEN_INF);
-    const bool c12 = (v_eps < 0) | !(t9 < t8) | (t10 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0);
-    const gen_real t13 = 1 / t8;
-    const gen_real t14 = gen_fma(GEN_PICK(5e30f, 4e291), gen_abs(t7), GEN_PICK(2000000, 1e15));
-    *rare |= c12 | c11 | !(gen_fma(t3, t13, t13) + 1 / t10 < t14);
+    const bool c10 = !(gen_abs(t6 + t7) < GEN_INF);
+    const bool c11 = (v_eps < 0) | !(t9 < t8) | (t5 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0);
+    const gen_real t12 = 1 / t8;
+    const gen_real t13 = gen_fma(GEN_PICK(5e30f, 4e291), gen_abs(t7), GEN_PICK(2000000, 1e15));
+    *rare |= c11 | c10 | !(gen_fma(t3, t12, t12) + 1 / t5 < t13);
     return t7;
 }
 

@@ -131,14 +131,12 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t4 = gen_pow(t3, gen_select(c2, v_y - 2, v_y)), t5 = 1 - v_y, t6 = v_y * t5;
     const gen_real t7 = v_x * v_x, t8 = gen_select(c2, (v_y - 1) * (v_y * t4), -(t6 * t4 / t7));
     const gen_real t9 = gen_select(c1, GEN_NAN, t8), t10 = gen_abs(t8);
-    const bool c11 = gen_abs(t3) < 2e-292;
-    const gen_real t12 = gen_abs(t7);
-    const bool c13 = (!c2) & ((!(t12 < GEN_INF)) | c11 | (t12 < 2e-292));
-    const gen_real t14 = gen_abs(t5), t15 = 1 / t12;
-    const gen_real t16 = gen_fma(gen_abs(t4) + gen_abs(t6), t15, t15);
-    const gen_real t17 = gen_select(c2, gen_fma(gen_abs(v_y), t14, t14), t16);
-    const bool c18 = (!(t10 < GEN_INF)) | (c2 & c11) | c13 | !(t17 < gen_fma(9e291, t10, 2e15));
-    *rare |= (t8 != t8) | ((!c1) & c18);
+    const bool c11 = gen_abs(t3) < 2e-292, c12 = (!c2) & ((!(t7 < GEN_INF)) | c11 | (t7 < 2e-292));
+    const gen_real t13 = gen_abs(t5), t14 = 1 / t7;
+    const gen_real t15 = gen_fma(gen_abs(t4) + gen_abs(t6), t14, t14);
+    const gen_real t16 = gen_select(c2, gen_fma(gen_abs(v_y), t13, t13), t15);
+    const bool c17 = (!(t10 < GEN_INF)) | (c2 & c11) | c12 | !(t16 < gen_fma(9e291, t10, 2e15));
+    *rare |= (t8 != t8) | ((!c1) & c17);
     return t9;
 }
 #endif
@@ -160,14 +158,12 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t6 = v_y * t5, t7 = v_x * v_x;
     const gen_real t8 = gen_select(c2, (v_y - 1) * (v_y * t4), -(t6 * t4 / t7));
     const gen_real t9 = gen_select(c1, GEN_NAN, t8), t10 = gen_abs(t8);
-    const bool c11 = gen_abs(t3) < 2e-292;
-    const gen_real t12 = gen_abs(t7);
-    const bool c13 = (!c2) & ((!(t12 < GEN_INF)) | c11 | (t12 < 2e-292));
-    const gen_real t14 = gen_abs(t5), t15 = 1 / t12;
-    const gen_real t16 = gen_fma(gen_abs(t4) + gen_abs(t6), t15, t15);
-    const gen_real t17 = gen_select(c2, gen_fma(gen_abs(v_y), t14, t14), t16);
-    const bool c18 = (!(t10 < GEN_INF)) | (c2 & c11) | c13 | !(t17 < gen_fma(9e291, t10, 2e15));
-    *rare |= (t8 != t8) | ((!c1) & c18);
+    const bool c11 = gen_abs(t3) < 2e-292, c12 = (!c2) & ((!(t7 < GEN_INF)) | c11 | (t7 < 2e-292));
+    const gen_real t13 = gen_abs(t5), t14 = 1 / t7;
+    const gen_real t15 = gen_fma(gen_abs(t4) + gen_abs(t6), t14, t14);
+    const gen_real t16 = gen_select(c2, gen_fma(gen_abs(v_y), t13, t13), t15);
+    const bool c17 = (!(t10 < GEN_INF)) | (c2 & c11) | c12 | !(t16 < gen_fma(9e291, t10, 2e15));
+    *rare |= (t8 != t8) | ((!c1) & c17);
     return t9;
 }
 #endif

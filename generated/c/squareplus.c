@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 2, 1, 0, 1, 52, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 2, 1, 0, 1, 43, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 36, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 2, 1, 0, 1, 38, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 100, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 2, 1, 0, 3, 102, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 79, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
@@ -48,11 +48,11 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_b, bool *rare) {
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t0 = v_b + v_x * v_x, t1 = gen_sqrt(t0), t2 = t1 * (t1 * t1);
-    const gen_real t3 = (gen_real)0.5 * v_b / t2;
-    const bool c4 = !(gen_fma(t1, GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292)) < t2);
-    const bool c5 = (v_b < 0) | !(t2 < GEN_INF) | (gen_abs(t0) < GEN_PICK(1e-31f, 2e-292));
-    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t2;
-    *rare |= c5 | c4 | !(t6 > 1);
+    const gen_real t3 = (gen_real)0.5 * v_b / t2, t4 = gen_abs(t2);
+    const gen_real t5 = gen_fma(gen_abs(t1), GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292));
+    const bool c6 = (v_b < 0) | !(t4 < GEN_INF) | (gen_abs(t0) < GEN_PICK(1e-31f, 2e-292));
+    const gen_real t7 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t4;
+    *rare |= c6 | !(t5 < t4) | !(t7 > 1);
     return t3;
 }
 

@@ -18,7 +18,7 @@ TABLES = {
     "tweedie": {
         "data": ["y"],
         "params": {"p": 1.5},
-        "domain": {"y": "[0, inf)", "p": "(1, 2)"},
+        "domain": {"y": "[0, inf)"},
         "expr": "exp((2 - p)*x)/(2 - p) - y*exp((1 - p)*x)/(1 - p)",
     },
     "bernoulli": {"data": ["y"], "domain": {"y": "(0, 1)"}, "expr": "log((exp(x) - 1)/x) - y*x"},

@@ -19,7 +19,7 @@ IS_NAN, IS_NEGATIVE = call("ne", y, y), call("lt", x, 0)
 VALUES = [x, x * y, x / y, x - y, call("exp", x * y), call("hypot", x, y), x**y]
 VALUES += [select(IS_NAN, NAN, x), select(IS_NEGATIVE, y, x * x), select(IS_NAN, 1, x) * y]
 VALUES += [select(call("ne", x * y, x * y), 0, x * y), select(IS_NEGATIVE, x, 0) + y]
-SIZES = [abs(x), (1 + abs(x)) * abs(y), abs(x * x) + 1 / abs(y * y), 1 / abs(call("max", y, 0))]
+SIZES = [abs(x), (1 + abs(x)) * abs(y), abs(x * x) + 1 / abs(y * y), abs(1 / call("sqrt", y))]
 TESTS = [*map(not_finite, VALUES), IS_NAN, IS_NEGATIVE, call("ne", x * y, x * y)]
 TESTS += [call("not", call("lt", s, limit)) for s in SIZES for limit in (2, 2**62, 4 * abs(y) + 2)]
 
