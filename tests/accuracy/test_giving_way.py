@@ -15,11 +15,11 @@ from gen_ops.symbolic.evaluate import evaluate
 
 TABLES = {
     "log_ratio": {"data": ["y", "z"], "expr": "log((x - y)/z)"},
-    "tweedie": {
+    "pareto": {
+        "inputs": ["x", "k"],
         "data": ["y"],
-        "params": {"p": 1.5},
-        "domain": {"y": "[0, inf)"},
-        "expr": "exp((2 - p)*x)/(2 - p) - y*exp((1 - p)*x)/(1 - p)",
+        "domain": dict.fromkeys("xky", "(0, inf)"),
+        "expr": "log(x) + (1 + 1/k)*log(1 + k*y/x)",
     },
     "bernoulli": {"data": ["y"], "domain": {"y": "(0, 1)"}, "expr": "log((exp(x) - 1)/x) - y*x"},
     "linex": {"data": ["y"], "params": {"a": 0.5}, "expr": "exp(a*(x - y)) - a*(x - y) - 1"},
@@ -42,8 +42,7 @@ def kernels_of(name, tmp_path, monkeypatch):
 def worst_excess(name, wrt, function, *columns):
     spec = op_of(name).spec
     reference = Reference(subject_of(spec, spec.results[0]))
-    params = [param.default for param in spec.params]
-    truths = [reference((*row, *params)) for row in np.transpose(columns).tolist()]
+    truths = [reference(tuple(row)) for row in np.transpose(columns).tolist()]
     return expected(truths, wrt, "float32").excess(function(*columns)).max()
 
 
@@ -72,13 +71,13 @@ def test_the_warning_for_float64_names_the_zero():
 
 
 def test_a_loop_computes_the_short_form_and_leaves_its_failures_to_float64(tmp_path, monkeypatch):
-    kernel = op_of("tweedie").results[0].partials[1].kernel
-    assert "expm1" in {step.op for step in kernel.full.float32.steps}
-    assert "expm1" not in {step.op for step in kernel.quick.steps}
-    x = np.float32(np.geomspace(1e-12, 3, 200) * np.resize([1, -1], 200))
-    slope = kernels_of("tweedie", tmp_path, monkeypatch).derivative("x")
-    for y in (np.ones_like(x), np.exp(x), np.exp(x) * np.float32(1.01)):
-        assert worst_excess("tweedie", (0,), slope, x, y) < 1
+    kernel = op_of("pareto").results[0].partials[0].kernel
+    assert len(kernel.quick.steps) < 0.6 * len(kernel.usual.float32.steps)
+    value, draw = kernels_of("pareto", tmp_path, monkeypatch), np.random.default_rng(0)
+    x, k = np.float32([np.geomspace(1e-6, 0.9, 300), 10 ** draw.uniform(-8, 2, 300)])
+    at_a_zero = np.float32(np.expm1(-np.log(np.float64(x)) * k / (1 + k)) * x / k)
+    for y in (at_a_zero, at_a_zero * np.float32(1.01), np.float32(draw.lognormal(size=300))):
+        assert worst_excess("pareto", (), value, x, k, y) < 1
 
 
 def test_no_form_is_chosen_that_only_the_slow_path_makes_right():
