@@ -4404,18 +4404,17 @@ def _power_d1(x: Any, y: Any) -> Any:
     c3 = x >= 0.0
     t4 = jnp.where(c2, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
     t5 = jnp.power(t4, y)
-    c6 = t5 == 0.0
-    t7 = jnp.log(t4)
-    t8 = jnp.log(x)
-    t9 = t8 * jnp.power(x, y)
-    t10 = jnp.where(c3, jnp.where(c6, 0.0, t7 * t5), t9)
-    t11 = jnp.abs(t10)
-    t12 = jnp.abs(t8)
-    c13 = ~(jnp.where(c3, jnp.where(c6, 0.0, jnp.abs(t7)), t12) < 2e15 + 9e291 * t11)
-    t14 = jnp.abs(t9)
-    c15 = c2 & (~(t11 < jnp.inf) | (c3 & (jnp.abs(t4) < 2e-292)) | c13)
-    c16 = ~c1 & (c15 | (~c2 & (~(t14 < jnp.inf) | ~(t12 < 2e15 + 9e291 * t14))))
-    return _rescued(c16, jnp.where(c1, jnp.nan, jnp.where(c2, t10, t9)), _power_d1_slow, x, y)
+    t6 = jnp.log(t4)
+    t7 = jnp.log(x)
+    t8 = t7 * jnp.power(x, y)
+    t9 = jnp.where(c3, jnp.where(t5 == 0.0, 0.0, t6 * t5), t8)
+    t10 = jnp.abs(t9)
+    t11 = jnp.abs(t7)
+    c12 = ~(jnp.where(c3, jnp.abs(t6), t11) < 2e15 + 9e291 * t10)
+    t13 = jnp.abs(t8)
+    c14 = c2 & (~(t10 < jnp.inf) | (c3 & (jnp.abs(t4) < 2e-292)) | c12)
+    c15 = ~c1 & (c14 | (~c2 & (~(t13 < jnp.inf) | ~(t11 < 2e15 + 9e291 * t13))))
+    return _rescued(c15, jnp.where(c1, jnp.nan, jnp.where(c2, t9, t8)), _power_d1_slow, x, y)
 
 
 _power_d0_0_slow = """
@@ -4550,30 +4549,28 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     c11 = ~(jnp.abs(t10) < jnp.inf)
     t12 = jnp.where(c11, jnp.nan, t10)
     t13 = jnp.power(t6, y)
-    c14 = t13 == 0.0
-    t15 = 1.0 + y * jnp.log(t6)
-    c16 = t8 == 0.0
-    t17 = 1.0 + y * t9
-    t18 = jnp.where(c3, jnp.where(c5, t12, jnp.where(c14, 0.0, t13 * t15 / x)), t12)
-    t19 = jnp.where(c2, t18, jnp.where(c16, 0.0, t8 * t17 / x))
-    t20 = jnp.abs(t19)
-    c21 = jnp.abs(t7) < 2e-292
-    c22 = c11 | c21
-    c23 = c2 & ((c3 & ((c5 & c22) | (~c5 & (jnp.abs(t6) < 2e-292)))) | (~c3 & c22))
-    c24 = ~c2 & c21
-    c25 = jnp.isnan(t19)
-    t26 = jnp.power(x, t4)
-    t27 = jnp.log(x)
-    t28 = t26 + t27 * (y * t26)
-    t29 = jnp.abs(t28)
-    t30 = 1.0 + jnp.abs(y)
-    c31 = c25 & (~(t29 < jnp.inf) | ~(t30 * jnp.abs(t27) < 2e15 + 9e291 * t29))
-    t32 = jnp.where(c11, 0.0, t30 * jnp.abs(t9))
-    t33 = 1.0 / jnp.abs(x)
-    t34 = jnp.where(c3, jnp.where(c5, t32, jnp.where(c14, 0.0, (1.0 + jnp.abs(t15)) * t33)), t32)
-    c35 = jnp.where(c2, t34, jnp.where(c16, 0.0, (1.0 + jnp.abs(t17)) * t33)) < 2e15 + 9e291 * t20
-    c36 = ~c1 & (~(t20 < jnp.inf) | c23 | c24 | c31 | (~c25 & (c23 | c24 | ~c35)))
-    return _rescued(c36, jnp.where(c1, jnp.nan, jnp.where(c25, t28, t19)), _power_d0_1_slow, x, y)
+    t14 = 1.0 + y * jnp.log(t6)
+    t15 = 1.0 + y * t9
+    t16 = jnp.where(c3, jnp.where(c5, t12, jnp.where(t13 == 0.0, 0.0, t13 * t14 / x)), t12)
+    t17 = jnp.where(c2, t16, jnp.where(t8 == 0.0, 0.0, t8 * t15 / x))
+    t18 = jnp.abs(t17)
+    c19 = jnp.abs(t7) < 2e-292
+    c20 = c11 | c19
+    c21 = c2 & ((c3 & ((c5 & c20) | (~c5 & (jnp.abs(t6) < 2e-292)))) | (~c3 & c20))
+    c22 = ~c2 & c19
+    c23 = jnp.isnan(t17)
+    t24 = jnp.power(x, t4)
+    t25 = jnp.log(x)
+    t26 = t24 + t25 * (y * t24)
+    t27 = jnp.abs(t26)
+    t28 = 1.0 + jnp.abs(y)
+    c29 = c23 & (~(t27 < jnp.inf) | ~(t28 * jnp.abs(t25) < 2e15 + 9e291 * t27))
+    t30 = jnp.where(c11, 0.0, t28 * jnp.abs(t9))
+    t31 = 1.0 / jnp.abs(x)
+    t32 = jnp.where(c3, jnp.where(c5, t30, (1.0 + jnp.abs(t14)) * t31), t30)
+    c33 = c21 | c22 | ~(jnp.where(c2, t32, (1.0 + jnp.abs(t15)) * t31) < 2e15 + 9e291 * t18)
+    c34 = ~c1 & (~(t18 < jnp.inf) | c21 | c22 | c29 | (~c23 & c33))
+    return _rescued(c34, jnp.where(c1, jnp.nan, jnp.where(c23, t26, t17)), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -4614,21 +4611,20 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     c3 = x >= 0.0
     t4 = jnp.where(c2, 0.0, x * jnp.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
     t5 = jnp.power(t4, y)
-    c6 = t5 == 0.0
-    t7 = jnp.log(t4)
-    t8 = t7 * t7
-    t9 = jnp.power(x, y)
-    t10 = jnp.log(x)
-    t11 = t10 * t10
-    t12 = t9 * t11
-    t13 = jnp.where(c3, jnp.where(c6, 0.0, t5 * t8), t12)
-    t14 = jnp.abs(t13)
-    t15 = jnp.abs(t11) + jnp.abs(t9)
-    c16 = ~(jnp.where(c3, jnp.where(c6, 0.0, jnp.abs(t8) + jnp.abs(t5)), t15) < 2e15 + 9e291 * t14)
-    t17 = jnp.abs(t12)
-    c18 = c2 & (~(t14 < jnp.inf) | (c3 & (jnp.abs(t4) < 2e-292)) | c16)
-    c19 = ~c1 & (c18 | (~c2 & (~(t17 < jnp.inf) | ~(t15 < 2e15 + 9e291 * t17))))
-    return _rescued(c19, jnp.where(c1, jnp.nan, jnp.where(c2, t13, t12)), _power_d1_1_slow, x, y)
+    t6 = jnp.log(t4)
+    t7 = t6 * t6
+    t8 = jnp.power(x, y)
+    t9 = jnp.log(x)
+    t10 = t9 * t9
+    t11 = t8 * t10
+    t12 = jnp.where(c3, jnp.where(t5 == 0.0, 0.0, t5 * t7), t11)
+    t13 = jnp.abs(t12)
+    t14 = jnp.abs(t10) + jnp.abs(t8)
+    c15 = ~(jnp.where(c3, jnp.abs(t7) + jnp.abs(t5), t14) < 2e15 + 9e291 * t13)
+    t16 = jnp.abs(t11)
+    c17 = c2 & (~(t13 < jnp.inf) | (c3 & (jnp.abs(t4) < 2e-292)) | c15)
+    c18 = ~c1 & (c17 | (~c2 & (~(t16 < jnp.inf) | ~(t14 < 2e15 + 9e291 * t16))))
+    return _rescued(c18, jnp.where(c1, jnp.nan, jnp.where(c2, t12, t11)), _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -6764,12 +6760,11 @@ def _geglu_value(a: Any, b: Any) -> Any:
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = jnp.isnan(b)
     t1 = special.erfc(-(0.7071067811865476 * a))
-    c2 = t1 == 0.0
-    t3 = 0.5 * a
-    t4 = b * (t3 * t1)
-    t5 = jnp.abs(t4)
-    c6 = ~c0 & (~c2 & (~(t5 < jnp.inf) | ~((1.0 + jnp.abs(t3)) * jnp.abs(b) < 1e15 + 4e291 * t5)))
-    return _rescued(c6, jnp.where(c0, jnp.nan, jnp.where(c2, 0.0, t4)), _geglu_value_slow, a, b)
+    t2 = 0.5 * a
+    t3 = jnp.where(t1 == 0.0, 0.0, b * (t2 * t1))
+    t4 = jnp.abs(t3)
+    c5 = ~c0 & (~(t4 < jnp.inf) | ~((1.0 + jnp.abs(t2)) * jnp.abs(b) < 1e15 + 4e291 * t4))
+    return _rescued(c5, jnp.where(c0, jnp.nan, t3), _geglu_value_slow, a, b)
 
 
 _geglu_d0_slow = """
@@ -8407,27 +8402,26 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t5 = jnp.exp(t2)
     t6 = 1.0 - _keep(t1)
     t7 = jnp.exp(-f)
-    c8 = t7 == 0.0
-    t9 = y * t1
-    t10 = t6 + jnp.where(c8, 0.0, t7 * _keep(t9))
-    t11 = t1 * t6
-    t12 = _keep(t5 * t10) / t11
-    t13 = 1.0 - power
-    t14 = t5 / t1 - _keep(y * jnp.exp(f * t13)) / t13
-    t15 = jnp.where(c4, t12, t14)
-    t16 = jnp.abs(t11)
-    c17 = t16 < 2e-292
-    c18 = jnp.isnan(t15)
-    t19 = jnp.abs(t14)
-    c20 = ~(1.0 / jnp.abs(t1) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t13)) < 2e15 + 9e291 * t19)
-    c21 = ~(t19 < jnp.inf) | c20
-    t22 = jnp.abs(t12)
-    t23 = 1.0 + (jnp.abs(t10) + (1.0 + jnp.where(c8, 0.0, jnp.abs(t9) + t7)) * t5)
-    c24 = (c4 & (~(t22 < jnp.inf) | c17 | ~(t23 < (2e15 + 9e291 * t22) * t16))) | (c3 & c21)
-    c25 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c26 = ~c0 & (~(jnp.abs(t15) < jnp.inf) | (c4 & c17) | (c18 & c21) | (~c18 & c24)) & ~c25
-    t27 = jnp.where(c0, jnp.nan, jnp.where(c25, t14, jnp.where(c18, t14, t15)))
-    return _rescued(c26, t27, _tweedie_value_slow, f, y, power)
+    t8 = y * t1
+    t9 = t6 + jnp.where(t7 == 0.0, 0.0, t7 * _keep(t8))
+    t10 = t1 * t6
+    t11 = _keep(t5 * t9) / t10
+    t12 = 1.0 - power
+    t13 = t5 / t1 - _keep(y * jnp.exp(f * t12)) / t12
+    t14 = jnp.where(c4, t11, t13)
+    t15 = jnp.abs(t10)
+    c16 = t15 < 2e-292
+    c17 = jnp.isnan(t14)
+    t18 = jnp.abs(t13)
+    c19 = ~(1.0 / jnp.abs(t1) + (1.0 + jnp.abs(y)) * _keep(1.0 / jnp.abs(t12)) < 2e15 + 9e291 * t18)
+    c20 = ~(t18 < jnp.inf) | c19
+    t21 = jnp.abs(t11)
+    c22 = ~(1.0 + (jnp.abs(t9) + (1.0 + _keep(jnp.abs(t8) + t7)) * t5) < (2e15 + 9e291 * t21) * t15)
+    c23 = ~c17 & ((c4 & (~(t21 < jnp.inf) | c16 | c22)) | (c3 & c20))
+    c24 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c25 = ~c0 & (~(jnp.abs(t14) < jnp.inf) | (c4 & c16) | (c17 & c20) | c23) & ~c24
+    t26 = jnp.where(c0, jnp.nan, jnp.where(c24, t13, jnp.where(c17, t13, t14)))
+    return _rescued(c25, t26, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """

@@ -4017,18 +4017,17 @@ def _power_d1(x: Any, y: Any) -> Any:
     c3 = x >= 0.0
     t4 = np.where(c2, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
     t5 = np.power(t4, y)
-    c6 = t5 == 0.0
-    t7 = np.log(t4)
-    t8 = np.log(x)
-    t9 = t8 * np.power(x, y)
-    t10 = np.where(c3, np.where(c6, 0.0, t7 * t5), t9)
-    t11 = np.abs(t10)
-    t12 = np.abs(t8)
-    c13 = ~(np.where(c3, np.where(c6, 0.0, np.abs(t7)), t12) < 2e15 + 9e291 * t11)
-    t14 = np.abs(t9)
-    c15 = c2 & (~(t11 < np.inf) | (c3 & (np.abs(t4) < 2e-292)) | c13)
-    c16 = ~c1 & (c15 | (~c2 & (~(t14 < np.inf) | ~(t12 < 2e15 + 9e291 * t14))))
-    return _rescued(c16, np.where(c1, np.nan, np.where(c2, t10, t9)), _power_d1_slow, x, y)
+    t6 = np.log(t4)
+    t7 = np.log(x)
+    t8 = t7 * np.power(x, y)
+    t9 = np.where(c3, np.where(t5 == 0.0, 0.0, t6 * t5), t8)
+    t10 = np.abs(t9)
+    t11 = np.abs(t7)
+    c12 = ~(np.where(c3, np.abs(t6), t11) < 2e15 + 9e291 * t10)
+    t13 = np.abs(t8)
+    c14 = c2 & (~(t10 < np.inf) | (c3 & (np.abs(t4) < 2e-292)) | c12)
+    c15 = ~c1 & (c14 | (~c2 & (~(t13 < np.inf) | ~(t11 < 2e15 + 9e291 * t13))))
+    return _rescued(c15, np.where(c1, np.nan, np.where(c2, t9, t8)), _power_d1_slow, x, y)
 
 
 _power_d0_0_slow = """
@@ -4162,30 +4161,28 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     c11 = ~(np.abs(t10) < np.inf)
     t12 = np.where(c11, np.nan, t10)
     t13 = np.power(t6, y)
-    c14 = t13 == 0.0
-    t15 = 1.0 + y * np.log(t6)
-    c16 = t8 == 0.0
-    t17 = 1.0 + y * t9
-    t18 = np.where(c3, np.where(c5, t12, np.where(c14, 0.0, t13 * t15 / x)), t12)
-    t19 = np.where(c2, t18, np.where(c16, 0.0, t8 * t17 / x))
-    t20 = np.abs(t19)
-    c21 = np.abs(t7) < 2e-292
-    c22 = c11 | c21
-    c23 = c2 & ((c3 & ((c5 & c22) | (~c5 & (np.abs(t6) < 2e-292)))) | (~c3 & c22))
-    c24 = ~c2 & c21
-    c25 = np.isnan(t19)
-    t26 = np.power(x, t4)
-    t27 = np.log(x)
-    t28 = t26 + t27 * (y * t26)
-    t29 = np.abs(t28)
-    t30 = 1.0 + np.abs(y)
-    c31 = c25 & (~(t29 < np.inf) | ~(t30 * np.abs(t27) < 2e15 + 9e291 * t29))
-    t32 = np.where(c11, 0.0, t30 * np.abs(t9))
-    t33 = 1.0 / np.abs(x)
-    t34 = np.where(c3, np.where(c5, t32, np.where(c14, 0.0, (1.0 + np.abs(t15)) * t33)), t32)
-    c35 = ~(np.where(c2, t34, np.where(c16, 0.0, (1.0 + np.abs(t17)) * t33)) < 2e15 + 9e291 * t20)
-    c36 = ~c1 & (~(t20 < np.inf) | c23 | c24 | c31 | (~c25 & (c23 | c24 | c35)))
-    return _rescued(c36, np.where(c1, np.nan, np.where(c25, t28, t19)), _power_d0_1_slow, x, y)
+    t14 = 1.0 + y * np.log(t6)
+    t15 = 1.0 + y * t9
+    t16 = np.where(c3, np.where(c5, t12, np.where(t13 == 0.0, 0.0, t13 * t14 / x)), t12)
+    t17 = np.where(c2, t16, np.where(t8 == 0.0, 0.0, t8 * t15 / x))
+    t18 = np.abs(t17)
+    c19 = np.abs(t7) < 2e-292
+    c20 = c11 | c19
+    c21 = c2 & ((c3 & ((c5 & c20) | (~c5 & (np.abs(t6) < 2e-292)))) | (~c3 & c20))
+    c22 = ~c2 & c19
+    c23 = np.isnan(t17)
+    t24 = np.power(x, t4)
+    t25 = np.log(x)
+    t26 = t24 + t25 * (y * t24)
+    t27 = np.abs(t26)
+    t28 = 1.0 + np.abs(y)
+    c29 = c23 & (~(t27 < np.inf) | ~(t28 * np.abs(t25) < 2e15 + 9e291 * t27))
+    t30 = np.where(c11, 0.0, t28 * np.abs(t9))
+    t31 = 1.0 / np.abs(x)
+    t32 = np.where(c3, np.where(c5, t30, (1.0 + np.abs(t14)) * t31), t30)
+    c33 = ~c23 & (c21 | c22 | ~(np.where(c2, t32, (1.0 + np.abs(t15)) * t31) < 2e15 + 9e291 * t18))
+    c34 = ~c1 & (~(t18 < np.inf) | c21 | c22 | c29 | c33)
+    return _rescued(c34, np.where(c1, np.nan, np.where(c23, t26, t17)), _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -4226,21 +4223,20 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     c3 = x >= 0.0
     t4 = np.where(c2, 0.0, x * np.where(c0, x.dtype.type(-1.0), x.dtype.type(1.0)))
     t5 = np.power(t4, y)
-    c6 = t5 == 0.0
-    t7 = np.log(t4)
-    t8 = t7 * t7
-    t9 = np.power(x, y)
-    t10 = np.log(x)
-    t11 = t10 * t10
-    t12 = t9 * t11
-    t13 = np.where(c3, np.where(c6, 0.0, t5 * t8), t12)
-    t14 = np.abs(t13)
-    t15 = np.abs(t11) + np.abs(t9)
-    c16 = ~(np.where(c3, np.where(c6, 0.0, np.abs(t8) + np.abs(t5)), t15) < 2e15 + 9e291 * t14)
-    t17 = np.abs(t12)
-    c18 = c2 & (~(t14 < np.inf) | (c3 & (np.abs(t4) < 2e-292)) | c16)
-    c19 = ~c1 & (c18 | (~c2 & (~(t17 < np.inf) | ~(t15 < 2e15 + 9e291 * t17))))
-    return _rescued(c19, np.where(c1, np.nan, np.where(c2, t13, t12)), _power_d1_1_slow, x, y)
+    t6 = np.log(t4)
+    t7 = t6 * t6
+    t8 = np.power(x, y)
+    t9 = np.log(x)
+    t10 = t9 * t9
+    t11 = t8 * t10
+    t12 = np.where(c3, np.where(t5 == 0.0, 0.0, t5 * t7), t11)
+    t13 = np.abs(t12)
+    t14 = np.abs(t10) + np.abs(t8)
+    c15 = ~(np.where(c3, np.abs(t7) + np.abs(t5), t14) < 2e15 + 9e291 * t13)
+    t16 = np.abs(t11)
+    c17 = c2 & (~(t13 < np.inf) | (c3 & (np.abs(t4) < 2e-292)) | c15)
+    c18 = ~c1 & (c17 | (~c2 & (~(t16 < np.inf) | ~(t14 < 2e15 + 9e291 * t16))))
+    return _rescued(c18, np.where(c1, np.nan, np.where(c2, t12, t11)), _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -6403,12 +6399,11 @@ def _geglu_value(a: Any, b: Any) -> Any:
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = np.isnan(b)
     t1 = _special.erfc(-(0.7071067811865476 * a))
-    c2 = t1 == 0.0
-    t3 = 0.5 * a
-    t4 = b * (t3 * t1)
-    t5 = np.abs(t4)
-    c6 = ~c0 & (~c2 & (~(t5 < np.inf) | ~((1.0 + np.abs(t3)) * np.abs(b) < 1e15 + 4e291 * t5)))
-    return _rescued(c6, np.where(c0, np.nan, np.where(c2, 0.0, t4)), _geglu_value_slow, a, b)
+    t2 = 0.5 * a
+    t3 = np.where(t1 == 0.0, 0.0, b * (t2 * t1))
+    t4 = np.abs(t3)
+    c5 = ~c0 & (~(t4 < np.inf) | ~((1.0 + np.abs(t2)) * np.abs(b) < 1e15 + 4e291 * t4))
+    return _rescued(c5, np.where(c0, np.nan, t3), _geglu_value_slow, a, b)
 
 
 _geglu_d0_slow = """
@@ -8052,27 +8047,26 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t5 = np.exp(t2)
     t6 = 1.0 - t1
     t7 = np.exp(-f)
-    c8 = t7 == 0.0
-    t9 = y * t1
-    t10 = t6 + np.where(c8, 0.0, t7 * t9)
-    t11 = t1 * t6
-    t12 = t5 * t10 / t11
-    t13 = 1.0 - power
-    t14 = t5 / t1 - y * np.exp(f * t13) / t13
-    t15 = np.where(c4, t12, t14)
-    t16 = np.abs(t11)
-    c17 = t16 < 2e-292
-    c18 = np.isnan(t15)
-    t19 = np.abs(t14)
-    c20 = ~(1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t13)) < 2e15 + 9e291 * t19)
-    c21 = ~(t19 < np.inf) | c20
-    t22 = np.abs(t12)
-    t23 = 1.0 + (np.abs(t10) + (1.0 + np.where(c8, 0.0, np.abs(t9) + t7)) * t5)
-    c24 = ~c18 & ((c4 & (~(t22 < np.inf) | c17 | ~(t23 < (2e15 + 9e291 * t22) * t16))) | (c3 & c21))
-    c25 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c26 = ~c0 & (~(np.abs(t15) < np.inf) | (c4 & c17) | (c18 & c21) | c24) & ~c25
-    t27 = np.where(c0, np.nan, np.where(c25, t14, np.where(c18, t14, t15)))
-    return _rescued(c26, t27, _tweedie_value_slow, f, y, power)
+    t8 = y * t1
+    t9 = t6 + np.where(t7 == 0.0, 0.0, t7 * t8)
+    t10 = t1 * t6
+    t11 = t5 * t9 / t10
+    t12 = 1.0 - power
+    t13 = t5 / t1 - y * np.exp(f * t12) / t12
+    t14 = np.where(c4, t11, t13)
+    t15 = np.abs(t10)
+    c16 = t15 < 2e-292
+    c17 = np.isnan(t14)
+    t18 = np.abs(t13)
+    c19 = ~(1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t12)) < 2e15 + 9e291 * t18)
+    c20 = ~(t18 < np.inf) | c19
+    t21 = np.abs(t11)
+    c22 = ~(1.0 + (np.abs(t9) + (1.0 + (np.abs(t8) + t7)) * t5) < (2e15 + 9e291 * t21) * t15)
+    c23 = ~c17 & ((c4 & (~(t21 < np.inf) | c16 | c22)) | (c3 & c20))
+    c24 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c25 = ~c0 & (~(np.abs(t14) < np.inf) | (c4 & c16) | (c17 & c20) | c23) & ~c24
+    t26 = np.where(c0, np.nan, np.where(c24, t13, np.where(c17, t13, t14)))
+    return _rescued(c25, t26, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """

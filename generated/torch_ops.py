@@ -3589,7 +3589,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="a8d7bb51")
+_op = _registered(build="f0bae6f6")
 
 
 def _log_value(x: Any) -> Any:
@@ -5229,18 +5229,17 @@ def _power_d1(x: Any, y: Any) -> Any:
     c3 = x >= 0.0
     t4 = torch.where(c2, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
     t5 = torch.pow(t4, y)
-    c6 = t5 == 0.0
-    t7 = torch.log(t4)
-    t8 = torch.log(x)
-    t9 = t8 * torch.pow(x, y)
-    t10 = torch.where(c3, torch.where(c6, 0.0, t7 * t5), t9)
-    t11 = torch.abs(t10)
-    t12 = torch.abs(t8)
-    c13 = ~(torch.where(c3, torch.where(c6, 0.0, torch.abs(t7)), t12) < 2e15 + 9e291 * t11)
-    t14 = torch.abs(t9)
-    c15 = c2 & (~(t11 < torch.inf) | (c3 & (torch.abs(t4) < 2e-292)) | c13)
-    c16 = ~c1 & (c15 | (~c2 & (~(t14 < torch.inf) | ~(t12 < 2e15 + 9e291 * t14))))
-    return _rescued(c16, torch.where(c1, torch.nan, torch.where(c2, t10, t9)), _power_d1_slow, x, y)
+    t6 = torch.log(t4)
+    t7 = torch.log(x)
+    t8 = t7 * torch.pow(x, y)
+    t9 = torch.where(c3, torch.where(t5 == 0.0, 0.0, t6 * t5), t8)
+    t10 = torch.abs(t9)
+    t11 = torch.abs(t7)
+    c12 = ~(torch.where(c3, torch.abs(t6), t11) < 2e15 + 9e291 * t10)
+    t13 = torch.abs(t8)
+    c14 = c2 & (~(t10 < torch.inf) | (c3 & (torch.abs(t4) < 2e-292)) | c12)
+    c15 = ~c1 & (c14 | (~c2 & (~(t13 < torch.inf) | ~(t11 < 2e15 + 9e291 * t13))))
+    return _rescued(c15, torch.where(c1, torch.nan, torch.where(c2, t9, t8)), _power_d1_slow, x, y)
 
 
 _power_d0_0_slow = """
@@ -5377,32 +5376,29 @@ def _power_d0_1(x: Any, y: Any) -> Any:
     c11 = ~(torch.abs(t10) < torch.inf)
     t12 = torch.where(c11, torch.nan, t10)
     t13 = torch.pow(t6, y)
-    c14 = t13 == 0.0
-    t15 = 1.0 + y * torch.log(t6)
-    c16 = t8 == 0.0
-    t17 = 1.0 + y * t9
-    t18 = torch.where(c3, torch.where(c5, t12, torch.where(c14, 0.0, t13 * t15 / x)), t12)
-    t19 = torch.where(c2, t18, torch.where(c16, 0.0, t8 * t17 / x))
-    t20 = torch.abs(t19)
-    c21 = torch.abs(t7) < 2e-292
-    c22 = c11 | c21
-    c23 = c2 & ((c3 & ((c5 & c22) | (~c5 & (torch.abs(t6) < 2e-292)))) | (~c3 & c22))
-    c24 = ~c2 & c21
-    c25 = _isnan(t19)
-    t26 = torch.pow(x, t4)
-    t27 = torch.log(x)
-    t28 = t26 + t27 * (y * t26)
-    t29 = torch.abs(t28)
-    t30 = 1.0 + torch.abs(y)
-    c31 = c25 & (~(t29 < torch.inf) | ~(t30 * torch.abs(t27) < 2e15 + 9e291 * t29))
-    t32 = torch.where(c11, 0.0, t30 * torch.abs(t9))
-    t33 = 1.0 / torch.abs(x)
-    t34 = torch.where(c5, t32, torch.where(c14, 0.0, (1.0 + torch.abs(t15)) * t33))
-    t35 = torch.where(c16, 0.0, (1.0 + torch.abs(t17)) * t33)
-    c36 = c23 | c24 | ~(torch.where(c2, torch.where(c3, t34, t32), t35) < 2e15 + 9e291 * t20)
-    c37 = ~c1 & (~(t20 < torch.inf) | c23 | c24 | c31 | (~c25 & c36))
-    t38 = torch.where(c1, torch.nan, torch.where(c25, t28, t19))
-    return _rescued(c37, t38, _power_d0_1_slow, x, y)
+    t14 = 1.0 + y * torch.log(t6)
+    t15 = 1.0 + y * t9
+    t16 = torch.where(c3, torch.where(c5, t12, torch.where(t13 == 0.0, 0.0, t13 * t14 / x)), t12)
+    t17 = torch.where(c2, t16, torch.where(t8 == 0.0, 0.0, t8 * t15 / x))
+    t18 = torch.abs(t17)
+    c19 = torch.abs(t7) < 2e-292
+    c20 = c11 | c19
+    c21 = c2 & ((c3 & ((c5 & c20) | (~c5 & (torch.abs(t6) < 2e-292)))) | (~c3 & c20))
+    c22 = ~c2 & c19
+    c23 = _isnan(t17)
+    t24 = torch.pow(x, t4)
+    t25 = torch.log(x)
+    t26 = t24 + t25 * (y * t24)
+    t27 = torch.abs(t26)
+    t28 = 1.0 + torch.abs(y)
+    c29 = c23 & (~(t27 < torch.inf) | ~(t28 * torch.abs(t25) < 2e15 + 9e291 * t27))
+    t30 = torch.where(c11, 0.0, t28 * torch.abs(t9))
+    t31 = 1.0 / torch.abs(x)
+    t32 = torch.where(c3, torch.where(c5, t30, (1.0 + torch.abs(t14)) * t31), t30)
+    c33 = c21 | c22 | ~(torch.where(c2, t32, (1.0 + torch.abs(t15)) * t31) < 2e15 + 9e291 * t18)
+    c34 = ~c1 & (~(t18 < torch.inf) | c21 | c22 | c29 | (~c23 & c33))
+    t35 = torch.where(c1, torch.nan, torch.where(c23, t26, t17))
+    return _rescued(c34, t35, _power_d0_1_slow, x, y)
 
 
 _power_d1_1_slow = """
@@ -5443,22 +5439,21 @@ def _power_d1_1(x: Any, y: Any) -> Any:
     c3 = x >= 0.0
     t4 = torch.where(c2, 0.0, x * torch.where(c0, x.new_full((), -1.0), x.new_full((), 1.0)))
     t5 = torch.pow(t4, y)
-    c6 = t5 == 0.0
-    t7 = torch.log(t4)
-    t8 = t7 * t7
-    t9 = torch.pow(x, y)
-    t10 = torch.log(x)
-    t11 = t10 * t10
-    t12 = t9 * t11
-    t13 = torch.where(c3, torch.where(c6, 0.0, t5 * t8), t12)
-    t14 = torch.abs(t13)
-    t15 = torch.abs(t11) + torch.abs(t9)
-    t16 = torch.where(c3, torch.where(c6, 0.0, torch.abs(t8) + torch.abs(t5)), t15)
-    t17 = torch.abs(t12)
-    c18 = c2 & (~(t14 < torch.inf) | (c3 & (torch.abs(t4) < 2e-292)) | ~(t16 < 2e15 + 9e291 * t14))
-    c19 = ~c1 & (c18 | (~c2 & (~(t17 < torch.inf) | ~(t15 < 2e15 + 9e291 * t17))))
-    t20 = torch.where(c1, torch.nan, torch.where(c2, t13, t12))
-    return _rescued(c19, t20, _power_d1_1_slow, x, y)
+    t6 = torch.log(t4)
+    t7 = t6 * t6
+    t8 = torch.pow(x, y)
+    t9 = torch.log(x)
+    t10 = t9 * t9
+    t11 = t8 * t10
+    t12 = torch.where(c3, torch.where(t5 == 0.0, 0.0, t5 * t7), t11)
+    t13 = torch.abs(t12)
+    t14 = torch.abs(t10) + torch.abs(t8)
+    c15 = ~(torch.where(c3, torch.abs(t7) + torch.abs(t5), t14) < 2e15 + 9e291 * t13)
+    t16 = torch.abs(t11)
+    c17 = c2 & (~(t13 < torch.inf) | (c3 & (torch.abs(t4) < 2e-292)) | c15)
+    c18 = ~c1 & (c17 | (~c2 & (~(t16 < torch.inf) | ~(t14 < 2e15 + 9e291 * t16))))
+    t19 = torch.where(c1, torch.nan, torch.where(c2, t12, t11))
+    return _rescued(c18, t19, _power_d1_1_slow, x, y)
 
 
 _power = _Rule("power", _ARRAYS, inputs=["x", "y"])
@@ -7641,13 +7636,11 @@ def _geglu_value(a: Any, b: Any) -> Any:
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = _isnan(b)
     t1 = torch.erfc(-(0.7071067811865476 * a))
-    c2 = t1 == 0.0
-    t3 = 0.5 * a
-    t4 = b * (t3 * t1)
-    t5 = torch.abs(t4)
-    c6 = ~c2 & (~(t5 < torch.inf) | ~((1.0 + torch.abs(t3)) * torch.abs(b) < 1e15 + 4e291 * t5))
-    t7 = torch.where(c0, torch.nan, torch.where(c2, 0.0, t4))
-    return _rescued(~c0 & c6, t7, _geglu_value_slow, a, b)
+    t2 = 0.5 * a
+    t3 = torch.where(t1 == 0.0, 0.0, b * (t2 * t1))
+    t4 = torch.abs(t3)
+    c5 = ~c0 & (~(t4 < torch.inf) | ~((1.0 + torch.abs(t2)) * torch.abs(b) < 1e15 + 4e291 * t4))
+    return _rescued(c5, torch.where(c0, torch.nan, t3), _geglu_value_slow, a, b)
 
 
 _geglu_d0_slow = """
@@ -9310,27 +9303,26 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     t5 = torch.exp(t2)
     t6 = 1.0 - t1
     t7 = torch.exp(-f)
-    c8 = t7 == 0.0
-    t9 = y * t1
-    t10 = t6 + torch.where(c8, 0.0, t7 * t9)
-    t11 = t1 * t6
-    t12 = t5 * t10 / t11
-    t13 = 1.0 - power
-    t14 = t5 / t1 - y * torch.exp(f * t13) / t13
-    t15 = torch.where(c4, t12, t14)
-    t16 = torch.abs(t11)
-    c17 = t16 < 2e-292
-    c18 = _isnan(t15)
-    t19 = torch.abs(t14)
-    c20 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t13)) < 2e15 + 9e291 * t19
-    c21 = ~(t19 < torch.inf) | ~c20
-    t22 = torch.abs(t12)
-    t23 = 1.0 + (torch.abs(t10) + (1.0 + torch.where(c8, 0.0, torch.abs(t9) + t7)) * t5)
-    c24 = (c4 & (~(t22 < torch.inf) | c17 | ~(t23 < (2e15 + 9e291 * t22) * t16))) | (c3 & c21)
-    c25 = (y < 0.0) | (power < 1.0) | (power > 2.0)
-    c26 = ~c0 & (~(torch.abs(t15) < torch.inf) | (c4 & c17) | (c18 & c21) | (~c18 & c24)) & ~c25
-    t27 = torch.where(c0, torch.nan, torch.where(c25, t14, torch.where(c18, t14, t15)))
-    return _rescued(c26, t27, _tweedie_value_slow, f, y, power)
+    t8 = y * t1
+    t9 = t6 + torch.where(t7 == 0.0, 0.0, t7 * t8)
+    t10 = t1 * t6
+    t11 = t5 * t9 / t10
+    t12 = 1.0 - power
+    t13 = t5 / t1 - y * torch.exp(f * t12) / t12
+    t14 = torch.where(c4, t11, t13)
+    t15 = torch.abs(t10)
+    c16 = t15 < 2e-292
+    c17 = _isnan(t14)
+    t18 = torch.abs(t13)
+    c19 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t12)) < 2e15 + 9e291 * t18
+    c20 = ~(t18 < torch.inf) | ~c19
+    t21 = torch.abs(t11)
+    c22 = ~(1.0 + (torch.abs(t9) + (1.0 + (torch.abs(t8) + t7)) * t5) < (2e15 + 9e291 * t21) * t15)
+    c23 = ~c17 & ((c4 & (~(t21 < torch.inf) | c16 | c22)) | (c3 & c20))
+    c24 = (y < 0.0) | (power < 1.0) | (power > 2.0)
+    c25 = ~c0 & (~(torch.abs(t14) < torch.inf) | (c4 & c16) | (c17 & c20) | c23) & ~c24
+    t26 = torch.where(c0, torch.nan, torch.where(c24, t13, torch.where(c17, t13, t14)))
+    return _rescued(c25, t26, _tweedie_value_slow, f, y, power)
 
 
 _tweedie_d0_slow = """

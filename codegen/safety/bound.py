@@ -95,7 +95,8 @@ class _Analysis:
     def of_result(self, node: Expr) -> Expr:
         risk = self._risks[node]
         has_constant = not all(side.variables for side in node.args[1:])
-        if node.op == "select" and (has_constant or node.args[0].op == RARELY):
+        is_apart = node.op == "select" and (has_constant or node.args[0].op == RARELY)
+        if is_apart and not self._tests_for_underflow(node):
             return self._by_branch(node.args[0], *map(self.of_result, node.args[1:]))
         # Each half of the measure's floor is worth 1/(2*eps) of the smallest floats.
         room = 0.5 / self._eps / (risk.fixed or 1)
@@ -110,6 +111,12 @@ class _Analysis:
     def _by_branch(self, condition: Expr, yes: Expr, no: Expr) -> Expr:
         sides = [call("and", condition, yes), call("and", call("not", condition), no)]
         return any_of([self._risks[condition].lost, *([yes] if yes is no else sides)])
+
+    def _tests_for_underflow(self, choice: Expr) -> bool:
+        """Whether it is `0 if t == 0 else ...`, where that 0 is as wrong as an underflow of `t`."""
+        test, chosen, _ = choice.args
+        is_at_zero = test.op == "eq" and test.args[1] is chosen is ZERO
+        return is_at_zero and bool(self._risks[test.args[0]].fixed)
 
     def _sizes(self, node: Expr) -> tuple[float, float]:
         low, high = self._ranges[node] if node.variables else [constant(node) or 0] * 2
@@ -155,7 +162,9 @@ class _Analysis:
             _, a, b = risks
             return Risk(
                 max(a.fixed, b.fixed),
-                select(args[0], a.moving, b.moving),
+                b.moving
+                if self._tests_for_underflow(node)
+                else select(args[0], a.moving, b.moving),
                 max(a.overflow, b.overflow),
                 self._by_branch(args[0], a.lost, b.lost),
             )

@@ -37,14 +37,12 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
 #else
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_a, gen_real v_b, bool *rare) {
     const bool c0 = v_b != v_b;
-    const gen_real t1 = gen_erfc(-(0.7071067811865476 * v_a));
-    const bool c2 = t1 == 0;
-    const gen_real t3 = 0.5 * v_a, t4 = v_b * (t3 * t1);
-    const gen_real t5 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4)), t6 = gen_abs(t4);
-    const gen_real t7 = gen_abs(v_b);
-    const bool c8 = !(gen_fma(gen_abs(t3), t7, t7) < gen_fma(4e291, t6, 1e15));
-    *rare |= (!c0) & ((!c2) & ((!(t6 < GEN_INF)) | c8));
-    return t5;
+    const gen_real t1 = gen_erfc(-(0.7071067811865476 * v_a)), t2 = 0.5 * v_a;
+    const gen_real t3 = gen_select(t1 == 0, 0, v_b * (t2 * t1)), t4 = gen_select(c0, GEN_NAN, t3);
+    const gen_real t5 = gen_abs(t3), t6 = gen_abs(v_b);
+    const bool c7 = !(gen_fma(gen_abs(t2), t6, t6) < gen_fma(4e291, t5, 1e15));
+    *rare |= (!c0) & ((!(t5 < GEN_INF)) | c7);
+    return t4;
 }
 #endif
 

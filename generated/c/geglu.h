@@ -118,13 +118,11 @@ GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
        collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
     const bool c0 = v_b != v_b;
-    const gen_real t1 = gen_erfc(-(0.7071067811865476 * v_a));
-    const bool c2 = t1 == 0;
-    const gen_real t3 = 0.5 * v_a, t4 = v_b * (t3 * t1), t5 = gen_abs(t4);
-    const bool c6 = !((1 + gen_abs(t3)) * gen_abs(v_b) < 1e15 + 4e291 * t5);
-    const gen_real t7 = gen_select(c0, GEN_NAN, gen_select(c2, 0, t4));
-    const bool c8 = (!c0) & ((!c2) & ((!(t5 < GEN_INF)) | c6));
-    return c8 ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : t7;
+    const gen_real t1 = gen_erfc(-(0.7071067811865476 * v_a)), t2 = 0.5 * v_a;
+    const gen_real t3 = gen_select(t1 == 0, 0, v_b * (t2 * t1)), t4 = gen_abs(t3);
+    const bool c5 = !((1 + gen_abs(t2)) * gen_abs(v_b) < 1e15 + 4e291 * t4);
+    const bool c6 = (!c0) & ((!(t4 < GEN_INF)) | c5);
+    return c6 ? GEN_SLOW_PATH(geglu_value)(v_a, v_b) : gen_select(c0, GEN_NAN, t3);
 }
 #endif
 

@@ -193,18 +193,18 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t3 = gen_select(c2, v_x, gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1)));
     const gen_real t4 = gen_pow(t3, gen_select(c2, v_y - 1, v_y)), t5 = gen_log(t3);
     const gen_real t6 = t4 + t5 * (v_y * t4);
-    const bool c7 = !(gen_abs(t6) < GEN_INF), c8 = t4 == 0;
-    const gen_real t9 = 1 + v_y * t5, t10 = gen_select(c8, 0, t4 * t9 / v_x);
-    const gen_real t11 = gen_select(c2, gen_select(c7, GEN_NAN, t6), t10);
-    const gen_real t12 = gen_select(c1, GEN_NAN, t11), t13 = gen_abs(t11);
-    const bool c14 = gen_abs(t3) < 2e-292;
-    const gen_real t15 = gen_abs(t5), t16 = 1 / gen_abs(v_x);
-    const gen_real t17 = gen_select(c7, 0, gen_fma(gen_abs(v_y), t15, t15));
-    const gen_real t18 = gen_select(c2, t17, gen_select(c8, 0, gen_fma(gen_abs(t9), t16, t16)));
-    const bool c19 = (!(t13 < GEN_INF)) | (c2 & (c7 | c14)) | ((!c2) & c14);
-    const bool c20 = (!c1) & (c19 | !(t18 < gen_fma(9e291, t13, 2e15)));
-    *rare |= (c2 & !c0) | (t11 != t11) | c20;
-    return t12;
+    const bool c7 = !(gen_abs(t6) < GEN_INF);
+    const gen_real t8 = 1 + v_y * t5, t9 = gen_select(t4 == 0, 0, t4 * t8 / v_x);
+    const gen_real t10 = gen_select(c2, gen_select(c7, GEN_NAN, t6), t9);
+    const gen_real t11 = gen_select(c1, GEN_NAN, t10), t12 = gen_abs(t10);
+    const bool c13 = gen_abs(t3) < 2e-292;
+    const gen_real t14 = gen_abs(t5), t15 = 1 / gen_abs(v_x);
+    const gen_real t16 = gen_select(c7, 0, gen_fma(gen_abs(v_y), t14, t14));
+    const gen_real t17 = gen_select(c2, t16, gen_fma(gen_abs(t8), t15, t15));
+    const bool c18 = (!(t12 < GEN_INF)) | (c2 & (c7 | c13)) | ((!c2) & c13);
+    const bool c19 = (!c1) & (c18 | !(t17 < gen_fma(9e291, t12, 2e15)));
+    *rare |= (c2 & !c0) | (t10 != t10) | c19;
+    return t11;
 }
 #endif
 
@@ -233,18 +233,18 @@ GEN_INLINE gen_real GEN_T(whole_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t3 = gen_select(c2, v_x, gen_select(v_x == 0, 0, v_x * gen_select(c0, -1, 1)));
     const gen_real t4 = gen_pow_small_whole(t3, gen_select(c2, v_y - 1, v_y)), t5 = gen_log(t3);
     const gen_real t6 = t4 + t5 * (v_y * t4);
-    const bool c7 = !(gen_abs(t6) < GEN_INF), c8 = t4 == 0;
-    const gen_real t9 = 1 + v_y * t5, t10 = gen_select(c8, 0, t4 * t9 / v_x);
-    const gen_real t11 = gen_select(c2, gen_select(c7, GEN_NAN, t6), t10);
-    const gen_real t12 = gen_select(c1, GEN_NAN, t11), t13 = gen_abs(t11);
-    const bool c14 = gen_abs(t3) < 2e-292;
-    const gen_real t15 = gen_abs(t5), t16 = 1 / gen_abs(v_x);
-    const gen_real t17 = gen_select(c7, 0, gen_fma(gen_abs(v_y), t15, t15));
-    const gen_real t18 = gen_select(c2, t17, gen_select(c8, 0, gen_fma(gen_abs(t9), t16, t16)));
-    const bool c19 = (!(t13 < GEN_INF)) | (c2 & (c7 | c14)) | ((!c2) & c14);
-    const bool c20 = (!c1) & (c19 | !(t18 < gen_fma(9e291, t13, 2e15)));
-    *rare |= (c2 & !c0) | (t11 != t11) | c20;
-    return t12;
+    const bool c7 = !(gen_abs(t6) < GEN_INF);
+    const gen_real t8 = 1 + v_y * t5, t9 = gen_select(t4 == 0, 0, t4 * t8 / v_x);
+    const gen_real t10 = gen_select(c2, gen_select(c7, GEN_NAN, t6), t9);
+    const gen_real t11 = gen_select(c1, GEN_NAN, t10), t12 = gen_abs(t10);
+    const bool c13 = gen_abs(t3) < 2e-292;
+    const gen_real t14 = gen_abs(t5), t15 = 1 / gen_abs(v_x);
+    const gen_real t16 = gen_select(c7, 0, gen_fma(gen_abs(v_y), t14, t14));
+    const gen_real t17 = gen_select(c2, t16, gen_fma(gen_abs(t8), t15, t15));
+    const bool c18 = (!(t12 < GEN_INF)) | (c2 & (c7 | c13)) | ((!c2) & c13);
+    const bool c19 = (!c1) & (c18 | !(t17 < gen_fma(9e291, t12, 2e15)));
+    *rare |= (c2 & !c0) | (t10 != t10) | c19;
+    return t11;
 }
 #endif
 

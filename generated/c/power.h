@@ -468,16 +468,15 @@ GEN_FUNCTION gen_real GEN_T(power_d1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y), c2 = v_x == 0;
     const bool c3 = v_x >= 0;
     const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1)), t5 = gen_pow(t4, v_y);
-    const bool c6 = t5 == 0;
-    const gen_real t7 = gen_log(t4), t8 = gen_log(v_x), t9 = t8 * gen_pow(v_x, v_y);
-    const gen_real t10 = gen_select(c3, gen_select(c6, 0, t7 * t5), t9), t11 = gen_abs(t10);
-    const gen_real t12 = gen_abs(t8);
-    const bool c13 = gen_select(c3, gen_select(c6, 0, gen_abs(t7)), t12) < 2e15 + 9e291 * t11;
-    const gen_real t14 = gen_abs(t9);
-    const bool c15 = c2 & ((!(t11 < GEN_INF)) | (c3 & (gen_abs(t4) < 2e-292)) | !c13);
-    const bool c16 = c15 | ((!c2) & ((!(t14 < GEN_INF)) | !(t12 < 2e15 + 9e291 * t14)));
-    const gen_real t17 = gen_select(c1, GEN_NAN, gen_select(c2, t10, t9));
-    return ((!c1) & c16) ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : t17;
+    const gen_real t6 = gen_log(t4), t7 = gen_log(v_x), t8 = t7 * gen_pow(v_x, v_y);
+    const gen_real t9 = gen_select(c3, gen_select(t5 == 0, 0, t6 * t5), t8), t10 = gen_abs(t9);
+    const gen_real t11 = gen_abs(t7);
+    const bool c12 = !(gen_select(c3, gen_abs(t6), t11) < 2e15 + 9e291 * t10);
+    const gen_real t13 = gen_abs(t8);
+    const bool c14 = c2 & ((!(t10 < GEN_INF)) | (c3 & (gen_abs(t4) < 2e-292)) | c12);
+    const bool c15 = c14 | ((!c2) & ((!(t13 < GEN_INF)) | !(t11 < 2e15 + 9e291 * t13)));
+    const gen_real t16 = gen_select(c1, GEN_NAN, gen_select(c2, t9, t8));
+    return ((!c1) & c15) ? GEN_SLOW_PATH(power_d1)(v_x, v_y) : t16;
 }
 #endif
 
@@ -557,25 +556,22 @@ GEN_FUNCTION gen_real GEN_T(power_d0_1)(gen_real v_x, gen_real v_y) {
     const gen_real t9 = gen_log(t7), t10 = t8 + t9 * (v_y * t8);
     const bool c11 = !(gen_abs(t10) < GEN_INF);
     const gen_real t12 = gen_select(c11, GEN_NAN, t10), t13 = gen_pow(t6, v_y);
-    const bool c14 = t13 == 0;
-    const gen_real t15 = 1 + v_y * gen_log(t6);
-    const gen_real t16 = gen_select(c5, t12, gen_select(c14, 0, t13 * t15 / v_x));
-    const bool c17 = t8 == 0;
-    const gen_real t18 = 1 + v_y * t9, t19 = gen_select(c17, 0, t8 * t18 / v_x);
-    const gen_real t20 = gen_select(c2, gen_select(c3, t16, t12), t19), t21 = gen_abs(t20);
-    const bool c22 = gen_abs(t7) < 2e-292, c23 = c11 | c22;
-    const bool c24 = (c3 & ((c5 & c23) | ((!c5) & (gen_abs(t6) < 2e-292)))) | ((!c3) & c23);
-    const bool c25 = c2 & c24, c26 = (!c2) & c22, c27 = t20 != t20;
-    const gen_real t28 = gen_pow(v_x, t4), t29 = gen_log(v_x), t30 = t28 + t29 * (v_y * t28);
-    const gen_real t31 = gen_abs(t30), t32 = 1 + gen_abs(v_y);
-    const bool c33 = c27 & ((!(t31 < GEN_INF)) | !(t32 * gen_abs(t29) < 2e15 + 9e291 * t31));
-    const gen_real t34 = gen_select(c11, 0, t32 * gen_abs(t9)), t35 = 1 / gen_abs(v_x);
-    const gen_real t36 = gen_select(c5, t34, gen_select(c14, 0, (1 + gen_abs(t15)) * t35));
-    const gen_real t37 = gen_select(c17, 0, (1 + gen_abs(t18)) * t35);
-    const bool c38 = !(gen_select(c2, gen_select(c3, t36, t34), t37) < 2e15 + 9e291 * t21);
-    const bool c39 = (!(t21 < GEN_INF)) | c25 | c26 | c33 | ((!c27) & (c25 | c26 | c38));
-    const gen_real t40 = gen_select(c1, GEN_NAN, gen_select(c27, t30, t20));
-    return ((!c1) & c39) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t40;
+    const gen_real t14 = 1 + v_y * gen_log(t6);
+    const gen_real t15 = gen_select(c5, t12, gen_select(t13 == 0, 0, t13 * t14 / v_x));
+    const gen_real t16 = 1 + v_y * t9, t17 = gen_select(t8 == 0, 0, t8 * t16 / v_x);
+    const gen_real t18 = gen_select(c2, gen_select(c3, t15, t12), t17), t19 = gen_abs(t18);
+    const bool c20 = gen_abs(t7) < 2e-292, c21 = c11 | c20;
+    const bool c22 = (c3 & ((c5 & c21) | ((!c5) & (gen_abs(t6) < 2e-292)))) | ((!c3) & c21);
+    const bool c23 = c2 & c22, c24 = (!c2) & c20, c25 = t18 != t18;
+    const gen_real t26 = gen_pow(v_x, t4), t27 = gen_log(v_x), t28 = t26 + t27 * (v_y * t26);
+    const gen_real t29 = gen_abs(t28), t30 = 1 + gen_abs(v_y);
+    const bool c31 = c25 & ((!(t29 < GEN_INF)) | !(t30 * gen_abs(t27) < 2e15 + 9e291 * t29));
+    const gen_real t32 = gen_select(c11, 0, t30 * gen_abs(t9)), t33 = 1 / gen_abs(v_x);
+    const gen_real t34 = gen_select(c3, gen_select(c5, t32, (1 + gen_abs(t14)) * t33), t32);
+    const bool c35 = !(gen_select(c2, t34, (1 + gen_abs(t16)) * t33) < 2e15 + 9e291 * t19);
+    const bool c36 = (!(t19 < GEN_INF)) | c23 | c24 | c31 | ((!c25) & (c23 | c24 | c35));
+    const gen_real t37 = gen_select(c1, GEN_NAN, gen_select(c25, t28, t18));
+    return ((!c1) & c36) ? GEN_SLOW_PATH(power_d0_1)(v_x, v_y) : t37;
 }
 #endif
 
@@ -598,18 +594,16 @@ GEN_FUNCTION gen_real GEN_T(power_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c0 = v_x < 0, c1 = (c0 & (gen_floor(v_y) < v_y)) | (v_y != v_y), c2 = v_x == 0;
     const bool c3 = v_x >= 0;
     const gen_real t4 = gen_select(c2, 0, v_x * gen_select(c0, -1, 1)), t5 = gen_pow(t4, v_y);
-    const bool c6 = t5 == 0;
-    const gen_real t7 = gen_log(t4), t8 = t7 * t7, t9 = gen_pow(v_x, v_y), t10 = gen_log(v_x);
-    const gen_real t11 = t10 * t10, t12 = t9 * t11;
-    const gen_real t13 = gen_select(c3, gen_select(c6, 0, t5 * t8), t12), t14 = gen_abs(t13);
-    const gen_real t15 = gen_abs(t11) + gen_abs(t9);
-    const gen_real t16 = gen_select(c3, gen_select(c6, 0, gen_abs(t8) + gen_abs(t5)), t15);
-    const bool c17 = (!(t14 < GEN_INF)) | (c3 & (gen_abs(t4) < 2e-292));
-    const gen_real t18 = gen_abs(t12);
-    const bool c19 = (!c2) & ((!(t18 < GEN_INF)) | !(t15 < 2e15 + 9e291 * t18));
-    const bool c20 = (!c1) & ((c2 & (c17 | !(t16 < 2e15 + 9e291 * t14))) | c19);
-    const gen_real t21 = gen_select(c1, GEN_NAN, gen_select(c2, t13, t12));
-    return c20 ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : t21;
+    const gen_real t6 = gen_log(t4), t7 = t6 * t6, t8 = gen_pow(v_x, v_y), t9 = gen_log(v_x);
+    const gen_real t10 = t9 * t9, t11 = t8 * t10;
+    const gen_real t12 = gen_select(c3, gen_select(t5 == 0, 0, t5 * t7), t11), t13 = gen_abs(t12);
+    const gen_real t14 = gen_abs(t10) + gen_abs(t8);
+    const bool c15 = !(gen_select(c3, gen_abs(t7) + gen_abs(t5), t14) < 2e15 + 9e291 * t13);
+    const gen_real t16 = gen_abs(t11);
+    const bool c17 = c2 & ((!(t13 < GEN_INF)) | (c3 & (gen_abs(t4) < 2e-292)) | c15);
+    const bool c18 = c17 | ((!c2) & ((!(t16 < GEN_INF)) | !(t14 < 2e15 + 9e291 * t16)));
+    const gen_real t19 = gen_select(c1, GEN_NAN, gen_select(c2, t12, t11));
+    return ((!c1) & c18) ? GEN_SLOW_PATH(power_d1_1)(v_x, v_y) : t19;
 }
 #endif
 

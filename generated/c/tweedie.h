@@ -121,24 +121,21 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
     const bool c0 = v_y != v_y;
     const gen_real t1 = 2 - v_power, t2 = v_f * t1;
     const bool c3 = t2 < 4096, c4 = !c3;
-    const gen_real t5 = gen_exp(t2), t6 = 1 - t1, t7 = gen_exp(-v_f);
-    const bool c8 = t7 == 0;
-    const gen_real t9 = v_y * t1, t10 = t6 + gen_select(c8, 0, t7 * t9), t11 = t1 * t6;
-    const gen_real t12 = t5 * t10 / t11, t13 = 1 - v_power;
-    const gen_real t14 = t5 / t1 - v_y * gen_exp(v_f * t13) / t13, t15 = gen_select(c4, t12, t14);
-    const gen_real t16 = gen_abs(t11);
-    const bool c17 = t16 < 2e-292, c18 = t15 != t15;
-    const gen_real t19 = gen_abs(t14);
-    const gen_real t20 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t13));
-    const bool c21 = (!(t19 < GEN_INF)) | !(t20 < 2e15 + 9e291 * t19);
-    const gen_real t22 = gen_abs(t12);
-    const gen_real t23 = 1 + (gen_abs(t10) + (1 + gen_select(c8, 0, gen_abs(t9) + t7)) * t5);
-    const bool c24 = c4 & ((!(t22 < GEN_INF)) | c17 | !(t23 < (2e15 + 9e291 * t22) * t16));
-    const bool c25 = (!(gen_abs(t15) < GEN_INF)) | (c4 & c17) | (c18 & c21);
-    const bool c26 = (v_y < 0) | (v_power < 1) | (v_power > 2);
-    const gen_real t27 = gen_select(c0, GEN_NAN, gen_select(c26, t14, gen_select(c18, t14, t15)));
-    const bool c28 = (!c0) & (c25 | ((!c18) & (c24 | (c3 & c21)))) & !c26;
-    return c28 ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t27;
+    const gen_real t5 = gen_exp(t2), t6 = 1 - t1, t7 = gen_exp(-v_f), t8 = v_y * t1;
+    const gen_real t9 = t6 + gen_select(t7 == 0, 0, t7 * t8), t10 = t1 * t6, t11 = t5 * t9 / t10;
+    const gen_real t12 = 1 - v_power, t13 = t5 / t1 - v_y * gen_exp(v_f * t12) / t12;
+    const gen_real t14 = gen_select(c4, t11, t13), t15 = gen_abs(t10);
+    const bool c16 = t15 < 2e-292, c17 = t14 != t14;
+    const gen_real t18 = gen_abs(t13);
+    const gen_real t19 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t12));
+    const bool c20 = (!(t18 < GEN_INF)) | !(t19 < 2e15 + 9e291 * t18);
+    const gen_real t21 = gen_abs(t11), t22 = 1 + (gen_abs(t9) + (1 + (gen_abs(t8) + t7)) * t5);
+    const bool c23 = c4 & ((!(t21 < GEN_INF)) | c16 | !(t22 < (2e15 + 9e291 * t21) * t15));
+    const bool c24 = (!(gen_abs(t14) < GEN_INF)) | (c4 & c16) | (c17 & c20);
+    const bool c25 = (v_y < 0) | (v_power < 1) | (v_power > 2);
+    const gen_real t26 = gen_select(c0, GEN_NAN, gen_select(c25, t13, gen_select(c17, t13, t14)));
+    const bool c27 = (!c0) & (c24 | ((!c17) & (c23 | (c3 & c20)))) & !c25;
+    return c27 ? GEN_SLOW_PATH(tweedie_value)(v_f, v_y, v_power) : t26;
 }
 #endif
 

@@ -156,3 +156,10 @@ def test_a_param_may_be_far_from_its_default():
 )
 def test_a_row_keeps_its_range(call, name, rows, exact):
     assert call(name, *single(*rows)) == pytest.approx(exact, rel=1e-6)
+
+
+@pytest.mark.parametrize("backend", ["c", "numpy"])
+def test_a_branch_for_a_factor_of_zero_does_not_hide_its_underflow(backend):
+    x = np.array([4.5e-218, 1e-230])
+    slope = ops.power.on_backend(backend).derivative("x", "y")(x, 1.5)
+    np.testing.assert_allclose(slope, np.sqrt(x) * (1 + 1.5 * np.log(x)), rtol=1e-14)
