@@ -20,8 +20,9 @@ def over_one_divisor(value: Polynomial, cuts: Mapping[Expr, Polynomial]) -> Poly
         least = min(powers, default=0)
         if len(definition.terms) < 2 or least >= 0 or not 0 < max(powers) - least <= _STEEPEST:
             continue
+        divisor = _in_full(definition)
         parts = [
-            math.prod([_in_full(definition)] * (k - least), start=_in_full(Polynomial((term,))))
+            math.prod([divisor] * (k - least), start=_in_full(Polynomial((term,))))
             * Polynomial.product([(cut, least - k)])
             for term, k in zip(value.terms, powers, strict=True)
         ]

@@ -70,7 +70,8 @@ class Maths:
             return nearest_float(node) if node.op == "number" else _CONSTANTS[node.op]
 
         for node in postorder(roots, needed):
-            given[node] = given[node] if node in given else step(node)
+            if node not in given:
+                given[node] = step(node)
         return [self.typed(given[root]) for root in roots]
 
     def typed(self, value: Expr | float) -> Expr:
