@@ -119,3 +119,13 @@ def test_results_do_not_depend_on_the_threads():
 def test_results_that_bypass_the_cache():
     x = torch.rand(2**12 + 1, 2**11 + 3)
     assert torch.equal(ops.multiply(x, x[0]), x * x[0])
+
+
+@pytest.mark.parametrize(("rows", "length"), [(2**18 + 5, 3), (4099, 70)])
+def test_a_rows_shared_weight_keeps_its_digits_over_many_pieces(rows, length):
+    x, weight = torch.arange(1.0, length + 1), torch.ones(length, requires_grad=True)
+    found, one = (
+        torch.autograd.grad(ops.rms_norm(z, weight), weight, torch.full_like(z, 0.1))[0]
+        for z in (x.expand(rows, length), x)
+    )
+    torch.testing.assert_close(found.double(), rows * one.double(), rtol=2e-6, atol=0)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Shape, summed
+from ..core.arrays import Shape
 from .compiler import Unavailable
 from .runtime import recycling, request, runtime
 
@@ -48,7 +48,6 @@ class _Plan(NamedTuple):
 
     request: bytes
     shapes: Sequence[Shape | None]  # of the results as the kernel writes them
-    summed: Sequence[int]  # the positions of those that have a row for each piece
     is_large: bool
     is_bundled: bool
 
@@ -95,15 +94,13 @@ class RowKernel:
         shape: Shape,
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
-        words, shapes, in_pieces, is_large, _ = self.plan(dtype.itemsize, shape, *wanted)
+        words, shapes, is_large, _ = self.plan(dtype.itemsize, shape, *wanted)
         allocate: Any = _recycled if is_large else _empty
         results = []
         for size in shapes:
             results.append(None if size is None else allocate(size, dtype))
         if self._run(words, _object((*operands, *results))):
             raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
-        for i in in_pieces:
-            results[i] = summed(results[i], (0,))[0]
         for i in self._zeros:
             results[i] = None if (target := wanted[i]) is None else np.zeros(target, dtype)
         return results
@@ -127,15 +124,12 @@ class RowKernel:
         shapes: list[Shape | None] = []
         for reduced, target, is_summed in zip(self._reduced, wanted, shared, strict=True):
             full = (*shape[:-1], 1) if reduced else shape
-            if rows == 1 and target == full[-1:]:
-                full = full[-1:]
-            pieces = (-(-rows // grain), length)
-            shapes.append(None if target is None else pieces if is_summed else full)
+            is_one_row = is_summed or (rows == 1 and target == full[-1:])
+            shapes.append(None if target is None else full[-1:] if is_one_row else full)
         address = (self.bundled if is_bundled else self.addresses)[item_size]
         return _Plan(
             request=request(address, is_bundled, grain, len(shape), *shape) + bytes(shared),
             shapes=shapes,
-            summed=[i for i, is_summed in enumerate(shared) if is_summed],
             is_large=rows * length >= _RECYCLED_SIZE,
             is_bundled=is_bundled,
         )

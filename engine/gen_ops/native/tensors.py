@@ -142,11 +142,7 @@ class Kernels:
                 strides = (stride * x.itemsize for stride in x.stride())
                 words.extend((slot, _STORED[read_as][x.dtype], x.ndim, *x.shape, *strides))
 
-        def finish(slot: int, kind: str, output: Tensor, result: Tensor) -> None:
-            if kind == "zero":  # which the kernel leaves
-                output.zero_()
-                return
-            result = result.sum(0) if kind == "pieces" else result
+        def finish(slot: int, output: Tensor, result: Tensor) -> None:
             output.copy_(restore(slot, result[(None,) * (len(shape) - result.ndim)]))
 
         for i, slot in enumerate(slots[0]):
@@ -160,18 +156,17 @@ class Kernels:
             for slot in slots[1]
         ]
         plan = self._row_kernel(row_kernel(order)).plan(dtype.itemsize, shape, *wanted)
-        for i, (slot, size) in enumerate(zip(slots[1], plan.shapes, strict=True)):
-            view = None if slot is None else views[slot]
-            if slot is not None and view is not None:
-                kind = "zero" if size is None else "pieces" if i in plan.summed else "whole"
-                is_own = view.data_ptr() == tensors[slot].data_ptr()
-                fits = view.dtype in _STORED[dtype] and view.numel() == math.prod(size or ())
-                if size and kind == "pieces" and is_own and view.numel() == size[-1]:
-                    pieces = Partial(size, (0,), (0, view.stride(-1)))
-                    view = job.stage(slot, size, functools.partial(_add_up, pieces))
-                elif not (kind == "whole" and fits and is_own):
-                    view = job.stage(slot, size or (), functools.partial(finish, slot, kind))
-            describe(slot, None if size is None else view, dtype)
+        for slot, size in zip(slots[1], plan.shapes, strict=True):
+            if slot is None or size is None:
+                if slot is not None:  # always 0, which the kernel does not write
+                    job.stage(slot, (), lambda output, _: output.zero_())
+                describe(slot, None, dtype)
+                continue
+            view = views[slot]
+            fits = view.dtype in _STORED[dtype] and view.numel() == math.prod(size)
+            if not (fits and view.data_ptr() == tensors[slot].data_ptr()):
+                view = job.stage(slot, size, functools.partial(finish, slot))
+            describe(slot, view, dtype)
         described = array.array("q", words).tobytes()
         job.run = functools.partial(runtime().gen_ops_run_tensor_rows, plan.request, described)
         return job

@@ -56,15 +56,11 @@ def run_rows(
         if shape is None:  # always 0
             words += -1, 0, 0
             continue
-        slot = len(arrays) + len(buffers)
-        if i not in plan.summed:
-            shape = (*whole[:axis], shape[-1], *whole[axis + 1 :])
-        is_final = i not in plan.summed and shape == wanted.shape and dtype.itemsize == 4
-        buffers[i] = jax.ShapeDtypeStruct(shape, own := wanted.dtype if is_final else dtype)
-        if i in plan.summed:
-            words += slot, _STORED[own.name], 0
-        else:
-            words += describe(slot, _STORED[own.name], shape, own.itemsize)
+        *batch, length = (1,) * (len(whole) - len(shape)) + shape
+        slot, shape = len(arrays) + len(buffers), (*batch[:axis], length, *batch[axis:])
+        own = wanted.dtype if shape == wanted.shape and dtype.itemsize == 4 else dtype
+        buffers[i] = jax.ShapeDtypeStruct(shape, own)
+        words += describe(slot, _STORED[own.name], shape, own.itemsize)
 
     request = np.frombuffer(plan.request + bytes(-len(plan.request) % 8), np.int64).copy()
     request[:_ADDRESSES] = 0
@@ -72,8 +68,6 @@ def run_rows(
     found = call(plan.is_bundled, [*buffers.values()], *operands, **attributes)
     results = [jnp.zeros(each.shape, each.dtype) for each in types]
     for i, result in zip(buffers, found, strict=True):
-        if i in plan.summed:
-            result = jnp.expand_dims(result.sum(0), [k for k in range(len(whole)) if k != axis])
         axes = [k for k, length in enumerate(types[i].shape) if length != result.shape[k]]
         results[i] = (result.sum(axes, keepdims=True) if axes else result).astype(types[i].dtype)
     return results

@@ -116,7 +116,7 @@ void gen_ops_run_bundles(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     }
     for (int a = k->operands; a < given; a++) {
         if (!p->summed[a]) continue;
-        void *const totals = p->arrays[a]->data + begin / p->grain * n * size;
+        void *const totals = p->summed[a] + begin / p->grain * n * size;
         void *const own = sums + a * room;
         size == 4 ? add_rows_float(totals, own, n) : add_rows_double(totals, own, n);
     }

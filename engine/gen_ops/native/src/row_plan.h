@@ -12,7 +12,7 @@ typedef struct {
     const gen_ops_row_kernel *kernel;
     const array *const *arrays; /* operands, then results; null for a result that is not wanted */
     view *views;                /* of the first rows */
-    const char *summed;         /* for each of those arrays */
+    char **summed;              /* for each that is summed, a row for each piece; or else null */
     ptrdiff_t even;             /* so many rows in turn are evenly spaced in every array */
     ptrdiff_t batch, pitch, grain;
     atomic_int faults;

@@ -12,6 +12,7 @@ enum {
     TURNED_ROWS = 32,
     MOST_TURNED_BYTES = 1 << 25,
     BATCH_BYTES = 4096, /* so are short rows, up to this much of each array */
+    FOLDED_ELEMENTS = 16384, /* for one thread at a time */
 };
 
 /* Some columns of the rows that follow `count` turned ones. */
@@ -110,7 +111,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         for (int a = 0; a < given; a++) {
             if (views[a].stored == LABEL) check_labels(p, views[a].data, apart[a], count);
             for (ptrdiff_t i = 0; p->summed[a] && i < count; i++) {
-                char *total = p->arrays[a]->data + begin / p->grain * n * size;
+                char *total = p->summed[a] + begin / p->grain * n * size;
                 if (row + i == begin)
                     memcpy(total, spare + a * room, n * size);
                 else
@@ -138,6 +139,26 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     if (spare != stack) free_block(spare);
 }
 
+typedef struct {
+    char *to, *from;
+    int size;
+} fold;
+
+static void fold_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
+    const fold *f = context;
+    gen_ops_add(f->to + begin * f->size, f->from + begin * f->size, end - begin, f->size);
+}
+
+/* Stores the sum of `count` rows. Each step adds their second half to the first, so the error grows
+   only with the log of the count. */
+static void add_pieces(char *pieces, ptrdiff_t count, ptrdiff_t n, int size, const view *to) {
+    for (ptrdiff_t half; (half = count / 2); count -= half) {
+        fold f = {pieces, pieces + (count - half) * n * size, size};
+        gen_ops_parallel(fold_piece, &f, half * n, FOLDED_ELEMENTS);
+    }
+    gen_ops_store(pieces, 0, size, to, 1, n);
+}
+
 static const gen_ops_row_kernel *kernel_of(const row_request *r) {
     return r->is_bundled ? ((const gen_ops_row_bundles *)r->kernel)->rows : r->kernel;
 }
@@ -148,21 +169,20 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
     const int given = k->operands + k->results, size = k->item_size;
     const ptrdiff_t n = r->shape[r->ndim - 1];
     view views[given];
-    char summed[given];
-    memset(summed, 0, k->operands);
-    memcpy(summed + k->operands, r->shape + r->ndim, k->results);
+    char *summed[given];
+    const char *const is_summed = (const char *)(r->shape + r->ndim);
     /* The extra line keeps rows of 1,024 from all falling into the same sets of the cache. */
     const ptrdiff_t pitch = round_up(n, GEN_OPS_LANES) * size + CACHE_LINE;
     plan p = {r, k, arrays, views, summed, .even = 1, .batch = 1, pitch, r->grain};
 
     bool has_sums = false, is_even = true;
     for (int a = 0; a < given; a++) {
+        const bool is_sum = a >= k->operands && is_summed[a - k->operands];
         views[a] = (view){.stored = stored ? stored[a] : as_computed(size)};
-        if (arrays[a] && !summed[a]) {
-            views[a].data = arrays[a]->data;
-            views[a].across = stride(arrays[a], 1);
-        }
-        has_sums |= summed[a];
+        if (arrays[a]) views[a].across = stride(arrays[a], 1);
+        if (arrays[a] && !is_sum) views[a].data = arrays[a]->data;
+        has_sums |= is_sum;
+        summed[a] = NULL;
     }
     ptrdiff_t rows = 1;
     for (int back = 2; back <= r->ndim; rows *= r->shape[r->ndim - back++]) {
@@ -179,7 +199,16 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
         if (k->kinds[a] == 'r' && is_turned(views + a))
             p.batch = least(least(TURNED_ROWS, p.even), MOST_TURNED_BYTES / (pitch * given) + 1);
     if (rows && !has_sums) p.grain = round_up(p.grain, p.batch);
-    gen_ops_parallel(run_piece, &p, rows, p.grain);
+    const ptrdiff_t pieces = (rows + p.grain - 1) / p.grain;
+    for (int a = k->operands; a < given; a++)
+        if (is_summed[a - k->operands] && !(summed[a] = malloc(pieces * n * size + 1)))
+            p.faults |= OUT_OF_MEMORY;
+    if (!p.faults) gen_ops_parallel(run_piece, &p, rows, p.grain);
+    for (int a = k->operands; a < given; free(summed[a++])) {
+        if (!summed[a] || p.faults & OUT_OF_MEMORY) continue;
+        views[a].data = arrays[a]->data;
+        add_pieces(summed[a], pieces, n, size, views + a);
+    }
     return p.faults;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     const void *kernel; /* a `gen_ops_row_kernel`, or a `gen_ops_row_bundles` */
     ptrdiff_t is_bundled, grain, ndim;
     /* That all broadcast to, with the row last. A byte for each result follows it: whether that
-       one is added up over each piece's rows, into a contiguous row for each piece. */
+       one is a single row, which gets the sum of them all. */
     ptrdiff_t shape[];
 } row_request;
 
