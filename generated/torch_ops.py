@@ -2968,18 +2968,18 @@ def _blank(output: Tensor, operands: Sequence[Any]) -> tuple[Any, ...]:
     return next(like, None), *layout
 
 
-def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
-    """On tensors with values, and Python floats."""
+def _compute(call: _Call, operands: Sequence[Any], given: Sequence[Tensor] = ()) -> list[Tensor]:
+    """On tensors with values, and Python floats. The outputs are fresh, unless they are `given`."""
     _, step, axes, dtype, backend, notes, signature = call
     signature = signature or _signature(operands)
     noted = None if notes is None else (notes[0],) if notes else ()
-    key, rule = (step, axes, dtype, signature, backend, noted), step.rule
+    key = step, axes, dtype, signature, backend, noted, given and _signature(given)
+    rule, outputs = step.rule, [*given]
     if (known := _JOBS.get(key)) and (known[-1] or _library(rule.name)):
         job, blanks, checked, is_triton = known
         for i in checked:
             rule.check_domain(rule.variables[i], operands[i].item())
-        outputs = []
-        for like, shape, strides, dtype, device in blanks:
+        for like, shape, strides, dtype, device in () if given else blanks:
             outputs.append(
                 torch.empty_strided(shape, strides, dtype=dtype, device=device)
                 if like is None
@@ -2987,10 +2987,10 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
             )
         job(operands, outputs, notes) if is_triton else job([*operands, *outputs])
         return outputs
-    return _planned(call, operands, signature and key)
+    return _planned(call, operands, outputs, signature and key)
 
 
-def _planned(call: _Call, operands: Sequence[Any], key: Any) -> list[Tensor]:
+def _planned(call: _Call, operands: Sequence[Any], outputs: list[Tensor], key: Any) -> list[Tensor]:
     """The first call of a kind. With a `key`, its job is kept for the next."""
     step, rule, notes = call.step, call.step.rule, call.notes
     triton = _triton_for(call, operands)
@@ -3003,7 +3003,7 @@ def _planned(call: _Call, operands: Sequence[Any], key: Any) -> list[Tensor]:
         elif x.ndim == 0 and i < step.count and rule.variables[i] in rule.domains and x.is_cpu:
             rule.check_domain(rule.variables[i], x.item())
             checked.append(i)
-    outputs = _allocated(step, plan, tensors)
+    outputs = outputs or _allocated(step, plan, tensors)
 
     def remember(job: Any) -> None:
         if len(_JOBS) >= _MOST_JOBS:
@@ -3151,9 +3151,17 @@ def _recorded(run: _Function, call: _Call, operands: Sequence[Any]) -> Sequence[
     return results
 
 
+def _has_tangent(x: Tensor) -> bool:
+    return forward_ad.unpack_dual(x, level=0).tangent is not None
+
+
 def _at_autograd(call: _Call, operands: Sequence[Tensor], keys: Any) -> Sequence[Tensor]:
     """The operator's kernel for the dispatcher's autograd keys."""
     backward, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    # A compiled graph calls with nothing to record, and need not pay for a node.
+    signature = not backward and _signature(operands, keys.raw_repr())
+    if signature and not (forward and any(map(_has_tangent, operands))):
+        return _compute(call._replace(signature=signature), operands)
 
     def below(call: _Call, operands: Sequence[Tensor]) -> Any:
         # A Function runs with both modes off, but an outer level of `torch.func` needs them.
@@ -3166,6 +3174,81 @@ def _at_autograd(call: _Call, operands: Sequence[Tensor], keys: Any) -> Sequence
 
     with torch._functorch.utils.enable_single_level_autograd_function():
         return _recorded(below, call, operands)
+
+
+# ---- gen_ops/standalone/torch/chunks.py ----
+
+def _chunks_in(call: _Call, operands: Sequence[Tensor]) -> tuple[list[int], int] | None:
+    """The outputs that are gradients of all the chunks of one tensor, in order, and their axis.
+
+    A wrong guess changes nothing but the strides of those gradients.
+    """
+    is_first = not (call.step.parent and call.step.parent.parent)
+    found = {k: operands[i] for k, i in enumerate(call.step.wanted) if is_first}
+    for first in found.values():
+        group = [k for k, x in found.items() if _have_one_layout(x, first)]
+        for axis in range(1, first.ndim if group[1:] else 0):
+            width = first.shape[axis] * first.stride(axis)
+            if not _surely(first.stride(axis - 1) == len(group) * width):
+                continue
+            places = [found[k].storage_offset() for k in group]
+            order = [sum(_surely(other < place) for other in places) for place in places]
+            if sorted(order) == list(range(len(group))):
+                return [group[order.index(k)] for k in range(len(group))], axis
+    return None
+
+
+def _surely(condition: Any) -> bool:
+    """Of sizes that may be symbols, with no new guard on the graph."""
+    return torch.fx.experimental.symbolic_shapes.statically_known_true(condition)
+
+
+def _have_one_layout(x: Tensor, y: Tensor) -> bool:
+    pairs = zip((*x.shape, *x.stride()), (*y.shape, *y.stride()), strict=False)
+    return (x.dtype, x.ndim) == (y.dtype, y.ndim) and all(_surely(a == b) for a, b in pairs)
+
+
+class _Joined:
+    """An operator for compiled graphs alone, once autograd has had its turn. Its first result
+    holds the outputs in `group`, and the other outputs follow."""
+
+    def define(self, build: str, ops: dict[str, Any]) -> None:
+        if not hasattr(torch.ops.gen_ops, name := f"joined_{build}"):
+            schema = "(Tensor[] operands, str op, str path, int[] axes, ScalarType? dtype, "
+            schema += "int[] group, int along) -> Tensor[]"
+            _REGISTRY.define(name + schema, tags=[torch.Tag.pt2_compliant_tag])
+            kernel = functools.partial(self._results, ops)
+            _REGISTRY.impl(name, functools.partial(kernel, True), "CompositeExplicitAutograd")
+            fake = functools.partial(kernel, False)
+            torch.library.register_fake(f"gen_ops::{name}", fake, lib=_REGISTRY)
+        self._operator = getattr(torch.ops.gen_ops, name).default
+
+    @staticmethod
+    def _results(ops: dict[str, Any], computes: bool, *args: Any) -> list[Tensor]:
+        operands, name, path, axes, dtype, group, along = args
+        call = _Call(ops[name], ops[name].value.at(path), tuple(axes), dtype, _backend())
+        likes = [operands[i] for i in call.step.wanted]
+        shape = [*likes[group[0]].shape]
+        shape[along] *= len(group)
+        whole = likes[group[0]].new_empty(shape)
+        chunks = dict(zip(group, whole.tensor_split(len(group), along), strict=True))
+        others = {k: torch.empty_like(x) for k, x in enumerate(likes) if k not in chunks}
+        if computes:
+            _compute(call, operands, [(chunks | others)[k] for k in range(len(likes))])
+        return [whole, *others.values()]
+
+    def __call__(
+        self, call: _Call, operands: Sequence[Tensor], group: list[int], along: int
+    ) -> list[Tensor]:
+        step, wanted = call.step, call.step.wanted
+        where = step.rule.name, step.path, call.axes, call.dtype
+        whole, *others = self._operator(operands, *where, group, along)
+        sizes = [operands[wanted[k]].shape[along] for k in group]
+        chunks = whole.split_with_sizes(sizes, along)
+        return [chunks[group.index(k)] if k in group else others.pop(0) for k in range(len(wanted))]
+
+
+_joined = _Joined()
 
 
 # ---- gen_ops/standalone/torch/transforms.py ----
@@ -3219,12 +3302,13 @@ def _autocast(call: _Call, operands: Sequence[Tensor], key: Any) -> Any:
         return call.op.dispatch(call._replace(dtype=dtype), operands)
 
 
+def _is_compiled() -> bool:
+    """Whether autograd has had its turn at the graph being recorded. An export's is yet to come."""
+    config = importlib.import_module("torch._functorch.config")
+    return _is_for_onnx() or bool(config.decompose_custom_triton_ops)
+
+
 def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
-    """For a compiler, once autograd has had its turn. An exported graph keeps the operator."""
-    if _is_for_onnx():
-        return True
-    if not importlib.import_module("torch._functorch.config").decompose_custom_triton_ops:
-        return False
     if _runs_without_python():
         return True
     return not _triton_for(call, operands) and (call.step.fuses or not _kernels_for(call, operands))
@@ -3385,11 +3469,14 @@ class _Op:
             return mapped(*args, **options, dims=dims, size=info.batch_size), 0
 
         def functional(mode: Any, _: Any, types: Any, args: Any, options: Any) -> Any:
-            is_bare = all(kind in (Tensor, FunctionalTensor) for kind in types)
-            if not (is_bare and _is_better_decomposed(*self._unpacked(overload, args, None))):
-                return mode.__torch_dispatch__(overload, types, args, options)
-            with mode:
-                return decomposed(*args, **options)
+            call, operands = self._unpacked(overload, args, options.get("dtype"))
+            if all(kind in (Tensor, FunctionalTensor) for kind in types) and _is_compiled():
+                with mode:
+                    if _is_better_decomposed(call, operands):
+                        return decomposed(*args, **options)
+                    if chunks := _chunks_in(call, operands):
+                        return _joined(call, operands, *chunks)
+            return mode.__torch_dispatch__(overload, types, args, options)
 
         _REGISTRY.impl(name, kernel(_compute), "CompositeExplicitAutograd")
         _REGISTRY.impl(name, with_autograd, "Autograd", with_keyset=True)
@@ -3453,6 +3540,7 @@ _Public = TypeVar("_Public", bound=_Function)
 def _registered(build: str) -> Callable[[_Public], _Public]:
     """A decorator for each op's function. `build` differs for each text of the file."""
     _rescued.define(build)
+    _joined.define(build, _OPS)
 
     def register(function: _Public) -> _Public:
         op = _OPS[function.__name__] = _Op(_RULES[function.__name__], build)
@@ -3589,7 +3677,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="f0bae6f6")
+_op = _registered(build="30da3446")
 
 
 def _log_value(x: Any) -> Any:

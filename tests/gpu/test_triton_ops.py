@@ -67,9 +67,9 @@ def test_a_label_out_of_range(ops, monkeypatch):
 
 def test_a_compiled_graph_keeps_the_kernels(ops, device):
     def loss(x, weight):
-        return ops.rms_norm(ops.swiglu(x, x), weight).sum()
+        return ops.rms_norm(ops.swiglu(*x.chunk(2, -1)), weight).sum()
 
-    x, weight = (torch.rand(shape, device=device, requires_grad=True) for shape in ((3, 5), 5))
+    x, weight = (torch.rand(shape, device=device, requires_grad=True) for shape in ((3, 10), 5))
     compiled = torch.compile(loss, backend="aot_eager", fullgraph=True)
     found, right = (torch.autograd.grad(f(x, weight), (x, weight)) for f in (compiled, loss))
     torch.testing.assert_close(found, right)

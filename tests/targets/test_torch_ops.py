@@ -269,3 +269,12 @@ def test_a_tracer_sees_the_work(torch_ops):
 
     traced = make_fx(lambda x: torch_ops.sine(x))(torch.zeros(3))
     torch.testing.assert_close(traced(torch.ones(3)), torch.ones(3).sin())
+
+
+def test_the_operator_keeps_a_tangent_where_no_gradient_is_recorded():
+    from gen_ops.ops import torch_ops
+
+    x = torch.tensor([0.5, -1.0])
+    with torch.no_grad(), forward_ad.dual_level():
+        y = torch_ops.sin.operator(forward_ad.make_dual(x, torch.ones(2)))
+        torch.testing.assert_close(forward_ad.unpack_dual(y).tangent, x.cos())

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 
 from ..rule import _Function
 from .compute import _Call, _compute
-from .signature import _plain_signature
+from .signature import _plain_signature, _signature
 
 
 class _Node(torch.autograd.function._SingleLevelFunction):
@@ -108,9 +108,17 @@ def _recorded(run: _Function, call: _Call, operands: Sequence[Any]) -> Sequence[
     return results
 
 
+def _has_tangent(x: Tensor) -> bool:
+    return forward_ad.unpack_dual(x, level=0).tangent is not None
+
+
 def _at_autograd(call: _Call, operands: Sequence[Tensor], keys: Any) -> Sequence[Tensor]:
     """The operator's kernel for the dispatcher's autograd keys."""
     backward, forward = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    # A compiled graph calls with nothing to record, and need not pay for a node.
+    signature = not backward and _signature(operands, keys.raw_repr())
+    if signature and not (forward and any(map(_has_tangent, operands))):
+        return _compute(call._replace(signature=signature), operands)
 
     def below(call: _Call, operands: Sequence[Tensor]) -> Any:
         # A Function runs with both modes off, but an outer level of `torch.func` needs them.

@@ -14,6 +14,7 @@ from ..rule import _RULES, _Function, _Rule
 from ..shaped import _ShapedRule
 from .arrays import _backend, _is_for_onnx
 from .autograd import _recorded
+from .chunks import _joined
 from .compute import _Call, _compute, _device_of
 from .onnx import _ForOnnx
 from .operators import _as_tensors, _Op
@@ -28,6 +29,7 @@ _Public = TypeVar("_Public", bound=_Function)
 def _registered(build: str) -> Callable[[_Public], _Public]:
     """A decorator for each op's function. `build` differs for each text of the file."""
     _rescued.define(build)
+    _joined.define(build, _OPS)
 
     def register(function: _Public) -> _Public:
         op = _OPS[function.__name__] = _Op(_RULES[function.__name__], build)

@@ -89,18 +89,18 @@ def _blank(output: Tensor, operands: Sequence[Any]) -> tuple[Any, ...]:
     return next(like, None), *layout
 
 
-def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
-    """On tensors with values, and Python floats."""
+def _compute(call: _Call, operands: Sequence[Any], given: Sequence[Tensor] = ()) -> list[Tensor]:
+    """On tensors with values, and Python floats. The outputs are fresh, unless they are `given`."""
     _, step, axes, dtype, backend, notes, signature = call
     signature = signature or _signature(operands)
     noted = None if notes is None else (notes[0],) if notes else ()
-    key, rule = (step, axes, dtype, signature, backend, noted), step.rule
+    key = step, axes, dtype, signature, backend, noted, given and _signature(given)
+    rule, outputs = step.rule, [*given]
     if (known := _JOBS.get(key)) and (known[-1] or _library(rule.name)):
         job, blanks, checked, is_triton = known
         for i in checked:
             rule.check_domain(rule.variables[i], operands[i].item())
-        outputs = []
-        for like, shape, strides, dtype, device in blanks:
+        for like, shape, strides, dtype, device in () if given else blanks:
             outputs.append(
                 torch.empty_strided(shape, strides, dtype=dtype, device=device)
                 if like is None
@@ -108,10 +108,10 @@ def _compute(call: _Call, operands: Sequence[Any]) -> list[Tensor]:
             )
         job(operands, outputs, notes) if is_triton else job([*operands, *outputs])
         return outputs
-    return _planned(call, operands, signature and key)
+    return _planned(call, operands, outputs, signature and key)
 
 
-def _planned(call: _Call, operands: Sequence[Any], key: Any) -> list[Tensor]:
+def _planned(call: _Call, operands: Sequence[Any], outputs: list[Tensor], key: Any) -> list[Tensor]:
     """The first call of a kind. With a `key`, its job is kept for the next."""
     step, rule, notes = call.step, call.step.rule, call.notes
     triton = _triton_for(call, operands)
@@ -124,7 +124,7 @@ def _planned(call: _Call, operands: Sequence[Any], key: Any) -> list[Tensor]:
         elif x.ndim == 0 and i < step.count and rule.variables[i] in rule.domains and x.is_cpu:
             rule.check_domain(rule.variables[i], x.item())
             checked.append(i)
-    outputs = _allocated(step, plan, tensors)
+    outputs = outputs or _allocated(step, plan, tensors)
 
     def remember(job: Any) -> None:
         if len(_JOBS) >= _MOST_JOBS:

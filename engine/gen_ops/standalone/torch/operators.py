@@ -18,12 +18,20 @@ from ..rule import _Function, _Rule
 from ..shaped import _ShapedRule
 from .arrays import _REGISTRY, _backend, _is_for_onnx, _widest
 from .autograd import _at_autograd
+from .chunks import _chunks_in, _joined
 from .compute import _Call, _compute, _decomposed, _device_of, _fake
 from .passes import _Partials, _Pass
 from .plan import _kinds, _result_dtype
 from .rows import _RowPass
 from .shaped import _ShapedPass
-from .transforms import _autocast, _is_better_decomposed, _mapped, _mapped_the_old_way, _sharded
+from .transforms import (
+    _autocast,
+    _is_better_decomposed,
+    _is_compiled,
+    _mapped,
+    _mapped_the_old_way,
+    _sharded,
+)
 
 _AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastMPS", "AutocastXPU")
 
@@ -130,11 +138,14 @@ class _Op:
             return mapped(*args, **options, dims=dims, size=info.batch_size), 0
 
         def functional(mode: Any, _: Any, types: Any, args: Any, options: Any) -> Any:
-            is_bare = all(kind in (Tensor, FunctionalTensor) for kind in types)
-            if not (is_bare and _is_better_decomposed(*self._unpacked(overload, args, None))):
-                return mode.__torch_dispatch__(overload, types, args, options)
-            with mode:
-                return decomposed(*args, **options)
+            call, operands = self._unpacked(overload, args, options.get("dtype"))
+            if all(kind in (Tensor, FunctionalTensor) for kind in types) and _is_compiled():
+                with mode:
+                    if _is_better_decomposed(call, operands):
+                        return decomposed(*args, **options)
+                    if chunks := _chunks_in(call, operands):
+                        return _joined(call, operands, *chunks)
+            return mode.__torch_dispatch__(overload, types, args, options)
 
         _REGISTRY.impl(name, kernel(_compute), "CompositeExplicitAutograd")
         _REGISTRY.impl(name, with_autograd, "Autograd", with_keyset=True)

@@ -64,12 +64,13 @@ def _autocast(call: _Call, operands: Sequence[Tensor], key: Any) -> Any:
         return call.op.dispatch(call._replace(dtype=dtype), operands)
 
 
+def _is_compiled() -> bool:
+    """Whether autograd has had its turn at the graph being recorded. An export's is yet to come."""
+    config = importlib.import_module("torch._functorch.config")
+    return _is_for_onnx() or bool(config.decompose_custom_triton_ops)
+
+
 def _is_better_decomposed(call: _Call, operands: Sequence[Tensor]) -> bool:
-    """For a compiler, once autograd has had its turn. An exported graph keeps the operator."""
-    if _is_for_onnx():
-        return True
-    if not importlib.import_module("torch._functorch.config").decompose_custom_triton_ops:
-        return False
     if _runs_without_python():
         return True
     return not _triton_for(call, operands) and (call.step.fuses or not _kernels_for(call, operands))
