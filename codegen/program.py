@@ -248,6 +248,16 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Reach:
+    """An operand's size is the sum of its entries' magnitudes. Each binade by which that is above
+    or below 1 has a weight. Where they add up to more than `room`, float32 gives way to float64."""
+
+    room: int
+    above: tuple[int, ...]  # for each operand
+    below: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class ShapedKernel:
     """Its operands and results are those of a `RowKernel`, each with a fixed shape."""
 
@@ -257,6 +267,7 @@ class ShapedKernel:
     # Its arguments and results are their entries, row by row. It also has the steps `times` and
     # `both` (see `gen_ops.symbolic.rows`), and atoms' names, with a prime for each derivative.
     program: Program
+    reach: Reach
 
     @property
     def name(self) -> str:

@@ -37,6 +37,7 @@ from .graph.limits import as_chord, with_limits
 from .graph.machine import to_machine
 from .graph.radicals import SMOOTH, Radicals, X, is_rational, narrows
 from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel
+from .safety import reach
 from .schedule.lower import lower
 from .spec import OpSpec, Variable
 from .stabilise import Stabilised
@@ -185,12 +186,13 @@ def _kernels(spec: OpSpec, stable: Sequence[Expr]) -> Iterator[ShapedKernel]:
     graphs = EntryGraphs([v.entries for v in spec.variables], list(map(entries, stable)))
     operands, results = [v.shape for v in spec.variables], list(map(shape_of, stable))
     moving = list(range(len(spec.inputs)))
+    params = range(len(operands) - len(spec.params), len(operands))
     for order in range(min(spec.order + 1, _MOST_KERNELS)):
         if order:
             heads = range(len(operands), len(operands) + len(results))
             graphs = graphs.after(range(len(results)), moving)
             operands, results = operands + results, [operands[i] for i in moving]
             moving += heads
-        together = fold(call(ARRAY, *graphs.roots), with_signs_outside)
-        program = lower(to_machine(together).args, graphs.names)
-        yield ShapedKernel(order, tuple(operands), tuple(results), program)
+        roots = to_machine(fold(call(ARRAY, *graphs.roots), with_signs_outside)).args
+        safe = reach(roots, graphs.operands, params)
+        yield ShapedKernel(order, tuple(operands), tuple(results), lower(roots, graphs.names), safe)

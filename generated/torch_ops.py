@@ -1742,9 +1742,12 @@ class _Sweep:
         return tuple(broadcast(*(_leading(x.shape, core) for x, core in pairs if x is not None)))
 
     def evaluate(self, operands: Sequence[Any], batch: _Shape) -> list[Any]:
-        """In the array library's own ops, from operands of one dtype, or None for zeros."""
-        xp, spelling = self.rule.arrays.xp, self.rule.arrays.spelling
-        constant = functools.partial(self.rule.arrays.constant, operands[0])
+        """In the array library's own ops, from operands of one dtype, or None for zeros. The
+        steps are in the widest float, where products of float32 entries stay in range."""
+        arrays, dtype = self.rule.arrays, operands[0].dtype
+        operands = [None if x is None else arrays.widen(x) for x in operands]
+        xp, spelling = arrays.xp, arrays.spelling
+        constant = functools.partial(arrays.constant, operands[0])
         values = (
             constant(0) if x is None else x[(..., *place)]
             for x, core in zip(operands, self.cores, strict=True)
@@ -1757,7 +1760,7 @@ class _Sweep:
         outputs = []
         for core in self.output_cores:
             columns = [xp.broadcast_to(next(found), batch) for _ in range(math.prod(core))]
-            outputs.append(xp.stack(columns, -1).reshape((*batch, *core)))
+            outputs.append(arrays.astype(xp.stack(columns, -1), dtype).reshape((*batch, *core)))
         return outputs
 
     @functools.cached_property
@@ -3677,7 +3680,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="30da3446")
+_op = _registered(build="f8d2d52a")
 
 
 def _log_value(x: Any) -> Any:

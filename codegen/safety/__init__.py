@@ -12,9 +12,10 @@ from gen_ops.symbolic.scaled import Scaler
 from ..graph.machine import EXACT, RARELY
 from .bound import unsafe
 from .cancellation import cancelled
+from .reach import reach
 from .tails import with_tails
 
-__all__ = ["cancelled", "unsafe", "with_own_slow_path", "with_tails"]
+__all__ = ["cancelled", "reach", "unsafe", "with_own_slow_path", "with_tails"]
 
 
 def with_own_slow_path(form: Expr, subject: Subject, dtype: str) -> Expr:

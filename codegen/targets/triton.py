@@ -6,17 +6,29 @@ be written only at the call.
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from math import isfinite, prod
 
 from gen_ops.standalone.graphs import RowGraphs
-from gen_ops.symbolic.expr import TRUE, Expr, any_of, call, dumps, number, substitute, variable
+from gen_ops.symbolic.expr import (
+    TRUE,
+    ZERO,
+    Expr,
+    any_of,
+    call,
+    dumps,
+    number,
+    select,
+    substitute,
+    variable,
+)
 from gen_ops.symbolic.plain import expanded, nearest_float
 from gen_ops.symbolic.rows import LENGTH, Levels, computed, mark
 
-from ..program import DTYPES, Dtype, Op, Partial, Program, Rows, Shaped
+from ..program import DTYPES, Dtype, Op, Partial, Program, Rows, Shaped, ShapedKernel
 from .c.maths import maths_header
 from .c.selection import selected
 from .environment import render_template
@@ -90,7 +102,20 @@ def _shaped_kernels(shaped: Shaped) -> Iterator[Expr]:
         for kernel in shaped.kernels:
             names = _operands(sum(map(prod, kernel.operands)))
             program = selected(written_out(kernel.program, shaped, dtype))
-            yield call("list", *_graphs(program, names, dtype))
+            results = _graphs(program, names, dtype)
+            if dtype == "float32":
+                yield call("guarded", *results, _is_out_of_reach(kernel, names))
+            else:
+                yield call("list", *results)
+
+
+def _is_out_of_reach(kernel: ShapedKernel, names: Sequence[str]) -> Expr:
+    entries, spent, reach = map(variable, names), ZERO, kernel.reach
+    for shape, above, below in zip(kernel.operands, reach.above, reach.below, strict=True):
+        size = sum(map(abs, itertools.islice(entries, prod(shape))), ZERO)
+        exponent = call("unbias", call("log_exponent", select(call("eq", size, 0), 1, size)), 127)
+        spent += call("max", above * exponent, -below * exponent) if above or below else ZERO
+    return call("lt", reach.room, spent)
 
 
 def _readings(op: Op, rows: Rows, names: Sequence[str]) -> Iterator[Expr]:

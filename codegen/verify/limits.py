@@ -16,6 +16,8 @@ from gen_ops.symbolic.shapes import entries
 from ..spec import OpSpec
 from .simulate import Simulator
 
+_LARGEST = float(np.finfo(np.float64).max)
+
 
 def missed_limits(spec: OpSpec, forms: Sequence[Expr]) -> tuple[str, ...]:
     """`forms` compute the entries of the results."""
@@ -36,7 +38,7 @@ def missed_limits(spec: OpSpec, forms: Sequence[Expr]) -> tuple[str, ...]:
     for formula, form in zip((e for r in spec.results for e in entries(r)), forms, strict=True):
         for place in itertools.compress(awkward, ~np.isfinite(simulator.value(form))):
             truth = Reference(replace(subject, formula=formula))(awkward[place])
-            if truth.status[()] == Status.KNOWN and truth.known[()].value.is_finite():
+            if truth.status[()] == Status.KNOWN and abs(truth.known[()].value) < _LARGEST:
                 missed[place] = None
     where = ", or ".join(missed)
     return (f"value and partials: gives NaN for {where}, and loses digits near it",) * bool(missed)

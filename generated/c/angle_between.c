@@ -19,7 +19,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 292, backward2_f32}, {8, 292, backward2_
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value */
-GEN_OPS_TILE(value, 1) {
+GEN_OPS_TILE(value, 1, 110, {3, 1, 1}, {3, 1, 1}) {
     const gen_real v_a_0 = GEN_IN(0), v_a_1 = GEN_IN(1), v_a_2 = GEN_IN(2), v_b_0 = GEN_IN(3),
             v_b_1 = GEN_IN(4), v_b_2 = GEN_IN(5);
     const gen_real t0 = v_b_1 * v_a_0 - v_b_0 * v_a_1, t1 = v_b_2 * v_a_1 - v_b_1 * v_a_2;
@@ -35,7 +35,7 @@ GEN_OPS_TILE(value, 1) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 6) {
+GEN_OPS_TILE(backward1, 6, 110, {3, 1, 1}, {3, 1, 1}, {1, 1, 1}) {
     const gen_real v_a_0 = GEN_IN(0), v_a_1 = GEN_IN(1), v_a_2 = GEN_IN(2), v_b_0 = GEN_IN(3),
             v_b_1 = GEN_IN(4), v_b_2 = GEN_IN(5), v_y_grad = GEN_IN(6);
     const gen_real t0 = v_b_1 * v_a_0 - v_b_0 * v_a_1, t1 = v_b_2 * v_a_1 - v_b_1 * v_a_2;
@@ -64,7 +64,7 @@ GEN_OPS_TILE(backward1, 6) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 7) {
+GEN_OPS_TILE(backward2, 7, 110, {3, 2, 2}, {3, 2, 2}, {1, 1, 1}, {3, 1, 1}, {3, 1, 1}) {
     const gen_real v_a_0 = GEN_IN(0), v_a_1 = GEN_IN(1), v_a_2 = GEN_IN(2), v_b_0 = GEN_IN(3),
             v_b_1 = GEN_IN(4), v_b_2 = GEN_IN(5), v_y_grad = GEN_IN(6),
             v_a_grad_grad_0 = GEN_IN(7), v_a_grad_grad_1 = GEN_IN(8), v_a_grad_grad_2 = GEN_IN(9),

@@ -19,7 +19,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 93, backward2_f32}, {8, 93, backward2_f6
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value */
-GEN_OPS_TILE(value, 1) {
+GEN_OPS_TILE(value, 1, 110, {9, 2, 2}) {
     const gen_real v_A_00 = GEN_IN(0), v_A_01 = GEN_IN(1), v_A_02 = GEN_IN(2), v_A_10 = GEN_IN(3),
             v_A_11 = GEN_IN(4), v_A_12 = GEN_IN(5), v_A_20 = GEN_IN(6), v_A_21 = GEN_IN(7),
             v_A_22 = GEN_IN(8);
@@ -29,7 +29,7 @@ GEN_OPS_TILE(value, 1) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 9) {
+GEN_OPS_TILE(backward1, 9, 110, {9, 2, 2}, {1, 1, 1}) {
     const gen_real v_A_00 = GEN_IN(0), v_A_01 = GEN_IN(1), v_A_02 = GEN_IN(2), v_A_10 = GEN_IN(3),
             v_A_11 = GEN_IN(4), v_A_12 = GEN_IN(5), v_A_20 = GEN_IN(6), v_A_21 = GEN_IN(7),
             v_A_22 = GEN_IN(8), v_y_grad = GEN_IN(9);
@@ -47,7 +47,7 @@ GEN_OPS_TILE(backward1, 9) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 10) {
+GEN_OPS_TILE(backward2, 10, 110, {9, 2, 2}, {1, 1, 1}, {9, 1, 1}) {
     const gen_real v_A_00 = GEN_IN(0), v_A_01 = GEN_IN(1), v_A_02 = GEN_IN(2), v_A_10 = GEN_IN(3),
             v_A_11 = GEN_IN(4), v_A_12 = GEN_IN(5), v_A_20 = GEN_IN(6), v_A_21 = GEN_IN(7),
             v_A_22 = GEN_IN(8), v_y_grad = GEN_IN(9), v_A_grad_grad_00 = GEN_IN(10),

@@ -19,7 +19,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 367, backward2_f32}, {8, 367, backward2_
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value */
-GEN_OPS_TILE(value, 9) {
+GEN_OPS_TILE(value, 9, 110, {9, 3, 3}) {
     const gen_real v_A_00 = GEN_IN(0), v_A_01 = GEN_IN(1), v_A_02 = GEN_IN(2), v_A_10 = GEN_IN(3),
             v_A_11 = GEN_IN(4), v_A_12 = GEN_IN(5), v_A_20 = GEN_IN(6), v_A_21 = GEN_IN(7),
             v_A_22 = GEN_IN(8);
@@ -35,7 +35,7 @@ GEN_OPS_TILE(value, 9) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 9) {
+GEN_OPS_TILE(backward1, 9, 110, {9, 4, 4}, {9, 1, 1}) {
     const gen_real v_A_00 = GEN_IN(0), v_A_01 = GEN_IN(1), v_A_02 = GEN_IN(2), v_A_10 = GEN_IN(3),
             v_A_11 = GEN_IN(4), v_A_12 = GEN_IN(5), v_A_20 = GEN_IN(6), v_A_21 = GEN_IN(7),
             v_A_22 = GEN_IN(8), v_y_grad_00 = GEN_IN(9), v_y_grad_01 = GEN_IN(10),
@@ -78,7 +78,7 @@ GEN_OPS_TILE(backward1, 9) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 18) {
+GEN_OPS_TILE(backward2, 18, 110, {9, 5, 5}, {9, 1, 1}, {9, 1, 1}) {
     const gen_real v_A_00 = GEN_IN(0), v_A_01 = GEN_IN(1), v_A_02 = GEN_IN(2), v_A_10 = GEN_IN(3),
             v_A_11 = GEN_IN(4), v_A_12 = GEN_IN(5), v_A_20 = GEN_IN(6), v_A_21 = GEN_IN(7),
             v_A_22 = GEN_IN(8), v_y_grad_00 = GEN_IN(9), v_y_grad_01 = GEN_IN(10),

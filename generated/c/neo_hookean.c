@@ -20,7 +20,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 221, backward2_f32}, {8, 221, backward2_
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value */
-GEN_OPS_TILE(value, 1) {
+GEN_OPS_TILE(value, 1, 110, {9, 6, 6}, {1, 1, 1}, {1, 1, 1}) {
     const gen_real v_F_00 = GEN_IN(0), v_F_01 = GEN_IN(1), v_F_02 = GEN_IN(2), v_F_10 = GEN_IN(3),
             v_F_11 = GEN_IN(4), v_F_12 = GEN_IN(5), v_F_20 = GEN_IN(6), v_F_21 = GEN_IN(7),
             v_F_22 = GEN_IN(8), v_mu = GEN_IN(9), v_lam = GEN_IN(10);
@@ -35,7 +35,7 @@ GEN_OPS_TILE(value, 1) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 9) {
+GEN_OPS_TILE(backward1, 9, 110, {9, 6, 6}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}) {
     const gen_real v_F_00 = GEN_IN(0), v_F_01 = GEN_IN(1), v_F_02 = GEN_IN(2), v_F_10 = GEN_IN(3),
             v_F_11 = GEN_IN(4), v_F_12 = GEN_IN(5), v_F_20 = GEN_IN(6), v_F_21 = GEN_IN(7),
             v_F_22 = GEN_IN(8), v_mu = GEN_IN(9), v_lam = GEN_IN(10), v_y_grad = GEN_IN(11);
@@ -64,7 +64,7 @@ GEN_OPS_TILE(backward1, 9) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 10) {
+GEN_OPS_TILE(backward2, 10, 110, {9, 7, 7}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {9, 1, 1}) {
     const gen_real v_F_00 = GEN_IN(0), v_F_01 = GEN_IN(1), v_F_02 = GEN_IN(2), v_F_10 = GEN_IN(3),
             v_F_11 = GEN_IN(4), v_F_12 = GEN_IN(5), v_F_20 = GEN_IN(6), v_F_21 = GEN_IN(7),
             v_F_22 = GEN_IN(8), v_mu = GEN_IN(9), v_lam = GEN_IN(10), v_y_grad = GEN_IN(11),

@@ -19,7 +19,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 116, backward2_f32}, {8, 116, backward2_
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value */
-GEN_OPS_TILE(value, 4) {
+GEN_OPS_TILE(value, 4, 110, {4, 0, 0}, {4, 0, 0}) {
     const gen_real v_p_0 = GEN_IN(0), v_p_1 = GEN_IN(1), v_p_2 = GEN_IN(2), v_p_3 = GEN_IN(3),
             v_q_0 = GEN_IN(4), v_q_1 = GEN_IN(5), v_q_2 = GEN_IN(6), v_q_3 = GEN_IN(7);
     GEN_OUT(0) = v_q_3 * v_p_0 + v_q_0 * v_p_3 + (v_q_2 * v_p_1 - v_q_1 * v_p_2);
@@ -29,7 +29,7 @@ GEN_OPS_TILE(value, 4) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 8) {
+GEN_OPS_TILE(backward1, 8, 110, {4, 0, 0}, {4, 0, 0}, {4, 0, 0}) {
     const gen_real v_p_0 = GEN_IN(0), v_p_1 = GEN_IN(1), v_p_2 = GEN_IN(2), v_p_3 = GEN_IN(3),
             v_q_0 = GEN_IN(4), v_q_1 = GEN_IN(5), v_q_2 = GEN_IN(6), v_q_3 = GEN_IN(7),
             v_y_grad_0 = GEN_IN(8), v_y_grad_1 = GEN_IN(9), v_y_grad_2 = GEN_IN(10),
@@ -53,7 +53,7 @@ GEN_OPS_TILE(backward1, 8) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 12) {
+GEN_OPS_TILE(backward2, 12, 110, {4, 0, 0}, {4, 0, 0}, {4, 0, 0}, {4, 0, 0}, {4, 0, 0}) {
     const gen_real v_p_0 = GEN_IN(0), v_p_1 = GEN_IN(1), v_p_2 = GEN_IN(2), v_p_3 = GEN_IN(3),
             v_q_0 = GEN_IN(4), v_q_1 = GEN_IN(5), v_q_2 = GEN_IN(6), v_q_3 = GEN_IN(7),
             v_y_grad_0 = GEN_IN(8), v_y_grad_1 = GEN_IN(9), v_y_grad_2 = GEN_IN(10),

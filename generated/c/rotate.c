@@ -22,7 +22,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 506, backward2_f32}, {8, 506, backward2_
 #include "gen-ops-atom-82ae87eb.h"
 
 /* value */
-GEN_OPS_TILE(value, 3) {
+GEN_OPS_TILE(value, 3, 110, {3, 2, 2}, {3, 1, 1}) {
     const gen_real v_w_0 = GEN_IN(0), v_w_1 = GEN_IN(1), v_w_2 = GEN_IN(2), v_v_0 = GEN_IN(3),
             v_v_1 = GEN_IN(4), v_v_2 = GEN_IN(5);
     const gen_real t0 = v_v_2 * v_w_1 - v_v_1 * v_w_2;
@@ -35,7 +35,7 @@ GEN_OPS_TILE(value, 3) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 6) {
+GEN_OPS_TILE(backward1, 6, 110, {3, 6, 4}, {3, 1, 1}, {3, 1, 1}) {
     const gen_real v_w_0 = GEN_IN(0), v_w_1 = GEN_IN(1), v_w_2 = GEN_IN(2), v_v_0 = GEN_IN(3),
             v_v_1 = GEN_IN(4), v_v_2 = GEN_IN(5), v_y_grad_0 = GEN_IN(6), v_y_grad_1 = GEN_IN(7),
             v_y_grad_2 = GEN_IN(8);
@@ -68,7 +68,7 @@ GEN_OPS_TILE(backward1, 6) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 9) {
+GEN_OPS_TILE(backward2, 9, 110, {3, 9, 5}, {3, 1, 1}, {3, 1, 1}, {3, 1, 1}, {3, 1, 1}) {
     const gen_real v_w_0 = GEN_IN(0), v_w_1 = GEN_IN(1), v_w_2 = GEN_IN(2), v_v_0 = GEN_IN(3),
             v_v_1 = GEN_IN(4), v_v_2 = GEN_IN(5), v_y_grad_0 = GEN_IN(6), v_y_grad_1 = GEN_IN(7),
             v_y_grad_2 = GEN_IN(8), v_w_grad_grad_0 = GEN_IN(9), v_w_grad_grad_1 = GEN_IN(10),

@@ -23,7 +23,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 1320, backward2_f32}, {8, 1320, backward
 #include "gen-ops-atom-bd539d9c.h"
 
 /* value */
-GEN_OPS_TILE(value, 4) {
+GEN_OPS_TILE(value, 4, 110, {4, 2, 2}, {4, 2, 2}, {1, 2, 2}) {
     const gen_real v_p_0 = GEN_IN(0), v_p_1 = GEN_IN(1), v_p_2 = GEN_IN(2), v_p_3 = GEN_IN(3),
             v_q_0 = GEN_IN(4), v_q_1 = GEN_IN(5), v_q_2 = GEN_IN(6), v_q_3 = GEN_IN(7),
             v_t = GEN_IN(8);
@@ -57,7 +57,7 @@ GEN_OPS_TILE(value, 4) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 9) {
+GEN_OPS_TILE(backward1, 9, 110, {4, 5, 5}, {4, 5, 5}, {1, 7, 5}, {4, 1, 1}) {
     const gen_real v_p_0 = GEN_IN(0), v_p_1 = GEN_IN(1), v_p_2 = GEN_IN(2), v_p_3 = GEN_IN(3),
             v_q_0 = GEN_IN(4), v_q_1 = GEN_IN(5), v_q_2 = GEN_IN(6), v_q_3 = GEN_IN(7),
             v_t = GEN_IN(8), v_y_grad_0 = GEN_IN(9), v_y_grad_1 = GEN_IN(10),
@@ -144,7 +144,8 @@ GEN_OPS_TILE(backward1, 9) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 13) {
+GEN_OPS_TILE(backward2, 13, 110, {4, 10, 10}, {4, 10, 10}, {1, 11, 7}, {4, 1, 1}, {4, 1, 1},
+        {4, 1, 1}, {1, 1, 1}) {
     const gen_real v_p_0 = GEN_IN(0), v_p_1 = GEN_IN(1), v_p_2 = GEN_IN(2), v_p_3 = GEN_IN(3),
             v_q_0 = GEN_IN(4), v_q_1 = GEN_IN(5), v_q_2 = GEN_IN(6), v_q_3 = GEN_IN(7),
             v_t = GEN_IN(8), v_y_grad_0 = GEN_IN(9), v_y_grad_1 = GEN_IN(10),

@@ -23,7 +23,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 513, backward2_f32}, {8, 513, backward2_
 #include "gen-ops-atom-bd539d9c.h"
 
 /* value */
-GEN_OPS_TILE(value, 9) {
+GEN_OPS_TILE(value, 9, 110, {3, 2, 2}) {
     const gen_real v_w_0 = GEN_IN(0), v_w_1 = GEN_IN(1), v_w_2 = GEN_IN(2);
     const gen_real t0 = -v_w_2, t1 = v_w_2 * t0, t2 = -v_w_1, t3 = v_w_1 * t2;
     const gen_real t4 = v_w_2 * v_w_2 + (v_w_0 * v_w_0 + v_w_1 * v_w_1);
@@ -38,7 +38,7 @@ GEN_OPS_TILE(value, 9) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 3) {
+GEN_OPS_TILE(backward1, 3, 110, {3, 6, 4}, {9, 1, 1}) {
     const gen_real v_w_0 = GEN_IN(0), v_w_1 = GEN_IN(1), v_w_2 = GEN_IN(2),
             v_y_grad_00 = GEN_IN(3), v_y_grad_01 = GEN_IN(4), v_y_grad_02 = GEN_IN(5),
             v_y_grad_10 = GEN_IN(6), v_y_grad_11 = GEN_IN(7), v_y_grad_12 = GEN_IN(8),
@@ -80,7 +80,7 @@ GEN_OPS_TILE(backward1, 3) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 12) {
+GEN_OPS_TILE(backward2, 12, 110, {3, 9, 5}, {9, 1, 1}, {3, 1, 1}) {
     const gen_real v_w_0 = GEN_IN(0), v_w_1 = GEN_IN(1), v_w_2 = GEN_IN(2),
             v_y_grad_00 = GEN_IN(3), v_y_grad_01 = GEN_IN(4), v_y_grad_02 = GEN_IN(5),
             v_y_grad_10 = GEN_IN(6), v_y_grad_11 = GEN_IN(7), v_y_grad_12 = GEN_IN(8),

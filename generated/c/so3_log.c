@@ -30,7 +30,7 @@ GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 599, backward2_f32}, {8, 599, backward2_
 #include "gen-ops-atom-883fd11e.h"
 
 /* value */
-GEN_OPS_TILE(value, 3) {
+GEN_OPS_TILE(value, 3, 110, {9, 2, 0}) {
     const gen_real v_R_00 = GEN_IN(0), v_R_01 = GEN_IN(1), v_R_02 = GEN_IN(2), v_R_10 = GEN_IN(3),
             v_R_11 = GEN_IN(4), v_R_12 = GEN_IN(5), v_R_20 = GEN_IN(6), v_R_21 = GEN_IN(7),
             v_R_22 = GEN_IN(8);
@@ -64,7 +64,7 @@ GEN_OPS_TILE(value, 3) {
 }
 
 /* backward */
-GEN_OPS_TILE(backward1, 9) {
+GEN_OPS_TILE(backward1, 9, 110, {9, 2, 0}, {3, 1, 1}) {
     const gen_real v_R_00 = GEN_IN(0), v_R_01 = GEN_IN(1), v_R_02 = GEN_IN(2), v_R_10 = GEN_IN(3),
             v_R_11 = GEN_IN(4), v_R_12 = GEN_IN(5), v_R_20 = GEN_IN(6), v_R_21 = GEN_IN(7),
             v_R_22 = GEN_IN(8), v_y_grad_0 = GEN_IN(9), v_y_grad_1 = GEN_IN(10),
@@ -136,7 +136,7 @@ GEN_OPS_TILE(backward1, 9) {
 }
 
 /* double backward */
-GEN_OPS_TILE(backward2, 12) {
+GEN_OPS_TILE(backward2, 12, 110, {9, 6, 0}, {3, 1, 1}, {9, 1, 1}) {
     const gen_real v_R_00 = GEN_IN(0), v_R_01 = GEN_IN(1), v_R_02 = GEN_IN(2), v_R_10 = GEN_IN(3),
             v_R_11 = GEN_IN(4), v_R_12 = GEN_IN(5), v_R_20 = GEN_IN(6), v_R_21 = GEN_IN(7),
             v_R_22 = GEN_IN(8), v_y_grad_0 = GEN_IN(9), v_y_grad_1 = GEN_IN(10),

@@ -38,6 +38,12 @@ inputs = ["v"]
 shape = { v = [2] }
 expr = "v/norm(v)"
 
+[ops.steep]
+inputs = ["v"]
+order = 1
+shape = { v = [2] }
+expr = "exp(2000 + v[0]*v[1])"
+
 [ops.quotient]
 inputs = ["a", "b"]
 shape = { a = [2], b = [2] }
@@ -81,5 +87,5 @@ def test_a_square_of_abs_has_no_kink(package):
 
 def test_only_a_limit_that_is_missed_is_warned_of(package):
     assert "gives NaN for a = b" in package.quotient.__doc__
-    for op in (package.planar, package.turning, package.unit):
+    for op in (package.planar, package.turning, package.unit, package.steep):
         assert "Caveats" not in op.__doc__

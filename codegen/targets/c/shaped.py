@@ -1,12 +1,13 @@
 """The C of an op with small fixed shapes: its atoms, and one element of each kernel.
 
-Each function is written once and compiled twice, as `templates/c/tiles.h.j2` explains.
+Each function is written once and compiled in several ways, as `templates/c/tiles.h.j2` explains.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
+from math import prod
 from typing import NamedTuple
 
 from gen_ops.symbolic.calculus import ATOM_PREFIX
@@ -76,5 +77,7 @@ def elements(spec: OpSpec, shaped: Shaped) -> Iterator[Element]:
         body = [f"const gen_real {', '.join(loads)};"] * bool(loads) + printer.statements(stores)
         atoms = sum(step.op.startswith(CALL) for step in program.steps)
         price = cost(kernel.program, range(len(program.steps))) + _ATOM_COST * atoms
-        text = block(f"GEN_OPS_TILE({kernel.name}, {len(stores)})", body)
+        room, each = kernel.reach.room, (map(prod, kernel.operands), *astuple(kernel.reach)[1:])
+        weights = ", ".join(map("{{{}, {}, {}}}".format, *each))
+        text = block(f"GEN_OPS_TILE({kernel.name}, {len(stores)}, {room}, {weights})", body)
         yield Element(kernel.name, names.title, price, text)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..symbolic.expr import (
     FALSE,
+    INF,
     ZERO,
     Expr,
     all_of,
@@ -219,8 +220,19 @@ class Kernels:
         for i in self._misses:
             is_there = maths.step("{} == {}", COLUMN, operand(i))
             given[variable(f"at{i}")] = maths.apply("cast", is_there)
-        roots = self._roots[bits, work.kernel].args
-        results = maths.lower([roots[i] for i in work.outputs], given)
+        kernel = self._roots[bits, work.kernel]
+        results = maths.lower([kernel.args[i] for i in work.outputs], given)
+        if kernel.op == "guarded":
+            wide = [self._roots[64, work.kernel].args[i] for i in work.outputs]
+            total = abs(sum((kernel.args[i] for i in work.outputs), ZERO))
+            is_lost = call("or", kernel.args[-1], call("not", call("lt", total, INF)))
+            read = [given[operand(k)] for k in range(len(work.operands))]
+            results = maths.branch(
+                *maths.lower([is_lost], given),
+                results,
+                read,
+                lambda *xs: maths.in_float64(wide, _bound(xs)),
+            )
         firsts = work.firsts[len(values) :]
         results = [first(y) if one else y for y, one in zip(results, firsts, strict=True)]
         checks = {}
@@ -247,7 +259,7 @@ def _partials(maths: Maths, roots: Sequence[Expr], values: Sequence[Expr]) -> li
         if root.op != "widened":
             return maths.lower(root.args[:2], _bound(values))
         forms = select(root.args[0], 1, 0), root.args[1]
-        is_rare, usual = (maths.in_float64(form, _bound(values)) for form in forms)
+        is_rare, usual = maths.in_float64(forms, _bound(values))
         return [maths.apply("ne", is_rare, 0.0), usual]
 
     def full(root: Expr, *xs: Expr) -> Expr:
@@ -256,7 +268,7 @@ def _partials(maths: Maths, roots: Sequence[Expr], values: Sequence[Expr]) -> li
             return value
         form = Scaler(FLOAT64_TOP, _on_exponents)(root.args[4])
         return maths.branch(
-            unsafe[0], [value], xs, lambda *ys: [maths.in_float64(form, _bound(ys))]
+            unsafe[0], [value], xs, lambda *ys: maths.in_float64([form], _bound(ys))
         )[0]
 
     pairs = list(map(first_two, roots))
@@ -282,7 +294,7 @@ def _plain(
     maths: Maths, values: Sequence[Expr], formula: str, names: Sequence[str], wrt: Sequence[int]
 ) -> Expr:
     form = expanded(guarded_partial(loads(formula), [names[i] for i in wrt]))
-    return maths.in_float64(form, dict(zip(map(variable, names), values, strict=True)))
+    return maths.in_float64([form], dict(zip(map(variable, names), values, strict=True)))[0]
 
 
 def _is_quick(outputs: Sequence[Tensor]) -> bool:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..symbolic.expr import Expr, call, number, postorder, variable
+from ..symbolic.expr import ONE, Expr, call, number, postorder, select, variable
 from ..symbolic.plain import nearest_float
 from .far import FAR
 from .header import Header
@@ -40,13 +40,20 @@ _STEPS = {
 # In float32 Triton's `/`, `sqrt` and `exp` are a few roundings off, which 16-bit results never see.
 _PRECISE = {"div": "tl.div_rn({}, {})", "sqrt": "tl.sqrt_rn({})"}
 _QUICK = {"exp": "tl.exp({})", "exp_negative": "tl.exp({})"}
+_X = variable("x")
+# Both sides are within 2^-19. Five terms of the series, and the exponential that a slope shares.
+_QUICK_EXPM1 = select(
+    call("lt", abs(_X), ONE / 4),
+    _X * functools.reduce(lambda rest, k: call("fma", rest, _X, ONE / k), (24, 6, 2, 1), ONE / 120),
+    call("exp", _X) - 1,
+)
 
 
 class Maths:
     """In one dtype. Until a step uses it, a constant is a Python number."""
 
     def __init__(self, header: Header, bits: int, is_quick: bool = False) -> None:
-        self._header, self._bits = header, bits
+        self._header, self._bits, self._is_quick = header, bits, is_quick and bits == 32
         steps = _STEPS | ({} if bits == 64 else _QUICK if is_quick else _PRECISE)
         self._steps = {op: text.replace("BITS", str(bits)) for op, text in steps.items()}
         self._wide = self if bits == 64 else Maths(header, 64)
@@ -113,6 +120,8 @@ class Maths:
                 size, whole = apply("abs", x), 2.0 ** (23 if self._bits == 32 else 52)
                 rounded = apply("copysign", step("{} + {} - {}", size, whole, whole), x)
                 return apply("select", apply("lt", size, whole), rounded, x)
+            case "expm1" | "expm1_negative" if self._is_quick:
+                return self.lower([_QUICK_EXPM1], {_X: self.typed(x)})[0]
             case "row_max":  # Triton's overlooks a NaN
                 nans = apply("row_peak", apply("select", apply("ne", x, x), 1.0, 0.0))
                 return apply("select", apply("lt", 0.0, nans), math.nan, apply("row_peak", x))
@@ -136,10 +145,9 @@ class Maths:
         node = call(BRANCH, call("", *rare(*inner)), condition, *map(self.typed, usual), *passed)
         return [call(f"{{}}[{k}]", node) for k in range(len(usual))] if usual[1:] else [node]
 
-    def in_float64(self, form: Expr, given: dict[Expr, Any]) -> Expr:
+    def in_float64(self, forms: Sequence[Expr], given: dict[Expr, Any]) -> list[Expr]:
         wide = {k: self._wide.apply("cast", self.typed(x)) for k, x in given.items()}
-        narrow: Expr = self.apply("cast", *self._wide.lower([form], wide))
-        return narrow
+        return [self.apply("cast", result) for result in self._wide.lower(forms, wide)]
 
     def _apart(self, full: Expr, condition: Any, usual: Any, *leaves: Any) -> Expr:
         """A row's `branch`. The rare side starts again from the operands and the reductions."""
@@ -151,7 +159,7 @@ class Maths:
 
     def _far(self, form: Callable[..., Expr], *values: Any) -> list[Expr]:
         args = [x if isinstance(x, Expr) else number(x) for x in values]
-        return [self.in_float64(form(*args), {x: x for x in args if x.variables})]
+        return self.in_float64([form(*args)], {x: x for x in args if x.variables})
 
 
 def _leaves(root: Expr) -> list[Expr]:
