@@ -32,6 +32,7 @@ from .graph.exponentials import Shifter, sigmoids_need_a_shift
 from .graph.machine import decided, to_machine, unmarked
 from .graph.norms import with_scaled_norms
 from .graph.pivots import without_pivots
+from .graph.quotients import with_scaled_quotients
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
 from .schedule.branches import with_branches
 from .schedule.differentiable import differentiable
@@ -102,6 +103,7 @@ def _shifted(
     forms = with_scaled_norms(without_pivots(forms, levels), levels)
     forms = [identities.with_conventions(form, levels, domains) for form in forms]
     forms = [identities.with_nan_slopes(form, domains, in_row=True) for form in forms]
+    forms = with_scaled_quotients(forms, levels)
     forms = [identities.with_marks(identities.with_exact_centring(form)) for form in forms]
     caveats = (
         f"value: can overflow, as no shift was found for the exponential in {_typed(node)}"

@@ -88,7 +88,7 @@ def _at_least(norm: Scaled, floor: Expr) -> Scaled:
     if len(norm.scales) > 1:
         return norm
     [scale] = norm.scales
-    peak = _peak(scale.row)
+    peak = peak_of(scale.row)
     unit = substitute(scale.unit, {peak: call("max", peak, abs(floor))})
     return Scaled(substitute(norm.mantissa, {scale.unit: unit}), (scale._replace(unit=unit),))
 
@@ -125,7 +125,7 @@ def _scaled(node: Expr, floor: Expr, levels: Levels, depth: int) -> Scaled | Non
         row, power = found
         degree = call("stop_grad", call("row_peak", power)) if levels.varies(power) else power
         least = abs(floor) ** (1 / degree) if floor is not ZERO else None
-        unit = _unit(row, least, degree)
+        unit = unit_for(call("max", peak_of(row), least) if least else peak_of(row), degree)
         if degree is power:
             return Scaled((row * unit) ** degree, (Scale(row, unit, degree),))
         # A power that is an input has a scale only where it is the same along the row.
@@ -155,12 +155,12 @@ def _scaled(node: Expr, floor: Expr, levels: Levels, depth: int) -> Scaled | Non
     return None
 
 
-def _peak(row: Expr) -> Expr:
+def peak_of(row: Expr) -> Expr:
     return call("row_peak", row if row.op == "abs" else abs(row))
 
 
-def _unit(row: Expr, least: Expr | None, degree: Expr) -> Expr:
-    peak = call("stop_grad", call("max", _peak(row), least) if least else _peak(row))
+def unit_for(size: Expr, degree: Expr = ONE) -> Expr:
+    peak = call("stop_grad", size)
     # Where subnormal numbers are flushed, the reciprocal of the largest floats is 0.
     unit = select(call("eq", 1 / peak, 0), 4, 1) / peak
     return select(call("and", _is_usable(unit), call("lt", 0, degree)), unit, 1)

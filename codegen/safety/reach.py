@@ -1,6 +1,6 @@
-"""How far from 1 the operands of a kernel with shapes may be, before a float32 step leaves the range.
+"""How far from 1 the operands of a kernel with shapes may be, before float32 runs out of range.
 
-A step's size is a product of powers. That of `det(A)` is `size(A)**3`, and in `w/norm(w)` the powers
+A step's size is a product of powers. That of `det(A)` is `size(A)**3`, and in `w/norm(w)` they
 cancel. A sum of unlike terms is about its largest, and counts as a new factor. So a step's exponent
 is bounded by a weighted sum of those of the operands, which a kernel can test at little cost.
 """
