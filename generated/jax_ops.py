@@ -2228,6 +2228,9 @@ class _Layout:
 
 # ---- gen_ops/standalone/rows.py ----
 
+_FAR = 2.0**20  # as for the compiled kernels
+
+
 class _RowRule(_Rule):
     """A kernel takes the row's length, a one-hot row for each label, then operands whose last axis
     is the row."""
@@ -2271,17 +2274,20 @@ class _RowRule(_Rule):
         return self.kernels[order](arrays.constant(like, length), *marks, *values)
 
     def rescued(self, order: int, operands: Sequence[Any], *rest: Any) -> Any:
-        """As `run`, on arrays whose values can be read. A float32 row whose operands are finite
-        and whose results are not is computed in float64."""
+        """As `run`, on arrays whose values can be read. A float32 row of finite operands is
+        computed in float64 if its results are not finite, or if an operand is far from 1."""
         arrays, xp, results = self.arrays, self.arrays.xp, self.run(order, operands, *rest)
-
-        def are_finite(rows: Sequence[Any]) -> Any:
-            tests = (xp.isfinite(xp.atleast_1d(x)) for x in rows if hasattr(x, "dtype"))
-            return math.prod(test.all(-1)[..., None] for test in tests)
-
-        if not _is_float32(operands[0]) or xp.all(xp.asarray(is_kept := are_finite(results))):
+        if not _is_float32(operands[0]):
             return results
-        if not (is_lost := are_finite(operands) > is_kept).any():
+        is_lost, is_given = False, True
+        for i, x in enumerate([*operands, *results]):
+            if i not in self.labels and hasattr(x, "dtype"):
+                peak = arrays.row_max(xp.abs(xp.atleast_1d(x)))
+                is_lost = is_lost | ~(peak < (_FAR if i < len(operands) else math.inf))
+                is_given = is_given & ((peak < math.inf) | (i >= len(operands)))
+                if i < self.first_param:
+                    is_lost = is_lost | (peak > 0) & (peak < 1 / _FAR)
+        if not xp.any(is_lost := is_lost & is_given):
             return results
         wide = [x if i in self.labels else arrays.widen(x) for i, x in enumerate(operands)]
         return [

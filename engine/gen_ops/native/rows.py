@@ -73,6 +73,7 @@ class RowKernel:
         self._reduced = [kind == "1" for kind in kinds]
         self._zeros = [i for i, kind in enumerate(kinds) if kind == "0"]
         self._cost: int = pair[0].cost
+        self._variables = _Descriptor.in_dll(shared, "gen_ops_row_v1_value").operands
         self._run = runtime().gen_ops_run_rows
         self.plan = functools.lru_cache(_PLANS)(self._make_plan)
 
@@ -127,8 +128,9 @@ class RowKernel:
             is_one_row = is_summed or (rows == 1 and target == full[-1:])
             shapes.append(None if target is None else full[-1:] if is_one_row else full)
         address = (self.bundled if is_bundled else self.addresses)[item_size]
+        words = address, is_bundled, grain, self._variables
         return _Plan(
-            request=request(address, is_bundled, grain, len(shape), *shape) + bytes(shared),
+            request=request(*words, len(shape), *shape) + bytes(shared),
             shapes=shapes,
             is_large=rows * length >= _RECYCLED_SIZE,
             is_bundled=is_bundled,

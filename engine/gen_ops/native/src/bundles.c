@@ -28,18 +28,6 @@ size_t gen_ops_bundle_bytes(const plan *p) {
 HELPERS(float)
 HELPERS(double)
 
-/* A bit for each row in which some array from `begin` to `end` is not finite, in float32. */
-static uint32_t not_finite(const plan *p, int begin, int end, ptrdiff_t n, void *const *arrays) {
-    float marks[ROWS] = {0};
-    for (int a = begin; a < end; a++) {
-        const float *entries = arrays[a];
-        const bool is_read = p->arrays[a] && p->kernel->kinds[a] != 'l';
-        for (ptrdiff_t left = is_read * width_of(p->kernel, a, n); left--; entries += ROWS)
-            for (int i = 0; i < ROWS; i++) marks[i] += 0 * entries[i];
-    }
-    return bits_float(marks);
-}
-
 /* The row in one lane of the bundle, by itself. */
 static void run_alone(plan *p, ptrdiff_t n, void *const *arrays, int lane, char *spare) {
     const gen_ops_row_kernel *k = p->kernel;
@@ -48,10 +36,9 @@ static void run_alone(plan *p, ptrdiff_t n, void *const *arrays, int lane, char 
     for (int a = 0; a < given + k->scratch; a++) rows[a] = spare + a * p->pitch;
     for (int a = 0; a < k->operands; a++) {
         const int own = k->kinds[a] == 'l' ? sizeof(int64_t) : size;
-        if (k->kinds[a] == 'r') pad(rows[a], n, size);
         copy(rows[a], own, (char *)arrays[a] + lane * own, ROWS * size, width_of(k, a, n), own);
     }
-    gen_ops_run_row(p, n, rows, (const void *const *)rows);
+    gen_ops_run_row(p, n, rows);
     for (int a = k->operands; a < given; a++)
         copy((char *)arrays[a] + lane * size, ROWS * size, rows[a], size, width_of(k, a, n), size);
 }
@@ -103,8 +90,7 @@ void gen_ops_run_bundles(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         union { float single[ROWS]; double wide[ROWS]; } marks = {.wide = {0}};
         const bool is_checked = bundles->bundle(n, arrays, &marks);
         uint32_t odd = size == 4 ? bits_float(marks.single) : bits_double(marks.wide);
-        if (size == 4 && !is_checked && (odd = not_finite(p, k->operands, given, n, arrays)))
-            odd &= ~not_finite(p, 0, k->operands, n, arrays);
+        odd |= gen_ops_extreme_rows(p, n, arrays, gen_ops_first_suspect(p, is_checked), true);
         for (int lane = 0; odd && lane < count; lane++)
             if (odd >> lane & 1) run_alone(p, n, arrays, lane, alone);
         for (int a = k->operands; a < given; a++) {

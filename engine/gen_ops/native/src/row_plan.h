@@ -32,13 +32,6 @@ static inline char *row_of(const row_request *r, const array *a, ptrdiff_t row) 
     return r->ndim > 1 ? start + row * stride(a, r->ndim) : start;
 }
 
-/* The last group of a row that is still to be loaded. */
-static inline void pad(char *row, ptrdiff_t n, int size) {
-    const ptrdiff_t last = (n - 1) & -GEN_OPS_LANES;
-    for (int i = 0; n && size == 4 && i < GEN_OPS_LANES; i++) ((float *)row)[last + i] = 1;
-    for (int i = 0; n && size == 8 && i < GEN_OPS_LANES; i++) ((double *)row)[last + i] = 1;
-}
-
 static inline ptrdiff_t width_of(const gen_ops_row_kernel *k, int a, ptrdiff_t n) {
     return k->kinds[a] == 'r' ? n : 1;
 }
@@ -50,9 +43,17 @@ static inline void check_labels(plan *p, const char *first, ptrdiff_t apart, ptr
     if (misses) p->faults |= LABEL_OUT_OF_RANGE;
 }
 
-/* One row by `row`. A float32 row whose operands are finite and whose results are not is computed
-   again in float64. */
-void gen_ops_run_row(plan *p, ptrdiff_t n, void *const *rows, const void *const *next);
+/* The first array that may show a row's need of float64, just after a kernel has returned
+   `is_checked`: an operand if some step left the range, or else a result, or none at all. */
+int gen_ops_first_suspect(const plan *p, bool is_checked);
+
+/* A bit for the one row, or for each of a bundle, that has finite operands and an extreme array
+   from `first` on: an operand that is far from 1, or a result that is not finite. */
+uint32_t gen_ops_extreme_rows(const plan *p, ptrdiff_t n, void *const *arrays, int first,
+                              bool is_bundle);
+
+/* One row by `row`, and then in float64 if it needs that, whatever other rows have done. */
+void gen_ops_run_row(plan *p, ptrdiff_t n, void *const *rows);
 
 /* The bytes of `spare` that the next needs, besides room for one row of every array. */
 size_t gen_ops_bundle_bytes(const plan *p);

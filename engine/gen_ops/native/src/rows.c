@@ -1,5 +1,4 @@
 /* Feeds a row kernel from arrays of any strides and dtypes. */
-#include <math.h>
 #include <stdlib.h>
 
 #include "aligned.h"
@@ -15,46 +14,18 @@ enum {
     FOLDED_ELEMENTS = 16384, /* for one thread at a time */
 };
 
+/* The last group of a row that is still to be loaded. */
+static void pad(char *row, ptrdiff_t n, int size) {
+    const ptrdiff_t last = (n - 1) & -GEN_OPS_LANES;
+    for (int i = 0; n && size == 4 && i < GEN_OPS_LANES; i++) ((float *)row)[last + i] = 1;
+    for (int i = 0; n && size == 8 && i < GEN_OPS_LANES; i++) ((double *)row)[last + i] = 1;
+}
+
 /* Some columns of the rows that follow `count` turned ones. */
 static void prefetch_next(const view *v, ptrdiff_t count, ptrdiff_t begin, ptrdiff_t end) {
     for (ptrdiff_t column = begin, bytes = count * v->down; column < end; column++)
         for (ptrdiff_t i = bytes; i < 2 * bytes; i += CACHE_LINE)
             __builtin_prefetch((const void *)((uintptr_t)v->data + column * v->across + i), 0, 2);
-}
-
-static bool are_finite(const plan *p, int begin, int end, ptrdiff_t n, void *const *rows) {
-    int lost = 0;
-    for (int a = begin; a < end; a++) {
-        const bool is_read = p->arrays[a] && p->kernel->kinds[a] != 'l';
-        for (ptrdiff_t i = 0, width = is_read * width_of(p->kernel, a, n); i < width; i++)
-            lost |= !(fabsf(((const float *)rows[a])[i]) < INFINITY);
-    }
-    return !lost;
-}
-
-void gen_ops_run_row(plan *p, ptrdiff_t n, void *const *rows, const void *const *next) {
-    if (p->kernel->row(n, rows, next) || p->kernel->item_size == 8) return;
-    const gen_ops_row_kernel *k = p->kernel + 1;
-    const int given = k->operands + k->results, count = given + k->scratch;
-    if (are_finite(p, k->operands, given, n, rows)) return;
-    if (!are_finite(p, 0, k->operands, n, rows)) return;
-    const ptrdiff_t padded = round_up(n, GEN_OPS_LANES), pitch = padded + GEN_OPS_LANES;
-    double *const block = aligned_block(CACHE_LINE, count * pitch * sizeof *block);
-    if (!block) {
-        p->faults |= OUT_OF_MEMORY;
-        return;
-    }
-    void *wide[count];
-    for (int a = 0; a < count; a++) {
-        wide[a] = a < given && k->kinds[a] == 'l' ? rows[a] : block + a * pitch;
-        const ptrdiff_t read = a < k->operands && wide[a] != rows[a] ? width_of(k, a, padded) : 0;
-        for (ptrdiff_t i = 0; i < read; i++) ((double *)wide[a])[i] = ((const float *)rows[a])[i];
-    }
-    k->row(n, wide, next);
-    for (int a = k->operands; a < given; a++)
-        for (ptrdiff_t i = 0; p->arrays[a] && i < width_of(k, a, n); i++)
-            ((float *)rows[a])[i] = (float)((const double *)wide[a])[i];
-    free_block(block);
 }
 
 /* Each array has room for a batch of rows in `spare`, and the kernel's scratch rows follow. */
@@ -96,10 +67,11 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
             held[a] = v->data;
             gen_ops_load(own, pitch, size, v, v->down ? count : 1, width_of(k, a, n));
         }
+        bool are_checked = true;
         for (ptrdiff_t i = 0; i < count; i++) {
             /* Unusual rows come together, so after one the rest of the piece does not try. */
             is_usual = is_usual && k->usual(n, rows, next);
-            if (!is_usual) gen_ops_run_row(p, n, rows, next);
+            if (!is_usual) are_checked &= k->row(n, rows, next);
             for (int a = 0; a < given; a++) {
                 rows[a] = (char *)rows[a] + apart[a];
                 next[a] = (void *)((uintptr_t)next[a] + ahead[a]);
@@ -107,6 +79,12 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
             for (int a = 0; has_turned && count > 1 && a < given; a++)
                 if (is_turned(views + a))
                     prefetch_next(views + a, count, n * i / count, n * (i + 1) / count);
+        }
+        /* Asking the processor takes as long as a short row, so one answer serves the batch. */
+        const int first = gen_ops_first_suspect(p, are_checked);
+        for (ptrdiff_t i = 0; first < given && i < count; i++) {
+            for (int a = 0; a < given; a++) rows[a] = (char *)rows[a] - apart[a];
+            if (gen_ops_extreme_rows(p, n, rows, first, false)) gen_ops_run_row(p, n, rows);
         }
         for (int a = 0; a < given; a++) {
             if (views[a].stored == LABEL) check_labels(p, views[a].data, apart[a], count);

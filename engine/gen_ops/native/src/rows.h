@@ -9,7 +9,8 @@
 typedef struct {
     python_layout python;
     const void *kernel; /* a `gen_ops_row_kernel`, or a `gen_ops_row_bundles` */
-    ptrdiff_t is_bundled, grain, ndim;
+    ptrdiff_t is_bundled, grain;
+    ptrdiff_t variables, ndim; /* the operands after so many are head gradients */
     /* That all broadcast to, with the row last. A byte for each result follows it: whether that
        one is a single row, which gets the sum of them all. */
     ptrdiff_t shape[];

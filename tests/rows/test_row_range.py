@@ -1,9 +1,10 @@
-"""A quotient of sums of powers is right where the sums themselves are out of range."""
+"""A row-wise op is right where its sums of powers are out of range."""
 
 import numpy as np
 import pytest
+from gen_ops import func
 from gen_ops.testing.row_runners import runner
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 # Each formula, and the degree of its result when both rows are scaled alike.
 FORMULAS = {
@@ -12,6 +13,8 @@ FORMULAS = {
     "skewness": ("d = a - b\nmean(d**3) * mean(d**2)**-1.5", 0),
     "jaccard": ("sum(a*b) / (sum(a*a) - sum(a*b) + sum(b*b))", 0),
     "field": ("(a - b) / norm(a - b)**3", -2),
+    "log_ratio": ("log(sum(a*a)) - log(sum(b*b))", 0),
+    "pooled": ("sum(a/b**2) / sum(1/b**2) / mean(b)", 0),
     "smoothed": ("(2*sum(a*b) + 1e-60) / (sum(a**2 + b**2) + 1e-60)", 0),
 }
 ROWS, SECOND = np.array([[[1, -2, 3, 0.5], [2, 1, 4, -1]], [[1, 1, -2, 3], [-1, 2, 1, 1]]])
@@ -48,6 +51,25 @@ def test_float32_far_from_1(package, name, scale, implementation):
     right = two_orders(package, name, "numpy", np.float64, 1.0)
     found = two_orders(package, name, implementation, np.float32, scale)
     assert_allclose(found, right, rtol=1e-5, atol=1e-5 * np.abs(right).max())
+
+
+@pytest.mark.parametrize("implementation", ["c", "numpy", "torch"])
+@pytest.mark.parametrize("scale", [2.0**-70, 2.0**70])
+@pytest.mark.parametrize("name", ["log_ratio", "pooled"])
+def test_a_row_that_no_rule_scales_is_computed_in_float64(package, name, scale, implementation):
+    test_float32_far_from_1(package, name, scale, implementation)
+
+
+@pytest.mark.parametrize(("count", "length"), [(600, 4), (40, 64), (3, 2000)])
+def test_only_the_far_rows_of_a_batch_go_to_float64(package, count, length):
+    a, b = np.random.default_rng(0).normal(size=(2, count, length)).astype(np.float32)
+    slope = func.grad(lambda a: package.log_ratio(a, b).sum())
+    near = slope(a)
+    a[1::7] *= 2.0**70
+    found = slope(a)
+    found[1::7] *= 2.0**70
+    assert_allclose(found, near, rtol=1e-6)
+    assert_array_equal(found[::7], near[::7])
 
 
 @pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
