@@ -3265,7 +3265,7 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = -(x * (2.0 * y)) / t1
     t3 = np.abs(t1)
-    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * np.abs(t2)) * t3 > 1.0)
+    c4 = ~((_pick(y, 4e-25, 2e-277) + np.abs(t2)) * t3 > _pick(y, 1e-31, 2e-292))
     c5 = ~(np.abs(t1 + t2) < np.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
     return _rescued(c5, t2, _arctan2_d0_0_slow, y, x)
 
@@ -3284,7 +3284,7 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t3 = 1.0 / t1 - 2.0 * t0 / t2
     t4 = np.abs(t2)
     c5 = ~(np.abs(t2 + t3) < np.inf) | (np.abs(t1) < _pick(y, 1e-31, 2e-292))
-    c6 = ~((_pick(y, 2000000.0, 1e15) + _pick(y, 5e30, 4e291) * np.abs(t3)) * t4 > 1.0)
+    c6 = ~((_pick(y, 4e-25, 2e-277) + np.abs(t3)) * t4 > _pick(y, 2e-31, 3e-292))
     return _rescued(c5 | (t4 < _pick(y, 1e-31, 2e-292)) | c6, t3, _arctan2_d0_1_slow, y, x)
 
 
@@ -3300,7 +3300,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = x * (2.0 * y) / t1
     t3 = np.abs(t1)
-    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * np.abs(t2)) * t3 > 1.0)
+    c4 = ~((_pick(y, 4e-25, 2e-277) + np.abs(t2)) * t3 > _pick(y, 1e-31, 2e-292))
     c5 = ~(np.abs(t1 + t2) < np.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
     return _rescued(c5, t2, _arctan2_d1_1_slow, y, x)
 
@@ -4341,7 +4341,7 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t4 = t0 / t3
     t5 = np.abs(t3)
     c6 = ~(np.abs(t3 + t4) < np.inf) | (np.abs(t1) < _pick(x, 1e-31, 2e-292))
-    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t4)) * t5 > 1.0)
+    c7 = ~((_pick(x, 4e-25, 2e-277) + np.abs(t4)) * t5 > _pick(x, 1e-31, 2e-292))
     c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(t2)) < t5) | c7
     return _rescued(c8, t4, _hypot_d0_0_slow, x, y)
 
@@ -4360,7 +4360,7 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t3 = -(y * x) / t2
     t4 = np.abs(t2)
     c5 = ~(np.abs(t2 + t3) < np.inf) | (np.abs(t0) < _pick(x, 1e-31, 2e-292))
-    c6 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t3)) * t4 > 1.0)
+    c6 = ~((_pick(x, 4e-25, 2e-277) + np.abs(t3)) * t4 > _pick(x, 1e-31, 2e-292))
     c7 = c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(t1)) < t4) | c6
     return _rescued(c7, t3, _hypot_d0_1_slow, x, y)
 
@@ -4382,7 +4382,7 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t4 = t0 / t3
     t5 = np.abs(t3)
     c6 = ~(np.abs(t3 + t4) < np.inf) | (np.abs(t1) < _pick(x, 1e-31, 2e-292))
-    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t4)) * t5 > 1.0)
+    c7 = ~((_pick(x, 4e-25, 2e-277) + np.abs(t4)) * t5 > _pick(x, 1e-31, 2e-292))
     c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(t2)) < t5) | c7
     return _rescued(c8, t4, _hypot_d1_1_slow, x, y)
 
@@ -5128,7 +5128,7 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
     t1 = (np.maximum(t0, 0.0) + np.log1p(np.exp(-np.abs(t0)))) / beta
-    c2 = ~((_pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * np.abs(t1)) * np.abs(beta) > 1.0)
+    c2 = ~((_pick(x, 4e-25, 2e-277) + np.abs(t1)) * np.abs(beta) > _pick(x, 2e-27, 2e-288))
     c3 = beta < 0.0
     t4 = np.where(c3, np.log(1.0 + np.exp(t0)) / beta, t1)
     return _rescued((~(np.abs(t0 + t1) < np.inf) | c2) & ~c3, t4, _softplus_value_slow, x, beta)
@@ -5596,7 +5596,7 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     c2 = c1 & np.isnan(alpha)
     t3 = np.exp(x / alpha) / alpha
     t4 = np.abs(t3)
-    c5 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4) * np.abs(alpha) > 1.0)
+    c5 = ~((_pick(x, 4e-25, 2e-277) + t4) * np.abs(alpha) > _pick(x, 1e-31, 2e-292))
     c6 = ~c2 & (c1 & (~(t4 < np.inf) | c5)) & ~(alpha < 0.0)
     return _rescued(c6, np.where(c2, np.nan, np.where(c0, 0.0, t3)), _celu_d0_0_slow, x, alpha)
 
@@ -5791,11 +5791,11 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t8 = np.where(c1, t7, 0.5 + t7)
     c9 = np.isnan(t8)
     t10 = 0.5 + t6 / t2
-    c11 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t10)) * np.abs(t2) > 1.0)
-    c12 = ~c9 & ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t8)) * t4 > 1.0)
+    c11 = c9 & ~((_pick(x, 4e-25, 2e-277) + np.abs(t10)) * np.abs(t2) > _pick(x, 1e-31, 2e-292))
+    c12 = ~c9 & ~((_pick(x, 4e-25, 2e-277) + np.abs(t8)) * t4 > _pick(x, 1e-31, 2e-292))
     c13 = b < 0.0
     t14 = np.where(c13, np.where(t0 < 0.0, np.nan, t10), np.where(c9, t10, t8))
-    c15 = (c5 | (t4 < _pick(x, 1e-31, 2e-292)) | (c9 & c11) | c12) & ~c13
+    c15 = (c5 | (t4 < _pick(x, 1e-31, 2e-292)) | c11 | c12) & ~c13
     return _rescued(c15, t14, _squareplus_d0_slow, x, b)
 
 
@@ -5816,7 +5816,7 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t4 = np.abs(t3)
     c5 = ~(t4 < np.inf) | (np.abs(t1) < _pick(x, 1e-31, 2e-292))
     t6 = 0.5 * b / t3
-    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * np.abs(t6)) * t4 > 1.0)
+    c7 = ~((_pick(x, 4e-25, 2e-277) + np.abs(t6)) * t4 > _pick(x, 1e-31, 2e-292))
     c8 = b < 0.0
     c9 = (c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + np.abs(t2)) < t4) | c7) & ~c8
     t10 = np.where(c8, np.where(t1 < 0.0, np.nan, 0.5 / t2 - 0.5 * t0 / t3), t6)
@@ -7196,7 +7196,7 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     t1 = f - y
     c2 = np.abs(t1) < beta
     t3 = 0.5 * _huber_d0_0_atom1(t1) / beta
-    c4 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t3)) * np.abs(beta) > 1.0)
+    c4 = ~((_pick(f, 4e-25, 2e-277) + np.abs(t3)) * np.abs(beta) > _pick(f, 1e-31, 2e-292))
     c5 = beta < 0.0
     t6 = np.sign(t1)
     t7 = np.where(c5, np.where(c2, t6 * t6 / beta, 0.0), np.where(c2, t3, 0.0))
@@ -7926,7 +7926,7 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.03, or gamma >
+        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.04, or gamma >
             8 and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare
             domain = { y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
@@ -8070,7 +8070,7 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     c19 = ~(1.0 / np.abs(t1) + (1.0 + np.abs(y)) * (1.0 / np.abs(t12)) < 2e15 + 9e291 * t18)
     c20 = ~(t18 < np.inf) | c19
     t21 = np.abs(t11)
-    c22 = ~(1.0 + (np.abs(t9) + (1.0 + (np.abs(t8) + t7)) * t5) < (2e15 + 9e291 * t21) * t15)
+    c22 = ~((1.0 + (np.abs(t9) + (1.0 + (np.abs(t8) + t7)) * t5)) * 2e-292 < (2e-277 + t21) * t15)
     c23 = ~c17 & ((c4 & (~(t21 < np.inf) | c16 | c22)) | (c3 & c20))
     c24 = (y < 0.0) | (power < 1.0) | (power > 2.0)
     c25 = ~c0 & (~(np.abs(t14) < np.inf) | (c4 & c16) | (c17 & c20) | c23) & ~c24
@@ -8227,9 +8227,8 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t1 = f - y
     t2 = 0.5 * (np.log(t0) + t1 * t1 / t0)
     t3 = np.abs(t2)
-    c4 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3) * np.abs(t0) > 1.0)
-    c5 = (~(t3 < np.inf) | c4) & ~((var < 0.0) | (eps < 0.0))
-    return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
+    c4 = ~(t3 < np.inf) | ~((_pick(f, 4e-25, 2e-277) + t3) * np.abs(t0) > _pick(f, 1e-31, 2e-292))
+    return _rescued(c4 & ~((var < 0.0) | (eps < 0.0)), t2, _gaussian_nll_value_slow, f, y, var, eps)
 
 
 _gaussian_nll_d0_slow = """
@@ -8285,7 +8284,7 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = t5 * t5
     t7 = 0.5 * (t4 / t0 - t4 * t6 / t1)
     t8 = np.abs(t1)
-    c9 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t7)) * t8 > 1.0)
+    c9 = ~((_pick(f, 4e-25, 2e-277) + np.abs(t7)) * t8 > _pick(f, 1e-31, 2e-292))
     c10 = (var < 0.0) | (eps < 0.0)
     t11 = 1.0 / t0
     t12 = 0.5 * np.where(c2, t11, np.where(c3, 0.0, 0.5 * t11)) - t6 * (0.5 * t4) / t1
@@ -8323,7 +8322,7 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t3 = (f - y) * t2
     t4 = t3 / t1
     t5 = np.abs(t1)
-    c6 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t4)) * t5 > 1.0)
+    c6 = ~((_pick(f, 4e-25, 2e-277) + np.abs(t4)) * t5 > _pick(f, 1e-31, 2e-292))
     c7 = (var < 0.0) | (eps < 0.0)
     c8 = (~(np.abs(t1 + t4) < np.inf) | (t5 < _pick(f, 1e-31, 2e-292)) | c6) & ~c7
     t9 = np.where(c7, np.where(t0 < 0.0, np.nan, -t3 / t1), -t4)
@@ -8345,7 +8344,7 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t2 = np.where(eps < var, 1.0, np.where(var < eps, f.dtype.type(0.0), f.dtype.type(0.5)))
     t3 = (f - y) * t2 / t1
     t4 = np.abs(t1)
-    c5 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t3)) * t4 > 1.0)
+    c5 = ~((_pick(f, 4e-25, 2e-277) + np.abs(t3)) * t4 > _pick(f, 1e-31, 2e-292))
     c6 = (var < 0.0) | (eps < 0.0)
     c7 = (~(np.abs(t1 + t3) < np.inf) | (t4 < _pick(f, 1e-31, 2e-292)) | c5) & ~c6
     t8 = np.where(c6, np.where(t0 < 0.0, np.nan, -((y - f) * t2) / t1), t3)

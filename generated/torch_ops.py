@@ -3686,7 +3686,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="0b4785cf")
+_op = _registered(build="a8ef0815")
 
 
 def _log_value(x: Any) -> Any:
@@ -4562,7 +4562,7 @@ def _arctan2_d0_0(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = -(x * (2.0 * y)) / t1
     t3 = torch.abs(t1)
-    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * torch.abs(t2)) * t3 > 1.0)
+    c4 = ~((_pick(y, 4e-25, 2e-277) + torch.abs(t2)) * t3 > _pick(y, 1e-31, 2e-292))
     c5 = ~(torch.abs(t1 + t2) < torch.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
     return _rescued(c5, t2, _arctan2_d0_0_slow, y, x)
 
@@ -4581,7 +4581,7 @@ def _arctan2_d0_1(y: Any, x: Any) -> Any:
     t3 = 1.0 / t1 - 2.0 * t0 / t2
     t4 = torch.abs(t2)
     c5 = ~(torch.abs(t2 + t3) < torch.inf) | (torch.abs(t1) < _pick(y, 1e-31, 2e-292))
-    c6 = ~((_pick(y, 2000000.0, 1e15) + _pick(y, 5e30, 4e291) * torch.abs(t3)) * t4 > 1.0)
+    c6 = ~((_pick(y, 4e-25, 2e-277) + torch.abs(t3)) * t4 > _pick(y, 2e-31, 3e-292))
     return _rescued(c5 | (t4 < _pick(y, 1e-31, 2e-292)) | c6, t3, _arctan2_d0_1_slow, y, x)
 
 
@@ -4597,7 +4597,7 @@ def _arctan2_d1_1(y: Any, x: Any) -> Any:
     t1 = t0 * t0
     t2 = x * (2.0 * y) / t1
     t3 = torch.abs(t1)
-    c4 = ~((_pick(y, 4000000.0, 2e15) + _pick(y, 1e31, 9e291) * torch.abs(t2)) * t3 > 1.0)
+    c4 = ~((_pick(y, 4e-25, 2e-277) + torch.abs(t2)) * t3 > _pick(y, 1e-31, 2e-292))
     c5 = ~(torch.abs(t1 + t2) < torch.inf) | (t3 < _pick(y, 1e-31, 2e-292)) | c4
     return _rescued(c5, t2, _arctan2_d1_1_slow, y, x)
 
@@ -5646,7 +5646,7 @@ def _hypot_d0_0(x: Any, y: Any) -> Any:
     t4 = t0 / t3
     t5 = torch.abs(t3)
     c6 = ~(torch.abs(t3 + t4) < torch.inf) | (torch.abs(t1) < _pick(x, 1e-31, 2e-292))
-    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t4)) * t5 > 1.0)
+    c7 = ~((_pick(x, 4e-25, 2e-277) + torch.abs(t4)) * t5 > _pick(x, 1e-31, 2e-292))
     c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(t2)) < t5) | c7
     return _rescued(c8, t4, _hypot_d0_0_slow, x, y)
 
@@ -5665,7 +5665,7 @@ def _hypot_d0_1(x: Any, y: Any) -> Any:
     t3 = -(y * x) / t2
     t4 = torch.abs(t2)
     c5 = ~(torch.abs(t2 + t3) < torch.inf) | (torch.abs(t0) < _pick(x, 1e-31, 2e-292))
-    c6 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t3)) * t4 > 1.0)
+    c6 = ~((_pick(x, 4e-25, 2e-277) + torch.abs(t3)) * t4 > _pick(x, 1e-31, 2e-292))
     c7 = c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(t1)) < t4) | c6
     return _rescued(c7, t3, _hypot_d0_1_slow, x, y)
 
@@ -5687,7 +5687,7 @@ def _hypot_d1_1(x: Any, y: Any) -> Any:
     t4 = t0 / t3
     t5 = torch.abs(t3)
     c6 = ~(torch.abs(t3 + t4) < torch.inf) | (torch.abs(t1) < _pick(x, 1e-31, 2e-292))
-    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t4)) * t5 > 1.0)
+    c7 = ~((_pick(x, 4e-25, 2e-277) + torch.abs(t4)) * t5 > _pick(x, 1e-31, 2e-292))
     c8 = c6 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(t2)) < t5) | c7
     return _rescued(c8, t4, _hypot_d1_1_slow, x, y)
 
@@ -6441,7 +6441,7 @@ def _softplus_value(x: Any, beta: Any) -> Any:
     # float64: the plain form overflows or collapses to 0 or loses digits
     t0 = beta * x
     t1 = (torch.maximum(t0, x.new_full((), 0.0)) + torch.log1p(torch.exp(-torch.abs(t0)))) / beta
-    c2 = ~((_pick(x, 200.0, 1e11) + _pick(x, 6e26, 6e287) * torch.abs(t1)) * torch.abs(beta) > 1.0)
+    c2 = ~((_pick(x, 4e-25, 2e-277) + torch.abs(t1)) * torch.abs(beta) > _pick(x, 2e-27, 2e-288))
     c3 = beta < 0.0
     t4 = torch.where(c3, torch.log(1.0 + torch.exp(t0)) / beta, t1)
     c5 = (~(torch.abs(t0 + t1) < torch.inf) | c2) & ~c3
@@ -6912,7 +6912,7 @@ def _celu_d0_0(x: Any, alpha: Any) -> Any:
     c2 = c1 & _isnan(alpha)
     t3 = torch.exp(x / alpha) / alpha
     t4 = torch.abs(t3)
-    c5 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * t4) * torch.abs(alpha) > 1.0)
+    c5 = ~((_pick(x, 4e-25, 2e-277) + t4) * torch.abs(alpha) > _pick(x, 1e-31, 2e-292))
     c6 = ~c2 & (c1 & (~(t4 < torch.inf) | c5)) & ~(alpha < 0.0)
     t7 = torch.where(c2, torch.nan, torch.where(c0, 0.0, t3))
     return _rescued(c6, t7, _celu_d0_0_slow, x, alpha)
@@ -7109,11 +7109,11 @@ def _squareplus_d0(x: Any, b: Any) -> Any:
     t8 = torch.where(c1, t7, 0.5 + t7)
     c9 = _isnan(t8)
     t10 = 0.5 + t6 / t2
-    c11 = (_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t10)) * torch.abs(t2) > 1.0
-    c12 = ~c9 & ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t8)) * t4 > 1.0)
+    c11 = ~((_pick(x, 4e-25, 2e-277) + torch.abs(t10)) * torch.abs(t2) > _pick(x, 1e-31, 2e-292))
+    c12 = ~c9 & ~((_pick(x, 4e-25, 2e-277) + torch.abs(t8)) * t4 > _pick(x, 1e-31, 2e-292))
     c13 = b < 0.0
     t14 = torch.where(c13, torch.where(t0 < 0.0, torch.nan, t10), torch.where(c9, t10, t8))
-    c15 = (c5 | (t4 < _pick(x, 1e-31, 2e-292)) | (c9 & ~c11) | c12) & ~c13
+    c15 = (c5 | (t4 < _pick(x, 1e-31, 2e-292)) | (c9 & c11) | c12) & ~c13
     return _rescued(c15, t14, _squareplus_d0_slow, x, b)
 
 
@@ -7134,7 +7134,7 @@ def _squareplus_d0_0(x: Any, b: Any) -> Any:
     t4 = torch.abs(t3)
     c5 = ~(t4 < torch.inf) | (torch.abs(t1) < _pick(x, 1e-31, 2e-292))
     t6 = 0.5 * b / t3
-    c7 = ~((_pick(x, 4000000.0, 2e15) + _pick(x, 1e31, 9e291) * torch.abs(t6)) * t4 > 1.0)
+    c7 = ~((_pick(x, 4e-25, 2e-277) + torch.abs(t6)) * t4 > _pick(x, 1e-31, 2e-292))
     c8 = b < 0.0
     t9 = torch.where(c8, torch.where(t1 < 0.0, torch.nan, torch.div(0.5, t2) - 0.5 * t0 / t3), t6)
     c10 = (c5 | ~(_pick(x, 1e-31, 2e-292) * (1.0 + torch.abs(t2)) < t4) | c7) & ~c8
@@ -8527,11 +8527,11 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     t1 = f - y
     c2 = torch.abs(t1) < beta
     t3 = 0.5 * _huber_d0_0_atom1(t1) / beta
-    t4 = (_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t3)) * torch.abs(beta)
+    c4 = ~((_pick(f, 4e-25, 2e-277) + torch.abs(t3)) * torch.abs(beta) > _pick(f, 1e-31, 2e-292))
     c5 = beta < 0.0
     t6 = _sign(t1)
     t7 = torch.where(c5, torch.where(c2, t6 * t6 / beta, 0.0), torch.where(c2, t3, 0.0))
-    c8 = ~c0 & (c2 & (~(torch.abs(t1 + t3) < torch.inf) | ~(t4 > 1.0))) & ~c5
+    c8 = ~c0 & (c2 & (~(torch.abs(t1 + t3) < torch.inf) | c4)) & ~c5
     return _rescued(c8, torch.where(c0, torch.nan, t7), _smooth_l1_d0_0_slow, f, y, beta)
 
 
@@ -9267,7 +9267,7 @@ def focal(
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.03, or gamma >
+        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.04, or gamma >
             8 and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare
             domain = { y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
     """
@@ -9414,8 +9414,8 @@ def _tweedie_value(f: Any, y: Any, power: Any) -> Any:
     c19 = 1.0 / torch.abs(t1) + (1.0 + torch.abs(y)) * (1.0 / torch.abs(t12)) < 2e15 + 9e291 * t18
     c20 = ~(t18 < torch.inf) | ~c19
     t21 = torch.abs(t11)
-    c22 = ~(1.0 + (torch.abs(t9) + (1.0 + (torch.abs(t8) + t7)) * t5) < (2e15 + 9e291 * t21) * t15)
-    c23 = ~c17 & ((c4 & (~(t21 < torch.inf) | c16 | c22)) | (c3 & c20))
+    t22 = (1.0 + (torch.abs(t9) + (1.0 + (torch.abs(t8) + t7)) * t5)) * 2e-292
+    c23 = ~c17 & ((c4 & (~(t21 < torch.inf) | c16 | ~(t22 < (2e-277 + t21) * t15))) | (c3 & c20))
     c24 = (y < 0.0) | (power < 1.0) | (power > 2.0)
     c25 = ~c0 & (~(torch.abs(t14) < torch.inf) | (c4 & c16) | (c17 & c20) | c23) & ~c24
     t26 = torch.where(c0, torch.nan, torch.where(c24, t13, torch.where(c17, t13, t14)))
@@ -9572,7 +9572,7 @@ def _gaussian_nll_value(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t1 = f - y
     t2 = 0.5 * (torch.log(t0) + t1 * t1 / t0)
     t3 = torch.abs(t2)
-    c4 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3) * torch.abs(t0) > 1.0)
+    c4 = ~((_pick(f, 4e-25, 2e-277) + t3) * torch.abs(t0) > _pick(f, 1e-31, 2e-292))
     c5 = (~(t3 < torch.inf) | c4) & ~((var < 0.0) | (eps < 0.0))
     return _rescued(c5, t2, _gaussian_nll_value_slow, f, y, var, eps)
 
@@ -9630,7 +9630,7 @@ def _gaussian_nll_d2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t6 = t5 * t5
     t7 = 0.5 * (t4 / t0 - t4 * t6 / t1)
     t8 = torch.abs(t1)
-    c9 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t7)) * t8 > 1.0)
+    c9 = ~((_pick(f, 4e-25, 2e-277) + torch.abs(t7)) * t8 > _pick(f, 1e-31, 2e-292))
     c10 = (var < 0.0) | (eps < 0.0)
     t11 = 1.0 / t0
     t12 = 0.5 * torch.where(c2, t11, torch.where(c3, 0.0, 0.5 * t11)) - t6 * (0.5 * t4) / t1
@@ -9669,7 +9669,7 @@ def _gaussian_nll_d0_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t3 = (f - y) * torch.where(eps < var, 1.0, t2)
     t4 = t3 / t1
     t5 = torch.abs(t1)
-    c6 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t4)) * t5 > 1.0)
+    c6 = ~((_pick(f, 4e-25, 2e-277) + torch.abs(t4)) * t5 > _pick(f, 1e-31, 2e-292))
     c7 = (var < 0.0) | (eps < 0.0)
     c8 = (~(torch.abs(t1 + t4) < torch.inf) | (t5 < _pick(f, 1e-31, 2e-292)) | c6) & ~c7
     t9 = torch.where(c7, torch.where(t0 < 0.0, torch.nan, -t3 / t1), -t4)
@@ -9692,7 +9692,7 @@ def _gaussian_nll_d1_2(f: Any, y: Any, var: Any, eps: Any) -> Any:
     t3 = torch.where(eps < var, 1.0, t2)
     t4 = (f - y) * t3 / t1
     t5 = torch.abs(t1)
-    c6 = ~((_pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t4)) * t5 > 1.0)
+    c6 = ~((_pick(f, 4e-25, 2e-277) + torch.abs(t4)) * t5 > _pick(f, 1e-31, 2e-292))
     c7 = (var < 0.0) | (eps < 0.0)
     c8 = (~(torch.abs(t1 + t4) < torch.inf) | (t5 < _pick(f, 1e-31, 2e-292)) | c6) & ~c7
     t9 = torch.where(c7, torch.where(t0 < 0.0, torch.nan, -((y - f) * t3) / t1), t4)

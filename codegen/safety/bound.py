@@ -100,8 +100,7 @@ class _Analysis:
             return self._by_branch(node.args[0], *map(self.of_result, node.args[1:]))
         # Each half of the measure's floor is worth 1/(2*eps) of the smallest floats.
         room = 0.5 / self._eps / (risk.fixed or 1)
-        allowed = _short(room) + _short(room * 2 * self._eps / self._floor) * abs(node)
-        is_magnified = _reaches(risk.moving + (room < 2), allowed)
+        is_magnified = _reaches(risk.moving + (room < 2), room, self._floor / 2 / self._eps, node)
         return any_of(
             [risk.lost]
             + [not_finite(node)] * (risk.overflow == Overflow.FALSE)
@@ -258,12 +257,14 @@ def _not_below(size: Expr, limit: Expr) -> Expr:
     return call("not", call("lt", size, limit))
 
 
-def _reaches(moving: Expr, limit: Expr) -> Expr:
-    """`_not_below`, with a last divisor on the other side."""
+def _reaches(moving: Expr, room: float, small: float, result: Expr) -> Expr:
+    """Whether `moving` is `room * (1 + abs(result)/small)` or more."""
     above, last = moving.args if moving.op == "mul" else (ONE, moving)
     if last.op == "div" and last.args[0] is ONE:
-        return _not_below(above, limit * last.args[1])
-    return _not_below(moving, limit)
+        # The divisor changes sides. That limit could overflow before a tiny one brought it back.
+        size = (_short(small) + abs(result)) * last.args[1]
+        return _not_below(above * _short(small / room, ROUND_UP), size)
+    return _not_below(moving, _short(room) + _short(room / small) * abs(result))
 
 
 def _is_a_residual(node: Expr) -> bool:

@@ -68,6 +68,15 @@ class Draw:
                 self._put(table, i, table[i] * np.where(together & (i < self.arrays), common, own))
         return table
 
+    def at_edges(self, table: Array, edges: Sequence[tuple[int, float]]) -> Array:
+        """Each point with one variable near one of its edges. Those are a position and a value."""
+        table, count = table.copy(), table.shape[1]
+        places, values = np.take(edges, self._whole(0, len(edges), count), axis=0).T
+        values = values * (1 + self._signed(-10, -2, count))
+        for i in range(len(table)):
+            self._put(table, i, np.where(places == i, values, np.nan))
+        return table
+
     def _values(self, i: int, is_far: Array) -> Array:
         random, domain, count = self.random, self.domains[i], len(is_far)
         if isinstance(domain, FiniteSet):

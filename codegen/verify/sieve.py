@@ -8,6 +8,7 @@ A suspect is only a point to be judged as usual.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -18,12 +19,14 @@ from gen_ops.symbolic.evaluate import numpy_function
 from gen_ops.symbolic.expr import FALSE, Expr, fold
 from gen_ops.symbolic.plain import Evaluator
 
-from ..graph.machine import cost, with_plain_constants
+from ..graph.machine import constant, cost, with_plain_constants
 from ..safety import unsafe
+from .boundaries import comparisons
 from .draw import Draw
 from .simulate import IEEE
 
 _CHUNK, _MOST_CHUNKS = 8192, 16  # points at a time, and how many times
+_CHUNKS_AN_EDGE = 8  # for each further one that is drawn beside thresholds
 _EFFORT = 24_000  # chunks times the cost of the forms
 _NUDGE = 2.0**-26  # of a variable: under a rounding of float32, and far over those of float64
 _LEVELS = (4, 0.8)  # of the tolerance. Of those past each, the least extreme points are taken.
@@ -43,12 +46,12 @@ class Sieve:
         self._draw = Draw(subject, "float32", np.random.Generator(np.random.PCG64(0)))
 
     @np.errstate(all="ignore")
-    def suspects(self, comparisons: Sequence[Comparison], exact_data: bool = False) -> list[Row]:
+    def suspects(self, pairs: Sequence[Comparison], exact_data: bool = False) -> list[Row]:
         """Fresh points at which a form strays from the wide one, within the range of both.
 
         Unless the data and params are exact, as in the measure, their conditioning is allowed for.
         """
-        forms, wide, excused = zip(*comparisons, strict=True)
+        forms, wide, excused = zip(*pairs, strict=True)
         moving = len(self._subject.inputs if exact_data else self._subject.names)
 
         def judged(table: Array) -> tuple[Array, Array]:
@@ -65,6 +68,10 @@ class Sieve:
 
         chunks = min(1 + _EFFORT // (1 + cost(*forms) + cost(*wide)), _MOST_CHUNKS)
         drawn = [judged(self._draw.points(_CHUNK, may_be_far=False)) for _ in range(chunks)]
+        # A form is at its worst beside its thresholds, where it may fail in a mere sliver.
+        for edges in filter(None, [self._edges(forms)] * (1 + chunks // _CHUNKS_AN_EDGE)):
+            table = self._draw.points(_CHUNK, may_be_far=False)
+            drawn.append(judged(self._draw.at_edges(table, edges)))
         table, excess = map(np.hstack, zip(*drawn, strict=True))
         count = table.shape[1]
         # An error grows on the way to a hole, so the worst points' neighbours are tried.
@@ -77,6 +84,15 @@ class Sieve:
         order = np.argsort(np.abs(np.frexp(table)[1]).sum(axis=0), kind="stable")
         past = [order[own[order] > level][:_SUSPECTS] for own in excess for level in _LEVELS]
         return list(map(tuple, table[:, np.unique(np.concatenate(past))].T.tolist()))
+
+    def _edges(self, forms: Sequence[Expr]) -> list[tuple[int, float]]:
+        """The variables that the forms compare with a number other than 0, and those numbers."""
+        names, found = self._subject.names, []
+        for test in comparisons(forms):
+            for x, limit in (test.args, test.args[::-1]):
+                if x.name and (value := constant(limit)) and math.isfinite(value):
+                    found.append((names.index(x.name), value))
+        return found
 
     def _excess(
         self, table: Array, forms: Sequence[Expr], wide: Sequence[Expr], moving: int

@@ -43,24 +43,24 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_y, gen_real v_x, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = -(v_x * (2 * v_y)) / t1;
     const bool c3 = t1 < GEN_PICK(1e-31f, 2e-292);
-    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t2), GEN_PICK(4000000, 2e15)) * t1;
-    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c3 | !(t4 > 1);
+    const bool c4 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t2)) * t1 > GEN_PICK(1e-31f, 2e-292);
+    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c3 | !c4;
     return t2;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = t1 * t1, t3 = 1 / t1 - 2 * t0 / t2;
     const bool c4 = t1 < GEN_PICK(1e-31f, 2e-292), c5 = t2 < GEN_PICK(1e-31f, 2e-292);
-    const gen_real t6 = gen_fma(GEN_PICK(5e30f, 4e291), gen_abs(t3), GEN_PICK(2000000, 1e15)) * t2;
-    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c5 | !(t6 > 1);
+    const bool c6 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * t2 > GEN_PICK(2e-31f, 3e-292);
+    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c5 | !c6;
     return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_y, gen_real v_x, bool *rare) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = v_x * (2 * v_y) / t1;
     const bool c3 = t1 < GEN_PICK(1e-31f, 2e-292);
-    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t2), GEN_PICK(4000000, 2e15)) * t1;
-    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c3 | !(t4 > 1);
+    const bool c4 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t2)) * t1 > GEN_PICK(1e-31f, 2e-292);
+    *rare |= (!(gen_abs(t1 + t2) < GEN_INF)) | c3 | !c4;
     return t2;
 }
 

@@ -106,7 +106,7 @@ GEN_FUNCTION gen_real GEN_T(arctan2_d0_0)(gen_real v_y, gen_real v_x) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = -(v_x * (2 * v_y)) / t1;
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(1e-31f, 2e-292);
-    const bool c5 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t2)) * t3 > 1;
+    const bool c5 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t2)) * t3 > GEN_PICK(1e-31f, 2e-292);
     const bool c6 = (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | !c5;
     return c6 ? GEN_SLOW_PATH(arctan2_d0_0)(v_y, v_x) : t2;
 }
@@ -117,7 +117,7 @@ GEN_FUNCTION gen_real GEN_T(arctan2_d0_1)(gen_real v_y, gen_real v_x) {
     const bool c4 = gen_abs(t1) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t5 = gen_abs(t2);
     const bool c6 = t5 < GEN_PICK(1e-31f, 2e-292);
-    const bool c7 = (GEN_PICK(2000000, 1e15) + GEN_PICK(5e30f, 4e291) * gen_abs(t3)) * t5 > 1;
+    const bool c7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * t5 > GEN_PICK(2e-31f, 3e-292);
     const bool c8 = (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c6 | !c7;
     return c8 ? GEN_SLOW_PATH(arctan2_d0_1)(v_y, v_x) : t3;
 }
@@ -127,7 +127,7 @@ GEN_FUNCTION gen_real GEN_T(arctan2_d1_1)(gen_real v_y, gen_real v_x) {
     const gen_real t0 = v_y * v_y + v_x * v_x, t1 = t0 * t0, t2 = v_x * (2 * v_y) / t1;
     const gen_real t3 = gen_abs(t1);
     const bool c4 = t3 < GEN_PICK(1e-31f, 2e-292);
-    const bool c5 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t2)) * t3 > 1;
+    const bool c5 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t2)) * t3 > GEN_PICK(1e-31f, 2e-292);
     const bool c6 = (!(gen_abs(t1 + t2) < GEN_INF)) | c4 | !c5;
     return c6 ? GEN_SLOW_PATH(arctan2_d1_1)(v_y, v_x) : t2;
 }

@@ -34,8 +34,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = gen_exp(v_x / v_alpha) / v_alpha;
     const gen_real t4 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3)), t5 = gen_abs(t3);
-    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), t5, GEN_PICK(4000000, 2e15));
-    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | !(t6 * gen_abs(v_alpha) > 1)));
+    const gen_real t6 = (GEN_PICK(4e-25f, 2e-277) + t5) * gen_abs(v_alpha);
+    *rare |= (!c2) & (c1 & ((!(t5 < GEN_INF)) | !(t6 > GEN_PICK(1e-31f, 2e-292))));
     return t4;
 }
 

@@ -95,10 +95,10 @@ GEN_INLINE gen_real GEN_T(celu_d0)(gen_real v_x, gen_real v_alpha) {
 GEN_FUNCTION gen_real GEN_T(celu_d0_0)(gen_real v_x, gen_real v_alpha) {
     const bool c0 = v_x > 0, c1 = !c0, c2 = c1 & (v_alpha != v_alpha);
     const gen_real t3 = gen_exp(v_x / v_alpha) / v_alpha, t4 = gen_abs(t3);
-    const gen_real t5 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t4) * gen_abs(v_alpha);
-    const bool c6 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | !(t5 > 1))) & !(v_alpha < 0);
+    const gen_real t5 = (GEN_PICK(4e-25f, 2e-277) + t4) * gen_abs(v_alpha);
+    const bool c6 = (!c2) & (c1 & ((!(t4 < GEN_INF)) | !(t5 > GEN_PICK(1e-31f, 2e-292))));
     const gen_real t7 = gen_select(c2, GEN_NAN, gen_select(c0, 0, t3));
-    return c6 ? GEN_SLOW_PATH(celu_d0_0)(v_x, v_alpha) : t7;
+    return (c6 & !(v_alpha < 0)) ? GEN_SLOW_PATH(celu_d0_0)(v_x, v_alpha) : t7;
 }
 
 /* celu_chain0_f32, celu_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -37,8 +37,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_va
         bool *rare) {
     const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
     const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
-    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), t3, GEN_PICK(4000000, 2e15)) * gen_abs(t0);
-    *rare |= (!(t3 < GEN_INF)) | !(t4 > 1);
+    const bool c4 = (GEN_PICK(4e-25f, 2e-277) + t3) * gen_abs(t0) > GEN_PICK(1e-31f, 2e-292);
+    *rare |= (!(t3 < GEN_INF)) | !c4;
     return t2;
 }
 
@@ -62,9 +62,8 @@ GEN_INLINE gen_real GEN_T(usual_d2)(gen_real v_f, gen_real v_y, gen_real v_var, 
     const gen_real t1 = gen_max(v_var, v_eps), t2 = v_f - v_y, t3 = t1 * t1;
     const gen_real t4 = (gen_real)0.5 * (t0 / t1 - t0 * (t2 * t2) / t3);
     const bool c5 = !(gen_abs(t3 + t4) < GEN_INF);
-    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t4), GEN_PICK(4000000, 2e15)) * t3;
-    const bool c7 = (v_eps < 0) | (t3 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c5;
-    *rare |= c7 | !(t6 > 1);
+    const bool c6 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t4)) * t3 > GEN_PICK(1e-31f, 2e-292);
+    *rare |= (v_eps < 0) | (t3 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c5 | !c6;
     return t4;
 }
 
@@ -89,9 +88,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = (v_f - v_y) * t0 / t2, t4 = -t3;
     const bool c5 = !(gen_abs(t2 + t3) < GEN_INF);
-    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t2;
-    const bool c7 = (v_eps < 0) | (t2 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c5;
-    *rare |= c7 | !(t6 > 1);
+    const bool c6 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * t2 > GEN_PICK(1e-31f, 2e-292);
+    *rare |= (v_eps < 0) | (t2 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c5 | !c6;
     return t4;
 }
 
@@ -100,9 +98,8 @@ GEN_INLINE gen_real GEN_T(usual_d1_2)(gen_real v_f, gen_real v_y, gen_real v_var
     const gen_real t0 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t1 = gen_max(v_var, v_eps), t2 = t1 * t1, t3 = (v_f - v_y) * t0 / t2;
     const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
-    const gen_real t5 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t2;
-    const bool c6 = (v_eps < 0) | (t2 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c4;
-    *rare |= c6 | !(t5 > 1);
+    const bool c5 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * t2 > GEN_PICK(1e-31f, 2e-292);
+    *rare |= (v_eps < 0) | (t2 < GEN_PICK(1e-31f, 2e-292)) | (v_var < 0) | c4 | !c5;
     return t3;
 }
 

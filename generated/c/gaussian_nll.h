@@ -192,7 +192,7 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_value)(gen_real v_f, gen_real v_y, gen_
         gen_real v_eps) {
     const gen_real t0 = gen_max(v_var, v_eps), t1 = v_f - v_y;
     const gen_real t2 = (gen_real)0.5 * (gen_log(t0) + t1 * t1 / t0), t3 = gen_abs(t2);
-    const bool c4 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t3) * gen_abs(t0) > 1;
+    const bool c4 = (GEN_PICK(4e-25f, 2e-277) + t3) * gen_abs(t0) > GEN_PICK(1e-31f, 2e-292);
     const bool c5 = ((!(t3 < GEN_INF)) | !c4) & !((v_var < 0) | (v_eps < 0));
     return c5 ? GEN_SLOW_PATH(gaussian_nll_value)(v_f, v_y, v_var, v_eps) : t2;
 }
@@ -228,7 +228,7 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d2)(gen_real v_f, gen_real v_y, gen_rea
     const gen_real t4 = gen_select(c2, 1, gen_select(c3, 0, (gen_real)0.5)), t5 = v_f - v_y;
     const gen_real t6 = t5 * t5, t7 = (gen_real)0.5 * (t4 / t0 - t4 * t6 / t1), t8 = gen_abs(t1);
     const bool c9 = t8 < GEN_PICK(1e-31f, 2e-292);
-    const bool c10 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t7)) * t8 > 1;
+    const bool c10 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t7)) * t8 > GEN_PICK(1e-31f, 2e-292);
     const bool c11 = (v_var < 0) | (v_eps < 0);
     const gen_real t12 = 1 / t0, t13 = gen_select(c2, t12, gen_select(c3, 0, (gen_real)0.5 * t12));
     const gen_real t14 = (gen_real)0.5 * t13 - t6 * ((gen_real)0.5 * t4) / t1;
@@ -263,7 +263,7 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d0_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t3 = (v_f - v_y) * t2, t4 = t3 / t1, t5 = gen_abs(t1);
     const bool c6 = t5 < GEN_PICK(1e-31f, 2e-292);
-    const bool c7 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t4)) * t5 > 1;
+    const bool c7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t4)) * t5 > GEN_PICK(1e-31f, 2e-292);
     const bool c8 = (v_var < 0) | (v_eps < 0);
     const gen_real t9 = gen_select(c8, gen_select(t0 < 0, GEN_NAN, -t3 / t1), -t4);
     const bool c10 = ((!(gen_abs(t1 + t4) < GEN_INF)) | c6 | !c7) & !c8;
@@ -285,7 +285,7 @@ GEN_FUNCTION gen_real GEN_T(gaussian_nll_d1_2)(gen_real v_f, gen_real v_y, gen_r
     const gen_real t2 = gen_select(v_eps < v_var, 1, gen_select(v_var < v_eps, 0, (gen_real)0.5));
     const gen_real t3 = (v_f - v_y) * t2 / t1, t4 = gen_abs(t1);
     const bool c5 = t4 < GEN_PICK(1e-31f, 2e-292);
-    const bool c6 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t3)) * t4 > 1;
+    const bool c6 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * t4 > GEN_PICK(1e-31f, 2e-292);
     const bool c7 = (v_var < 0) | (v_eps < 0);
     const gen_real t8 = gen_select(c7, gen_select(t0 < 0, GEN_NAN, -((v_y - v_f) * t2) / t1), t3);
     const bool c9 = ((!(gen_abs(t1 + t3) < GEN_INF)) | c5 | !c6) & !c7;

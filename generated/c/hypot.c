@@ -70,7 +70,7 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_y * v_y, t1 = t0 + v_x * v_x, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
     const gen_real t4 = t0 / t3;
     const bool c5 = !(gen_fma(t2, GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292)) < t3);
-    const bool c6 = !(gen_fma(GEN_PICK(1e31f, 9e291), t4, GEN_PICK(4000000, 2e15)) * t3 > 1);
+    const bool c6 = !((GEN_PICK(4e-25f, 2e-277) + t4) * t3 > GEN_PICK(1e-31f, 2e-292));
     *rare |= (!(t3 + t4 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292)) | c5 | c6;
     return t4;
 }
@@ -80,8 +80,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t3 = -(v_y * v_x) / t2;
     const bool c4 = t0 < GEN_PICK(1e-31f, 2e-292);
     const bool c5 = !(gen_fma(t1, GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292)) < t2);
-    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t2;
-    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c5 | !(t6 > 1);
+    const bool c6 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * t2 > GEN_PICK(1e-31f, 2e-292);
+    *rare |= (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c5 | !c6;
     return t3;
 }
 
@@ -89,7 +89,7 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
     const gen_real t0 = v_x * v_x, t1 = v_y * v_y + t0, t2 = gen_sqrt(t1), t3 = t2 * (t2 * t2);
     const gen_real t4 = t0 / t3;
     const bool c5 = !(gen_fma(t2, GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292)) < t3);
-    const bool c6 = !(gen_fma(GEN_PICK(1e31f, 9e291), t4, GEN_PICK(4000000, 2e15)) * t3 > 1);
+    const bool c6 = !((GEN_PICK(4e-25f, 2e-277) + t4) * t3 > GEN_PICK(1e-31f, 2e-292));
     *rare |= (!(t3 + t4 < GEN_INF)) | (t1 < GEN_PICK(1e-31f, 2e-292)) | c5 | c6;
     return t4;
 }

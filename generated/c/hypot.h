@@ -154,7 +154,7 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0_0)(gen_real v_x, gen_real v_y) {
     const bool c5 = gen_abs(t1) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t6 = gen_abs(t3);
     const bool c7 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t2)) < t6);
-    const bool c8 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t4)) * t6 > 1;
+    const bool c8 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t4)) * t6 > GEN_PICK(1e-31f, 2e-292);
     const bool c9 = (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | c7 | !c8;
     return c9 ? GEN_SLOW_PATH(hypot_d0_0)(v_x, v_y) : t4;
 }
@@ -166,7 +166,7 @@ GEN_FUNCTION gen_real GEN_T(hypot_d0_1)(gen_real v_x, gen_real v_y) {
     const bool c4 = gen_abs(t0) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t5 = gen_abs(t2);
     const bool c6 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t1)) < t5);
-    const bool c7 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t3)) * t5 > 1;
+    const bool c7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * t5 > GEN_PICK(1e-31f, 2e-292);
     const bool c8 = (!(gen_abs(t2 + t3) < GEN_INF)) | c4 | c6 | !c7;
     return c8 ? GEN_SLOW_PATH(hypot_d0_1)(v_x, v_y) : t3;
 }
@@ -182,7 +182,7 @@ GEN_FUNCTION gen_real GEN_T(hypot_d1_1)(gen_real v_x, gen_real v_y) {
     const bool c5 = gen_abs(t1) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t6 = gen_abs(t3);
     const bool c7 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t2)) < t6);
-    const bool c8 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t4)) * t6 > 1;
+    const bool c8 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t4)) * t6 > GEN_PICK(1e-31f, 2e-292);
     const bool c9 = (!(gen_abs(t3 + t4) < GEN_INF)) | c5 | c7 | !c8;
     return c9 ? GEN_SLOW_PATH(hypot_d1_1)(v_x, v_y) : t4;
 }

@@ -49,8 +49,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_bet
     const bool c2 = gen_abs(t1) < v_beta;
     const gen_real t3 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
     const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c2, t3, 0));
-    const gen_real t5 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15));
-    const bool c6 = !(t5 * gen_abs(v_beta) > 1);
+    const gen_real t5 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * gen_abs(v_beta);
+    const bool c6 = !(t5 > GEN_PICK(1e-31f, 2e-292));
     *rare |= (v_beta < 0) | ((!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c6)));
     return t4;
 }

@@ -124,8 +124,8 @@ GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real
     const gen_real t1 = v_f - v_y;
     const bool c2 = gen_abs(t1) < v_beta;
     const gen_real t3 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
-    const gen_real t4 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t3);
-    const bool c5 = !(t4 * gen_abs(v_beta) > 1), c6 = v_beta < 0;
+    const gen_real t4 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * gen_abs(v_beta);
+    const bool c5 = !(t4 > GEN_PICK(1e-31f, 2e-292)), c6 = v_beta < 0;
     const gen_real t7 = gen_sign(t1);
     const gen_real t8 = gen_select(c6, gen_select(c2, t7 * t7 / v_beta, 0), gen_select(c2, t3, 0));
     const bool c9 = (!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c5)) & !c6;

@@ -21,8 +21,8 @@ GEN_OPS_ALIKE(value_and_gradient, 2, 1, 0, 2, 81, loop_value_and_gradient,
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_beta, bool *rare) {
     const gen_real t0 = v_beta * v_x, t1 = GEN_T(softplus_value_atom1)(t0) / v_beta;
-    const gen_real t2 = gen_fma(GEN_PICK(6e26f, 6e287), gen_abs(t1), GEN_PICK(200, 1e11));
-    const bool c3 = !(t2 * gen_abs(v_beta) > 1);
+    const gen_real t2 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t1)) * gen_abs(v_beta);
+    const bool c3 = !(t2 > GEN_PICK(2e-27f, 2e-288));
     *rare |= (v_beta < 0) | !(gen_abs(t0 + t1) < GEN_INF) | c3;
     return t1;
 }

@@ -78,8 +78,8 @@ GEN_INLINE gen_real GEN_T(softplus_value_atom1)(gen_real x0) {
        to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(softplus_value)(gen_real v_x, gen_real v_beta) {
     const gen_real t0 = v_beta * v_x, t1 = GEN_T(softplus_value_atom1)(t0) / v_beta;
-    const gen_real t2 = GEN_PICK(200, 1e11) + GEN_PICK(6e26f, 6e287) * gen_abs(t1);
-    const bool c3 = !(t2 * gen_abs(v_beta) > 1), c4 = v_beta < 0;
+    const gen_real t2 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t1)) * gen_abs(v_beta);
+    const bool c3 = !(t2 > GEN_PICK(2e-27f, 2e-288)), c4 = v_beta < 0;
     const gen_real t5 = gen_select(c4, gen_log(1 + gen_exp(t0)) / v_beta, t1);
     const bool c6 = ((!(gen_abs(t0 + t1) < GEN_INF)) | c3) & !c4;
     return c6 ? GEN_SLOW_PATH(softplus_value)(v_x, v_beta) : t5;

@@ -41,8 +41,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_b, bool *rare) {
     const bool c6 = gen_abs(t1) < GEN_PICK(1e-31f, 2e-292);
     const gen_real t7 = gen_abs(t3);
     const bool c8 = t7 < GEN_PICK(1e-31f, 2e-292);
-    const gen_real t9 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t5), GEN_PICK(4000000, 2e15)) * t7;
-    *rare |= (v_b < 0) | !(gen_abs(t1 + t3) < GEN_INF) | c6 | c8 | !(t9 > 1);
+    const bool c9 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t5)) * t7 > GEN_PICK(1e-31f, 2e-292);
+    *rare |= (v_b < 0) | !(gen_abs(t1 + t3) < GEN_INF) | c6 | c8 | !c9;
     return t5;
 }
 
@@ -51,8 +51,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_b, bool *rare) {
     const gen_real t3 = (gen_real)0.5 * v_b / t2, t4 = gen_abs(t2);
     const gen_real t5 = gen_fma(gen_abs(t1), GEN_PICK(1e-31f, 2e-292), GEN_PICK(1e-31f, 2e-292));
     const bool c6 = (v_b < 0) | !(t4 < GEN_INF) | (gen_abs(t0) < GEN_PICK(1e-31f, 2e-292));
-    const gen_real t7 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15)) * t4;
-    *rare |= c6 | !(t5 < t4) | !(t7 > 1);
+    const bool c7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * t4 > GEN_PICK(1e-31f, 2e-292);
+    *rare |= c6 | !(t5 < t4) | !c7;
     return t3;
 }
 

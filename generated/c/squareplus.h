@@ -104,9 +104,9 @@ GEN_FUNCTION gen_real GEN_T(squareplus_d0)(gen_real v_x, gen_real v_b) {
     const gen_real t9 = gen_select(c1, t8, (gen_real)0.5 + t8);
     const bool c10 = t9 != t9;
     const gen_real t11 = (gen_real)0.5 + t7 / t2;
-    const gen_real t12 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t11);
-    const bool c13 = c10 & !(t12 * gen_abs(t2) > 1);
-    const bool c14 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t9)) * t5 > 1;
+    const gen_real t12 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t11)) * gen_abs(t2);
+    const bool c13 = c10 & !(t12 > GEN_PICK(1e-31f, 2e-292));
+    const bool c14 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t9)) * t5 > GEN_PICK(1e-31f, 2e-292);
     const bool c15 = v_b < 0;
     const gen_real t16 = gen_select(t0 < 0, GEN_NAN, t11);
     const bool c17 = ((!(gen_abs(t0 + t3) < GEN_INF)) | c4 | c6 | c13 | ((!c10) & !c14)) & !c15;
@@ -124,7 +124,7 @@ GEN_FUNCTION gen_real GEN_T(squareplus_d0_0)(gen_real v_x, gen_real v_b) {
     const gen_real t4 = gen_abs(t3);
     const bool c5 = !(GEN_PICK(1e-31f, 2e-292) * (1 + gen_abs(t2)) < t4);
     const gen_real t6 = (gen_real)0.5 * v_b / t3;
-    const bool c7 = (GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t6)) * t4 > 1;
+    const bool c7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t6)) * t4 > GEN_PICK(1e-31f, 2e-292);
     const bool c8 = v_b < 0;
     const bool c9 = (!(t4 < GEN_INF)) | (gen_abs(t1) < GEN_PICK(1e-31f, 2e-292)) | c5 | !c7;
     const gen_real t10 = gen_select(t1 < 0, GEN_NAN, (gen_real)0.5 / t2 - (gen_real)0.5 * t0 / t3);

@@ -129,8 +129,9 @@ GEN_FUNCTION gen_real GEN_T(tweedie_value)(gen_real v_f, gen_real v_y, gen_real 
     const gen_real t18 = gen_abs(t13);
     const gen_real t19 = 1 / gen_abs(t1) + (1 + gen_abs(v_y)) * (1 / gen_abs(t12));
     const bool c20 = (!(t18 < GEN_INF)) | !(t19 < 2e15 + 9e291 * t18);
-    const gen_real t21 = gen_abs(t11), t22 = 1 + (gen_abs(t9) + (1 + (gen_abs(t8) + t7)) * t5);
-    const bool c23 = c4 & ((!(t21 < GEN_INF)) | c16 | !(t22 < (2e15 + 9e291 * t21) * t15));
+    const gen_real t21 = gen_abs(t11);
+    const gen_real t22 = (1 + (gen_abs(t9) + (1 + (gen_abs(t8) + t7)) * t5)) * 2e-292;
+    const bool c23 = c4 & ((!(t21 < GEN_INF)) | c16 | !(t22 < (2e-277 + t21) * t15));
     const bool c24 = (!(gen_abs(t14) < GEN_INF)) | (c4 & c16) | (c17 & c20);
     const bool c25 = (v_y < 0) | (v_power < 1) | (v_power > 2);
     const gen_real t26 = gen_select(c0, GEN_NAN, gen_select(c25, t13, gen_select(c17, t13, t14)));

@@ -38,6 +38,21 @@ def test_a_planted_hole_is_found_unless_it_is_excused():
     )
 
 
+def test_a_sliver_beside_a_threshold_is_found():
+    spec = read_table("f", {"inputs": ["x", "y"], "expr": "x*y"})
+    is_near = call("lt", abs(X - 3) + abs(Y + 740) / 4, 1)
+    holed = select(call("and", call("le", Y, -740), is_near), X * Y * 1.001, X * Y)
+    rows = Sieve(subject_of(spec, X * Y)).suspects([Comparison(to_machine(holed), X * Y)])
+    assert rows and all(-744 < y <= -740 for _, y in rows)
+
+
+def test_a_noisy_or_of_two_unlikely_causes():
+    value = value_of("-log(1 - (1 - sigmoid(a))*(1 - sigmoid(b)))", ("a", "b"), order=2)
+    a, b = np.float32([-4.8542976, -8.122928]).tolist()
+    right = -np.log(1 - 1 / (1 + np.exp(a)) / (1 + np.exp(b)))
+    assert value("float32", (a, b)) == pytest.approx([right], rel=2e-6)
+
+
 def test_a_float64_form_shows_its_cancellation_beside_itself():
     spec = read_formula("exp(x) - 1")
     form = to_machine(spec.results[0])
