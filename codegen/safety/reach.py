@@ -92,7 +92,7 @@ def _product(*factors: tuple[_Size, float]) -> _Size:
 
 
 def _largest(sizes: Sequence[_Size]) -> _Size:
-    terms = set()
+    terms: set[_Size] = set()
     for size in sizes:
         [(factor, power)] = size if len(size) == 1 else [(None, 0)]
         terms |= factor.terms if isinstance(factor, _Sum) and power == 1 else {size}

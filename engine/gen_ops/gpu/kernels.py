@@ -227,11 +227,9 @@ class Kernels:
             total = abs(sum((kernel.args[i] for i in work.outputs), ZERO))
             is_lost = call("or", kernel.args[-1], call("not", call("lt", total, INF)))
             read = [given[operand(k)] for k in range(len(work.operands))]
+            [is_lost] = maths.lower([is_lost], given)
             results = maths.branch(
-                *maths.lower([is_lost], given),
-                results,
-                read,
-                lambda *xs: maths.in_float64(wide, _bound(xs)),
+                is_lost, results, read, lambda *xs: maths.in_float64(wide, _bound(xs))
             )
         firsts = work.firsts[len(values) :]
         results = [first(y) if one else y for y, one in zip(results, firsts, strict=True)]
