@@ -6,23 +6,26 @@ import array
 import ctypes
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import SHORT_SUM, Shape
+from .fused import ITEM_SIZES, Call, Fuser, Loop
 from .runtime import runtime
 
 _GROUP_BYTES, _BLOCK_BYTES = 256, 4096
 _SCRATCH_BYTES = 32768  # all of a block's copies stay in the first-level cache
-_STREAMED_BYTES, _STREAMED_BLOCK_BYTES = 1 << 25, 1024  # as in `src/elementwise.c`
+_STREAMED_BYTES, _STREAMED_BLOCK_BYTES = 1 << 25, 2048  # see `src/elementwise.c`
 _CACHED_BYTES = 1 << 21  # of one array; such a small one is not worth prefetching
 _TURNED_WIDTH = 64  # leaves a block enough rows to use whole cache lines of a transposed operand
 _FEWEST_TILES, _FEWEST_SUMMED = 64, 16
 _PIECE_WORK, _MEMORY_COST, _MOST_PIECES = 1_500_000, 8, 1024  # as in `gen_ops_grain`
+_FUSED_SIZE = 1 << 17  # so many elements repay a tenth of a second of compiling
+_FEWEST_FUSED = 3  # large arrays; with fewer, an op's own loop is as quick
+_MOST_OVERLAP = 0.25  # the share of a row that a fused loop may compute twice
 _ALONG_ROWS, _DOWN_COLUMNS = 1, 2
-_ITEM_SIZES = 4, 8, 2, 2, 8, 1  # by the codes of `src/storage.h`
 
 _FIELDS: tuple[tuple[str, Any], ...] = (
     *(
@@ -47,6 +50,7 @@ class Launch(NamedTuple):
     kernel: int  # the address of its descriptor
     operands: Sequence[int]  # the positions of its heads, and then of its variables
     outputs: Sequence[int | None]  # for each result, the output that it is a term of
+    name: str = ""
 
 
 class Strided(NamedTuple):
@@ -75,11 +79,29 @@ def _merged(shape: Shape, arrays: Sequence[Strided], leader: Shape) -> list[tupl
     return [(1, (0,) * len(arrays))] * (2 - len(axes)) + axes
 
 
+def _run(width: int, size: int) -> int:
+    """How many columns a fused loop takes at a time, or 0 if no number suits the width."""
+    runs = (_GROUP_BYTES // size >> halvings for halvings in range(3))
+    return next((n for n in runs if n <= width and -width % n <= width * _MOST_OVERLAP), 0)
+
+
+def _calls(
+    launches: Sequence[Launch], kernels: Sequence[Descriptor], first: int, hoisted: int
+) -> Iterator[Call]:
+    """Among a fused loop's arrays, the outputs start at `first` and the `hoisted` values follow."""
+    for launch, k in zip(launches, kernels, strict=True):
+        heads, variables = launch.operands[: -k.variables], launch.operands[-k.variables :]
+        given = *variables, *range(hoisted, hoisted := hoisted + k.hoisted)
+        outputs = [i if i is None else first + i for i in launch.outputs]
+        yield Call(launch.name, heads, k.heads, given, outputs)
+
+
 def plan_grid(
     shape: Shape,
     operands: Sequence[Strided],
     outputs: Sequence[Strided],
     launches: Sequence[Launch],
+    fuser: Fuser | None = None,
 ) -> tuple[bytes, dict[int, Partial]]:
     """The request of `gen_ops_run_grid`, and what it writes in place of each broadcast output."""
     kernels = [Descriptor.from_address(launch.kernel) for launch in launches]
@@ -91,7 +113,7 @@ def plan_grid(
     def merits(axis: tuple[int, Shape]) -> tuple[bool, int, int]:
         """Of an axis as that of a tile's rows."""
         pairs = zip(arrays, axis[1], across, strict=True)
-        is_turned = any(down == _ITEM_SIZES[x.stored] < abs(step) for x, down, step in pairs)
+        is_turned = any(down == ITEM_SIZES[x.stored] < abs(step) for x, down, step in pairs)
         return is_turned and axis[0] >= 4, min(axis[0] * length, 256), axis[1][first:].count(0)
 
     best = max(reversed(range(len(outer))), key=lambda i: merits(outer[i]))
@@ -120,17 +142,30 @@ def plan_grid(
     work = (sum(k.cost for k in kernels) + _MEMORY_COST * len(arrays)) * size
     grain = (_PIECE_WORK // work + total // _MOST_PIECES) // (height * width) + 1
 
-    words = [size, len(lengths), first, len(outputs), len(launches), spares]
+    in_place = [
+        step == ITEM_SIZES[x.stored] and not (a in summed and (summed[a] or streams))
+        for a, (x, step) in enumerate(zip(arrays, across, strict=True))
+    ]
+    moving = [a for a, own in enumerate(in_place) if own and (strides[-2][a] or total == length)]
+    fused, run = 0, _run(width, size)
+    pays = run and total >= _FUSED_SIZE and len(moving) >= _FEWEST_FUSED
+    if fuser and pays and all(k.loop for k in kernels):
+        stored = [x.stored if own else size == 8 for x, own in zip(arrays, in_place, strict=True)]
+        stored += [size == 8] * sum(k.hoisted for k in kernels)
+        calls = list(_calls(launches, kernels, first, len(arrays)))
+        fused = fuser.address(Loop(size, calls, stored, moving, run))
+
+    words = [fused, run, size, len(lengths), first, len(outputs), len(launches), spares]
     words += height, rows, width, grain, streams, total * size > _CACHED_BYTES, *lengths
     partials, units = {}, {last: width, last - 1: height}
     for a, x in enumerate(arrays):
         if not (axes := summed.get(a)):
-            words += x.stored, 0, *by_array[a]
+            words += x.stored, 0, in_place[a], *by_array[a]
             continue
         tiles = [-(-n // units.get(i, 1)) if i in axes else n for i, n in enumerate(lengths)]
-        own = tuple(stride // _ITEM_SIZES[x.stored] for stride in by_array[a])
+        own = tuple(stride // ITEM_SIZES[x.stored] for stride in by_array[a])
         partials[a - first] = Partial(tuple(tiles), axes, own)
-        words += size == 8, _ALONG_ROWS * (last in axes) + _DOWN_COLUMNS * (last - 1 in axes)
+        words += size == 8, _ALONG_ROWS * (last in axes) + _DOWN_COLUMNS * (last - 1 in axes), 0
         words += (size * math.prod(tiles[i + 1 :]) for i in range(len(tiles)))
     for launch, kernel in zip(launches, kernels, strict=True):
         params = launch.operands[len(launch.operands) - kernel.params :]
@@ -140,7 +175,13 @@ def plan_grid(
     return array.array("q", words).tobytes(), partials
 
 
-def run_large(ufunc: np.ufunc, kernels: Sequence[int], arrays: Sequence[Any]) -> Any:
+def run_large(
+    ufunc: np.ufunc,
+    kernels: Sequence[int],
+    arrays: Sequence[Any],
+    name: str = "",
+    fuser: Fuser | None = None,
+) -> Any:
     """`ufunc(*arrays)`. `kernels` are the addresses of its float32 and float64 descriptors."""
     if _are_flat(arrays) or not _need_no_cast(arrays) or len(arrays) != ufunc.nin:
         return ufunc(*arrays)
@@ -149,17 +190,19 @@ def run_large(ufunc: np.ufunc, kernels: Sequence[int], arrays: Sequence[Any]) ->
     views, results = iterator.itviews, iterator.operands[ufunc.nin :]
     if views[0].size:
         is_wide, layouts = arrays[0].itemsize == 8, (view.strides for view in views)
-        words = _request(kernels[is_wide], is_wide, ufunc.nin, views[0].shape, *layouts)
+        words = _request(kernels[is_wide], name, fuser, ufunc.nin, views[0].shape, *layouts)
         addresses = array.array("Q", [view.ctypes.data for view in views])
         runtime().gen_ops_run_grid(words, addresses.tobytes(), 0)
     return results if len(results) > 1 else results[0]
 
 
 @functools.lru_cache(256)
-def _request(kernel: int, stored: int, count: int, shape: Shape, *strides: Shape) -> bytes:
-    arrays = [Strided(stored, each) for each in strides]
-    launch = Launch(kernel, range(count), range(len(arrays) - count))
-    return plan_grid(shape, arrays[:count], arrays[count:], [launch])[0]
+def _request(
+    kernel: int, name: str, fuser: Fuser | None, count: int, shape: Shape, *strides: Shape
+) -> bytes:
+    arrays = [Strided(Descriptor.from_address(kernel).item_size == 8, each) for each in strides]
+    launch = Launch(kernel, range(count), range(len(arrays) - count), name)
+    return plan_grid(shape, arrays[:count], arrays[count:], [launch], fuser)[0]
 
 
 def _are_flat(arrays: Sequence[Any]) -> bool:

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from .compiler import Sources, Unavailable
+from .fused import Fuser
 from .grid import Descriptor, Version1, run_large
 from .numpy_api import make_ufunc
-from .prebuilt import loader
+from .prebuilt import is_ready_built, loader
 from .rows import RowKernel
 from .runtime import address, recycling, runtime, usable_cpus
 
@@ -53,6 +54,8 @@ class Library:
         runtime()
         self._ufuncs: dict[tuple[str, int], np.ufunc] = {}
         self.shared = self._load(self._sources, PARTS[0])
+        # A package that came ready built never starts a compiler.
+        self.fuser = None if is_ready_built(self._sources, PARTS[0]) else Fuser(self._sources)
 
     @property
     def name(self) -> str:
@@ -99,7 +102,7 @@ class Library:
         def kernel(*arrays: Any) -> Any:
             if arrays[0].nbytes < _RECYCLED_BYTES:
                 return ufunc(*arrays)
-            return recycling(run_large, ufunc, addresses, arrays)
+            return recycling(run_large, ufunc, addresses, arrays, name, self.fuser)
 
         return kernel
 

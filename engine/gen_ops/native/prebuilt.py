@@ -43,8 +43,12 @@ def _load(sources: Sources, flags: Sequence[str]) -> ctypes.CDLL:
         raise Unavailable(f"cannot load {sources.name}: {error}") from error
 
 
+def is_ready_built(sources: Sources, flags: Sequence[str]) -> bool:
+    return _find(sources, flags) is not None
+
+
 def loader(
     sources: Sources, flags: Sequence[str]
 ) -> Callable[[Sources, Sequence[str]], ctypes.CDLL]:
     """What gives the libraries of `sources`. It needs no compiler if that one is ready built."""
-    return _load if _find(sources, flags) else Compiler.find().load
+    return _load if is_ready_built(sources, flags) else Compiler.find().load

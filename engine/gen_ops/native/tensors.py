@@ -87,7 +87,7 @@ class Kernels:
     def __init__(self, library: Library) -> None:
         self._descriptors = functools.cache(library.descriptors)
         self._row_kernel = functools.cache(library.row_kernel)
-        self.has_kernel = functools.cache(library.has_kernel)
+        self.has_kernel, self._fuser = functools.cache(library.has_kernel), library.fuser
         _share_threads()
 
     def elementwise(
@@ -106,11 +106,12 @@ class Kernels:
             is_direct = x.dtype in _STORED[dtype]
             seen = x if is_direct else job.stage(i, x.shape, Tensor.copy_, x.stride())
             written.append(_strided(seen, dtype, shape))
+        is_wide = dtype is torch.float64
         addressed = [
-            Launch(ctypes.addressof(self._descriptors(name)[dtype is torch.float64]), taken, given)
+            Launch(ctypes.addressof(self._descriptors(name)[is_wide]), taken, given, name)
             for name, taken, given in launches
         ]
-        request, partials = plan_grid(shape, read, written, addressed)
+        request, partials = plan_grid(shape, read, written, addressed, self._fuser)
         for i, partial in partials.items():
             job.stage(first + i, partial.shape, functools.partial(_add_up, partial))
         job.run = functools.partial(runtime().gen_ops_run_grid, request)

@@ -1,13 +1,23 @@
 /* Runs several elementwise kernels in one pass over arrays of any layout, as `native/grid.py` plans
    it. The last two axes are cut into tiles, and a tile into blocks of rows that fit in the cache. */
+#include <stdatomic.h>
+
 #include "drivers.h"
 #include "storage.h"
 #include "stream.h"
 
 enum { ALONG_ROWS = 1, DOWN_COLUMNS = 2 };
 enum { MOST_LINES = 512 };
+enum { TILES_A_MISS = 32 }; /* with more blocks that hold a rare element, a call stops fusing */
+
+/* All the launches on one block. `at` and `down` have the operands, the outputs and the hoisted
+   values. It prefetches the `next` block. Returns false if an element is rare. */
+typedef bool fused_loop(char *const *at, const ptrdiff_t *down, char *const *next, ptrdiff_t rows,
+                        ptrdiff_t n);
 
 typedef struct {
+    fused_loop *fused; /* may be null */
+    intptr_t run;      /* the fewest columns that it takes */
     intptr_t size, ndim, operands, outputs, launches, spares;
     intptr_t height, rows, width; /* a tile's rows, a block's rows, and the columns of both */
     intptr_t grain, streams, prefetches;
@@ -18,6 +28,7 @@ typedef struct {
     intptr_t stored;
     /* An output that is summed along an axis has one number for each tile there. */
     intptr_t summed;
+    intptr_t in_place; /* whether the fused loop takes it where it lies */
     intptr_t strides[];
 } operand;
 
@@ -33,10 +44,11 @@ typedef struct {
     const request *r;
     char *const *data;
     const ptrdiff_t *tiles; /* along each axis */
+    atomic_ptrdiff_t misses; /* that are still allowed */
 } grid;
 
 static const operand *operand_at(const request *r, int a) {
-    return (const operand *)(r->shape + r->ndim + a * (r->ndim + 2));
+    return (const operand *)(r->shape + r->ndim + a * (r->ndim + 3));
 }
 
 static ptrdiff_t unit_along(const request *r, int axis) {
@@ -74,41 +86,61 @@ static void add_up(const view *to, int summed, bool is_first, char *terms, ptrdi
     }
 }
 
-/* `at` has a block of each array. `spare` are further blocks, which keep the hoisted values. */
-static void run_launches(const request *r, char *const *at, char *spare, ptrdiff_t bytes,
-                         ptrdiff_t n, bool is_first, const uintptr_t *lines, ptrdiff_t wanted) {
+static const launch *launch_after(const launch *l) {
+    return (const launch *)(l->arrays + l->heads + l->kernel->variables + l->kernel->results);
+}
+
+/* Gives `arrays` the launch's heads, variables and hoisted values. Returns where the next launch
+   has those last. */
+static char *const *point(const launch *l, char *const *at, char *const *hoisted, void **arrays) {
+    const gen_ops_kernel *k = l->kernel;
+    for (int a = 0; a < l->heads; a++) arrays[a] = at[l->arrays[a]];
+    for (int a = 0; a < k->variables; a++) arrays[HEADS + a] = at[l->arrays[l->heads + a]];
+    for (int a = 0; a < k->hoisted; a++) arrays[HEADS + k->variables + a] = *hoisted++;
+    return hoisted;
+}
+
+/* `at` has a block of each array, and then of each hoisted value. */
+static void hoist(const request *r, char *const *at, ptrdiff_t bytes, ptrdiff_t n, bool is_first) {
+    char *const *hoisted = at + r->operands + r->outputs;
+    const launch *l = (const launch *)operand_at(r, r->operands + r->outputs);
+    for (int done = 0; done < r->launches; done++, l = launch_after(l)) {
+        const gen_ops_kernel *k = l->kernel;
+        void *arrays[HEADS + k->variables + k->hoisted];
+        hoisted = point(l, at, hoisted, arrays);
+        if (!k->hoist || (!is_first && l->has_uniform_params)) continue;
+        k->hoist(0, arrays);
+        for (int a = -k->hoisted; a < 0; a++) fill(hoisted[a], hoisted[a], bytes / r->size, r->size);
+        for (ptrdiff_t i = 1; !l->has_uniform_params && i < n; i++) k->hoist(i, arrays);
+    }
+}
+
+/* `shared` are further blocks: the flags, then each result that is not an output's first term. */
+static void run_launches(const request *r, char *const *at, char *shared, ptrdiff_t bytes,
+                         ptrdiff_t n, const uintptr_t *lines, ptrdiff_t wanted) {
     const int size = r->size, count = r->operands + r->outputs;
     bool is_begun[count];
     memset(is_begun, 0, count);
-    char *const shared = spare; /* the flags, then each result that is not an output's first term */
-    spare += r->spares * bytes;
+    char *const *hoisted = at + count;
     const launch *l = (const launch *)operand_at(r, count);
-    for (int done = 0; done < r->launches; done++) {
+    for (int done = 0; done < r->launches; done++, l = launch_after(l)) {
         const gen_ops_kernel *k = l->kernel;
         const intptr_t *outputs = l->arrays + l->heads + k->variables;
         void *arrays[HEADS + k->variables + k->hoisted + k->results + 1];
-        void **hoisted = arrays + HEADS + k->variables, **results = hoisted + k->hoisted;
-        for (int a = 0; a < l->heads; a++) arrays[a] = at[l->arrays[a]];
-        for (int a = 0; a < k->variables; a++) arrays[HEADS + a] = at[l->arrays[l->heads + a]];
-        for (int a = 0; a < k->hoisted; a++, spare += bytes) hoisted[a] = spare;
+        void **results = arrays + HEADS + k->variables + k->hoisted;
+        hoisted = point(l, at, hoisted, arrays);
         for (int a = 0; a < k->results; a++) {
             const bool begins = outputs[a] >= 0 && !is_begun[outputs[a]];
             results[a] = begins ? at[outputs[a]] : shared + (1 + a) * bytes;
             if (begins) is_begun[outputs[a]] = true;
         }
         results[k->results] = shared;
-        if (k->hoist && (is_first || !l->has_uniform_params)) {
-            k->hoist(0, arrays);
-            for (int a = 0; a < k->hoisted; a++) fill(hoisted[a], hoisted[a], bytes / size, size);
-            for (ptrdiff_t i = 1; !l->has_uniform_params && i < n; i++) k->hoist(i, arrays);
-        }
         const ptrdiff_t share = wanted / (r->launches - done);
         gen_ops_run_block(k, l->heads, arrays, n, lines, share);
         lines += share, wanted -= share;
         for (int a = 0; a < k->results; a++)
             if (outputs[a] >= 0 && results[a] != at[outputs[a]])
                 gen_ops_add(at[outputs[a]], results[a], n, size);
-        l = (const launch *)(outputs + k->results);
     }
 }
 
@@ -175,17 +207,40 @@ static bool is_dense(const view *v, int size, ptrdiff_t rows, ptrdiff_t n) {
     return v->stored == as_computed(size) && v->across == size && (rows == 1 || v->down == n * size);
 }
 
+typedef struct {
+    const char *data;
+    ptrdiff_t rows, n;
+} held; /* what an operand's block of the scratch has */
+
+/* Where a loop is to find each array of the block. Operands that it cannot take where they lie are
+   copied to the scratch. */
+static inline void place(const request *r, const block *b, bool is_fused, char *scratch,
+                         ptrdiff_t bytes, held *has, char **at, ptrdiff_t *down) {
+    const ptrdiff_t size = r->size, rows = b->rows, n = b->n, used = rows * n * size;
+    for (int a = 0; a < r->operands + r->outputs; a++) {
+        const view *v = b->views + a;
+        const operand *x = operand_at(r, a);
+        const bool is_direct = x->in_place && (is_fused || (is_dense(v, size, rows, n) &&
+                                                            used % GEN_OPS_GROUP_BYTES == 0));
+        at[a] = is_direct ? v->data : scratch + a * bytes;
+        down[a] = is_direct ? v->down : n * size;
+        if (a >= r->operands || is_direct) continue;
+        if (has[a].data == v->data && has[a].rows == rows && has[a].n == n) continue;
+        has[a] = (held){v->data, rows, n};
+        gen_ops_load(at[a], n * size, size, v, rows, n);
+        copy(at[a] + used, size, at[a], 0, (-used & (GEN_OPS_GROUP_BYTES - 1)) / size, size);
+    }
+}
+
 static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
-    const request *r = ((const grid *)context)->r;
+    grid *const g = context;
+    const request *r = g->r;
     const int size = r->size, count = r->operands + r->outputs;
     const ptrdiff_t bytes = round_up(r->rows * r->width * size, GEN_OPS_GROUP_BYTES);
-    ptrdiff_t blocks = count + r->spares;
+    int arrays = count; /* with the hoisted values */
     const launch *l = (const launch *)operand_at(r, count);
-    for (int i = 0; i < r->launches; i++) {
-        blocks += l->kernel->hoisted;
-        l = (const launch *)(l->arrays + l->heads + l->kernel->variables + l->kernel->results);
-    }
-    _Alignas(CACHE_LINE) char scratch[blocks * bytes];
+    for (int i = 0; i < r->launches; i++, l = launch_after(l)) arrays += l->kernel->hoisted;
+    _Alignas(CACHE_LINE) char scratch[(arrays + r->spares) * bytes];
     view views[2][count];
     for (int a = 0; a < count; a++) {
         const operand *x = operand_at(r, a);
@@ -193,36 +248,35 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
         views[0][a] = views[1][a] = (view){NULL, last[-1], last[0], x->stored};
     }
     uintptr_t lines[MOST_LINES];
-    char *at[count];
-    struct { const char *data; ptrdiff_t rows, n; } held[count]; /* in each operand's block */
-    memset(held, 0, sizeof held);
+    char *at[arrays], *ahead[arrays];
+    ptrdiff_t down[arrays];
+    held has[count];
+    memset(has, 0, sizeof has);
 
     block pair[2] = {{.views = views[0]}, {.views = views[1]}};
-    start_tile(context, begin, pair);
+    start_tile(g, begin, pair);
     for (ptrdiff_t i = 0; pair[i % 2].tile < end; i++) {
         block *const b = pair + i % 2, *const next = pair + (i + 1) % 2;
-        const ptrdiff_t rows = b->rows, n = b->n, pitch = n * size, used = rows * pitch;
-        for (int a = 0; a < count; a++) {
-            const view *v = b->views + a;
-            const bool is_direct = is_dense(v, size, rows, n) && used % GEN_OPS_GROUP_BYTES == 0;
-            const bool is_kept = operand_at(r, a)->summed || (r->streams && a >= r->operands);
-            at[a] = is_direct && !is_kept ? v->data : scratch + a * bytes;
-            if (a >= r->operands || is_direct) continue;
-            if (held[a].data == v->data && held[a].rows == rows && held[a].n == n) continue;
-            held[a].data = v->data, held[a].rows = rows, held[a].n = n;
-            gen_ops_load(at[a], pitch, size, v, rows, n);
-            copy(at[a] + used, size, at[a], 0, (-used & (GEN_OPS_GROUP_BYTES - 1)) / size, size);
+        const ptrdiff_t rows = b->rows, n = b->n, pitch = n * size;
+        for (int a = count; a < arrays; a++) at[a] = scratch + a * bytes, down[a] = pitch;
+        find_next(g, b, next);
+        for (int a = 0; a < count; a++) ahead[a] = next->views[a].data;
+        const bool fuses = r->fused && n >= r->run && g->misses > 0;
+        place(r, b, fuses, scratch, bytes, has, at, down);
+        if (arrays > count) hoist(r, at, bytes, rows * n, i == 0);
+        if (!fuses || !r->fused(at, down, ahead, rows, n)) {
+            if (fuses) g->misses--;
+            if (fuses) place(r, b, false, scratch, bytes, has, at, down);
+            const ptrdiff_t wanted = r->prefetches ? list_lines(r, b, next, lines, MOST_LINES) : 0;
+            run_launches(r, at, scratch + arrays * bytes, bytes, rows * n, lines, wanted);
         }
-        find_next(context, b, next);
-        const ptrdiff_t wanted = r->prefetches ? list_lines(r, b, next, lines, MOST_LINES) : 0;
-        run_launches(r, at, scratch + count * bytes, bytes, rows * n, i == 0, lines, wanted);
         for (int a = r->operands; a < count; a++) {
             const view *v = b->views + a;
             const int summed = operand_at(r, a)->summed;
             if (summed)
                 add_up(v, summed, !b->row, at[a], rows, n, size);
             else if (r->streams && is_dense(v, size, rows, n))
-                stream(v->data, at[a], used);
+                stream(v->data, at[a], rows * pitch);
             else if (at[a] != v->data)
                 gen_ops_store(at[a], pitch, size, v, rows, n);
         }
@@ -236,7 +290,7 @@ int gen_ops_run_grid(const request *r, char *const *data, int threads) {
     for (int axis = 0; axis < r->ndim; axis++)
         count *= tiles[axis] = (r->shape[axis] - 1) / unit_along(r, axis) + 1;
     gen_ops_limit_caller(threads);
-    gen_ops_parallel(run_piece, &(grid){r, data, tiles}, count, r->grain);
+    gen_ops_parallel(run_piece, &(grid){r, data, tiles, count / TILES_A_MISS + 1}, count, r->grain);
     gen_ops_limit_caller(0);
     return 0;
 }

@@ -1,0 +1,111 @@
+"""A large pass runs as one loop that is compiled for its dtypes, and gives the same bits."""
+
+import math
+
+import numpy as np
+import pytest
+from gen_ops import ops as engine_ops
+from gen_ops.native import compiler, fused, grid
+
+torch = pytest.importorskip("torch")
+from gen_ops.ops import torch_ops as ops  # noqa: E402
+
+
+def values(*shape, dtype=torch.float32):
+    generator = torch.Generator().manual_seed(sum(shape))
+    return torch.randn(shape, generator=generator).to(dtype)
+
+
+@pytest.fixture
+def both_ways(monkeypatch, torch_ops):
+    """What a function gives with no fused loop and with them. It fails if none was built."""
+
+    def both_ways(function):
+        addresses, address, results = [], fused.Fuser.address, []
+
+        def noted(*arguments):
+            addresses.append(address(*arguments))
+            return addresses[-1]
+
+        monkeypatch.setattr(fused.Fuser, "address", noted)
+        for size in (math.inf, 1):
+            monkeypatch.setattr(grid, "_FUSED_SIZE", size)
+            forget()
+            results.append(function())
+        assert any(addresses)
+        return results
+
+    def forget():
+        ops._JOBS.clear(), torch_ops._JOBS.clear(), grid._request.cache_clear()
+
+    yield both_ways
+    forget()
+
+
+def passes(function, *inputs, order=1):
+    inputs = [x.detach().requires_grad_() for x in inputs]
+    found = last = [*ys] if isinstance(ys := function(*inputs), tuple) else [ys]
+    for _ in range(order):
+        heads = [values(*y.shape, dtype=y.dtype).relu() for y in last]
+        found = found + (last := [*torch.autograd.grad(last, inputs, heads, create_graph=True)])
+    return found
+
+
+def assert_same(results):
+    torch.testing.assert_close(*results, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16])
+def test_chunks_of_any_width(dtype, both_ways):
+    for width in (32, 64, 120, 1030, 1100):  # some end in an overlapping run, or a narrow block
+        a, b = values(37, 2 * width, dtype=dtype).chunk(2, -1)
+        assert_same(both_ways(lambda a=a, b=b: passes(ops.swiglu, a, b)))
+
+
+def test_rare_elements_are_computed_again(both_ways):
+    a, b = values(2, 300, 1024, dtype=torch.bfloat16)
+    a[5, 7], b[5, 7], a[200:, 100], b[200:, 100], a[9, 0] = -120, 2.0**100, -120, 2.0**100, math.nan
+    assert_same(results := both_ways(lambda: passes(ops.swiglu, a, b)))
+    right = -120 * 2.0**100 * math.exp(-120)
+    assert results[1][0][[5, 299], [7, 100]].tolist() == pytest.approx([right] * 2, 2**-8, 0)
+
+
+def test_results_share_a_loop_and_their_gradients_add_up(both_ways, torch_ops):
+    r, t = values(2, 9, 128, dtype=torch.bfloat16)
+    assert_same(both_ways(lambda: passes(torch_ops.polar, r, t, order=2)))
+
+
+@pytest.mark.parametrize("shape", [(256,), (9, 1), ()], ids=str)
+def test_broadcast_inputs_and_params(shape, both_ways):
+    x, other = values(9, 256, dtype=torch.bfloat16), values(*shape).abs() + 0.5
+    assert_same(both_ways(lambda: passes(lambda a, b: ops.lerp(a, b, x), x, other, order=2)))
+    assert_same(both_ways(lambda: passes(lambda x: ops.softplus(x, beta=other), x)))
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int64])
+def test_labels(dtype, both_ways):
+    f = values(9, 256)
+    assert_same(both_ways(lambda: passes(lambda f: ops.logistic_loss(f, (f > 1).to(dtype)), f)))
+
+
+def test_numpy_arrays_that_are_not_flat(both_ways):
+    a, b = np.split(values(600, 128).numpy(), 2, axis=1)
+    np.testing.assert_array_equal(*both_ways(lambda: engine_ops.swiglu(a, b)))
+
+
+def test_it_is_the_fused_loop_that_runs(both_ways, monkeypatch):
+    planted = "((uint16_t *)row[2])[i] ^= 0x8000; return rare;"
+    monkeypatch.setattr(fused, "_TEXT", fused._TEXT.replace("return rare;", planted))
+    a, b = values(2, 9, 256, dtype=torch.bfloat16)
+    right, wrong = both_ways(lambda: ops.swiglu(a, b))
+    assert torch.equal(wrong, -right)
+
+
+def test_the_ops_own_loops_serve_where_it_cannot_be_built(monkeypatch):
+    def refuse(*arguments):
+        raise compiler.Unavailable("the cache is read-only")
+
+    a, b = values(2, 513, 256)
+    ops.subtract(a[0], b[0])  # builds the op
+    monkeypatch.setattr(compiler.Compiler, "load", refuse)
+    assert torch.equal(ops.subtract(a, b), a - b)
