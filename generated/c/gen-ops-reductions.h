@@ -27,6 +27,15 @@
     gen_each name;                                                                                 \
     GEN_EACH_ROW name[row] = (gen_real)((const type *)arrays[array])[row]
 
+/* Names some of the `count` arrays. Their pointers are copied, or a store might change them. */
+#define GEN_ARRAYS(count, ...)                                                                     \
+    enum { __VA_ARGS__ };                                                                          \
+    const struct pointers { gen_real *to[count]; } own = *(const struct pointers *)arrays
+#define GEN_GIVE(array, value) own.to[array][row] = value
+/* The run time has others of these two, for other dtypes and strides. */
+#define GEN_READ(array) own.to[array][i]
+#define GEN_WRITE(array, value) own.to[array][i] = value
+
 /* A reduction has a total. In each block it starts its lanes, takes in each element and adds the
    lanes to that total. */
 #define GEN_TAKE(kind, name, term)                                                                 \

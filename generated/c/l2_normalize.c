@@ -36,8 +36,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 /* value, an ordinary row */
 static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
-    const gen_real *all_v_x = arrays[0];
-    gen_real *out_y = arrays[2];
+    GEN_ARRAYS(3, all_v_x = 0, out_y = 2);
     gen_each t0, t3;
 
     GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
@@ -47,7 +46,7 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(sum, t1, v_x * v_x);
                 GEN_TAKE(peak, t2, gen_abs(v_x));
             }
@@ -68,9 +67,9 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t9 = v_x * t3[row];
-                out_y[i] = t9;
+                GEN_WRITE(out_y, t9);
                 GEN_TAKE(sum, t8, t9);
             }
         }
@@ -85,8 +84,7 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_value);
     GEN_GIVEN(gen_real, v_eps, 1);
-    const gen_real *all_v_x = arrays[0];
-    gen_real *out_y = arrays[2];
+    GEN_ARRAYS(3, all_v_x = 0, out_y = 2);
     gen_each t0, t2, t3, t8;
 
     GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
@@ -96,7 +94,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t1, gen_abs(v_x));
             }
         }
@@ -114,7 +112,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t7 = v_x * t2[row];
                 GEN_TAKE(sum, t6, t7 * t7);
             }
@@ -127,8 +125,8 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
-                out_y[i] = v_x * t2[row] * t8[row];
+                const gen_real v_x = GEN_READ(all_v_x);
+                GEN_WRITE(out_y, v_x * t2[row] * t8[row]);
             }
         }
     }
@@ -138,8 +136,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
 /* backward, an ordinary row */
 static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2];
-    gen_real *out_x_grad = arrays[3];
+    GEN_ARRAYS(4, all_v_x = 0, all_v_y_grad = 2, out_x_grad = 3);
     gen_each t0, t4, t5;
 
     GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
@@ -149,7 +146,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 GEN_TAKE(sum, t1, v_x * v_x);
                 GEN_TAKE(sum, t2, v_y_grad * v_x);
                 GEN_TAKE(peak, t3, gen_abs(v_x));
@@ -178,9 +175,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t18 = v_y_grad * t4[row] + 2 * v_x * t5[row];
-                out_x_grad[i] = t18;
+                GEN_WRITE(out_x_grad, t18);
                 GEN_TAKE(sum, t17, t18);
             }
         }
@@ -195,8 +192,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_backward1);
     GEN_GIVEN(gen_real, v_eps, 1);
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2];
-    gen_real *out_x_grad = arrays[3];
+    GEN_ARRAYS(4, all_v_x = 0, all_v_y_grad = 2, out_x_grad = 3);
     gen_each t0, t2, t3, t9, t10, c11;
 
     GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
@@ -205,7 +201,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t1, gen_abs(v_x));
             }
         }
@@ -223,7 +219,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t8 = v_x * t2[row];
                 GEN_TAKE(sum, t6, t8 * t8);
                 GEN_TAKE(sum, t7, gen_select(v_y_grad != 0, v_y_grad * t8, 0));
@@ -249,11 +245,11 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(3, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_FLAG(c11);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t19 = gen_select(all_c11[lane] != 0, 2 * (v_x * t2[row]) * t10[row],
                         0);
                 const gen_real t20 = gen_select(v_y_grad != 0, v_y_grad * t9[row], 0) + t19;
-                out_x_grad[i] = gen_select(t20 != 0, t2[row] * t20, 0);
+                GEN_WRITE(out_x_grad, gen_select(t20 != 0, t2[row] * t20, 0));
             }
         }
     }
@@ -263,8 +259,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
 /* double backward, an ordinary row */
 static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_eps, 1);
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2], *all_v_x_grad_grad = arrays[3];
-    gen_real *out_x_grad = arrays[4], *out_y_grad_grad = arrays[5];
+    GEN_ARRAYS(6, all_v_x = 0, all_v_y_grad = 2, all_v_x_grad_grad = 3, out_x_grad = 4,
+            out_y_grad_grad = 5);
     gen_each t0, t6, t7, t8, t9;
 
     GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
@@ -276,8 +272,8 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
-                        v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 GEN_TAKE(sum, t1, v_x * v_x);
                 GEN_TAKE(sum, t2, v_y_grad * v_x);
                 GEN_TAKE(sum, t3, v_x_grad_grad * (2 * v_x));
@@ -330,13 +326,13 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(5, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
-                        v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t41 = 2 * (v_x_grad_grad * t7[row]) + v_y_grad * t8[row];
                 const gen_real t42 = t41 + 2 * v_x * t9[row];
                 const gen_real t43 = v_x_grad_grad * t6[row] + v_x * t8[row];
-                out_x_grad[i] = t42;
-                out_y_grad_grad[i] = t43;
+                GEN_WRITE(out_x_grad, t42);
+                GEN_WRITE(out_y_grad_grad, t43);
                 GEN_TAKE(sum, t39, t43);
                 GEN_TAKE(sum, t40, t42);
             }
@@ -352,8 +348,8 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_backward2);
     GEN_GIVEN(gen_real, v_eps, 1);
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[2], *all_v_x_grad_grad = arrays[3];
-    gen_real *out_x_grad = arrays[4], *out_y_grad_grad = arrays[5];
+    GEN_ARRAYS(6, all_v_x = 0, all_v_y_grad = 2, all_v_x_grad_grad = 3, out_x_grad = 4,
+            out_y_grad_grad = 5);
     gen_each t0, t2, t3, t14, t15, c16, t17, c18, t19, c20;
 
     GEN_EACH_ROW t0[row] = gen_abs(v_eps[row]);
@@ -362,7 +358,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t1, gen_abs(v_x));
             }
         }
@@ -380,8 +376,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
-                        v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t10 = v_x * t2[row];
                 const bool c11 = v_y_grad != 0;
                 const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2[row], 0);
@@ -435,8 +431,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
             GEN_FLAG(c16); GEN_FLAG(c18); GEN_FLAG(c20);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
-                        v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t2[row], 0);
                 const bool c13 = t12 != 0, c47 = (all_c18[lane] != 0) & (v_y_grad != 0);
                 const gen_real t48 = 2 * gen_select(c13 & (all_c16[lane] != 0), t12 * t15[row], 0);
@@ -444,8 +440,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
                 const gen_real t49 = gen_select(all_c20[lane] != 0, 2 * t10 * t19[row], 0);
                 const gen_real t50 = t48 + gen_select(c47, v_y_grad * t17[row], 0) + t49;
                 const gen_real t51 = gen_select(all_c18[lane] != 0, t10 * t17[row], 0);
-                out_x_grad[i] = gen_select(t50 != 0, t2[row] * t50, 0);
-                out_y_grad_grad[i] = gen_select(c13, t12 * t14[row], 0) + t51;
+                GEN_WRITE(out_x_grad, gen_select(t50 != 0, t2[row] * t50, 0));
+                GEN_WRITE(out_y_grad_grad, gen_select(c13, t12 * t14[row], 0) + t51);
             }
         }
     }

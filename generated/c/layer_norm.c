@@ -38,8 +38,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 3);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_bias = arrays[2];
-    gen_real *out_y = arrays[4];
+    GEN_ARRAYS(5, all_v_x = 0, all_v_weight = 1, all_v_bias = 2, out_y = 4);
     gen_each t0, t2, t3, t7;
 
     GEN_EACH_ROW t0[row] = gen_sqrt(gen_abs(v_eps[row]));
@@ -48,7 +47,7 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(sum, t1, v_x);
             }
         }
@@ -65,7 +64,7 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t6 = v_x - t2[row];
                 GEN_TAKE(sum, t4, t6 * t6);
                 GEN_TAKE(peak, t5, gen_abs(t6));
@@ -89,9 +88,10 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1);
             GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i], v_bias = all_v_bias[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_bias = GEN_READ(all_v_bias);
                 const gen_real t13 = v_bias + v_weight * ((v_x - t2[row]) * t7[row]);
-                out_y[i] = t13;
+                GEN_WRITE(out_y, t13);
                 GEN_TAKE(sum, t12, t13);
             }
         }
@@ -107,8 +107,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_value);
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 3);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_bias = arrays[2];
-    gen_real *out_y = arrays[4];
+    GEN_ARRAYS(5, all_v_x = 0, all_v_weight = 1, all_v_bias = 2, out_y = 4);
     gen_each t0, t2, t6, t7, t8, t13;
 
     GEN_EACH_ROW t0[row] = gen_sqrt(gen_abs(v_eps[row]));
@@ -117,7 +116,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(sum, t1, v_x);
             }
         }
@@ -131,7 +130,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t5 = v_x - t2[row];
                 GEN_TAKE(sum, t3, t5);
                 GEN_TAKE(peak, t4, gen_abs(t5));
@@ -152,7 +151,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t12 = (v_x - t2[row] - t6[row]) * t7[row];
                 GEN_TAKE(sum, t11, t12 * t12);
             }
@@ -169,9 +168,10 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1);
             GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i], v_bias = all_v_bias[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_bias = GEN_READ(all_v_bias);
                 const gen_real t15 = v_weight * ((v_x - t2[row] - t6[row]) * t7[row] * t13[row]);
-                out_y[i] = v_bias + t15;
+                GEN_WRITE(out_y, v_bias + t15);
             }
         }
     }
@@ -182,8 +182,8 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 3);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[4];
-    gen_real *out_x_grad = arrays[5], *out_weight_grad = arrays[6], *out_bias_grad = arrays[7];
+    GEN_ARRAYS(8, all_v_x = 0, all_v_weight = 1, all_v_y_grad = 4, out_x_grad = 5,
+            out_weight_grad = 6, out_bias_grad = 7);
     gen_each t0, t1, t4, t5, t11, t12, t13;
 
     GEN_EACH_ROW {
@@ -196,9 +196,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
-                out_bias_grad[i] = v_y_grad;
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
+                GEN_WRITE(out_bias_grad, v_y_grad);
                 GEN_TAKE(sum, t2, v_x);
                 GEN_TAKE(sum, t3, v_weight * v_y_grad);
             }
@@ -216,8 +216,8 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(4, 0); GEN_PREFETCH(5, 0); GEN_PREFETCH(6, 0); GEN_PREFETCH(7, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t10 = v_x - t4[row];
                 GEN_TAKE(sum, t6, t10 * t10);
                 GEN_TAKE(sum, t7, v_weight * v_y_grad * t10);
@@ -251,13 +251,13 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
             GEN_PREFETCH(6, 1); GEN_PREFETCH(7, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t10 = v_x - t4[row];
                 const gen_real t26 = v_weight * v_y_grad * t11[row] + 2 * t10 * t12[row] + t13[row];
                 const gen_real t27 = v_y_grad * (t10 * t11[row]);
-                out_x_grad[i] = t26;
-                out_weight_grad[i] = t27;
+                GEN_WRITE(out_x_grad, t26);
+                GEN_WRITE(out_weight_grad, t27);
                 GEN_TAKE(sum, t24, t27);
                 GEN_TAKE(sum, t25, t26);
             }
@@ -274,9 +274,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_backward1);
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 3);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[4];
-    gen_real *out_x_grad = arrays[5], *out_weight_grad = arrays[6], *out_bias_grad = arrays[7],
-            *all_t25 = arrays[8];
+    GEN_ARRAYS(9, all_v_x = 0, all_v_weight = 1, all_v_y_grad = 4, out_x_grad = 5,
+            out_weight_grad = 6, out_bias_grad = 7, all_t25 = 8);
     gen_each t0, t1, t3, t7, t8, t9, t16, t17, c18, t30;
 
     GEN_EACH_ROW {
@@ -288,8 +287,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t2);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
-                out_bias_grad[i] = v_y_grad;
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
+                GEN_WRITE(out_bias_grad, v_y_grad);
                 GEN_TAKE(sum, t2, v_x);
             }
         }
@@ -303,7 +302,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t6 = v_x - t3[row];
                 GEN_TAKE(peak, t4, gen_abs(t6));
                 GEN_TAKE(sum, t5, t6);
@@ -324,8 +323,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(1, 0); GEN_PREFETCH(4, 0); GEN_PREFETCH(5, 0); GEN_PREFETCH(6, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t14 = (v_x - t3[row] - t9[row]) * t7[row];
                 const gen_real t15 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
                 GEN_TAKE(sum, t12, t14 * t14);
@@ -354,16 +353,16 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(5, 1); GEN_PREFETCH(6, 1); GEN_PREFETCH(7, 1);
             GEN_FLAG(c18);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
                 const bool c27 = v_y_grad != 0;
                 const gen_real t15 = gen_select(c27, v_weight * v_y_grad, 0);
                 const gen_real t14 = (v_x - t3[row] - t9[row]) * t7[row];
                 const gen_real t28 = gen_select(all_c18[lane] != 0, 2 * t14 * t17[row], 0);
                 const gen_real t29 = gen_select(t15 != 0, t15 * t16[row], 0) + t28;
                 const gen_real t25 = gen_select(t29 != 0, t7[row] * t29, 0);
-                all_t25[i] = t25;
-                out_weight_grad[i] = gen_select(c27, v_y_grad * (t14 * t16[row]), 0);
+                GEN_WRITE(all_t25, t25);
+                GEN_WRITE(out_weight_grad, gen_select(c27, v_y_grad * (t14 * t16[row]), 0));
                 GEN_TAKE(sum, t26, -t25);
             }
         }
@@ -374,8 +373,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real t25 = all_t25[i];
-                out_x_grad[i] = t25 + t30[row];
+                const gen_real t25 = GEN_READ(all_t25);
+                GEN_WRITE(out_x_grad, t25 + t30[row]);
             }
         }
     }
@@ -386,10 +385,9 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 3);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[4],
-            *all_v_x_grad_grad = arrays[5], *all_v_weight_grad_grad = arrays[6],
-            *all_v_bias_grad_grad = arrays[7];
-    gen_real *out_x_grad = arrays[8], *out_weight_grad = arrays[9], *out_y_grad_grad = arrays[11];
+    GEN_ARRAYS(12, all_v_x = 0, all_v_weight = 1, all_v_y_grad = 4, all_v_x_grad_grad = 5,
+            all_v_weight_grad_grad = 6, all_v_bias_grad_grad = 7, out_x_grad = 8,
+            out_weight_grad = 9, out_y_grad_grad = 11);
     gen_each t0, t1, t6, t7, t8, t20, t21, t22, t23, t24;
 
     GEN_EACH_ROW {
@@ -402,9 +400,10 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad);
                 GEN_TAKE(sum, t2, v_x);
                 GEN_TAKE(sum, t3, v_x_grad_grad);
                 GEN_TAKE(sum, t4, v_weight * v_y_grad);
@@ -428,9 +427,10 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(4, 0); GEN_PREFETCH(5, 0); GEN_PREFETCH(6, 0); GEN_PREFETCH(7, 0);
             GEN_PREFETCH(8, 0); GEN_PREFETCH(9, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad);
                 const gen_real t16 = v_x - t6[row], t17 = 2 * t16, t18 = v_x_grad_grad + t7[row];
                 const gen_real t19 = v_weight * v_y_grad;
                 GEN_TAKE(sum, t9, t16 * t16);
@@ -492,10 +492,11 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(5, 1); GEN_PREFETCH(6, 1); GEN_PREFETCH(7, 1); GEN_PREFETCH(8, 1);
             GEN_PREFETCH(9, 1); GEN_PREFETCH(11, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i],
-                        v_bias_grad_grad = all_v_bias_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad),
+                        v_bias_grad_grad = GEN_READ(all_v_bias_grad_grad);
                 const gen_real t18 = v_x_grad_grad + t7[row];
                 const gen_real t57 = v_weight_grad_grad * v_y_grad * t20[row] + 2
                         * (t18 * t22[row]);
@@ -505,9 +506,9 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
                 const gen_real t59 = t18 * t20[row] + t16 * t21[row], t60 = v_y_grad * t59;
                 const gen_real t61 = v_bias_grad_grad + v_weight_grad_grad * (t16 * t20[row]);
                 const gen_real t62 = t61 + v_weight * t59;
-                out_x_grad[i] = t58;
-                out_weight_grad[i] = t60;
-                out_y_grad_grad[i] = t62;
+                GEN_WRITE(out_x_grad, t58);
+                GEN_WRITE(out_weight_grad, t60);
+                GEN_WRITE(out_y_grad_grad, t62);
                 GEN_TAKE(sum, t54, t62);
                 GEN_TAKE(sum, t55, t60);
                 GEN_TAKE(sum, t56, t58);
@@ -525,12 +526,10 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_backward2);
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 3);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[4],
-            *all_v_x_grad_grad = arrays[5], *all_v_weight_grad_grad = arrays[6],
-            *all_v_bias_grad_grad = arrays[7];
-    gen_real *out_x_grad = arrays[8], *out_weight_grad = arrays[9], *out_y_grad_grad = arrays[11],
-            *all_t59 = arrays[12];
-    gen_each t0, t1, t4, t5, t9, t10, t11, t28, t29, c30, t31, c32, t33, c34, t70;
+    GEN_ARRAYS(13, all_v_x = 0, all_v_weight = 1, all_v_y_grad = 4, all_v_x_grad_grad = 5,
+            all_v_weight_grad_grad = 6, all_v_bias_grad_grad = 7, out_x_grad = 8,
+            out_weight_grad = 9, out_y_grad_grad = 11, all_t59 = 12);
+    gen_each t0, t1, t4, t5, t9, t10, t11, t28, t29, c30, t31, c32, t33, c34, t71;
 
     GEN_EACH_ROW {
         t0[row] = gen_sqrt(gen_abs(v_eps[row]));
@@ -541,7 +540,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t2); GEN_START(sum, t3);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 GEN_TAKE(sum, t2, v_x);
                 GEN_TAKE(sum, t3, v_x_grad_grad);
             }
@@ -558,7 +557,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t6); GEN_START(sum, t7);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t8 = v_x - t4[row];
                 GEN_TAKE(peak, t6, gen_abs(t8));
                 GEN_TAKE(sum, t7, t8);
@@ -580,9 +579,10 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(4, 0); GEN_PREFETCH(5, 0);
             GEN_PREFETCH(6, 0); GEN_PREFETCH(7, 0); GEN_PREFETCH(8, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad);
                 const gen_real t18 = (v_x - t4[row] - t11[row]) * t9[row];
                 const gen_real t19 = v_x_grad_grad + t5[row];
                 const gen_real t20 = gen_select(t19 != 0, t19 * t9[row], 0);
@@ -643,10 +643,11 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(8, 1); GEN_PREFETCH(9, 1); GEN_PREFETCH(11, 1);
             GEN_FLAG(c30); GEN_FLAG(c32); GEN_FLAG(c34);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i],
-                        v_bias_grad_grad = all_v_bias_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad),
+                        v_bias_grad_grad = GEN_READ(all_v_bias_grad_grad);
                 const bool c22 = v_y_grad != 0;
                 const gen_real t23 = gen_select(c22, v_weight * v_y_grad, 0);
                 const bool c61 = v_weight_grad_grad != 0;
@@ -665,21 +666,22 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
                 const gen_real t67 = gen_select(c21, t20 * t28[row], 0) + t66;
                 const bool c68 = t67 != 0;
                 const gen_real t69 = gen_select(c61, v_weight_grad_grad * (t18 * t28[row]), 0);
-                all_t59[i] = t59;
-                out_weight_grad[i] = gen_select(c68 & c22, v_y_grad * t67, 0);
-                out_y_grad_grad[i] = v_bias_grad_grad + t69 + gen_select(c68, v_weight * t67, 0);
+                const gen_real t70 = v_bias_grad_grad + t69 + gen_select(c68, v_weight * t67, 0);
+                GEN_WRITE(all_t59, t59);
+                GEN_WRITE(out_weight_grad, gen_select(c68 & c22, v_y_grad * t67, 0));
+                GEN_WRITE(out_y_grad_grad, t70);
                 GEN_TAKE(sum, t60, -t59);
             }
         }
         GEN_FINISH(sum, t60);
     }
 
-    GEN_EACH_ROW t70[row] = gen_select(t60[row] != 0, t1[row] * t60[row], 0);
+    GEN_EACH_ROW t71[row] = gen_select(t60[row] != 0, t1[row] * t60[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real t59 = all_t59[i];
-                out_x_grad[i] = t59 + t70[row];
+                const gen_real t59 = GEN_READ(all_t59);
+                GEN_WRITE(out_x_grad, t59 + t71[row]);
             }
         }
     }

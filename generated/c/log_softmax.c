@@ -32,8 +32,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 
 /* value, any row */
 static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0];
-    gen_real *out_y = arrays[1];
+    GEN_ARRAYS(2, all_v_x = 0, out_y = 1);
     gen_each t1, t6;
 
     GEN_TOTAL(peak, t0);
@@ -41,7 +40,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -55,7 +54,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t4 = v_x - t1[row], t5 = gen_exp(t4);
                 GEN_TAKE(sum, t2, t5);
                 GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
@@ -71,8 +70,8 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
-                out_y[i] = v_x - t1[row] + t6[row];
+                const gen_real v_x = GEN_READ(all_v_x);
+                GEN_WRITE(out_y, v_x - t1[row] + t6[row]);
             }
         }
     }
@@ -81,8 +80,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
 
 /* backward, an ordinary row */
 static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1];
-    gen_real *out_x_grad = arrays[2], *all_t4 = arrays[3];
+    GEN_ARRAYS(4, all_v_x = 0, all_v_y_grad = 1, out_x_grad = 2, all_t4 = 3);
     gen_each t2, t3, t6;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
@@ -90,7 +88,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0); GEN_START(sum, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 GEN_TAKE(peak, t0, v_x);
                 GEN_TAKE(sum, t1, v_y_grad);
             }
@@ -109,9 +107,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t4 = gen_exp(v_x - t2[row]);
-                all_t4[i] = t4;
+                GEN_WRITE(all_t4, t4);
                 GEN_TAKE(sum, t5, t4);
             }
         }
@@ -130,9 +128,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_y_grad = all_v_y_grad[i], t4 = all_t4[i];
+                const gen_real v_y_grad = GEN_READ(all_v_y_grad), t4 = GEN_READ(all_t4);
                 const gen_real t10 = v_y_grad + t4 * t6[row];
-                out_x_grad[i] = t10;
+                GEN_WRITE(out_x_grad, t10);
                 GEN_TAKE(sum, t9, t10);
             }
         }
@@ -145,8 +143,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
 
 /* backward, any row */
 static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1];
-    gen_real *out_x_grad = arrays[2], *all_t4 = arrays[3], *all_t16 = arrays[4];
+    GEN_ARRAYS(5, all_v_x = 0, all_v_y_grad = 1, out_x_grad = 2, all_t4 = 3, all_t16 = 4);
     gen_each t2, t3, c8, t9, t10, t11, t20;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
@@ -154,7 +151,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0); GEN_START(sum, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 GEN_TAKE(peak, t0, v_x);
                 GEN_TAKE(sum, t1, v_y_grad);
             }
@@ -172,9 +169,9 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t7 = v_x - t2[row], t4 = gen_exp(t7);
-                all_t4[i] = t4;
+                GEN_WRITE(all_t4, t4);
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
             }
@@ -198,12 +195,13 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i], t4 = all_t4[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        t4 = GEN_READ(all_t4);
                 const gen_real t7 = v_x - t2[row];
                 const gen_real t18 = gen_select(t7 == 0, 0, t10[row]) + t11[row];
                 const gen_real t19 = v_y_grad + gen_select(t18 != 0, t4 * t18, 0);
                 const gen_real t16 = gen_select(t7 == t9[row], 0, t19);
-                all_t16[i] = t16;
+                GEN_WRITE(all_t16, t16);
                 GEN_TAKE(sum, t17, -t16);
             }
         }
@@ -215,8 +213,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t16 = all_t16[i];
-                out_x_grad[i] = t16 + gen_select(v_x - t2[row] == t9[row], t20[row], 0);
+                const gen_real v_x = GEN_READ(all_v_x), t16 = GEN_READ(all_t16);
+                GEN_WRITE(out_x_grad, t16 + gen_select(v_x - t2[row] == t9[row], t20[row], 0));
             }
         }
     }
@@ -225,8 +223,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
 
 /* double backward, an ordinary row */
 static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1], *all_v_x_grad_grad = arrays[2];
-    gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t4 = arrays[5];
+    GEN_ARRAYS(6, all_v_x = 0, all_v_y_grad = 1, all_v_x_grad_grad = 2, out_x_grad = 3,
+            out_y_grad_grad = 4, all_t4 = 5);
     gen_each t2, t3, t7, t8, t9;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
@@ -234,7 +232,7 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0); GEN_START(sum, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 GEN_TAKE(peak, t0, v_x);
                 GEN_TAKE(sum, t1, v_y_grad);
             }
@@ -253,9 +251,9 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0);
             GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t4 = gen_exp(v_x - t2[row]);
-                all_t4[i] = t4;
+                GEN_WRITE(all_t4, t4);
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, v_x_grad_grad * t4);
             }
@@ -284,11 +282,11 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i], t4 = all_t4[i];
+                const gen_real v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t4 = GEN_READ(all_t4);
                 const gen_real t22 = t4 * (v_x_grad_grad * t7[row] + t8[row]);
                 const gen_real t23 = v_x_grad_grad + t9[row];
-                out_x_grad[i] = t22;
-                out_y_grad_grad[i] = t23;
+                GEN_WRITE(out_x_grad, t22);
+                GEN_WRITE(out_y_grad_grad, t23);
                 GEN_TAKE(sum, t20, t23);
                 GEN_TAKE(sum, t21, t22);
             }
@@ -302,9 +300,8 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
 
 /* double backward, any row */
 static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1], *all_v_x_grad_grad = arrays[2];
-    gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t4 = arrays[5],
-            *all_t42 = arrays[6];
+    GEN_ARRAYS(7, all_v_x = 0, all_v_y_grad = 1, all_v_x_grad_grad = 2, out_x_grad = 3,
+            out_y_grad_grad = 4, all_t4 = 5, all_t42 = 6);
     gen_each t2, t3, c8, t9, c10, t11, t12, c13, t14, t15, t16, c17, t18, t19, t20, t24, t29, t30,
             t31, t49;
 
@@ -313,7 +310,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0); GEN_START(sum, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 GEN_TAKE(peak, t0, v_x);
                 GEN_TAKE(sum, t1, v_y_grad);
             }
@@ -331,9 +328,9 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t7 = v_x - t2[row], t4 = gen_exp(t7);
-                all_t4[i] = t4;
+                GEN_WRITE(all_t4, t4);
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
             }
@@ -363,7 +360,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t23);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 GEN_TAKE(sum, t23, gen_select(v_x - t2[row] == t9[row], v_x_grad_grad, 0));
             }
         }
@@ -377,8 +374,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        t4 = all_t4[i];
+                const gen_real v_x = GEN_READ(all_v_x),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t4 = GEN_READ(all_t4);
                 const gen_real t7 = v_x - t2[row];
                 const gen_real t27 = gen_select(t7 == t9[row], 0, v_x_grad_grad + t24[row]);
                 const gen_real t28 = gen_select(t27 != 0, t4 * t27, 0);
@@ -410,8 +407,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        t4 = all_t4[i];
+                const gen_real v_x = GEN_READ(all_v_x),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t4 = GEN_READ(all_t4);
                 const gen_real t7 = v_x - t2[row];
                 const bool c44 = t7 == t9[row];
                 const gen_real t27 = gen_select(c44, 0, v_x_grad_grad + t24[row]);
@@ -420,8 +417,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
                 const gen_real t47 = gen_select((t27 != 0) & (t46 != 0), t27 * t46, 0);
                 const gen_real t48 = t29[row] + (t47 + gen_select(c45, 0, t30[row]));
                 const gen_real t42 = gen_select(c44, 0, gen_select(t48 != 0, t4 * t48, 0));
-                all_t42[i] = t42;
-                out_y_grad_grad[i] = t27 + t31[row];
+                GEN_WRITE(all_t42, t42);
+                GEN_WRITE(out_y_grad_grad, t27 + t31[row]);
                 GEN_TAKE(sum, t43, -t42);
             }
         }
@@ -433,8 +430,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t42 = all_t42[i];
-                out_x_grad[i] = t42 + gen_select(v_x - t2[row] == t9[row], t49[row], 0);
+                const gen_real v_x = GEN_READ(all_v_x), t42 = GEN_READ(all_t42);
+                GEN_WRITE(out_x_grad, t42 + gen_select(v_x - t2[row] == t9[row], t49[row], 0));
             }
         }
     }

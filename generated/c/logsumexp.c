@@ -32,8 +32,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 
 /* value, any row */
 static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0];
-    gen_real *out_y = arrays[1];
+    GEN_ARRAYS(2, all_v_x = 0, out_y = 1);
     gen_each t1, t6;
 
     GEN_TOTAL(peak, t0);
@@ -41,7 +40,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -55,7 +54,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t4 = v_x - t1[row], t5 = gen_exp(t4);
                 GEN_TAKE(sum, t2, t5);
                 GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
@@ -69,15 +68,14 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         const gen_real t8 = gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t7);
         t6[row] = t1[row] + t8;
     }
-    GEN_EACH_ROW out_y[row] = t6[row];
+    GEN_EACH_ROW GEN_GIVE(out_y, t6[row]);
     return false;
 }
 
 /* backward, an ordinary row */
 static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_y_grad, 1);
-    const gen_real *all_v_x = arrays[0];
-    gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3];
+    GEN_ARRAYS(4, all_v_x = 0, out_x_grad = 2, all_t2 = 3);
     gen_each t1, t4;
 
     GEN_TOTAL(peak, t0);
@@ -85,7 +83,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -99,9 +97,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
             }
         }
@@ -119,9 +117,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t7);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real t2 = all_t2[i];
+                const gen_real t2 = GEN_READ(all_t2);
                 const gen_real t8 = t2 * t4[row];
-                out_x_grad[i] = t8;
+                GEN_WRITE(out_x_grad, t8);
                 GEN_TAKE(sum, t7, t8);
             }
         }
@@ -135,8 +133,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
 /* backward, any row */
 static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_y_grad, 1);
-    const gen_real *all_v_x = arrays[0];
-    gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3], *all_t15 = arrays[4];
+    GEN_ARRAYS(5, all_v_x = 0, out_x_grad = 2, all_t2 = 3, all_t15 = 4);
     gen_each t1, c6, t7, t8, t9, t19;
 
     GEN_TOTAL(peak, t0);
@@ -144,7 +141,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -158,9 +155,9 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t5 = v_x - t1[row], t2 = gen_exp(t5);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
             }
@@ -185,11 +182,11 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t2 = all_t2[i];
+                const gen_real v_x = GEN_READ(all_v_x), t2 = GEN_READ(all_t2);
                 const gen_real t5 = v_x - t1[row], t17 = gen_select(t5 == 0, 0, t8[row]) + t9[row];
                 const gen_real t18 = gen_select(t17 != 0, t2 * t17, 0);
                 const gen_real t15 = gen_select(t5 == t7[row], 0, t18);
-                all_t15[i] = t15;
+                GEN_WRITE(all_t15, t15);
                 GEN_TAKE(sum, t16, -t15);
             }
         }
@@ -200,8 +197,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t15 = all_t15[i];
-                out_x_grad[i] = t15 + gen_select(v_x - t1[row] == t7[row], t19[row], 0);
+                const gen_real v_x = GEN_READ(all_v_x), t15 = GEN_READ(all_t15);
+                GEN_WRITE(out_x_grad, t15 + gen_select(v_x - t1[row] == t7[row], t19[row], 0));
             }
         }
     }
@@ -212,8 +209,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_y_grad, 1);
-    const gen_real *all_v_x = arrays[0], *all_v_x_grad_grad = arrays[2];
-    gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t2 = arrays[5];
+    GEN_ARRAYS(6, all_v_x = 0, all_v_x_grad_grad = 2, out_x_grad = 3, out_y_grad_grad = 4,
+            all_t2 = 5);
     gen_each t1, t5, t6, t7, t8;
 
     GEN_TOTAL(peak, t0);
@@ -221,7 +218,7 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -236,9 +233,9 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(0, 1);
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, v_x_grad_grad * t2);
             }
@@ -269,9 +266,9 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x_grad_grad = all_v_x_grad_grad[i], t2 = all_t2[i];
+                const gen_real v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2);
                 const gen_real t20 = t2 * (v_x_grad_grad * t5[row] + t6[row]);
-                out_x_grad[i] = t20;
+                GEN_WRITE(out_x_grad, t20);
                 GEN_TAKE(sum, t19, t20);
             }
         }
@@ -279,16 +276,15 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     }
 
     GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t8[row] + t19[row]) < GEN_INF));
-    GEN_EACH_ROW out_y_grad_grad[row] = t7[row];
+    GEN_EACH_ROW GEN_GIVE(out_y_grad_grad, t7[row]);
     return true;
 }
 
 /* double backward, any row */
 static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_y_grad, 1);
-    const gen_real *all_v_x = arrays[0], *all_v_x_grad_grad = arrays[2];
-    gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t2 = arrays[5],
-            *all_t41 = arrays[6];
+    GEN_ARRAYS(7, all_v_x = 0, all_v_x_grad_grad = 2, out_x_grad = 3, out_y_grad_grad = 4,
+            all_t2 = 5, all_t41 = 6);
     gen_each t1, c6, t7, c8, t9, t10, c11, t12, t13, t14, c15, t16, t17, t18, t22, t23, t28, t29,
             t30, t48;
 
@@ -297,7 +293,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -311,9 +307,9 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t5 = v_x - t1[row], t2 = gen_exp(t5);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
             }
@@ -344,7 +340,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t21);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 GEN_TAKE(sum, t21, gen_select(v_x - t1[row] == t7[row], v_x_grad_grad, 0));
             }
         }
@@ -361,8 +357,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        t2 = all_t2[i];
+                const gen_real v_x = GEN_READ(all_v_x),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2);
                 const gen_real t5 = v_x - t1[row];
                 const gen_real t26 = gen_select(t5 == t7[row], 0, v_x_grad_grad + t23[row]);
                 const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
@@ -394,8 +390,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        t2 = all_t2[i];
+                const gen_real v_x = GEN_READ(all_v_x),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2);
                 const gen_real t5 = v_x - t1[row];
                 const bool c43 = t5 == t7[row];
                 const gen_real t26 = gen_select(c43, 0, v_x_grad_grad + t23[row]);
@@ -404,7 +400,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
                 const gen_real t46 = gen_select((t26 != 0) & (t45 != 0), t26 * t45, 0);
                 const gen_real t47 = t28[row] + (t46 + gen_select(c44, 0, t29[row]));
                 const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t2 * t47, 0));
-                all_t41[i] = t41;
+                GEN_WRITE(all_t41, t41);
                 GEN_TAKE(sum, t42, -t41);
             }
         }
@@ -415,12 +411,12 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t41 = all_t41[i];
-                out_x_grad[i] = t41 + gen_select(v_x - t1[row] == t7[row], t48[row], 0);
+                const gen_real v_x = GEN_READ(all_v_x), t41 = GEN_READ(all_t41);
+                GEN_WRITE(out_x_grad, t41 + gen_select(v_x - t1[row] == t7[row], t48[row], 0));
             }
         }
     }
-    GEN_EACH_ROW out_y_grad_grad[row] = t30[row];
+    GEN_EACH_ROW GEN_GIVE(out_y_grad_grad, t30[row]);
     return false;
 }
 #endif

@@ -37,8 +37,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 2);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1];
-    gen_real *out_y = arrays[3];
+    GEN_ARRAYS(4, all_v_x = 0, all_v_weight = 1, out_y = 3);
     gen_each t0, t3;
 
     GEN_EACH_ROW t0[row] = gen_sqrt(gen_abs(v_eps[row]));
@@ -48,7 +47,7 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(sum, t1, v_x * v_x);
                 GEN_TAKE(peak, t2, gen_abs(v_x));
             }
@@ -69,9 +68,9 @@ static bool GEN_T(usual_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight);
                 const gen_real t9 = v_weight * (v_x * t3[row]);
-                out_y[i] = t9;
+                GEN_WRITE(out_y, t9);
                 GEN_TAKE(sum, t8, t9);
             }
         }
@@ -87,8 +86,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_value);
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 2);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1];
-    gen_real *out_y = arrays[3];
+    GEN_ARRAYS(4, all_v_x = 0, all_v_weight = 1, out_y = 3);
     gen_each t0, t2, t3, t8;
 
     GEN_EACH_ROW t0[row] = gen_sqrt(gen_abs(v_eps[row]));
@@ -98,7 +96,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t1, gen_abs(v_x));
             }
         }
@@ -116,7 +114,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(1, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t7 = v_x * t2[row];
                 GEN_TAKE(sum, t6, t7 * t7);
             }
@@ -132,8 +130,8 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i];
-                out_y[i] = v_weight * (v_x * t2[row] * t8[row]);
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight);
+                GEN_WRITE(out_y, v_weight * (v_x * t2[row] * t8[row]));
             }
         }
     }
@@ -144,8 +142,8 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 2);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[3];
-    gen_real *out_x_grad = arrays[4], *out_weight_grad = arrays[5];
+    GEN_ARRAYS(6, all_v_x = 0, all_v_weight = 1, all_v_y_grad = 3, out_x_grad = 4,
+            out_weight_grad = 5);
     gen_each t0, t1, t5, t6;
 
     GEN_EACH_ROW {
@@ -158,8 +156,8 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
                 GEN_TAKE(sum, t2, v_x * v_x);
                 GEN_TAKE(sum, t3, v_x * (v_weight * v_y_grad));
                 GEN_TAKE(peak, t4, gen_abs(v_x));
@@ -188,12 +186,12 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(5, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(3, 1);
             GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t18 = v_weight * v_y_grad * t5[row] + 2 * v_x * t6[row];
                 const gen_real t19 = v_y_grad * (v_x * t5[row]);
-                out_x_grad[i] = t18;
-                out_weight_grad[i] = t19;
+                GEN_WRITE(out_x_grad, t18);
+                GEN_WRITE(out_weight_grad, t19);
                 GEN_TAKE(sum, t16, t19);
                 GEN_TAKE(sum, t17, t18);
             }
@@ -210,8 +208,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_backward1);
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 2);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[3];
-    gen_real *out_x_grad = arrays[4], *out_weight_grad = arrays[5];
+    GEN_ARRAYS(6, all_v_x = 0, all_v_weight = 1, all_v_y_grad = 3, out_x_grad = 4,
+            out_weight_grad = 5);
     gen_each t0, t1, t3, t4, t11, t12, c13;
 
     GEN_EACH_ROW {
@@ -223,7 +221,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t2);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t2, gen_abs(v_x));
             }
         }
@@ -241,8 +239,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t9 = v_x * t3[row];
                 const gen_real t10 = gen_select(v_y_grad != 0, v_weight * v_y_grad, 0);
                 GEN_TAKE(sum, t7, t9 * t9);
@@ -269,14 +267,14 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1);
             GEN_FLAG(c13);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad);
                 const bool c20 = v_y_grad != 0;
                 const gen_real t10 = gen_select(c20, v_weight * v_y_grad, 0), t9 = v_x * t3[row];
                 const gen_real t21 = gen_select(all_c13[lane] != 0, 2 * t9 * t12[row], 0);
                 const gen_real t22 = gen_select(t10 != 0, t10 * t11[row], 0) + t21;
-                out_x_grad[i] = gen_select(t22 != 0, t3[row] * t22, 0);
-                out_weight_grad[i] = gen_select(c20, v_y_grad * (t9 * t11[row]), 0);
+                GEN_WRITE(out_x_grad, gen_select(t22 != 0, t3[row] * t22, 0));
+                GEN_WRITE(out_weight_grad, gen_select(c20, v_y_grad * (t9 * t11[row]), 0));
             }
         }
     }
@@ -287,9 +285,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 2);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[3],
-            *all_v_x_grad_grad = arrays[4], *all_v_weight_grad_grad = arrays[5];
-    gen_real *out_x_grad = arrays[6], *out_weight_grad = arrays[7], *out_y_grad_grad = arrays[8];
+    GEN_ARRAYS(9, all_v_x = 0, all_v_weight = 1, all_v_y_grad = 3, all_v_x_grad_grad = 4,
+            all_v_weight_grad_grad = 5, out_x_grad = 6, out_weight_grad = 7, out_y_grad_grad = 8);
     gen_each t0, t1, t8, t9, t10, t11;
 
     GEN_EACH_ROW {
@@ -305,9 +302,10 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_PREFETCH(5, 0); GEN_PREFETCH(6, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad);
                 const gen_real t7 = v_weight * v_y_grad;
                 GEN_TAKE(sum, t2, v_x * v_x);
                 GEN_TAKE(sum, t3, v_x_grad_grad * (2 * v_x));
@@ -361,17 +359,18 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1); GEN_PREFETCH(5, 1); GEN_PREFETCH(6, 1);
             GEN_PREFETCH(7, 1); GEN_PREFETCH(8, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad);
                 const gen_real t42 = v_weight_grad_grad * v_y_grad * t8[row] + 2
                         * (v_x_grad_grad * t10[row]);
                 const gen_real t43 = v_weight * v_y_grad * t9[row] + t42 + 2 * v_x * t11[row];
                 const gen_real t44 = v_x_grad_grad * t8[row] + v_x * t9[row], t45 = v_y_grad * t44;
                 const gen_real t46 = v_weight_grad_grad * (v_x * t8[row]) + v_weight * t44;
-                out_x_grad[i] = t43;
-                out_weight_grad[i] = t45;
-                out_y_grad_grad[i] = t46;
+                GEN_WRITE(out_x_grad, t43);
+                GEN_WRITE(out_weight_grad, t45);
+                GEN_WRITE(out_y_grad_grad, t46);
                 GEN_TAKE(sum, t39, t46);
                 GEN_TAKE(sum, t40, t45);
                 GEN_TAKE(sum, t41, t43);
@@ -389,9 +388,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_TRY(usual_backward2);
     GEN_LENGTH(v_length);
     GEN_GIVEN(gen_real, v_eps, 2);
-    const gen_real *all_v_x = arrays[0], *all_v_weight = arrays[1], *all_v_y_grad = arrays[3],
-            *all_v_x_grad_grad = arrays[4], *all_v_weight_grad_grad = arrays[5];
-    gen_real *out_x_grad = arrays[6], *out_weight_grad = arrays[7], *out_y_grad_grad = arrays[8];
+    GEN_ARRAYS(9, all_v_x = 0, all_v_weight = 1, all_v_y_grad = 3, all_v_x_grad_grad = 4,
+            all_v_weight_grad_grad = 5, out_x_grad = 6, out_weight_grad = 7, out_y_grad_grad = 8);
     gen_each t0, t1, t3, t4, t20, t21, c22, t23, c24, t25, c26;
 
     GEN_EACH_ROW {
@@ -403,7 +401,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t2);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t2, gen_abs(v_x));
             }
         }
@@ -422,9 +420,10 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_PREFETCH(5, 0); GEN_PREFETCH(6, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad);
                 const gen_real t11 = v_x * t3[row];
                 const gen_real t12 = gen_select(v_x_grad_grad != 0, v_x_grad_grad * t3[row], 0);
                 const bool c13 = t12 != 0, c14 = v_y_grad != 0;
@@ -482,9 +481,10 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(7, 1); GEN_PREFETCH(8, 1);
             GEN_FLAG(c22); GEN_FLAG(c24); GEN_FLAG(c26);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_weight = all_v_weight[i],
-                        v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        v_weight_grad_grad = all_v_weight_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_weight = GEN_READ(all_v_weight),
+                        v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad),
+                        v_weight_grad_grad = GEN_READ(all_v_weight_grad_grad);
                 const bool c14 = v_y_grad != 0;
                 const gen_real t15 = gen_select(c14, v_weight * v_y_grad, 0);
                 const bool c51 = v_weight_grad_grad != 0;
@@ -501,9 +501,9 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
                 const gen_real t57 = gen_select(c13, t12 * t20[row], 0) + t56;
                 const bool c58 = t57 != 0;
                 const gen_real t59 = gen_select(c51, v_weight_grad_grad * (t11 * t20[row]), 0);
-                out_x_grad[i] = gen_select(t55 != 0, t3[row] * t55, 0);
-                out_weight_grad[i] = gen_select(c58 & c14, v_y_grad * t57, 0);
-                out_y_grad_grad[i] = t59 + gen_select(c58, v_weight * t57, 0);
+                GEN_WRITE(out_x_grad, gen_select(t55 != 0, t3[row] * t55, 0));
+                GEN_WRITE(out_weight_grad, gen_select(c58 & c14, v_y_grad * t57, 0));
+                GEN_WRITE(out_y_grad_grad, t59 + gen_select(c58, v_weight * t57, 0));
             }
         }
     }

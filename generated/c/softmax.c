@@ -32,8 +32,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 
 /* value, any row */
 static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0];
-    gen_real *out_y = arrays[1], *all_t2 = arrays[2];
+    GEN_ARRAYS(3, all_v_x = 0, out_y = 1, all_t2 = 2);
     gen_each t1, t4;
 
     GEN_TOTAL(peak, t0);
@@ -41,7 +40,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -55,9 +54,9 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
             }
         }
@@ -68,8 +67,8 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real t2 = all_t2[i];
-                out_y[i] = t2 * t4[row];
+                const gen_real t2 = GEN_READ(all_t2);
+                GEN_WRITE(out_y, t2 * t4[row]);
             }
         }
     }
@@ -78,8 +77,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
 
 /* backward, an ordinary row */
 static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1];
-    gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3];
+    GEN_ARRAYS(4, all_v_x = 0, all_v_y_grad = 1, out_x_grad = 2, all_t2 = 3);
     gen_each t1, t5, t6;
 
     GEN_TOTAL(peak, t0);
@@ -87,7 +85,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -102,9 +100,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, v_y_grad * t2);
             }
@@ -124,9 +122,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_y_grad = all_v_y_grad[i], t2 = all_t2[i];
+                const gen_real v_y_grad = GEN_READ(all_v_y_grad), t2 = GEN_READ(all_t2);
                 const gen_real t9 = t2 * (v_y_grad * t5[row] + t6[row]);
-                out_x_grad[i] = t9;
+                GEN_WRITE(out_x_grad, t9);
                 GEN_TAKE(sum, t8, t9);
             }
         }
@@ -139,8 +137,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
 
 /* backward, any row */
 static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1];
-    gen_real *out_x_grad = arrays[2], *all_t2 = arrays[3], *all_t10 = arrays[4];
+    GEN_ARRAYS(5, all_v_x = 0, all_v_y_grad = 1, out_x_grad = 2, all_t2 = 3, all_t10 = 4);
     gen_each t1, c5, t6, t7, t8, t14;
 
     GEN_TOTAL(peak, t0);
@@ -148,7 +145,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -162,9 +159,9 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(v_y_grad != 0, v_y_grad * t2, 0));
             }
@@ -185,11 +182,12 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i], t2 = all_t2[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        t2 = GEN_READ(all_t2);
                 const gen_real t12 = gen_select(v_y_grad != 0, v_y_grad * t7[row], 0) + t8[row];
                 const gen_real t13 = gen_select(t12 != 0, t2 * t12, 0);
                 const gen_real t10 = gen_select(v_x - t1[row] == t6[row], 0, t13);
-                all_t10[i] = t10;
+                GEN_WRITE(all_t10, t10);
                 GEN_TAKE(sum, t11, -t10);
             }
         }
@@ -201,8 +199,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t10 = all_t10[i];
-                out_x_grad[i] = t10 + gen_select(v_x - t1[row] == t6[row], t14[row], 0);
+                const gen_real v_x = GEN_READ(all_v_x), t10 = GEN_READ(all_t10);
+                GEN_WRITE(out_x_grad, t10 + gen_select(v_x - t1[row] == t6[row], t14[row], 0));
             }
         }
     }
@@ -211,9 +209,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
 
 /* double backward, an ordinary row */
 static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1], *all_v_x_grad_grad = arrays[2];
-    gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t2 = arrays[5],
-            *all_t3 = arrays[6];
+    GEN_ARRAYS(7, all_v_x = 0, all_v_y_grad = 1, all_v_x_grad_grad = 2, out_x_grad = 3,
+            out_y_grad_grad = 4, all_t2 = 5, all_t3 = 6);
     gen_each t1, t8, t9, t10, t11;
 
     GEN_TOTAL(peak, t0);
@@ -221,7 +218,7 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -236,11 +233,11 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0);
             GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
-                        v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t3 = gen_exp(v_x - t1[row]), t2 = v_x_grad_grad * t3;
-                all_t2[i] = t2;
-                all_t3[i] = t3;
+                GEN_WRITE(all_t2, t2);
+                GEN_WRITE(all_t3, t3);
                 GEN_TAKE(sum, t4, t2);
                 GEN_TAKE(sum, t5, t3);
                 GEN_TAKE(sum, t6, v_y_grad * t3);
@@ -273,13 +270,14 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_y_grad = all_v_y_grad[i], v_x_grad_grad = all_v_x_grad_grad[i],
-                        t3 = all_t3[i], t2 = all_t2[i];
+                const gen_real v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t3 = GEN_READ(all_t3),
+                        t2 = GEN_READ(all_t2);
                 const gen_real t24 = v_y_grad * t9[row] + v_x_grad_grad
                         * (v_y_grad * t8[row] + t10[row]);
                 const gen_real t25 = t3 * (t24 + t11[row]), t26 = t2 * t8[row] + t3 * t9[row];
-                out_x_grad[i] = t25;
-                out_y_grad_grad[i] = t26;
+                GEN_WRITE(out_x_grad, t25);
+                GEN_WRITE(out_y_grad_grad, t26);
                 GEN_TAKE(sum, t22, t26);
                 GEN_TAKE(sum, t23, t25);
             }
@@ -293,9 +291,8 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
 
 /* double backward, any row */
 static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
-    const gen_real *all_v_x = arrays[0], *all_v_y_grad = arrays[1], *all_v_x_grad_grad = arrays[2];
-    gen_real *out_x_grad = arrays[3], *out_y_grad_grad = arrays[4], *all_t2 = arrays[5],
-            *all_t14 = arrays[6], *all_t29 = arrays[7];
+    GEN_ARRAYS(8, all_v_x = 0, all_v_y_grad = 1, all_v_x_grad_grad = 2, out_x_grad = 3,
+            out_y_grad_grad = 4, all_t2 = 5, all_t14 = 6, all_t29 = 7);
     gen_each t1, c5, t6, t7, c8, t9, c10, t11, t13, t19, c20, t21, t37;
 
     GEN_TOTAL(peak, t0);
@@ -303,7 +300,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i];
+                const gen_real v_x = GEN_READ(all_v_x);
                 GEN_TAKE(peak, t0, v_x);
             }
         }
@@ -317,9 +314,9 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(v_y_grad != 0, v_y_grad * t2, 0));
             }
@@ -341,7 +338,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t12);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_x_grad_grad = all_v_x_grad_grad[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 GEN_TAKE(sum, t12, gen_select(v_x - t1[row] == t6[row], v_x_grad_grad, 0));
             }
         }
@@ -355,12 +352,12 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
-                        v_x_grad_grad = all_v_x_grad_grad[i], t2 = all_t2[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2);
                 const bool c17 = v_x - t1[row] == t6[row];
                 const gen_real t18 = gen_select(c17, 0, v_x_grad_grad + t13[row]);
                 const gen_real t14 = gen_select(t18 != 0, t2 * t18, 0);
-                all_t14[i] = t14;
+                GEN_WRITE(all_t14, t14);
                 GEN_TAKE(sum, t15, t14);
                 GEN_TAKE(sum, t16, gen_select((t14 != 0) & (v_y_grad != 0), v_y_grad * t14, 0));
             }
@@ -388,8 +385,9 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(4, 1);
             GEN_FLAG(c20);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], v_y_grad = all_v_y_grad[i],
-                        v_x_grad_grad = all_v_x_grad_grad[i], t2 = all_t2[i], t14 = all_t14[i];
+                const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
+                        v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2),
+                        t14 = GEN_READ(all_t14);
                 const bool c17 = v_x - t1[row] == t6[row];
                 const gen_real t18 = gen_select(c17, 0, v_x_grad_grad + t13[row]);
                 const bool c31 = v_y_grad != 0;
@@ -399,8 +397,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
                 const gen_real t35 = t34 + t21[row];
                 const gen_real t29 = gen_select(c17, 0, gen_select(t35 != 0, t2 * t35, 0));
                 const gen_real t36 = gen_select(all_c20[lane] != 0, t2 * t19[row], 0);
-                all_t29[i] = t29;
-                out_y_grad_grad[i] = gen_select(t14 != 0, t7[row] * t14, 0) + t36;
+                GEN_WRITE(all_t29, t29);
+                GEN_WRITE(out_y_grad_grad, gen_select(t14 != 0, t7[row] * t14, 0) + t36);
                 GEN_TAKE(sum, t30, -t29);
             }
         }
@@ -411,8 +409,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = all_v_x[i], t29 = all_t29[i];
-                out_x_grad[i] = t29 + gen_select(v_x - t1[row] == t6[row], t37[row], 0);
+                const gen_real v_x = GEN_READ(all_v_x), t29 = GEN_READ(all_t29);
+                GEN_WRITE(out_x_grad, t29 + gen_select(v_x - t1[row] == t6[row], t37[row], 0));
             }
         }
     }

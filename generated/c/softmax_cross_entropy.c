@@ -33,8 +33,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 /* value, any row */
 static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_LABEL(label0, 1);
-    const gen_real *all_v_z = arrays[0];
-    gen_real *out_y = arrays[2];
+    GEN_ARRAYS(3, all_v_z = 0, out_y = 2);
     gen_each t1, t7;
 
     GEN_TOTAL(peak, t0);
@@ -42,7 +41,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i];
+                const gen_real v_z = GEN_READ(all_v_z);
                 GEN_TAKE(peak, t0, v_z);
             }
         }
@@ -57,7 +56,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(0, 1);
             GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
-                const gen_real v_at_label = all_v_at_label[lane], v_z = all_v_z[i];
+                const gen_real v_at_label = all_v_at_label[lane], v_z = GEN_READ(all_v_z);
                 const gen_real t5 = v_z - t1[row], t6 = gen_exp(t5);
                 GEN_TAKE(sum, t2, t6);
                 GEN_TAKE(sum, t3, gen_select(t5 == 0, 0, t6));
@@ -72,7 +71,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         const gen_real t9 = gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t8);
         t7[row] = t9 - t4[row];
     }
-    GEN_EACH_ROW out_y[row] = t7[row];
+    GEN_EACH_ROW GEN_GIVE(out_y, t7[row]);
     return false;
 }
 
@@ -80,8 +79,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
     GEN_LABEL(label0, 1);
     GEN_GIVEN(gen_real, v_y_grad, 2);
-    const gen_real *all_v_z = arrays[0];
-    gen_real *out_z_grad = arrays[3], *all_t3 = arrays[4];
+    GEN_ARRAYS(5, all_v_z = 0, out_z_grad = 3, all_t3 = 4);
     gen_each t0, t2, t5;
 
     GEN_EACH_ROW t0[row] = -v_y_grad[row];
@@ -90,7 +88,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i];
+                const gen_real v_z = GEN_READ(all_v_z);
                 GEN_TAKE(peak, t1, v_z);
             }
         }
@@ -104,9 +102,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i];
+                const gen_real v_z = GEN_READ(all_v_z);
                 const gen_real t3 = gen_exp(v_z - t2[row]);
-                all_t3[i] = t3;
+                GEN_WRITE(all_t3, t3);
                 GEN_TAKE(sum, t4, t3);
             }
         }
@@ -126,9 +124,9 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(3, 1);
             GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
-                const gen_real v_at_label = all_v_at_label[lane], t3 = all_t3[i];
+                const gen_real v_at_label = all_v_at_label[lane], t3 = GEN_READ(all_t3);
                 const gen_real t9 = gen_select(v_at_label != 0, t0[row], 0) + t3 * t5[row];
-                out_z_grad[i] = t9;
+                GEN_WRITE(out_z_grad, t9);
                 GEN_TAKE(sum, t8, t9);
             }
         }
@@ -143,8 +141,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_LABEL(label0, 1);
     GEN_GIVEN(gen_real, v_y_grad, 2);
-    const gen_real *all_v_z = arrays[0];
-    gen_real *out_z_grad = arrays[3], *all_t3 = arrays[4], *all_t15 = arrays[5];
+    GEN_ARRAYS(6, all_v_z = 0, out_z_grad = 3, all_t3 = 4, all_t15 = 5);
     gen_each t0, t2, c7, t8, t9, t10, t19;
 
     GEN_EACH_ROW t0[row] = -v_y_grad[row];
@@ -153,7 +150,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t1);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i];
+                const gen_real v_z = GEN_READ(all_v_z);
                 GEN_TAKE(peak, t1, v_z);
             }
         }
@@ -167,9 +164,9 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i];
+                const gen_real v_z = GEN_READ(all_v_z);
                 const gen_real t6 = v_z - t2[row], t3 = gen_exp(t6);
-                all_t3[i] = t3;
+                GEN_WRITE(all_t3, t3);
                 GEN_TAKE(sum, t4, t3);
                 GEN_TAKE(sum, t5, gen_select(t6 == 0, 0, t3));
             }
@@ -195,12 +192,13 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(3, 1);
             GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
-                const gen_real v_at_label = all_v_at_label[lane], v_z = all_v_z[i], t3 = all_t3[i];
+                const gen_real v_at_label = all_v_at_label[lane], v_z = GEN_READ(all_v_z),
+                        t3 = GEN_READ(all_t3);
                 const gen_real t6 = v_z - t2[row], t17 = gen_select(t6 == 0, 0, t9[row]) + t10[row];
                 const gen_real t18 = gen_select(v_at_label != 0, t0[row], 0);
                 const gen_real t15 = gen_select(t6 == t8[row], 0, t18
                         + gen_select(t17 != 0, t3 * t17, 0));
-                all_t15[i] = t15;
+                GEN_WRITE(all_t15, t15);
                 GEN_TAKE(sum, t16, -t15);
             }
         }
@@ -211,8 +209,8 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i], t15 = all_t15[i];
-                out_z_grad[i] = t15 + gen_select(v_z - t2[row] == t8[row], t19[row], 0);
+                const gen_real v_z = GEN_READ(all_v_z), t15 = GEN_READ(all_t15);
+                GEN_WRITE(out_z_grad, t15 + gen_select(v_z - t2[row] == t8[row], t19[row], 0));
             }
         }
     }
@@ -224,8 +222,8 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     GEN_LENGTH(v_length);
     GEN_LABEL(label0, 1);
     GEN_GIVEN(gen_real, v_y_grad, 2);
-    const gen_real *all_v_z = arrays[0], *all_v_z_grad_grad = arrays[3];
-    gen_real *out_z_grad = arrays[4], *out_y_grad_grad = arrays[5], *all_t4 = arrays[6];
+    GEN_ARRAYS(7, all_v_z = 0, all_v_z_grad_grad = 3, out_z_grad = 4, out_y_grad_grad = 5,
+            all_t4 = 6);
     gen_each t2, t3, t7, t8, t9, t10;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
@@ -235,8 +233,8 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0);
             GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
-                const gen_real v_at_label = all_v_at_label[lane], v_z = all_v_z[i],
-                        v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real v_at_label = all_v_at_label[lane], v_z = GEN_READ(all_v_z),
+                        v_z_grad_grad = GEN_READ(all_v_z_grad_grad);
                 GEN_TAKE(peak, t0, v_z);
                 GEN_TAKE(sum, t1, gen_select(v_at_label != 0, v_z_grad_grad, 0));
             }
@@ -254,9 +252,9 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(3, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i], v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real v_z = GEN_READ(all_v_z), v_z_grad_grad = GEN_READ(all_v_z_grad_grad);
                 const gen_real t4 = gen_exp(v_z - t2[row]);
-                all_t4[i] = t4;
+                GEN_WRITE(all_t4, t4);
                 GEN_TAKE(sum, t5, t4);
                 GEN_TAKE(sum, t6, v_z_grad_grad * t4);
             }
@@ -287,9 +285,9 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_z_grad_grad = all_v_z_grad_grad[i], t4 = all_t4[i];
+                const gen_real v_z_grad_grad = GEN_READ(all_v_z_grad_grad), t4 = GEN_READ(all_t4);
                 const gen_real t22 = t4 * (v_z_grad_grad * t7[row] + t8[row]);
-                out_z_grad[i] = t22;
+                GEN_WRITE(out_z_grad, t22);
                 GEN_TAKE(sum, t21, t22);
             }
         }
@@ -297,7 +295,7 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
     }
 
     GEN_EACH_ROW GEN_GIVE_UP_IF(!(gen_abs(t10[row] + t21[row]) < GEN_INF));
-    GEN_EACH_ROW out_y_grad_grad[row] = t9[row];
+    GEN_EACH_ROW GEN_GIVE(out_y_grad_grad, t9[row]);
     return true;
 }
 
@@ -305,9 +303,8 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
 static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_LABEL(label0, 1);
     GEN_GIVEN(gen_real, v_y_grad, 2);
-    const gen_real *all_v_z = arrays[0], *all_v_z_grad_grad = arrays[3];
-    gen_real *out_z_grad = arrays[4], *out_y_grad_grad = arrays[5], *all_t2 = arrays[6],
-            *all_t41 = arrays[7];
+    GEN_ARRAYS(8, all_v_z = 0, all_v_z_grad_grad = 3, out_z_grad = 4, out_y_grad_grad = 5,
+            all_t2 = 6, all_t41 = 7);
     gen_each t1, c6, t7, c8, t9, t10, c11, t12, t13, t14, c15, t16, t17, t18, t22, t28, t29, t30,
             t48;
 
@@ -316,7 +313,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(peak, t0);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i];
+                const gen_real v_z = GEN_READ(all_v_z);
                 GEN_TAKE(peak, t0, v_z);
             }
         }
@@ -330,9 +327,9 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i];
+                const gen_real v_z = GEN_READ(all_v_z);
                 const gen_real t5 = v_z - t1[row], t2 = gen_exp(t5);
-                all_t2[i] = t2;
+                GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
                 GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
             }
@@ -363,7 +360,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t21);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i], v_z_grad_grad = all_v_z_grad_grad[i];
+                const gen_real v_z = GEN_READ(all_v_z), v_z_grad_grad = GEN_READ(all_v_z_grad_grad);
                 GEN_TAKE(sum, t21, gen_select(v_z - t1[row] == t7[row], v_z_grad_grad, 0));
             }
         }
@@ -378,8 +375,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(4, 0);
             GEN_MARK(all_v_at_label, label0);
             GEN_EACH_ELEMENT {
-                const gen_real v_at_label = all_v_at_label[lane], v_z = all_v_z[i],
-                        v_z_grad_grad = all_v_z_grad_grad[i], t2 = all_t2[i];
+                const gen_real v_at_label = all_v_at_label[lane], v_z = GEN_READ(all_v_z),
+                        v_z_grad_grad = GEN_READ(all_v_z_grad_grad), t2 = GEN_READ(all_t2);
                 const gen_real t5 = v_z - t1[row];
                 const gen_real t26 = gen_select(t5 == t7[row], 0, v_z_grad_grad + t22[row]);
                 const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
@@ -412,8 +409,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i], v_z_grad_grad = all_v_z_grad_grad[i],
-                        t2 = all_t2[i];
+                const gen_real v_z = GEN_READ(all_v_z),
+                        v_z_grad_grad = GEN_READ(all_v_z_grad_grad), t2 = GEN_READ(all_t2);
                 const gen_real t5 = v_z - t1[row];
                 const bool c43 = t5 == t7[row];
                 const gen_real t26 = gen_select(c43, 0, v_z_grad_grad + t22[row]);
@@ -422,7 +419,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
                 const gen_real t46 = gen_select((t26 != 0) & (t45 != 0), t26 * t45, 0);
                 const gen_real t47 = t28[row] + (t46 + gen_select(c44, 0, t29[row]));
                 const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t2 * t47, 0));
-                all_t41[i] = t41;
+                GEN_WRITE(all_t41, t41);
                 GEN_TAKE(sum, t42, -t41);
             }
         }
@@ -433,12 +430,12 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_z = all_v_z[i], t41 = all_t41[i];
-                out_z_grad[i] = t41 + gen_select(v_z - t1[row] == t7[row], t48[row], 0);
+                const gen_real v_z = GEN_READ(all_v_z), t41 = GEN_READ(all_t41);
+                GEN_WRITE(out_z_grad, t41 + gen_select(v_z - t1[row] == t7[row], t48[row], 0));
             }
         }
     }
-    GEN_EACH_ROW out_y_grad_grad[row] = t30[row];
+    GEN_EACH_ROW GEN_GIVE(out_y_grad_grad, t30[row]);
     return false;
 }
 #endif

@@ -23,7 +23,7 @@ FAULTS = {
     "C head dropped": ("wave", "c/wave.c", r"(LOOP\(loop_d0,.*?)head\[0]\[i]", r"\1 1", "c"),
     "C chain's sign": ("wave", "c/wave.c", r"(LOOP\(loop_chain0,.*?out\[2]\[i] = )", r"\1-", "c"),
     "C rare path's sign": ("wave", "c/wave.c", r"(\(rare_d0_0,.*?out\[0]\[i] = )", r"\1-", "c"),
-    "C row's sign": ("pooled", "c/pooled.c", r"(out_x_grad\[i] = )", r"\1-", "c"),
+    "C row's sign": ("pooled", "c/pooled.c", r"(GEN_WRITE\(out_x_grad, )", r"\1-", "c"),
     "NumPy sign": ("wave", "numpy_ops.py", SECOND_ORDER, r"\1-", "numpy_ops"),
     "NumPy sign in the engine": ("wave", "numpy_ops.py", SECOND_ORDER, r"\1-", "numpy"),
     "NumPy row's sign": ("pooled", "numpy_ops.py", r"(_backward2\(.*?return \[)", r"\1-", "numpy"),

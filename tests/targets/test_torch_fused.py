@@ -1,11 +1,11 @@
-"""A large pass runs as one loop that is compiled for its dtypes, and gives the same bits."""
+"""A large pass runs as a kernel that is compiled for its dtypes and layout."""
 
 import math
 
 import numpy as np
 import pytest
 from gen_ops import ops as engine_ops
-from gen_ops.native import compiler, fused, grid
+from gen_ops.native import compiler, fused, fused_rows, grid, tensors
 
 torch = pytest.importorskip("torch")
 from gen_ops.ops import torch_ops as ops  # noqa: E402
@@ -21,23 +21,25 @@ def both_ways(monkeypatch, torch_ops):
     """What a function gives with no fused loop and with them. It fails if none was built."""
 
     def both_ways(function):
-        addresses, address, results = [], fused.Fuser.address, []
-
-        def noted(*arguments):
-            addresses.append(address(*arguments))
-            return addresses[-1]
-
-        monkeypatch.setattr(fused.Fuser, "address", noted)
+        built.clear()
+        results = []
         for size in (math.inf, 1):
-            monkeypatch.setattr(grid, "_FUSED_SIZE", size)
+            for module in (grid, fused_rows):
+                monkeypatch.setattr(module, "FEWEST_ELEMENTS", size)
             forget()
             results.append(function())
-        assert any(addresses)
+        assert any(built)
         return results
+
+    def noted(function):
+        return lambda *arguments: built.append(function(*arguments)) or built[-1]
 
     def forget():
         ops._JOBS.clear(), torch_ops._JOBS.clear(), grid._request.cache_clear()
 
+    built = []
+    monkeypatch.setattr(grid, "build_loop", noted(grid.build_loop))
+    monkeypatch.setattr(tensors, "plan_fusion", noted(tensors.plan_fusion))
     yield both_ways
     forget()
 
@@ -109,3 +111,51 @@ def test_the_ops_own_loops_serve_where_it_cannot_be_built(monkeypatch):
     ops.subtract(a[0], b[0])  # builds the op
     monkeypatch.setattr(compiler.Compiler, "load", refuse)
     assert torch.equal(ops.subtract(a, b), a - b)
+
+
+def assert_near(results):
+    for ordinary, found in zip(*results, strict=True):
+        room = (16 if found.itemsize > 2 else 1) * torch.finfo(found.dtype).eps
+        largest = ordinary.nan_to_num(0, 0, 0).abs().max().item()
+        torch.testing.assert_close(found, ordinary, rtol=0, atol=room * largest, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_rows_of_16_bits_keep_their_bits(dtype, both_ways):
+    x, (weight, bias) = values(70, 192, dtype=dtype), values(2, 96, dtype=dtype)
+    x[40] += 100  # which is not an ordinary row
+    assert_same(both_ways(lambda: passes(ops.layer_norm, x[:, 96:], weight, bias, order=2)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(3, 70, 7, 7), (2, 5, 600)], ids=str)
+def test_rows_along_a_middle_axis(shape, dtype, both_ways):
+    x, (weight, bias) = values(*shape, dtype=dtype), values(2, shape[1], dtype=dtype)
+    x[:, 0], x[:, 1], labels = 3, -3, (values(shape[0], *shape[2:]) * 9).long() % shape[1]
+    x[1, :, 3] += 100
+
+    def norm(*inputs):
+        return ops.layer_norm(*inputs, axis=1)
+
+    assert_near(results := both_ways(lambda: passes(norm, x, weight, bias, order=2)))
+    # The sums have another order, which shows that the fused kernel ran.
+    assert dtype is torch.bfloat16 or not torch.equal(results[0][0], results[1][0])
+    assert_near(both_ways(lambda: passes(lambda z: ops.softmax_cross_entropy(z, labels, dim=1), x)))
+
+
+def test_a_middle_axis_with_masks_far_rows_and_a_bad_label(both_ways):
+    x, labels = values(4, 40, 64), torch.zeros(4, 64, dtype=torch.int64)
+    x[1, 5:, 7], x[2, :, 9], x[3, 3, 3] = -math.inf, x[2, :, 9] * 1e-30, math.nan
+    assert_near(both_ways(lambda: passes(lambda z: ops.log_softmax(z, dim=1), x)))
+    _, found = both_ways(lambda: ops.l2_normalize(x, eps=1e-36, dim=1))
+    assert found[2, :, 9].norm() == pytest.approx(1)
+    labels[2, 63] = 40
+    with pytest.raises(IndexError, match="label = 40"):
+        ops.softmax_cross_entropy(x, labels, dim=1)
+
+
+def test_a_long_middle_axis_keeps_its_digits(both_ways):
+    x = torch.full((1, 16000, 64), -0.1)
+    x[:, 0] = 0
+    _, found = both_ways(lambda: ops.logsumexp(x, dim=1))
+    torch.testing.assert_close(found.double(), x.double().logsumexp(1), rtol=1.2e-7, atol=0)

@@ -81,7 +81,7 @@ class RowFunction:
         self.declarations = list(self._declarations())
         self._spread_prefetches()
         ending = [
-            (f"{output}[row] = {{}};", result) for output, result, one in self._results() if one
+            (f"GEN_GIVE({output}, {{}});", result) for output, result, one in self._results() if one
         ]
         self.ending = self._printer.statements(ending, given=self._ready, depth=2)
 
@@ -180,8 +180,8 @@ class RowFunction:
             is_mark = isinstance(row, Argument) and row.position < self._first
             if isinstance(row, Argument) and is_mark:
                 result.marks.append((f"all_{label(row)}", f"label{row.position - 1}"))
-            place = "lane" if is_mark else "i"
-            loaded.append(f"{label(row)} = all_{label(row)}[{place}]")
+            form = "{0} = all_{0}[lane]" if is_mark else "{0} = GEN_READ(all_{0})"
+            loaded.append(form.format(label(row)))
         result.body += [f"const gen_real {', '.join(loaded)};"] * bool(loaded)
         read = dict.fromkeys(o for position in steps for o in self._steps[position].operands)
         shared = [o for o in read if is_condition(self._program, o) and o not in self._varies]
@@ -191,9 +191,9 @@ class RowFunction:
         result.flags, result.spread = list(map(label, shared)), list(map(label, spread))
         made: set[Operand] = set(map(Temporary, steps))
         uses: list[tuple[str, Operand]]
-        uses = [(f"all_{label(value)}[i] = {{}};", value) for value in self._kept if value in made]
+        uses = [(f"GEN_WRITE(all_{label(x)}, {{}});", x) for x in self._kept if x in made]
         uses += [
-            (f"{output}[i] = {{}};", value)
+            (f"GEN_WRITE({output}, {{}});", value)
             for output, value, one in self._results()
             if not one and self._ready.get(value, 0) == index
         ]
@@ -231,16 +231,16 @@ class RowFunction:
         for index, operand in enumerate(self._labels):
             if 1 + index in used:
                 yield f"GEN_LABEL(label{index}, {operand});"
-        read = []
+        arrays = []
         for i, one in enumerate(self._kernel.per_row):
             name = self._names[self._first + i]
             if self._first + i in used and one:
                 stored = "int64_t" if i in self._labels else "gen_real"
                 yield f"GEN_GIVEN({stored}, {name}, {i});"
             elif self._first + i in used:
-                read.append(f"*all_{name} = arrays[{i}]")
+                arrays.append(f"all_{name} = {i}")
         names = enumerate([*self._outputs, *(f"all_{self._printer.label(v)}" for v in self._kept)])
-        written = [f"*{x} = arrays[{self.operands + i}]" for i, x in names if i not in self._zeros]
-        yield from [f"const gen_real {', '.join(read)};"] * bool(read)
-        yield from [f"gen_real {', '.join(written)};"] * bool(written)
+        arrays += [f"{x} = {self.operands + i}" for i, x in names if i not in self._zeros]
+        count = self.operands + self.results + self.scratch
+        yield from [f"GEN_ARRAYS({count}, {', '.join(arrays)});"] * bool(arrays)
         yield from [f"gen_each {', '.join(self._numbers)};"] * bool(self._numbers)

@@ -7,12 +7,14 @@ functions of an element as the op's own loops do, so the results have the same b
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .compiler import Compiler, Sources, Unavailable
 from .runtime import SOURCES
 
+FEWEST_ELEMENTS = 1 << 17  # of a call that repays a tenth of a second of compiling
 # By the codes of `src/storage.h`.
 ITEM_SIZES = 4, 8, 2, 2, 8, 1
 _TYPES = "float", "double", "uint16_t", "uint16_t", "int64_t", "uint8_t"
@@ -76,30 +78,31 @@ class Loop(NamedTuple):
 
 
 class Fuser:
-    """Of one generated C file."""
+    """Compiles texts that include one generated C file, and that define `gen_ops_fused`."""
 
     def __init__(self, sources: Sources) -> None:
-        self._sources, self._built = sources, dict[str, int]()
-
-    def address(self, loop: Loop) -> int:
-        """That of a `fused_loop` of `src/grid.c`, or 0 if there is none."""
-        code = self._sources.texts[self._sources.paths[0]].decode()
-        for call in loop.calls:
-            # The other loops are too long to gain by it, or are chosen by the params.
-            if f"GEN_OPS_LOOP(loop_{call.name}," not in code or f"(choose_{call.name})" in code:
-                return 0
-        if (text := _text(self._sources.name, loop)) not in self._built:
-            self._built[text] = self._build(text)
-        return self._built[text]
+        self._sources, self.file = sources, sources.name
+        self.code = sources.texts[sources.paths[0]].decode()
+        self.build = functools.cache(self._build)
 
     def _build(self, text: str) -> int:
+        """The function's address, or 0."""
         path = self._sources.paths[0].with_name("gen-ops-fused.c")
         sources = Sources([path], {path: text.encode(), **self._sources.texts})
         try:
             shared = Compiler.find().load(sources)
-        except Unavailable:  # as with a cache that is read-only; the op's own loops serve
+        except Unavailable:  # as with a cache that is read-only; the op's own kernels serve
             return 0
         return ctypes.addressof(ctypes.c_char.in_dll(shared, "gen_ops_fused"))
+
+
+def build_loop(fuser: Fuser, loop: Loop) -> int:
+    """The address of a `fused_loop` of `src/grid.c`, or 0 if there is none."""
+    for name, *_ in loop.calls:
+        # The other loops are too long to gain by it, or are chosen by the params.
+        if f"GEN_OPS_LOOP(loop_{name}," not in fuser.code or f"(choose_{name})" in fuser.code:
+            return 0
+    return fuser.build(_text(fuser.file, loop))
 
 
 def _text(file: str, loop: Loop) -> str:

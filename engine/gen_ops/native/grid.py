@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import SHORT_SUM, Shape
-from .fused import ITEM_SIZES, Call, Fuser, Loop
+from .fused import FEWEST_ELEMENTS, ITEM_SIZES, Call, Fuser, Loop, build_loop
 from .runtime import runtime
 
 _GROUP_BYTES, _BLOCK_BYTES = 256, 4096
@@ -22,7 +22,6 @@ _CACHED_BYTES = 1 << 21  # of one array; such a small one is not worth prefetchi
 _TURNED_WIDTH = 64  # leaves a block enough rows to use whole cache lines of a transposed operand
 _FEWEST_TILES, _FEWEST_SUMMED = 64, 16
 _PIECE_WORK, _MEMORY_COST, _MOST_PIECES = 1_500_000, 8, 1024  # as in `gen_ops_grain`
-_FUSED_SIZE = 1 << 17  # so many elements repay a tenth of a second of compiling
 _FEWEST_FUSED = 3  # large arrays; with fewer, an op's own loop is as quick
 _MOST_OVERLAP = 0.25  # the share of a row that a fused loop may compute twice
 _ALONG_ROWS, _DOWN_COLUMNS = 1, 2
@@ -67,7 +66,7 @@ class Partial(NamedTuple):
     strides: Shape
 
 
-def _merged(shape: Shape, arrays: Sequence[Strided], leader: Shape) -> list[tuple[int, Shape]]:
+def merged_axes(shape: Shape, arrays: Sequence[Strided], leader: Shape) -> list[tuple[int, Shape]]:
     """At least two axes, each as its length and every array's stride, in the leader's order."""
     axes: list[tuple[int, Shape]] = []
     for i in sorted(range(len(shape)), key=lambda i: -abs(leader[i])):
@@ -108,7 +107,7 @@ def plan_grid(
     arrays, first = [*operands, *outputs], len(operands)
     size, total = kernels[0].item_size, math.prod(shape)
     widest = max([*outputs, *operands], key=lambda x: len(x.strides) - x.strides.count(0))
-    *outer, (length, across) = _merged(shape, arrays, widest.strides)
+    *outer, (length, across) = merged_axes(shape, arrays, widest.strides)
 
     def merits(axis: tuple[int, Shape]) -> tuple[bool, int, int]:
         """Of an axis as that of a tile's rows."""
@@ -148,12 +147,12 @@ def plan_grid(
     ]
     moving = [a for a, own in enumerate(in_place) if own and (strides[-2][a] or total == length)]
     fused, run = 0, _run(width, size)
-    pays = run and total >= _FUSED_SIZE and len(moving) >= _FEWEST_FUSED
+    pays = run and total >= FEWEST_ELEMENTS and len(moving) >= _FEWEST_FUSED
     if fuser and pays and all(k.loop for k in kernels):
         stored = [x.stored if own else size == 8 for x, own in zip(arrays, in_place, strict=True)]
         stored += [size == 8] * sum(k.hoisted for k in kernels)
         calls = list(_calls(launches, kernels, first, len(arrays)))
-        fused = fuser.address(Loop(size, calls, stored, moving, run))
+        fused = build_loop(fuser, Loop(size, calls, stored, moving, run))
 
     words = [fused, run, size, len(lengths), first, len(outputs), len(launches), spares]
     words += height, rows, width, grain, streams, total * size > _CACHED_BYTES, *lengths

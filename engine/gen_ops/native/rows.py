@@ -27,7 +27,7 @@ _PLANS = 64
 _empty, _object = np.empty, ctypes.py_object
 
 
-class _Descriptor(ctypes.Structure):
+class RowDescriptor(ctypes.Structure):
     """`gen_ops_row_kernel` of `src/row.h`."""
 
     _fields_ = (
@@ -50,6 +50,7 @@ class _Plan(NamedTuple):
     shapes: Sequence[Shape | None]  # of the results as the kernel writes them
     is_large: bool
     is_bundled: bool
+    summed: Sequence[bool]  # for each result, whether it is one row for all
 
 
 class RowKernel:
@@ -65,7 +66,7 @@ class RowKernel:
     ) -> None:
         self._name, self._deferred = name, deferred or (lambda: shared)
         try:
-            pair = (_Descriptor * 2).in_dll(shared, f"gen_ops_row_v1_{name}")
+            pair = (RowDescriptor * 2).in_dll(shared, f"gen_ops_row_v1_{name}")
         except ValueError:
             raise Unavailable(f"the C file has no row kernel {name!r}: run gen-ops") from None
         self.addresses = {kernel.item_size: ctypes.addressof(kernel) for kernel in pair}
@@ -73,7 +74,7 @@ class RowKernel:
         self._reduced = [kind == "1" for kind in kinds]
         self._zeros = [i for i, kind in enumerate(kinds) if kind == "0"]
         self._cost: int = pair[0].cost
-        self._variables = _Descriptor.in_dll(shared, "gen_ops_row_v1_value").operands
+        self._variables = RowDescriptor.in_dll(shared, "gen_ops_row_v1_value").operands
         self._run = runtime().gen_ops_run_rows
         self.plan = functools.lru_cache(_PLANS)(self._make_plan)
 
@@ -95,7 +96,7 @@ class RowKernel:
         shape: Shape,
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
-        words, shapes, is_large, _ = self.plan(dtype.itemsize, shape, *wanted)
+        words, shapes, is_large, _, _ = self.plan(dtype.itemsize, shape, *wanted)
         allocate: Any = _recycled if is_large else _empty
         results = []
         for size in shapes:
@@ -134,6 +135,7 @@ class RowKernel:
             shapes=shapes,
             is_large=rows * length >= _RECYCLED_SIZE,
             is_bundled=is_bundled,
+            summed=shared,
         )
 
 

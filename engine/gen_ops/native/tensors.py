@@ -16,8 +16,10 @@ from torch import Tensor
 
 from ..core.arrays import Shape
 from ..symbolic.naming import row_kernel
+from .fused_rows import plan_fusion
 from .grid import Launch, Partial, Strided, plan_grid
 from .library import Library
+from .rows import RowDescriptor
 from .runtime import runtime
 
 # For each dtype of a kernel, those that it reads, with their codes in `src/storage.h`.
@@ -135,13 +137,16 @@ class Kernels:
         `line_up` gives a tensor its row as the last axis, and `restore` does the reverse.
         """
         job, words = Job(tensors, dtype), list[int]()
+        arrays, zero = list[Strided | None](), Strided(_STORED[dtype][dtype], (0,) * len(shape))
 
         def describe(slot: int | None, x: Tensor | None, read_as: torch.dtype) -> None:
             if slot is None or x is None:
                 words.extend((-1, _STORED[dtype][dtype], 0))
+                arrays.append(zero if len(arrays) < len(slots[0]) else None)
             else:
                 strides = (stride * x.itemsize for stride in x.stride())
                 words.extend((slot, _STORED[read_as][x.dtype], x.ndim, *x.shape, *strides))
+                arrays.append(_strided(x, read_as, shape))
 
         def finish(slot: int, output: Tensor, result: Tensor) -> None:
             output.copy_(restore(slot, result[(None,) * (len(shape) - result.ndim)]))
@@ -156,7 +161,8 @@ class Kernels:
             None if slot is None else tuple(views[slot].shape) if slot in sums else shape
             for slot in slots[1]
         ]
-        plan = self._row_kernel(row_kernel(order)).plan(dtype.itemsize, shape, *wanted)
+        kernel = self._row_kernel(name := row_kernel(order))
+        plan = kernel.plan(dtype.itemsize, shape, *wanted)
         for slot, size in zip(slots[1], plan.shapes, strict=True):
             if slot is None or size is None:
                 if slot is not None:  # always 0, which the kernel does not write
@@ -169,7 +175,11 @@ class Kernels:
                 view = job.stage(slot, size, functools.partial(finish, slot))
             describe(slot, view, dtype)
         described = array.array("q", words).tobytes()
-        job.run = functools.partial(runtime().gen_ops_run_tensor_rows, plan.request, described)
+        descriptor = RowDescriptor.from_address(kernel.addresses[dtype.itemsize])
+        summed = [a for a, is_sum in enumerate(plan.summed, len(slots[0])) if is_sum]
+        fusion = self._fuser and plan_fusion(self._fuser, name, descriptor, shape, arrays, summed)
+        run = runtime().gen_ops_run_tensor_rows
+        job.run = functools.partial(run, plan.request, described, fusion)
         return job
 
 

@@ -28,6 +28,10 @@ size_t gen_ops_bundle_bytes(const plan *p) {
 HELPERS(float)
 HELPERS(double)
 
+void gen_ops_add_lanes(void *totals, void *groups, ptrdiff_t n, int size) {
+    size == 4 ? add_rows_float(totals, groups, n) : add_rows_double(totals, groups, n);
+}
+
 /* The row in one lane of the bundle, by itself. */
 static void run_alone(plan *p, ptrdiff_t n, void *const *arrays, int lane, char *spare) {
     const gen_ops_row_kernel *k = p->kernel;
@@ -100,10 +104,7 @@ void gen_ops_run_bundles(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
                 gen_ops_add(sums + a * room + i * size, (char *)arrays[a] + i * size, run, size);
         }
     }
-    for (int a = k->operands; a < given; a++) {
-        if (!p->summed[a]) continue;
-        void *const totals = p->summed[a] + begin / p->grain * n * size;
-        void *const own = sums + a * room;
-        size == 4 ? add_rows_float(totals, own, n) : add_rows_double(totals, own, n);
-    }
+    for (int a = k->operands; a < given; a++)
+        if (p->summed[a])
+            gen_ops_add_lanes(p->summed[a] + begin / p->grain * n * size, sums + a * room, n, size);
 }

@@ -15,6 +15,7 @@ typedef struct {
     char **summed;              /* for each that is summed, a row for each piece; or else null */
     ptrdiff_t even;             /* so many rows in turn are evenly spaced in every array */
     ptrdiff_t batch, pitch, grain;
+    const fusion *fusion; /* may be null */
     atomic_int faults;
 } plan;
 
@@ -58,5 +59,11 @@ void gen_ops_run_row(plan *p, ptrdiff_t n, void *const *rows);
 /* The bytes of `spare` that the next needs, besides room for one row of every array. */
 size_t gen_ops_bundle_bytes(const plan *p);
 void gen_ops_run_bundles(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare);
+
+/* The sum of each of `n` groups of lanes, which it overwrites. */
+void gen_ops_add_lanes(void *totals, void *groups, ptrdiff_t n, int size);
+
+/* Whether the fused kernel has done the piece. */
+bool gen_ops_run_fused(plan *p, ptrdiff_t begin, ptrdiff_t end);
 
 #endif

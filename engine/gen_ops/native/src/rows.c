@@ -105,6 +105,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
 
 static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
     plan *p = context;
+    if (p->fusion && gen_ops_run_fused(p, begin, end)) return;
     const gen_ops_row_kernel *k = p->kernel;
     const size_t bytes = p->pitch * ((k->operands + k->results) * p->batch + k->scratch) +
                          (p->r->is_bundled ? gen_ops_bundle_bytes(p) : 0);
@@ -142,7 +143,8 @@ static const gen_ops_row_kernel *kernel_of(const row_request *r) {
 }
 
 /* Returns the faults. `stored` may be null, if all are as the kernel reads them. */
-static int run(const row_request *r, const array *const *arrays, const int *stored) {
+static int run(const row_request *r, const array *const *arrays, const int *stored,
+               const fusion *f) {
     const gen_ops_row_kernel *k = kernel_of(r);
     const int given = k->operands + k->results, size = k->item_size;
     const ptrdiff_t n = r->shape[r->ndim - 1];
@@ -151,7 +153,7 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
     const char *const is_summed = (const char *)(r->shape + r->ndim);
     /* The extra line keeps rows of 1,024 from all falling into the same sets of the cache. */
     const ptrdiff_t pitch = round_up(n, GEN_OPS_LANES) * size + CACHE_LINE;
-    plan p = {r, k, arrays, views, summed, .even = 1, .batch = 1, pitch, r->grain};
+    plan p = {r, k, arrays, views, summed, .even = 1, .batch = 1, pitch, r->grain, f};
 
     bool has_sums = false, is_even = true;
     for (int a = 0; a < given; a++) {
@@ -177,10 +179,13 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
         if (k->kinds[a] == 'r' && is_turned(views + a))
             p.batch = least(least(TURNED_ROWS, p.even), MOST_TURNED_BYTES / (pitch * given) + 1);
     if (rows && !has_sums) p.grain = round_up(p.grain, p.batch);
+    if (f && f->is_across) p.grain = f->grain;
     const ptrdiff_t pieces = (rows + p.grain - 1) / p.grain;
     for (int a = k->operands; a < given; a++)
         if (is_summed[a - k->operands] && !(summed[a] = malloc(pieces * n * size + 1)))
             p.faults |= OUT_OF_MEMORY;
+    /* Unusual rows come together, so the first decide whether the others try the fused kernel. */
+    if (f && !p.faults && !gen_ops_run_fused(&p, 0, f->is_across ? GEN_OPS_LANES : 1)) p.fusion = NULL;
     if (!p.faults) gen_ops_parallel(run_piece, &p, rows, p.grain);
     for (int a = k->operands; a < given; free(summed[a++])) {
         if (!summed[a] || p.faults & OUT_OF_MEMORY) continue;
@@ -195,11 +200,11 @@ int gen_ops_run_rows(const row_request *r, const char *tuple) {
     const int given = kernel_of(r)->operands + kernel_of(r)->results;
     const array *arrays[given];
     for (int a = 0; a < given; a++) arrays[a] = array_at(&r->python, tuple, a);
-    return run(r, arrays, NULL);
+    return run(r, arrays, NULL, NULL);
 }
 
-int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, char *const *data,
-                            int threads) {
+int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, const fusion *f,
+                            char *const *data, int threads) {
     static double zero;
     const int given = kernel_of(r)->operands + kernel_of(r)->results;
     array arrays[given];
@@ -212,7 +217,7 @@ int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, char *con
         stored[a] = words->stored;
     }
     gen_ops_limit_caller(threads);
-    const int faults = run(r, pointers, stored);
+    const int faults = run(r, pointers, stored, f);
     gen_ops_limit_caller(0);
     return faults;
 }

@@ -1,5 +1,5 @@
-/* How a row kernel is run on another library's arrays. A serialised XLA executable holds these
-   two structs, so a change of layout needs a new `_ROW` in `native/xla.py`. */
+/* How a row kernel is run on another library's arrays. A serialised XLA executable holds a
+   `row_request` and its `tensor`s, so a change of layout needs a new `_ROW` in `native/xla.py`. */
 #ifndef GEN_OPS_ROWS_H
 #define GEN_OPS_ROWS_H
 
@@ -22,10 +22,21 @@ typedef struct {
     ptrdiff_t sizes[]; /* followed by as many strides */
 } tensor;
 
+/* A kernel that `native/fused_rows.py` has compiled. */
+typedef struct {
+    /* `count` rows of `n`. The bytes of each array go from entry to entry, from row to row, and to
+       what is prefetched. Returns false if a row is not ordinary. */
+    bool (*run)(ptrdiff_t n, void *const *arrays, const ptrdiff_t *steps, const ptrdiff_t *apart,
+                const ptrdiff_t *ahead, ptrdiff_t count);
+    intptr_t is_across; /* whether it is the rows that lie side by side, and not their entries */
+    intptr_t grain;     /* if so, in place of the request's */
+    char in_place[];    /* for each operand and result */
+} fusion;
+
 enum { OUT_OF_MEMORY = 1, LABEL_OUT_OF_RANGE = 2 };
 
-/* `words` describe each operand and result in turn. Returns the faults. */
-int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, char *const *data,
-                            int threads);
+/* `words` describe each operand and result in turn. `f` may be null. Returns the faults. */
+int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, const fusion *f,
+                            char *const *data, int threads);
 
 #endif

@@ -92,7 +92,7 @@ static bool run_rows(const entry *found, const XLA_FFI_CallFrame *frame)
     char *data[frame->args.size + frame->rets.size];
     for (size_t i = 0; i < sizeof data / sizeof *data; i++) data[i] = buffer_at(frame, i)->data;
     const int faults = ((__typeof__(gen_ops_run_tensor_rows) *)found->run)(
-        request, tensors->data, data, 0);
+        request, tensors->data, NULL, data, 0);
     free(request);
     return !(faults & OUT_OF_MEMORY);
 }

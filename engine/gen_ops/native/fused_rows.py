@@ -1,0 +1,75 @@
+"""A row kernel, compiled again for the dtypes and layout of its arrays: see `src/fused_rows.h`."""
+
+from __future__ import annotations
+
+import math
+import re
+import struct
+from collections.abc import Container, Mapping, Sequence
+
+from ..core.arrays import Shape
+from .fused import FEWEST_ELEMENTS, ITEM_SIZES, Fuser
+from .grid import Strided, merged_axes
+from .rows import RowDescriptor
+from .runtime import SOURCES
+
+_LANES = 32
+# Side by side. With fewer rows the runs of memory are too short, and with more the cache too small.
+_FEWEST_ROWS, _MOST_ROWS, _MOST_BYTES = 48, 256, 1 << 22
+_HALVES = {2, 3}  # the codes of 16-bit formats
+
+
+def _by_array(values: Mapping[int, object], otherwise: object) -> str:
+    return f"({''.join(f'a == {a} ? {value} : ' for a, value in values.items())}{otherwise})"
+
+
+def plan_fusion(
+    fuser: Fuser,
+    name: str,
+    kernel: RowDescriptor,
+    shape: Shape,
+    arrays: Sequence[Strided | None],
+    summed: Container[int],
+) -> bytes | None:
+    """The `fusion` of `src/rows.h`, if one pays. `arrays` are the operands and the results, with
+    None for a result that is not wanted."""
+    size, length = kernel.item_size, shape[-1]
+    functions = re.search(rf"GEN_OPS_ROW_BUNDLES\({name}, (\w+), (\w+)\)", fuser.code)
+    if not (functions and "GEN_ARRAYS(" in fuser.code and math.prod(shape) >= FEWEST_ELEMENTS):
+        return None
+    function = functions[1 + (size == 8)]
+    is_checked = function.startswith("usual")  # which gives up on any row that is not ordinary
+    known = [x or Strided(0, (0,) * len(shape)) for x in arrays]
+    even, downs = merged_axes(shape[:-1], known, tuple(range(len(shape), 0, -1)))[-1]
+    large = {a: x for a, x in enumerate(known) if downs[a] and kernel.kinds[a] == ord("r")}
+    formats = {x.stored for x in large.values()}
+    if not formats or formats - {size == 8, *_HALVES}:
+        return None
+    if is_across := all(downs[a] == ITEM_SIZES[x.stored] for a, x in large.items()):
+        most = min(_MOST_ROWS, _MOST_BYTES // (length * size))
+        pays = grain = max((k for k in range(_FEWEST_ROWS, most + 1) if even % k == 0), default=0)
+    else:
+        is_dense = all(x.strides[-1] == ITEM_SIZES[x.stored] for x in large.values())
+        is_whole = length > _LANES and length % _LANES == 0
+        pays, grain = is_dense and is_whole and is_checked and bool(formats & _HALVES), 0
+    uses = [
+        "IN_PLACE" if a in large else "SUMMED" if a in summed else "SHARED" if x else "UNWANTED"
+        for a, x in enumerate(arrays)
+    ]
+    macros = {
+        "SOURCE": f'"{fuser.file}"',
+        "KERNEL": function,
+        "REAL": f"gen_real_f{8 * size}",
+        "IS_ACROSS": int(is_across),
+        "IS_CHECKED": int(is_checked),
+        "MOST_ROWS": _MOST_ROWS,
+        "GIVEN": len(arrays),
+        "ALL": len(arrays) + kernel.scratch,
+        "FORMAT(a)": _by_array({a: x.stored for a, x in large.items()}, 0),
+        "USE(a)": _by_array(dict(enumerate(uses)), "IN_PLACE"),
+    }
+    text = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+    text += "".join((SOURCES / file).read_text() for file in ("formats.h", "fused_rows.h"))
+    if not (address := pays and fuser.build(text)):
+        return None
+    return struct.pack("3P", address, is_across, grain) + bytes(use == "IN_PLACE" for use in uses)
