@@ -82,6 +82,8 @@ def test_broadcast_inputs_and_params(shape, both_ways):
     x, other = values(9, 256, dtype=torch.bfloat16), values(*shape).abs() + 0.5
     assert_same(both_ways(lambda: passes(lambda a, b: ops.lerp(a, b, x), x, other, order=2)))
     assert_same(both_ways(lambda: passes(lambda x: ops.softplus(x, beta=other), x)))
+    # This loop takes values that are computed from the param beforehand.
+    assert_same(both_ways(lambda: passes(lambda f: ops.smooth_l1(f, -x, beta=other), x)))
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int64])

@@ -72,6 +72,15 @@ def test_row_wise(shape):
         check(rng, lambda x, d=dim: ops.logsumexp(x, dim=d), lambda x, d=dim: x.logsumexp(d), [x])
 
 
+@pytest.mark.parametrize("shape", [*SHAPES[1:-1], (3, 64, 96)], ids=str)
+def test_every_layout_with_fused_kernels(shape, monkeypatch):
+    for module in ("grid", "fused_rows"):
+        monkeypatch.setattr(f"gen_ops.native.{module}.FEWEST_ELEMENTS", 1)
+    monkeypatch.setattr(ops, "_JOBS", {})
+    test_elementwise(shape)
+    test_row_wise(shape)
+
+
 def test_a_replayed_call_reads_its_own_numbers_and_checks_them():
     x, z = torch.zeros(3), torch.zeros(2, 4)
     for beta in (1.0, 2.0, torch.tensor(4.0), torch.tensor(8.0)):

@@ -141,10 +141,11 @@ def plan_grid(
     work = (sum(k.cost for k in kernels) + _MEMORY_COST * len(arrays)) * size
     grain = (_PIECE_WORK // work + total // _MOST_PIECES) // (height * width) + 1
 
-    in_place = [
-        step == ITEM_SIZES[x.stored] and not (a in summed and (summed[a] or streams))
-        for a, (x, step) in enumerate(zip(arrays, across, strict=True))
-    ]
+    # Hoisting reads params from the scratch, and sums and streamed results are gathered there.
+    kept = {a for a, axes in summed.items() if axes or streams}
+    for launch, k in zip(launches, kernels, strict=True):
+        kept.update(launch.operands[-k.params :] if k.hoisted else ())
+    in_place = [a not in kept and across[a] == ITEM_SIZES[x.stored] for a, x in enumerate(arrays)]
     moving = [a for a, own in enumerate(in_place) if own and (strides[-2][a] or total == length)]
     fused, run = 0, _run(width, size)
     pays = run and total >= FEWEST_ELEMENTS and len(moving) >= _FEWEST_FUSED
