@@ -11,6 +11,7 @@ from gen_ops.codegen.notation.tidy import tidy
 from gen_ops.codegen.notation.typeset import derivative, equations
 from gen_ops.codegen.read import read_formula
 from gen_ops.symbolic.evaluate import evaluate
+from gen_ops.symbolic.expr import call, variable
 from gen_ops.symbolic.text import to_text
 
 SHAPES = """{}+{} {}-{} {}*{} {}/{} -{} {}**2 {}**-3 exp({}) tanh({}) sqrt({}**2+1) abs({})**1.5
@@ -109,3 +110,8 @@ def test_a_long_sum_is_typeset():
 
 def test_mixed_derivative():
     assert derivative("f", "xxy", LATEX) == r"\frac{{\partial}^{3} f}{\partial {x}^{2} \partial y}"
+
+
+def test_two_signs_cancel_in_text():
+    x, y = map(variable, "xy")
+    assert to_text(call("neg", call("div", call("mul", call("neg", x), y), 1 + y))) == "x*y/(1 + y)"

@@ -80,6 +80,8 @@ def _write(node: Expr, args: list[_Text]) -> _Text:
         loose_right = node.op in ("and", "or") or (node.op == "mul" and node.args[1].op == "mul")
         right_level = _SIGN if level == _POWER else level + (not loose_right)
         return _Text(left.at(level + tighter_left) + symbol + right.at(right_level), level)
+    if node.op == "neg" and args[0].level >= _PRODUCT and args[0].text.startswith("-"):
+        return _Text(args[0].text[1:], args[0].level)
     if node.op == "neg":
         return _Text("-" + args[0].at(_PRODUCT), min(_SIGN, max(args[0].level, _PRODUCT)))
     if node.op == "not":
