@@ -122,8 +122,8 @@ def assert_near(results):
         torch.testing.assert_close(found, ordinary, rtol=0, atol=room * largest, equal_nan=True)
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_rows_of_16_bits_keep_their_bits(dtype, both_ways):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.float16])
+def test_contiguous_rows_keep_their_bits(dtype, both_ways):
     x, (weight, bias) = values(70, 192, dtype=dtype), values(2, 96, dtype=dtype)
     x[40] += 100  # which is not an ordinary row
     assert_same(both_ways(lambda: passes(ops.layer_norm, x[:, 96:], weight, bias, order=2)))

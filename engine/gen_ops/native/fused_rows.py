@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ..core.arrays import Shape
 from .fused import FEWEST_ELEMENTS, ITEM_SIZES, Fuser
@@ -29,7 +29,7 @@ def plan_fusion(
     kernel: RowDescriptor,
     shape: Shape,
     arrays: Sequence[Strided | None],
-    summed: Container[int],
+    summed: Collection[int],
 ) -> bytes | None:
     """The `fusion` of `src/rows.h`, if one pays. `arrays` are the operands and the results, with
     None for a result that is not wanted."""
@@ -51,7 +51,8 @@ def plan_fusion(
     else:
         is_dense = all(x.strides[-1] == ITEM_SIZES[x.stored] for x in large.values())
         is_whole = length > _LANES and length % _LANES == 0
-        pays, grain = is_dense and is_whole and is_checked and bool(formats & _HALVES), 0
+        saves_a_pass = bool(summed or formats & _HALVES)
+        pays, grain = is_dense and is_whole and is_checked and saves_a_pass, 0
     uses = [
         "IN_PLACE" if a in large else "SUMMED" if a in summed else "SHARED" if x else "UNWANTED"
         for a, x in enumerate(arrays)
