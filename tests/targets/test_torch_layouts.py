@@ -128,6 +128,11 @@ def test_results_do_not_depend_on_the_threads():
 def test_results_that_bypass_the_cache():
     x = torch.rand(2**12 + 1, 2**11 + 3)
     assert torch.equal(ops.multiply(x, x[0]), x * x[0])
+    x = x[:, : 2**11].contiguous()
+    x[7, :5], x[9] = -1e30, 1e30  # rare elements, and rows that are computed again
+    for op in (ops.swiglu, ops.rms_norm):
+        halves = [op(half, x[0]) for half in x.chunk(2)]
+        assert torch.equal(op(x, x[0]), torch.cat(halves))
 
 
 @pytest.mark.parametrize(("rows", "length"), [(2**18 + 5, 3), (4099, 70)])

@@ -15,6 +15,7 @@ from .compiler import Compiler, Sources, Unavailable
 from .runtime import SOURCES
 
 FEWEST_ELEMENTS = 1 << 17  # of a call that repays a tenth of a second of compiling
+STREAMED_BYTES = 1 << 25  # as in `src/stream.h`
 # By the codes of `src/storage.h`.
 ITEM_SIZES = 4, 8, 2, 2, 8, 1
 _TYPES = "float", "double", "uint16_t", "uint16_t", "int64_t", "uint8_t"
@@ -26,8 +27,8 @@ _TEXT = """#include "gen-ops-kernel.h"
 #undef GEN_OPS_KERNEL
 #define GEN_OPS_KERNEL(name) static const gen_ops_kernel unused_##name[]
 #include "{file}"
-{formats}
-GEN_INLINE bool element(char *const *row, ptrdiff_t i) {{
+{headers}
+GEN_INLINE bool element(char *const *row, ptrdiff_t i, {real} (*own)[{run}], ptrdiff_t lane) {{
     typedef {real} real;
     real one = 1;
     bool rare = false;
@@ -46,10 +47,12 @@ bool gen_ops_fused(char *const *at, const ptrdiff_t *down, char *const *next, pt
         const uintptr_t ahead[] = {{{ahead}}};
         for (ptrdiff_t done = 0; done < n; done += RUN) {{
             const ptrdiff_t start = done < n - RUN ? done : n - RUN;
+            _Alignas(64) {real} own[{kept}][RUN];
             {prefetches}
             GEN_OPS_VECTORIZE
             for (ptrdiff_t i = 0; i < RUN; i++)
-                flags.each[i] = (flags.each[i] | element(row, start + i)) & one;
+                flags.each[i] = (flags.each[i] | element(row, start + i, own, i)) & one;
+            {streams}
         }}
     }}
     uint64_t any = 0;
@@ -74,7 +77,13 @@ class Loop(NamedTuple):
     calls: Sequence[Call]
     stored: Sequence[int]  # the code of each array
     prefetched: Sequence[int]
+    streamed: Sequence[int]  # outputs that go past the cache, a run at a time
     run: int
+
+
+@functools.cache
+def header(name: str) -> str:
+    return (SOURCES / name).read_text(encoding="utf-8")
 
 
 class Fuser:
@@ -109,7 +118,12 @@ def _text(file: str, loop: Loop) -> str:
     arrays, sizes = range(len(loop.stored)), [ITEM_SIZES[code] for code in loop.stored]
     return _TEXT.format(
         file=file,
-        formats=(SOURCES / "formats.h").read_text(),
+        headers=header("formats.h") + header("stream.h") * bool(loop.streamed),
+        kept=len(loop.streamed) or 1,
+        streams=" ".join(
+            f"stream(row[{a}] + start * {loop.size}, (char *)own[{k}], sizeof *own);"
+            for k, a in enumerate(loop.streamed)
+        ),
         real=_TYPES[loop.size == 8],
         element="\n    ".join(_element(loop)),
         run=loop.run,
@@ -128,6 +142,8 @@ def _element(loop: Loop) -> Iterator[str]:
     stored, suffix = loop.stored, f"f{8 * loop.size}"
 
     def place(a: int) -> str:
+        if a in loop.streamed:
+            return f"own[{loop.streamed.index(a)}][lane]"
         return f"(({_TYPES[stored[a]]} *)row[{a}])[i]"
 
     def converted(way: str, a: int, value: str) -> str:

@@ -8,10 +8,9 @@ import struct
 from collections.abc import Collection, Mapping, Sequence
 
 from ..core.arrays import Shape
-from .fused import FEWEST_ELEMENTS, ITEM_SIZES, Fuser
+from .fused import FEWEST_ELEMENTS, ITEM_SIZES, STREAMED_BYTES, Fuser, header
 from .grid import Strided, merged_axes
 from .rows import RowDescriptor
-from .runtime import SOURCES
 
 _LANES = 32
 # Side by side. With fewer rows the runs of memory are too short, and with more the cache too small.
@@ -51,7 +50,8 @@ def plan_fusion(
     else:
         is_dense = all(x.strides[-1] == ITEM_SIZES[x.stored] for x in large.values())
         is_whole = length > _LANES and length % _LANES == 0
-        saves_a_pass = bool(summed or formats & _HALVES)
+        streams = math.prod(shape) * size >= STREAMED_BYTES  # which gains more than summing here
+        saves_a_pass = bool(formats & _HALVES or (summed and not streams))
         pays, grain = is_dense and is_whole and is_checked and saves_a_pass, 0
     uses = [
         "IN_PLACE" if a in large else "SUMMED" if a in summed else "SHARED" if x else "UNWANTED"
@@ -70,7 +70,7 @@ def plan_fusion(
         "USE(a)": _by_array(dict(enumerate(uses)), "IN_PLACE"),
     }
     text = "".join(f"#define {name} {value}\n" for name, value in macros.items())
-    text += "".join((SOURCES / file).read_text() for file in ("formats.h", "fused_rows.h"))
+    text += header("formats.h") + header("fused_rows.h")
     if not (address := pays and fuser.build(text)):
         return None
     return struct.pack("3P", address, is_across, grain) + bytes(use == "IN_PLACE" for use in uses)

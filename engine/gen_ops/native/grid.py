@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import SHORT_SUM, Shape
-from .fused import FEWEST_ELEMENTS, ITEM_SIZES, Call, Fuser, Loop, build_loop
+from .fused import FEWEST_ELEMENTS, ITEM_SIZES, STREAMED_BYTES, Call, Fuser, Loop, build_loop
 from .runtime import runtime
 
 _GROUP_BYTES, _BLOCK_BYTES = 256, 4096
 _SCRATCH_BYTES = 32768  # all of a block's copies stay in the first-level cache
-_STREAMED_BYTES, _STREAMED_BLOCK_BYTES = 1 << 25, 2048  # see `src/elementwise.c`
 _CACHED_BYTES = 1 << 21  # of one array; such a small one is not worth prefetching
 _TURNED_WIDTH = 64  # leaves a block enough rows to use whole cache lines of a transposed operand
 _FEWEST_TILES, _FEWEST_SUMMED = 64, 16
@@ -84,11 +83,10 @@ def _run(width: int, size: int) -> int:
     return next((n for n in runs if n <= width and -width % n <= width * _MOST_OVERLAP), 0)
 
 
-def _calls(
-    launches: Sequence[Launch], kernels: Sequence[Descriptor], first: int, hoisted: int
-) -> Iterator[Call]:
+def _calls(launches: Sequence[Launch], first: int, hoisted: int) -> Iterator[Call]:
     """Among a fused loop's arrays, the outputs start at `first` and the `hoisted` values follow."""
-    for launch, k in zip(launches, kernels, strict=True):
+    for launch in launches:
+        k = Descriptor.from_address(launch.kernel)
         heads, variables = launch.operands[: -k.variables], launch.operands[-k.variables :]
         given = *variables, *range(hoisted, hoisted := hoisted + k.hoisted)
         outputs = [i if i is None else first + i for i in launch.outputs]
@@ -127,9 +125,9 @@ def plan_grid(
     sums_rows = any(last - 1 in axes for axes in summed.values())
 
     spares = 1 + max(k.results for k in kernels)
-    streams = total * size >= _STREAMED_BYTES and all(x.stored == (size == 8) for x in outputs)
+    streams = total * size >= STREAMED_BYTES and all(x.stored == (size == 8) for x in outputs)
     blocks = len(arrays) + spares + sum(k.hoisted for k in kernels)
-    block = _STREAMED_BLOCK_BYTES if streams and not is_turned else _BLOCK_BYTES
+    block = _BLOCK_BYTES
     while block > _GROUP_BYTES and block * blocks > _SCRATCH_BYTES * 2:
         block //= 2
     width = min(length, block // size, _TURNED_WIDTH if is_turned else length)
@@ -141,19 +139,22 @@ def plan_grid(
     work = (sum(k.cost for k in kernels) + _MEMORY_COST * len(arrays)) * size
     grain = (_PIECE_WORK // work + total // _MOST_PIECES) // (height * width) + 1
 
-    # Hoisting reads params from the scratch, and sums and streamed results are gathered there.
-    kept = {a for a, axes in summed.items() if axes or streams}
-    for launch, k in zip(launches, kernels, strict=True):
-        kept.update(launch.operands[-k.params :] if k.hoisted else ())
+    pairs = zip(launches, kernels, strict=True)
+    params = [launch.operands[len(launch.operands) - k.params :] for launch, k in pairs]
+    # Hoisting reads params from the scratch, and the terms of sums are gathered there.
+    kept = {a for own, k in zip(params, kernels, strict=True) if k.hoisted for a in own}
+    kept |= {a for a, axes in summed.items() if axes}
     in_place = [a not in kept and across[a] == ITEM_SIZES[x.stored] for a, x in enumerate(arrays)]
     moving = [a for a, own in enumerate(in_place) if own and (strides[-2][a] or total == length)]
     fused, run = 0, _run(width, size)
-    pays = run and total >= FEWEST_ELEMENTS and len(moving) >= _FEWEST_FUSED
+    pays = run and total >= FEWEST_ELEMENTS and (streams or len(moving) >= _FEWEST_FUSED)
     if fuser and pays and all(k.loop for k in kernels):
         stored = [x.stored if own else size == 8 for x, own in zip(arrays, in_place, strict=True)]
         stored += [size == 8] * sum(k.hoisted for k in kernels)
-        calls = list(_calls(launches, kernels, first, len(arrays)))
-        fused = build_loop(fuser, Loop(size, calls, stored, moving, run))
+        calls = list(_calls(launches, first, len(arrays)))
+        streamed = [a for a in moving if streams and a >= first]
+        fetched = [a for a in moving if a not in streamed]
+        fused = build_loop(fuser, Loop(size, calls, stored, fetched, streamed, run))
 
     words = [fused, run, size, len(lengths), first, len(outputs), len(launches), spares]
     words += height, rows, width, grain, streams, total * size > _CACHED_BYTES, *lengths
@@ -167,9 +168,8 @@ def plan_grid(
         partials[a - first] = Partial(tuple(tiles), axes, own)
         words += size == 8, _ALONG_ROWS * (last in axes) + _DOWN_COLUMNS * (last - 1 in axes), 0
         words += (size * math.prod(tiles[i + 1 :]) for i in range(len(tiles)))
-    for launch, kernel in zip(launches, kernels, strict=True):
-        params = launch.operands[len(launch.operands) - kernel.params :]
-        is_uniform = not any(any(by_array[a]) for a in params)
+    for launch, kernel, taken in zip(launches, kernels, params, strict=True):
+        is_uniform = not any(any(by_array[a]) for a in taken)
         words += launch.kernel, len(launch.operands) - kernel.variables, is_uniform
         words += *launch.operands, *(-1 if i is None else first + i for i in launch.outputs)
     return array.array("q", words).tobytes(), partials

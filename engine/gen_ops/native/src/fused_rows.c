@@ -25,13 +25,15 @@ static ptrdiff_t prepare(plan *p, int a, char *own, const view *v, ptrdiff_t n, 
         return sizeof(int64_t);
     }
     if (k->kinds[a] == '1') {
-        if (is_operand) gen_ops_load(own, 0, size, &(view){v->data, 0, v->down, v->stored}, 1, count);
+        const view numbers = {v->data, 0, v->down, v->stored};
+        if (is_operand) gen_ops_load(own, 0, size, &numbers, 1, count);
         return size;
     }
+    const view spread = {v->data, v->across, 0, v->stored};
     if (p->summed[a]) /* -0 leaves any first term as it is */
         fill(own, size == 4 ? (char *)&(float){-0.f} : (char *)&(double){-0.}, n * copies, size);
     else if (is_operand && copies > 1)
-        gen_ops_load(own, copies * size, size, &(view){v->data, v->across, 0, v->stored}, n, copies);
+        gen_ops_load(own, copies * size, size, &spread, n, copies);
     else if (is_operand)
         gen_ops_load(own, 0, size, v, 1, n);
     return 0;

@@ -1,5 +1,5 @@
 /* One kernel of a row-wise op, read with macros that take its arrays where they lie. Before this
-   text, `native/fused_rows.py` defines the op's SOURCE and KERNEL, and each array's FORMAT and USE. */
+   text, `native/fused_rows.py` defines the SOURCE, the KERNEL, and each array's FORMAT and USE. */
 #include "gen-ops-math.h"
 #include "gen-ops-row.h"
 
@@ -16,10 +16,12 @@ enum { GEN_ROWS = MOST_ROWS };
 #include "gen-ops-reductions.h"
 
 #define EACH_FIRST for (ptrdiff_t first = 0; first < count; first += LANES)
-#define GEN_EACH_ELEMENT GEN_ACROSS for (ptrdiff_t lane = 0, row = first; lane < LANES; lane++, row++)
+#define GEN_EACH_ELEMENT                                                                           \
+    GEN_ACROSS for (ptrdiff_t lane = 0, row = first; lane < LANES; lane++, row++)
 #define GEN_EACH_ROW EACH_FIRST GEN_EACH_ELEMENT
 #define GEN_EACH_BLOCK for (ptrdiff_t entry = 0; entry < length;)
-#define GEN_EACH_GROUP for (ptrdiff_t end = entry + 32; entry < end && entry < length; entry++) EACH_FIRST
+#define GEN_EACH_GROUP                                                                             \
+    for (ptrdiff_t end = entry + 32; entry < end && entry < length; entry++) EACH_FIRST
 #define GEN_GIVE_UP_IF(condition) odd[lane] = gen_select(condition, 1, odd[lane])
 #define GEN_LABEL(name, a) GEN_GIVEN(int64_t, name, a)
 #define GEN_MARK(name, label)                                                                      \
@@ -41,9 +43,11 @@ enum { GEN_ROWS = MOST_ROWS };
 #define FINISH_max(total, block) total = block
 #define FINISH_peak FINISH_max
 
-#define AT(type, a) ((type *)((char *)own.to[a] + entry * steps[a]))[USE(a) == IN_PLACE ? row : lane]
+#define AT(type, a)                                                                                \
+    ((type *)((char *)own.to[a] + entry * steps[a]))[USE(a) == IN_PLACE ? row : lane]
 #define FRESH(term) gen_select(fresh[lane] != 0, term, 0)
-#define AHEAD(a, half) gen_prefetch((char *)arrays[a] + ahead[a] + entry * steps[a], half, first, BYTES(a))
+#define AHEAD(a, half)                                                                             \
+    gen_prefetch((char *)arrays[a] + ahead[a] + entry * steps[a], half, first, BYTES(a))
 #else
 #include "gen-ops-reductions.h"
 #undef GEN_ROW_PARAMETERS

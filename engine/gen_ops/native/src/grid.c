@@ -110,7 +110,8 @@ static void hoist(const request *r, char *const *at, ptrdiff_t bytes, ptrdiff_t 
         hoisted = point(l, at, hoisted, arrays);
         if (!k->hoist || (!is_first && l->has_uniform_params)) continue;
         k->hoist(0, arrays);
-        for (int a = -k->hoisted; a < 0; a++) fill(hoisted[a], hoisted[a], bytes / r->size, r->size);
+        for (int a = -k->hoisted; a < 0; a++)
+            fill(hoisted[a], hoisted[a], bytes / r->size, r->size);
         for (ptrdiff_t i = 1; !l->has_uniform_params && i < n; i++) k->hoist(i, arrays);
     }
 }
@@ -220,8 +221,9 @@ static inline void place(const request *r, const block *b, bool is_fused, char *
     for (int a = 0; a < r->operands + r->outputs; a++) {
         const view *v = b->views + a;
         const operand *x = operand_at(r, a);
-        const bool is_direct = x->in_place && (is_fused || (is_dense(v, size, rows, n) &&
-                                                            used % GEN_OPS_GROUP_BYTES == 0));
+        const bool fits = is_dense(v, size, rows, n) && used % GEN_OPS_GROUP_BYTES == 0;
+        const bool is_streamed = r->streams && a >= r->operands;
+        const bool is_direct = x->in_place && (is_fused || (fits && !is_streamed));
         at[a] = is_direct ? v->data : scratch + a * bytes;
         down[a] = is_direct ? v->down : n * size;
         if (a >= r->operands || is_direct) continue;
@@ -275,7 +277,7 @@ static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
             const int summed = operand_at(r, a)->summed;
             if (summed)
                 add_up(v, summed, !b->row, at[a], rows, n, size);
-            else if (r->streams && is_dense(v, size, rows, n))
+            else if (at[a] != v->data && r->streams && is_dense(v, size, rows, n))
                 stream(v->data, at[a], rows * pitch);
             else if (at[a] != v->data)
                 gen_ops_store(at[a], pitch, size, v, rows, n);

@@ -16,6 +16,7 @@ typedef struct {
     ptrdiff_t even;             /* so many rows in turn are evenly spaced in every array */
     ptrdiff_t batch, pitch, grain;
     const fusion *fusion; /* may be null */
+    bool streams;         /* whether results go past the cache */
     atomic_int faults;
 } plan;
 

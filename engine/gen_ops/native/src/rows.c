@@ -4,6 +4,7 @@
 #include "aligned.h"
 #include "row_plan.h"
 #include "runtime.h"
+#include "stream.h"
 
 enum {
     STACK_BYTES = 65536,
@@ -11,6 +12,7 @@ enum {
     TURNED_ROWS = 32,
     MOST_TURNED_BYTES = 1 << 25,
     BATCH_BYTES = 4096, /* so are short rows, up to this much of each array */
+    SHORTEST_STREAMED = 1024, /* bytes in a row */
     FOLDED_ELEMENTS = 16384, /* for one thread at a time */
 };
 
@@ -38,11 +40,13 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     const char *held[given];
     view views[given];
     ptrdiff_t apart[given], ahead[given]; /* from row to row, in `rows` and in `next` */
-    bool is_direct[given], is_usual = k->usual, has_turned = false;
+    bool is_direct[given], streams[given], is_usual = k->usual, has_turned = false;
     for (int a = 0; a < given; a++) {
         const view v = views[a] = p->views[a];
         const bool fits = k->kinds[a] != 'r' || (n % GEN_OPS_LANES == 0 && v.across == size);
         is_direct[a] = v.data && (v.stored == LABEL || (v.stored == as_computed(size) && fits));
+        streams[a] = p->streams && a >= k->operands && k->kinds[a] == 'r' && is_direct[a];
+        is_direct[a] &= !streams[a];
         apart[a] = is_direct[a] ? v.down : (v.data && v.down) || p->summed[a] ? pitch : 0;
         held[a] = NULL;
         has_turned |= k->kinds[a] == 'r' && is_turned(&v);
@@ -60,7 +64,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         for (int a = 0; a < given; a++) {
             const view *v = views + a;
             char *const own = rows[a] = is_direct[a] ? v->data : spare + a * room;
-            const bool moves = v->down && v->across == stored_size(v->stored);
+            const bool moves = v->down && v->across == stored_size(v->stored) && !streams[a];
             next[a] = moves ? (void *)((uintptr_t)v->data + count * v->down) : rows[0];
             ahead[a] = moves ? v->down : 0;
             if (is_direct[a] || a >= k->operands || (!v->down && held[a] == v->data)) continue;
@@ -96,11 +100,14 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
                     gen_ops_add(total, spare + a * room + i * pitch, n, size);
             }
             if (!views[a].data) continue;
-            if (a >= k->operands && !is_direct[a])
+            for (ptrdiff_t i = 0; streams[a] && i < count; i++)
+                stream(views[a].data + i * views[a].down, spare + a * room + i * pitch, n * size);
+            if (a >= k->operands && !is_direct[a] && !streams[a])
                 gen_ops_store(spare + a * room, pitch, size, views + a, count, width_of(k, a, n));
             views[a].data += count * views[a].down;
         }
     }
+    if (p->streams) finish_streaming();
 }
 
 static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
@@ -178,6 +185,7 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
     for (int a = 0; a < given && !r->is_bundled; a++)
         if (k->kinds[a] == 'r' && is_turned(views + a))
             p.batch = least(least(TURNED_ROWS, p.even), MOST_TURNED_BYTES / (pitch * given) + 1);
+    p.streams = n * size >= SHORTEST_STREAMED && worth_streaming(rows * n * size);
     if (rows && !has_sums) p.grain = round_up(p.grain, p.batch);
     if (f && f->is_across) p.grain = f->grain;
     const ptrdiff_t pieces = (rows + p.grain - 1) / p.grain;
@@ -185,7 +193,8 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
         if (is_summed[a - k->operands] && !(summed[a] = malloc(pieces * n * size + 1)))
             p.faults |= OUT_OF_MEMORY;
     /* Unusual rows come together, so the first decide whether the others try the fused kernel. */
-    if (f && !p.faults && !gen_ops_run_fused(&p, 0, f->is_across ? GEN_OPS_LANES : 1)) p.fusion = NULL;
+    if (f && !p.faults && !gen_ops_run_fused(&p, 0, f->is_across ? GEN_OPS_LANES : 1))
+        p.fusion = NULL;
     if (!p.faults) gen_ops_parallel(run_piece, &p, rows, p.grain);
     for (int a = k->operands; a < given; free(summed[a++])) {
         if (!summed[a] || p.faults & OUT_OF_MEMORY) continue;
