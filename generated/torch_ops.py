@@ -159,13 +159,20 @@ class _Layout:
             return moved.reshape((*batch, 1))
         return xp.broadcast_to(moved, batch + self.row).reshape((*batch, self.shape[-1]))
 
+    def runs(self, position: int) -> _Shape:
+        """The row's lengths, with 1 for the last axes along which an argument is broadcast."""
+        own = [self.padded[position][i] for i in self.axes]
+        kept = max((k + 1 for k, size in enumerate(own) if size != 1), default=0)
+        return (*self.row[:kept], *own[kept:])
+
     def put_back(self, xp: Any, position: int, array: Any) -> Any:
         """A kernel's result with its row in place, or without one if it is one number a row."""
         if self.dropped[position]:
             return array[..., 0]
         if self.is_last:
             return array
-        rows = array.reshape((*array.shape[:-1], *self.row))
+        row = self.row if array.shape[-1] == self.shape[-1] else self.runs(position)
+        rows = array.reshape((*array.shape[:-1], *row))
         return xp.moveaxis(rows, tuple(range(-len(self.axes), 0)), self.axes)
 
 
@@ -2320,17 +2327,19 @@ class _RowPass(_Pass):
             return False
         layout, first = plan.layout, len(operands)
         line_up = functools.partial(self._line_up, layout)
+        # A gradient may be summed over the rows, unlike the first entries of a result's rows.
+        gradients = {first + i: like for i, like in enumerate(self.outputs) if like < self.count}
         job = kernels.rows(
             stage.order,
             [*operands, *outputs],
             (stage.operands, [None if i is None else first + i for i in stage.outputs]),
             self.rule.labels,
-            # A gradient may be summed over the rows, unlike the first entries of a result's rows.
-            [first + i for i, like in enumerate(self.outputs) if like < self.count],
+            gradients,
             line_up,
             lambda position, x: self._restored(layout, self.outputs[position - first], x),
             plan.working,
             layout.shape,
+            [(slot, math.prod(layout.runs(like))) for slot, like in gradients.items()],
         )
 
         def checked(tensors: Sequence[Any]) -> None:
@@ -3686,7 +3695,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="a8ef0815")
+_op = _registered(build="c58673c8")
 
 
 def _log_value(x: Any) -> Any:

@@ -28,9 +28,9 @@ def two_orders(function, inputs, heads):
     return y, *grads, *torch.autograd.grad(grads, inputs, heads[1:], materialize_grads=True)
 
 
-def check(rng, function, plain, inputs):
+def check(rng, function, plain, inputs, mean_head=1):
     shapes = [x.shape for x in (function(*inputs), *inputs)]
-    heads = [tensor(rng, shape, inputs[0].dtype, False) for shape in shapes]
+    heads = [tensor(rng, shape, inputs[0].dtype, False).add_(mean_head - 1) for shape in shapes]
     expected = two_orders(plain, *([x.double() for x in each] for each in (inputs, heads)))
     eps = torch.finfo(inputs[0].dtype).eps
     for _ in range(2):  # the second call replays the first one's plan
@@ -79,6 +79,46 @@ def test_every_layout_with_fused_kernels(shape, monkeypatch):
     monkeypatch.setattr(ops, "_JOBS", {})
     test_elementwise(shape)
     test_row_wise(shape)
+
+
+@pytest.mark.parametrize(
+    ("shape", "weight", "axes"),
+    [
+        ((3, 77, 96), (3, 1, 96), (2,)),  # a weight for each sample
+        ((2, 600, 8), (2, 1, 8), (2,)),  # the same for short rows
+        ((2, 3, 40, 70), (2, 1, 1, 70), (3,)),
+        ((3, 4, 5, 50), (4, 5, 1), (2, 3)),  # groups of channels
+        ((3, 4, 8, 8), (4, 1, 1), (2, 3)),
+        ((3, 4, 6, 6), (4, 1, 1), (0, 2, 3)),
+        ((2, 20, 7, 7), (1, 1, 7, 7), (1,)),
+        ((1, 40), (1, 1), (1,)),
+    ],
+    ids=str,
+)
+def test_a_weight_that_some_rows_or_entries_share(shape, weight, axes):
+    def plain(x, weight, bias):
+        centred = x - x.mean(axes, keepdim=True)
+        scale = weight / (centred.square().mean(axes, keepdim=True) + 1).sqrt()
+        return centred * scale + bias + 0 * bias**2  # so that every gradient has a gradient
+
+    rng = random.Random(torch.manual_seed(0) and 0)
+    for dtype in DTYPES[1:4]:
+        inputs = [
+            torch.randn(each).to(dtype) for each in (shape, weight, weight[-len(shape) + 1 :])
+        ]
+        # With heads of one sign, the terms of a centred row would cancel in the weight's sum.
+        check(rng, lambda *a: ops.layer_norm(*a, eps=1, dim=axes), plain, inputs, mean_head=0)
+
+
+@pytest.mark.parametrize(("weight", "axes"), [((8, 1, 2048), 2), ((64, 1), 2), ((8, 1, 1), (1, 2))])
+def test_such_a_gradient_needs_no_array_of_the_batchs_size(weight, axes):
+    x, weight = torch.rand(8, 64, 2048), torch.ones(weight, requires_grad=True)
+    y = ops.rms_norm(x, weight, dim=axes)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        y.backward(x)
+    assert max(event.cpu_memory_usage for event in profile.events()) < x.nbytes / 8
+    exact = (x * y.detach()).double().sum_to_size(weight.shape)
+    torch.testing.assert_close(weight.grad.double(), exact, rtol=1e-6, atol=0)
 
 
 def test_a_replayed_call_reads_its_own_numbers_and_checks_them():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from .runtime import recycling, request, runtime
 _PIECE_WORK = 1_500_000  # cost times bytes: a few microseconds
 # A gradient that all rows share takes a row for each piece, and is added up in order within one.
 _FEWEST_SUMMED, _MOST_SUMMED = 16, 64
+_FEWEST_SHARING = 4  # neighbouring rows, for a gradient that only they share
 # Each piece tries the form for ordinary rows until one fails, as a trained model's softmax does.
 _TRIED_TOGETHER, _FEWEST_PIECES = 8, 64
 _RECYCLED_SIZE = 1 << 15
@@ -50,7 +52,7 @@ class _Plan(NamedTuple):
     shapes: Sequence[Shape | None]  # of the results as the kernel writes them
     is_large: bool
     is_bundled: bool
-    summed: Sequence[bool]  # for each result, whether it is one row for all
+    sums: Sequence[tuple[int, int]]  # each result's `sum` of `src/rows.h`
 
 
 class RowKernel:
@@ -58,7 +60,8 @@ class RowKernel:
 
     The operands are arrays of `dtype`, or of int64 for labels, that broadcast to `shape`. Its last
     axis is the row. `wanted` has for each result None, or the shape that the caller will sum it to.
-    A result has `shape`, with a last axis of 1 if it is one number a row, or is one summed row.
+    A result has `shape`, with a last axis of 1 if it is one number a row, or is already summed
+    over some of those axes. A last length that divides the row's asks for the sums of equal runs.
     """
 
     def __init__(
@@ -115,28 +118,40 @@ class RowKernel:
         together = _LANES if is_bundled else 1  # rows in one call, which the grain counts as one
         grain = _PIECE_WORK // (self._cost * item_size * max(length * together, _LANES)) + 1
         grain = max(grain, min(_TRIED_TOGETHER, rows // together // _FEWEST_PIECES))
-        shared = [
-            rows > 1 and not reduced and target is not None and math.prod(target[:-1]) == 1
-            for reduced, target in zip(self._reduced, wanted, strict=True)
-        ]
-        if any(shared):
+        sums, shapes = [], list[Shape | None]()
+        for reduced, target in zip(self._reduced, wanted, strict=True):
+            full = (*shape[:-1], 1) if reduced else shape
+            own = full if reduced or target is None else _summed(shape, target, is_bundled)
+            is_one_row = rows == 1 and target == full[-1:] == own[-1:]
+            shapes.append(None if target is None else full[-1:] if is_one_row else own)
+            period = rows // math.prod(own[:-1]) if math.prod(own[:-1]) < rows else 0
+            sums.append((period, length // own[-1] if own[-1] != full[-1] else 0))
+        if any(period for period, _ in sums):
             grain = min(max(grain, rows // together // _MOST_SUMMED), _MOST_SUMMED)
             grain += -grain % (1 if is_bundled else _FEWEST_SUMMED)
         grain *= together
-        shapes: list[Shape | None] = []
-        for reduced, target, is_summed in zip(self._reduced, wanted, shared, strict=True):
-            full = (*shape[:-1], 1) if reduced else shape
-            is_one_row = is_summed or (rows == 1 and target == full[-1:])
-            shapes.append(None if target is None else full[-1:] if is_one_row else full)
         address = (self.bundled if is_bundled else self.addresses)[item_size]
         words = address, is_bundled, grain, self._variables
         return _Plan(
-            request=request(*words, len(shape), *shape) + bytes(shared),
+            request=request(*words, len(shape), *shape, *itertools.chain(*sums)),
             shapes=shapes,
             is_large=rows * length >= _RECYCLED_SIZE,
             is_bundled=is_bundled,
-            summed=shared,
+            sums=sums,
         )
+
+
+def _summed(shape: Shape, target: Shape, is_bundled: bool) -> Shape:
+    """What is left of `shape` once the run time has done its part of a sum to `target`."""
+    *batch, length = shape
+    *others, width = (1,) * (len(shape) - len(target)) + target
+    if length >= _FEWEST_SUMMED * width > 0 and not is_bundled:
+        return (*batch, width)
+    if math.prod(batch) > 1 == math.prod(others):
+        return (length,)
+    kept = max((axis + 1 for axis, size in enumerate(others) if size != 1), default=0)
+    pays = 0 not in shape and math.prod(batch[kept:]) >= (_LANES if is_bundled else _FEWEST_SHARING)
+    return (*batch[:kept], *others[kept:], length) if pays else shape
 
 
 def _recycled(shape: Shape, dtype: np.dtype[Any]) -> Any:

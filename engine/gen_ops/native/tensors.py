@@ -130,11 +130,13 @@ class Kernels:
         restore: Callable[[int, Tensor], Tensor],
         dtype: torch.dtype,
         shape: Shape,
+        widths: Sequence[tuple[int, int]] = (),
     ) -> Job:
         """`slots` say which of the tensors each of the kernel's operands and results is, with None
         for one that is 0 or is not wanted. Those in `sums` may come added up over the rows.
 
         `line_up` gives a tensor its row as the last axis, and `restore` does the reverse.
+        `widths` has the slots whose rows may come as so many sums of equal runs.
         """
         job, words = Job(tensors, dtype), list[int]()
         arrays, zero = list[Strided | None](), Strided(_STORED[dtype][dtype], (0,) * len(shape))
@@ -157,10 +159,11 @@ class Kernels:
             seen = None if slot is None else job.read(slot, tensors[slot], read_as, shaped)
             describe(slot, seen, read_as)
         views = {slot: line_up(slot, tensors[slot]) for slot in slots[1] if slot is not None}
-        wanted = [
-            None if slot is None else tuple(views[slot].shape) if slot in sums else shape
-            for slot in slots[1]
-        ]
+        targets = {
+            slot: tuple(view.shape) if slot in sums else shape for slot, view in views.items()
+        }
+        targets |= {slot: (*targets[slot][:-1], width) for slot, width in widths if slot in targets}
+        wanted = [None if slot is None else targets[slot] for slot in slots[1]]
         kernel = self._row_kernel(name := row_kernel(order))
         plan = kernel.plan(dtype.itemsize, shape, *wanted)
         for slot, size in zip(slots[1], plan.shapes, strict=True):
@@ -176,8 +179,9 @@ class Kernels:
             describe(slot, view, dtype)
         described = array.array("q", words).tobytes()
         descriptor = RowDescriptor.from_address(kernel.addresses[dtype.itemsize])
-        summed = [a for a, is_sum in enumerate(plan.summed, len(slots[0])) if is_sum]
-        fusion = self._fuser and plan_fusion(self._fuser, name, descriptor, shape, arrays, summed)
+        summed = [a for a, (period, _) in enumerate(plan.sums, len(slots[0])) if period]
+        fuser = None if any(run for _, run in plan.sums) else self._fuser
+        fusion = fuser and plan_fusion(fuser, name, descriptor, shape, arrays, summed)
         run = runtime().gen_ops_run_tensor_rows
         job.run = functools.partial(run, plan.request, described, fusion)
         return job

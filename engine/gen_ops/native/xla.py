@@ -25,7 +25,7 @@ from .xla_rows import run_rows
 
 _TARGET = "gen_ops_v1"
 _MOST_OPERANDS = 64
-_ROW, _BUNDLES = "v2_rows:", "v2_bundles:"  # before the name of a row kernel
+_ROW, _BUNDLES = "v3_rows:", "v3_bundles:"  # before the name of a row kernel
 _packages: list[Callable[[str], Kernels | None]] = []
 
 

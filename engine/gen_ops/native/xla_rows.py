@@ -62,7 +62,7 @@ def run_rows(
         buffers[i] = jax.ShapeDtypeStruct(shape, own)
         words += describe(slot, _STORED[own.name], shape, own.itemsize)
 
-    request = np.frombuffer(plan.request + bytes(-len(plan.request) % 8), np.int64).copy()
+    request = np.frombuffer(plan.request, np.int64).copy()
     request[:_ADDRESSES] = 0
     attributes = {"request": request, "tensors": np.array(words, np.int64)}
     found = call(plan.is_bundled, [*buffers.values()], *operands, **attributes)

@@ -135,11 +135,18 @@ class _Layout:
             return moved.reshape((*batch, 1))
         return xp.broadcast_to(moved, batch + self.row).reshape((*batch, self.shape[-1]))
 
+    def runs(self, position: int) -> _Shape:
+        """The row's lengths, with 1 for the last axes along which an argument is broadcast."""
+        own = [self.padded[position][i] for i in self.axes]
+        kept = max((k + 1 for k, size in enumerate(own) if size != 1), default=0)
+        return (*self.row[:kept], *own[kept:])
+
     def put_back(self, xp: Any, position: int, array: Any) -> Any:
         """A kernel's result with its row in place, or without one if it is one number a row."""
         if self.dropped[position]:
             return array[..., 0]
         if self.is_last:
             return array
-        rows = array.reshape((*array.shape[:-1], *self.row))
+        row = self.row if array.shape[-1] == self.shape[-1] else self.runs(position)
+        rows = array.reshape((*array.shape[:-1], *row))
         return xp.moveaxis(rows, tuple(range(-len(self.axes), 0)), self.axes)

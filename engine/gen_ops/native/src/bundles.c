@@ -105,6 +105,5 @@ void gen_ops_run_bundles(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         }
     }
     for (int a = k->operands; a < given; a++)
-        if (p->summed[a])
-            gen_ops_add_lanes(p->summed[a] + begin / p->grain * n * size, sums + a * room, n, size);
+        if (p->summed[a]) gen_ops_add_lanes(total_of(p, a, begin), sums + a * room, n, size);
 }

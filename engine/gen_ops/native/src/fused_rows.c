@@ -48,7 +48,7 @@ bool gen_ops_run_fused(plan *p, ptrdiff_t begin, ptrdiff_t end) {
     const ptrdiff_t narrow = f->is_across ? GEN_OPS_LANES * size : size;
     const ptrdiff_t wide = f->is_across ? round_up(count, GEN_OPS_LANES) * size : size;
     const ptrdiff_t room = round_up(n * narrow + count * 8, GEN_OPS_GROUP_BYTES) + CACHE_LINE;
-    if (count > p->even - begin % p->even) return false;
+    if (count > p->even - begin % p->even || (f->is_across && count < GEN_OPS_LANES)) return false;
     char *const spare = aligned_block(CACHE_LINE, given * room + k->scratch * n * wide);
     if (!spare) return false;
 
@@ -72,7 +72,7 @@ bool gen_ops_run_fused(plan *p, ptrdiff_t begin, ptrdiff_t end) {
     for (int a = k->operands; a < given && is_done; a++) {
         const view *v = p->views + a;
         if (p->summed[a]) {
-            char *const total = p->summed[a] + begin / p->grain * n * size;
+            char *const total = total_of(p, a, begin);
             if (f->is_across) gen_ops_add_lanes(total, arrays[a], n, size);
             if (!f->is_across) memcpy(total, arrays[a], n * size);
         } else if (v->data && k->kinds[a] == '1') {

@@ -55,34 +55,16 @@ static ptrdiff_t unit_along(const request *r, int axis) {
     return axis == r->ndim - 1 ? r->width : axis == r->ndim - 2 ? r->height : 1;
 }
 
-#define TOTAL(real)                                                                                \
-    static real total_##real(const real *terms, ptrdiff_t n) {                                     \
-        enum { LANES = 32 };                                                                       \
-        real lanes[LANES] = {0}, rest = 0;                                                         \
-        ptrdiff_t i = 0;                                                                           \
-        for (; i + LANES <= n; i += LANES)                                                         \
-            _Pragma("GCC unroll 32") for (int k = 0; k < LANES; k++) lanes[k] += terms[i + k];     \
-        for (int half = LANES / 2; i && half; half /= 2)                                           \
-            for (int k = 0; k < half; k++) lanes[k] += lanes[k + half];                            \
-        for (; i < n; i++) rest += terms[i];                                                       \
-        return lanes[0] + rest;                                                                    \
-    }
-TOTAL(float)
-TOTAL(double)
-
 static void add_up(const view *to, int summed, bool is_first, char *terms, ptrdiff_t rows, ptrdiff_t n,
                    int size) {
     if (summed == (ALONG_ROWS | DOWN_COLUMNS)) n *= rows, rows = 1;
     for (ptrdiff_t row = 0; row < rows; row++, terms += n * size) {
-        union { float single; double wide; } total;
-        if (summed & ALONG_ROWS && size == 4) total.single = total_float((float *)terms, n);
-        if (summed & ALONG_ROWS && size == 8) total.wide = total_double((double *)terms, n);
-        const void *from = summed & ALONG_ROWS ? (void *)&total : terms;
+        if (summed & ALONG_ROWS) gen_ops_add_runs(terms, n, n, size);
         const ptrdiff_t count = summed & ALONG_ROWS ? 1 : n;
         if (summed & DOWN_COLUMNS && (row || !is_first))
-            gen_ops_add(to->data, from, count, size);
+            gen_ops_add(to->data, terms, count, size);
         else
-            memcpy(to->data + row * to->down, from, count * size);
+            memcpy(to->data + row * to->down, terms, count * size);
     }
 }
 

@@ -16,6 +16,8 @@ typedef struct {
     ptrdiff_t even;             /* so many rows in turn are evenly spaced in every array */
     ptrdiff_t batch, pitch, grain;
     const fusion *fusion; /* may be null */
+    const sum *sums;      /* of the results */
+    ptrdiff_t period;     /* no piece has rows of two of these */
     bool streams;         /* whether results go past the cache */
     atomic_int faults;
 } plan;
@@ -32,6 +34,14 @@ static inline char *row_of(const row_request *r, const array *a, ptrdiff_t row) 
         row /= r->shape[r->ndim - back];
     }
     return r->ndim > 1 ? start + row * stride(a, r->ndim) : start;
+}
+
+static inline ptrdiff_t pieces_a_period(const plan *p) { return (p->period - 1) / p->grain + 1; }
+
+/* The row in which the piece from `begin` adds up a summed result. */
+static inline char *total_of(const plan *p, int a, ptrdiff_t begin) {
+    const ptrdiff_t piece = begin / p->period * pieces_a_period(p) + begin % p->period / p->grain;
+    return p->summed[a] + piece * p->r->shape[p->r->ndim - 1] * p->kernel->item_size;
 }
 
 static inline ptrdiff_t width_of(const gen_ops_row_kernel *k, int a, ptrdiff_t n) {

@@ -38,18 +38,22 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     void *rows[given + k->scratch];
     const void *next[given];
     const char *held[given];
+    char *totals[given];
+    ptrdiff_t runs[given];
     view views[given];
     ptrdiff_t apart[given], ahead[given]; /* from row to row, in `rows` and in `next` */
     bool is_direct[given], streams[given], is_usual = k->usual, has_turned = false;
     for (int a = 0; a < given; a++) {
         const view v = views[a] = p->views[a];
-        const bool fits = k->kinds[a] != 'r' || (n % GEN_OPS_LANES == 0 && v.across == size);
+        runs[a] = a < k->operands ? 0 : p->sums[a - k->operands].run;
+        const bool is_whole = n % GEN_OPS_LANES == 0 && v.across == size && !runs[a];
+        const bool fits = k->kinds[a] != 'r' || is_whole;
         is_direct[a] = v.data && (v.stored == LABEL || (v.stored == as_computed(size) && fits));
         streams[a] = p->streams && a >= k->operands && k->kinds[a] == 'r' && is_direct[a];
         is_direct[a] &= !streams[a];
-        apart[a] = is_direct[a] ? v.down : (v.data && v.down) || p->summed[a] ? pitch : 0;
+        apart[a] = is_direct[a] ? v.down : (v.data && v.down) || p->summed[a] || runs[a] ? pitch : 0;
         held[a] = NULL;
-        has_turned |= k->kinds[a] == 'r' && is_turned(&v);
+        has_turned |= k->kinds[a] == 'r' && is_turned(&v) && !runs[a];
         if (a >= k->operands || k->kinds[a] != 'r' || is_direct[a]) continue;
         for (ptrdiff_t i = 0; i < (apart[a] ? p->batch : 1); i++)
             pad(spare + a * room + i * pitch, n, size);
@@ -64,7 +68,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         for (int a = 0; a < given; a++) {
             const view *v = views + a;
             char *const own = rows[a] = is_direct[a] ? v->data : spare + a * room;
-            const bool moves = v->down && v->across == stored_size(v->stored) && !streams[a];
+            const bool moves = v->down && v->across == stored_size(v->stored) && !streams[a] && !runs[a];
             next[a] = moves ? (void *)((uintptr_t)v->data + count * v->down) : rows[0];
             ahead[a] = moves ? v->down : 0;
             if (is_direct[a] || a >= k->operands || (!v->down && held[a] == v->data)) continue;
@@ -93,25 +97,30 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         for (int a = 0; a < given; a++) {
             if (views[a].stored == LABEL) check_labels(p, views[a].data, apart[a], count);
             for (ptrdiff_t i = 0; p->summed[a] && i < count; i++) {
-                char *total = p->summed[a] + begin / p->grain * n * size;
                 if (row + i == begin)
-                    memcpy(total, spare + a * room, n * size);
+                    memcpy(totals[a] = total_of(p, a, begin), spare + a * room, n * size);
                 else
-                    gen_ops_add(total, spare + a * room + i * pitch, n, size);
+                    gen_ops_add(totals[a], spare + a * room + i * pitch, n, size);
             }
             if (!views[a].data) continue;
             for (ptrdiff_t i = 0; streams[a] && i < count; i++)
                 stream(views[a].data + i * views[a].down, spare + a * room + i * pitch, n * size);
+            for (ptrdiff_t i = 0; runs[a] && i < count; i++)
+                gen_ops_add_runs(spare + a * room + i * pitch, n, runs[a], size);
+            const ptrdiff_t width = runs[a] ? n / runs[a] : width_of(k, a, n);
             if (a >= k->operands && !is_direct[a] && !streams[a])
-                gen_ops_store(spare + a * room, pitch, size, views + a, count, width_of(k, a, n));
+                gen_ops_store(spare + a * room, pitch, size, views + a, count, width);
             views[a].data += count * views[a].down;
         }
     }
     if (p->streams) finish_streaming();
 }
 
-static void run_piece(void *context, ptrdiff_t begin, ptrdiff_t end) {
+static void run_piece(void *context, ptrdiff_t piece, ptrdiff_t unused) {
     plan *p = context;
+    const ptrdiff_t first = piece / pieces_a_period(p) * p->period;
+    const ptrdiff_t begin = first + piece % pieces_a_period(p) * p->grain;
+    const ptrdiff_t end = least(begin + p->grain, first + p->period);
     if (p->fusion && gen_ops_run_fused(p, begin, end)) return;
     const gen_ops_row_kernel *k = p->kernel;
     const size_t bytes = p->pitch * ((k->operands + k->results) * p->batch + k->scratch) +
@@ -157,18 +166,18 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
     const ptrdiff_t n = r->shape[r->ndim - 1];
     view views[given];
     char *summed[given];
-    const char *const is_summed = (const char *)(r->shape + r->ndim);
+    const sum *const sums = (const sum *)(r->shape + r->ndim);
     /* The extra line keeps rows of 1,024 from all falling into the same sets of the cache. */
     const ptrdiff_t pitch = round_up(n, GEN_OPS_LANES) * size + CACHE_LINE;
-    plan p = {r, k, arrays, views, summed, .even = 1, .batch = 1, pitch, r->grain, f};
+    plan p = {r, k, arrays, views, summed, .even = 1, .batch = 1, pitch, r->grain, f, sums};
 
-    bool has_sums = false, is_even = true;
+    bool is_even = true;
     for (int a = 0; a < given; a++) {
-        const bool is_sum = a >= k->operands && is_summed[a - k->operands];
+        const ptrdiff_t period = a < k->operands ? 0 : sums[a - k->operands].period;
         views[a] = (view){.stored = stored ? stored[a] : as_computed(size)};
         if (arrays[a]) views[a].across = stride(arrays[a], 1);
-        if (arrays[a] && !is_sum) views[a].data = arrays[a]->data;
-        has_sums |= is_sum;
+        if (arrays[a] && !period) views[a].data = arrays[a]->data;
+        if (period && (!p.period || period < p.period)) p.period = period;
         summed[a] = NULL;
     }
     ptrdiff_t rows = 1;
@@ -186,20 +195,24 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
         if (k->kinds[a] == 'r' && is_turned(views + a))
             p.batch = least(least(TURNED_ROWS, p.even), MOST_TURNED_BYTES / (pitch * given) + 1);
     p.streams = n * size >= SHORTEST_STREAMED && worth_streaming(rows * n * size);
-    if (rows && !has_sums) p.grain = round_up(p.grain, p.batch);
+    if (!rows) return 0;
+    if (!p.period) p.period = rows, p.grain = round_up(p.grain, p.batch);
     if (f && f->is_across) p.grain = f->grain;
-    const ptrdiff_t pieces = (rows + p.grain - 1) / p.grain;
+    const ptrdiff_t pieces = rows / p.period * pieces_a_period(&p);
     for (int a = k->operands; a < given; a++)
-        if (is_summed[a - k->operands] && !(summed[a] = malloc(pieces * n * size + 1)))
+        if (sums[a - k->operands].period && !(summed[a] = malloc(pieces * n * size + 1)))
             p.faults |= OUT_OF_MEMORY;
     /* Unusual rows come together, so the first decide whether the others try the fused kernel. */
     if (f && !p.faults && !gen_ops_run_fused(&p, 0, f->is_across ? GEN_OPS_LANES : 1))
         p.fusion = NULL;
-    if (!p.faults) gen_ops_parallel(run_piece, &p, rows, p.grain);
+    if (!p.faults) gen_ops_parallel(run_piece, &p, pieces, 1);
     for (int a = k->operands; a < given; free(summed[a++])) {
         if (!summed[a] || p.faults & OUT_OF_MEMORY) continue;
-        views[a].data = arrays[a]->data;
-        add_pieces(summed[a], pieces, n, size, views + a);
+        const ptrdiff_t period = sums[a - k->operands].period;
+        for (ptrdiff_t row = 0; row < rows; row += period) {
+            views[a].data = row_of(r, arrays[a], row);
+            add_pieces(total_of(&p, a, row), pieces / (rows / period), n, size, views + a);
+        }
     }
     return p.faults;
 }

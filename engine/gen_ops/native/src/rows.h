@@ -11,10 +11,13 @@ typedef struct {
     const void *kernel; /* a `gen_ops_row_kernel`, or a `gen_ops_row_bundles` */
     ptrdiff_t is_bundled, grain;
     ptrdiff_t variables, ndim; /* the operands after so many are head gradients */
-    /* That all broadcast to, with the row last. A byte for each result follows it: whether that
-       one is a single row, which gets the sum of them all. */
-    ptrdiff_t shape[];
+    ptrdiff_t shape[]; /* that all broadcast to, with the row last. Each result's `sum` follows. */
 } row_request;
+
+/* So many neighbouring rows, or else entries of a row, are added up in a result. 0 for none. */
+typedef struct {
+    ptrdiff_t period, run;
+} sum;
 
 typedef struct {
     intptr_t slot; /* in `data`; -1 for an operand that is 0, or a result that is not wanted */

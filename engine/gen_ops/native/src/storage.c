@@ -142,3 +142,30 @@ void gen_ops_add(void *restrict to, const void *restrict from, ptrdiff_t n, int 
     else
         for (ptrdiff_t i = 0; i < n; i++) ((double *)to)[i] += ((const double *)from)[i];
 }
+
+#define TOTAL(real)                                                                                \
+    static real total_##real(const real *terms, ptrdiff_t n) {                                     \
+        enum { LANES = 32 };                                                                       \
+        real lanes[LANES] = {0}, rest = 0;                                                         \
+        ptrdiff_t i = 0;                                                                           \
+        for (; i + LANES <= n; i += LANES)                                                         \
+            _Pragma("GCC unroll 32") for (int k = 0; k < LANES; k++) lanes[k] += terms[i + k];     \
+        for (int half = LANES / 2; i && half; half /= 2)                                           \
+            for (int k = 0; k < half; k++) lanes[k] += lanes[k + half];                            \
+        for (; i < n; i++) rest += terms[i];                                                       \
+        return lanes[0] + rest;                                                                    \
+    }
+TOTAL(float)
+TOTAL(double)
+
+void gen_ops_add_runs(void *row, ptrdiff_t n, ptrdiff_t run, int size) {
+    enum { BLOCK = 1024 };
+    for (ptrdiff_t k = 0; k < n / run; k++) {
+        double total = 0;
+        for (ptrdiff_t i = k * run, end = i + run; i < end; i += BLOCK)
+            total += size == 4 ? total_float((float *)row + i, least(BLOCK, end - i))
+                               : total_double((double *)row + i, least(BLOCK, end - i));
+        if (size == 4) ((float *)row)[k] = (float)total;
+        if (size == 8) ((double *)row)[k] = total;
+    }
+}

@@ -32,4 +32,7 @@ void gen_ops_store(char *from, ptrdiff_t pitch, int size, const view *, ptrdiff_
 /* `to[i] += from[i]`. */
 void gen_ops_add(void *to, const void *from, ptrdiff_t n, int size);
 
+/* Puts the sum of each `run` of the `n` numbers at the start of `row`. */
+void gen_ops_add_runs(void *row, ptrdiff_t n, ptrdiff_t run, int size);
+
 #endif

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -90,17 +91,19 @@ class _RowPass(_Pass):
             return False
         layout, first = plan.layout, len(operands)
         line_up = functools.partial(self._line_up, layout)
+        # A gradient may be summed over the rows, unlike the first entries of a result's rows.
+        gradients = {first + i: like for i, like in enumerate(self.outputs) if like < self.count}
         job = kernels.rows(
             stage.order,
             [*operands, *outputs],
             (stage.operands, [None if i is None else first + i for i in stage.outputs]),
             self.rule.labels,
-            # A gradient may be summed over the rows, unlike the first entries of a result's rows.
-            [first + i for i, like in enumerate(self.outputs) if like < self.count],
+            gradients,
             line_up,
             lambda position, x: self._restored(layout, self.outputs[position - first], x),
             plan.working,
             layout.shape,
+            [(slot, math.prod(layout.runs(like))) for slot, like in gradients.items()],
         )
 
         def checked(tensors: Sequence[Any]) -> None:
