@@ -58,6 +58,8 @@ static ptrdiff_t unit_along(const request *r, int axis) {
 static void add_up(const view *to, int summed, bool is_first, char *terms, ptrdiff_t rows, ptrdiff_t n,
                    int size) {
     if (summed == (ALONG_ROWS | DOWN_COLUMNS)) n *= rows, rows = 1;
+    for (ptrdiff_t half; summed == DOWN_COLUMNS && (half = rows / 2); rows -= half)
+        gen_ops_add(terms, terms + (rows - half) * n * size, half * n, size);
     for (ptrdiff_t row = 0; row < rows; row++, terms += n * size) {
         if (summed & ALONG_ROWS) gen_ops_add_runs(terms, n, n, size);
         const ptrdiff_t count = summed & ALONG_ROWS ? 1 : n;
