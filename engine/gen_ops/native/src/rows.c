@@ -30,6 +30,18 @@ static void prefetch_next(const view *v, ptrdiff_t count, ptrdiff_t begin, ptrdi
             __builtin_prefetch((const void *)((uintptr_t)v->data + column * v->across + i), 0, 2);
 }
 
+/* Result `a` of `count` rows. */
+static void store(const plan *p, int a, char *own, const view *to, ptrdiff_t count, bool streams) {
+    const gen_ops_row_kernel *k = p->kernel;
+    const ptrdiff_t n = p->r->shape[p->r->ndim - 1], run = p->sums[a - k->operands].run;
+    for (ptrdiff_t i = 0; streams && i < count; i++)
+        stream(to->data + i * to->down, own + i * p->pitch, n * k->item_size);
+    for (ptrdiff_t i = 0; run && i < count; i++)
+        gen_ops_add_runs(own + i * p->pitch, n, run, k->item_size);
+    if (!streams)
+        gen_ops_store(own, p->pitch, k->item_size, to, count, run ? n / run : width_of(k, a, n));
+}
+
 /* Each array has room for a batch of rows in `spare`, and the kernel's scratch rows follow. */
 static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     const gen_ops_row_kernel *k = p->kernel;
@@ -39,21 +51,20 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
     const void *next[given];
     const char *held[given];
     char *totals[given];
-    ptrdiff_t runs[given];
     view views[given];
     ptrdiff_t apart[given], ahead[given]; /* from row to row, in `rows` and in `next` */
     bool is_direct[given], streams[given], is_usual = k->usual, has_turned = false;
     for (int a = 0; a < given; a++) {
         const view v = views[a] = p->views[a];
-        runs[a] = a < k->operands ? 0 : p->sums[a - k->operands].run;
-        const bool is_whole = n % GEN_OPS_LANES == 0 && v.across == size && !runs[a];
+        const bool has_runs = a >= k->operands && p->sums[a - k->operands].run;
+        const bool is_whole = n % GEN_OPS_LANES == 0 && v.across == size && !has_runs;
         const bool fits = k->kinds[a] != 'r' || is_whole;
         is_direct[a] = v.data && (v.stored == LABEL || (v.stored == as_computed(size) && fits));
         streams[a] = p->streams && a >= k->operands && k->kinds[a] == 'r' && is_direct[a];
         is_direct[a] &= !streams[a];
-        apart[a] = is_direct[a] ? v.down : (v.data && v.down) || p->summed[a] || runs[a] ? pitch : 0;
+        apart[a] = is_direct[a] ? v.down : (v.data && v.down) || p->summed[a] ? pitch : 0;
         held[a] = NULL;
-        has_turned |= k->kinds[a] == 'r' && is_turned(&v) && !runs[a];
+        has_turned |= k->kinds[a] == 'r' && is_turned(&v) && !has_runs;
         if (a >= k->operands || k->kinds[a] != 'r' || is_direct[a]) continue;
         for (ptrdiff_t i = 0; i < (apart[a] ? p->batch : 1); i++)
             pad(spare + a * room + i * pitch, n, size);
@@ -68,7 +79,7 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
         for (int a = 0; a < given; a++) {
             const view *v = views + a;
             char *const own = rows[a] = is_direct[a] ? v->data : spare + a * room;
-            const bool moves = v->down && v->across == stored_size(v->stored) && !streams[a] && !runs[a];
+            const bool moves = v->down && v->across == stored_size(v->stored) && !streams[a];
             next[a] = moves ? (void *)((uintptr_t)v->data + count * v->down) : rows[0];
             ahead[a] = moves ? v->down : 0;
             if (is_direct[a] || a >= k->operands || (!v->down && held[a] == v->data)) continue;
@@ -103,13 +114,8 @@ static void run_rows(plan *p, ptrdiff_t begin, ptrdiff_t end, char *spare) {
                     gen_ops_add(totals[a], spare + a * room + i * pitch, n, size);
             }
             if (!views[a].data) continue;
-            for (ptrdiff_t i = 0; streams[a] && i < count; i++)
-                stream(views[a].data + i * views[a].down, spare + a * room + i * pitch, n * size);
-            for (ptrdiff_t i = 0; runs[a] && i < count; i++)
-                gen_ops_add_runs(spare + a * room + i * pitch, n, runs[a], size);
-            const ptrdiff_t width = runs[a] ? n / runs[a] : width_of(k, a, n);
-            if (a >= k->operands && !is_direct[a] && !streams[a])
-                gen_ops_store(spare + a * room, pitch, size, views + a, count, width);
+            if (a >= k->operands && !is_direct[a])
+                store(p, a, spare + a * room, views + a, count, streams[a]);
             views[a].data += count * views[a].down;
         }
     }
