@@ -8185,15 +8185,21 @@ select:40,41,44 select:38,39,45 select:28,29,46
 
 
 def _pinball_d0(f: Any, y: Any, alpha: Any) -> Any:
-    c0 = np.isnan(f) | np.isnan(y)
-    t1 = y - f
-    t2 = t1 * (alpha - 1.0)
-    t3 = alpha * t1
-    t4 = -alpha
-    t5 = 1.0 - alpha
-    t6 = np.where(c0, np.nan, np.where(t2 < t3, t4, np.where(t3 < t2, t5, 0.5 * (t4 + t5))))
-    c7 = ~c0 & ~(np.abs(t2 + t3) < np.inf) & ~((alpha < 0.0) | (alpha > 1.0))
-    return _rescued(c7, t6, _pinball_d0_slow, f, y, alpha)
+    t0 = y - f
+    t1 = alpha * t0
+    t2 = np.abs(t1)
+    c3 = np.isnan(f) | np.isnan(y)
+    t4 = alpha - 1.0
+    t5 = t0 * t4
+    t6 = np.abs(t5)
+    c7 = t0 != 0.0
+    c8 = (t2 < _pick(f, 2e-38, 3e-308)) & (alpha != 0.0) & c7
+    c9 = (t6 < _pick(f, 2e-38, 3e-308)) & c7 & (t4 != 0.0)
+    t10 = -alpha
+    t11 = 1.0 - alpha
+    t12 = np.where(c3, np.nan, np.where(t5 < t1, t10, np.where(t1 < t5, t11, 0.5 * (t10 + t11))))
+    c13 = (~(t2 < np.inf) | (~c3 & ~(t6 < np.inf)) | c8 | c9) & ~((alpha < 0.0) | (alpha > 1.0))
+    return _rescued(c13, t12, _pinball_d0_slow, f, y, alpha)
 
 
 _pinball = _Rule(

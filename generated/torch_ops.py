@@ -3695,7 +3695,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="c58673c8")
+_op = _registered(build="6881c72a")
 
 
 def _log_value(x: Any) -> Any:
@@ -9532,15 +9532,22 @@ select:40,41,44 select:38,39,45 select:28,29,46
 
 
 def _pinball_d0(f: Any, y: Any, alpha: Any) -> Any:
-    c0 = _isnan(f) | _isnan(y)
-    t1 = y - f
-    t2 = t1 * (alpha - 1.0)
-    t3 = alpha * t1
-    t4 = -alpha
-    t5 = 1.0 - alpha
-    t6 = torch.where(t2 < t3, t4, torch.where(t3 < t2, t5, 0.5 * (t4 + t5)))
-    c7 = ~c0 & ~(torch.abs(t2 + t3) < torch.inf) & ~((alpha < 0.0) | (alpha > 1.0))
-    return _rescued(c7, torch.where(c0, torch.nan, t6), _pinball_d0_slow, f, y, alpha)
+    t0 = y - f
+    t1 = alpha * t0
+    t2 = torch.abs(t1)
+    c3 = _isnan(f) | _isnan(y)
+    t4 = alpha - 1.0
+    t5 = t0 * t4
+    t6 = torch.abs(t5)
+    c7 = t0 != 0.0
+    c8 = (t2 < _pick(f, 2e-38, 3e-308)) & (alpha != 0.0) & c7
+    c9 = ~(t2 < torch.inf) | (~c3 & ~(t6 < torch.inf)) | c8
+    c10 = c9 | ((t6 < _pick(f, 2e-38, 3e-308)) & c7 & (t4 != 0.0))
+    t11 = -alpha
+    t12 = 1.0 - alpha
+    t13 = torch.where(t5 < t1, t11, torch.where(t1 < t5, t12, 0.5 * (t11 + t12)))
+    c14 = c10 & ~((alpha < 0.0) | (alpha > 1.0))
+    return _rescued(c14, torch.where(c3, torch.nan, t13), _pinball_d0_slow, f, y, alpha)
 
 
 _pinball = _Rule(

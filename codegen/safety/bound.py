@@ -2,7 +2,8 @@
 
 An underflow is off by at most the smallest float, and later factors magnify that. Intervals bound
 most factors, and the others are multiplied up at run time. An overflow shows in the result, unless
-a step such as a division hides it, so only the operands of those steps are tested.
+a step such as a division hides it, so only the operands of those steps are tested. At a kink of the
+formula, the least error may choose the other side.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Domain
 from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import (
+    COMPARISONS,
     CONDITIONS,
     FALSE,
     ONE,
@@ -37,7 +39,7 @@ from gen_ops.symbolic.incomplete_gamma import _INCOMPLETE
 from gen_ops.symbolic.ranges import node_ranges
 
 from ..graph.conditions import not_finite, shortened
-from ..graph.machine import ATOM, EXACT, MARKS, RARELY, constant, unmarked
+from ..graph.machine import ATOM, EXACT, MARKS, RARELY, constant, steps, to_machine, unmarked
 
 _X = variable("_x")
 _MODEST = 4  # a factor no larger than this is not worth a step at run time
@@ -59,6 +61,9 @@ _GROWING = {"add", "sub", "mul", "expm1", "sinh", "cosh", "hypot", "lgamma"} | _
 _SATURATING = {"exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "erfc", "sign", "min", "max"}
 _STEEP_AT_ZERO = {"sqrt", "cbrt", "pow", "log", "log2", "log10", "atan2", "mod"}
 _STEEP_AT_ZERO |= {"gamma", "lgamma", "digamma", "polygamma", *_INCOMPLETE}
+_JUMPS = {*COMPARISONS, "sign", "floor", "ceil"}
+_KINKS = _JUMPS | {"abs", "min", "max"}
+_FACTORS = {"mul": 2, "div": 1, "pow": 1}  # how many operands can make the step exactly 0
 
 
 class Overflow(enum.IntEnum):
@@ -81,7 +86,19 @@ def unsafe(form: Expr, subject: Subject, dtype: str) -> Expr:
     """Where `form` must give way to the slow path."""
     if not subject.has_slow_path:
         return FALSE
-    return shortened(_Analysis(form, subject.domains, dtype).of_result(form), loosely=True)
+    tests = [_Analysis(form, subject.domains, dtype).of_result(form)]
+    # The form's own conditions choose between equals. Only those of the formula must be right.
+    jumps = {node.variables for node in steps([form]) if node.op in _JUMPS}
+    tests += [test for names, test in _kinks(subject, dtype) if any(map(names.issubset, jumps))]
+    return shortened(any_of(tests), loosely=True)
+
+
+@functools.lru_cache(64)
+def _kinks(subject: Subject, dtype: str) -> list[tuple[frozenset[str], Expr]]:
+    """The variables of each kink of the formula, and where its side is in doubt."""
+    formula = to_machine(subject.formula)
+    analysis = _Analysis(formula, subject.domains, dtype)
+    return [(k.variables, analysis.of_kink(k)) for k in steps([formula]) if k.op in _KINKS]
 
 
 class _Analysis:
@@ -106,6 +123,21 @@ class _Analysis:
             + [not_finite(node)] * (risk.overflow == Overflow.FALSE)
             + [is_magnified] * (risk.moving is not ZERO or room < 2)
         )
+
+    def of_kink(self, kink: Expr) -> Expr:
+        """Where its sides may tie at an infinity, or a step in them has underflowed."""
+        risks = [self._risks[side] for side in kink.args]
+        tests = [not_finite(kink.args[0])] * (sum(bool(risk.overflow) for risk in risks) > 1)
+        if _sum(risks).moving is ZERO and any(self._sizes(side)[0] for side in kink.args):
+            return any_of(tests)
+        for node in postorder(kink.args, lambda n: n.args if self._risks[n].fixed else ()):
+            is_scaled = node.op in ("mul", "div") and not node.args[node.op == "div"].variables
+            if self._risks[node].fixed and self._underflows(node) and not is_scaled:
+                factors = dict.fromkeys(node.args[: _FACTORS.get(node.op, 0)])
+                nonzero = (call("ne", x, 0) for x in factors if x.variables)  # 0 is ordinary data
+                is_tiny = call("lt", abs(node), _short(self._floor * self._eps, ROUND_UP))
+                tests.append(functools.reduce(functools.partial(call, "and"), nonzero, is_tiny))
+        return any_of(tests)
 
     def _by_branch(self, condition: Expr, yes: Expr, no: Expr) -> Expr:
         sides = [call("and", condition, yes), call("and", call("not", condition), no)]
@@ -180,12 +212,15 @@ class _Analysis:
             total = self._while_slight(total)
         if total.moving is ZERO and (least > 0 or op in ("exp", "cos", "cosh", "erfc", "erfcx")):
             total = total._replace(fixed=0)
-        shrinks = op == "mul" and all(self._sizes(arg)[0] < 1 for arg in args)
         own = Overflow(op in _GROWING and most == math.inf and not self._keeps_size(node))
         return total._replace(
-            fixed=max(total.fixed, (shrinks or op in _DECAYING) and not least),
+            fixed=max(total.fixed, self._underflows(node)),
             overflow=max(own, total.overflow) if most == math.inf or op in _GROWING else own,
         )
+
+    def _underflows(self, node: Expr) -> bool:
+        shrinks = node.op == "mul" and all(self._sizes(arg)[0] < 1 for arg in node.args)
+        return (shrinks or node.op in _DECAYING) and not self._sizes(node)[0]
 
     def _keeps_size(self, node: Expr) -> bool:
         """Whether `node` is finite wherever its operands are."""

@@ -9,12 +9,12 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 0, 1, 10, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 20, loop_d0, rare_d0_f64, hoist_d0, 1);
+GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 27, loop_d0, rare_d0_f64, hoist_d0, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 6, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 1, 3, 31, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 1, 2, 27, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 1, 3, 35, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 1, 2, 29, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
@@ -27,12 +27,12 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real hoisted0, bool *rare) {
-    const bool c0 = (v_f != v_f) | (v_y != v_y);
-    const gen_real t1 = v_y - v_f, t2 = t1 * (v_alpha - 1), t3 = v_alpha * t1;
+    const gen_real t0 = v_y - v_f, t1 = v_alpha - 1, t2 = t0 * t1, t3 = v_alpha * t0;
     const gen_real t4 = gen_select(t2 < t3, -v_alpha, gen_select(t3 < t2, 1 - v_alpha, hoisted0));
-    const gen_real t5 = gen_select(c0, GEN_NAN, t4);
-    *rare |= (!c0) & !(gen_abs(t2 + t3) < GEN_INF);
-    return t5;
+    const bool c5 = t0 != 0, c6 = (gen_abs(t3) < GEN_PICK(2e-38f, 3e-308)) & (v_alpha != 0) & c5;
+    const bool c7 = (gen_abs(t2) < GEN_PICK(2e-38f, 3e-308)) & c5 & (t1 != 0);
+    *rare |= (!(gen_abs(t3 + t2) < GEN_INF)) | c6 | c7;
+    return t4;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -71,12 +71,17 @@ GEN_FUNCTION gen_real GEN_T(pinball_value)(gen_real v_f, gen_real v_y, gen_real 
 
 /* pinball_d0_f32, pinball_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(pinball_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha) {
-    const bool c0 = (v_f != v_f) | (v_y != v_y);
-    const gen_real t1 = v_y - v_f, t2 = t1 * (v_alpha - 1), t3 = v_alpha * t1, t4 = -v_alpha;
-    const gen_real t5 = 1 - v_alpha, t6 = gen_select(t3 < t2, t5, (gen_real)0.5 * (t4 + t5));
-    const bool c7 = (!c0) & !(gen_abs(t2 + t3) < GEN_INF) & !((v_alpha < 0) | (v_alpha > 1));
-    const gen_real t8 = gen_select(c0, GEN_NAN, gen_select(t2 < t3, t4, t6));
-    return c7 ? GEN_SLOW_PATH(pinball_d0)(v_f, v_y, v_alpha) : t8;
+    const gen_real t0 = v_y - v_f, t1 = v_alpha * t0, t2 = gen_abs(t1);
+    const bool c3 = (v_f != v_f) | (v_y != v_y);
+    const gen_real t4 = v_alpha - 1, t5 = t0 * t4, t6 = gen_abs(t5);
+    const bool c7 = t0 != 0, c8 = (t2 < GEN_PICK(2e-38f, 3e-308)) & (v_alpha != 0) & c7;
+    const bool c9 = (!(t2 < GEN_INF)) | ((!c3) & !(t6 < GEN_INF)) | c8;
+    const bool c10 = c9 | ((t6 < GEN_PICK(2e-38f, 3e-308)) & c7 & (t4 != 0));
+    const gen_real t11 = -v_alpha, t12 = 1 - v_alpha;
+    const gen_real t13 = gen_select(t1 < t5, t12, (gen_real)0.5 * (t11 + t12));
+    const gen_real t14 = gen_select(c3, GEN_NAN, gen_select(t5 < t1, t11, t13));
+    const bool c15 = c10 & !((v_alpha < 0) | (v_alpha > 1));
+    return c15 ? GEN_SLOW_PATH(pinball_d0)(v_f, v_y, v_alpha) : t14;
 }
 
 /* pinball_d0_0_f32, pinball_d0_0_f64: d^2/df^2 */

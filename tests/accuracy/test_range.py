@@ -32,6 +32,18 @@ inputs = ["a", "b", "c"]
 domain = { a = "(0, inf)", b = "(0, inf)" }
 expr = "log(a + b)*c*c/b"
 
+[ops.van_leer]
+inputs = ["a", "b"]
+expr = "2*a*b/(a + b) if a*b > 0 else 0"
+
+[ops.larger]
+inputs = ["a", "b"]
+expr = "a if a*a > b*b else b"
+
+[ops.rectified]
+inputs = ["a", "b"]
+expr = "max(a*b, 0)"
+
 [ops.one_variable]
 expr = "asinh(x*exp(x))"
 
@@ -101,6 +113,21 @@ def test_an_exponential_keeps_its_range(call, dtype, power):
     a, factor = sign * power * 1.25, 2.0 ** (-sign * power)
     exact = (np.exp(a.astype("f8") / 2) * factor) ** 2
     np.testing.assert_allclose(call("decay", a, factor, factor), exact, 16 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("dtype", "small"), [("f4", 2.0**-90), ("f8", 2.0**-900)])
+def test_a_condition_on_a_product_keeps_its_range(call, dtype, small):
+    a, b = np.array([[1, -1, 1, 0], [3, -3, -3, 3]], dtype)
+    assert (call("van_leer", a * small, b * small) / small).tolist() == [1.5, -1.5, 0, 0]
+    for scale in (small, 1 / small):
+        assert (call("larger", b * scale, a * scale) / scale).tolist() == b.tolist()
+
+
+@pytest.mark.parametrize(("dtype", "small"), [("f4", 2.0**-90), ("f8", 2.0**-900)])
+def test_a_slope_takes_the_side_of_a_kink_that_an_underflow_hides(package, dtype, small):
+    a, b = np.array([[1, -1], [3, 3]], dtype) * small
+    np.testing.assert_allclose(package.van_leer.derivative("a")(a, b), [1.125, 0], 1e-6)
+    assert package.rectified.derivative("a")(a, b).tolist() == [3 * small, 0]
 
 
 def single(*values):
