@@ -72,7 +72,8 @@ class Collector:
         for term in value.terms:
             reduced += Polynomial((term,)) * unit ** (dict(term[0]).get(pivot, 0) // step)
         total, holds_an_atom = Polynomial(), self.atoms_in(cut)
-        for rest, inner in _grouped(reduced, lambda symbol: cut.name not in symbol.variables):
+        # Terms that differ in a constant, such as sqrt(2*pi), must take one shift to meet.
+        for rest, inner in _grouped(reduced, lambda x: cut.name not in (x.variables or [cut.name])):
             powers = dict(rest.terms[0][0])
             shifts = [powers.get(symbol, 0) / k for symbol, k in definition.terms[0][0]]
             order = self._order_at_zero(inner.expr(), cut)

@@ -61,12 +61,15 @@ class Conventions:
         real = batch.expected(()).status <= Status.UNKNOWN
         compared = (n.args for n in postorder([self.undefined]) if n.op in COMPARISONS)
         # Whether an exponent is whole matters only beside a negative base.
-        outcomes = (batch.simulator.outcome(a - b) for a, b in compared if a.op != "floor")
+        gaps = (a - b for a, b in compared if a.op != "floor")
         floor = batch.simulator.tiny / batch.simulator.eps
         is_noise = any(
             (blurred & batch.usual).mean() > _NOISY
             or (blurred & (floor < error) & (error < math.inf)).mean() > _NOISY_FAR_OUT
-            for value, error, _ in outcomes
+            # Tails that underflow one after another leave their sum any sign on the way.
+            or (gap.op in ("add", "sub") and (blurred & batch.moderate & (error < floor)).any())
+            for gap in gaps
+            for value, error, _ in [batch.simulator.outcome(gap)]
             for blurred in [real & (error > abs(value))]
         )
         return not (is_noise or (batch.simulator.value(self.undefined) & real).any())
