@@ -6,12 +6,13 @@ The measure forgives an error that moving an input would cause. It does not forg
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from gen_ops.symbolic.balls import precision, smooth_value
 from gen_ops.symbolic.calculus import chain
 from gen_ops.symbolic.expr import (
+    CONDITIONS,
     INF,
     ONE,
     ZERO,
@@ -25,18 +26,21 @@ from gen_ops.symbolic.expr import (
 )
 
 from ..graph.dekker import product_error
-from ..graph.machine import ATOM, EXACT, constant, to_machine
+from ..graph.machine import ATOM, EXACT, constant, steps, to_machine
 
-_STEEP = ("exp", "expm1", "erfc", "erfcx")
+_TAILS = ("exp", "expm1", "erfc", "erfcx")
+# A log near 1, as in a divergence, and a wave of a large phase are steep beside their values.
+STEEP = (*_TAILS, "log", "sin", "cos", "sinh", "cosh")
 _FOLLOWED = ("add", "sub", "neg", "mul", "div", "exp", "log", "sqrt", "abs", "min", "max", "select")
+_ARITHMETIC = {*_FOLLOWED, *CONDITIONS, EXACT, "rint"} - {"exp", "log"}
 _SMALL = ONE / 64  # a larger residual is an overflow in the steps that found it
 
 
-def compensated(form: Expr, dtype: str) -> Expr:
+def compensated(form: Expr, dtype: str, steep: Collection[str] = _TAILS) -> Expr:
     form, left = _with_corrected_arguments(form, dtype)
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        if old.op not in _STEEP or not old.variables:
+        if old.op not in steep or not old.variables or not _is_worth_it(old):
             return args[0] if old.op == ATOM else rebuild(old, args)
         lost = residual(old.args[0], dtype, left)
         if lost is ZERO:
@@ -44,11 +48,24 @@ def compensated(form: Expr, dtype: str) -> Expr:
         node = call(old.op, call(EXACT, old.args[0]))
         if old.op == "erfcx":  # which is steep only on the left, where it is near 2*exp(x**2)
             lost = select(call("lt", old.args[0], -1), 2 * old.args[0] * lost, 0)
+        if old.op == "log":
+            lost /= old.args[0]
         small = select(call("lt", abs(lost), _SMALL), call(EXACT, lost), 0)
-        is_relative = old.op in ("exp", "erfcx")
-        return node * (1 + small) if is_relative else node + to_machine(chain(node, [small]))
+        if old.op == "log":
+            return node + small
+        if old.op in ("exp", "erfcx"):
+            return node * (1 + small)
+        change = to_machine(chain(node, [small]))
+        if old.op in ("sin", "cos"):  # a phase can be so large that the second order shows
+            change -= node * (small * small / 2)
+        return node + change
 
     return fold(form, visit, {argument: argument for argument in left})
+
+
+def _is_worth_it(node: Expr) -> bool:
+    """The residual of a call is known only in part, and a search does better with a log of one."""
+    return node.op in _TAILS or all(step.op in _ARITHMETIC for step in steps(node.args))
 
 
 def _with_corrected_arguments(form: Expr, dtype: str) -> tuple[Expr, dict[Expr, Expr]]:

@@ -15,7 +15,7 @@ from ..program import Atom, Dtype, Outline
 from ..safety import with_own_slow_path
 from ..stabilise import Joined
 from .atoms import Atoms
-from .compensate import compensated, corrected
+from .compensate import STEEP, compensated, corrected
 from .divisors import over_one_divisor, regrouped
 from .narrow import Narrower, TooWide
 
@@ -51,7 +51,7 @@ class Joiner:
             yield from self._forms(shorter, dtype)
 
     def _forms(self, partial: Polynomial, dtype: Dtype) -> Iterator[Joined]:
-        """The quick form, and then one that makes up for rounding inside its tails."""
+        """The quick form, and then those that make up for rounding inside its steep functions."""
         writer = _Writer(self.narrow, self._atoms, dtype)
         form, words = writer(partial)
         cuts = tuple((name, to_text(cut, one_line=True)) for name, cut in writer.cuts.items())
@@ -60,7 +60,9 @@ class Joiner:
         if subject.in_row:
             whole = _folded(with_own_slow_path(whole, subject, dtype))
         yield (quick := Joined(whole, outline, has_kinks=bool(self.narrow.kinks)))
-        yield quick._replace(form=_folded(compensated(whole, dtype)), compensates=True)
+        yield quick._replace(form=_folded(tails := compensated(whole, dtype)), compensates=True)
+        if (careful := compensated(whole, dtype, STEEP)) is not tails:
+            yield quick._replace(form=_folded(careful), compensates=True)
 
 
 def _folded(form: Expr) -> Expr:

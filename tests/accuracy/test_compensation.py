@@ -1,8 +1,14 @@
 """Giving a steep function back what rounding took from its argument."""
 
 import numpy as np
+import pytest
+from flint import arb, ctx
+from gen_ops.codegen import define
 from gen_ops.codegen.cut.compensate import compensated
+from gen_ops.codegen.explain.floats import Floats
 from gen_ops.codegen.graph.machine import ATOM, EXACT
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.verify.simulate import Simulator
 from gen_ops.symbolic.expr import call, variable
 
@@ -17,3 +23,53 @@ def test_a_compensated_atom_sees_one_argument_in_all_its_steps():
     exact = 50 * (np.log(times) - means)
     found = Simulator(["mu", "t"], np.transpose([means, times]), "float32").value(form)
     np.testing.assert_allclose(found, exact * np.exp(-(exact**2) / 2), rtol=4e-7)
+
+
+def result_of(expr, inputs, data=(), **domain):
+    table = {
+        "expr": expr,
+        "inputs": inputs,
+        "data": list(data),
+        "domain": domain,
+    }
+    [result] = build_op(read_table("f", table)).results
+    return result
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_log_of_a_quotient_near_one(dtype):
+    result = result_of(
+        "p*log(p/q) + (1 - p)*log((1 - p)/(1 - q))", ["p", "q"], p="(0, 1)", q="(0, 1)"
+    )
+    rows = [(2.0**-70, 2.0**-60), (3 * 2.0**-40, 2.0**-40), (0.75, 0.75 + 2.0**-8)]
+    with ctx.workprec(300):
+        pairs = [map(arb, row) for row in rows]
+        exact = [float(p * (p / q).log() + (1 - p) * ((1 - p) / (1 - q)).log()) for p, q in pairs]
+    found = Floats(["p", "q"], rows, dtype).generated(result.partials[0])
+    conditioning = np.array([1, 4, 500])
+    assert (np.abs(found / exact - 1) <= 16 * np.finfo(dtype).eps * conditioning).all()
+    assert not result.caveats
+
+
+def test_a_wave_of_a_large_phase():
+    result = result_of("sin(w*t + phi)", ["phi"], ["w", "t"])
+    rows = [(0.1, 6.3, t) for t in (1234.5678, 9.87654321e6, 1.23456789e9)]
+    with ctx.workprec(300):
+        exact = [float((arb(w) * t + phi).sin()) for phi, w, t in rows]
+    found = Floats(["phi", "w", "t"], rows, "float64").generated(result.partials[0])
+    np.testing.assert_allclose(found, exact, 4e-15)
+
+
+@pytest.mark.filterwarnings("ignore:.*loses digits")
+def test_terms_that_differ_in_a_constant_meet_in_one_atom():
+    text = "log(m*ndtr(m/s) + s*exp(-(m/s)**2/2)/sqrt(2*pi))"
+    op = define(text, inputs=["m", "s"], domain={"s": "(0, inf)"}, order=1)
+    # Where the terms underflow, their sum as typed can be negative.
+    means, exact = [-1e3, -7.0, *np.linspace(-7.45, -7.2, 100).tolist()], []
+    with ctx.workprec(300):
+        for m in means:
+            z = arb(m) / 0.192 / arb(2).sqrt()
+            improvement = m * (-z).erfc() / 2 + 0.192 * (-z * z).exp() / (2 * arb.pi()).sqrt()
+            exact.append([float(improvement.log()), float((-z).erfc() / 2 / improvement)])
+    found = [f(np.array(means), 0.192) for f in (op, op.derivative("m"))]
+    np.testing.assert_allclose(found, np.transpose(exact), 1e-14)
