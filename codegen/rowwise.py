@@ -33,6 +33,7 @@ from .graph.machine import decided, to_machine, unmarked
 from .graph.norms import with_scaled_norms
 from .graph.pivots import without_pivots
 from .graph.quotients import with_scaled_quotients
+from .graph.signs import by_signs
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
 from .schedule.branches import with_branches
 from .schedule.differentiable import differentiable
@@ -105,6 +106,7 @@ def _shifted(
     forms = [identities.with_nan_slopes(form, domains, in_row=True) for form in forms]
     forms = with_scaled_quotients(forms, levels)
     forms = [identities.with_marks(identities.with_exact_centring(form)) for form in forms]
+    forms = [fold(form, by_signs) for form in forms]
     caveats = (
         f"value: can overflow, as no shift was found for the exponential in {_typed(node)}"
         for node in dict.fromkeys(shift.unshifted)

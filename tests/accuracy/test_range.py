@@ -4,7 +4,7 @@ import importlib
 
 import numpy as np
 import pytest
-from gen_ops import ops
+from gen_ops import func, ops
 
 OPS = """
 [library]
@@ -69,6 +69,15 @@ expr = "sum(w*(log(w) - r))"
 inputs = ["a", "b"]
 expr = "sum(a*b)/sqrt(sum(b**2))"
 
+[ops.minmod]
+inputs = ["a", "b"]
+expr = "sum((a if abs(a) < abs(b) else b) if a*b > 0 else 0)"
+
+[ops.kinks]
+inputs = ["a"]
+data = ["b"]
+expr = "sum(max(a*b, 0) + 4*min(0, -a*b) + 16*abs(a*b))"
+
 [ops.norms]
 inputs = ["x", "y"]
 expr = "sqrt(max(sum(x**2)*sum(y**2), 0))"
@@ -128,6 +137,14 @@ def test_a_slope_takes_the_side_of_a_kink_that_an_underflow_hides(package, dtype
     a, b = np.array([[1, -1], [3, 3]], dtype) * small
     np.testing.assert_allclose(package.van_leer.derivative("a")(a, b), [1.125, 0], 1e-6)
     assert package.rectified.derivative("a")(a, b).tolist() == [3 * small, 0]
+
+
+@pytest.mark.parametrize(("dtype", "small"), [("f4", 2.0**-90), ("f8", 2.0**-900)])
+def test_a_row_compares_a_product_with_zero_by_its_signs(call, package, dtype, small):
+    a, b = np.array([[1, -4, 1, 0], [3, -3, -3, 3]], dtype) * small
+    assert call("minmod", a, b) == -2 * small
+    slopes = func.grad(package.kinks)(a, b)
+    assert (np.asarray(slopes) / b).tolist() == [13, 13, -16, -1.5]
 
 
 def single(*values):
