@@ -15,6 +15,7 @@ from gen_ops.symbolic.evaluate import evaluate
 
 TABLES = {
     "log_ratio": {"data": ["y", "z"], "expr": "log((x - y)/z)"},
+    "log_radius": {"data": ["y", "z"], "expr": "log(hypot(x, y)/z)"},
     "pareto": {
         "inputs": ["x", "k"],
         "data": ["y"],
@@ -39,11 +40,11 @@ def kernels_of(name, tmp_path, monkeypatch):
     return getattr(importlib.import_module(f"giving_{name}"), name).on_backend("c")
 
 
-def worst_excess(name, wrt, function, *columns):
+def worst_excess(name, wrt, function, *columns, dtype="float32"):
     spec = op_of(name).spec
     reference = Reference(subject_of(spec, spec.results[0]))
     truths = [reference(tuple(row)) for row in np.transpose(columns).tolist()]
-    return expected(truths, wrt, "float32").excess(function(*columns)).max()
+    return expected(truths, wrt, dtype).excess(function(*columns)).max()
 
 
 def rescued_share(name, *columns):
@@ -63,11 +64,20 @@ def test_a_zero_that_the_data_decide_keeps_its_digits(tmp_path, monkeypatch):
     assert rescued_share("log_ratio", x, y, -draw.lognormal(size=300)) < 0.1
 
 
+def test_float64_keeps_its_digits_at_a_zero_that_arithmetic_decides(tmp_path, monkeypatch):
+    draw = np.random.default_rng(0)
+    x, y = draw.normal(size=300) * np.geomspace(1e-20, 1, 300), draw.uniform(20, 90, 300)
+    z = (x - y) * (1 + np.geomspace(1e-17, 0.5, 300))
+    value = kernels_of("log_ratio", tmp_path, monkeypatch)
+    assert worst_excess("log_ratio", (), value, x, y, z, dtype="float64") < 1
+    assert op_of("log_ratio").results[0].caveats == ()
+
+
 def test_the_warning_for_float64_names_the_zero():
-    [caveat] = [c for c in op_of("log_ratio").results[0].caveats if not c.wrt][-1:]
+    [caveat] = [c for c in op_of("log_radius").results[0].caveats if not c.wrt][-1:]
     assert caveat.dtype == "float64" and "|value| < " in str(caveat)
-    assert caveat.covers({"x": 0.001, "y": 89.2, "z": -89.19})
-    assert not caveat.covers({"x": 1.0, "y": 2.0, "z": -4.0})
+    assert caveat.covers({"x": 0.001, "y": 89.2, "z": 89.19})
+    assert not caveat.covers({"x": 1.0, "y": 2.0, "z": 8.0})
 
 
 def test_a_loop_computes_the_short_form_and_leaves_its_failures_to_float64(tmp_path, monkeypatch):
@@ -90,9 +100,10 @@ def test_a_lone_exponential_of_data_makes_up_for_its_rounding():
     assert op_of("linex", order=2).results[0].caveats == ()
 
 
-@pytest.mark.parametrize("name", ["log_ratio", "bernoulli"])
+@pytest.mark.parametrize("name", ["log_radius", "bernoulli"])
 def test_a_suggested_domain_holds_no_warned_point(name):
     op, draw = op_of(name), np.random.default_rng(0)
+    assert op.results[0].caveats
     for caveat in op.results[0].caveats:
         domains = {v.name: v.domain for v in op.spec.variables} | dict(caveat.domain)
         spans = {n: (max(d.low, -7), min(d.high, 7)) for n, d in domains.items()}
