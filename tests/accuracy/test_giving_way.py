@@ -16,6 +16,7 @@ from gen_ops.symbolic.evaluate import evaluate
 TABLES = {
     "log_ratio": {"data": ["y", "z"], "expr": "log((x - y)/z)"},
     "log_radius": {"data": ["y", "z"], "expr": "log(hypot(x, y)/z)"},
+    "log_of_log": {"data": ["y", "z"], "expr": "log(log1p(x - y)/z)"},
     "pareto": {
         "inputs": ["x", "k"],
         "data": ["y"],
@@ -100,10 +101,10 @@ def test_a_lone_exponential_of_data_makes_up_for_its_rounding():
     assert op_of("linex", order=2).results[0].caveats == ()
 
 
-@pytest.mark.parametrize("name", ["log_radius", "bernoulli"])
+@pytest.mark.parametrize("name", ["log_of_log", "bernoulli"])
 def test_a_suggested_domain_holds_no_warned_point(name):
     op, draw = op_of(name), np.random.default_rng(0)
-    assert op.results[0].caveats
+    assert any(caveat.domain for caveat in op.results[0].caveats)
     for caveat in op.results[0].caveats:
         domains = {v.name: v.domain for v in op.spec.variables} | dict(caveat.domain)
         spans = {n: (max(d.low, -7), min(d.high, 7)) for n, d in domains.items()}
