@@ -11,7 +11,7 @@ from gen_ops.symbolic.balls import ball, magnitude, precision
 from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, number, variable
 
 from ..graph.polynomial import RULES, Monomial, Polynomial, expand
-from ..verify.truth import BallProgram
+from ..verify.ball_program import BallProgram
 from .symbols import Symbols, whole_power
 
 # What a way to write a term costs, beside the squares of its plain factors' powers.

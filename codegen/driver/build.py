@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 # A search is budgeted in steps. A program that sets this gets an error for an op that takes longer.
 SECONDS_PER_OP: float = math.inf
+_LAZY = ("numpy.ma", "numpy.random", "scipy.special")  # or each worker would import them again
 
 
 def build_ops(library: Library, progress: bool = False, apart: bool = False) -> list[Op]:
@@ -59,6 +61,8 @@ def _listed(specs: Sequence[OpSpec]) -> list[tuple[OpSpec, Op | Failure]]:
 def _build(specs: Sequence[OpSpec], progress: bool) -> Iterator[tuple[OpSpec, Op | Failure]]:
     if not specs:
         return
+    for module in _LAZY if len(specs) > 1 else ():
+        importlib.import_module(module)
     seconds = None if math.isinf(SECONDS_PER_OP) else SECONDS_PER_OP
     yield from run_with_progress(_builder(), specs, "Deriving", progress, seconds)
 

@@ -15,8 +15,8 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..errors import WrongDerivative
 from ..program import partial_label
+from .ball_program import BallProgram
 from .evidence import Batch
-from .truth import BallProgram
 
 _POINTS = 12
 _BITS, _MOST_BITS = 512, 16384  # with too few, a branch between close sides looks like a tie

@@ -5,26 +5,24 @@ It evaluates the plain partials in ball arithmetic, and so trusts them: `rules` 
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from flint import ctx
 from gen_ops.accuracy.differences import Differencer, Differences, Estimate, Place
 from gen_ops.accuracy.reference import Reference, settled
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.balls import FUNCTIONS, Ball, from_fraction, magnitude, precision, whole_power
+from gen_ops.symbolic.balls import Ball, magnitude, precision
 from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import (
     COMPARISONS,
+    FALSE,
+    ZERO,
     Expr,
+    all_of,
     call,
     fold,
     is_exact,
-    number,
     postorder,
     rebuild,
     select,
@@ -34,63 +32,14 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.naming import Wrt
 
 from ..graph.polynomial import Polynomial, expand
+from .ball_program import BallProgram
 
-_FUNCTIONS: Mapping[str, Callable[..., Any]] = {
-    **FUNCTIONS,
-    **COMPARISONS,
-    "and": operator.and_,
-    "or": operator.or_,
-    "not": operator.not_,
-    "select": lambda condition, chosen, otherwise: chosen if condition else otherwise,
-}
-_Step = tuple[Callable[..., Any], int, int, list[int] | None]
-_KINKS = {*COMPARISONS, "min", "max", "abs", "sign", "floor", "ceil", "trunc", "rint", "mod"}
-_KINKS |= {"i0e", "i1e"}
+_STEPS = {"floor", "ceil", "trunc", "rint", "mod"}
+_KINKS = {*COMPARISONS, *_STEPS, "min", "max", "abs", "sign", "i0e", "i1e"}
+_CLEARANCE = 2**18  # a size over the gap between a kink's sides: a few dozen roundings of float32
 _TAILS = ("erf", "erfc")
 _FIRST_BITS, _LIMB = 128, 64  # flint works in whole limbs, so a part of one saves nothing
 _MORE_BITS = 1100  # reaches the bottom of float64, where a partial cancels to 0
-
-
-class BallProgram:
-    """Graphs as a list of steps on balls. Both sides of a select are computed."""
-
-    def __init__(self, roots: Sequence[Expr], names: Sequence[str]) -> None:
-        nodes = [node for node in postorder(roots) if not node.name]
-        nodes.sort(key=lambda node: bool(node.variables))
-        slots = {node: i for i, node in enumerate([*map(variable, names), *nodes])}
-        steps = [_step(node, [slots[arg] for arg in node.args]) for node in nodes]
-        count, self._blanks = sum(not node.variables for node in nodes), [None] * len(names)
-        self._fixed, self._steps = steps[:count], steps[count:]
-        self._constants: dict[int, list[Ball]] = {}  # at each precision
-        self._results = [slots[root] for root in roots]
-
-    def __call__(self, point: Sequence[Ball]) -> list[Ball]:
-        if ctx.prec not in self._constants:
-            self._constants[ctx.prec] = _run(self._fixed, self._blanks[:])[len(point) :]
-        values = _run(self._steps, [*point, *self._constants[ctx.prec]])
-        return [values[i] for i in self._results]
-
-
-def _run(steps: Sequence[_Step], values: list[Ball]) -> list[Ball]:
-    append = values.append
-    for function, a, b, rest in steps:  # nearly every step has one or two arguments
-        if rest is not None:
-            append(function(*[values[i] for i in rest]))
-        else:
-            append(function(values[a]) if b < 0 else function(values[a], values[b]))
-    return values
-
-
-def _step(node: Expr, args: list[int]) -> _Step:
-    if node.op == "number":
-        return functools.partial(from_fraction, node.value), 0, 0, []
-    if node.op == "pow" and node.args[1] is number(2):
-        return operator.mul, args[0], args[0], None
-    if node.op == "pow" and node.args[1].op == "number" and node.args[1].value in range(-64, 65):
-        return functools.partial(whole_power, power=int(node.args[1].value)), args[0], -1, None
-    if len(args) in (1, 2):
-        return _FUNCTIONS[node.op], args[0], args[1] if len(args) == 2 else -1, None
-    return _FUNCTIONS[node.op], 0, 0, args
 
 
 class QuickReference(Reference):
@@ -106,9 +55,12 @@ class QuickReference(Reference):
                 for (_, name), higher in zip(inputs, after[wrt], strict=True):
                     if higher not in partials:
                         partials[higher] = differentiate(plain[wrt], name)
-            slot = {wrt: i for i, wrt in enumerate(partials)}
-            self._slots = [(wrt, slot[wrt], [slot[w] for w in after[wrt]]) for wrt in self.wrts]
-            self._program = BallProgram(_with_tails(list(partials.values())), subject.names)
+            roots = [_clear_of_kinks(subject.formula)]
+            for wrt in self.wrts:
+                moves = zip(subject.inputs, after[wrt], strict=True)
+                changes = (abs(variable(name) * partials[higher]) for name, higher in moves)
+                roots += [partials[wrt], sum(changes, abs(partials[wrt]))]
+            self._program = BallProgram(_with_tails(roots), subject.names)
 
     def differences(self, point: Sequence[Ball], finer: int = 0) -> Differences:
         sizes = [magnitude(x) for x in point]
@@ -122,10 +74,12 @@ class QuickReference(Reference):
             if not self._program:
                 break
             with precision(bits):
-                partials = self._partials(self._program(point), point)
+                is_clear, *values = self._program(point)
+                estimates = map(Estimate, values[::2], values[1::2])
+                partials = dict(zip(self.wrts, estimates, strict=True))
                 done = all(map(settled, partials.values()))
                 found = Differences(Place.SMOOTH, partials, math.inf)
-                if self._has_kinks or None in sizes or not partials[()].value.is_finite():
+                if not is_clear or None in sizes or not values[0].is_finite():
                     found = self.differencer.place(point)
                 if found.place == Place.UNDECIDED and self.has_band:
                     found = max(found, self._in_tails.place(point), key=lambda each: each.place)
@@ -141,14 +95,19 @@ class QuickReference(Reference):
         finite = all(estimate.value.is_finite() for estimate in found.partials.values())
         return found if finite and found.place != Place.TIE else super().differences(point, finer)
 
-    def _partials(self, values: list[Ball], point: Sequence[Ball]) -> dict[Wrt, Estimate]:
-        partials = {}
-        for wrt, own, higher in self._slots:
-            scale = abs(values[own])
-            for x, slope in zip(point, higher, strict=False):
-                scale += abs(x * values[slope])
-            partials[wrt] = Estimate(values[own], scale)
-        return partials
+
+def _clear_of_kinks(formula: Expr) -> Expr:
+    """Where no rounding could decide a branch, so that the point needs no closer look."""
+    sides: list[Sequence[Expr]] = []
+    for node in postorder([formula]):
+        if node.op in _STEPS:
+            return FALSE
+        if node.op in _KINKS:
+            [a, *others] = node.args
+            sides.append((a, others[0] if others else ZERO))
+            if not others and a.op in ("add", "sub"):
+                sides.append((a.args[0], a.args[1] if a.op == "sub" else -a.args[1]))
+    return all_of(call("lt", abs(a), _CLEARANCE * abs(a - b)) for a, b in sides)
 
 
 def _with_tails(roots: Sequence[Expr]) -> list[Expr]:

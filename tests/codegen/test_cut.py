@@ -16,8 +16,8 @@ from gen_ops.codegen.graph.machine import to_machine, unmarked
 from gen_ops.codegen.notation.parse import from_text
 from gen_ops.codegen.schedule.lower import lower
 from gen_ops.codegen.stabilise import search
+from gen_ops.codegen.verify.ball_program import BallProgram
 from gen_ops.codegen.verify.simulate import Simulator
-from gen_ops.codegen.verify.truth import BallProgram
 from gen_ops.symbolic.balls import ball, precision
 from gen_ops.symbolic.domain import Interval
 from gen_ops.symbolic.expr import CONDITIONS, postorder, substitute

@@ -9,8 +9,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..symbolic.balls import FUNCTIONS, UNKNOWN, Ball, ball, from_fraction, magnitude
 from ..symbolic.expr import COMPARISONS, INF, is_exact, postorder
@@ -29,14 +28,12 @@ class Place(enum.IntEnum):
     NOT_REAL = 4
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     value: Ball
     scale: Ball  # |value| + sum of |input * d value / d input|
 
 
-@dataclass(frozen=True)
-class Differences:
+class Differences(NamedTuple):
     place: Place
     partials: dict[Wrt, Estimate]
     nearest_branch: float  # relative distance to the nearest branch point that is not a tie

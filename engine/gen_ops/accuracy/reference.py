@@ -218,6 +218,8 @@ def _hides_limits(row: Row) -> bool:
 
 
 def settled(estimate: Estimate) -> bool:
+    if estimate.value.rel_accuracy_bits() > 60 and estimate.scale.rel_accuracy_bits() > 10:
+        return True  # as most are, at a tenth of the cost
     room = estimate.scale.mid() * 2.0**-58 + _NEGLIGIBLE
     return bool(estimate.value.rad() < room and estimate.scale.rad() < room * 2.0**50)
 

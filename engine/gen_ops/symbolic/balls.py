@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from flint import acb, arb, ctx, fmpq
+from flint import acb, arb, arb_series, ctx, fmpq
 
 from .expr import Expr, fold
 from .incomplete_gamma import _INCOMPLETE
@@ -19,6 +19,7 @@ Ball: TypeAlias = Any  # flint.arb, whose stubs leave out its mixed arithmetic
 UNKNOWN: Ball = arb("nan")
 _FAR = 2**10  # past this, flint's erfc has a radius far larger than its value
 _SLOPE_BITS = 768  # enough to check a slope by the shape, which is slow at thousands
+_SERIES_ORDER = 3  # of a polygamma function
 _MOST_TERMS = 2**14  # of a series, past which a value is unknown
 ball: Callable[..., Ball] = arb
 precision: Callable[[int], Any] = ctx.workprec
@@ -35,10 +36,13 @@ def to_fraction(value: Ball) -> Fraction:
 
 def magnitude(value: Ball) -> int | None:
     """The power of two just above the midpoint's size, or None for 0 and for what is unknown."""
-    if not value.is_finite() or value.mid().is_zero():
+    if not value.is_finite():
         return None
-    mantissa, exponent = value.mid().man_exp()
-    return int(exponent) + int(mantissa.bit_length())
+    mantissa, exponent = math.frexp(float(value))
+    if abs(exponent) < 1000 and 0.5 < abs(mantissa) < 1:  # no rounding took it to the next binade
+        return exponent
+    whole, shift = value.mid().man_exp()
+    return int(shift) + int(whole.bit_length()) if whole else None
 
 
 def whole_power(base: Ball, power: int) -> Ball:
@@ -75,8 +79,16 @@ def _erfc(x: Ball) -> Ball:
 def _polygamma(n: Ball, x: Ball) -> Ball:
     if x < 0:  # the zeta function behind it would step through every integer up to x
         return _reflected_polygamma(int(n.unique_fmpz()), x)
-    result: Ball = acb(x).polygamma(acb(n)).real
-    return result
+    if not (n <= _SERIES_ORDER and x > 0 and x.is_finite()):
+        return acb(x).polygamma(acb(n)).real
+    order = int(n.unique_fmpz())
+    return _lgamma_series(x.mid(), x.rad(), ctx.prec)[order + 1] * math.factorial(order + 1)
+
+
+@functools.lru_cache(16)
+def _lgamma_series(middle: Ball, radius: Ball, bits: int) -> arb_series:
+    """A formula's partials need several orders at one point, and all cost little more than one."""
+    return arb_series([ball(middle, radius), 1], prec=_SERIES_ORDER + 2).lgamma()
 
 
 def _reflected_polygamma(n: int, x: Ball) -> Ball:
