@@ -1968,9 +1968,9 @@ def focal(
             t14 = gamma*t12*t13*t10*t6*t4/t7
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.04, or gamma >
-            8 and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare
-            domain = { y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.2; the error
+            reaches about 1400 roundings; to exclude it, declare domain = { y = "{0, 1}", alpha =
+            "[0, 1]", gamma = "[0, 2]" }
     """
     return [f, y, alpha, gamma]
 

@@ -1251,9 +1251,10 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
     def nearest_float(node: Expr) -> float:
         """A `number` node as a float, infinite if it is too large for one."""
-        if abs(node.value) >= 2**1024 - 2**970:
+        try:
+            return float(node.value)
+        except OverflowError:
             return math.inf if node.value > 0 else -math.inf
-        return float(node.value)
 
     class Evaluator:
         """Evaluates graphs in a given arithmetic, and drops each value after its last use."""
@@ -1312,12 +1313,16 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
     SCALED_STEPS = ("add", "sub", "mul", "div", "neg", "abs", "sqrt", "exp", "log", "select")
     FLOAT64_TOP = 1024
     _SPARE_BITS = 8  # keeps each scale, and its reciprocal, a normal number
+    VAST = 2**40
+    NO_FRACTION = 2**12  # of `VAST`; from there on, a float is a whole number
     LN2_HIGH = 0.693145751953125  # its whole multiples are exact
     LN2_LOW = 1.4286068203094173e-06
+    _LN2 = number(LN2_HIGH + LN2_LOW)
 
     class Scaled(NamedTuple):
         mantissa: Expr
         exponent: Expr = ZERO
+        vast: Expr = ZERO
         plain: Expr | None = None  # the same as one float or condition, where that is at hand
         sums: int = 0  # each may have cancelled, and so taken the mantissa further from 1
 
@@ -1328,6 +1333,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         def __init__(self, top: int, exact: Callable[[str, Expr], Expr] = call) -> None:
             self._limit, self._exact = top - _SPARE_BITS, exact
             self._most_sums = 8 if top == FLOAT64_TOP else 2  # twice as many fit in the range
+            self._vast = VAST if top == FLOAT64_TOP else 2**20
 
         def __call__(self, form: Expr, whole: Collection[Expr] = ()) -> Expr:
             """`form` in plain steps. The nodes in `whole` look after their own range."""
@@ -1337,22 +1343,27 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         def _split(self, x: Expr) -> Scaled:
             if x.op == "number":
                 mantissa, exponent = math.frexp(nearest_float(x))
-                return Scaled(number(mantissa), number(exponent), x)
+                return Scaled(number(mantissa), number(exponent), plain=x)
             if not x.variables:
-                return Scaled(x, ZERO, x)
+                return Scaled(x, plain=x)
             exponent_of = _clipped(call("rint", self._exact("log2", abs(x))), self._limit)
-            return Scaled(x * self._exact("exp2", -exponent_of), exponent_of, x)
+            return Scaled(x * self._exact("exp2", -exponent_of), exponent_of, plain=x)
 
         def _narrow(self, x: Scaled) -> Expr:
-            half = _clipped(call("rint", x.exponent / 2), self._limit)
-            rest = _clipped(x.exponent - half, self._limit)
+            whole = x.exponent + x.vast * self._vast
+            half = _clipped(call("rint", whole / 2), self._limit)
+            rest = _clipped(whole - half, self._limit)
             return x.plain or x.mantissa * self._exact("exp2", half) * self._exact("exp2", rest)
 
-        def _aligned(self, args: Sequence[Scaled]) -> tuple[list[Expr], Expr]:
-            sizes = [select(call("eq", x.mantissa, 0), -(2**self._limit), x.exponent) for x in args]
-            top = call("max", *sizes)
-            scales = (self._exact("exp2", call("max", size - top, -self._limit)) for size in sizes)
-            return [x.mantissa * scale for x, scale in zip(args, scales, strict=True)], top
+        def _aligned(self, a: Scaled, b: Scaled) -> tuple[list[Expr], Expr]:
+            """Both mantissas at the larger exponent, which a zero never sets, and whether it is
+            b's."""
+            lead = (a.vast - b.vast) * self._vast + (a.exponent - b.exponent)
+            lead = select(call("eq", b.mantissa, 0), 0, select(call("eq", a.mantissa, 0), -1, lead))
+            is_behind = call("lt", lead, 0)
+            scale = self._exact("exp2", call("max", -abs(lead), -self._limit))
+            scales = select(is_behind, scale, 1), select(is_behind, 1, scale)
+            return [a.mantissa * scales[0], b.mantissa * scales[1]], is_behind
 
         def _bounded(self, node: Expr, args: list[Scaled]) -> Scaled:
             """A step whose mantissa is split again before it could leave the range."""
@@ -1363,46 +1374,58 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             if (sums := sums + (node.op in ("add", "sub"))) <= self._most_sums:
                 return x._replace(sums=sums)
             again = self._split(x.mantissa)
-            return Scaled(again.mantissa, x.exponent + again.exponent)
+            return Scaled(again.mantissa, x.exponent + again.exponent, x.vast)
 
         def _step(self, node: Expr, args: list[Scaled]) -> Scaled:
             op = node.op
             if op in CONDITIONS:
                 is_scaled = op in COMPARISONS and not all(x.plain for x in args)
-                test = call(op, *(self._aligned(args)[0] if is_scaled else map(self._narrow, args)))
-                return Scaled(test, ZERO, test)
+                test = call(op, *(self._aligned(*args)[0] if is_scaled
+                        else map(self._narrow, args)))
+                return Scaled(test, plain=test)
             if op not in SCALED_STEPS:
                 return self._split(call(op, *map(self._narrow, args)) if args else node)
             a, b = args[0], args[-1]
             match op:
                 case "neg" | "abs":
-                    return Scaled(call(op, a.mantissa), a.exponent, a.plain and call(op, a.plain))
+                    return a._replace(
+                        mantissa=call(op, a.mantissa), plain=a.plain and call(op, a.plain)
+                    )
                 case "mul" | "div":
-                    exponent = a.exponent + b.exponent if op == "mul" else a.exponent - b.exponent
-                    return Scaled(call(op, a.mantissa, b.mantissa), exponent)
+                    joined = functools.partial(call, "add" if op == "mul" else "sub")
+                    exponents = joined(a.exponent, b.exponent), joined(a.vast, b.vast)
+                    return Scaled(call(op, a.mantissa, b.mantissa), *exponents)
                 case "add" | "sub":
-                    terms, top = self._aligned(args)
-                    return Scaled(call(op, *terms), top)
+                    terms, is_behind = self._aligned(a, b)
+                    return _chosen(is_behind, b, a)._replace(mantissa=call(op, *terms))
                 case "select" if args[1].plain and b.plain:
                     return self._split(select(a.mantissa, args[1].plain, b.plain))
                 case "select":
-                    mantissa = select(a.mantissa, args[1].mantissa, b.mantissa)
-                    return Scaled(mantissa, select(a.mantissa, args[1].exponent, b.exponent))
+                    return _chosen(a.mantissa, args[1], b)
                 case "sqrt":
                     half = call("rint", a.exponent / 2)
-                    return Scaled(
-                        call(op, a.mantissa * self._exact("exp2", a.exponent - 2 * half)), half
-                    )
+                    even = a.mantissa * self._exact("exp2", a.exponent - 2 * half)
+                    return Scaled(call(op, even), half, a.vast / 2)
                 case "log":
                     near_one = self._split(a.mantissa)
-                    shift = (a.exponent + near_one.exponent) * number(LN2_HIGH + LN2_LOW)
+                    shift = (a.exponent + near_one.exponent) * _LN2 + a.vast * (self._vast * _LN2)
                     return self._split(call(op, a.plain) if a.plain else call(op, near_one[0])
                             + shift)
-            x = self._narrow(a)
-            within = call("lt", abs(x), 2 ** (self._limit - _SPARE_BITS))
-            k = select(within, call("rint", x / number(LN2_HIGH + LN2_LOW)), 0)
-            rest = x - k * number(LN2_HIGH) - k * number(LN2_LOW)
-            return Scaled(call("exp", select(within, _clipped(rest, 1), x)), k)
+            return self._exp(self._narrow(a))
+
+        def _exp(self, x: Expr) -> Scaled:
+            is_finite = call("lt", abs(x), INF)
+            units = select(is_finite, x / (self._vast * _LN2), 0)
+            vast = call("trunc", units)
+            k = call("rint", (units - vast) * self._vast)
+            whole = k + vast * self._vast
+            rest = _clipped(x - whole * number(LN2_HIGH) - whole * number(LN2_LOW), 1)
+            rest = select(call("lt", abs(vast), NO_FRACTION), rest, 0)
+            return Scaled(call("exp", select(is_finite, rest, x)), k, vast)
+
+    def _chosen(condition: Expr, a: Scaled, b: Scaled) -> Scaled:
+        exponents = select(condition, a.exponent, b.exponent), select(condition, a.vast, b.vast)
+        return Scaled(select(condition, a.mantissa, b.mantissa), *exponents)
 
     def _clipped(x: Expr, limit: int) -> Expr:
         return call("min", call("max", x, -limit), limit)
@@ -2786,8 +2809,8 @@ def _logaddexp_value(x: Any, y: Any) -> Any:
         t2 = np.log1p(t1)
         t3 = np.where(t0 < 0.0, y + t2, x + t2)
         return _rescued(~(np.abs(t1) < np.inf), t3, _logaddexp_value_slow, x, y)
-    # where abs(x) < inf and x - y < 0: the plain form overflows or collapses to 0 or loses digits
-    # where abs(x) < inf and x - y >= 0: the plain form overflows or collapses to 0 or loses digits
+    # where abs(x) < inf and x - y < 0: the plain form collapses to 0 or loses digits
+    # where abs(x) < inf and x - y >= 0: the plain form collapses to 0 or loses digits
     c0 = np.abs(x) < np.inf
     c1 = ~c0
     t2 = np.exp(x) + np.exp(y)
@@ -2827,33 +2850,44 @@ def _logaddexp_d1(x: Any, y: Any) -> Any:
 
 
 _logaddexp_d0_0_slow = """
-$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
-sub:19,16 select:21,20,22 exp:23 #1 add:25,24 mul:26,26 div:24,27
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 #-1024 le:20,21
+exp:16 #1 exp:19 add:23,25 div:24,26 mul:26,26 div:23,28 sub:27,29 mul:23,30 sub:19,16 exp:32
+add:24,33 mul:34,34 div:33,35 select:22,31,36
 """
 
 
 def _logaddexp_d0_0(x: Any, y: Any) -> Any:
     if _is_float32(x):
         # the plain form collapses to 0 or loses digits
-        t0 = np.exp(x - y)
+        t0 = np.exp(y - x)
         t1 = 1.0 + t0
         t2 = t1 * t1
         t3 = t0 / t2
         return _rescued(~(np.abs(t2 + t3) < np.inf), t3, _logaddexp_d0_0_slow, x, y)
-    # where y - x < 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
-    # where y - x >= 0: the plain form gives NaN
-    t0 = np.exp(-np.abs(y - x))
-    t1 = 1.0 + t0
-    t2 = t1 * t1
-    t3 = t0 / t2
-    return _rescued(~(np.abs(t2 + t3) < np.inf), t3, _logaddexp_d0_0_slow, x, y)
+    # where x - y > -1024: the plain form gives NaN or overflows or collapses to 0 or loses digits
+    c0 = x - y <= -1024.0
+    t1 = np.exp(x)
+    t2 = t1 + np.exp(y)
+    t3 = t2 * t2
+    t4 = 1.0 / t2 - t1 / t3
+    t5 = t1 * t4
+    t6 = np.abs(t3)
+    c7 = ~(np.abs(t3 + t5) < np.inf) | (np.abs(t2) < 2e-292) | (t6 < 2e-292)
+    t8 = np.exp(y - x)
+    t9 = 1.0 + t8
+    t10 = t9 * t9
+    t11 = t8 / t10
+    c12 = c0 & (c7 | ~(np.abs(t4) + (1.0 + 1.0 / t6) * t1 < 2e15 + 9e291 * np.abs(t5)))
+    c13 = c12 | (~c0 & ~(np.abs(t10 + t11) < np.inf))
+    return _rescued(c13, np.where(c0, t5, t11), _logaddexp_d0_0_slow, x, y)
 
 
 _logaddexp_d0_1_slow = """
-$x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 lt:20,11
-sub:19,16 select:21,20,22 exp:23 #1 add:25,24 mul:26,26 div:24,27 neg:28
+$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 #-1024 le:20,21
+exp:20 #1 sub:19,16 neg:25 exp:26 add:24,27 mul:28,28 div:23,29 neg:30 exp:25 add:24,32 mul:33,33
+div:32,34 neg:35 select:22,31,36
 """
 
 
@@ -2864,13 +2898,20 @@ def _logaddexp_d0_1(x: Any, y: Any) -> Any:
         t2 = t1 * t1
         t3 = t0 / t2
         return _rescued(~(np.abs(t2 + t3) < np.inf), -t3, _logaddexp_d0_1_slow, x, y)
-    # where y - x < 0: the plain form gives NaN
-    # where y - x >= 0: the plain form gives NaN
-    t0 = np.exp(-np.abs(y - x))
-    t1 = 1.0 + t0
-    t2 = t1 * t1
-    t3 = t0 / t2
-    return _rescued(~(np.abs(t2 + t3) < np.inf), -t3, _logaddexp_d0_1_slow, x, y)
+    # where x - y <= -1024: the plain form gives NaN
+    # where x - y > -1024: the plain form gives NaN
+    c0 = x - y <= -1024.0
+    t1 = y - x
+    t2 = np.exp(-t1)
+    t3 = 1.0 + t2
+    t4 = t3 * t3
+    t5 = t2 / t4
+    t6 = np.exp(t1)
+    t7 = 1.0 + t6
+    t8 = t7 * t7
+    t9 = t6 / t8
+    c10 = (c0 & ~(np.abs(t4 + t5) < np.inf)) | (~c0 & ~(np.abs(t8 + t9) < np.inf))
+    return _rescued(c10, np.where(c0, -t5, -t9), _logaddexp_d0_1_slow, x, y)
 
 
 _logaddexp_d1_1_slow = """
@@ -2888,7 +2929,6 @@ def _logaddexp_d1_1(x: Any, y: Any) -> Any:
         t2 = t1 * t1
         t3 = t0 / t2
         return _rescued(~(np.abs(t2 + t3) < np.inf), t3, _logaddexp_d1_1_slow, x, y)
-    # where y - x < 0: the plain form gives NaN
     # where y - x >= 0: the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = np.exp(-np.abs(y - x))
     t1 = 1.0 + t0
@@ -3955,19 +3995,21 @@ _power_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
 select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 or:27,28 nan:
-le:16,11 #-1 #1 select:17,32,33 mul:16,34 select:31,16,35 abs:36 eq:37,11 eq:37,2 or:38,39 sub:21,33
-select:31,41,21 abs:42 eq:43,11 or:40,44 eq:43,2 or:45,46 #8.900295434028806e-308 lt:48,37
-#1.1235582092889474e+307 lt:37,50 and:49,51 pow:36,42 abs:53 lt:48,54 lt:54,50 and:55,56 and:52,57
-or:47,58 lt:36,11 pow:32,42 #2 div:42,62 pow:37,63 lt:48,64 lt:64,50 and:65,66 and:52,67 mul:64,64
-#2048 log:37 mul:42,71 abs:72 lt:70,73 exp:72 not:8 and:9,76 #131072 abs:71 lt:78,79 and:77,80 #8192
-select:81,82,11 exp:83 mul:71,84 mul:42,85 exp:86 select:74,75,87 select:68,69,88 mul:61,89
-select:60,90,89 select:59,53,91 mul:21,92 div:93,16 select:31,93,94 ne:95,95 abs:16 eq:97,11 eq:97,2
-or:98,99 abs:41 eq:101,11 or:100,102 eq:101,2 or:103,104 lt:48,97 lt:97,50 and:106,107 pow:16,41
-abs:109 lt:48,110 lt:110,50 and:111,112 and:108,113 or:105,114 pow:32,41 div:41,62 pow:97,117
-lt:48,118 lt:118,50 and:119,120 and:108,121 mul:118,118 log:97 mul:41,124 abs:125 lt:70,126 exp:125
-abs:124 lt:78,129 and:77,130 select:131,82,11 exp:132 mul:124,133 mul:41,134 exp:135
-select:127,128,136 select:122,123,137 mul:116,138 select:17,139,138 select:115,109,140 mul:21,141
-select:96,142,95 select:29,30,143
+le:16,11 #8.900295434028806e-308 #-1 #1 select:17,33,34 mul:16,35 select:31,16,36 lt:32,37
+#1.1235582092889474e+307 lt:37,39 and:38,40 not:41 sqrt:37 sqrt:43 lt:32,44 lt:44,39 and:45,46
+sub:21,34 select:31,48,21 pow:44,49 lt:32,50 lt:50,39 and:51,52 and:47,53 and:42,54 mul:50,50
+mul:56,56 abs:37 eq:58,11 eq:58,2 or:59,60 abs:49 eq:62,11 or:61,63 eq:62,2 or:64,65 lt:32,58
+lt:58,39 and:67,68 pow:37,49 abs:70 lt:32,71 lt:71,39 and:72,73 and:69,74 or:66,75 lt:37,11
+pow:33,49 #2 div:49,79 pow:58,80 lt:32,81 lt:81,39 and:82,83 and:69,84 mul:81,81 #2048 log:58
+mul:49,88 abs:89 lt:87,90 exp:89 not:8 and:9,93 #131072 abs:88 lt:95,96 and:94,97 #8192
+select:98,99,11 exp:100 mul:88,101 mul:49,102 exp:103 select:91,92,104 select:85,86,105 mul:78,106
+select:77,107,106 select:76,70,108 select:55,57,109 mul:21,110 div:111,16 select:31,111,112
+ne:113,113 abs:16 eq:115,11 eq:115,2 or:116,117 abs:48 eq:119,11 or:118,120 eq:119,2 or:121,122
+lt:32,115 lt:115,39 and:124,125 pow:16,48 abs:127 lt:32,128 lt:128,39 and:129,130 and:126,131
+or:123,132 pow:33,48 div:48,79 pow:115,135 lt:32,136 lt:136,39 and:137,138 and:126,139 mul:136,136
+log:115 mul:48,142 abs:143 lt:87,144 exp:143 abs:142 lt:95,147 and:94,148 select:149,99,11 exp:150
+mul:142,151 mul:48,152 exp:153 select:145,146,154 select:140,141,155 mul:134,156 select:17,157,156
+select:133,127,158 mul:21,159 select:114,160,113 select:29,30,161
 """
 
 
@@ -4001,20 +4043,22 @@ _power_d1_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
 select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:21,21 or:27,28 nan:
-eq:16,11 le:11,16 #-1 #1 select:17,33,34 mul:16,35 select:31,11,36 abs:37 eq:38,11 eq:38,2 or:39,40
-eq:22,11 or:41,42 eq:22,2 or:43,44 #8.900295434028806e-308 lt:46,38 #1.1235582092889474e+307
-lt:38,48 and:47,49 pow:37,21 abs:51 lt:46,52 lt:52,48 and:53,54 and:50,55 or:45,56 lt:37,11
-pow:33,21 #2 div:21,60 pow:38,61 lt:46,62 lt:62,48 and:63,64 and:50,65 mul:62,62 #2048 log:38
-mul:21,69 abs:70 lt:68,71 exp:70 not:8 and:9,74 #131072 abs:69 lt:76,77 and:75,78 #8192
-select:79,80,11 exp:81 mul:69,82 mul:21,83 exp:84 select:72,73,85 select:66,67,86 mul:59,87
-select:58,88,87 select:57,51,89 eq:90,11 log:37 abs:92 lt:76,93 and:75,94 select:95,80,11 exp:96
-mul:92,97 mul:98,90 select:91,11,99 log:16 abs:101 lt:76,102 and:75,103 select:104,80,11 exp:105
-mul:101,106 abs:16 eq:108,11 eq:108,2 or:109,110 or:111,42 or:112,44 lt:46,108 lt:108,48 and:114,115
-pow:16,21 abs:117 lt:46,118 lt:118,48 and:119,120 and:116,121 or:113,122 pow:108,61 lt:46,124
-lt:124,48 and:125,126 and:116,127 mul:124,124 log:108 mul:21,130 abs:131 lt:68,132 exp:131 abs:130
-lt:76,135 and:75,136 select:137,80,11 exp:138 mul:130,139 mul:21,140 exp:141 select:133,134,142
-select:128,129,143 mul:59,144 select:17,145,144 select:123,117,146 mul:107,147 select:32,100,148
-select:31,149,148 select:29,30,150
+eq:16,11 le:11,16 #8.900295434028806e-308 #-1 #1 select:17,34,35 mul:16,36 select:31,11,37 lt:33,38
+#1.1235582092889474e+307 lt:38,40 and:39,41 not:42 sqrt:38 sqrt:44 lt:33,45 lt:45,40 and:46,47
+pow:45,21 lt:33,49 lt:49,40 and:50,51 and:48,52 and:43,53 mul:49,49 mul:55,55 abs:38 eq:57,11
+eq:57,2 or:58,59 eq:22,11 or:60,61 eq:22,2 or:62,63 lt:33,57 lt:57,40 and:65,66 pow:38,21 abs:68
+lt:33,69 lt:69,40 and:70,71 and:67,72 or:64,73 lt:38,11 pow:34,21 #2 div:21,77 pow:57,78 lt:33,79
+lt:79,40 and:80,81 and:67,82 mul:79,79 #2048 log:57 mul:21,86 abs:87 lt:85,88 exp:87 not:8 and:9,91
+#131072 abs:86 lt:93,94 and:92,95 #8192 select:96,97,11 exp:98 mul:86,99 mul:21,100 exp:101
+select:89,90,102 select:83,84,103 mul:76,104 select:75,105,104 select:74,68,106 select:54,56,107
+eq:108,11 log:38 abs:110 lt:93,111 and:92,112 select:113,97,11 exp:114 mul:110,115 mul:116,108
+select:109,11,117 log:16 abs:119 lt:93,120 and:92,121 select:122,97,11 exp:123 mul:119,124 abs:16
+eq:126,11 eq:126,2 or:127,128 or:129,61 or:130,63 lt:33,126 lt:126,40 and:132,133 pow:16,21 abs:135
+lt:33,136 lt:136,40 and:137,138 and:134,139 or:131,140 pow:126,78 lt:33,142 lt:142,40 and:143,144
+and:134,145 mul:142,142 log:126 mul:21,148 abs:149 lt:85,150 exp:149 abs:148 lt:93,153 and:92,154
+select:155,97,11 exp:156 mul:148,157 mul:21,158 exp:159 select:151,152,160 select:146,147,161
+mul:76,162 select:17,163,162 select:141,135,164 mul:125,165 select:32,118,166 select:31,167,166
+select:29,30,168
 """
 
 
@@ -4050,20 +4094,22 @@ _power_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
 select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 or:27,28 nan:
-le:16,11 #1 sub:21,32 #-1 select:17,34,32 mul:16,35 select:31,16,36 abs:37 eq:38,11 eq:38,2 or:39,40
-#2 sub:21,42 select:31,43,21 abs:44 eq:45,11 or:41,46 eq:45,2 or:47,48 #8.900295434028806e-308
-lt:50,38 #1.1235582092889474e+307 lt:38,52 and:51,53 pow:37,44 abs:55 lt:50,56 lt:56,52 and:57,58
-and:54,59 or:49,60 lt:37,11 pow:34,44 div:44,42 pow:38,64 lt:50,65 lt:65,52 and:66,67 and:54,68
-mul:65,65 #2048 log:38 mul:44,72 abs:73 lt:71,74 exp:73 not:8 and:9,77 #131072 abs:72 lt:79,80
-and:78,81 #8192 select:82,83,11 exp:84 mul:72,85 mul:44,86 exp:87 select:75,76,88 select:69,70,89
-mul:63,90 select:62,91,90 select:61,55,92 mul:21,93 mul:33,94 sub:32,21 mul:21,96 mul:97,93
-mul:16,16 div:98,99 neg:100 select:31,95,101 ne:102,102 abs:16 eq:104,11 eq:104,2 or:105,106 abs:43
-eq:108,11 or:107,109 eq:108,2 or:110,111 lt:50,104 lt:104,52 and:113,114 pow:16,43 abs:116 lt:50,117
-lt:117,52 and:118,119 and:115,120 or:112,121 pow:34,43 div:43,42 pow:104,124 lt:50,125 lt:125,52
-and:126,127 and:115,128 mul:125,125 log:104 mul:43,131 abs:132 lt:71,133 exp:132 abs:131 lt:79,136
-and:78,137 select:138,83,11 exp:139 mul:131,140 mul:43,141 exp:142 select:134,135,143
-select:129,130,144 mul:123,145 select:17,146,145 select:122,116,147 mul:21,148 mul:33,149
-select:103,150,102 select:29,30,151
+le:16,11 #1 sub:21,32 #8.900295434028806e-308 #-1 select:17,35,32 mul:16,36 select:31,16,37 lt:34,38
+#1.1235582092889474e+307 lt:38,40 and:39,41 not:42 sqrt:38 sqrt:44 lt:34,45 lt:45,40 and:46,47 #2
+sub:21,49 select:31,50,21 pow:45,51 lt:34,52 lt:52,40 and:53,54 and:48,55 and:43,56 mul:52,52
+mul:58,58 abs:38 eq:60,11 eq:60,2 or:61,62 abs:51 eq:64,11 or:63,65 eq:64,2 or:66,67 lt:34,60
+lt:60,40 and:69,70 pow:38,51 abs:72 lt:34,73 lt:73,40 and:74,75 and:71,76 or:68,77 lt:38,11
+pow:35,51 div:51,49 pow:60,81 lt:34,82 lt:82,40 and:83,84 and:71,85 mul:82,82 #2048 log:60 mul:51,89
+abs:90 lt:88,91 exp:90 not:8 and:9,94 #131072 abs:89 lt:96,97 and:95,98 #8192 select:99,100,11
+exp:101 mul:89,102 mul:51,103 exp:104 select:92,93,105 select:86,87,106 mul:80,107 select:79,108,107
+select:78,72,109 select:57,59,110 mul:21,111 mul:33,112 sub:32,21 mul:21,114 mul:115,111 mul:16,16
+div:116,117 neg:118 select:31,113,119 ne:120,120 abs:16 eq:122,11 eq:122,2 or:123,124 abs:50
+eq:126,11 or:125,127 eq:126,2 or:128,129 lt:34,122 lt:122,40 and:131,132 pow:16,50 abs:134 lt:34,135
+lt:135,40 and:136,137 and:133,138 or:130,139 pow:35,50 div:50,49 pow:122,142 lt:34,143 lt:143,40
+and:144,145 and:133,146 mul:143,143 log:122 mul:50,149 abs:150 lt:88,151 exp:150 abs:149 lt:96,154
+and:95,155 select:156,100,11 exp:157 mul:149,158 mul:50,159 exp:160 select:152,153,161
+select:147,148,162 mul:141,163 select:17,164,163 select:140,134,165 mul:21,166 mul:33,167
+select:121,168,120 select:29,30,169
 """
 
 
@@ -4106,30 +4152,34 @@ _power_d0_1_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
 select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:16,16 or:27,28 ne:21,21
-or:29,30 nan: le:16,11 not:17 and:33,34 #1 sub:21,36 lt:37,11 eq:16,11 #-1 select:17,40,36 mul:16,41
-select:39,11,42 select:33,16,43 abs:44 eq:45,11 eq:45,2 or:46,47 select:33,37,21 abs:49 eq:50,11
-or:48,51 eq:50,2 or:52,53 #8.900295434028806e-308 lt:55,45 #1.1235582092889474e+307 lt:45,57
-and:56,58 pow:44,49 abs:60 lt:55,61 lt:61,57 and:62,63 and:59,64 or:54,65 lt:44,11 pow:40,49 #2
-div:49,69 pow:45,70 lt:55,71 lt:71,57 and:72,73 and:59,74 mul:71,71 #2048 log:45 mul:49,78 abs:79
-lt:77,80 exp:79 not:8 and:9,83 #131072 abs:78 lt:85,86 and:84,87 #8192 select:88,89,11 exp:90
-mul:78,91 mul:49,92 exp:93 select:81,82,94 select:75,76,95 mul:68,96 select:67,97,96 select:66,60,98
-log:44 abs:100 lt:85,101 and:84,102 select:103,89,11 exp:104 mul:100,105 mul:21,99 mul:106,107
-add:99,108 abs:109 lt:110,2 not:111 select:112,32,109 abs:43 eq:114,11 eq:114,2 or:115,116 eq:22,11
-or:117,118 eq:22,2 or:119,120 lt:55,114 lt:114,57 and:122,123 pow:43,21 abs:125 lt:55,126 lt:126,57
-and:127,128 and:124,129 or:121,130 lt:43,11 pow:40,21 div:21,69 pow:114,134 lt:55,135 lt:135,57
-and:136,137 and:124,138 mul:135,135 log:114 mul:21,141 abs:142 lt:77,143 exp:142 abs:141 lt:85,146
-and:84,147 select:148,89,11 exp:149 mul:141,150 mul:21,151 exp:152 select:144,145,153
-select:139,140,154 mul:133,155 select:132,156,155 select:131,125,157 eq:158,11 log:43 abs:160
-lt:85,161 and:84,162 select:163,89,11 exp:164 mul:160,165 mul:21,166 add:36,167 mul:158,168
-div:169,16 select:159,11,170 select:38,113,171 select:35,172,113 eq:99,11 mul:21,106 add:36,175
-mul:99,176 div:177,16 select:174,11,178 select:33,173,179 ne:180,180 abs:16 eq:182,11 eq:182,2
-or:183,184 abs:37 eq:186,11 or:185,187 eq:186,2 or:188,189 lt:55,182 lt:182,57 and:191,192 pow:16,37
-abs:194 lt:55,195 lt:195,57 and:196,197 and:193,198 or:190,199 pow:40,37 div:37,69 pow:182,202
-lt:55,203 lt:203,57 and:204,205 and:193,206 mul:203,203 log:182 mul:37,209 abs:210 lt:77,211 exp:210
-abs:209 lt:85,214 and:84,215 select:216,89,11 exp:217 mul:209,218 mul:37,219 exp:220
-select:212,213,221 select:207,208,222 mul:201,223 select:17,224,223 select:200,194,225 log:16
-abs:227 lt:85,228 and:84,229 select:230,89,11 exp:231 mul:227,232 mul:21,226 mul:233,234 add:226,235
-select:181,236,180 select:31,32,237
+or:29,30 nan: le:16,11 not:17 and:33,34 #1 sub:21,36 lt:37,11 #8.900295434028806e-308 eq:16,11 #-1
+select:17,41,36 mul:16,42 select:40,11,43 select:33,16,44 lt:39,45 #1.1235582092889474e+307 lt:45,47
+and:46,48 not:49 sqrt:45 sqrt:51 lt:39,52 lt:52,47 and:53,54 select:33,37,21 pow:52,56 lt:39,57
+lt:57,47 and:58,59 and:55,60 and:50,61 mul:57,57 mul:63,63 abs:45 eq:65,11 eq:65,2 or:66,67 abs:56
+eq:69,11 or:68,70 eq:69,2 or:71,72 lt:39,65 lt:65,47 and:74,75 pow:45,56 abs:77 lt:39,78 lt:78,47
+and:79,80 and:76,81 or:73,82 lt:45,11 pow:41,56 #2 div:56,86 pow:65,87 lt:39,88 lt:88,47 and:89,90
+and:76,91 mul:88,88 #2048 log:65 mul:56,95 abs:96 lt:94,97 exp:96 not:8 and:9,100 #131072 abs:95
+lt:102,103 and:101,104 #8192 select:105,106,11 exp:107 mul:95,108 mul:56,109 exp:110
+select:98,99,111 select:92,93,112 mul:85,113 select:84,114,113 select:83,77,115 select:62,64,116
+log:45 abs:118 lt:102,119 and:101,120 select:121,106,11 exp:122 mul:118,123 mul:21,117 mul:124,125
+add:117,126 abs:127 lt:128,2 not:129 select:130,32,127 lt:39,44 lt:44,47 and:132,133 not:134 sqrt:44
+sqrt:136 lt:39,137 lt:137,47 and:138,139 pow:137,21 lt:39,141 lt:141,47 and:142,143 and:140,144
+and:135,145 mul:141,141 mul:147,147 abs:44 eq:149,11 eq:149,2 or:150,151 eq:22,11 or:152,153 eq:22,2
+or:154,155 lt:39,149 lt:149,47 and:157,158 pow:44,21 abs:160 lt:39,161 lt:161,47 and:162,163
+and:159,164 or:156,165 lt:44,11 pow:41,21 div:21,86 pow:149,169 lt:39,170 lt:170,47 and:171,172
+and:159,173 mul:170,170 log:149 mul:21,176 abs:177 lt:94,178 exp:177 abs:176 lt:102,181 and:101,182
+select:183,106,11 exp:184 mul:176,185 mul:21,186 exp:187 select:179,180,188 select:174,175,189
+mul:168,190 select:167,191,190 select:166,160,192 select:146,148,193 eq:194,11 log:44 abs:196
+lt:102,197 and:101,198 select:199,106,11 exp:200 mul:196,201 mul:21,202 add:36,203 mul:194,204
+div:205,16 select:195,11,206 select:38,131,207 select:35,208,131 eq:117,11 mul:21,124 add:36,211
+mul:117,212 div:213,16 select:210,11,214 select:33,209,215 ne:216,216 abs:16 eq:218,11 eq:218,2
+or:219,220 abs:37 eq:222,11 or:221,223 eq:222,2 or:224,225 lt:39,218 lt:218,47 and:227,228 pow:16,37
+abs:230 lt:39,231 lt:231,47 and:232,233 and:229,234 or:226,235 pow:41,37 div:37,86 pow:218,238
+lt:39,239 lt:239,47 and:240,241 and:229,242 mul:239,239 log:218 mul:37,245 abs:246 lt:94,247 exp:246
+abs:245 lt:102,250 and:101,251 select:252,106,11 exp:253 mul:245,254 mul:37,255 exp:256
+select:248,249,257 select:243,244,258 mul:237,259 select:17,260,259 select:236,230,261 log:16
+abs:263 lt:102,264 and:101,265 select:266,106,11 exp:267 mul:263,268 mul:21,262 mul:269,270
+add:262,271 select:217,272,216 select:31,32,273
 """
 
 
@@ -4205,20 +4255,22 @@ _power_d1_1_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
 select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #1152921504606846976 sign:5 mul:19,14
 select:7,20,5 abs:21 lt:18,22 floor:21 select:23,21,24 lt:25,21 and:17,26 ne:21,21 or:27,28 nan:
-eq:16,11 le:11,16 #-1 #1 select:17,33,34 mul:16,35 select:31,11,36 abs:37 eq:38,11 eq:38,2 or:39,40
-eq:22,11 or:41,42 eq:22,2 or:43,44 #8.900295434028806e-308 lt:46,38 #1.1235582092889474e+307
-lt:38,48 and:47,49 pow:37,21 abs:51 lt:46,52 lt:52,48 and:53,54 and:50,55 or:45,56 lt:37,11
-pow:33,21 #2 div:21,60 pow:38,61 lt:46,62 lt:62,48 and:63,64 and:50,65 mul:62,62 #2048 log:38
-mul:21,69 abs:70 lt:68,71 exp:70 not:8 and:9,74 #131072 abs:69 lt:76,77 and:75,78 #8192
-select:79,80,11 exp:81 mul:69,82 mul:21,83 exp:84 select:72,73,85 select:66,67,86 mul:59,87
-select:58,88,87 select:57,51,89 eq:90,11 log:37 abs:92 lt:76,93 and:75,94 select:95,80,11 exp:96
-mul:92,97 mul:98,98 mul:90,99 select:91,11,100 abs:16 eq:102,11 eq:102,2 or:103,104 or:105,42
-or:106,44 lt:46,102 lt:102,48 and:108,109 pow:16,21 abs:111 lt:46,112 lt:112,48 and:113,114
-and:110,115 or:107,116 pow:102,61 lt:46,118 lt:118,48 and:119,120 and:110,121 mul:118,118 log:102
-mul:21,124 abs:125 lt:68,126 exp:125 abs:124 lt:76,129 and:75,130 select:131,80,11 exp:132
-mul:124,133 mul:21,134 exp:135 select:127,128,136 select:122,123,137 mul:59,138 select:17,139,138
-select:117,111,140 log:16 abs:142 lt:76,143 and:75,144 select:145,80,11 exp:146 mul:142,147
-mul:148,148 mul:141,149 select:32,101,150 select:31,151,150 select:29,30,152
+eq:16,11 le:11,16 #8.900295434028806e-308 #-1 #1 select:17,34,35 mul:16,36 select:31,11,37 lt:33,38
+#1.1235582092889474e+307 lt:38,40 and:39,41 not:42 sqrt:38 sqrt:44 lt:33,45 lt:45,40 and:46,47
+pow:45,21 lt:33,49 lt:49,40 and:50,51 and:48,52 and:43,53 mul:49,49 mul:55,55 abs:38 eq:57,11
+eq:57,2 or:58,59 eq:22,11 or:60,61 eq:22,2 or:62,63 lt:33,57 lt:57,40 and:65,66 pow:38,21 abs:68
+lt:33,69 lt:69,40 and:70,71 and:67,72 or:64,73 lt:38,11 pow:34,21 #2 div:21,77 pow:57,78 lt:33,79
+lt:79,40 and:80,81 and:67,82 mul:79,79 #2048 log:57 mul:21,86 abs:87 lt:85,88 exp:87 not:8 and:9,91
+#131072 abs:86 lt:93,94 and:92,95 #8192 select:96,97,11 exp:98 mul:86,99 mul:21,100 exp:101
+select:89,90,102 select:83,84,103 mul:76,104 select:75,105,104 select:74,68,106 select:54,56,107
+eq:108,11 log:38 abs:110 lt:93,111 and:92,112 select:113,97,11 exp:114 mul:110,115 mul:116,116
+mul:108,117 select:109,11,118 abs:16 eq:120,11 eq:120,2 or:121,122 or:123,61 or:124,63 lt:33,120
+lt:120,40 and:126,127 pow:16,21 abs:129 lt:33,130 lt:130,40 and:131,132 and:128,133 or:125,134
+pow:120,78 lt:33,136 lt:136,40 and:137,138 and:128,139 mul:136,136 log:120 mul:21,142 abs:143
+lt:85,144 exp:143 abs:142 lt:93,147 and:92,148 select:149,97,11 exp:150 mul:142,151 mul:21,152
+exp:153 select:145,146,154 select:140,141,155 mul:76,156 select:17,157,156 select:135,129,158 log:16
+abs:160 lt:93,161 and:92,162 select:163,97,11 exp:164 mul:160,165 mul:166,166 mul:159,167
+select:32,119,168 select:31,169,168 select:29,30,170
 """
 
 
@@ -5983,8 +6035,9 @@ def _snake_value(x: Any, alpha: Any) -> Any:
         t6 = 1.0 + t0 * (1.0 + t2 * (-0.33333233 + t2 * (0.04442979 + -0.0030961502 * t2)))
         t7 = np.where(t0 == 0.0, np.where(t1 <= 0.5, t6, t5), t5)
         t8 = np.where(t1 < 512.0, t7, 1.0 + np.where(t1 == np.inf, 0.0, t4)) * x
-        c9 = ~(np.abs(t0 + t8) < np.inf) | ~(np.abs(x) < 200.0 + 6e26 * np.abs(t8))
-        return _rescued(c9 | (np.abs(alpha) >= np.inf), t8, _snake_value_slow, x, alpha)
+        c9 = ~(np.abs(t0 + t8) < np.inf) | (t1 > 30000.0)
+        c10 = c9 | ~(np.abs(x) < 200.0 + 6e26 * np.abs(t8)) | (np.abs(alpha) >= np.inf)
+        return _rescued(c10, t8, _snake_value_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -6009,19 +6062,11 @@ select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 mul:1
 
 def _snake_d0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
-        # where x*alpha < 2048: the plain form loses digits
-        # where x*alpha >= 2048 and abs(alpha) <= abs(x): the plain form loses digits
+        # the plain form loses digits
         t0 = x * alpha
-        c1 = t0 < 2048.0
-        c2 = ~c1
-        c3 = np.abs(x) < np.abs(alpha)
-        c4 = ~(np.abs(t0) < np.inf)
-        t5 = np.cos(t0)
-        t6 = np.sin(t0)
-        t7 = t5 + t6
-        t8 = t7 * t7
-        t9 = np.where(c2, np.where(c3, 1.0 + t5 * (2.0 * t6), t8), t8)
-        return _rescued((c2 & ((c3 & c4) | (~c3 & c4))) | (c1 & c4), t9, _snake_d0_slow, x, alpha)
+        t1 = np.abs(t0)
+        t2 = np.sin(t0) + np.cos(t0)
+        return _rescued(~(t1 < np.inf) | (t1 > 30000.0), t2 * t2, _snake_d0_slow, x, alpha)
     # the plain form gives NaN or loses digits
     t0 = x * alpha
     t1 = np.cos(t0) + np.sin(t0)
@@ -6064,17 +6109,18 @@ def _snake_d1(x: Any, alpha: Any) -> Any:
         t17 = t15 * t16
         t18 = np.where(c1, t8, t17)
         t19 = t2 + t7
-        t20 = np.abs(t7)
-        c21 = t20 < 1e-31
-        c22 = np.isnan(t18)
-        t23 = np.abs(alpha)
-        c24 = ~((1.0 + np.abs(t4)) * (1.0 / t23) + 1.0 / t20 < 4000000.0 + 1e31 * np.abs(t8))
-        c25 = ~(np.abs(t19 + t8) < np.inf) | c21 | c24
-        c26 = ~(np.abs(t18) < np.inf) | (c1 & (~(np.abs(t19) < np.inf) | c21)) | (c0 & ~c11)
-        c27 = ~(np.abs(t16) + np.abs(t15) < 200.0 + 6e26 * np.abs(t17))
-        c28 = ~c22 & ((c1 & c25) | (c0 & (~(np.abs(t2 + t17) < np.inf) | c27)))
-        c29 = c26 | (c22 & c25) | c28 | ((t23 >= np.inf) | ((x >= 100000.0) & (x <= 800000.0)))
-        return _rescued(c29, np.where(c22, t8, t18), _snake_d1_slow, x, alpha)
+        c20 = t9 > 30000.0
+        t21 = np.abs(t7)
+        c22 = t21 < 1e-31
+        c23 = ~(np.abs(t18) < np.inf) | (c1 & (~(np.abs(t19) < np.inf) | c20 | c22))
+        c24 = np.isnan(t18)
+        t25 = np.abs(alpha)
+        c26 = ~((1.0 + np.abs(t4)) * (1.0 / t25) + 1.0 / t21 < 4000000.0 + 1e31 * np.abs(t8))
+        c27 = ~(np.abs(t19 + t8) < np.inf) | c20 | c22 | c26
+        c28 = ~(np.abs(t16) + np.abs(t15) < 200.0 + 6e26 * np.abs(t17))
+        c29 = ~c24 & ((c1 & c27) | (c0 & (~(np.abs(t2 + t17) < np.inf) | c20 | c28)))
+        c30 = c23 | (c0 & (~c11 | c20)) | (c24 & c27) | c29 | (t25 >= np.inf)
+        return _rescued(c30, np.where(c24, t8, t18), _snake_d1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -6118,11 +6164,12 @@ mul:31,19
 def _snake_d0_0(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
         t0 = x * alpha
-        t1 = np.cos(t0)
-        t2 = np.sin(t0)
-        t3 = (t1 - t2) * (2.0 * (t1 + t2)) * alpha
-        c4 = ~(np.abs(t0) < np.inf) | ~(np.abs(alpha) < 1000000.0 + 2e30 * np.abs(t3))
-        return _rescued(c4, t3, _snake_d0_0_slow, x, alpha)
+        t1 = np.abs(t0)
+        t2 = np.cos(t0)
+        t3 = np.sin(t0)
+        t4 = (t2 - t3) * (2.0 * (t2 + t3)) * alpha
+        c5 = ~(t1 < np.inf) | ~(np.abs(alpha) < 1000000.0 + 2e30 * np.abs(t4)) | (t1 >= 100000.0)
+        return _rescued(c5, t4, _snake_d0_0_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * alpha
@@ -6141,11 +6188,12 @@ mul:31,16
 def _snake_d0_1(x: Any, alpha: Any) -> Any:
     if _is_float32(x):
         t0 = x * alpha
-        t1 = np.cos(t0)
-        t2 = np.sin(t0)
-        t3 = (t1 - t2) * (2.0 * (t1 + t2)) * x
-        c4 = ~(np.abs(t0) < np.inf) | ~(np.abs(x) < 1000000.0 + 2e30 * np.abs(t3))
-        return _rescued(c4, t3, _snake_d0_1_slow, x, alpha)
+        t1 = np.abs(t0)
+        t2 = np.cos(t0)
+        t3 = np.sin(t0)
+        t4 = (t2 - t3) * (2.0 * (t2 + t3)) * x
+        c5 = ~(t1 < np.inf) | ~(np.abs(x) < 1000000.0 + 2e30 * np.abs(t4)) | (t1 >= 100000.0)
+        return _rescued(c5, t4, _snake_d0_1_slow, x, alpha)
     # the plain form gives NaN
     t0 = x * alpha
     t1 = _snake_d0_0_atom1(t0) * x
@@ -6223,15 +6271,16 @@ def _snake_d1_1(x: Any, alpha: Any) -> Any:
         t49 = np.abs(alpha)
         t50 = np.abs(t43)
         t51 = np.abs(t42)
-        t52 = 1.0 / t49
-        t53 = 1.0 / t51
-        t54 = 1.0 / t50 + (np.abs(t46) + (1.0 + (t52 + t53)) * np.abs(t44))
-        t55 = t54 + (1.0 + np.abs(t47)) * t52 + (1.0 + np.abs(t45)) * t53
-        c56 = ~(np.abs(t0 + t43 + t48) < np.inf) | ~(1e-31 * (1.0 + t49) < t50) | (t51 < 1e-31)
-        c57 = c41 & (c56 | ~(t55 < 2000000.0 + 5e30 * np.abs(t48)))
+        c52 = ~(np.abs(t0 + t43 + t48) < np.inf) | (t1 > 30000.0) | ~(1e-31 * (1.0 + t49) < t50)
+        t53 = 1.0 / t49
+        t54 = 1.0 / t51
+        t55 = 1.0 / t50 + (np.abs(t46) + (1.0 + (t53 + t54)) * np.abs(t44))
+        t56 = t55 + (1.0 + np.abs(t47)) * t53 + (1.0 + np.abs(t45)) * t54
+        c57 = c41 & (c52 | (t51 < 1e-31) | ~(t56 < 2000000.0 + 5e30 * np.abs(t48)))
         c58 = ~((1.0 + t39) * np.abs(t23) + (1.0 + t40) * np.abs(t21) < 1000000.0 + 2e30 * t25)
         c59 = ~(t25 < np.inf) | c31 | c32 | ~(t39 + t40 < 9e18) | c57 | (~c41 & (c31 | c32 | c58))
-        return _rescued(c59, np.where(c41, t48, t24), _snake_d1_1_slow, x, alpha)
+        c60 = c59 | ((t40 >= 50.0) | ((alpha >= -3000000.0) & (t49 >= 200000.0) & (t1 <= 2e13)))
+        return _rescued(c60, np.where(c41, t48, t24), _snake_d1_1_slow, x, alpha)
     # the plain form gives NaN or overflows or collapses to 0 or loses digits
     t0 = x * alpha
     t1 = np.abs(t0)
@@ -7237,21 +7286,21 @@ def smooth_l1(f: ArrayLike, y: ArrayLike, *, beta: ArrayLike = 1.0) -> Array:
 
 _log_cosh_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 abs:20
-#1.0474849945267654e+152 lt:21,22 not:23 #64 lt:20,25 #9/16 lt:21,27 and:26,28 #1/2 le:21,30 not:31
-and:29,32 #40 lt:34,21 exp:21 mul:30,36 cosh:20 select:35,37,38 log:39 not:8 and:9,41 #131072 abs:40
-lt:43,44 and:42,45 #8192 select:46,47,11 exp:48 mul:40,49 mul:20,20 #-0.0833333333333293
-#0.02222222222168779 #-0.006746031718467789 #0.002186948130144366 #-0.0007385920191327057
-#0.00025647931113579085 #-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06
-mul:60,51 add:59,61 mul:51,62 add:58,63 mul:51,64 add:57,65 mul:51,66 add:56,67 mul:51,68 add:55,69
-mul:51,70 add:54,71 mul:51,72 add:53,73 mul:51,74 add:52,75 mul:51,76 add:30,77 mul:51,78
-select:33,50,79 exp:20 mul:81,81 abs:82 #1/1152921504606846976 lt:83,84 #1152921504606846976
-lt:86,82 log:82 abs:88 lt:43,89 and:42,90 select:91,47,11 exp:92 mul:88,93 log1p:82 select:87,94,95
-select:85,82,96 sub:97,20 #0.6931471805599453 sub:98,99 select:28,80,100 #-0.6931471805599453
-add:102,20 select:26,101,103 neg:20 abs:105 lt:106,84 lt:34,105 exp:105 expm1:105 select:108,109,110
-select:107,105,111 neg:112 mul:113,113 mul:30,114 mul:81,115 abs:116 lt:117,84 lt:86,116 log:116
-abs:120 lt:43,121 and:42,122 select:123,47,11 exp:124 mul:120,125 log1p:116 select:119,126,127
-select:118,116,128 select:24,104,129 ne:130,130 select:131,50,130
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 #-1024 le:20,21
+#64 lt:20,23 abs:20 #9/16 lt:25,26 and:24,27 #1/2 le:25,29 not:30 and:28,31 #40 lt:33,25 exp:25
+mul:29,35 cosh:20 select:34,36,37 log:38 not:8 and:9,40 #131072 abs:39 lt:42,43 and:41,44 #8192
+select:45,46,11 exp:47 mul:39,48 mul:20,20 #-0.0833333333333293 #0.02222222222168779
+#-0.006746031718467789 #0.002186948130144366 #-0.0007385920191327057 #0.00025647931113579085
+#-9.040432935087597e-05 #3.069728364667891e-05 #-7.669552922326033e-06 mul:59,50 add:58,60 mul:50,61
+add:57,62 mul:50,63 add:56,64 mul:50,65 add:55,66 mul:50,67 add:54,68 mul:50,69 add:53,70 mul:50,71
+add:52,72 mul:50,73 add:51,74 mul:50,75 add:29,76 mul:50,77 select:32,49,78 exp:20 mul:80,80 abs:81
+#1/1152921504606846976 lt:82,83 #1152921504606846976 lt:85,81 log:81 abs:87 lt:42,88 and:41,89
+select:90,46,11 exp:91 mul:87,92 log1p:81 select:86,93,94 select:84,81,95 sub:96,20
+#0.6931471805599453 sub:97,98 select:27,79,99 #-0.6931471805599453 add:101,20 select:24,100,102
+neg:20 abs:104 lt:105,83 lt:33,104 exp:104 expm1:104 select:107,108,109 select:106,104,110 neg:111
+mul:112,112 mul:29,113 mul:80,114 abs:115 lt:116,83 lt:85,115 log:115 abs:119 lt:42,120 and:41,121
+select:122,46,11 exp:123 mul:119,124 log1p:115 select:118,125,126 select:117,115,127
+select:22,103,128 ne:129,129 select:130,49,129
 """
 
 
@@ -7268,20 +7317,19 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
         t7 = np.where(t1 < 1.0, t2 * (0.5 + t2 * t5), np.log1p(t6 * t6) - t0 - 0.6931472)
         t8 = np.where(t0 < 16.0, t7, -0.6931472 + t0)
         return _rescued(~(t1 < np.inf), t8, _log_cosh_value_slow, f, y)
-    # where abs(f - y) < 1.0474849945267654e+152: the plain form collapses to 0 or loses digits
-    # where abs(f - y) >= 1.0474849945267654e+152: the plain form overflows
+    # where f - y > -1024: the plain form collapses to 0 or loses digits
     t0 = f - y
-    t1 = np.abs(t0)
-    c2 = t1 < 1.0474849945267654e152
-    c3 = ~c2
-    c4 = c3 & ~(t1 < np.inf)
+    c1 = t0 <= -1024.0
+    t2 = np.abs(t0)
+    c3 = c1 & ~(t2 < np.inf)
+    c4 = ~c1
     t5 = np.exp(t0)
     t6 = -np.expm1(-t0)
     t7 = 0.5 * (t6 * t6)
     t8 = t5 * t7
     c9 = ~(np.abs(t8) < np.inf)
     c10 = t0 < 64.0
-    c11 = t1 < 0.5625
+    c11 = t2 < 0.5625
     t12 = np.cosh(t0)
     t13 = np.log(t12)
     t14 = t0 * t0
@@ -7289,13 +7337,13 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
     t16 = t14 * (-0.0007385920191327057 + t14 * (0.00025647931113579085 + t14 * t15))
     t17 = 0.02222222222168779 + t14 * (-0.006746031718467789 + t14 * (0.002186948130144366 + t16))
     t18 = t14 * (0.5 + t14 * (-0.0833333333333293 + t14 * t17))
-    t19 = np.where(c10 & c11 & ~(t1 <= 0.5), t13, t18)
+    t19 = np.where(c10 & c11 & ~(t2 <= 0.5), t13, t18)
     t20 = np.where(c11, t19, np.log1p(t5 * t5) - t0 - 0.6931471805599453)
     t21 = np.log1p(t8)
-    t22 = np.where(c3, np.where(c10, t20, -0.6931471805599453 + t0), t21)
+    t22 = np.where(c1, np.where(c10, t20, -0.6931471805599453 + t0), t21)
     c23 = np.isnan(t22)
-    c24 = ~c23 & (c4 | (c2 & (c9 | ~(np.abs(t7) + t5 < 2e15 + 9e291 * np.abs(t21)))))
-    c25 = c4 | (c2 & c9) | (c23 & ~(np.abs(t12) < np.inf)) | c24
+    c24 = ~c23 & (c3 | (c4 & (c9 | ~(np.abs(t7) + t5 < 2e15 + 9e291 * np.abs(t21)))))
+    c25 = c3 | (c4 & c9) | (c23 & ~(np.abs(t12) < np.inf)) | c24
     return _rescued(c25, np.where(c23, t13, t22), _log_cosh_value_slow, f, y)
 
 
@@ -7367,7 +7415,7 @@ def _logistic_loss_value(f: Any, y: Any) -> Any:
         t2 = np.log1p(np.exp(-np.abs(f)))
         t3 = np.where(f < 0.0, t2 - y * f, t2 + f * t1)
         return np.where((y < 0.0) | (y > 1.0), -y * np.log(t0) - t1 * np.log(1.0 - t0), t3)
-    # where f < 0: the plain form overflows or loses digits
+    # where f < 0: the plain form loses digits
     # where f >= 0: the plain form overflows or loses digits
     t0 = 1.0 / (1.0 + np.exp(-f))
     t1 = 1.0 - y
@@ -7378,49 +7426,36 @@ def _logistic_loss_value(f: Any, y: Any) -> Any:
 
 _logistic_loss_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 #-67108864 le:16,17 sign:5 mul:19,14 select:7,20,5
-neg:16 select:18,16,22 exp:23 #1 sub:21,25 mul:24,26 add:21,27 abs:16 abs:21 lt:29,30 #1/2 #4
-sub:21,32 mul:33,34 abs:23 #1/1152921504606846976 lt:36,37 #40 lt:39,23 expm1:23 select:40,24,41
-select:38,23,42 #2 mul:44,34 add:25,45 mul:43,46 add:35,47 mul:32,48 sub:25,21 mul:21,24 sub:50,51
-select:31,49,52 select:18,28,53 add:25,24 div:54,55 neg:56 select:31,57,56 select:18,57,58
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 neg:2 le:16,17 #1 sign:5 mul:20,14 select:7,21,5
+sub:19,22 sub:19,23 neg:16 select:18,16,25 exp:26 mul:27,23 sub:24,28 abs:16 abs:22 lt:30,31 #1/2 #4
+sub:22,33 mul:34,35 abs:26 #1/1152921504606846976 lt:37,38 #40 lt:40,26 expm1:26 select:41,27,42
+select:39,26,43 #2 mul:45,35 add:19,46 mul:44,47 add:36,48 mul:33,49 mul:22,27 sub:23,51
+select:32,50,52 select:18,29,53 add:19,27 div:54,55 neg:56 select:32,57,56 select:18,57,58
 """
 
 
 def _logistic_loss_d0(f: Any, y: Any) -> Any:
-    if _is_float32(f):
-        # where abs(f) < abs(y): the plain form loses digits
-        # where abs(y) <= abs(f): the plain form loses digits
-        t0 = -f
-        t1 = np.exp(t0)
-        t2 = 1.0 + t1
-        c3 = np.abs(f) < np.abs(y)
-        t4 = y - 0.5
-        t5 = y * t1
-        t6 = np.where(c3, 0.5 * (4.0 * t4 + np.expm1(t0) * (1.0 + 2.0 * t4)), 1.0 - y - t5) / t2
-        t7 = np.where(c3, -t6, t6)
-        c8 = (y < 0.0) | (y > 1.0)
-        t9 = np.where(c8, -t5 / t2 - (y - 1.0) * t1 / ((1.0 - 1.0 / t2) * (t2 * t2)), t7)
-        return _rescued(~(np.abs(t2 + t7) < np.inf) & ~c8, t9, _logistic_loss_d0_slow, f, y)
-    # where f <= -67108864: the plain form gives NaN
-    # where f > -67108864 and abs(f) < abs(y): the plain form loses digits
-    # where f > -67108864 and abs(y) <= abs(f): the plain form gives NaN or overflows or loses
+    # where f <= -inf: the plain form gives NaN
+    # where f > -inf and abs(f) < abs(y): the plain form loses digits
+    # float32: where f > -inf and abs(y) <= abs(f): the plain form loses digits
+    # float64: where f > -inf and abs(y) <= abs(f): the plain form gives NaN or overflows or loses
     #     digits
-    c0 = f <= -67108864.0
+    c0 = f <= -np.inf
     t1 = -f
     t2 = np.where(c0, f, t1)
     t3 = np.exp(t2)
     t4 = 1.0 + t3
-    t5 = y - 1.0
+    t5 = 1.0 - y
     c6 = np.abs(f) < np.abs(y)
     t7 = y - 0.5
-    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t2) * (1.0 + 2.0 * t7)), 1.0 - y - y * t3)
-    t9 = np.where(c0, y + t3 * t5, t8) / t4
+    t8 = np.where(c6, 0.5 * (4.0 * t7 + np.expm1(t2) * (1.0 + 2.0 * t7)), t5 - y * t3)
+    t9 = np.where(c0, 1.0 - t5 - t3 * t5, t8) / t4
     t10 = -t9
     t11 = np.where(c0, t10, np.where(c6, t10, t9))
     c12 = (y < 0.0) | (y > 1.0)
     t13 = np.exp(t1)
     t14 = 1.0 + t13
-    t15 = np.where(c12, -(y * t13) / t14 - t5 * t13 / ((1.0 - 1.0 / t14) * (t14 * t14)), t11)
+    t15 = np.where(c12, -(y * t13) / t14 - (y - 1.0) * t13 / ((1.0 - 1.0 / t14) * (t14 * t14)), t11)
     return _rescued(~(np.abs(t4 + t11) < np.inf) & ~c12, t15, _logistic_loss_d0_slow, f, y)
 
 
@@ -7490,16 +7525,18 @@ _focal_value_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x3 abs:13 eq:14,2
 and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
 exp:25 mul:4,26 select:3,27,0 ne:28,23 #1 ne:28,30 and:29,31 nan: eq:28,23 sign:8 mul:35,26
-select:10,36,8 #-8.077935669463161e-28 le:37,38 neg:37 select:39,37,40 #1/512 lt:37,42
-select:43,37,40 select:34,41,44 exp:45 abs:46 #1/1152921504606846976 lt:47,48 #1152921504606846976
-lt:50,46 log:46 not:20 and:21,53 #131072 abs:52 lt:55,56 and:54,57 #8192 select:58,59,23 exp:60
-mul:52,61 log1p:46 select:51,62,63 select:49,46,64 sign:5 mul:66,26 select:7,67,5 sub:30,68
-mul:65,69 #2048 sign:13 mul:72,26 select:15,73,13 select:51,52,63 select:49,46,75 sub:37,76
-mul:74,77 mul:74,76 neg:79 select:39,78,80 add:37,76 mul:74,82 neg:83 select:43,80,84
-select:34,81,85 abs:86 lt:71,87 exp:86 sub:37,65 mul:74,90 mul:74,65 neg:92 select:39,91,93
-add:37,65 mul:74,95 neg:96 select:43,93,97 select:34,94,98 exp:99 select:88,89,100 mul:70,101
-mul:69,95 mul:101,103 select:39,102,104 mul:68,90 mul:106,101 neg:107 mul:68,65 mul:109,101
-select:43,108,110 select:34,105,111 select:32,33,112
+select:10,36,8 #-8.077935669463161e-28 le:37,38 #2048 not:20 and:21,41 #1/1152921504606846976 neg:37
+select:39,37,44 #1/512 lt:37,46 select:47,37,44 select:34,45,48 div:49,26 abs:50 lt:43,51 and:42,52
+#1152921504606846976 mul:50,54 select:53,55,49 abs:56 lt:40,57 exp:56 exp:49 select:58,59,60 abs:61
+lt:62,43 lt:54,61 log:61 #131072 abs:65 lt:66,67 and:42,68 #8192 select:69,70,23 exp:71 mul:65,72
+log1p:61 select:64,73,74 select:63,61,75 sign:5 mul:77,26 select:7,78,5 sub:30,79 mul:76,80 sign:13
+mul:82,26 select:15,83,13 abs:60 lt:85,43 lt:54,60 log:60 log1p:60 select:87,88,89 select:86,60,90
+sub:37,91 mul:84,92 mul:84,91 neg:94 select:39,93,95 add:37,91 mul:84,97 neg:98 select:47,95,99
+select:34,96,100 div:101,26 abs:102 lt:43,103 and:42,104 mul:102,54 select:105,106,101 abs:107
+lt:40,108 exp:107 sub:37,76 mul:84,111 mul:84,76 neg:113 select:39,112,114 add:37,76 mul:84,116
+neg:117 select:47,114,118 select:34,115,119 exp:120 select:109,110,121 mul:81,122 mul:80,116
+mul:122,124 select:39,123,125 mul:79,111 mul:127,122 neg:128 mul:79,76 mul:130,122 select:47,129,131
+select:34,126,132 select:32,33,133
 """
 
 
@@ -7534,18 +7571,18 @@ def _focal_value(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t23 = np.where(c4, t14 + t22 * np.abs(t16), t14 + t22 * np.abs(t17))
         t24 = np.where(c1, np.where(c2, t14 + t22 * np.abs(t9), t22 * np.abs(t15) + t14), t23)
         c25 = ~(t19 < np.inf) | (c1 & ((c2 & c21) | (~c2 & c21))) | (~c1 & c21)
-        c26 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
-        c27 = (~c0 & (c25 | ~(t24 < 4000000.0 + 1e31 * t19))) | ((gamma >= 5.0) & (t3 <= 0.3))
+        c26 = (gamma >= 20.0) | ((gamma >= 5.0) & (t3 <= 0.3))
+        c27 = (alpha < 0.0) | (alpha > 1.0) | (gamma < 0.0)
         t28 = 1.0 / (1.0 + np.exp(t5))
         t29 = 1.0 - y
         t30 = y * t28 + t29 * (1.0 - t28)
         t31 = np.log(t30) * (-(y * alpha + t29 * t8) * np.power(1.0 - t30, gamma))
-        t32 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c26, t31, t18))
-        return _rescued(c27 & ~c26, t32, _focal_value_slow, f, y, alpha, gamma)
+        t32 = np.where(c0 | np.isnan(gamma), np.nan, np.where(c27, t31, t18))
+        c33 = ((~c0 & (c25 | ~(t24 < 4000000.0 + 1e31 * t19))) | c26) & ~c27
+        return _rescued(c33, t32, _focal_value_slow, f, y, alpha, gamma)
     # where y == 0 and f <= -8.077935669463161e-28: the plain form collapses to 0 or loses digits
     # where y == 0 and f > -8.077935669463161e-28: the plain form gives NaN or overflows or loses
     #     digits
-    # where y != 0 and f < 0.001953125: the plain form gives NaN or overflows
     # where y != 0 and f >= 0.001953125: the plain form collapses to 0 or loses digits
     c0 = (y != 0.0) & (y != 1.0)
     c1 = y == 0.0
@@ -7586,15 +7623,18 @@ _focal_d0_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x3 abs:13 eq:14,2
 and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
 exp:25 mul:4,26 select:3,27,0 ne:28,23 #1 ne:28,30 and:29,31 nan: eq:28,23 sign:8 mul:35,26
-select:10,36,8 lt:37,23 #2048 sign:13 mul:40,26 select:15,41,13 mul:42,37 abs:37 neg:44 exp:45
-abs:46 #1/1152921504606846976 lt:47,48 #1152921504606846976 lt:50,46 log:46 log1p:46 select:51,52,53
-select:49,46,54 mul:42,55 sub:43,56 neg:56 select:38,57,58 add:43,56 neg:60 select:38,58,61
-select:34,59,62 abs:63 lt:39,64 exp:63 not:20 and:21,67 #131072 abs:52 lt:69,70 and:68,71 #8192
-select:72,73,23 exp:74 mul:52,75 select:51,76,53 select:49,46,77 mul:42,78 sub:43,79 neg:79
-select:38,80,81 add:43,79 neg:83 select:38,81,84 select:34,82,85 exp:86 select:65,66,87 sign:5
-mul:89,26 select:7,90,5 sub:30,91 add:46,79 mul:92,93 mul:88,94 mul:46,83 add:30,96 mul:92,97
-mul:88,98 select:38,95,99 sub:79,43 mul:46,101 add:30,102 mul:91,103 mul:88,104 mul:91,93 mul:106,88
-select:38,105,107 select:34,100,108 add:30,46 div:109,110 neg:111 select:34,111,112 select:32,33,113
+select:10,36,8 lt:37,23 #2048 not:20 and:21,40 #1/1152921504606846976 sign:13 mul:43,26
+select:15,44,13 mul:45,37 abs:37 neg:47 exp:48 abs:49 lt:50,42 #1152921504606846976 lt:52,49 log:49
+log1p:49 select:53,54,55 select:51,49,56 mul:45,57 sub:46,58 neg:58 select:38,59,60 add:46,58 neg:62
+select:38,60,63 select:34,61,64 div:65,26 abs:66 lt:42,67 and:41,68 mul:66,52 select:69,70,65 abs:71
+lt:39,72 exp:71 div:48,26 abs:75 lt:42,76 and:41,77 mul:75,52 select:78,79,48 abs:80 lt:39,81 exp:80
+select:82,83,49 abs:84 lt:85,42 lt:52,84 log:84 #131072 abs:88 lt:89,90 and:41,91 #8192
+select:92,93,23 exp:94 mul:88,95 log1p:84 select:87,96,97 select:86,84,98 mul:45,99 sub:46,100
+neg:100 select:38,101,102 add:46,100 neg:104 select:38,102,105 select:34,103,106 exp:107
+select:73,74,108 sign:5 mul:110,26 select:7,111,5 sub:30,112 add:84,100 mul:113,114 mul:109,115
+mul:84,104 add:30,117 mul:113,118 mul:109,119 select:38,116,120 sub:100,46 mul:84,122 add:30,123
+mul:112,124 mul:109,125 mul:112,114 mul:127,109 select:38,126,128 select:34,121,129 add:30,84
+div:130,131 neg:132 select:34,132,133 select:32,33,134
 """
 
 
@@ -7654,7 +7694,7 @@ def _focal_d0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t48 = 1.0 - t47
         t49 = t39 * ((t44 - t43) * (np.log(t47) * (gamma * t40 * np.power(t48, gamma - 1.0))))
         t50 = -(t39 * ((t43 - t44) * (t40 * np.power(t48, gamma)))) / (y / t41 + t46) - t49
-        c51 = (c36 | ((gamma >= 5.0) & (t4 <= 0.3))) & ~c37
+        c51 = (c36 | ((gamma >= 20.0) | ((gamma >= 5.0) & (t4 <= 0.3)))) & ~c37
         t52 = np.where(c0, np.nan, np.where(c37, t50, t20))
         return _rescued(c51, t52, _focal_d0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
@@ -7719,18 +7759,20 @@ _focal_d0_0_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 $x0 abs:8 eq:9,2 and:7,10 or:7,10 $x3 abs:13 eq:14,2
 and:12,15 or:11,16 or:12,15 and:18,3 or:17,19 or:18,3 #1048576 #0 select:21,22,23 select:20,2,24
 exp:25 mul:4,26 select:3,27,0 ne:28,23 #1 ne:28,30 and:29,31 nan: eq:28,23 sign:8 mul:35,26
-select:10,36,8 lt:37,23 #2048 sign:13 mul:40,26 select:15,41,13 mul:42,37 abs:37 neg:44 exp:45
-abs:46 #1/1152921504606846976 lt:47,48 #1152921504606846976 lt:50,46 log:46 log1p:46 select:51,52,53
-select:49,46,54 mul:42,55 sub:43,56 neg:56 select:38,57,58 add:43,56 neg:60 select:38,58,61
-select:34,59,62 abs:63 lt:39,64 exp:63 not:20 and:21,67 #131072 abs:52 lt:69,70 and:68,71 #8192
-select:72,73,23 exp:74 mul:52,75 select:51,76,53 select:49,46,77 mul:42,78 sub:43,79 neg:79
-select:38,80,81 add:43,79 neg:83 select:38,81,84 select:34,82,85 exp:86 select:65,66,87 sign:5
-mul:89,26 select:7,90,5 sub:30,91 mul:42,42 mul:78,93 #2 mul:95,42 add:30,96 sub:97,79 mul:46,98
-add:94,99 mul:92,100 mul:88,101 sub:79,97 add:43,103 mul:37,93 mul:93,78 add:105,106 mul:46,107
-sub:104,108 mul:92,109 mul:46,110 mul:88,111 select:38,102,112 add:43,98 sub:94,105 mul:46,115
-add:114,116 mul:91,117 mul:46,118 mul:88,119 add:106,99 mul:91,121 mul:88,122 select:38,120,123
-select:34,113,124 add:30,46 mul:126,126 div:125,127 neg:128 select:38,128,129 select:34,130,128
-select:32,33,131
+select:10,36,8 lt:37,23 #2048 not:20 and:21,40 #1/1152921504606846976 sign:13 mul:43,26
+select:15,44,13 mul:45,37 abs:37 neg:47 exp:48 abs:49 lt:50,42 #1152921504606846976 lt:52,49 log:49
+log1p:49 select:53,54,55 select:51,49,56 mul:45,57 sub:46,58 neg:58 select:38,59,60 add:46,58 neg:62
+select:38,60,63 select:34,61,64 div:65,26 abs:66 lt:42,67 and:41,68 mul:66,52 select:69,70,65 abs:71
+lt:39,72 exp:71 div:48,26 abs:75 lt:42,76 and:41,77 mul:75,52 select:78,79,48 abs:80 lt:39,81 exp:80
+select:82,83,49 abs:84 lt:85,42 lt:52,84 log:84 #131072 abs:88 lt:89,90 and:41,91 #8192
+select:92,93,23 exp:94 mul:88,95 log1p:84 select:87,96,97 select:86,84,98 mul:45,99 sub:46,100
+neg:100 select:38,101,102 add:46,100 neg:104 select:38,102,105 select:34,103,106 exp:107
+select:73,74,108 sign:5 mul:110,26 select:7,111,5 sub:30,112 mul:45,45 mul:99,114 #2 mul:116,45
+add:30,117 sub:118,100 mul:84,119 add:115,120 mul:113,121 mul:109,122 sub:100,118 add:46,124
+mul:37,114 mul:114,99 add:126,127 mul:84,128 sub:125,129 mul:113,130 mul:84,131 mul:109,132
+select:38,123,133 add:46,119 sub:115,126 mul:84,136 add:135,137 mul:112,138 mul:84,139 mul:109,140
+add:127,120 mul:112,142 mul:109,143 select:38,141,144 select:34,134,145 add:30,84 mul:147,147
+div:146,148 neg:149 select:38,149,150 select:34,151,149 select:32,33,152
 """
 
 
@@ -7820,7 +7862,7 @@ def _focal_d0_0(f: Any, y: Any, alpha: Any, gamma: Any) -> Any:
         t77 = t55 * (t56 * (t62 * t62 * (t63 * (gamma * t67 * np.power(t68, gamma - 2.0)))))
         t78 = -(t55 * (t67 * (gamma * t57 * t70)) * (t60 + t57 * (t75 - t74) - t61)) - t72
         t79 = np.where(c53, t77 + (t72 + t55 * (t57 * np.power(t68, gamma)) * t76) - t78, t31)
-        c80 = (c52 | ((gamma >= 5.0) & (t4 <= 0.4))) & ~c53
+        c80 = (c52 | ((gamma >= 8.0) | ((alpha >= 0.01) & (alpha <= 0.04) & (f >= 1e-13)))) & ~c53
         return _rescued(c80, np.where(c0, np.nan, t79), _focal_d0_0_slow, f, y, alpha, gamma)
     # where y == 0 and f < 0: the plain form gives NaN or collapses to 0 or loses digits
     # where y == 0 and f >= 0: the plain form gives NaN or loses digits
@@ -7933,9 +7975,9 @@ def focal(f: ArrayLike, y: ArrayLike, *, alpha: ArrayLike = 0.25, gamma: ArrayLi
         gamma in [0, inf)
 
     Caveats:
-        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.04, or gamma >
-            8 and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare
-            domain = { y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+        value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.2; the error
+            reaches about 1400 roundings; to exclude it, declare domain = { y = "{0, 1}", alpha =
+            "[0, 1]", gamma = "[0, 2]" }
     """
     return _apply(_focal, f, y, alpha, gamma)
 
@@ -7964,7 +8006,7 @@ def _poisson_value(f: Any, y: Any) -> Any:
         t0 = np.exp(f)
         t1 = t0 - y * f
         t2 = np.abs(t1)
-        c3 = (~(t2 < np.inf) | (t2 < 0.2 * np.abs(t0))) & ~(y < 0.0)
+        c3 = (~(t2 < np.inf) | (t2 < 0.3 * np.abs(t0))) & ~(y < 0.0)
         return _rescued(c3, t1, _poisson_value_slow, f, y)
     # where f == inf and y == inf: the plain form gives NaN
     # where (f != inf or y != inf) and f >= 0.25 and f < 1.5: the plain form loses digits

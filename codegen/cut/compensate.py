@@ -26,7 +26,7 @@ from gen_ops.symbolic.expr import (
 )
 
 from ..graph.dekker import product_error
-from ..graph.machine import ATOM, EXACT, constant, steps, to_machine
+from ..graph.machine import ATOM, EXACT, RARELY, constant, steps, to_machine
 
 _TAILS = ("exp", "expm1", "erfc", "erfcx")
 # A log near 1, as in a divergence, and a wave of a large phase are steep beside their values.
@@ -34,6 +34,7 @@ STEEP = (*_TAILS, "log", "sin", "cos", "sinh", "cosh")
 _FOLLOWED = ("add", "sub", "neg", "mul", "div", "exp", "log", "sqrt", "abs", "min", "max", "select")
 _ARITHMETIC = {*_FOLLOWED, *CONDITIONS, EXACT, "rint"} - {"exp", "log"}
 _SMALL = ONE / 64  # a larger residual is an overflow in the steps that found it
+_SLIGHT_TURN = {"float32": ONE / 2**8, "float64": ONE / 2**18}  # its cube is under a rounding
 
 
 def compensated(form: Expr, dtype: str, steep: Collection[str] = _TAILS) -> Expr:
@@ -56,9 +57,15 @@ def compensated(form: Expr, dtype: str, steep: Collection[str] = _TAILS) -> Expr
         if old.op in ("exp", "erfcx"):
             return node * (1 + small)
         change = to_machine(chain(node, [small]))
-        if old.op in ("sin", "cos"):  # a phase can be so large that the second order shows
-            change -= node * (small * small / 2)
-        return node + change
+        if old.op not in ("sin", "cos"):
+            return node + change
+        # A phase can be so large that the second order shows, or that whole turns are lost.
+        whole = call(EXACT, lost)
+        turned = node * call("cos", whole) + to_machine(chain(node, [call("sin", whole)]))
+        is_large = call(
+            "and", call("le", _SLIGHT_TURN[dtype], abs(lost)), call("lt", abs(lost), INF)
+        )
+        return select(call(RARELY, is_large), turned, node + (change - node * (small * small / 2)))
 
     return fold(form, visit, {argument: argument for argument in left})
 

@@ -63,6 +63,8 @@ _STEEP_AT_ZERO = {"sqrt", "cbrt", "pow", "log", "log2", "log10", "atan2", "mod"}
 _STEEP_AT_ZERO |= {"gamma", "lgamma", "digamma", "polygamma", *_INCOMPLETE}
 _JUMPS = {*COMPARISONS, "sign", "floor", "ceil"}
 _KINKS = _JUMPS | {"abs", "min", "max"}
+_WAVES, _SIGNS = {"sin", "cos", "tan"}, {"neg", "abs"}
+_LARGEST_PHASE = 30_000
 _FACTORS = {"mul": 2, "div": 1, "pow": 1}  # how many operands can make the step exactly 0
 
 
@@ -98,13 +100,17 @@ def _kinks(subject: Subject, dtype: str) -> list[tuple[frozenset[str], Expr]]:
     """The variables of each kink of the formula, and where its side is in doubt."""
     formula = to_machine(subject.formula)
     analysis = _Analysis(formula, subject.domains, dtype)
-    return [(k.variables, analysis.of_kink(k)) for k in steps([formula]) if k.op in _KINKS]
+    # The steps of a sigmoid branch too, but between equals.
+    typed = {to_machine(node) for node in postorder([subject.formula]) if node.op in _KINKS}
+    kinks = (step for step in steps([formula]) if step.op in _KINKS and step in typed)
+    return [(kink.variables, analysis.of_kink(kink)) for kink in kinks]
 
 
 class _Analysis:
     def __init__(self, form: Expr, domains: Mapping[str, Domain], dtype: str) -> None:
         self._ranges, info = node_ranges(form, domains), np.finfo(dtype)
         self._eps, self._floor = float(info.eps), float(info.tiny) / float(info.eps)
+        self._is_single = dtype == "float32"
         self._vast = _short(1 / math.sqrt(float(info.tiny)))
         self._risks: dict[Expr, Risk] = {}
         fold(form, self._visit, self._risks)
@@ -176,13 +182,22 @@ class _Analysis:
         is_large = _not_below(risk.moving, _short(self._eps / self._floor))
         return risk._replace(lost=any_of([risk.lost, is_large]))
 
+    def _of_phase(self, phase: Expr, risk: Risk) -> Risk:
+        """The square of a large phase's rounding error shows, and float64 has the bits for it."""
+        is_rounded = phase.op != EXACT and any(n.op not in _SIGNS for n in steps([phase]) if n.args)
+        if not (self._is_single and is_rounded and self._sizes(phase)[1] > _LARGEST_PHASE):
+            return risk
+        return risk._replace(lost=any_of([risk.lost, call("lt", _LARGEST_PHASE, abs(phase))]))
+
     def _visit(self, node: Expr, risks: list[Risk]) -> Risk:
         op, args = node.op, node.args
         if not (args and node.variables):
             return Risk()
         if op == ATOM and (body := substitute(args[0], {args[1]: _X})).variables == {_X.name}:
             overflow = Overflow(self._sizes(node.args[0])[1] == math.inf)
-            return self._atom(body, args[1], risks[1])._replace(overflow=overflow)
+            risk = self._atom(body, args[1], risks[1])._replace(overflow=overflow)
+            has_wave = any(step.op in _WAVES for step in postorder([body]))
+            return self._of_phase(args[1].args[0], risk) if has_wave else risk
         if op == "eq" and any(abs(constant(arg) or 0) == math.inf for arg in args):
             return Risk()  # an infinite bound is ordinary data
         if op in MARKS or op in ("neg", "abs", "not"):
@@ -208,6 +223,8 @@ class _Analysis:
             total = _sum(list(map(self._in_full, args, risks)) if op in _STEEP_AT_ZERO else risks)
         if op in CONDITIONS:
             return Risk(lost=total.lost)
+        if op in _WAVES:
+            total = self._of_phase(args[0], total)
         if op == "exp":
             total = self._while_slight(total)
         if total.moving is ZERO and (least > 0 or op in ("exp", "cos", "cosh", "erfc", "erfcx")):

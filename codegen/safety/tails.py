@@ -10,12 +10,14 @@ from gen_ops.symbolic.calculus import partial_by
 from gen_ops.symbolic.expr import (
     FALSE,
     INF,
+    ONE,
     PI,
     Expr,
     any_of,
     call,
     fold,
     number,
+    postorder,
     rebuild,
     select,
     substitute,
@@ -40,13 +42,15 @@ _LINEAR |= {"erf": 2 / sqrt(PI), "erfinv": sqrt(PI) / 2}
 
 def with_tails(form: Expr) -> Expr:
     """`form`, in which only the steps of scaled arithmetic meet a number out of range."""
-    for visit, known in _passes(form.variables):
+    exponents = (node.args[0] for node in postorder([form]) if node.op == "exp")
+    is_nested = any(node.op == "exp" for node in postorder(exponents))
+    for visit, known in _passes(form.variables, is_nested):
         form = fold(form, visit, known)
     return form
 
 
 @functools.lru_cache(8)
-def _passes(names: frozenset[str]) -> list[tuple[_Visit, dict[Expr, Expr]]]:
+def _passes(names: frozenset[str], is_nested: bool) -> list[tuple[_Visit, dict[Expr, Expr]]]:
     """Each with what it has done so far, since forms have many steps in common."""
     # One infinite argument stands in as a number past all others. So `x*exp(-x)` has its limit.
     infinite = {name: call("eq", abs(variable(name)), INF) for name in sorted(names)}
@@ -62,10 +66,17 @@ def _passes(names: frozenset[str]) -> list[tuple[_Visit, dict[Expr, Expr]]]:
             return select(infinite[node.name], call("sign", node) * beyond, node)
         if node.op in _LINEAR and node.variables:
             return select(_is_tiny(args[0]), _LINEAR[node.op] * args[0], _far(node))
+        if node.op == "pow" and old.args[0].args and old.args[0].variables:
+            return _power_of_a_step(args[0], args[1], _far(node))
         return _far(node) if node.args and node.variables else node
 
     def unbounded(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)
+        if node.op == "exp" and is_nested and node is not beyond and node.variables:
+            # A multiple of the stand-in is brought within range, so `exp(exp(x))` still outruns it.
+            times = old.args[0] / beyond
+            is_multiple = call("and", is_limit, call("lt", ONE / _FAR, abs(times)))
+            old = exp(select(is_multiple, times * _FAR, *old.args))
         if node.op == "exp" and node is not old:  # `exp(a*log(x))` must keep pace with `x`
             return select(call("lt", _BEYOND // 512, abs(old.args[0])), old, node)
         is_beyond = call("and", is_limit, call("lt", _BEYOND // 8, abs(node)))
@@ -170,3 +181,11 @@ def _power(base: Expr, exponent: Expr, plain: Expr) -> Expr:
     is_edge = any_of(call("eq", abs(x), edge) for x in (base, exponent) for edge in (0, INF))
     is_plain = call("and", _is_within(size, _DOUBLE), _is_within(abs(plain), _DOUBLE))
     return select(call("or", is_edge, is_plain), plain, far)
+
+
+def _power_of_a_step(base: Expr, exponent: Expr, otherwise: Expr) -> Expr:
+    """A base that is out of range itself, as a sum of squares can be, may have a root within it."""
+    fourth = (small := sqrt(sqrt(base))) ** exponent
+    fits = call("and", _is_within(small, _DOUBLE), _is_within(fourth, _DOUBLE))
+    is_needed = call("and", call("not", _is_within(base, _DOUBLE)), fits)
+    return select(is_needed, (fourth * fourth) * (fourth * fourth), otherwise)

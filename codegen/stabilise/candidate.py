@@ -40,6 +40,18 @@ def with_expm1(option: Candidate) -> Candidate:
     return replace(option, form=fold(option.form, visit))
 
 
+def with_one_exponential(option: Candidate) -> Candidate:
+    """`exp(a)*exp(-b)` spares a rounding of `a - b`, but at a second call and in a narrow range."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        if node.op != "mul" or any(arg.op != "exp" for arg in args):
+            return rebuild(node, args)
+        a, b = sorted((arg.args[0] for arg in args), key=lambda exponent: exponent.op == "neg")
+        return call("exp", a - b.args[0] if b.op == "neg" else a + b)
+
+    return replace(option, form=fold(option.form, visit))
+
+
 def with_one_division(plain: Expr) -> Candidate:
     """`sigmoid(u)*sigmoid(-u)`, which is in every slope of a sigmoid, as one quotient."""
 

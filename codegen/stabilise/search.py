@@ -18,7 +18,7 @@ from ..graph.machine import ATOM, LOG1P_SAVING, cost, steps, usual_cost
 from ..program import Outline
 from ..verify.evidence import Batch, Evidence
 from ..verify.meter import Meter
-from .candidate import Candidate, candidate, with_expm1, with_one_division
+from .candidate import Candidate, candidate, with_expm1, with_one_division, with_one_exponential
 from .choose import Chooser
 from .choose.assemble import Assembler, leaves
 from .choose.losses import FAILS, NEEDS_WORK, UNGUARDED, losses_at
@@ -35,6 +35,7 @@ _WORTH_THE_STEPS = 1.25  # of the plain form's cost, where both are accurate
 _MODERATE_WEIGHT = 4
 _TO_PROPOSE = 0.5  # of the steps left; the rest are to choose
 _NEAR_MISS = 4  # times the tolerance
+_BEYOND_LUCK = 3  # times less error; branches fitted to smaller gains only follow the samples
 _MOST_CHAOTIC_TRIES = 4
 _LOST_CAUSE = 0.08  # the share of points where no candidate is accurate
 _LOST_AMONG_USUAL = 0.01  # the same among usual points, with several variables
@@ -163,6 +164,8 @@ class Search:
         self._add_accurate_forms(math.ceil(witnesses * min(1, 2 * self.subject.density)))
         if flawed:
             self._add(*(with_expm1(c) for c in self.candidates[1:] if c is not base))
+            if self.subject.has_slow_path:  # which hides the range that a second one costs
+                self._add(*(with_one_exponential(c) for c in self.candidates[1:] if c is not base))
             self._add(*self.offered)
         if may_change:
             if first:  # candidates are of no use without a tree
@@ -206,6 +209,10 @@ class Search:
         loss = losses_at(batch, option, self.wrt)
         loss[batch.simulator.value(self.undefined)] = 0
         base = self.candidates[self.base]
+        if self.subject.has_slow_path and option is not base:
+            own, beaten = (batch.excess(each.form, self.wrt) for each in (option, base))
+            is_luck = own > beaten / _BEYOND_LUCK
+            loss = np.where(is_luck, np.maximum(loss, self.loss(base, batch)), loss)
         # A branch fitted to a few such failures would reach where it does more harm than good.
         if self._is_wide or (self.base and self.evidence.can_widen):
             left = ~batch.moderate | batch.chaotic | (self._skips_ties & batch.awkward)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import Expr
@@ -13,8 +13,9 @@ from ..verify.bounds import Region, within
 from ..verify.evidence import Batch, Evidence
 from ..verify.regions import DOUBTFUL, Sizes, failing_regions
 from ..verify.sieve import Comparison, Sieve
+from ..verify.simulate import Simulator
 from ..verify.symptoms import symptoms
-from ..verify.verdict import Finished, scouted
+from ..verify.verdict import GRAVE, Finished, scouted
 
 _MOST_SIEVES = 3
 _SCATTERED = 0.25  # of ordinary points; regions that hold so many have not found the cause
@@ -31,26 +32,29 @@ def widen(
 ) -> list[Finished]:
     """Each form gives way where it was seen to fail, until the sieve finds no other place."""
     found = dict(zip(forms, forms, strict=True))
-    failing = list(found)
-    for sieved in itertools.count():
+    outlines: dict[Finished, list[Row]] = {form: [] for form in forms}
+    for sieved in range(_MOST_SIEVES):
+        left = [form for form in found if ordinary_share(evidence, found[form].widened) < 1]
+        failing = [] if sieved else left
+        if comparisons := [Comparison(f.form, f.slow, found[f].widened) for f in left]:
+            strays = sieve.strays(comparisons, exact_data=True, reaches_far=True)
+            evidence.batches += map(batch, filter(None, [strays.suspects()]))
+            for k, form in enumerate(left):
+                outlines[form] += strays.outline(k)
+            failing = failing or [form for k, form in enumerate(left) if strays.outline(k)]
+        if not failing:
+            break
         excesses = dict(zip(failing, scouted(evidence, failing, batch), strict=True))
-        # A search that ran out of steps leaves holes that are too thin for any sample.
-        is_hard = any(f.is_spent and (e[evidence.moderate] > 1).any() for f, e in excesses.items())
+        # A search that ran out of steps with grave failures leaves holes too thin for any sample.
+        spent = (excess for form, excess in excesses.items() if form.is_spent)
+        is_hard = any((excess[evidence.moderate] > GRAVE).any() for excess in spent)
         for form, excess in excesses.items():
             if is_hard and (excess[evidence.moderate] > DOUBTFUL).any():
                 found[form] = form.giving_way([()])
-            elif excess.max() > 1:
-                found[form] = _beside_failures(evidence, form, excess)
-        left = [form for form in found.values() if ordinary_share(evidence, form.widened) < 1]
-        comparisons = [Comparison(f.form, f.slow, f.widened) for f in left]
-        may_go_on = left and sieved < _MOST_SIEVES
-        if not (may_go_on and (rows := sieve.suspects(comparisons, exact_data=True))):
+            elif excess.max() > 1 or outlines[form]:
+                found[form] = _beside_failures(evidence, form, excess, outlines[form])
+        if all(found[form] is form for form in found):
             break
-        unseen = batch(rows)
-        failing = [f for f, new in found.items() if new in left and new.excess(unseen).max() > 1]
-        if not failing:
-            break
-        evidence.batches.append(unseen)
     return [found[form] for form in forms]
 
 
@@ -60,11 +64,20 @@ def ordinary_share(evidence: Evidence, condition: Expr) -> float:
     return float(max(wide.sum() / max(wide.size, 1), evidence.near_one.value(condition).mean()))
 
 
-def _beside_failures(evidence: Evidence, form: Finished, excess: Array) -> Finished:
+def _beside_failures(
+    evidence: Evidence, form: Finished, excess: Array, outline: Sequence[Row]
+) -> Finished:
     """The form's own steps cost a kernel nothing more to test."""
-    own = [*symptoms(form.form, evidence.value, excess > 1), form.form]
-    sizes = Sizes(dict.fromkeys(own, _OWN), evidence.value)
-    regions = failing_regions(evidence.subject, evidence.rows, excess, sizes, _UNUSUAL_PRICE)
+    sieved, common = Simulator(evidence.subject.names, outline, evidence.dtype), evidence.near_one
+
+    def value(node: Expr) -> Array:
+        return np.concatenate([points.value(node) for points in (evidence, sieved, common)])
+
+    # Common points are taken for sound, which keeps a region off the params' defaults if it can.
+    rows = [*evidence.rows, *outline, *zip(*common.columns.values(), strict=True)]
+    excess = np.concatenate([excess, np.full(sieved.count, np.inf), np.zeros(common.count)])
+    sizes = Sizes(dict.fromkeys([*symptoms(form.form, value, excess > 1), form.form], _OWN), value)
+    regions = failing_regions(evidence.subject, rows, excess, sizes, _UNUSUAL_PRICE)
     found = form.giving_way([_by_its_cause(evidence, region) for region in regions])
     return form.giving_way([()]) if ordinary_share(evidence, found.widened) > _SCATTERED else found
 

@@ -10,6 +10,7 @@ from ..program import DTYPES, Op
 from . import declare
 from .environment import render_template
 from .layout import INDENT, bracketed, excuse_users_text, float_literal, string_literal
+from .programs import to_float32
 
 # Each way to run an op, and the targets that it needs.
 _IMPLEMENTATIONS = {
@@ -52,8 +53,10 @@ def _source(path: str, ops: Sequence[Op], targets: Collection[str]) -> str:
     return excuse_users_text(source)
 
 
-def _rows(rows: Sequence[Sequence[float]]) -> str:
-    return " ".join(" ".join(map(repr, row)) for row in rows)
+def _rows(rows: Sequence[Sequence[float]], dtype: str) -> str:
+    """In the fewest digits that give each number back in `dtype`."""
+    shortest = to_float32 if dtype == "float32" else float
+    return " ".join(repr(shortest(x)) for row in rows for x in row)
 
 
 def _caveat(caveat: Caveat, indent: str) -> str:

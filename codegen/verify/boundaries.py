@@ -17,22 +17,32 @@ _SECTIONS = 16  # tried at once, since a call costs more than a point
 _MOST_CONDITIONS = 24
 
 
-def critical_conditions(formula: Expr) -> list[Expr]:
-    """Conditions that flip where the formula branches, cancels or may be singular."""
-    branches, zeros = [], []
+def kink_conditions(formula: Expr) -> list[Expr]:
+    """Conditions that flip where the formula branches."""
+    tests = []
     for node in postorder([formula]):
         if node.op in (*COMPARISONS, "min", "max"):
-            branches.append(call("lt", *node.args))
+            tests.append(call("lt", *node.args))
         elif node.op in ("abs", "sign"):
-            branches.append(call("lt", node.args[0], 0))
-        elif node.op in ("add", "sub"):
+            tests.append(call("lt", node.args[0], 0))
+    return _computed(tests)
+
+
+def critical_conditions(formula: Expr) -> list[Expr]:
+    """Those of the kinks, and those that flip where the formula cancels or may be singular."""
+    zeros = []
+    for node in postorder([formula]):
+        if node.op in ("add", "sub"):
             zeros.append(call("lt", node, 0))
         elif node.op in ("log", "asin", "acos", "atanh", "acosh", "erfinv"):
             zeros.append(call("lt", abs(node.args[0]), 1))
         elif node.op in ("div", "sin", "cos"):
             zeros.append(call("lt", node.args[-1] if node.op == "div" else node, 0))
-    conditions = dict.fromkeys(to_machine(value_only(c)) for c in [*branches, *zeros])
-    return [condition for condition in conditions if condition.variables][:_MOST_CONDITIONS]
+    return [*dict.fromkeys(kink_conditions(formula) + _computed(zeros))][:_MOST_CONDITIONS]
+
+
+def _computed(tests: Iterable[Expr]) -> list[Expr]:
+    return [test for test in (to_machine(value_only(each)) for each in tests) if test.variables]
 
 
 def comparisons(forms: Iterable[Expr]) -> list[Expr]:

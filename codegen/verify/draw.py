@@ -13,6 +13,7 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet
 
+_FAR = 4  # the last kind of value, which reaches over the whole range
 _ROUND_NUMBERS = (0.0, 0.0, 0.5, 1.0, 1.0, 2.0, 3.0, 4.0)
 
 
@@ -29,14 +30,17 @@ class Draw:
         table = self.typical.repeat(count, 1)
         far = self._whole(-2 * size, 2 * size * may_be_far, count)  # < 0 for none, >= size for all
         for i in range(self.arrays if at_defaults else size):
-            for _ in range(2):  # a second try, for the half that a one-sided domain refuses
-                self._put(table, i, self._values(i, (far == i) | (far >= size)))
+            is_far = (far == i) | (far >= size)
+            # A second try, for the half that a one-sided domain refuses.
+            refused = np.flatnonzero(~self._put(table, i, self._values(i, is_far)))
+            self._put_at(table, i, refused, self._values(i, is_far[refused]))
             if i and not isinstance(self.domains[i], FiniteSet):  # a prediction nears its target
-                other = table[self._whole(0, i, count), np.arange(count)]
-                near = other * (1 + self._signed(-self.info.nmant, 2, count))
-                self._put(table, i, np.where(random.random(count) < 0.2, near, np.nan))
+                some = np.flatnonzero(random.random(count) < 0.2)
+                other = table[self._whole(0, i, len(some)), some]
+                near = other * (1 + self._signed(-self.info.nmant, 2, len(some)))
+                self._put_at(table, i, some, near)
             if i >= self.arrays:
-                self._put(table, i, np.where(random.random(count) < 0.25, self.typical[i], np.nan))
+                table[i, random.random(count) < 0.25] = self.typical[i]
         return table
 
     def ladder(self, step: int = 1) -> Array:
@@ -81,21 +85,23 @@ class Draw:
         random, domain, count = self.random, self.domains[i], len(is_far)
         if isinstance(domain, FiniteSet):
             return self._among(domain.values, count)
-        offsets = [
-            self._between(-7, 7, count),
-            self._between(-0.9, 0.9, count) * self.info.maxexp,  # where `exp` gives out
-            self._signed(-20, 20, count),
-            self._signed(-10, 10, count) * (self.typical[i] if i >= self.arrays else 1),
-        ]
-        offset = np.choose(self._whole(0, len(offsets), count), offsets)
-        offset = np.where(is_far, self._signed(self.info.minexp, self.info.maxexp, count), offset)
         ends = [end for end in (domain.low, domain.high) if math.isfinite(end)]
-        values: Array = self._among([0.0, *ends], count) + offset
+        kinds = np.where(is_far, _FAR, self._whole(0, _FAR, count))
+        reach, power = 0.9 * self.info.maxexp, self.info.minexp  # `exp` gives out within reach
+        scale = self.typical[i, 0] if i >= self.arrays else 1
+        # By kind: two even spreads, and three over the binades.
+        least = np.take([0.0, 0.0, 1.0, 1.0, 1.0], kinds)
+        lowest = np.array([0, 0, -20, -10, power], np.int32).take(kinds)
+        binades = np.take([0, 0, 40, 20, self.info.maxexp - power], kinds)
+        sizes = np.ldexp(least + random.random(count), self._whole(lowest, lowest + binades, count))
+        offset = np.copysign(sizes, random.random(count) - 0.5)
+        offset *= np.take([7, reach, 1, scale, 1], kinds)
+        values: Array = offset + self._among([0.0, *ends], count) if any(ends) else offset
         kind = random.random(count)
         if len(ends) == 2:
             values = np.where(kind > 0.75, self._between(ends[0], ends[1], count), values)
-        round_numbers = self._among([*_ROUND_NUMBERS, *ends], count) * np.sign(offset)
-        np.copyto(values, round_numbers + 0.0, where=kind < 0.02)
+        few = np.flatnonzero(kind < 0.02)
+        values[few] = self._among([*_ROUND_NUMBERS, *ends], len(few)) * np.sign(offset[few]) + 0.0
         return values
 
     def _signed(self, low: int, high: int, count: int) -> Array:
@@ -103,18 +109,26 @@ class Draw:
         sizes = np.ldexp(1 + self.random.random(count), self._whole(low, high, count))
         return np.copysign(sizes, self.random.random(count) - 0.5)
 
-    def _between(self, low: float, high: float, count: int) -> Array:
+    def _between(self, low: float | Array, high: float | Array, count: int) -> Array:
         return low + (high - low) * self.random.random(count)
 
-    def _whole(self, low: int, high: int, count: int) -> Array:
+    def _whole(self, low: int | Array, high: int | Array, count: int) -> Array:
         return low + self._between(0, high - low, count).astype(np.int32)
 
     def _among(self, options: Sequence[float], count: int) -> Array:
         return np.take(options, self._whole(0, len(options), count))
 
-    def _put(self, table: Array, i: int, values: Array) -> None:
+    def _put(self, table: Array, i: int, values: Array) -> Array:
+        """Gives which of `values` the domain admitted."""
         values = self._rounded(values)
-        np.copyto(table[i], values, where=admitted(self.domains[i], values, self.dtype))
+        taken = admitted(self.domains[i], values, self.dtype)
+        table[i] = np.where(taken, values, table[i])
+        return taken
+
+    def _put_at(self, table: Array, i: int, places: Array, values: Array) -> None:
+        values = self._rounded(values)
+        taken = admitted(self.domains[i], values, self.dtype)
+        table[i, places[taken]] = values[taken]
 
     @np.errstate(over="ignore")
     def _rounded(self, values: Array) -> Array:

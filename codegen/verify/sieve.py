@@ -21,17 +21,20 @@ from gen_ops.symbolic.plain import Evaluator
 
 from ..graph.machine import constant, cost, with_plain_constants
 from ..safety import unsafe
-from .boundaries import comparisons
+from .boundaries import comparisons, kink_conditions
 from .draw import Draw
 from .simulate import IEEE
 
 _CHUNK, _MOST_CHUNKS = 8192, 16  # points at a time, and how many times
 _CHUNKS_AN_EDGE = 8  # for each further one that is drawn beside thresholds
+_CHUNKS_A_FAR_ONE = 4
 _EFFORT = 24_000  # chunks times the cost of the forms
 _NUDGE = 2.0**-26  # of a variable: under a rounding of float32, and far over those of float64
 _LEVELS = (4, 0.8)  # of the tolerance. Of those past each, the least extreme points are taken.
 _CLIMBS, _CLIMBERS, _FARTHEST = 3, 16, 20  # rounds; points for each form; the largest exponent
 _SUSPECTS = 8  # for each partial and level
+_NEAR_MISS = 0.6  # of the tolerance
+_OUTLINE = 48  # points of each kind
 
 
 class Comparison(NamedTuple):
@@ -40,13 +43,44 @@ class Comparison(NamedTuple):
     excused: Expr = FALSE  # where `form` does not serve
 
 
+class Strays(NamedTuple):
+    table: Array  # a column for each point
+    excess: Array  # a line for each form
+    drawn: int  # the points after these were climbed to
+    is_flipped: Array  # where rounding chose the other side of a kink, which may be no fault
+
+    def suspects(self) -> list[Row]:
+        """The few that are worth the reference's time."""
+        excess = self.excess.copy()
+        climbed = excess[:, self.drawn :]
+        climbed *= climbed > _LEVELS[0]  # a climb also finds unlucky roundings
+        order = np.argsort(np.abs(np.frexp(self.table)[1]).sum(axis=0), kind="stable")
+        past = [order[own[order] > level][:_SUSPECTS] for own in excess for level in _LEVELS]
+        return list(map(tuple, self.table[:, np.unique(np.concatenate(past))].T.tolist()))
+
+    def outline(self, form: int) -> list[Row]:
+        """Points from all over where a form fails or nearly does. None if it never fails."""
+        own = np.where(self.is_flipped, 0, self.excess[form])
+        if not (own > 1).any():
+            return []
+        drawn = np.flatnonzero(own[: self.drawn] > _NEAR_MISS)
+        climbed = self.drawn + np.flatnonzero(own[self.drawn :] > 1)
+        kept = [places[:: 1 + len(places) // _OUTLINE] for places in (drawn, climbed)]
+        return list(map(tuple, self.table[:, np.concatenate(kept)].T.tolist()))
+
+
 class Sieve:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._draw = Draw(subject, "float32", np.random.Generator(np.random.PCG64(0)))
 
-    @np.errstate(all="ignore")
     def suspects(self, pairs: Sequence[Comparison], exact_data: bool = False) -> list[Row]:
+        return self.strays(pairs, exact_data).suspects()
+
+    @np.errstate(all="ignore")
+    def strays(
+        self, pairs: Sequence[Comparison], exact_data: bool = False, reaches_far: bool = False
+    ) -> Strays:
         """Fresh points at which a form strays from the wide one, within the range of both.
 
         Unless the data and params are exact, as in the measure, their conditioning is allowed for.
@@ -57,7 +91,7 @@ class Sieve:
         def judged(table: Array) -> tuple[Array, Array]:
             """Few points need their conditioning, so the others are dropped first."""
             counts = ~self._run(excused, table, "float32")
-            kept = ((self._excess(table, forms, wide, 0) > _LEVELS[-1]) & counts).any(axis=0)
+            kept = ((self._excess(table, forms, wide, 0) > _NEAR_MISS) & counts).any(axis=0)
             table, counts = table[:, kept], counts[:, kept]
             for risks, dtype in ((forms, "float32"), (wide, "float64")) * bool(table.size):
                 counts &= ~self._run([unsafe(f, self._subject, dtype) for f in risks], table, dtype)
@@ -67,7 +101,8 @@ class Sieve:
             return table, np.where(counts, self._excess(table, forms, wide, moving), 0)
 
         chunks = min(1 + _EFFORT // (1 + cost(*forms) + cost(*wide)), _MOST_CHUNKS)
-        drawn = [judged(self._draw.points(_CHUNK, may_be_far=False)) for _ in range(chunks)]
+        are_far = (reaches_far and k % _CHUNKS_A_FAR_ONE == 1 for k in range(chunks))
+        drawn = [judged(self._draw.points(_CHUNK, may_be_far=far)) for far in are_far]
         # A form is at its worst beside its thresholds, where it may fail in a mere sliver.
         for edges in filter(None, [self._edges(forms)] * (1 + chunks // _CHUNKS_AN_EDGE)):
             table = self._draw.points(_CHUNK, may_be_far=False)
@@ -78,12 +113,12 @@ class Sieve:
         for _ in range(_CLIMBS if table.size else 0):
             worst = np.argsort(-np.minimum(excess, _LEVELS[0]), kind="stable")[:, :_CLIMBERS]
             near = self._draw.beside(table[:, np.resize(np.sort(worst), _CHUNK // 2)])
-            near, found = judged(near[:, (np.abs(np.frexp(near)[1]) <= _FARTHEST).all(axis=0)])
+            is_kept = (np.abs(np.frexp(near)[1]) <= _FARTHEST).all(axis=0) | reaches_far
+            near, found = judged(near[:, is_kept])
             table, excess = np.hstack([table, near]), np.hstack([excess, found])
-        excess[:, count:] *= excess[:, count:] > _LEVELS[0]  # it also finds unlucky roundings
-        order = np.argsort(np.abs(np.frexp(table)[1]).sum(axis=0), kind="stable")
-        past = [order[own[order] > level][:_SUSPECTS] for own in excess for level in _LEVELS]
-        return list(map(tuple, table[:, np.unique(np.concatenate(past))].T.tolist()))
+        kinks = [FALSE, *kink_conditions(self._subject.formula)]
+        is_flipped = (self._run(kinks, table, "float32") != self._run(kinks, table)).any(axis=0)
+        return Strays(table, excess, count, is_flipped)
 
     def _edges(self, forms: Sequence[Expr]) -> list[tuple[int, float]]:
         """The variables that the forms compare with a number other than 0, and those numbers."""

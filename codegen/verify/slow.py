@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.symbolic.expr import COMPARISONS, CONDITIONS, Expr
-from gen_ops.symbolic.scaled import LN2_HIGH, LN2_LOW, SCALED_STEPS
+from gen_ops.symbolic.scaled import LN2_HIGH, LN2_LOW, NO_FRACTION, SCALED_STEPS, VAST
 
 from ..safety import with_tails
 from .meter import Meter
@@ -16,22 +16,26 @@ from .simulate import Simulator, fold_taken
 
 _LN2 = LN2_HIGH + LN2_LOW
 _WIDEST_SHIFT = 4096  # takes any float out of the range
-_LARGEST_EXPONENT = 2.0**1008
 _STEPS_A_NODE = 3  # on the `Meter`
 
 
 class _Scaled(NamedTuple):
     mantissa: Array
     exponent: Array
+    vast: Array
 
     @classmethod
     def of(cls, x: Array) -> _Scaled:
         mantissa, exponent = np.frexp(x)
-        return cls(mantissa, exponent.astype(float))
+        return cls(mantissa, exponent.astype(float), np.zeros(x.shape))
 
-    def shifted(self, down: Array | int = 0) -> Array:
-        shift = np.fmax(np.fmin(self.exponent - down, _WIDEST_SHIFT), -_WIDEST_SHIFT)
-        return np.asarray(np.ldexp(self.mantissa, shift.astype(np.int32)))
+    def narrowed(self) -> Array:
+        return _shifted(self.mantissa, self.exponent + self.vast * VAST)
+
+
+def _shifted(x: Array, shift: Array) -> Array:
+    shift = np.fmax(np.fmin(shift, _WIDEST_SHIFT), -_WIDEST_SHIFT)
+    return np.asarray(np.ldexp(x, shift.astype(np.int32)))
 
 
 def slowly(form: Expr, names: Sequence[str], rows: Array) -> Array:
@@ -45,41 +49,50 @@ def slowly(form: Expr, names: Sequence[str], rows: Array) -> Array:
             return floats.step(node, args)
         if node.op in SCALED_STEPS and node.variables:
             return _scaled_step(node.op, args, floats)
-        return _Scaled.of(floats.step(node, [x.shifted() for x in args]))
+        return _Scaled.of(floats.step(node, [x.narrowed() for x in args]))
 
     known: dict[Expr, Any] = {}
     with np.errstate(all="ignore"):
-        return np.asarray(fold_taken(with_tails(form), step, known, known).shifted())
+        return np.asarray(fold_taken(with_tails(form), step, known, known).narrowed())
 
 
 def _aligned(a: _Scaled, b: _Scaled) -> tuple[Array, Array, Array]:
-    """Both mantissas at the larger exponent, and that exponent. A zero never sets it."""
-    top = np.maximum(*(np.where(x.mantissa, x.exponent, -_LARGEST_EXPONENT) for x in (a, b)))
-    return a.shifted(top), b.shifted(top), top
+    """Both mantissas at the larger exponent, which a zero never sets, and whether it is b's."""
+    lead = (a.vast - b.vast) * VAST + (a.exponent - b.exponent)
+    lead = np.where(b.mantissa, np.where(a.mantissa, lead, -1), 0)
+    x, y = _shifted(a.mantissa, np.minimum(lead, 0)), _shifted(b.mantissa, np.minimum(-lead, 0))
+    return x, y, lead < 0
+
+
+def _chosen(condition: Array, a: _Scaled, b: _Scaled) -> _Scaled:
+    return _Scaled(*(np.where(condition, x, y) for x, y in zip(a, b, strict=True)))
 
 
 def _scaled_step(op: str, args: Sequence[Any], floats: Simulator) -> _Scaled:
     a, b = args[0], args[-1]
     match op:
         case "select":
-            return _Scaled(*(np.where(a, x, y) for x, y in zip(args[1], b, strict=True)))
+            return _chosen(*args)
         case "neg" | "abs":
-            return _Scaled(floats.apply(op, [a.mantissa]), a.exponent)
+            return _Scaled(floats.apply(op, [a.mantissa]), a.exponent, a.vast)
         case "mul":
-            return _Scaled(a.mantissa * b.mantissa, a.exponent + b.exponent)
+            return _Scaled(a.mantissa * b.mantissa, a.exponent + b.exponent, a.vast + b.vast)
         case "div":
-            return _Scaled(a.mantissa / b.mantissa, a.exponent - b.exponent)
+            return _Scaled(a.mantissa / b.mantissa, a.exponent - b.exponent, a.vast - b.vast)
         case "add" | "sub":
-            x, y, top = _aligned(a, b)
-            return _Scaled(x + y if op == "add" else x - y, top)
+            x, y, is_behind = _aligned(a, b)
+            return _chosen(is_behind, b, a)._replace(mantissa=x + y if op == "add" else x - y)
         case "sqrt":
             half = np.rint(a.exponent / 2)
-            return _Scaled(np.sqrt(a.shifted(2 * half)), half)
+            return _Scaled(np.sqrt(_shifted(a.mantissa, a.exponent - 2 * half)), half, a.vast / 2)
         case "log":
-            whole = np.where(np.abs(a.exponent) < 900, 0, a.exponent)
-            return _Scaled.of(floats.apply(op, [a.shifted(whole)]) + whole * _LN2)
-    x = a.shifted()
-    is_within = np.abs(x) < _LARGEST_EXPONENT
-    k = np.where(is_within, np.rint(x / _LN2), 0)
-    rest = np.clip(x - k * LN2_HIGH - k * LN2_LOW, -1, 1)
-    return _Scaled(floats.apply(op, [np.where(is_within, rest, x)]), k)
+            whole = a.exponent + a.vast * VAST
+            kept = np.where(np.abs(whole) < 900, whole, 0)
+            shift = (a.exponent - kept) * _LN2 + a.vast * (VAST * _LN2)
+            return _Scaled.of(floats.apply(op, [_shifted(a.mantissa, kept)]) + shift)
+    x = a.narrowed()
+    fraction, vast = np.modf(np.where(np.isfinite(x), x / (VAST * _LN2), 0))
+    whole = (k := np.rint(fraction * VAST)) + vast * VAST
+    rest = np.clip(x - whole * LN2_HIGH - whole * LN2_LOW, -1, 1)
+    rest = np.where(np.abs(vast) < NO_FRACTION, rest, 0)
+    return _Scaled(floats.apply(op, [np.where(np.isfinite(x), rest, x)]), k, vast)

@@ -45,7 +45,7 @@ from .symptoms import symptoms
 __all__ = ["Finished", "failing_regions", "scouted", "verdict"]
 
 _UNSEEN = 3  # times the simulated error: what a real library's functions may make of it
-_SLIGHT = 256  # times the tolerance: under four digits
+GRAVE = 256  # times the tolerance; a slight failure loses under four digits
 _FRINGE = 8  # so few slight failures may be the edge of a severe one
 _OFTEN = 0.25  # of the failing points, for a partial to be named in a range
 _SCOUTINGS, _SCOUTS = 2, 200  # rounds around the failures, and points in each
@@ -115,7 +115,7 @@ def verdict(
         no_limit[:, i] &= all(
             x in subject.domain(n) for n, x in zip(subject.names, rows[i], strict=True)
         )
-    is_slight = (excess <= _SLIGHT) & _has_two_causes(evidence, excess.max(axis=0))
+    is_slight = (excess <= GRAVE) & _has_two_causes(evidence, excess.max(axis=0))
     slight, excess = np.where(is_slight, excess, 0), np.where(is_slight, 0, excess)
     is_nan = np.isnan([evidence.value(finished.form) for finished in forms])
     fault = NAN if is_nan[excess > 1].all() else LOSES_DIGITS
@@ -162,7 +162,7 @@ def _named_sizes(evidence: Evidence, forms: Sequence[Finished], excess: Array) -
 
 def _has_two_causes(evidence: Evidence, excess: Array) -> bool:
     """Whether moderate arguments lose a few digits, away from the places that lose most."""
-    rows, severe = evidence.rows, excess > _SLIGHT
+    rows, severe = evidence.rows, excess > GRAVE
     moderate = evidence.moderate & np.isfinite(rows).all(axis=1)
     slight = (excess > 1) & ~severe & moderate
     if not (slight.any() and (severe & moderate).any()):

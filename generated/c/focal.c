@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 4, 2, 0, 1, 148, choose_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 4, 2, 0, 1, 177, choose_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 4, 2, 0, 1, 213, choose_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(value, 4, 2, 0, 1, 150, choose_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 4, 2, 0, 1, 179, choose_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 4, 2, 0, 1, 217, choose_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 4, 2, 0, 3, 428, choose_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 4, 2, 0, 2, 306, choose_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 4, 2, 0, 3, 436, choose_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 4, 2, 0, 2, 309, choose_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -41,8 +41,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t29 = gen_select(c4, t14 + gen_fma(t22, t26, t26), t14 + gen_fma(t22, t27, t27));
     const bool c30 = (!(t21 < GEN_INF)) | (c1 & ((c2 & c23) | ((!c2) & c23))) | ((!c1) & c23);
     const bool c31 = (!c0) & (c30 | !(gen_select(c1, t28, t29) < gen_fma(1e31f, t21, 4000000)));
-    const bool c32 = c31 | ((v_gamma >= 5) & (t3 <= 0.3f)) | (v_alpha < 0) | (v_alpha > 1);
-    *rare |= c32 | (v_gamma < 0);
+    const bool c32 = c31 | (v_gamma >= 20) | ((v_gamma >= 5) & (t3 <= 0.3f)) | (v_alpha < 0);
+    *rare |= c32 | (v_alpha > 1) | (v_gamma < 0);
     return t20;
 }
 #else
@@ -91,19 +91,18 @@ GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_al
 GEN_INLINE gen_real GEN_T(whole_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, bool *rare) {
     (void)v_gamma;
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -536870912.0;
-    const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
-    const gen_real t5 = t4 * t4, t6 = gen_log1p_positive(t4), t7 = 1 - v_alpha, t8 = t6 * t7;
-    const gen_real t9 = v_alpha * t6, t10 = gen_select(c3, v_alpha * (v_f - t6), t9 * t5);
-    const gen_real t11 = 1 + t4, t12 = t11 * t11;
-    const gen_real t13 = gen_select(c1, gen_select(c2, t5 * t8, t7 * (v_f + t6)), t10) / t12;
-    const gen_real t14 = gen_select(c1, t13, gen_select(c3, -t13, t13));
-    const gen_real t15 = gen_select(c0, GEN_NAN, t14), t16 = gen_select(c2, gen_abs(t8) + t5, 0);
-    const gen_real t17 = gen_select(c1, t16, gen_select(c3, 0, t5 + gen_abs(t9)));
-    const bool c18 = !(t17 < gen_fma(9e291, gen_abs(t14), 2e15));
-    const bool c19 = ((!c0) & ((!(gen_abs(t12 + t14) < GEN_INF)) | c18)) | (v_alpha < 0);
-    *rare |= c19 | (v_alpha > 1);
-    return t15;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
+    const gen_real t3 = gen_exp(gen_select(c1, -gen_abs(v_f), -v_f)), t4 = t3 * t3;
+    const gen_real t5 = gen_log1p_positive(t3), t6 = 1 - v_alpha, t7 = t5 * t6, t8 = v_alpha * t5;
+    const gen_real t9 = 1 + t3, t10 = t9 * t9;
+    const gen_real t11 = gen_select(c1, gen_select(c2, t4 * t7, t6 * (v_f + t5)), t8 * t4) / t10;
+    const gen_real t12 = gen_select(c0, GEN_NAN, t11), t13 = gen_abs(t11);
+    const bool c14 = !(t10 < GEN_INF);
+    const gen_real t15 = gen_select(c1, gen_select(c2, gen_abs(t7) + t4, 0), t4 + gen_abs(t8));
+    const bool c16 = (!(t13 < GEN_INF)) | (c1 & c14) | ((!c1) & c14);
+    const bool c17 = (v_f <= -512) | ((!c0) & (c16 | !(t15 < gen_fma(9e291, t13, 2e15))));
+    *rare |= c17 | (v_alpha < 0) | (v_alpha > 1);
+    return t12;
 }
 #endif
 
@@ -138,7 +137,7 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
     const gen_real t46 = gen_select(c13, t42, gen_fma(t38, t41, t41) + t24);
     const gen_real t47 = gen_select(c2, t46, gen_select(c15, t45, t24 + gen_fma(t38, t44, t44)));
     const bool c48 = (!(t37 < GEN_INF)) | (c2 & ((c13 & c39) | ((!c13) & c39))) | ((!c2) & c39);
-    const bool c49 = c32 & (c48 | !(t47 < gen_fma(1e31f, t37, 4000000)));
+    const bool c49 = (c32 & (c48 | !(t47 < gen_fma(1e31f, t37, 4000000)))) | (v_gamma >= 20);
     const bool c50 = c49 | ((v_gamma >= 5) & (t14 <= 0.3f)) | c35 | c36 | (v_gamma < 0);
     const bool c51 = c0 & ((c32 & ((!(gen_abs(t11 + t12) < GEN_INF)) | c34)) | c35 | c36);
     *rare |= c51 | ((!c0) & c50);
@@ -148,40 +147,38 @@ GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_al
 GEN_INLINE gen_real GEN_T(mixed_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
-    const bool c4 = v_f <= -536870912.0;
-    const gen_real t5 = -v_f, t6 = gen_exp(gen_select(c2, -gen_abs(v_f), gen_select(c4, v_f, t5)));
-    const gen_real t7 = t6 * t6, t8 = gen_log1p_positive(t6), t9 = 1 - v_alpha, t10 = t8 * t9;
-    const gen_real t11 = v_alpha * t8, t12 = gen_select(c4, v_alpha * (v_f - t8), t11 * t7);
-    const gen_real t13 = 1 + t6, t14 = t13 * t13;
-    const gen_real t15 = gen_select(c2, gen_select(c3, t7 * t10, t9 * (v_f + t8)), t12) / t14;
-    const gen_real t16 = gen_select(c2, t15, gen_select(c4, -t15, t15));
-    const bool c17 = v_f <= -8.077935669463161e-28, c18 = v_f < 0.001953125;
-    const gen_real t19 = gen_select(c2, gen_select(c17, v_f, t5), gen_select(c18, v_f, t5));
-    const gen_real t20 = gen_exp(t19), t21 = gen_log1p_positive(t20), t22 = t21 * t9;
-    const gen_real t23 = v_f - t21, t24 = -(v_gamma * t21), t25 = v_f + t21;
-    const gen_real t26 = gen_select(c18, t24, -(v_gamma * t25));
-    const gen_real t27 = gen_select(c2, gen_select(c17, v_gamma * t23, t24), t26);
-    const gen_real t28 = gen_exp(t27), t29 = t9 * t25, t30 = v_alpha * t23, t31 = v_alpha * t21;
-    const gen_real t32 = gen_select(c18, -(t30 * t28), t31 * t28);
-    const gen_real t33 = gen_select(c2, gen_select(c17, t22 * t28, t28 * t29), t32);
-    const gen_real t34 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t33);
-    const gen_real t35 = gen_select(c0, gen_select(c1, GEN_NAN, t16), t34);
-    const bool c36 = !c1;
-    const gen_real t37 = gen_select(c3, gen_abs(t10) + t7, 0);
-    const gen_real t38 = gen_select(c2, t37, gen_select(c4, 0, t7 + gen_abs(t11)));
-    const bool c39 = !(t38 < gen_fma(9e291, gen_abs(t16), 2e15)), c40 = v_alpha < 0;
-    const bool c41 = v_alpha > 1;
-    const gen_real t42 = gen_abs(t33), t43 = gen_abs(v_gamma);
-    const bool c44 = (!(gen_abs(t20 + t27) < GEN_INF)) | !(t43 < 2e276);
-    const gen_real t45 = gen_abs(t22), t46 = gen_abs(t29), t47 = t28 + gen_fma(t43, t45, t45);
-    const gen_real t48 = gen_abs(t30), t49 = gen_abs(t31), t50 = t28 + gen_fma(t43, t48, t48);
-    const gen_real t51 = gen_select(c17, t47, gen_fma(t43, t46, t46) + t28);
-    const gen_real t52 = gen_select(c2, t51, gen_select(c18, t50, t28 + gen_fma(t43, t49, t49)));
-    const bool c53 = (!(t42 < GEN_INF)) | (c2 & ((c17 & c44) | ((!c17) & c44))) | ((!c2) & c44);
-    const bool c54 = (c36 & (c53 | !(t52 < gen_fma(9e291, t42, 2e15)))) | c40 | c41;
-    const bool c55 = c0 & ((c36 & ((!(gen_abs(t14 + t16) < GEN_INF)) | c39)) | c40 | c41);
-    *rare |= c55 | ((!c0) & (c54 | (v_gamma < 0)));
-    return t35;
+    const gen_real t4 = -v_f, t5 = gen_exp(gen_select(c2, -gen_abs(v_f), t4)), t6 = t5 * t5;
+    const gen_real t7 = gen_log1p_positive(t5), t8 = 1 - v_alpha, t9 = t7 * t8, t10 = v_alpha * t7;
+    const gen_real t11 = 1 + t5, t12 = t11 * t11;
+    const gen_real t13 = gen_select(c2, gen_select(c3, t6 * t9, t8 * (v_f + t7)), t10 * t6) / t12;
+    const bool c14 = v_f <= -8.077935669463161e-28, c15 = v_f < 0.001953125;
+    const gen_real t16 = gen_select(c2, gen_select(c14, v_f, t4), gen_select(c15, v_f, t4));
+    const gen_real t17 = gen_exp(t16), t18 = gen_log1p_positive(t17), t19 = t18 * t8;
+    const gen_real t20 = v_f - t18, t21 = -(v_gamma * t18), t22 = v_f + t18;
+    const gen_real t23 = gen_select(c15, t21, -(v_gamma * t22));
+    const gen_real t24 = gen_select(c2, gen_select(c14, v_gamma * t20, t21), t23);
+    const gen_real t25 = gen_exp(t24), t26 = t8 * t22, t27 = v_alpha * t20, t28 = v_alpha * t18;
+    const gen_real t29 = gen_select(c15, -(t27 * t25), t28 * t25);
+    const gen_real t30 = gen_select(c2, gen_select(c14, t19 * t25, t25 * t26), t29);
+    const gen_real t31 = gen_select(c1 | (v_gamma != v_gamma), GEN_NAN, t30);
+    const gen_real t32 = gen_select(c0, gen_select(c1, GEN_NAN, t13), t31);
+    const bool c33 = !c1;
+    const gen_real t34 = gen_abs(t13);
+    const bool c35 = !(t12 < GEN_INF), c36 = !c2;
+    const gen_real t37 = gen_select(c2, gen_select(c3, gen_abs(t9) + t6, 0), t6 + gen_abs(t10));
+    const bool c38 = (!(t34 < GEN_INF)) | (c2 & c35) | (c36 & c35), c39 = v_alpha < 0;
+    const bool c40 = v_alpha > 1;
+    const bool c41 = (v_f <= -512) | (c33 & (c38 | !(t37 < gen_fma(9e291, t34, 2e15)))) | c39;
+    const gen_real t42 = gen_abs(t30), t43 = gen_abs(v_gamma);
+    const bool c44 = (!(gen_abs(t17 + t24) < GEN_INF)) | !(t43 < 2e276);
+    const gen_real t45 = gen_abs(t19), t46 = gen_abs(t26), t47 = t25 + gen_fma(t43, t45, t45);
+    const gen_real t48 = gen_abs(t27), t49 = gen_abs(t28), t50 = t25 + gen_fma(t43, t48, t48);
+    const gen_real t51 = gen_select(c14, t47, gen_fma(t43, t46, t46) + t25);
+    const gen_real t52 = gen_select(c2, t51, gen_select(c15, t50, t25 + gen_fma(t43, t49, t49)));
+    const bool c53 = (!(t42 < GEN_INF)) | (c2 & ((c14 & c44) | ((!c14) & c44))) | (c36 & c44);
+    const bool c54 = (c33 & (c53 | !(t52 < gen_fma(9e291, t42, 2e15)))) | c39 | c40;
+    *rare |= (c0 & (c41 | c40)) | ((!c0) & (c54 | (v_gamma < 0)));
+    return t32;
 }
 #endif
 
@@ -211,8 +208,8 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t40 = gen_select(c2, gen_fma(t24, t33, t33) + t34, t36);
     const gen_real t41 = gen_select(c1, t40, gen_select(c2, t39, t34 + gen_fma(t24, t38, t38)));
     const bool c42 = (!(t22 < GEN_INF)) | c30 | c32 | !(t41 < gen_fma(1e31f, t22, 4000000));
-    const bool c43 = ((!c0) & c42) | ((v_gamma >= 5) & (t4 <= 0.3f)) | (v_alpha < 0);
-    *rare |= c43 | (v_alpha > 1) | (v_gamma < 0);
+    const bool c43 = ((!c0) & c42) | (v_gamma >= 20) | ((v_gamma >= 5) & (t4 <= 0.3f));
+    *rare |= c43 | (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     return t21;
 }
 #else
@@ -265,7 +262,7 @@ GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
 GEN_INLINE gen_real GEN_T(whole_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha, gen_real v_gamma,
         bool *rare) {
     (void)v_gamma;
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -536870912.0;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -512;
     const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
     const gen_real t5 = t4 * t4, t6 = 1 - v_alpha, t7 = 2 * gen_log1p_positive(t4), t8 = t4 + t7;
     const gen_real t9 = t6 * t8, t10 = 2 * v_f, t11 = t10 + t7, t12 = t7 - t10, t13 = v_alpha * t8;
@@ -319,9 +316,9 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
     const gen_real t56 = gen_select(c13, gen_fma(t40, t49, t49) + t50, t52);
     const gen_real t57 = gen_select(c2, t56, gen_select(c13, t55, t50 + gen_fma(t40, t54, t54)));
     const bool c58 = (!(t38 < GEN_INF)) | c46 | c48 | !(t57 < gen_fma(1e31f, t38, 4000000));
-    const bool c59 = (c33 & c58) | ((v_gamma >= 5) & (t15 <= 0.3f)) | c36 | c37 | (v_gamma < 0);
+    const bool c59 = (c33 & c58) | (v_gamma >= 20) | ((v_gamma >= 5) & (t15 <= 0.3f)) | c36;
     const bool c60 = c0 & ((c33 & ((!(gen_abs(t10 + t12) < GEN_INF)) | c35)) | c36 | c37);
-    *rare |= c60 | ((!c0) & c59);
+    *rare |= c60 | ((!c0) & (c59 | c37 | (v_gamma < 0)));
     return t32;
 }
 #else
@@ -329,7 +326,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0)(gen_real v_f, gen_real v_y, gen_real v_alpha
         bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
     const gen_real t4 = -gen_abs(v_f);
-    const bool c5 = v_f <= -536870912.0;
+    const bool c5 = v_f <= -512;
     const gen_real t6 = gen_exp(gen_select(c2, t4, gen_select(c5, v_f, -v_f))), t7 = t6 * t6;
     const gen_real t8 = 1 - v_alpha, t9 = 2 * gen_log1p_positive(t6), t10 = t6 + t9, t11 = t8 * t10;
     const gen_real t12 = 2 * v_f, t13 = t12 + t9, t14 = t9 - t12, t15 = v_alpha * t10;
@@ -402,8 +399,8 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t55 = gen_select(c2, t53, gen_fma(t35, t52, t52) + gen_fma(t46, t11, t11));
     const bool c56 = !(gen_select(c1, t54, t55) < gen_fma(1e31f, t34, 4000000));
     const bool c57 = (!c0) & ((!(t34 < GEN_INF)) | (c1 & c44) | ((!c1) & c47) | c56);
-    const bool c58 = c57 | ((v_gamma >= 5) & (t4 <= 0.4f)) | (v_alpha < 0) | (v_alpha > 1);
-    *rare |= c58 | (v_gamma < 0);
+    const bool c58 = (v_alpha >= 0.01f) & (v_alpha <= 0.04f) & (v_f >= 1e-13f);
+    *rare |= c57 | (v_gamma >= 8) | c58 | (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
     return t33;
 }
 #else
@@ -463,8 +460,7 @@ GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
 GEN_INLINE gen_real GEN_T(whole_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alpha,
         gen_real v_gamma, bool *rare) {
     (void)v_gamma;
-    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0;
-    const bool c3 = v_f <= -2.6815615859885194e154;
+    const bool c0 = (v_y != 0) & (v_y != 1), c1 = v_y == 0, c2 = v_f < 0, c3 = v_f <= -512;
     const gen_real t4 = gen_exp(gen_select(c1, -gen_abs(v_f), gen_select(c3, v_f, -v_f)));
     const gen_real t5 = t4 * t4, t6 = 1 - v_alpha, t7 = gen_log1p_positive(t4), t8 = 4 * t7;
     const gen_real t9 = 5 - 2 * t7, t10 = t8 + t4 * t9, t11 = t6 * t10, t12 = 2 * v_f;
@@ -528,9 +524,9 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t74 = gen_select(c15, t72, gen_fma(t53, t71, t71) + gen_fma(t64, t24, t24));
     const bool c75 = c66 | ((!c2) & (c65 | (c59 & (c54 | !(t53 + t64 < 9e18f)))));
     const bool c76 = c46 & (c75 | !(gen_select(c2, t73, t74) < gen_fma(1e31f, t52, 4000000)));
-    const bool c77 = c76 | ((v_gamma >= 5) & (t17 <= 0.4f)) | c50 | c51 | (v_gamma < 0);
+    const bool c77 = (v_alpha >= 0.01f) & (v_alpha <= 0.04f) & (v_f >= 1e-13f);
     const bool c78 = c0 & ((c46 & ((!(gen_abs(t13 + t14) < GEN_INF)) | c49)) | c50 | c51);
-    *rare |= c78 | ((!c0) & c77);
+    *rare |= c78 | ((!c0) & (c76 | (v_gamma >= 8) | c77 | c50 | c51 | (v_gamma < 0)));
     return t45;
 }
 #else
@@ -538,7 +534,7 @@ GEN_INLINE gen_real GEN_T(mixed_d0_0)(gen_real v_f, gen_real v_y, gen_real v_alp
         gen_real v_gamma, bool *rare) {
     const bool c0 = v_gamma == 2, c1 = (v_y != 0) & (v_y != 1), c2 = v_y == 0, c3 = v_f < 0;
     const gen_real t4 = gen_abs(v_f), t5 = -t4;
-    const bool c6 = v_f <= -2.6815615859885194e154;
+    const bool c6 = v_f <= -512;
     const gen_real t7 = gen_exp(gen_select(c2, t5, gen_select(c6, v_f, -v_f))), t8 = t7 * t7;
     const gen_real t9 = 1 - v_alpha, t10 = gen_log1p_positive(t7), t11 = 4 * t10, t12 = 5 - 2 * t10;
     const gen_real t13 = t11 + t7 * t12, t14 = t9 * t13, t15 = 2 * v_f, t16 = 4 * v_f;

@@ -38,9 +38,9 @@
  *         t14 = gamma*t12*t13*t10*t6*t4/t7
  *
  * Caveats:
- *     value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.04, or gamma > 8
- *         and |f| < 0.7; the error reaches about 1300 roundings; to exclude it, declare domain = {
- *         y = "{0, 1}", alpha = "[0, 1]", gamma = "[0, 2]" }
+ *     value, d/df and d^2/df^2, float64: loses digits for gamma > 3 and |f| < 0.2; the error
+ *         reaches about 1400 roundings; to exclude it, declare domain = { y = "{0, 1}", alpha =
+ *         "[0, 1]", gamma = "[0, 2]" }
  */
 #ifndef GEN_OPS_OP_focal_H
 #define GEN_OPS_OP_focal_H
@@ -61,45 +61,57 @@ GEN_AS_WRITTEN double focal_value_scaled(double v_f, double v_y, double v_alpha,
     const bool c13 = gen_compared(t11, gen_widen(0)) == 0;
     const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t9);
     const gen_scaled t15 = gen_scaled_select(c2, t14, gen_widen(v_f));
-    const bool c16 = gen_compared(t15, gen_widen(-8.077935669463161e-28)) <= 0;
-    const gen_scaled t17 = gen_scaled_neg(t15);
-    const bool c18 = gen_compared(t15, gen_widen(0.001953125)) < 0;
-    const gen_scaled t19 = gen_scaled_select(c16, t15, t17);
-    const gen_scaled t20 = gen_scaled_select(c13, t19, gen_scaled_select(c18, t15, t17));
-    const gen_scaled t21 = gen_scaled_exp(t20);
-    const bool c22 = gen_compared(gen_scaled_abs(t21), gen_widen(8.673617379884035e-19)) < 0;
-    const bool c23 = gen_compared(gen_widen(1.152921504606847e18), t21) < 0;
-    const gen_scaled t24 = gen_scaled_log(t21);
-    const bool c25 = c7 & !c6 & (gen_compared(gen_widen(131072), gen_scaled_abs(t24)) < 0);
-    const gen_scaled t26 = gen_widen(gen_log1p(gen_narrow(t21)));
-    const gen_scaled t27 = gen_scaled_mul(t24, gen_scaled_exp(gen_widen(gen_select(c25, 8192, 0))));
-    const gen_scaled t28 = gen_scaled_select(c22, t21, gen_scaled_select(c23, t27, t26));
-    const gen_scaled t29 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t9);
-    const gen_scaled t30 = gen_scaled_select(c1, t29, gen_widen(v_alpha));
-    const gen_scaled t31 = gen_scaled_sub(gen_widen(1), t30);
-    const gen_scaled t32 = gen_scaled_mul(gen_widen(gen_sign(v_gamma)), t9);
-    const gen_scaled t33 = gen_scaled_select(c4, t32, gen_widen(v_gamma));
-    const gen_scaled t34 = gen_scaled_select(c22, t21, gen_scaled_select(c23, t24, t26));
-    const gen_scaled t35 = gen_scaled_neg(gen_scaled_mul(t33, t34));
-    const gen_scaled t36 = gen_scaled_mul(t33, gen_scaled_sub(t15, t34));
-    const gen_scaled t37 = gen_scaled_neg(gen_scaled_mul(t33, gen_scaled_add(t15, t34)));
-    const gen_scaled t38 = gen_scaled_select(c16, t36, t35);
-    const gen_scaled t39 = gen_scaled_select(c13, t38, gen_scaled_select(c18, t35, t37));
-    const gen_scaled t40 = gen_scaled_sub(t15, t28), t41 = gen_scaled_neg(gen_scaled_mul(t33, t28));
-    const gen_scaled t42 = gen_scaled_add(t15, t28);
-    const gen_scaled t43 = gen_scaled_select(c18, t41, gen_scaled_neg(gen_scaled_mul(t33, t42)));
-    const gen_scaled t44 = gen_scaled_select(c16, gen_scaled_mul(t33, t40), t41);
-    const bool c45 = gen_compared(gen_widen(2048), gen_scaled_abs(t39)) < 0;
-    const gen_scaled t46 = gen_scaled_exp(gen_scaled_select(c13, t44, t43));
-    const gen_scaled t47 = gen_scaled_select(c45, gen_scaled_exp(t39), t46);
-    const gen_scaled t48 = gen_scaled_mul(gen_scaled_mul(t28, t31), t47);
-    const gen_scaled t49 = gen_scaled_mul(t47, gen_scaled_mul(t31, t42));
-    const gen_scaled t50 = gen_scaled_neg(gen_scaled_mul(gen_scaled_mul(t30, t40), t47));
-    const gen_scaled t51 = gen_scaled_mul(gen_scaled_mul(t30, t28), t47);
-    const gen_scaled t52 = gen_scaled_select(c16, t48, t49);
-    const gen_scaled t53 = gen_scaled_select(c13, t52, gen_scaled_select(c18, t50, t51));
-    const bool c54 = (gen_compared(t11, gen_widen(0)) != 0) & c12;
-    return gen_narrow(gen_scaled_select(c54, gen_widen(GEN_NAN), t53));
+    const bool c16 = gen_compared(t15, gen_widen(-8.077935669463161e-28)) <= 0, c17 = c7 & !c6;
+    const gen_scaled t18 = gen_scaled_neg(t15);
+    const bool c19 = gen_compared(t15, gen_widen(0.001953125)) < 0;
+    const gen_scaled t20 = gen_scaled_select(c16, t15, t18);
+    const gen_scaled t21 = gen_scaled_select(c13, t20, gen_scaled_select(c19, t15, t18));
+    const gen_scaled t22 = gen_scaled_div(t21, t9);
+    const bool c23 = gen_compared(gen_widen(8.673617379884035e-19), gen_scaled_abs(t22)) < 0;
+    const gen_scaled t24 = gen_scaled_mul(t22, gen_widen(1.152921504606847e18));
+    const gen_scaled t25 = gen_scaled_select(c17 & c23, t24, t21), t26 = gen_scaled_exp(t21);
+    const bool c27 = gen_compared(gen_widen(2048), gen_scaled_abs(t25)) < 0;
+    const gen_scaled t28 = gen_scaled_select(c27, gen_scaled_exp(t25), t26);
+    const gen_scaled t29 = gen_scaled_log(t28);
+    const bool c30 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t29)) < 0);
+    const gen_scaled t31 = gen_scaled_mul(t29, gen_scaled_exp(gen_widen(gen_select(c30, 8192, 0))));
+    const bool c32 = gen_compared(gen_widen(1.152921504606847e18), t28) < 0;
+    const bool c33 = gen_compared(gen_scaled_abs(t28), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t34 = gen_scaled_select(c32, t31, gen_widen(gen_log1p(gen_narrow(t28))));
+    const gen_scaled t35 = gen_scaled_select(c33, t28, t34);
+    const gen_scaled t36 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t9);
+    const gen_scaled t37 = gen_scaled_select(c1, t36, gen_widen(v_alpha));
+    const gen_scaled t38 = gen_scaled_sub(gen_widen(1), t37);
+    const gen_scaled t39 = gen_scaled_mul(gen_widen(gen_sign(v_gamma)), t9);
+    const gen_scaled t40 = gen_scaled_select(c4, t39, gen_widen(v_gamma));
+    const bool c41 = gen_compared(gen_widen(1.152921504606847e18), t26) < 0;
+    const gen_scaled t42 = gen_widen(gen_log1p(gen_narrow(t26)));
+    const bool c43 = gen_compared(gen_scaled_abs(t26), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t44 = gen_scaled_select(c41, gen_scaled_log(t26), t42);
+    const gen_scaled t45 = gen_scaled_select(c43, t26, t44);
+    const gen_scaled t46 = gen_scaled_neg(gen_scaled_mul(t40, t45));
+    const gen_scaled t47 = gen_scaled_mul(t40, gen_scaled_sub(t15, t45));
+    const gen_scaled t48 = gen_scaled_neg(gen_scaled_mul(t40, gen_scaled_add(t15, t45)));
+    const gen_scaled t49 = gen_scaled_select(c16, t47, t46);
+    const gen_scaled t50 = gen_scaled_select(c13, t49, gen_scaled_select(c19, t46, t48));
+    const gen_scaled t51 = gen_scaled_div(t50, t9);
+    const bool c52 = gen_compared(gen_widen(8.673617379884035e-19), gen_scaled_abs(t51)) < 0;
+    const gen_scaled t53 = gen_scaled_mul(t51, gen_widen(1.152921504606847e18));
+    const gen_scaled t54 = gen_scaled_select(c17 & c52, t53, t50), t55 = gen_scaled_sub(t15, t35);
+    const gen_scaled t56 = gen_scaled_neg(gen_scaled_mul(t40, t35)), t57 = gen_scaled_add(t15, t35);
+    const gen_scaled t58 = gen_scaled_select(c19, t56, gen_scaled_neg(gen_scaled_mul(t40, t57)));
+    const gen_scaled t59 = gen_scaled_select(c16, gen_scaled_mul(t40, t55), t56);
+    const bool c60 = gen_compared(gen_widen(2048), gen_scaled_abs(t54)) < 0;
+    const gen_scaled t61 = gen_scaled_exp(gen_scaled_select(c13, t59, t58));
+    const gen_scaled t62 = gen_scaled_select(c60, gen_scaled_exp(t54), t61);
+    const gen_scaled t63 = gen_scaled_mul(gen_scaled_mul(t35, t38), t62);
+    const gen_scaled t64 = gen_scaled_mul(t62, gen_scaled_mul(t38, t57));
+    const gen_scaled t65 = gen_scaled_neg(gen_scaled_mul(gen_scaled_mul(t37, t55), t62));
+    const gen_scaled t66 = gen_scaled_mul(gen_scaled_mul(t37, t35), t62);
+    const gen_scaled t67 = gen_scaled_select(c16, t63, t64);
+    const gen_scaled t68 = gen_scaled_select(c13, t67, gen_scaled_select(c19, t65, t66));
+    const bool c69 = (gen_compared(t11, gen_widen(0)) != 0) & c12;
+    return gen_narrow(gen_scaled_select(c69, gen_widen(GEN_NAN), t68));
 }
 
 /* d/df, where a step leaves the range */
@@ -114,44 +126,56 @@ GEN_AS_WRITTEN double focal_d0_scaled(double v_f, double v_y, double v_alpha, do
     const bool c13 = gen_compared(t11, gen_widen(0)) == 0;
     const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t9);
     const gen_scaled t15 = gen_scaled_select(c2, t14, gen_widen(v_f));
-    const bool c16 = gen_compared(t15, gen_widen(0)) < 0;
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_sign(v_gamma)), t9);
-    const gen_scaled t18 = gen_scaled_select(c4, t17, gen_widen(v_gamma));
-    const gen_scaled t19 = gen_scaled_mul(t18, t15);
-    const gen_scaled t20 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t15)));
-    const bool c21 = gen_compared(gen_scaled_abs(t20), gen_widen(8.673617379884035e-19)) < 0;
-    const bool c22 = gen_compared(gen_widen(1.152921504606847e18), t20) < 0;
-    const gen_scaled t23 = gen_scaled_log(t20), t24 = gen_widen(gen_log1p(gen_narrow(t20)));
-    const gen_scaled t25 = gen_scaled_select(c21, t20, gen_scaled_select(c22, t23, t24));
-    const gen_scaled t26 = gen_scaled_mul(t18, t25), t27 = gen_scaled_neg(t26);
-    const gen_scaled t28 = gen_scaled_select(c16, t27, gen_scaled_neg(gen_scaled_add(t19, t26)));
-    const gen_scaled t29 = gen_scaled_select(c16, gen_scaled_sub(t19, t26), t27);
-    const gen_scaled t30 = gen_scaled_select(c13, t29, t28);
-    const bool c31 = c7 & !c6 & (gen_compared(gen_widen(131072), gen_scaled_abs(t23)) < 0);
-    const gen_scaled t32 = gen_scaled_mul(t23, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
-    const gen_scaled t33 = gen_scaled_select(c21, t20, gen_scaled_select(c22, t32, t24));
-    const gen_scaled t34 = gen_scaled_mul(t18, t33), t35 = gen_scaled_neg(t34);
-    const gen_scaled t36 = gen_scaled_add(t19, t34);
-    const gen_scaled t37 = gen_scaled_select(c16, gen_scaled_sub(t19, t34), t35);
-    const gen_scaled t38 = gen_scaled_select(c16, t35, gen_scaled_neg(t36));
-    const bool c39 = gen_compared(gen_widen(2048), gen_scaled_abs(t30)) < 0;
-    const gen_scaled t40 = gen_scaled_exp(gen_scaled_select(c13, t37, t38));
-    const gen_scaled t41 = gen_scaled_select(c39, gen_scaled_exp(t30), t40);
-    const gen_scaled t42 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t9);
-    const gen_scaled t43 = gen_scaled_select(c1, t42, gen_widen(v_alpha));
-    const gen_scaled t44 = gen_scaled_sub(gen_widen(1), t43), t45 = gen_scaled_add(t20, t34);
-    const gen_scaled t46 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t20, t36));
-    const gen_scaled t47 = gen_scaled_mul(t41, gen_scaled_mul(t44, t45));
-    const gen_scaled t48 = gen_scaled_mul(t41, gen_scaled_mul(t44, t46));
-    const gen_scaled t49 = gen_scaled_mul(t20, gen_scaled_sub(t34, t19));
-    const gen_scaled t50 = gen_scaled_mul(t43, gen_scaled_add(gen_widen(1), t49));
-    const gen_scaled t51 = gen_scaled_mul(gen_scaled_mul(t43, t45), t41);
-    const gen_scaled t52 = gen_scaled_select(c16, gen_scaled_mul(t41, t50), t51);
-    const gen_scaled t53 = gen_scaled_select(c13, gen_scaled_select(c16, t47, t48), t52);
-    const gen_scaled t54 = gen_scaled_div(t53, gen_scaled_add(gen_widen(1), t20));
-    const gen_scaled t55 = gen_scaled_select(c13, t54, gen_scaled_neg(t54));
-    const bool c56 = (gen_compared(t11, gen_widen(0)) != 0) & c12;
-    return gen_narrow(gen_scaled_select(c56, gen_widen(GEN_NAN), t55));
+    const bool c16 = gen_compared(t15, gen_widen(0)) < 0, c17 = c7 & !c6;
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_sign(v_gamma)), t9);
+    const gen_scaled t19 = gen_scaled_select(c4, t18, gen_widen(v_gamma));
+    const gen_scaled t20 = gen_scaled_mul(t19, t15), t21 = gen_scaled_neg(gen_scaled_abs(t15));
+    const gen_scaled t22 = gen_scaled_exp(t21);
+    const bool c23 = gen_compared(gen_widen(1.152921504606847e18), t22) < 0;
+    const gen_scaled t24 = gen_widen(gen_log1p(gen_narrow(t22)));
+    const bool c25 = gen_compared(gen_scaled_abs(t22), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t26 = gen_scaled_select(c23, gen_scaled_log(t22), t24);
+    const gen_scaled t27 = gen_scaled_mul(t19, gen_scaled_select(c25, t22, t26));
+    const gen_scaled t28 = gen_scaled_neg(t27);
+    const gen_scaled t29 = gen_scaled_select(c16, t28, gen_scaled_neg(gen_scaled_add(t20, t27)));
+    const gen_scaled t30 = gen_scaled_select(c16, gen_scaled_sub(t20, t27), t28);
+    const gen_scaled t31 = gen_scaled_select(c13, t30, t29), t32 = gen_scaled_div(t31, t9);
+    const bool c33 = gen_compared(gen_widen(8.673617379884035e-19), gen_scaled_abs(t32)) < 0;
+    const gen_scaled t34 = gen_scaled_mul(t32, gen_widen(1.152921504606847e18));
+    const gen_scaled t35 = gen_scaled_select(c17 & c33, t34, t31), t36 = gen_scaled_div(t21, t9);
+    const bool c37 = gen_compared(gen_widen(8.673617379884035e-19), gen_scaled_abs(t36)) < 0;
+    const gen_scaled t38 = gen_scaled_mul(t36, gen_widen(1.152921504606847e18));
+    const gen_scaled t39 = gen_scaled_select(c17 & c37, t38, t21);
+    const bool c40 = gen_compared(gen_widen(2048), gen_scaled_abs(t39)) < 0;
+    const gen_scaled t41 = gen_scaled_select(c40, gen_scaled_exp(t39), t22);
+    const gen_scaled t42 = gen_scaled_log(t41);
+    const bool c43 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t42)) < 0);
+    const gen_scaled t44 = gen_scaled_mul(t42, gen_scaled_exp(gen_widen(gen_select(c43, 8192, 0))));
+    const bool c45 = gen_compared(gen_widen(1.152921504606847e18), t41) < 0;
+    const bool c46 = gen_compared(gen_scaled_abs(t41), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t47 = gen_scaled_select(c45, t44, gen_widen(gen_log1p(gen_narrow(t41))));
+    const gen_scaled t48 = gen_scaled_mul(t19, gen_scaled_select(c46, t41, t47));
+    const gen_scaled t49 = gen_scaled_neg(t48), t50 = gen_scaled_add(t20, t48);
+    const gen_scaled t51 = gen_scaled_select(c16, gen_scaled_sub(t20, t48), t49);
+    const gen_scaled t52 = gen_scaled_select(c16, t49, gen_scaled_neg(t50));
+    const bool c53 = gen_compared(gen_widen(2048), gen_scaled_abs(t35)) < 0;
+    const gen_scaled t54 = gen_scaled_exp(gen_scaled_select(c13, t51, t52));
+    const gen_scaled t55 = gen_scaled_select(c53, gen_scaled_exp(t35), t54);
+    const gen_scaled t56 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t9);
+    const gen_scaled t57 = gen_scaled_select(c1, t56, gen_widen(v_alpha));
+    const gen_scaled t58 = gen_scaled_sub(gen_widen(1), t57), t59 = gen_scaled_add(t41, t48);
+    const gen_scaled t60 = gen_scaled_add(gen_widen(1), gen_scaled_mul(t41, t50));
+    const gen_scaled t61 = gen_scaled_mul(t55, gen_scaled_mul(t58, t59));
+    const gen_scaled t62 = gen_scaled_mul(t55, gen_scaled_mul(t58, t60));
+    const gen_scaled t63 = gen_scaled_mul(t41, gen_scaled_sub(t48, t20));
+    const gen_scaled t64 = gen_scaled_mul(t57, gen_scaled_add(gen_widen(1), t63));
+    const gen_scaled t65 = gen_scaled_mul(gen_scaled_mul(t57, t59), t55);
+    const gen_scaled t66 = gen_scaled_select(c16, gen_scaled_mul(t55, t64), t65);
+    const gen_scaled t67 = gen_scaled_select(c13, gen_scaled_select(c16, t61, t62), t66);
+    const gen_scaled t68 = gen_scaled_div(t67, gen_scaled_add(gen_widen(1), t41));
+    const gen_scaled t69 = gen_scaled_select(c13, t68, gen_scaled_neg(t68));
+    const bool c70 = (gen_compared(t11, gen_widen(0)) != 0) & c12;
+    return gen_narrow(gen_scaled_select(c70, gen_widen(GEN_NAN), t69));
 }
 
 /* d^2/df^2, where a step leaves the range */
@@ -166,51 +190,64 @@ GEN_AS_WRITTEN double focal_d0_0_scaled(double v_f, double v_y, double v_alpha, 
     const bool c13 = gen_compared(t11, gen_widen(0)) == 0;
     const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t9);
     const gen_scaled t15 = gen_scaled_select(c2, t14, gen_widen(v_f));
-    const bool c16 = gen_compared(t15, gen_widen(0)) < 0;
-    const gen_scaled t17 = gen_scaled_mul(gen_widen(gen_sign(v_gamma)), t9);
-    const gen_scaled t18 = gen_scaled_select(c4, t17, gen_widen(v_gamma));
-    const gen_scaled t19 = gen_scaled_mul(t18, t15);
-    const gen_scaled t20 = gen_scaled_exp(gen_scaled_neg(gen_scaled_abs(t15)));
-    const bool c21 = gen_compared(gen_scaled_abs(t20), gen_widen(8.673617379884035e-19)) < 0;
-    const bool c22 = gen_compared(gen_widen(1.152921504606847e18), t20) < 0;
-    const gen_scaled t23 = gen_scaled_log(t20), t24 = gen_widen(gen_log1p(gen_narrow(t20)));
-    const gen_scaled t25 = gen_scaled_select(c21, t20, gen_scaled_select(c22, t23, t24));
-    const gen_scaled t26 = gen_scaled_mul(t18, t25), t27 = gen_scaled_neg(t26);
-    const gen_scaled t28 = gen_scaled_select(c16, t27, gen_scaled_neg(gen_scaled_add(t19, t26)));
-    const gen_scaled t29 = gen_scaled_select(c16, gen_scaled_sub(t19, t26), t27);
-    const gen_scaled t30 = gen_scaled_select(c13, t29, t28);
-    const bool c31 = c7 & !c6 & (gen_compared(gen_widen(131072), gen_scaled_abs(t23)) < 0);
-    const gen_scaled t32 = gen_scaled_mul(t23, gen_scaled_exp(gen_widen(gen_select(c31, 8192, 0))));
-    const gen_scaled t33 = gen_scaled_select(c21, t20, gen_scaled_select(c22, t32, t24));
-    const gen_scaled t34 = gen_scaled_mul(t18, t33), t35 = gen_scaled_neg(t34);
-    const gen_scaled t36 = gen_scaled_select(c16, t35, gen_scaled_neg(gen_scaled_add(t19, t34)));
-    const gen_scaled t37 = gen_scaled_select(c16, gen_scaled_sub(t19, t34), t35);
-    const bool c38 = gen_compared(gen_widen(2048), gen_scaled_abs(t30)) < 0;
-    const gen_scaled t39 = gen_scaled_exp(gen_scaled_select(c13, t37, t36));
-    const gen_scaled t40 = gen_scaled_select(c38, gen_scaled_exp(t30), t39);
-    const gen_scaled t41 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t9);
-    const gen_scaled t42 = gen_scaled_select(c1, t41, gen_widen(v_alpha));
-    const gen_scaled t43 = gen_scaled_sub(gen_widen(1), t42), t44 = gen_scaled_mul(t18, t18);
-    const gen_scaled t45 = gen_scaled_mul(t33, t44);
-    const gen_scaled t46 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t18));
-    const gen_scaled t47 = gen_scaled_sub(t46, t34), t48 = gen_scaled_mul(t20, t47);
-    const gen_scaled t49 = gen_scaled_mul(t15, t44), t50 = gen_scaled_mul(t44, t33);
-    const gen_scaled t51 = gen_scaled_add(t19, gen_scaled_sub(t34, t46));
-    const gen_scaled t52 = gen_scaled_sub(t51, gen_scaled_mul(t20, gen_scaled_add(t49, t50)));
-    const gen_scaled t53 = gen_scaled_mul(t40, gen_scaled_mul(t43, gen_scaled_add(t45, t48)));
-    const gen_scaled t54 = gen_scaled_mul(t40, gen_scaled_mul(t20, gen_scaled_mul(t43, t52)));
-    const gen_scaled t55 = gen_scaled_mul(t20, gen_scaled_sub(t45, t49));
-    const gen_scaled t56 = gen_scaled_mul(t42, gen_scaled_add(gen_scaled_add(t19, t47), t55));
-    const gen_scaled t57 = gen_scaled_mul(t40, gen_scaled_mul(t42, gen_scaled_add(t50, t48)));
-    const gen_scaled t58 = gen_scaled_mul(t40, gen_scaled_mul(t20, t56));
-    const gen_scaled t59 = gen_scaled_select(c16, t53, t54);
-    const gen_scaled t60 = gen_scaled_add(gen_widen(1), t20);
-    const gen_scaled t61 = gen_scaled_select(c13, t59, gen_scaled_select(c16, t58, t57));
-    const gen_scaled t62 = gen_scaled_div(t61, gen_scaled_mul(t60, t60));
-    const gen_scaled t63 = gen_scaled_select(c16, t62, gen_scaled_neg(t62));
-    const bool c64 = (gen_compared(t11, gen_widen(0)) != 0) & c12;
-    const gen_scaled t65 = gen_scaled_select(c13, t63, t62);
-    return gen_narrow(gen_scaled_select(c64, gen_widen(GEN_NAN), t65));
+    const bool c16 = gen_compared(t15, gen_widen(0)) < 0, c17 = c7 & !c6;
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_sign(v_gamma)), t9);
+    const gen_scaled t19 = gen_scaled_select(c4, t18, gen_widen(v_gamma));
+    const gen_scaled t20 = gen_scaled_mul(t19, t15), t21 = gen_scaled_neg(gen_scaled_abs(t15));
+    const gen_scaled t22 = gen_scaled_exp(t21);
+    const bool c23 = gen_compared(gen_widen(1.152921504606847e18), t22) < 0;
+    const gen_scaled t24 = gen_widen(gen_log1p(gen_narrow(t22)));
+    const bool c25 = gen_compared(gen_scaled_abs(t22), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t26 = gen_scaled_select(c23, gen_scaled_log(t22), t24);
+    const gen_scaled t27 = gen_scaled_mul(t19, gen_scaled_select(c25, t22, t26));
+    const gen_scaled t28 = gen_scaled_neg(t27);
+    const gen_scaled t29 = gen_scaled_select(c16, t28, gen_scaled_neg(gen_scaled_add(t20, t27)));
+    const gen_scaled t30 = gen_scaled_select(c16, gen_scaled_sub(t20, t27), t28);
+    const gen_scaled t31 = gen_scaled_select(c13, t30, t29), t32 = gen_scaled_div(t31, t9);
+    const bool c33 = gen_compared(gen_widen(8.673617379884035e-19), gen_scaled_abs(t32)) < 0;
+    const gen_scaled t34 = gen_scaled_mul(t32, gen_widen(1.152921504606847e18));
+    const gen_scaled t35 = gen_scaled_select(c17 & c33, t34, t31), t36 = gen_scaled_div(t21, t9);
+    const bool c37 = gen_compared(gen_widen(8.673617379884035e-19), gen_scaled_abs(t36)) < 0;
+    const gen_scaled t38 = gen_scaled_mul(t36, gen_widen(1.152921504606847e18));
+    const gen_scaled t39 = gen_scaled_select(c17 & c37, t38, t21);
+    const bool c40 = gen_compared(gen_widen(2048), gen_scaled_abs(t39)) < 0;
+    const gen_scaled t41 = gen_scaled_select(c40, gen_scaled_exp(t39), t22);
+    const gen_scaled t42 = gen_scaled_log(t41);
+    const bool c43 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t42)) < 0);
+    const gen_scaled t44 = gen_scaled_mul(t42, gen_scaled_exp(gen_widen(gen_select(c43, 8192, 0))));
+    const bool c45 = gen_compared(gen_widen(1.152921504606847e18), t41) < 0;
+    const bool c46 = gen_compared(gen_scaled_abs(t41), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t47 = gen_scaled_select(c45, t44, gen_widen(gen_log1p(gen_narrow(t41))));
+    const gen_scaled t48 = gen_scaled_select(c46, t41, t47), t49 = gen_scaled_mul(t19, t48);
+    const gen_scaled t50 = gen_scaled_neg(t49);
+    const gen_scaled t51 = gen_scaled_select(c16, t50, gen_scaled_neg(gen_scaled_add(t20, t49)));
+    const gen_scaled t52 = gen_scaled_select(c16, gen_scaled_sub(t20, t49), t50);
+    const bool c53 = gen_compared(gen_widen(2048), gen_scaled_abs(t35)) < 0;
+    const gen_scaled t54 = gen_scaled_exp(gen_scaled_select(c13, t52, t51));
+    const gen_scaled t55 = gen_scaled_select(c53, gen_scaled_exp(t35), t54);
+    const gen_scaled t56 = gen_scaled_mul(gen_widen(gen_sign(v_alpha)), t9);
+    const gen_scaled t57 = gen_scaled_select(c1, t56, gen_widen(v_alpha));
+    const gen_scaled t58 = gen_scaled_sub(gen_widen(1), t57), t59 = gen_scaled_mul(t19, t19);
+    const gen_scaled t60 = gen_scaled_mul(t48, t59);
+    const gen_scaled t61 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t19));
+    const gen_scaled t62 = gen_scaled_sub(t61, t49), t63 = gen_scaled_mul(t41, t62);
+    const gen_scaled t64 = gen_scaled_mul(t15, t59), t65 = gen_scaled_mul(t59, t48);
+    const gen_scaled t66 = gen_scaled_add(t20, gen_scaled_sub(t49, t61));
+    const gen_scaled t67 = gen_scaled_sub(t66, gen_scaled_mul(t41, gen_scaled_add(t64, t65)));
+    const gen_scaled t68 = gen_scaled_mul(t55, gen_scaled_mul(t58, gen_scaled_add(t60, t63)));
+    const gen_scaled t69 = gen_scaled_mul(t55, gen_scaled_mul(t41, gen_scaled_mul(t58, t67)));
+    const gen_scaled t70 = gen_scaled_mul(t41, gen_scaled_sub(t60, t64));
+    const gen_scaled t71 = gen_scaled_mul(t57, gen_scaled_add(gen_scaled_add(t20, t62), t70));
+    const gen_scaled t72 = gen_scaled_mul(t55, gen_scaled_mul(t57, gen_scaled_add(t65, t63)));
+    const gen_scaled t73 = gen_scaled_mul(t55, gen_scaled_mul(t41, t71));
+    const gen_scaled t74 = gen_scaled_select(c16, t68, t69);
+    const gen_scaled t75 = gen_scaled_add(gen_widen(1), t41);
+    const gen_scaled t76 = gen_scaled_select(c13, t74, gen_scaled_select(c16, t73, t72));
+    const gen_scaled t77 = gen_scaled_div(t76, gen_scaled_mul(t75, t75));
+    const gen_scaled t78 = gen_scaled_select(c16, t77, gen_scaled_neg(t77));
+    const bool c79 = (gen_compared(t11, gen_widen(0)) != 0) & c12;
+    const gen_scaled t80 = gen_scaled_select(c13, t78, t77);
+    return gen_narrow(gen_scaled_select(c79, gen_widen(GEN_NAN), t80));
 }
 #endif
 
@@ -247,7 +284,7 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
     const gen_real t30 = 1 / (1 + gen_exp(t5)), t31 = 1 - v_y, t32 = v_y * t30 + t31 * (1 - t30);
     const gen_real t33 = gen_log(t32) * (-(v_y * v_alpha + t31 * t8) * gen_pow(1 - t32, v_gamma));
     const gen_real t34 = gen_select(c0 | (v_gamma != v_gamma), GEN_NAN, gen_select(c29, t33, t20));
-    const bool c35 = (c28 | ((v_gamma >= 5) & (t3 <= 0.3f))) & !c29;
+    const bool c35 = (c28 | ((v_gamma >= 20) | ((v_gamma >= 5) & (t3 <= 0.3f)))) & !c29;
     return c35 ? GEN_SLOW_PATH(focal_value)(v_f, v_y, v_alpha, v_gamma) : t34;
 }
 #else
@@ -256,8 +293,7 @@ GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_
        log1p(exp(f)))) (the plain form collapses to 0 or loses digits)
    where y == 0 and f > -8.077935669463161e-28: exp(-gamma*log1p(exp(-f)))*(1 - alpha)*(f +
        log1p(exp(-f))) (the plain form gives NaN or overflows or loses digits)
-   where y != 0 and f < 0.001953125: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f))) (the
-       plain form gives NaN or overflows)
+   where y != 0 and f < 0.001953125: -alpha*(f - log1p(exp(f)))*exp(-gamma*log1p(exp(f)))
    where y != 0 and f >= 0.001953125: alpha*log1p(exp(-f))*exp(-gamma*(f + log1p(exp(-f)))) (the
        plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(focal_value)(gen_real v_f, gen_real v_y, gen_real v_alpha,
@@ -327,9 +363,9 @@ GEN_FUNCTION gen_real GEN_T(focal_d0)(gen_real v_f, gen_real v_y, gen_real v_alp
     const gen_real t48 = t40 * (1 - t47), t49 = v_y * t47 + t48, t50 = 1 - t49;
     const gen_real t51 = (t46 - t45) * (gen_log(t49) * (v_gamma * t42 * gen_pow(t50, v_gamma - 1)));
     const gen_real t52 = -(t41 * ((t45 - t46) * (t42 * gen_pow(t50, v_gamma)))) / (v_y / t43 + t48);
-    const gen_real t53 = gen_select(c0, GEN_NAN, gen_select(c39, t52 - t41 * t51, t20));
-    const bool c54 = (c38 | ((v_gamma >= 5) & (t4 <= 0.3f))) & !c39;
-    return c54 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t53;
+    const bool c53 = (c38 | ((v_gamma >= 20) | ((v_gamma >= 5) & (t4 <= 0.3f)))) & !c39;
+    const gen_real t54 = gen_select(c0, GEN_NAN, gen_select(c39, t52 - t41 * t51, t20));
+    return c53 ? GEN_SLOW_PATH(focal_d0)(v_f, v_y, v_alpha, v_gamma) : t54;
 }
 #else
 /* focal_d0_f32, focal_d0_f64: d/df
@@ -418,22 +454,23 @@ GEN_FUNCTION gen_real GEN_T(focal_d0_0)(gen_real v_f, gen_real v_y, gen_real v_a
     const gen_real t51 = gen_select(c2, t49, t48 * gen_abs(t24) + (1 + t43) * t11);
     const gen_real t52 = gen_select(c2, t50, t48 * gen_abs(t28) + (1 + t46) * t11);
     const bool c53 = !(gen_select(c1, t51, t52) < 4000000 + 1e31f * t33);
-    const bool c54 = (!c0) & ((!(t33 < GEN_INF)) | (c1 & c44) | ((!c1) & c47) | c53);
-    const bool c55 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
-    const gen_real t56 = 1 - v_y, t57 = -(v_y * v_alpha) - t56 * t12, t58 = v_gamma - 1;
-    const gen_real t59 = gen_exp(-v_f), t60 = 1 + t59, t61 = t60 * t60, t62 = v_y / t61;
-    const gen_real t63 = t56 / t61, t64 = t62 - t63, t65 = t59 * t59, t66 = 1 / t60;
-    const gen_real t67 = t56 * (1 - t66), t68 = v_y * t66 + t67, t69 = gen_log(t68), t70 = 1 - t68;
-    const gen_real t71 = t58 * (t64 * t64 * (t65 * (v_gamma * t69 * gen_pow(t70, v_gamma - 2))));
-    const gen_real t72 = t63 - t62, t73 = gen_pow(t70, t58), t74 = v_y / t60 + t67;
-    const gen_real t75 = t57 * (t72 * (t64 * (t65 * (v_gamma * t73)))) / t74, t76 = t60 * t61;
-    const gen_real t77 = 2 * v_y / t76, t78 = 2 * t56 / t76;
-    const gen_real t79 = t72 * (t59 * t64) / (t74 * t74) + (t72 / t74 + t59 * (t77 - t78) / t74);
-    const gen_real t80 = -(t57 * (t69 * (v_gamma * t59 * t73)) * (t62 + t59 * (t78 - t77) - t63));
-    const gen_real t81 = t57 * t71 + (t75 + t57 * (t59 * gen_pow(t70, v_gamma)) * t79);
-    const gen_real t82 = gen_select(c0, GEN_NAN, gen_select(c55, t81 - (t80 - t75), t32));
-    const bool c83 = (c54 | ((v_gamma >= 5) & (t4 <= 0.4f))) & !c55;
-    return c83 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t82;
+    const bool c54 = (v_alpha >= 0.01f) & (v_alpha <= 0.04f) & (v_f >= 1e-13f);
+    const bool c55 = (!c0) & ((!(t33 < GEN_INF)) | (c1 & c44) | ((!c1) & c47) | c53);
+    const bool c56 = (v_alpha < 0) | (v_alpha > 1) | (v_gamma < 0);
+    const gen_real t57 = 1 - v_y, t58 = -(v_y * v_alpha) - t57 * t12, t59 = v_gamma - 1;
+    const gen_real t60 = gen_exp(-v_f), t61 = 1 + t60, t62 = t61 * t61, t63 = v_y / t62;
+    const gen_real t64 = t57 / t62, t65 = t63 - t64, t66 = t60 * t60, t67 = 1 / t61;
+    const gen_real t68 = t57 * (1 - t67), t69 = v_y * t67 + t68, t70 = gen_log(t69), t71 = 1 - t69;
+    const gen_real t72 = t59 * (t65 * t65 * (t66 * (v_gamma * t70 * gen_pow(t71, v_gamma - 2))));
+    const gen_real t73 = t64 - t63, t74 = gen_pow(t71, t59), t75 = v_y / t61 + t68;
+    const gen_real t76 = t58 * (t73 * (t65 * (t66 * (v_gamma * t74)))) / t75, t77 = t61 * t62;
+    const gen_real t78 = 2 * v_y / t77, t79 = 2 * t57 / t77;
+    const gen_real t80 = t73 * (t60 * t65) / (t75 * t75) + (t73 / t75 + t60 * (t78 - t79) / t75);
+    const gen_real t81 = -(t58 * (t70 * (v_gamma * t60 * t74)) * (t63 + t60 * (t79 - t78) - t64));
+    const gen_real t82 = t58 * t72 + (t76 + t58 * (t60 * gen_pow(t71, v_gamma)) * t80);
+    const gen_real t83 = gen_select(c0, GEN_NAN, gen_select(c56, t82 - (t81 - t76), t32));
+    const bool c84 = (c55 | ((v_gamma >= 8) | c54)) & !c56;
+    return c84 ? GEN_SLOW_PATH(focal_d0_0)(v_f, v_y, v_alpha, v_gamma) : t83;
 }
 #else
 /* focal_d0_0_f32, focal_d0_0_f64: d^2/df^2

@@ -2468,31 +2468,38 @@ GEN_FUNCTION float gen_gammainc_a4_f32(float a, float x) {
 GEN_FUNCTION double gen_gammainc_a4_f64(double a, double x) {
         return gen_incomplete_gamma(4, a, x); }
 
-/* ---- Scaled arithmetic: mantissa * 2**exponent, so that no step leaves the range ---- */
+/* ---- Scaled arithmetic: each exponent is carried apart, so that no step leaves the range ---- */
 
-typedef struct { double mantissa, exponent; } gen_scaled;
+/* mantissa * 2**(exponent + vast*GEN_VAST). In one double, the high bits of what exp gives would
+   round another factor's exponent away. */
+typedef struct { double mantissa, exponent, vast; } gen_scaled;
 
+#define GEN_VAST 0x1p40
 #define GEN_LN2_HIGH 0.693145751953125 /* whole multiples of this are exact */
 #define GEN_LN2_LOW 1.4286068203094173e-06
 
-GEN_SLOW gen_scaled gen_normalised(double x, double exponent) {
+GEN_SLOW gen_scaled gen_normalised(double x, double exponent, double vast) {
     int shift = 0;
     const double mantissa = x - x == 0 ? frexp(x, &shift) : x;
-    /* A zero never sets the exponent of a sum. */
-    const gen_scaled scaled = {mantissa, x == 0 ? -1e305 : exponent + shift};
+    const gen_scaled scaled = {mantissa, exponent + shift, vast};
     return scaled;
 }
 
-GEN_SLOW double gen_shifted(gen_scaled x, double down) {
-    return ldexp(x.mantissa, (int)fmin(fmax(x.exponent - down, -4096.0), 4096.0));
+GEN_SLOW double gen_shifted(double x, double shift) {
+    return ldexp(x, (int)fmin(fmax(shift, -4096.0), 4096.0));
 }
 
-GEN_FUNCTION gen_scaled gen_widen(double x) { return gen_normalised(x, 0); }
-GEN_FUNCTION double gen_narrow(gen_scaled x) { return gen_shifted(x, 0); }
+GEN_FUNCTION gen_scaled gen_widen(double x) { return gen_normalised(x, 0, 0); }
+GEN_FUNCTION double gen_narrow(gen_scaled x) {
+    return gen_shifted(x.mantissa, x.exponent + x.vast * GEN_VAST);
+}
 
 GEN_SLOW gen_scaled gen_scaled_add(gen_scaled a, gen_scaled b) {
-    const double top = fmax(a.exponent, b.exponent);
-    return gen_normalised(gen_shifted(a, top) + gen_shifted(b, top), top);
+    const double lead = (a.vast - b.vast) * GEN_VAST + (a.exponent - b.exponent);
+    const bool is_behind = b.mantissa != 0 && (a.mantissa == 0 || lead < 0);
+    const gen_scaled top = is_behind ? b : a;
+    const double rest = gen_shifted(is_behind ? a.mantissa : b.mantissa, -fabs(lead));
+    return gen_normalised(top.mantissa + rest, top.exponent, top.vast);
 }
 
 GEN_FUNCTION gen_scaled gen_scaled_neg(gen_scaled x) {
@@ -2510,11 +2517,11 @@ GEN_SLOW gen_scaled gen_scaled_sub(gen_scaled a, gen_scaled b) {
 }
 
 GEN_SLOW gen_scaled gen_scaled_mul(gen_scaled a, gen_scaled b) {
-    return gen_normalised(a.mantissa * b.mantissa, a.exponent + b.exponent);
+    return gen_normalised(a.mantissa * b.mantissa, a.exponent + b.exponent, a.vast + b.vast);
 }
 
 GEN_SLOW gen_scaled gen_scaled_div(gen_scaled a, gen_scaled b) {
-    return gen_normalised(a.mantissa / b.mantissa, a.exponent - b.exponent);
+    return gen_normalised(a.mantissa / b.mantissa, a.exponent - b.exponent, a.vast - b.vast);
 }
 
 GEN_SLOW gen_scaled gen_scaled_select(bool condition, gen_scaled a, gen_scaled b) {
@@ -2529,20 +2536,22 @@ GEN_SLOW double gen_compared(gen_scaled a, gen_scaled b) {
 
 GEN_SLOW gen_scaled gen_scaled_sqrt(gen_scaled x) {
     const double half = rint(x.exponent / 2);
-    return gen_normalised(sqrt(gen_shifted(x, 2 * half)), half);
+    return gen_normalised(sqrt(gen_shifted(x.mantissa, x.exponent - 2 * half)), half, x.vast / 2);
 }
 
 GEN_SLOW gen_scaled gen_scaled_log(gen_scaled x) {
-    const double whole = fabs(x.exponent) < 1000 ? 0 : x.exponent;
-    const double rest = gen_log_f64(gen_shifted(x, whole));
-    return gen_widen(rest + whole * (GEN_LN2_HIGH + GEN_LN2_LOW));
+    const double whole = x.exponent + x.vast * GEN_VAST, kept = fabs(whole) < 1000 ? whole : 0;
+    const double shift = (x.exponent - kept) * GEN_LN2_f64 + x.vast * (GEN_VAST * GEN_LN2_f64);
+    return gen_widen(gen_log_f64(gen_shifted(x.mantissa, kept)) + shift);
 }
 
 GEN_SLOW gen_scaled gen_scaled_exp(gen_scaled scaled) {
-    const double x = gen_narrow(scaled), k = rint(x / (GEN_LN2_HIGH + GEN_LN2_LOW));
-    if (!(fabs(x) < 1e303)) return gen_widen(gen_exp_f64(x));
-    const double rest = x - k * GEN_LN2_HIGH - k * GEN_LN2_LOW;
-    return gen_normalised(gen_exp_f64(fmin(fmax(rest, -1.0), 1.0)), k);
+    const double x = gen_narrow(scaled), units = x / (GEN_VAST * GEN_LN2_f64);
+    if (x - x != 0) return gen_widen(gen_exp_f64(x));
+    const double vast = trunc(units), k = rint((units - vast) * GEN_VAST);
+    const double whole = k + vast * GEN_VAST;
+    const double rest = fabs(x) < 0x1p52 ? x - whole * GEN_LN2_HIGH - whole * GEN_LN2_LOW : 0;
+    return gen_normalised(gen_exp_f64(fmin(fmax(rest, -1.0), 1.0)), k, vast);
 }
 
 #endif

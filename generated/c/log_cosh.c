@@ -29,8 +29,8 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = gen_exp(t0), t2 = -gen_expm1(-t0), t3 = 0.5 * (t2 * t2);
     const gen_real t4 = t1 * t3, t5 = gen_log1p_positive(t4);
-    const bool c6 = !(gen_abs(t0) < 1.0474849945267654e152);
-    *rare |= (!(t4 < GEN_INF)) | !(t3 + t1 < gen_fma(9e291, gen_abs(t5), 2e15)) | c6;
+    const bool c6 = !(t3 + t1 < gen_fma(9e291, gen_abs(t5), 2e15));
+    *rare |= (!(t4 < GEN_INF)) | (t0 <= -1024) | c6;
     return t5;
 }
 #endif

@@ -24,11 +24,11 @@ GEN_AS_WRITTEN double log_cosh_value_scaled(double v_f, double v_y) {
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
     const gen_scaled t8 = gen_scaled_select(c0, t6, gen_widen(v_f));
     const gen_scaled t9 = gen_scaled_sub(t8, gen_scaled_select(c1, t7, gen_widen(v_y)));
-    const gen_scaled t10 = gen_scaled_abs(t9);
-    const bool c11 = gen_compared(t9, gen_widen(64)) < 0;
-    const bool c12 = gen_compared(t10, gen_widen(0.5625)) < 0;
-    const gen_scaled t13 = gen_scaled_mul(gen_widen(0.5), gen_scaled_exp(t10));
-    const bool c14 = gen_compared(gen_widen(40), t10) < 0;
+    const bool c10 = gen_compared(t9, gen_widen(64)) < 0;
+    const gen_scaled t11 = gen_scaled_abs(t9);
+    const bool c12 = gen_compared(t11, gen_widen(0.5625)) < 0;
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(0.5), gen_scaled_exp(t11));
+    const bool c14 = gen_compared(gen_widen(40), t11) < 0;
     const gen_scaled t15 = gen_scaled_select(c14, t13, gen_widen(gen_cosh(gen_narrow(t9))));
     const gen_scaled t16 = gen_scaled_log(t15);
     const bool c17 = c3 & !c2;
@@ -48,7 +48,7 @@ GEN_AS_WRITTEN double log_cosh_value_scaled(double v_f, double v_y) {
     const gen_scaled t31 = gen_scaled_mul(t20, gen_scaled_add(gen_widen(0.02222222222168779), t30));
     const gen_scaled t32 = gen_scaled_mul(t20, gen_scaled_add(gen_widen(-0.0833333333333293), t31));
     const gen_scaled t33 = gen_scaled_mul(t20, gen_scaled_add(gen_widen(0.5), t32));
-    const bool c34 = c11 & c12 & !(gen_compared(t10, gen_widen(0.5)) <= 0);
+    const bool c34 = c10 & c12 & !(gen_compared(t11, gen_widen(0.5)) <= 0);
     const gen_scaled t35 = gen_scaled_exp(t9), t36 = gen_scaled_mul(t35, t35);
     const gen_scaled t37 = gen_scaled_log(t36);
     const bool c38 = c17 & (gen_compared(gen_widen(131072), gen_scaled_abs(t37)) < 0);
@@ -72,8 +72,8 @@ GEN_AS_WRITTEN double log_cosh_value_scaled(double v_f, double v_y) {
     const bool c58 = gen_compared(gen_widen(1.152921504606847e18), t54) < 0;
     const bool c59 = gen_compared(gen_scaled_abs(t54), gen_widen(8.673617379884035e-19)) < 0;
     const gen_scaled t60 = gen_scaled_select(c58, t57, gen_widen(gen_log1p(gen_narrow(t54))));
-    const bool c61 = !(gen_compared(t10, gen_widen(1.0474849945267654e152)) < 0);
-    const gen_scaled t62 = gen_scaled_select(c11, t45, t46);
+    const bool c61 = gen_compared(t9, gen_widen(-1024)) <= 0;
+    const gen_scaled t62 = gen_scaled_select(c10, t45, t46);
     const gen_scaled t63 = gen_scaled_select(c61, t62, gen_scaled_select(c59, t54, t60));
     return gen_narrow(gen_scaled_select(gen_compared(t63, t63) != 0, t19, t63));
 }
@@ -144,15 +144,16 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
 }
 #else
 /* log_cosh_value_f32, log_cosh_value_f64: value
-   where abs(f - y) < 1.0474849945267654e+152: log1p(exp(f - y)*0.5*(-expm1(-(f - y)))**2) (the
-       plain form collapses to 0 or loses digits)
-   where abs(f - y) >= 1.0474849945267654e+152: g1(_u1), with _u1 = f - y, the atom g1 (the plain
-       form overflows) */
+   where f - y <= -1024: g1(_u1), with _u1 = f - y, the atom g1
+   where f - y > -1024: log1p(exp(f - y)*0.5*(-expm1(-(f - y)))**2) (the plain form collapses to
+       0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
-    const bool c2 = t1 < 1.0474849945267654e152, c3 = !c2, c4 = c3 & !(t1 < GEN_INF);
+    const gen_real t0 = v_f - v_y;
+    const bool c1 = t0 <= -1024;
+    const gen_real t2 = gen_abs(t0);
+    const bool c3 = c1 & !(t2 < GEN_INF), c4 = !c1;
     const gen_real t5 = gen_exp(t0), t6 = -gen_expm1(-t0), t7 = 0.5 * (t6 * t6), t8 = t5 * t7;
-    const bool c9 = !(gen_abs(t8) < GEN_INF), c10 = t0 < 64, c11 = t1 < 0.5625;
+    const bool c9 = !(gen_abs(t8) < GEN_INF), c10 = t0 < 64, c11 = t2 < 0.5625;
     const gen_real t12 = gen_cosh(t0), t13 = gen_log(t12), t14 = t0 * t0;
     const gen_real t15 = 3.069728364667891e-05 + -7.669552922326033e-06 * t14;
     const gen_real t16 = gen_fma(t14, t15, -9.040432935087597e-05);
@@ -161,14 +162,14 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
     const gen_real t19 = gen_fma(t14, t18, 0.002186948130144366);
     const gen_real t20 = gen_fma(t14, t19, -0.006746031718467789);
     const gen_real t21 = gen_fma(t14, gen_fma(t14, t20, 0.02222222222168779), -0.0833333333333293);
-    const gen_real t22 = gen_select(c10 & c11 & !(t1 <= 0.5), t13, t14 * gen_fma(t14, t21, 0.5));
+    const gen_real t22 = gen_select(c10 & c11 & !(t2 <= 0.5), t13, t14 * gen_fma(t14, t21, 0.5));
     const gen_real t23 = gen_log1p_positive(t5 * t5) - t0 - 0.6931471805599453;
     const gen_real t24 = gen_log1p_positive(t8);
     const gen_real t25 = gen_select(c10, gen_select(c11, t22, t23), -0.6931471805599453 + t0);
-    const gen_real t26 = gen_select(c3, t25, t24);
+    const gen_real t26 = gen_select(c1, t25, t24);
     const bool c27 = t26 != t26;
-    const bool c28 = c4 | (c2 & (c9 | !(gen_abs(t7) + t5 < 2e15 + 9e291 * gen_abs(t24))));
-    const bool c29 = c4 | (c2 & c9) | (c27 & !(gen_abs(t12) < GEN_INF)) | ((!c27) & c28);
+    const bool c28 = c3 | (c4 & (c9 | !(gen_abs(t7) + t5 < 2e15 + 9e291 * gen_abs(t24))));
+    const bool c29 = c3 | (c4 & c9) | (c27 & !(gen_abs(t12) < GEN_INF)) | ((!c27) & c28);
     return c29 ? GEN_SLOW_PATH(log_cosh_value)(v_f, v_y) : gen_select(c27, t13, t26);
 }
 #endif

@@ -17,7 +17,7 @@ GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 53, loop_gradient, rare_gradient_f64, none, 
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 28, loop_d0_0, rare_d0_0_f64, none, 2);
 GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 29, loop_d0_1, rare_d0_1_f64, none, 2);
 GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 28, loop_d1_1, rare_d1_1_f64, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 109, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 91, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 90, loop_chain1, rare_chain1_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 107, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
@@ -58,15 +58,14 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_y, bool *rare) {
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp(v_x - v_y), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
     *rare |= !(t2 + t3 < GEN_INF);
     return t3;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
-    *rare |= !(t2 + t3 < GEN_INF);
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    *rare |= (!(t2 + t3 < GEN_INF)) | (v_x - v_y <= -1024);
     return t3;
 }
 #endif
@@ -79,10 +78,24 @@ GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_y, bool *rare) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
-    const gen_real t3 = t0 / t2, t4 = -t3;
-    *rare |= !(t2 + t3 < GEN_INF);
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2, t4 = -t3;
+    *rare |= (!(t2 + t3 < GEN_INF)) | (v_x - v_y <= -1024);
     return t4;
+}
+#endif
+
+#if GEN_OPS_BITS == 32
+GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = gen_exp(v_x - v_y), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    *rare |= !(t2 + t3 < GEN_INF);
+    return t3;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_y, bool *rare) {
+    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
+    const gen_real t3 = t0 / t2;
+    *rare |= !(t2 + t3 < GEN_INF);
+    return t3;
 }
 #endif
 
@@ -144,7 +157,7 @@ GEN_OPS_ELEMENT(rare_d1_1, 2) {
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 GEN_OPS_LOOP(loop_d1_1, 2, 1) {
-    const gen_real t0 = GEN_T(usual_d0_0)(in[0][i], in[1][i], rare);
+    const gen_real t0 = GEN_T(usual_d1_1)(in[0][i], in[1][i], rare);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 
@@ -157,17 +170,19 @@ GEN_OPS_ELEMENT(rare_chain0, 2) {
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
-    const gen_real t3 = 1 + gen_exp(t0), t4 = gen_exp(-t0), t5 = 1 + t4, t6 = t5 * t5, t7 = t4 / t6;
-    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t7;
-    *rare = (!(t1 < GEN_INF)) | !(t3 < GEN_INF) | !(t6 + t7 < GEN_INF);
+    const gen_real t3 = gen_exp(t0), t4 = 1 + t3, t5 = t4 * t4, t6 = t3 / t5;
+    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t4, out[2][i] = t6;
+    *rare = (!(t1 < GEN_INF)) | !(t4 < GEN_INF) | !(t5 + t6 < GEN_INF);
 }
 #else
 GEN_OPS_LOOP(loop_chain0, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
-    const gen_real t0 = v_y - v_x, t1 = gen_exp_negative(-gen_abs(t0)), t2 = gen_log1p_unit(t1);
-    const gen_real t3 = 1 + gen_exp(t0), t4 = 1 + t1, t5 = t4 * t4, t6 = t1 / t5;
-    out[0][i] = gen_select(v_x - v_y < 0, v_y + t2, v_x + t2), out[1][i] = 1 / t3, out[2][i] = t6;
-    *rare = (!(gen_abs(v_x + t1) < GEN_INF)) | !(t3 < GEN_INF) | !(t5 + t6 < GEN_INF);
+    const gen_real t0 = v_x - v_y, t1 = v_y - v_x, t2 = gen_exp_negative(-gen_abs(t1));
+    const gen_real t3 = gen_log1p_unit(t2), t4 = gen_exp(t1), t5 = 1 + t4, t6 = t5 * t5;
+    const gen_real t7 = t4 / t6;
+    const bool c8 = (!(gen_abs(v_x + t2) < GEN_INF)) | !(t5 < GEN_INF) | !(t6 + t7 < GEN_INF);
+    out[0][i] = gen_select(t0 < 0, v_y + t3, v_x + t3), out[1][i] = 1 / t5, out[2][i] = t7;
+    *rare = c8 | (t0 <= -1024);
 }
 #endif
 
@@ -180,7 +195,7 @@ GEN_OPS_ELEMENT(rare_chain1, 2) {
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
     const gen_real v_x = in[0][i], v_y = in[1][i];
     out[0][i] = GEN_T(usual_value)(v_x, v_y, rare), out[1][i] = GEN_T(usual_d1)(v_x, v_y, rare);
-    out[2][i] = GEN_T(usual_d0_0)(v_x, v_y, rare);
+    out[2][i] = GEN_T(usual_d1_1)(v_x, v_y, rare);
 }
 #else
 GEN_OPS_LOOP(loop_chain1, 2, 3) {
@@ -241,20 +256,20 @@ GEN_OPS_ELEMENT(rare_hessian_product, 4) {
 #if GEN_OPS_BITS == 32
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
-    const gen_real t0 = v_y - v_x, t1 = gen_exp(-t0), t2 = 1 + t1, t3 = t2 * t2, t4 = t1 / t3;
-    const gen_real t5 = gen_exp(t0), t6 = 1 + t5, t7 = t6 * t6, t8 = t5 / t7, t9 = -t8;
-    const gen_real t10 = gen_times_heads(head[0][i], in[0][i], t4);
-    const gen_real t11 = gen_times_heads(head[0][i], in[0][i], t9);
-    out[0][i] = t10 + gen_times_heads(head[0][i], in[1][i], t9);
-    out[1][i] = t11 + gen_times_heads(head[0][i], in[1][i], t4);
-    *rare = (!(t3 + t4 < GEN_INF)) | !(t7 + t8 < GEN_INF);
+    const gen_real t0 = v_y - v_x, t1 = gen_exp(t0), t2 = 1 + t1, t3 = t2 * t2, t4 = t1 / t3;
+    const gen_real t5 = -t4, t6 = gen_times_heads(head[0][i], in[0][i], t4), t7 = gen_exp(-t0);
+    const gen_real t8 = 1 + t7, t9 = t8 * t8, t10 = t7 / t9;
+    const gen_real t11 = gen_times_heads(head[0][i], in[1][i], t10);
+    out[0][i] = t6 + gen_times_heads(head[0][i], in[1][i], t5);
+    out[1][i] = gen_times_heads(head[0][i], in[0][i], t5) + t11;
+    *rare = (!(t3 + t4 < GEN_INF)) | !(t9 + t10 < GEN_INF);
 }
 #else
 GEN_OPS_LOOP(loop_hessian_product, 4, 2) {
     const gen_real v_x = in[2][i], v_y = in[3][i];
     const gen_real t0 = GEN_T(usual_d0_1)(v_x, v_y, rare);
     const gen_real t1 = gen_times_heads(head[0][i], in[0][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
-    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d0_0)(v_x, v_y, rare));
+    const gen_real t2 = gen_times_heads(head[0][i], in[1][i], GEN_T(usual_d1_1)(v_x, v_y, rare));
     out[0][i] = t1 + gen_times_heads(head[0][i], in[1][i], t0);
     out[1][i] = gen_times_heads(head[0][i], in[0][i], t0) + t2;
 }

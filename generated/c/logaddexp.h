@@ -72,30 +72,37 @@ GEN_AS_WRITTEN double logaddexp_d1_scaled(double v_x, double v_y) {
 
 /* d^2/dx^2, where a step leaves the range */
 GEN_AS_WRITTEN double logaddexp_d0_0_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF;
-    const gen_scaled t2 = gen_widen(gen_select(c1 & c0, GEN_INF, gen_select(c1 | c0, 1048576, 0)));
-    const gen_scaled t3 = gen_scaled_exp(t2), t4 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t3);
-    const gen_scaled t5 = gen_scaled_select(c0, t4, gen_widen(v_y));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_sign(v_x)), t3);
-    const gen_scaled t7 = gen_scaled_select(c1, t6, gen_widen(v_x)), t8 = gen_scaled_sub(t5, t7);
-    const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
-    const gen_scaled t10 = gen_scaled_exp(gen_scaled_select(c9, t8, gen_scaled_sub(t7, t5)));
-    const gen_scaled t11 = gen_scaled_add(gen_widen(1), t10);
-    return gen_narrow(gen_scaled_div(t10, gen_scaled_mul(t11, t11)));
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF;
+    const gen_scaled t2 = gen_widen(gen_select(c0 & c1, GEN_INF, gen_select(c0 | c1, 1048576, 0)));
+    const gen_scaled t3 = gen_scaled_exp(t2), t4 = gen_scaled_mul(gen_widen(gen_sign(v_x)), t3);
+    const gen_scaled t5 = gen_scaled_select(c0, t4, gen_widen(v_x));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t3);
+    const gen_scaled t7 = gen_scaled_select(c1, t6, gen_widen(v_y)), t8 = gen_scaled_exp(t5);
+    const gen_scaled t9 = gen_scaled_add(t8, gen_scaled_exp(t7));
+    const gen_scaled t10 = gen_scaled_div(t8, gen_scaled_mul(t9, t9));
+    const gen_scaled t11 = gen_scaled_sub(gen_scaled_div(gen_widen(1), t9), t10);
+    const gen_scaled t12 = gen_scaled_exp(gen_scaled_sub(t7, t5));
+    const gen_scaled t13 = gen_scaled_add(gen_widen(1), t12);
+    const bool c14 = gen_compared(gen_scaled_sub(t5, t7), gen_widen(-1024)) <= 0;
+    const gen_scaled t15 = gen_scaled_div(t12, gen_scaled_mul(t13, t13));
+    return gen_narrow(gen_scaled_select(c14, gen_scaled_mul(t8, t11), t15));
 }
 
 /* d^2/dx dy, where a step leaves the range */
 GEN_AS_WRITTEN double logaddexp_d0_1_scaled(double v_x, double v_y) {
-    const bool c0 = gen_abs(v_y) == GEN_INF, c1 = gen_abs(v_x) == GEN_INF;
-    const gen_scaled t2 = gen_widen(gen_select(c1 & c0, GEN_INF, gen_select(c1 | c0, 1048576, 0)));
-    const gen_scaled t3 = gen_scaled_exp(t2), t4 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t3);
-    const gen_scaled t5 = gen_scaled_select(c0, t4, gen_widen(v_y));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_sign(v_x)), t3);
-    const gen_scaled t7 = gen_scaled_select(c1, t6, gen_widen(v_x)), t8 = gen_scaled_sub(t5, t7);
-    const bool c9 = gen_compared(t8, gen_widen(0)) < 0;
-    const gen_scaled t10 = gen_scaled_exp(gen_scaled_select(c9, t8, gen_scaled_sub(t7, t5)));
-    const gen_scaled t11 = gen_scaled_add(gen_widen(1), t10);
-    return gen_narrow(gen_scaled_neg(gen_scaled_div(t10, gen_scaled_mul(t11, t11))));
+    const bool c0 = gen_abs(v_x) == GEN_INF, c1 = gen_abs(v_y) == GEN_INF;
+    const gen_scaled t2 = gen_widen(gen_select(c0 & c1, GEN_INF, gen_select(c0 | c1, 1048576, 0)));
+    const gen_scaled t3 = gen_scaled_exp(t2), t4 = gen_scaled_mul(gen_widen(gen_sign(v_x)), t3);
+    const gen_scaled t5 = gen_scaled_select(c0, t4, gen_widen(v_x));
+    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t3);
+    const gen_scaled t7 = gen_scaled_select(c1, t6, gen_widen(v_y)), t8 = gen_scaled_sub(t5, t7);
+    const gen_scaled t9 = gen_scaled_sub(t7, t5);
+    const gen_scaled t10 = gen_scaled_add(gen_widen(1), gen_scaled_exp(gen_scaled_neg(t9)));
+    const gen_scaled t11 = gen_scaled_div(gen_scaled_exp(t8), gen_scaled_mul(t10, t10));
+    const gen_scaled t12 = gen_scaled_exp(t9), t13 = gen_scaled_add(gen_widen(1), t12);
+    const gen_scaled t14 = gen_scaled_neg(gen_scaled_div(t12, gen_scaled_mul(t13, t13)));
+    const bool c15 = gen_compared(t8, gen_widen(-1024)) <= 0;
+    return gen_narrow(gen_scaled_select(c15, gen_scaled_neg(t11), t14));
 }
 
 /* d^2/dy^2, where a step leaves the range */
@@ -123,10 +130,10 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
 }
 #else
 /* logaddexp_value_f32, logaddexp_value_f64: value
-   where abs(x) < inf and x - y < 0: y + log1p(exp(x - y)) (the plain form overflows or collapses
-       to 0 or loses digits)
-   where abs(x) < inf and x - y >= 0: x + log1p(exp(-(x - y))) (the plain form overflows or
-       collapses to 0 or loses digits)
+   where abs(x) < inf and x - y < 0: y + log1p(exp(x - y)) (the plain form collapses to 0 or
+       loses digits)
+   where abs(x) < inf and x - y >= 0: x + log1p(exp(-(x - y))) (the plain form collapses to 0 or
+       loses digits)
    where abs(x) >= inf: log(exp(x) + exp(y)) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_value)(gen_real v_x, gen_real v_y) {
     const bool c0 = gen_abs(v_x) < GEN_INF, c1 = !c0;
@@ -158,22 +165,28 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d1)(gen_real v_x, gen_real v_y) {
 
 #if GEN_OPS_BITS == 32
 /* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
-   exp(x - y)/(1 + exp(x - y))**2 (the plain form collapses to 0 or loses digits) */
+   exp(y - x)/(1 + exp(y - x))**2 (the plain form collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp(v_x - v_y), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
+    const gen_real t0 = gen_exp(v_y - v_x), t1 = 1 + t0, t2 = t1 * t1, t3 = t0 / t2;
     const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
     return c4 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
 }
 #else
 /* logaddexp_d0_0_f32, logaddexp_d0_0_f64: d^2/dx^2
-   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or
-       collapses to 0 or loses digits)
-   where y - x >= 0: exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN) */
+   where x - y <= -1024: exp(x)*(1/(exp(x) + exp(y)) - exp(x)/(exp(x) + exp(y))**2)
+   where x - y > -1024: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN or overflows or
+       collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_0)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
-    return c4 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : t3;
+    const bool c0 = v_x - v_y <= -1024;
+    const gen_real t1 = gen_exp(v_x), t2 = t1 + gen_exp(v_y), t3 = t2 * t2, t4 = 1 / t2 - t1 / t3;
+    const gen_real t5 = t1 * t4;
+    const bool c6 = gen_abs(t2) < 2e-292;
+    const gen_real t7 = gen_abs(t3);
+    const bool c8 = !(gen_abs(t4) + (1 + 1 / t7) * t1 < 2e15 + 9e291 * gen_abs(t5));
+    const gen_real t9 = gen_exp(v_y - v_x), t10 = 1 + t9, t11 = t10 * t10, t12 = t9 / t11;
+    const bool c13 = (!c0) & !(gen_abs(t11 + t12) < GEN_INF);
+    const bool c14 = (c0 & ((!(gen_abs(t3 + t5) < GEN_INF)) | c6 | (t7 < 2e-292) | c8)) | c13;
+    return c14 ? GEN_SLOW_PATH(logaddexp_d0_0)(v_x, v_y) : gen_select(c0, t5, t12);
 }
 #endif
 
@@ -187,13 +200,15 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
 }
 #else
 /* logaddexp_d0_1_f32, logaddexp_d0_1_f64: d^2/dx dy
-   where y - x < 0: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN)
-   where y - x >= 0: -exp(x - y)/(1 + exp(x - y))**2 (the plain form gives NaN) */
+   where x - y <= -1024: -exp(x - y)/(1 + exp(-(y - x)))**2 (the plain form gives NaN)
+   where x - y > -1024: -exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d0_1)(gen_real v_x, gen_real v_y) {
-    const gen_real t0 = gen_exp_negative(-gen_abs(v_y - v_x)), t1 = 1 + t0, t2 = t1 * t1;
-    const gen_real t3 = t0 / t2;
-    const bool c4 = !(gen_abs(t2 + t3) < GEN_INF);
-    return c4 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : -t3;
+    const bool c0 = v_x - v_y <= -1024;
+    const gen_real t1 = v_y - v_x, t2 = gen_exp(-t1), t3 = 1 + t2, t4 = t3 * t3, t5 = t2 / t4;
+    const gen_real t6 = gen_exp(t1), t7 = 1 + t6, t8 = t7 * t7, t9 = t6 / t8;
+    const bool c10 = (!c0) & !(gen_abs(t8 + t9) < GEN_INF);
+    const bool c11 = (c0 & !(gen_abs(t4 + t5) < GEN_INF)) | c10;
+    return c11 ? GEN_SLOW_PATH(logaddexp_d0_1)(v_x, v_y) : gen_select(c0, -t5, -t9);
 }
 #endif
 
@@ -207,7 +222,7 @@ GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {
 }
 #else
 /* logaddexp_d1_1_f32, logaddexp_d1_1_f64: d^2/dy^2
-   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2 (the plain form gives NaN)
+   where y - x < 0: exp(y - x)/(1 + exp(y - x))**2
    where y - x >= 0: exp(-(y - x))/(1 + exp(-(y - x)))**2 (the plain form gives NaN or overflows
        or collapses to 0 or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logaddexp_d1_1)(gen_real v_x, gen_real v_y) {

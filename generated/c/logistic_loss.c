@@ -9,12 +9,12 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 2, 0, 0, 1, 56, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 68, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 75, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 35, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 151, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 119, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 158, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 126, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -35,28 +35,17 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
 }
 #endif
 
-#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
-    const bool c0 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t1 = v_y - 0.5f, t2 = -v_f, t3 = gen_exp(t2);
-    const gen_real t4 = 0.5f * (4 * t1 + gen_expm1(t2) * (1 + 2 * t1)), t5 = 1 + t3;
-    const gen_real t6 = gen_select(c0, t4, 1 - v_y - v_y * t3) / t5, t7 = gen_select(c0, -t6, t6);
-    *rare |= (v_y < 0) | (v_y > 1) | !(gen_abs(t5 + t7) < GEN_INF);
-    return t7;
-}
-#else
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, bool *rare) {
-    const bool c0 = v_f <= -67108864.0;
-    const gen_real t1 = gen_select(c0, v_f, -v_f), t2 = gen_exp(t1);
-    const bool c3 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t4 = v_y - 0.5, t5 = 0.5 * (4 * t4 + gen_expm1(t1) * (1 + 2 * t4));
-    const gen_real t6 = gen_select(c3, t5, 1 - v_y - v_y * t2), t7 = 1 + t2;
-    const gen_real t8 = gen_select(c0, v_y + t2 * (v_y - 1), t6) / t7, t9 = -t8;
-    const gen_real t10 = gen_select(c0, t9, gen_select(c3, t9, t8));
+    const bool c0 = v_f <= -GEN_INF;
+    const gen_real t1 = 1 - v_y, t2 = gen_select(c0, v_f, -v_f), t3 = gen_exp(t2);
+    const bool c4 = gen_abs(v_f) < gen_abs(v_y);
+    const gen_real t5 = v_y - (gen_real)0.5;
+    const gen_real t6 = (gen_real)0.5 * (4 * t5 + gen_expm1(t2) * (1 + 2 * t5)), t7 = 1 + t3;
+    const gen_real t8 = gen_select(c0, 1 - t1 - t3 * t1, gen_select(c4, t6, t1 - v_y * t3)) / t7;
+    const gen_real t9 = -t8, t10 = gen_select(c0, t9, gen_select(c4, t9, t8));
     *rare |= (v_y < 0) | (v_y > 1) | !(gen_abs(t7 + t10) < GEN_INF);
     return t10;
 }
-#endif
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, bool *rare) {

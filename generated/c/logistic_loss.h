@@ -27,26 +27,26 @@ GEN_AS_WRITTEN double logistic_loss_d0_scaled(double v_f, double v_y) {
     const gen_scaled t2 = gen_widen(gen_select(c0 & c1, GEN_INF, gen_select(c0 | c1, 1048576, 0)));
     const gen_scaled t3 = gen_scaled_exp(t2), t4 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t3);
     const gen_scaled t5 = gen_scaled_select(c0, t4, gen_widen(v_f));
-    const bool c6 = gen_compared(t5, gen_widen(-67108864.0)) <= 0;
+    const bool c6 = gen_compared(t5, gen_widen(-GEN_INF)) <= 0;
     const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t3);
     const gen_scaled t8 = gen_scaled_select(c1, t7, gen_widen(v_y));
-    const gen_scaled t9 = gen_scaled_select(c6, t5, gen_scaled_neg(t5)), t10 = gen_scaled_exp(t9);
-    const gen_scaled t11 = gen_scaled_mul(t10, gen_scaled_sub(t8, gen_widen(1)));
-    const bool c12 = gen_compared(gen_scaled_abs(t5), gen_scaled_abs(t8)) < 0;
-    const gen_scaled t13 = gen_scaled_sub(t8, gen_widen(0.5));
-    const gen_scaled t14 = gen_widen(gen_expm1(gen_narrow(t9)));
-    const bool c15 = gen_compared(gen_scaled_abs(t9), gen_widen(8.673617379884035e-19)) < 0;
-    const gen_scaled t16 = gen_scaled_select(gen_compared(gen_widen(40), t9) < 0, t10, t14);
-    const gen_scaled t17 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t13));
-    const gen_scaled t18 = gen_scaled_mul(gen_scaled_select(c15, t9, t16), t17);
-    const gen_scaled t19 = gen_scaled_add(gen_scaled_mul(gen_widen(4), t13), t18);
-    const gen_scaled t20 = gen_scaled_sub(gen_widen(1), t8);
-    const gen_scaled t21 = gen_scaled_sub(t20, gen_scaled_mul(t8, t10));
-    const gen_scaled t22 = gen_scaled_select(c12, gen_scaled_mul(gen_widen(0.5), t19), t21);
-    const gen_scaled t23 = gen_scaled_select(c6, gen_scaled_add(t8, t11), t22);
-    const gen_scaled t24 = gen_scaled_div(t23, gen_scaled_add(gen_widen(1), t10));
+    const gen_scaled t9 = gen_scaled_sub(gen_widen(1), t8);
+    const gen_scaled t10 = gen_scaled_select(c6, t5, gen_scaled_neg(t5)), t11 = gen_scaled_exp(t10);
+    const gen_scaled t12 = gen_scaled_sub(gen_widen(1), t9);
+    const bool c13 = gen_compared(gen_scaled_abs(t5), gen_scaled_abs(t8)) < 0;
+    const gen_scaled t14 = gen_scaled_sub(t8, gen_widen(0.5));
+    const gen_scaled t15 = gen_widen(gen_expm1(gen_narrow(t10)));
+    const bool c16 = gen_compared(gen_scaled_abs(t10), gen_widen(8.673617379884035e-19)) < 0;
+    const gen_scaled t17 = gen_scaled_select(gen_compared(gen_widen(40), t10) < 0, t11, t15);
+    const gen_scaled t18 = gen_scaled_add(gen_widen(1), gen_scaled_mul(gen_widen(2), t14));
+    const gen_scaled t19 = gen_scaled_mul(gen_scaled_select(c16, t10, t17), t18);
+    const gen_scaled t20 = gen_scaled_add(gen_scaled_mul(gen_widen(4), t14), t19);
+    const gen_scaled t21 = gen_scaled_sub(t9, gen_scaled_mul(t8, t11));
+    const gen_scaled t22 = gen_scaled_select(c13, gen_scaled_mul(gen_widen(0.5), t20), t21);
+    const gen_scaled t23 = gen_scaled_select(c6, gen_scaled_sub(t12, gen_scaled_mul(t11, t9)), t22);
+    const gen_scaled t24 = gen_scaled_div(t23, gen_scaled_add(gen_widen(1), t11));
     const gen_scaled t25 = gen_scaled_neg(t24);
-    return gen_narrow(gen_scaled_select(c6, t25, gen_scaled_select(c12, t25, t24)));
+    return gen_narrow(gen_scaled_select(c6, t25, gen_scaled_select(c13, t25, t24)));
 }
 #endif
 
@@ -63,7 +63,7 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
 }
 #else
 /* logistic_loss_value_f32, logistic_loss_value_f64: value
-   where f < 0: -(y*f - log1p(exp(f))) (the plain form overflows or loses digits)
+   where f < 0: -(y*f - log1p(exp(f))) (the plain form loses digits)
    where f >= 0: log1p(exp(-f)) + f*(1 - y) (the plain form overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = 1 / (1 + gen_exp(-v_f)), t1 = 1 - v_y;
@@ -74,45 +74,30 @@ GEN_FUNCTION gen_real GEN_T(logistic_loss_value)(gen_real v_f, gen_real v_y) {
 }
 #endif
 
-#if GEN_OPS_BITS == 32
 /* logistic_loss_d0_f32, logistic_loss_d0_f64: d/df
-   where abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 + exp(-f)) (the
-       plain form loses digits)
-   where abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form loses digits) */
-GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
-    const gen_real t0 = -v_f, t1 = gen_exp(t0), t2 = 1 + t1;
-    const bool c3 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t4 = v_y - 0.5f, t5 = v_y * t1;
-    const gen_real t6 = 0.5f * (4 * t4 + gen_expm1(t0) * (1 + 2 * t4));
-    const gen_real t7 = gen_select(c3, t6, 1 - v_y - t5) / t2, t8 = gen_select(c3, -t7, t7);
-    const bool c9 = (v_y < 0) | (v_y > 1);
-    const gen_real t10 = gen_select(c9, -t5 / t2 - (v_y - 1) * t1 / ((1 - 1 / t2) * (t2 * t2)), t8);
-    const bool c11 = (!(gen_abs(t2 + t8) < GEN_INF)) & !c9;
-    return c11 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : t10;
-}
-#else
-/* logistic_loss_d0_f32, logistic_loss_d0_f64: d/df
-   where f <= -67108864: -(y + exp(f)*(y - 1))/(1 + exp(f)) (the plain form gives NaN)
-   where f > -67108864 and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
+   where f <= -inf: -(1 - (1 - y) - exp(f)*(1 - y))/(1 + exp(f)) (the plain form gives NaN)
+   where f > -inf and abs(f) < abs(y): -0.5*(4*(y - 0.5) + expm1(-f)*(1 + 2*(y - 0.5)))/(1 +
        exp(-f)) (the plain form loses digits)
-   where f > -67108864 and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain form
-       gives NaN or overflows or loses digits) */
+   float32: where f > -inf and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain
+       form loses digits)
+   float64: where f > -inf and abs(y) <= abs(f): (1 - y - y*exp(-f))/(1 + exp(-f)) (the plain
+       form gives NaN or overflows or loses digits) */
 GEN_FUNCTION gen_real GEN_T(logistic_loss_d0)(gen_real v_f, gen_real v_y) {
-    const bool c0 = v_f <= -67108864.0;
+    const bool c0 = v_f <= -GEN_INF;
     const gen_real t1 = -v_f, t2 = gen_select(c0, v_f, t1), t3 = gen_exp(t2), t4 = 1 + t3;
-    const gen_real t5 = v_y - 1;
+    const gen_real t5 = 1 - v_y;
     const bool c6 = gen_abs(v_f) < gen_abs(v_y);
-    const gen_real t7 = v_y - 0.5, t8 = 0.5 * (4 * t7 + gen_expm1(t2) * (1 + 2 * t7));
-    const gen_real t9 = gen_select(c0, v_y + t3 * t5, gen_select(c6, t8, 1 - v_y - v_y * t3)) / t4;
+    const gen_real t7 = v_y - (gen_real)0.5;
+    const gen_real t8 = (gen_real)0.5 * (4 * t7 + gen_expm1(t2) * (1 + 2 * t7));
+    const gen_real t9 = gen_select(c0, 1 - t5 - t3 * t5, gen_select(c6, t8, t5 - v_y * t3)) / t4;
     const gen_real t10 = -t9, t11 = gen_select(c0, t10, gen_select(c6, t10, t9));
     const bool c12 = (v_y < 0) | (v_y > 1);
     const gen_real t13 = gen_exp(t1), t14 = 1 + t13;
-    const gen_real t15 = -(v_y * t13) / t14 - t5 * t13 / ((1 - 1 / t14) * (t14 * t14));
+    const gen_real t15 = -(v_y * t13) / t14 - (v_y - 1) * t13 / ((1 - 1 / t14) * (t14 * t14));
     const bool c16 = (!(gen_abs(t4 + t11) < GEN_INF)) & !c12;
     const gen_real t17 = gen_select(c12, t15, t11);
     return c16 ? GEN_SLOW_PATH(logistic_loss_d0)(v_f, v_y) : t17;
 }
-#endif
 
 #if GEN_OPS_BITS == 32
 /* logistic_loss_d0_0_f32, logistic_loss_d0_0_f64: d^2/df^2

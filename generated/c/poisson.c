@@ -22,7 +22,7 @@ GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 2, 57, loop_value_and_gradient,
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, bool *rare) {
     const gen_real t0 = gen_exp(v_f), t1 = t0 - v_y * v_f, t2 = gen_abs(t1);
-    *rare |= (!(t2 < GEN_INF)) | (t2 < 0.2f * t0);
+    *rare |= (!(t2 < GEN_INF)) | (t2 < 0.3f * t0);
     return t1;
 }
 #else

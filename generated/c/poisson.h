@@ -95,7 +95,7 @@ GEN_AS_WRITTEN double poisson_d0_scaled(double v_f, double v_y) {
 /* poisson_value_f32, poisson_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(poisson_value)(gen_real v_f, gen_real v_y) {
     const gen_real t0 = gen_exp(v_f), t1 = t0 - v_y * v_f, t2 = gen_abs(t1);
-    const bool c3 = ((!(t2 < GEN_INF)) | (t2 < 0.2f * gen_abs(t0))) & !(v_y < 0);
+    const bool c3 = ((!(t2 < GEN_INF)) | (t2 < 0.3f * gen_abs(t0))) & !(v_y < 0);
     return c3 ? GEN_SLOW_PATH(poisson_value)(v_f, v_y) : t1;
 }
 #else

@@ -8,39 +8,39 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 66, loop_value, rare_value_f32, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 66, loop_value, rare_value_f64, none, 0)};
-GEN_OPS_KERNEL(d0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 57, loop_d0, rare_d0_f32, none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 57, loop_d0, rare_d0_f64, none, 1)};
-GEN_OPS_KERNEL(d1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 93, loop_d1, rare_d1_f32, none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 93, loop_d1, rare_d1_f64, none, 1)};
-GEN_OPS_KERNEL(gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 2, 101, loop_gradient, rare_gradient_f32,
+GEN_OPS_KERNEL(value) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 68, loop_value, rare_value_f32, none, 0),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 68, loop_value, rare_value_f64, none, 0)};
+GEN_OPS_KERNEL(d0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 70, loop_d0, rare_d0_f32, none, 1),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 70, loop_d0, rare_d0_f64, none, 1)};
+GEN_OPS_KERNEL(d1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 94, loop_d1, rare_d1_f32, none, 1),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 94, loop_d1, rare_d1_f64, none, 1)};
+GEN_OPS_KERNEL(gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 2, 107, loop_gradient, rare_gradient_f32,
         none, 1),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 2, 101, loop_gradient, rare_gradient_f64, none, 1)};
+    GEN_OPS_FIELDS(64, 2, 0, 0, 2, 107, loop_gradient, rare_gradient_f64, none, 1)};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 63, loop_d0_0, rare_d0_0_f32, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 63, loop_d0_0, rare_d0_0_f64, none, 2)};
-GEN_OPS_KERNEL(d0_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 63, loop_d0_1, rare_d0_1_f32, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 63, loop_d0_1, rare_d0_1_f64, none, 2)};
-GEN_OPS_KERNEL(d1_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 126, loop_d1_1, rare_d1_1_f32, none, 2),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 126, loop_d1_1, rare_d1_1_f64, none, 2)};
-GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 107, loop_chain0, rare_chain0_f32, none,
+GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 65, loop_d0_0, rare_d0_0_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 65, loop_d0_0, rare_d0_0_f64, none, 2)};
+GEN_OPS_KERNEL(d0_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 65, loop_d0_1, rare_d0_1_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 65, loop_d0_1, rare_d0_1_f64, none, 2)};
+GEN_OPS_KERNEL(d1_1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 1, 135, loop_d1_1, rare_d1_1_f32, none, 2),
+    GEN_OPS_FIELDS(64, 2, 0, 0, 1, 135, loop_d1_1, rare_d1_1_f64, none, 2)};
+GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 125, loop_chain0, rare_chain0_f32, none,
         0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 107, loop_chain0, rare_chain0_f64, none, 0)};
-GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 204, loop_chain1, rare_chain1_f32, none,
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 125, loop_chain0, rare_chain0_f64, none, 0)};
+GEN_OPS_KERNEL(chain1) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 213, loop_chain1, rare_chain1_f32, none,
         0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 204, loop_chain1, rare_chain1_f64, none, 0)};
-GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 138, loop_value_and_gradient,
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 213, loop_chain1, rare_chain1_f64, none, 0)};
+GEN_OPS_KERNEL(value_and_gradient) = {GEN_OPS_FIELDS(32, 2, 0, 0, 3, 144, loop_value_and_gradient,
         rare_value_and_gradient_f32, none, 0),
-    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 138, loop_value_and_gradient, rare_value_and_gradient_f64, none,
+    GEN_OPS_FIELDS(64, 2, 0, 0, 3, 144, loop_value_and_gradient, rare_value_and_gradient_f64, none,
             0)};
-GEN_OPS_KERNEL(gradient_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 1, 101, loop_gradient_product,
+GEN_OPS_KERNEL(gradient_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 1, 107, loop_gradient_product,
         rare_gradient_product_f32, none, 0),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 1, 101, loop_gradient_product, rare_gradient_product_f64, none, 0)};
-GEN_OPS_KERNEL(hessian_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 2, 145, loop_hessian_product,
+    GEN_OPS_FIELDS(64, 4, 0, 0, 1, 107, loop_gradient_product, rare_gradient_product_f64, none, 0)};
+GEN_OPS_KERNEL(hessian_product) = {GEN_OPS_FIELDS(32, 4, 0, 0, 2, 155, loop_hessian_product,
         rare_hessian_product_f32, none, 1),
-    GEN_OPS_FIELDS(64, 4, 0, 0, 2, 145, loop_hessian_product, rare_hessian_product_f64, none, 1)};
+    GEN_OPS_FIELDS(64, 4, 0, 0, 2, 155, loop_hessian_product, rare_hessian_product_f64, none, 1)};
 #endif
 #else /* read once for each dtype */
 
@@ -54,7 +54,7 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
     const gen_real t9 = gen_select(t1 < 512, gen_select(t0 == 0, t7, t6), t8) * v_x;
     const bool c10 = !(gen_abs(t0 + t9) < GEN_INF);
     const bool c11 = !(gen_abs(v_x) < gen_fma(6e26f, gen_abs(t9), 200)), c12 = gen_is_far(t0);
-    *rare |= (gen_abs(v_alpha) >= GEN_INF) | c10 | c11 | c12;
+    *rare |= (gen_abs(v_alpha) >= GEN_INF) | c10 | (t1 > 30000) | c11 | c12;
     return t9;
 }
 #else
@@ -69,10 +69,12 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_x, gen_real v_alpha, bool *rar
 
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0) + gen_sin_near(t0), t2 = t1 * t1;
-    const bool c3 = gen_is_far(t0);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | !(t0 < 2048) | c3;
-    return t2;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0), t3 = t1 + t2;
+    const gen_real t4 = t3 * t3;
+    const bool c5 = gen_abs(t0) > 30000, c6 = gen_abs(t2 + t1) < 0.006f * gen_abs(t1);
+    const bool c7 = (v_x >= 20) & (v_x <= 200) & (v_alpha >= 30), c8 = gen_is_far(t0);
+    *rare |= (!(gen_abs(t0 + t4) < GEN_INF)) | c5 | c6 | c7 | c8;
+    return t4;
 }
 #else
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_x, gen_real v_alpha, bool *rare) {
@@ -89,11 +91,11 @@ GEN_INLINE gen_real GEN_T(usual_d1)(gen_real v_x, gen_real v_alpha, bool *rare) 
     const gen_real t4 = gen_fma(t2, -0.99999696f + 0.22170193f * t2, 1);
     const gen_real t5 = t3 * (t0 * (2 * gen_cos_near(t0)) - t3) / t2;
     const gen_real t6 = gen_select(t1 < 2.2737368e-13f, t4, t5), t7 = v_x * v_x, t8 = t6 * t7;
-    const bool c9 = !(gen_abs(t8 + t0) < GEN_INF);
+    const bool c9 = !(gen_abs(t0 + t8) < GEN_INF);
     const bool c10 = !(t7 + gen_abs(t6) < gen_fma(6e26f, gen_abs(t8), 200));
-    const bool c11 = (gen_abs(v_alpha) >= GEN_INF) | c9 | !(v_x < 36) | c10;
-    const bool c12 = c11 | ((v_x >= 100000) & (v_x <= 800000)) | !(t1 < 2.305843e18f);
-    *rare |= c12 | gen_is_far(t0);
+    const bool c11 = (gen_abs(v_alpha) >= GEN_INF) | c9 | (t1 > 30000) | c10;
+    const bool c12 = c11 | ((v_x >= 20) & (v_x <= 200) & (v_alpha >= 30));
+    *rare |= c12 | !(t1 < 2.305843e18f) | gen_is_far(t0);
     return t8;
 }
 #else
@@ -122,9 +124,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0_atom1)(gen_real x0) {
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
-    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = !(gen_abs(v_alpha) < gen_fma(2e30f, gen_abs(t3), 1000000)), c5 = gen_is_far(t0);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
+    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha, t4 = gen_abs(t0);
+    const bool c5 = !(gen_abs(v_alpha) < gen_fma(2e30f, gen_abs(t3), 1000000));
+    *rare |= (!(t4 < GEN_INF)) | c5 | (t4 >= 100000) | gen_is_far(t0);
     return t3;
 }
 #else
@@ -139,9 +141,9 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_x, gen_real v_alpha, bool *rare
 #if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0_1)(gen_real v_x, gen_real v_alpha, bool *rare) {
     const gen_real t0 = v_x * v_alpha, t1 = gen_cos_near(t0), t2 = gen_sin_near(t0);
-    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = !(gen_abs(v_x) < gen_fma(2e30f, gen_abs(t3), 1000000)), c5 = gen_is_far(t0);
-    *rare |= (!(gen_abs(t0) < GEN_INF)) | c4 | c5;
+    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x, t4 = gen_abs(t0);
+    const bool c5 = (!(t4 < GEN_INF)) | !(gen_abs(v_x) < gen_fma(2e30f, gen_abs(t3), 1000000));
+    *rare |= c5 | (t4 >= 100000) | gen_is_far(t0);
     return t3;
 }
 #else
@@ -169,8 +171,10 @@ GEN_INLINE gen_real GEN_T(usual_d1_1)(gen_real v_x, gen_real v_alpha, bool *rare
     const gen_real t20 = gen_fma(gen_fma(t1, t17, t17) + gen_fma(t1, t18, t18), t19, t19);
     const gen_real t21 = gen_select(c2, gen_abs(t4), t20), t22 = gen_abs(t11), t23 = gen_abs(v_x);
     const gen_real t24 = gen_abs(t10), t25 = gen_fma(t21, t22, t22) + gen_fma(t23, t24, t24);
-    const bool c26 = (!(t13 < GEN_INF)) | !(t1 < 268435460.0f) | c16, c27 = gen_is_far(t0);
-    *rare |= c26 | !(t25 < gen_fma(2e30f, t13, 1000000)) | !(t21 + t23 < 9e18f) | c27;
+    const bool c26 = (!(t13 < GEN_INF)) | !(t1 < 268435460.0f) | c16;
+    const bool c27 = (v_alpha >= -3000000) & (gen_abs(v_alpha) >= 200000) & (t1 <= 2e13f);
+    const bool c28 = c26 | !(t25 < gen_fma(2e30f, t13, 1000000)) | (t23 >= 50) | c27;
+    *rare |= c28 | !(t21 + t23 < 9e18f) | gen_is_far(t0);
     return t12;
 }
 #else

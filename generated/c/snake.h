@@ -196,7 +196,7 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
     const gen_real t8 = 1 + gen_select(t1 == GEN_INF, 0, t5);
     const gen_real t9 = gen_select(t1 < 512, gen_select(t0 == 0, t7, t6), t8) * v_x;
     const bool c10 = !(gen_abs(v_x) < 200 + 6e26f * gen_abs(t9)), c11 = gen_abs(v_alpha) >= GEN_INF;
-    const bool c12 = (!(gen_abs(t0 + t9) < GEN_INF)) | c10 | c11;
+    const bool c12 = (!(gen_abs(t0 + t9) < GEN_INF)) | (t1 > 30000) | c10 | c11;
     return c12 ? GEN_SLOW_PATH(snake_value)(v_x, v_alpha) : t9;
 }
 #else
@@ -218,18 +218,11 @@ GEN_FUNCTION gen_real GEN_T(snake_value)(gen_real v_x, gen_real v_alpha) {
 
 #if GEN_OPS_BITS == 32
 /* snake_d0_f32, snake_d0_f64: d/dx
-   where x*alpha < 2048: g2(_u1), with _u1 = x*alpha, the atom g2 (the plain form loses digits)
-   where x*alpha >= 2048 and abs(x) < abs(alpha): 1 + cos(x*alpha)*2*sin(x*alpha)
-   where x*alpha >= 2048 and abs(alpha) <= abs(x): g2(_u1), with _u1 = x*alpha, the atom g2 (the
-       plain form loses digits) */
+   (sin(x*alpha) + cos(x*alpha))**2 (the plain form loses digits) */
 GEN_FUNCTION gen_real GEN_T(snake_d0)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha;
-    const bool c1 = t0 < 2048, c2 = !c1, c3 = gen_abs(v_x) < gen_abs(v_alpha);
-    const bool c4 = !(gen_abs(t0) < GEN_INF);
-    const gen_real t5 = gen_cos(t0), t6 = gen_sin(t0), t7 = t5 + t6, t8 = t7 * t7;
-    const gen_real t9 = gen_select(c2, gen_select(c3, 1 + t5 * (2 * t6), t8), t8);
-    const bool c10 = (c2 & ((c3 & c4) | ((!c3) & c4))) | (c1 & c4);
-    return c10 ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t9;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = gen_sin(t0) + gen_cos(t0);
+    const bool c3 = (!(t1 < GEN_INF)) | (t1 > 30000);
+    return c3 ? GEN_SLOW_PATH(snake_d0)(v_x, v_alpha) : t2 * t2;
 }
 #else
 /* snake_d0_f32, snake_d0_f64: d/dx
@@ -255,16 +248,19 @@ GEN_FUNCTION gen_real GEN_T(snake_d1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t15 = gen_fma(t10, -0.99999696f + 0.22170193f * t10, 1);
     const gen_real t16 = gen_select(!(t9 < 2.305843e18f), t14, t12);
     const gen_real t17 = gen_select(t9 < 2.2737368e-13f, t15, t16), t18 = v_x * v_x;
-    const gen_real t19 = t17 * t18, t20 = gen_select(c1, t8, t19), t21 = t2 + t7, t22 = gen_abs(t7);
-    const bool c23 = t22 < 1e-31f, c24 = c1 & ((!(gen_abs(t21) < GEN_INF)) | c23), c25 = t20 != t20;
-    const gen_real t26 = gen_abs(v_alpha);
-    const bool c27 = !((1 + gen_abs(t4)) * (1 / t26) + 1 / t22 < 4000000 + 1e31f * gen_abs(t8));
-    const bool c28 = (!(gen_abs(t21 + t8) < GEN_INF)) | c23 | c27;
-    const bool c29 = !(gen_abs(t18) + gen_abs(t17) < 200 + 6e26f * gen_abs(t19));
-    const bool c30 = (!c25) & ((c1 & c28) | (c0 & ((!(gen_abs(t2 + t19) < GEN_INF)) | c29)));
-    const bool c31 = (!(gen_abs(t20) < GEN_INF)) | c24 | (c0 & !c11) | (c25 & c28) | c30;
-    const bool c32 = c31 | ((t26 >= GEN_INF) | ((v_x >= 100000) & (v_x <= 800000)));
-    return c32 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : gen_select(c25, t8, t20);
+    const gen_real t19 = t17 * t18, t20 = gen_select(c1, t8, t19), t21 = t2 + t7;
+    const bool c22 = t9 > 30000;
+    const gen_real t23 = gen_abs(t7);
+    const bool c24 = t23 < 1e-31f, c25 = c1 & ((!(gen_abs(t21) < GEN_INF)) | c22 | c24);
+    const bool c26 = t20 != t20;
+    const gen_real t27 = gen_abs(v_alpha);
+    const bool c28 = !((1 + gen_abs(t4)) * (1 / t27) + 1 / t23 < 4000000 + 1e31f * gen_abs(t8));
+    const bool c29 = (!(gen_abs(t21 + t8) < GEN_INF)) | c22 | c24 | c28;
+    const bool c30 = !(gen_abs(t18) + gen_abs(t17) < 200 + 6e26f * gen_abs(t19));
+    const bool c31 = (c1 & c29) | (c0 & ((!(gen_abs(t2 + t19) < GEN_INF)) | c22 | c30));
+    const bool c32 = (!(gen_abs(t20) < GEN_INF)) | c25 | (c0 & ((!c11) | c22)) | (c26 & c29);
+    const bool c33 = c32 | ((!c26) & c31) | (t27 >= GEN_INF);
+    return c33 ? GEN_SLOW_PATH(snake_d1)(v_x, v_alpha) : gen_select(c26, t8, t20);
 }
 #else
 /* snake_d1_f32, snake_d1_f64: d/dalpha
@@ -303,11 +299,10 @@ GEN_INLINE gen_real GEN_T(snake_d0_0_atom1)(gen_real x0) {
 /* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
    g4(_u1)*alpha, with _u1 = x*alpha, the atom g4 */
 GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
-    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_alpha;
-    const bool c4 = !(gen_abs(v_alpha) < 1000000 + 2e30f * gen_abs(t3));
-    const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
-    return c5 ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t3;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = gen_cos(t0), t3 = gen_sin(t0);
+    const gen_real t4 = (t2 - t3) * (2 * (t2 + t3)) * v_alpha;
+    const bool c5 = (!(t1 < GEN_INF)) | !(gen_abs(v_alpha) < 1000000 + 2e30f * gen_abs(t4));
+    return (c5 | (t1 >= 100000)) ? GEN_SLOW_PATH(snake_d0_0)(v_x, v_alpha) : t4;
 }
 #else
 /* snake_d0_0_f32, snake_d0_0_f64: d^2/dx^2
@@ -324,11 +319,10 @@ GEN_FUNCTION gen_real GEN_T(snake_d0_0)(gen_real v_x, gen_real v_alpha) {
 /* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
    g4(_u1)*x, with _u1 = x*alpha, the atom g4 */
 GEN_FUNCTION gen_real GEN_T(snake_d0_1)(gen_real v_x, gen_real v_alpha) {
-    const gen_real t0 = v_x * v_alpha, t1 = gen_cos(t0), t2 = gen_sin(t0);
-    const gen_real t3 = (t1 - t2) * (2 * (t1 + t2)) * v_x;
-    const bool c4 = !(gen_abs(v_x) < 1000000 + 2e30f * gen_abs(t3));
-    const bool c5 = (!(gen_abs(t0) < GEN_INF)) | c4;
-    return c5 ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t3;
+    const gen_real t0 = v_x * v_alpha, t1 = gen_abs(t0), t2 = gen_cos(t0), t3 = gen_sin(t0);
+    const gen_real t4 = (t2 - t3) * (2 * (t2 + t3)) * v_x;
+    const bool c5 = (!(t1 < GEN_INF)) | !(gen_abs(v_x) < 1000000 + 2e30f * gen_abs(t4));
+    return (c5 | (t1 >= 100000)) ? GEN_SLOW_PATH(snake_d0_1)(v_x, v_alpha) : t4;
 }
 #else
 /* snake_d0_1_f32, snake_d0_1_f64: d^2/dx dalpha
@@ -374,16 +368,18 @@ GEN_FUNCTION gen_real GEN_T(snake_d1_1)(gen_real v_x, gen_real v_alpha) {
     const gen_real t43 = v_alpha * v_alpha, t44 = v_alpha * t43, t45 = v_x * t10, t46 = 2 * v_x;
     const gen_real t47 = t46 * t10 / v_alpha - t11 / t43, t48 = 2 * t22;
     const gen_real t49 = t7 / t44 + t45 * t47 - t48 * t6 / v_alpha - t10 * (t46 * t5) / t43;
-    const gen_real t50 = gen_abs(v_alpha), t51 = gen_abs(t44), t52 = gen_abs(t43);
-    const bool c53 = (!(gen_abs(t0 + t44 + t49) < GEN_INF)) | !(1e-31f * (1 + t50) < t51);
-    const gen_real t54 = 1 / t50, t55 = 1 / t52;
+    const gen_real t50 = gen_abs(v_alpha), t51 = gen_abs(t44);
+    const bool c52 = (!(gen_abs(t0 + t44 + t49) < GEN_INF)) | (t1 > 30000);
+    const gen_real t53 = gen_abs(t43), t54 = 1 / t50, t55 = 1 / t53;
     const gen_real t56 = 1 / t51 + (gen_abs(t47) + (1 + (t54 + t55)) * gen_abs(t45));
     const gen_real t57 = t56 + (1 + gen_abs(t48)) * t54 + (1 + gen_abs(t46)) * t55;
-    const bool c58 = c42 & (c53 | (t52 < 1e-31f) | !(t57 < 2000000 + 5e30f * gen_abs(t49)));
-    const gen_real t59 = (1 + t40) * gen_abs(t23) + (1 + t41) * gen_abs(t21);
-    const bool c60 = (!(t25 < GEN_INF)) | c32 | c33 | !(t40 + t41 < 9e18f) | c58;
-    const bool c61 = c60 | ((!c42) & (c32 | c33 | !(t59 < 1000000 + 2e30f * t25)));
-    return c61 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : gen_select(c42, t49, t24);
+    const bool c58 = c52 | !(1e-31f * (1 + t50) < t51) | (t53 < 1e-31f);
+    const bool c59 = (!(t25 < GEN_INF)) | c32 | c33 | !(t40 + t41 < 9e18f);
+    const gen_real t60 = (1 + t40) * gen_abs(t23) + (1 + t41) * gen_abs(t21);
+    const bool c61 = c59 | (c42 & (c58 | !(t57 < 2000000 + 5e30f * gen_abs(t49))));
+    const bool c62 = (t41 >= 50) | ((v_alpha >= -3000000) & (t50 >= 200000) & (t1 <= 2e13f));
+    const bool c63 = c61 | ((!c42) & (c32 | c33 | !(t60 < 1000000 + 2e30f * t25))) | c62;
+    return c63 ? GEN_SLOW_PATH(snake_d1_1)(v_x, v_alpha) : gen_select(c42, t49, t24);
 }
 #else
 /* snake_d1_1_f32, snake_d1_1_f64: d^2/dalpha^2

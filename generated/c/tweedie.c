@@ -9,12 +9,12 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 2, 1, 60, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 114, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 57, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 48, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 164, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 153, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 91, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 80, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
@@ -42,18 +42,29 @@ GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_po
 }
 #endif
 
+#if GEN_OPS_BITS == 32
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
-    const bool c0 = gen_abs(v_f) < (gen_real)0.25;
+    const gen_real t0 = gen_exp(v_f * (2 - v_power)), t1 = t0 - v_y * gen_exp(v_f * (1 - v_power));
+    const gen_real t2 = gen_abs(t1), t3 = gen_abs(v_f);
+    const bool c4 = (!(t2 < GEN_INF)) | !(gen_abs(v_y) < gen_fma(1e31f, t2, 4000000));
+    const bool c5 = c4 | ((t3 <= 0.02f) & (t2 < 0.8f * t0));
+    *rare |= c5 | ((t2 < 0.2f * t0) & (t3 <= 0.4f));
+    return t1;
+}
+#else
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
+    const bool c0 = gen_abs(v_f) < 0.25;
     const gen_real t1 = 2 - v_power, t2 = v_f * t1, t3 = gen_exp(gen_select(c0, -t2, t2));
     const gen_real t4 = v_y - 1, t5 = 1 + t4, t6 = gen_expm1(t2);
     const gen_real t7 = t5 * gen_expm1(v_f * (2 * t1 - 1)) + (t4 - t6 * (2 + t6));
     const gen_real t8 = gen_select(c0, -(t3 * t7), t3 - v_y * gen_exp(v_f * (1 - v_power)));
     const gen_real t9 = gen_abs(t8);
     const gen_real t10 = gen_select(c0, gen_abs(t7) + gen_fma(gen_abs(t5), t3, t3), gen_abs(v_y));
-    const bool c11 = !(t10 < gen_fma(GEN_PICK(1e31f, 9e291), t9, GEN_PICK(4000000, 2e15)));
-    *rare |= (v_power < 1) | (v_power > 2) | (v_y < 0) | !(t9 < GEN_INF) | c11;
+    const bool c11 = (v_power < 1) | (v_power > 2) | (v_y < 0) | !(t9 < GEN_INF);
+    *rare |= c11 | !(t10 < gen_fma(9e291, t9, 2e15));
     return t8;
 }
+#endif
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_power, bool *rare) {
     const gen_real t0 = 2 - v_power, t1 = 1 - v_power;

@@ -73,3 +73,13 @@ def test_terms_that_differ_in_a_constant_meet_in_one_atom():
             exact.append([float(improvement.log()), float((-z).erfc() / 2 / improvement)])
     found = [f(np.array(means), 0.192) for f in (op, op.derivative("m"))]
     np.testing.assert_allclose(found, np.transpose(exact), 1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_wave_whose_phase_rounds_a_whole_term_away(dtype):
+    result = result_of("1 - cos(y - mu)", ["mu"], ["y"])
+    rows = [(mu, 2.0**power) for mu in (2.0**-12, 0.5, -4.625) for power in (20, 50, 100)]
+    with ctx.workprec(300):
+        exact = [float((mu - arb(y)).sin()) for mu, y in rows]
+    found = Floats(["mu", "y"], rows, dtype).generated(result.partials[1])
+    np.testing.assert_allclose(found, exact, 0, 8 * np.finfo(dtype).eps)

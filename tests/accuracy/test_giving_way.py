@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gen_ops.accuracy.measure import expected
 from gen_ops.accuracy.reference import Reference
+from gen_ops.codegen.explain.floats import Floats
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.stabilise import subject_of
@@ -24,6 +25,8 @@ TABLES = {
         "expr": "log(x) + (1 + 1/k)*log(1 + k*y/x)",
     },
     "bernoulli": {"data": ["y"], "domain": {"y": "(0, 1)"}, "expr": "log((exp(x) - 1)/x) - y*x"},
+    "ratio": {"inputs": ["y", "x"], "data": ["z"], "expr": "sigmoid(asinh(y))/(z - y + x)"},
+    "gate": {"inputs": ["x", "y"], "expr": "sigmoid(x*y)"},
     "linex": {"data": ["y"], "params": {"a": 0.5}, "expr": "exp(a*(x - y)) - a*(x - y) - 1"},
 }
 
@@ -110,3 +113,28 @@ def test_a_suggested_domain_holds_no_warned_point(name):
         spans = {n: (max(d.low, -7), min(d.high, 7)) for n, d in domains.items()}
         columns = {n: draw.uniform(*span, 2000) for n, span in spans.items()}
         assert caveat.domain == () or caveat.covered(columns).mean() < 0.01
+
+
+def test_a_thin_hole_that_only_the_sieve_sees_gives_way():
+    """The curvature is 0 along a curve, and neither input's conditioning excuses its end."""
+    op, draw = op_of("ratio", order=2), np.random.default_rng(0)
+    [partial] = [p for p in op.results[0].partials if p.wrt == (0, 0)]
+    columns = np.float32(
+        [[0.648], [0], [5.48]] + draw.normal(size=(3, 300)) * [[4e-3], [0.03], [0.03]]
+    )
+    truths = list(
+        map(Reference(subject_of(op.spec, op.spec.results[0])), map(tuple, columns.T.tolist()))
+    )
+    found = Floats("yxz", columns.T.tolist(), "float32").generated(partial)
+    assert expected(truths, (0, 0), "float32").excess(found).max() < 1
+
+
+def test_a_tie_that_rounding_decides_sends_no_ordinary_data_to_float64():
+    table = {"data": ["y"], "params": {"b": 1.0}, "domain": {"b": "(0, inf)"}}
+    table["expr"] = "abs(x - y)**2/(2*b) if abs(x - y) < b else abs(x - y) - b/2"
+    [result] = build_op(read_table("f", table)).results
+    assert [partial.kernel.widened for partial in result.partials] == [None] * 3
+
+
+def test_a_sigmoid_is_no_kink_for_an_underflow_to_hide():
+    assert rescued_share("gate", np.array([1e-30]), np.array([1e-30])) == 0

@@ -44,6 +44,28 @@ expr = "a if a*a > b*b else b"
 inputs = ["a", "b"]
 expr = "max(a*b, 0)"
 
+[ops.shared_exponential]
+inputs = ["x"]
+data = ["y", "z"]
+expr = "z*softplus(x)/expm1(y)"
+
+[ops.charbonnier]
+inputs = ["f"]
+data = ["y"]
+params = { c = 1.0, a = 0.45 }
+domain = { c = "(0, inf)", a = "(0, 2)" }
+expr = "((f - y)**2 + c**2)**a"
+
+[ops.k3_divergence]
+inputs = ["logp"]
+data = ["reference"]
+expr = "exp(reference - logp) - (reference - logp) - 1"
+
+[ops.barrier]
+params = { w = 0.1 }
+domain = { x = "[0, inf)" }
+expr = "x - w*log(x)"
+
 [ops.one_variable]
 expr = "asinh(x*exp(x))"
 
@@ -145,6 +167,26 @@ def test_a_row_compares_a_product_with_zero_by_its_signs(call, package, dtype, s
     assert call("minmod", a, b) == -2 * small
     slopes = func.grad(package.kinks)(a, b)
     assert (np.asarray(slopes) / b).tolist() == [13, 13, -16, -1.5]
+
+
+def test_a_vast_exponential_leaves_the_other_factors_whole(call):
+    rows = [(-21940.3, -6e35, -82526.25), (-4.2e11, -1.5e29, 0.4), (50, -1e200, 3)]
+    assert call("shared_exponential", *np.array(rows).T).tolist() == pytest.approx([0, 0, -150])
+
+
+def test_a_slope_that_overflows_keeps_its_sign(package):
+    assert package.k3_divergence.derivative("logp")(1.66448e-79, 3.5597e118) == -np.inf
+
+
+def test_a_power_of_a_sum_of_squares_keeps_its_digits(call):
+    f = np.array([1e160, 3e250, -1e308])
+    np.testing.assert_allclose(call("charbonnier", f, np.ones(3)), abs(f) ** 0.9, 2e-15)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_weight_of_zero_hides_a_pole(package, dtype):
+    x = np.zeros(1, dtype)
+    assert (package.barrier(x, w=0), package.barrier.derivative("x")(x, w=0)) == (0, 1)
 
 
 def single(*values):

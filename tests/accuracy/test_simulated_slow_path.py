@@ -39,3 +39,31 @@ def test_a_long_polynomial_in_a_sum_that_has_cancelled(top, dtype, bits):
     point = np.array([[2.0**bits + 0.5], [2.0**bits]], dtype)
     found = Simulator(["a", "b"], point.T.astype(float), dtype).value(Scaler(top)(form))
     assert found == pytest.approx(sum((31 - k) / 2**k for k in range(31)))
+
+
+def in_both_ways(text, row):
+    form = to_machine(read_formula(text).results[0])
+    shipped = Simulator("xy", [row], "float64").value(Scaler(FLOAT64_TOP)(with_tails(form)))
+    return [*shipped, *slowly(form, "xy", np.array([row]))]
+
+
+@pytest.mark.parametrize("x", [1e9, 3e12, 7e15, 1e20, -1e30, 1e200, 1.7e308, -1.7e308])
+def test_a_vast_exponent_leaves_the_others_whole(x):
+    assert in_both_ways("y*exp(x)/exp(x)", (x, 12345.0)) == pytest.approx([12345] * 2)
+    assert in_both_ways("(y*exp(x) + exp(x))/exp(x)", (x, 12345.0)) == pytest.approx([12346] * 2)
+    assert in_both_ways("exp(y)*exp(x)/exp(x)", (x, -4e11)) == [0, 0]
+    assert in_both_ways("log(sqrt(exp(x))*y)", (x, 1.0)) == pytest.approx([x / 2] * 2, rel=1e-14)
+
+
+@pytest.mark.parametrize("size", [2.0**1000, 2.0**-1000])
+def test_a_power_of_a_base_that_is_out_of_range_keeps_its_digits(size):
+    found = in_both_ways("(x*x)**y", (3 * size, 0.45))
+    assert found == pytest.approx([(3 * size) ** 0.9] * 2, rel=2e-15, abs=0)
+
+
+def test_a_vast_power_of_a_base_beside_1_is_not_taken_for_1():
+    assert in_both_ways("abs(x)**y", (1 + 2.0**-52, -7e18)) == [0, 0]
+
+
+def test_an_exponential_of_an_exponential_has_its_limit():
+    assert in_both_ways("exp(x)*exp(-y*exp(x))", (np.inf, 2.0)) == [0, 0]

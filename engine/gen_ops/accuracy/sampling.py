@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
+import struct
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -21,6 +22,7 @@ _LANDMARKS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 3.0, math.inf, -math.inf)
 _USUAL_PARAMS = (0.0, 0.5, 1.0, 2.0, 3.0)
 _PARAM_SCALES = (1.0, 4.0, 0.25, 0.0)
 _TEST_POINTS = 120
+_SINGLE = struct.Struct("f")  # rounds in a third of the time that NumPy takes
 
 
 class Sampler:
@@ -62,8 +64,12 @@ class Sampler:
         return [row for row in dict.fromkeys(rows) if self.admits(row)]
 
     def corners(self) -> list[Row]:
-        """Two variables at 0 and the others not, which `landmarks` has only if there are two."""
-        pairs = itertools.combinations(self.free, 2) if self.subject.is_wide else ()
+        """Two variables at 0 and the others not, where `landmarks` has no such point.
+
+        One may be a param: a weight of 0 hides a singular term.
+        """
+        pairs = [*itertools.combinations(self.free, 2)] * self.subject.is_wide
+        pairs += itertools.product(self.free, self.far)
         rows = (self._row(self._tame(1) | dict.fromkeys(pair, 0.0)) for pair in pairs)
         return list(filter(self.admits, rows))
 
@@ -209,7 +215,7 @@ class Sampler:
     def _round(self, value: float) -> float:
         if abs(value) > self.largest:
             return math.copysign(math.inf, value)
-        return float(np.float32(value)) if self.dtype == "float32" else value
+        return _SINGLE.unpack(_SINGLE.pack(value))[0] if self.dtype == "float32" else value
 
     def _row(self, values: dict[str, float]) -> Row:
         return tuple(self._round(values[name]) for name in self.subject.names)

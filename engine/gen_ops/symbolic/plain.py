@@ -53,9 +53,10 @@ def expanded(root: Expr) -> Expr:
 
 def nearest_float(node: Expr) -> float:
     """A `number` node as a float, infinite if it is too large for one."""
-    if abs(node.value) >= 2**1024 - 2**970:
+    try:
+        return float(node.value)
+    except OverflowError:
         return math.inf if node.value > 0 else -math.inf
-    return float(node.value)
 
 
 class Evaluator:

@@ -38,7 +38,7 @@ class Case:
 
     name: str
     formula: str
-    inputs: Sequence[str]
+    inputs: Sequence[str] = ("x",)
     order: int = 2
     data: Sequence[str] = ()
     params: Mapping[str, float] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class _Points:
         self.case, self.dtype = case, dtype
         variables = tuple(case.inputs), tuple(case.data), case.params
         subject = self.subject = Subject(loads(case.formula), *variables, case.domains, case.order)
-        numbers = np.array(getattr(case, f"{dtype}_probes").split(), float)
+        numbers = np.array(getattr(case, f"{dtype}_probes").split(), float).astype(dtype)
         probes = map(tuple, numbers.reshape(-1, len(subject.names)).tolist())
         self.rows: list[Row] = [*rows_for_tests(subject, dtype), *probes]
         truths = list(map(Reference(subject), self.rows))
