@@ -7,6 +7,7 @@ Formula number n is always the same one, so `--first n --count 1` repeats a fail
 
 import argparse
 import json
+import math
 import random
 import sys
 from collections import Counter
@@ -22,6 +23,7 @@ from gen_ops.codegen.spec import OpSpec
 
 CRASH, WORSE, UNWARNED = "crashes", "is worse than plain", "misses outside a warned range"
 REFUSED = "is refused by the reader"
+REAL = "  where the formula is real"  # of those that miss
 EFFORT = Effort(stride=0, sweeps=0, sieves=2, sieved=2**14, judged=150, rounds=3)
 _CALLS = "exp log sqrt tanh sigmoid softplus erf atan asinh cosh sin abs log1p expm1"
 _UNARY = [*(f"{name}(A)" for name in _CALLS.split()), "(A)**2", "(1 - A)", "(1 + A)", "exp(-A)"]
@@ -80,6 +82,7 @@ def faults(number: int, backend: str = "c") -> dict[str, str]:
     kinds = {
         WORSE: [hole for hole in holes if hole.is_worse],
         UNWARNED: [hole for hole in holes if not hole.is_warned],
+        REAL: [hole for hole in holes if not (hole.is_warned or math.isnan(hole.exact))],
     }
     return {
         kind: f"{e.label}, {e.dtype}: {e.size} roundings at {e.where}; {e.remark}"
@@ -104,7 +107,7 @@ def main() -> None:
                 flush=True,
             )
     print(f"{'':32}elementwise  row-wise")
-    for kind in ("tried", REFUSED, CRASH, WORSE, UNWARNED):
+    for kind in ("tried", REFUSED, CRASH, WORSE, UNWARNED, REAL):
         print(f"{kind:32}{counts[False, kind]:11}{counts[True, kind]:10}")
     sys.exit(any(kind not in ("tried", REFUSED) for _, kind in counts))
 

@@ -66,6 +66,12 @@ params = { w = 0.1 }
 domain = { x = "[0, inf)" }
 expr = "x - w*log(x)"
 
+[ops.scaled_product]
+inputs = ["f"]
+data = ["y"]
+params = { eps = 1e-6 }
+expr = "(f*y/eps)/sigmoid(softplus(y))"
+
 [ops.one_variable]
 expr = "asinh(x*exp(x))"
 
@@ -187,6 +193,7 @@ def test_a_power_of_a_sum_of_squares_keeps_its_digits(call):
 def test_a_weight_of_zero_hides_a_pole(package, dtype):
     x = np.zeros(1, dtype)
     assert (package.barrier(x, w=0), package.barrier.derivative("x")(x, w=0)) == (0, 1)
+    assert package.scaled_product(x, x, eps=0) == 0
 
 
 def single(*values):

@@ -64,13 +64,14 @@ class Sampler:
         return [row for row in dict.fromkeys(rows) if self.admits(row)]
 
     def corners(self) -> list[Row]:
-        """Two variables at 0 and the others not, where `landmarks` has no such point.
+        """Some variables at 0 and the others not, where `landmarks` has no such point.
 
         One may be a param: a weight of 0 hides a singular term.
         """
-        pairs = [*itertools.combinations(self.free, 2)] * self.subject.is_wide
-        pairs += itertools.product(self.free, self.far)
-        rows = (self._row(self._tame(1) | dict.fromkeys(pair, 0.0)) for pair in pairs)
+        groups = [*itertools.combinations(self.free, 2)] * self.subject.is_wide
+        groups += itertools.product(self.free, self.far)
+        whole = [(*self.free, name) for name in self.far if len(self.free) == 2]
+        rows = (self._row(self._tame(1) | dict.fromkeys(zeros, 0.0)) for zeros in (*groups, *whole))
         return list(filter(self.admits, rows))
 
     def ordinary(self) -> Row:
