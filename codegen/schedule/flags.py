@@ -111,8 +111,8 @@ def _with_one_sum(tests: Sequence[Expr], computed: Collection[Expr]) -> list[Exp
     """For all that must be finite."""
     apart: list[Expr] = []
     for test in tests:
-        total = must_be_finite(test)
-        apart += map(not_finite, _terms(total, computed)) if total else [test]
+        terms = _terms(total, computed) if (total := must_be_finite(test)) else []
+        apart += [fold(not_finite(term), decided) for term in terms] or [test]
     return alternatives(shortened(any_of(apart), loosely=True))
 
 

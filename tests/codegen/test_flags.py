@@ -73,3 +73,7 @@ def test_a_constant_factor_is_put_together_again_and_other_sums_are_left():
     assert {*step.args[:2]} == {tenth, x}
     alike = to_machine(x * y - 2 + x * x + y * y + 3 * x)
     assert with_product_errors([alike]) == [alike]
+
+
+def test_a_constant_term_of_a_sum_that_must_be_finite_needs_no_test():
+    assert with_short_flag([x * y], not_finite(1 + x * y), ["x", "y"])[1] is not_finite(x * y)
