@@ -39,7 +39,7 @@ from .schedule.branches import with_branches
 from .schedule.differentiable import differentiable
 from .schedule.lower import lower
 from .schedule.share import share_magnitudes
-from .schedule.usual import has_rare_branches, marked_values, ordinary, usual_values
+from .schedule.usual import has_a_shorter_form, marked_values, ordinary, usual_values
 from .spec import OpSpec
 from .stabilise import subject_of
 from .verify.rules import check_primitives
@@ -136,7 +136,7 @@ def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowK
         names = [*extras, *stage.operands]
         full = computed(stage.results, Levels(stage.per_row))
         marked = marked_values(quick, defaults)
-        rounds_alike = assumed.rounds_alike and not has_rare_branches(marked.results)
+        rounds_alike = assumed.rounds_alike and not has_a_shorter_form(marked.results)
         # Past a sum's exponentials, the value has too little left to save.
         usual = usual_values(marked, assumed) if order or not rounds_alike else None
         branched = with_branches(marked_values(stage, defaults))

@@ -2869,6 +2869,7 @@ _ONNX_SPELLINGS: dict[Any, _Function] = {
     torch.special.erfcx: _MATHS.erfcx,
     torch.atan2: _onnx_atan2,
     torch.exp2: lambda x: torch.pow(2.0, x),
+    torch.trunc: lambda x: torch.where(x < 0, x.ceil(), x.floor()),
     torch.hypot: _onnx_hypot,
     torch.log2: lambda x: torch.log(x) / math.log(2),
     torch.log10: lambda x: torch.log(x) / math.log(10),
@@ -3718,7 +3719,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="cd260bdc")
+_op = _registered(build="e3ecbff4")
 
 
 def _log_value(x: Any) -> Any:

@@ -64,7 +64,7 @@ _STEEP_AT_ZERO |= {"gamma", "lgamma", "digamma", "polygamma", *_INCOMPLETE}
 _JUMPS = {*COMPARISONS, "sign", "floor", "ceil"}
 _KINKS = _JUMPS | {"abs", "min", "max"}
 _WAVES, _SIGNS = {"sin", "cos", "tan"}, {"neg", "abs"}
-_LARGEST_PHASE = 30_000
+_LARGEST_PHASE = 30_000  # half its last place in float32, squared, is a few roundings
 _FACTORS = {"mul": 2, "div": 1, "pow": 1}  # how many operands can make the step exactly 0
 
 

@@ -26,9 +26,10 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.rows import REDUCTIONS, Levels, Stage, computed
 
 from ..graph.conditions import not_finite, shortened
+from ..graph.dekker import with_product_errors
 from ..graph.exponentials import is_dominated
 from ..graph.identities import recentred
-from ..graph.machine import RARELY, constant, never_rare, usual_steps
+from ..graph.machine import RARELY, constant, never_rare, to_machine, unmarked, usual_steps
 from ..graph.norms import is_huge, is_unit
 from ..program import FAR
 
@@ -108,6 +109,12 @@ def has_rare_branches(roots: Iterable[Expr]) -> bool:
     return any(node.op == RARELY or node.op in FAR for node in postorder(roots))
 
 
+def has_a_shorter_form(roots: Sequence[Expr]) -> bool:
+    """Only an ordinary row may take the error of a product from a fused multiply-add."""
+    forms = [to_machine(unmarked(root)) for root in roots]
+    return has_rare_branches(roots) or with_product_errors(forms) != forms
+
+
 def without_rare_branches(node: Expr, args: list[Expr]) -> Expr:
     if node.op in _PRODUCTS and ZERO in (args[:1] if node.op == "times" else args):
         return ZERO
@@ -146,7 +153,7 @@ def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
     rare = [known[node.args[0]] for node in usual_steps(typed) if node.op == RARELY]
     unless = [*(fold(test, visit, known) for test in assumed.unless), *_anywhere(rare, levels)]
     conditions = [test for test in dict.fromkeys(computed(unless, levels)) if test.variables]
-    if not (conditions or has_rare_branches(typed) or any(map(is_guard, postorder(typed)))):
+    if not (conditions or has_a_shorter_form(typed) or any(map(is_guard, postorder(typed)))):
         return None
     total = sum((levels.total(result) for result in results if result.args), ZERO)
     return [*results, *conditions, *[not_finite(total)] * bool(total.variables)]

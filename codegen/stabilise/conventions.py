@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 from gen_ops.accuracy.reference import Status
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet
@@ -72,7 +73,8 @@ class Conventions:
             for value, error, _ in [batch.simulator.outcome(gap)]
             for blurred in [real & (error > abs(value))]
         )
-        return not (is_noise or (batch.simulator.value(self.undefined) & real).any())
+        is_pole = batch.awkward & np.isinf(batch.expected(()).exact)  # where NaN will do
+        return not (is_noise or (batch.simulator.value(self.undefined) & real & ~is_pole).any())
 
     def _undefined_beyond(self, side: Expr) -> bool:
         """Whether the op is NaN anyway past this end of a domain, as log(1 + x) is below -1."""

@@ -54,7 +54,7 @@ class Search:
         ]
         # Samples of several variables are too sparse to show where there is no limit.
         is_sparse = len(self.subject.formula.variables) > 1
-        fails = [not_finite(plain)] * is_sparse
+        fails = [not_finite(plain if plain.variables else self.subject.formula)] * is_sparse
         self.candidates = [candidate(plain, (), inner[:8]), candidate(NAN, fails)]
         self.tree: Tree = 0
         self.form = self.plain = self.candidates[0].form
@@ -163,9 +163,9 @@ class Search:
         witnesses = _FIRST_WITNESSES if first else _LATER_WITNESSES
         self._add_accurate_forms(math.ceil(witnesses * min(1, 2 * self.subject.density)))
         if flawed:
-            self._add(*(with_expm1(c) for c in self.candidates[1:] if c is not base))
-            if self.subject.has_slow_path:  # which hides the range that a second one costs
-                self._add(*(with_one_exponential(c) for c in self.candidates[1:] if c is not base))
+            # A slow path hides the range that a second exponential costs.
+            for shorter in [with_expm1, *[with_one_exponential] * self.subject.has_slow_path]:
+                self._add(*(shorter(c) for c in self.candidates[1:] if c is not base))
             self._add(*self.offered)
         if may_change:
             if first:  # candidates are of no use without a tree

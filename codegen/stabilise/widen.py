@@ -9,12 +9,13 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row
 from gen_ops.symbolic.expr import Expr
 
+from ..graph.machine import to_machine
 from ..verify.bounds import Region, within
 from ..verify.evidence import Batch, Evidence
 from ..verify.regions import DOUBTFUL, Sizes, failing_regions
 from ..verify.sieve import Comparison, Sieve
 from ..verify.simulate import Simulator
-from ..verify.symptoms import symptoms
+from ..verify.symptoms import gaps_to_edges, symptoms
 from ..verify.verdict import GRAVE, Finished, scouted
 
 _MOST_SIEVES = 3
@@ -35,13 +36,14 @@ def widen(
     outlines: dict[Finished, list[Row]] = {form: [] for form in forms}
     for sieved in range(_MOST_SIEVES):
         left = [form for form in found if ordinary_share(evidence, found[form].widened) < 1]
-        failing = [] if sieved else left
-        if comparisons := [Comparison(f.form, f.slow, found[f].widened) for f in left]:
-            strays = sieve.strays(comparisons, exact_data=True, reaches_far=True)
-            evidence.batches += map(batch, filter(None, [strays.suspects()]))
-            for k, form in enumerate(left):
-                outlines[form] += strays.outline(k)
-            failing = failing or [form for k, form in enumerate(left) if strays.outline(k)]
+        if not left:
+            break
+        comparisons = [Comparison(form.form, form.slow, found[form].widened) for form in left]
+        strays = sieve.strays(comparisons, exact_data=True, reaches_far=True)
+        if suspects := strays.suspects():
+            evidence.batches.append(batch(suspects))
+        fresh = {form: strays.outline(k) for k, form in enumerate(left)}
+        failing = [form for form in left if fresh[form] or not sieved]
         if not failing:
             break
         excesses = dict(zip(failing, scouted(evidence, failing, batch), strict=True))
@@ -49,6 +51,7 @@ def widen(
         spent = (excess for form, excess in excesses.items() if form.is_spent)
         is_hard = any((excess[evidence.moderate] > GRAVE).any() for excess in spent)
         for form, excess in excesses.items():
+            outlines[form] += fresh[form]
             if is_hard and (excess[evidence.moderate] > DOUBTFUL).any():
                 found[form] = form.giving_way([()])
             elif excess.max() > 1 or outlines[form]:
@@ -76,7 +79,9 @@ def _beside_failures(
     # Common points are taken for sound, which keeps a region off the params' defaults if it can.
     rows = [*evidence.rows, *outline, *zip(*common.columns.values(), strict=True)]
     excess = np.concatenate([excess, np.full(sieved.count, np.inf), np.zeros(common.count)])
-    sizes = Sizes(dict.fromkeys([*symptoms(form.form, value, excess > 1), form.form], _OWN), value)
+    gaps = gaps_to_edges(to_machine(evidence.subject.formula))
+    own = [*symptoms(form.form, value, excess > 1), *gaps, form.form]
+    sizes = Sizes(dict.fromkeys(own, _OWN), value)
     regions = failing_regions(evidence.subject, rows, excess, sizes, _UNUSUAL_PRICE)
     found = form.giving_way([_by_its_cause(evidence, region) for region in regions])
     return form.giving_way([()]) if ordinary_share(evidence, found.widened) > _SCATTERED else found

@@ -7,14 +7,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet
 
-_FAR = 4  # the last kind of value, which reaches over the whole range
 _ROUND_NUMBERS = (0.0, 0.0, 0.5, 1.0, 1.0, 2.0, 3.0, 4.0)
+
+
+class _Spread(NamedTuple):
+    """Sizes from `least` to `least + 1`, times a power of two and `scale`."""
+
+    least: float = 0
+    lowest: float = 0  # of the powers
+    binades: float = 0
+    scale: float = 1
 
 
 class Draw:
@@ -86,16 +95,19 @@ class Draw:
         if isinstance(domain, FiniteSet):
             return self._among(domain.values, count)
         ends = [end for end in (domain.low, domain.high) if math.isfinite(end)]
-        kinds = np.where(is_far, _FAR, self._whole(0, _FAR, count))
-        reach, power = 0.9 * self.info.maxexp, self.info.minexp  # `exp` gives out within reach
-        scale = self.typical[i, 0] if i >= self.arrays else 1
-        # By kind: two even spreads, and three over the binades.
-        least = np.take([0.0, 0.0, 1.0, 1.0, 1.0], kinds)
-        lowest = np.array([0, 0, -20, -10, power], np.int32).take(kinds)
-        binades = np.take([0, 0, 40, 20, self.info.maxexp - power], kinds)
-        sizes = np.ldexp(least + random.random(count), self._whole(lowest, lowest + binades, count))
-        offset = np.copysign(sizes, random.random(count) - 0.5)
-        offset *= np.take([7, reach, 1, scale, 1], kinds)
+        low, high = self.info.minexp, self.info.maxexp
+        spreads = [
+            _Spread(scale=7),
+            _Spread(scale=0.9 * high),  # where `exp` gives out
+            _Spread(1, -20, 40),
+            _Spread(1, -10, 20, self.typical[i, 0] if i >= self.arrays else 1),
+            _Spread(1, low, high - low),
+        ]
+        kinds = np.where(is_far, -1, self._whole(0, len(spreads) - 1, count))
+        least, lowest, binades, scale = np.transpose(spreads).take(kinds, axis=1)
+        mantissas = least + random.random(count)
+        powers = lowest.astype(np.int32) + (binades * random.random(count)).astype(np.int32)
+        offset = np.copysign(np.ldexp(mantissas, powers), random.random(count) - 0.5) * scale
         values: Array = offset + self._among([0.0, *ends], count) if any(ends) else offset
         kind = random.random(count)
         if len(ends) == 2:
@@ -109,10 +121,10 @@ class Draw:
         sizes = np.ldexp(1 + self.random.random(count), self._whole(low, high, count))
         return np.copysign(sizes, self.random.random(count) - 0.5)
 
-    def _between(self, low: float | Array, high: float | Array, count: int) -> Array:
+    def _between(self, low: float, high: float, count: int) -> Array:
         return low + (high - low) * self.random.random(count)
 
-    def _whole(self, low: int | Array, high: int | Array, count: int) -> Array:
+    def _whole(self, low: int, high: int, count: int) -> Array:
         return low + self._between(0, high - low, count).astype(np.int32)
 
     def _among(self, options: Sequence[float], count: int) -> Array:

@@ -19,6 +19,7 @@ from ..safety import unsafe
 from .bounds import ORDINARY
 from .simulate import Simulator
 from .slow import slowly
+from .symptoms import edges
 
 # Where the reference is silent the conditioning is unknown, so a form gets this much of it.
 _ASSUMED_CONDITIONING = 3
@@ -27,8 +28,7 @@ _NEEDLESS_RESCUE = 0.85  # a near miss, so that no form is chosen to fail on ord
 _MODERATE_BITS = 20  # from about 1e-6 to 1e6
 _USUAL_SIZES = (2.0**-20, 40.0)
 _NEAR_ONE = 400  # points
-_EDGES = {"log": 0, "log2": 0, "log10": 0, "sqrt": 0, "pow": 0, "div": 1}  # the operand at risk
-_BLURRED = 8  # times its error, for an operand that is next to 0
+_BLURRED = 8  # times its error, for an operand that is next to an edge
 
 
 class Batch:
@@ -67,10 +67,10 @@ class Batch:
 
     def _at_an_edge(self, steps: Sequence[Expr]) -> Array:
         """Within a few roundings of a pole or of the domain's end, where luck decides any form."""
-        operands = (step.args[_EDGES[step.op]] for step in steps if step.op in _EDGES)
         found = np.zeros(len(self.rows), bool)
-        for value, error, _ in map(self.simulator.outcome, operands):
-            found |= _BLURRED * error > np.abs(value)
+        for operand, edge in edges(steps):
+            value, error, _ = self.simulator.outcome(operand)
+            found |= _BLURRED * error > np.abs(value - edge)
         blur = self.simulator.eps * _BLURRED**2
         for i in np.flatnonzero(found).tolist():  # unless the typed formula alone is at fault
             slopes = [known for wrt, known in self.truths[i].known.items() if len(wrt) == 1]

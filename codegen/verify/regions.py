@@ -29,6 +29,7 @@ from gen_ops.symbolic.text import to_text
 from ..graph.machine import to_machine
 from .bounds import ORDINARY, Region, distinct, tidied
 from .simulate import Simulator
+from .symptoms import edges
 
 DOUBTFUL = 0.5  # of the tolerance; a neighbour of such a point may well fail
 _SHORTEST_GAP = 12  # passing points between two failures that keep their ranges apart
@@ -43,7 +44,8 @@ _WORTH = {"variable": 1.0, "inner": 1.1, "pair": 1.3}  # likewise, beside a boun
 _TINY, _FAR = 2.0**-1000, 1e6
 _CLOSE = 0.25  # the most that `|a/b - 1|` says anything at
 _MARGIN, _WIDEST_MARGIN = 2.0, 2.0**24
-_PARAM_MARGIN = 1.1  # an error grows smoothly with a param, whose default should stay outside
+# An error grows smoothly with a param, whose default should stay outside, and towards an edge at 1.
+_CLOSE_MARGIN = 1.1
 _SMOOTH = {"add", "sub", "mul", "div", "neg", "abs", "pow", "sqrt", "exp", "log", "log1p", "max"}
 
 
@@ -87,7 +89,7 @@ def failing_regions(
     if len(names) < 2:
         runs = (_runs(name, points.columns[name], failing, doubtful) for name in names)
         return tuple((bound,) for run in runs for bound in run) or ((),)
-    quantities = [*_quantities(subject, names, points), *(_sizes(sizes) if sizes else ())]
+    quantities = [*(_sizes(sizes) if sizes else ()), *_quantities(subject, names, points)]
     table = np.abs([points.columns[name] for name in names])
     ordinary = ((table == 0) | ((table > ORDINARY[0]) & (table < ORDINARY[1]))).all(axis=0)
     sound = excess <= DOUBTFUL
@@ -135,12 +137,13 @@ def _quantities(subject: Subject, names: Sequence[str], points: Simulator) -> It
         and all(n.op in _SMOOTH or not n.args for n in postorder([node]))
     ]
     paired = [variable(name) for name in names if name in subject.free][:_MOST_PAIRED]
+    ending = {x for x, end in edges(postorder([value_only(subject.formula)])) if end and x.args}
     kinds = dict.fromkeys(map(variable, names), "variable")
     kinds |= dict.fromkeys(inner[:_MOST_INNER], "inner")
 
     def quantity(node: Expr, values: Array, magnitude: bool) -> _Quantity:
         bound = Bound(to_text(node), magnitude=magnitude, formula="" if node.name else dumps(node))
-        margin = _PARAM_MARGIN if node.name in subject.params else _MARGIN
+        margin = _CLOSE_MARGIN if node.name in subject.params or node in ending else _MARGIN
         return _Quantity(bound, values, _order(values), _WORTH[kinds.get(node, "pair")], margin)
 
     for node in kinds:

@@ -40,7 +40,7 @@ from ..safety import unsafe
 from .bounds import Region, within
 from .evidence import Batch, Evidence
 from .regions import DOUBTFUL, Sizes, failing_regions, has_a_short_name
-from .symptoms import symptoms
+from .symptoms import gaps_to_edges, symptoms
 
 __all__ = ["Finished", "failing_regions", "scouted", "verdict"]
 
@@ -154,6 +154,7 @@ def _named_sizes(evidence: Evidence, forms: Sequence[Finished], excess: Array) -
     subject, counts = evidence.subject, (excess > 1).sum(axis=1)
     typed, failing = value_only(subject.formula), excess.max(axis=0) > 1
     parts = symptoms(typed, lambda node: evidence.value(to_machine(node)), failing)
+    parts += gaps_to_edges(typed)
     often = itertools.compress(forms, counts > _OFTEN * failing.sum())
     sizes = {part: to_text(part) for part in parts if has_a_short_name(part)}
     sizes |= {form.plain: partial_label(subject.inputs, form.wrt) for form in often}

@@ -27,6 +27,11 @@ inputs = ["x", "a"]
 expr = "log(x/a)"
 order = 1
 
+[ops.shifted]
+inputs = ["x", "z"]
+params = { y = 1.5 }
+expr = "log1p(x/y) - z"
+
 [ops.partly]
 expr = "log(sinh(x) - x)"
 order = 1
@@ -56,3 +61,17 @@ def test_a_slope_does_not_compute_a_value_that_is_always_real():
     value, slope = (partial.kernel.full["float64"] for partial in op.results[0].partials)
     logs = [sum(step.op in ("log", "log1p") for step in each.steps) for each in (value, slope)]
     assert logs[1] < logs[0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_constant_partial_is_nan_just_where_the_value_is(generate, dtype):
+    x, z, y = (np.random.default_rng(0).normal(size=(3, 2000)) * [[9], [1], [20]]).astype(dtype)
+    curvature = generate(OPS).shifted.derivative("z", "z")(x, z, y=y)
+    np.testing.assert_array_equal(curvature, np.where(x / y < -1, np.nan, 0))
+
+
+def test_a_warning_at_the_end_of_a_function_keeps_close_to_it():
+    table = {"inputs": ["x", "y"], "expr": "acosh(x*y)", "order": 1}
+    caveats = build_op(read_table("f", table)).results[0].caveats
+    assert any(caveat.covers({"x": 3.0, "y": 1 / 3}) for caveat in caveats)
+    assert not any(caveat.covers({"x": x, "y": 1.2 / x}) for caveat in caveats for x in (0.5, 3))

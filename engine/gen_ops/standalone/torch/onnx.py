@@ -68,6 +68,7 @@ _ONNX_SPELLINGS: dict[Any, _Function] = {
     torch.special.erfcx: _MATHS.erfcx,
     torch.atan2: _onnx_atan2,
     torch.exp2: lambda x: torch.pow(2.0, x),
+    torch.trunc: lambda x: torch.where(x < 0, x.ceil(), x.floor()),
     torch.hypot: _onnx_hypot,
     torch.log2: lambda x: torch.log(x) / math.log(2),
     torch.log10: lambda x: torch.log(x) / math.log(10),
