@@ -9,7 +9,8 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ..symbolic.balls import FUNCTIONS, UNKNOWN, Ball, ball, from_fraction, magnitude
 from ..symbolic.expr import COMPARISONS, INF, is_exact, postorder
@@ -28,12 +29,14 @@ class Place(enum.IntEnum):
     NOT_REAL = 4
 
 
-class Estimate(NamedTuple):
+@dataclass(frozen=True)
+class Estimate:
     value: Ball
     scale: Ball  # |value| + sum of |input * d value / d input|
 
 
-class Differences(NamedTuple):
+@dataclass(frozen=True)
+class Differences:
     place: Place
     partials: dict[Wrt, Estimate]
     nearest_branch: float  # relative distance to the nearest branch point that is not a tie
