@@ -14,6 +14,7 @@ from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Row, Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet
 
+_ALL = slice(None)
 _ROUND_NUMBERS = (0.0, 0.0, 0.5, 1.0, 1.0, 2.0, 3.0, 4.0)
 
 
@@ -42,12 +43,12 @@ class Draw:
             is_far = (far == i) | (far >= size)
             # A second try, for the half that a one-sided domain refuses.
             refused = np.flatnonzero(~self._put(table, i, self._values(i, is_far)))
-            self._put_at(table, i, refused, self._values(i, is_far[refused]))
+            self._put(table, i, self._values(i, is_far[refused]), refused)
             if i and not isinstance(self.domains[i], FiniteSet):  # a prediction nears its target
                 some = np.flatnonzero(random.random(count) < 0.2)
                 other = table[self._whole(0, i, len(some)), some]
                 near = other * (1 + self._signed(-self.info.nmant, 2, len(some)))
-                self._put_at(table, i, some, near)
+                self._put(table, i, near, some)
             if i >= self.arrays:
                 table[i, random.random(count) < 0.25] = self.typical[i]
         return table
@@ -130,17 +131,12 @@ class Draw:
     def _among(self, options: Sequence[float], count: int) -> Array:
         return np.take(options, self._whole(0, len(options), count))
 
-    def _put(self, table: Array, i: int, values: Array) -> Array:
+    def _put(self, table: Array, i: int, values: Array, places: Array | slice = _ALL) -> Array:
         """Gives which of `values` the domain admitted."""
         values = self._rounded(values)
         taken = admitted(self.domains[i], values, self.dtype)
-        table[i] = np.where(taken, values, table[i])
+        table[i, places] = np.where(taken, values, table[i, places])
         return taken
-
-    def _put_at(self, table: Array, i: int, places: Array, values: Array) -> None:
-        values = self._rounded(values)
-        taken = admitted(self.domains[i], values, self.dtype)
-        table[i, places[taken]] = values[taken]
 
     @np.errstate(over="ignore")
     def _rounded(self, values: Array) -> Array:
