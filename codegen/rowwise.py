@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -19,21 +19,23 @@ from gen_ops.symbolic.rows import (
     mark,
     unreduced,
 )
-from gen_ops.symbolic.text import to_text
 
 from .cut import solve
 from .cut.logistic import in_logistic_terms
 from .cut.poles import angle_caveats
 from .cut.row_poles import pole_caveats
 from .cut.stretches import Solver, Stretches
+from .cut.unpatched import past_patches
 from .graph import identities
 from .graph.dekker import with_product_errors
 from .graph.exponentials import Shifter, sigmoids_need_a_shift
 from .graph.machine import decided, to_machine, unmarked
 from .graph.norms import with_scaled_norms
 from .graph.pivots import without_pivots
+from .graph.places import ShortRow
 from .graph.quotients import with_scaled_quotients
 from .graph.signs import by_signs
+from .graph.words import in_words, quoted
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
 from .schedule.branches import with_branches
 from .schedule.differentiable import differentiable
@@ -44,27 +46,31 @@ from .spec import OpSpec
 from .stabilise import subject_of
 from .verify.rules import check_primitives
 
-_LONGEST_QUOTE = 60  # of a stretch, in its warning
-
 
 def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
+    labels = [each.name for each in spec.data if each.name in labels_of(spec.results)]
+    row = ShortRow((1, 1), {*labels, *(param.name for param in spec.params)}, labels)
+    build = functools.partial(_built, row, functools.cache(solver or solve))
+    return past_patches(spec, row.subject(subject_of(spec, ZERO)), row, build)
+
+
+def _built(
+    row: ShortRow, solver: Solver, spec: OpSpec, last_caveats: tuple[str, ...]
+) -> tuple[Op, list[Expr]]:
     names = tuple(each.name for each in spec.variables)
-    inputs = names[: len(spec.inputs)]
-    labels = tuple(name for name in names if name in labels_of(spec.results))
-    per_row = frozenset([*labels, *(param.name for param in spec.params)])
+    inputs, labels, per_row = names[: len(spec.inputs)], tuple(row.labels), frozenset(row.shared)
     levels = Levels(per_row)
     check_primitives(spec.results)
-    stretches = Stretches(subject_of(spec, ZERO), solver or solve)
+    stretches = Stretches(subject_of(spec, ZERO), solver)
     shifted, caveats = _shifted(stretches.hidden(spec.results), spec, levels)
     for stretch in stretches.found:
         # A function of a reduced value has no variable of the op for a domain to narrow.
         declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
         warnings = summarised([stretch.stable.caveats], declared)
-        where = textwrap.shorten(_typed(stretch.typed), _LONGEST_QUOTE, placeholder=" ...")
-        caveats += tuple(f"in {where}, {warning}" for warning in warnings)
+        caveats += tuple(f"in {quoted(stretch.typed)}, {warning}" for warning in warnings)
     caveats += angle_caveats(spec.results, is_rowwise)
     forms = computed([unmarked(stretches.shown(form, "float64")) for form in shifted], levels)
-    caveats += pole_caveats(subject_of(spec, ZERO), spec.results, forms)
+    caveats += pole_caveats(subject_of(spec, ZERO), spec.results, forms) + last_caveats
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
     extras = [LENGTH.name, *(mark(label).name for label in labels)]
 
@@ -83,12 +89,11 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
             kernels=tuple(itertools.islice(kernels, spec.order + 1)),
             differentiable=lower(smooth, [*extras, *names]),
             caveats=caveats,
-            stretches=tuple(_typed(stretch.typed) for stretch in stretches.found),
+            stretches=tuple(in_words(stretch.typed) for stretch in stretches.found),
         )
 
-    return Op(
-        spec, (), replace(rows("float64"), single=rows("float32") if stretches.found else None)
-    )
+    both = replace(rows("float64"), single=rows("float32") if stretches.found else None)
+    return Op(spec, (), both), [to_machine(entry) for form in forms for entry in row(form)]
 
 
 def _shifted(
@@ -108,14 +113,10 @@ def _shifted(
     forms = [identities.with_marks(identities.with_exact_centring(form)) for form in forms]
     forms = [fold(form, by_signs) for form in forms]
     caveats = (
-        f"value: can overflow, as no shift was found for the exponential in {_typed(node)}"
+        f"value: can overflow, as no shift was found for the exponential in {in_words(node)}"
         for node in dict.fromkeys(shift.unshifted)
     )
     return forms, tuple(caveats)
-
-
-def _typed(node: Expr) -> str:
-    return to_text(node, one_line=True).replace("row_", "").replace(LENGTH.name, "len")
 
 
 def _spread_by(formula: Expr, names: Sequence[str], per_row: frozenset[str]) -> tuple[int, ...]:

@@ -31,6 +31,7 @@ from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
 from gen_ops.symbolic.text import to_text
 
 from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothed
+from .cut.unpatched import past_patches
 from .graph.entries import in_range, in_standard_form, with_signs_outside
 from .graph.identities import may_hide_a_slope, with_curved_square, with_nan_slopes
 from .graph.limits import as_chord, with_limits
@@ -41,7 +42,7 @@ from .safety import reach
 from .schedule.lower import lower
 from .spec import OpSpec, Variable
 from .stabilise import Stabilised
-from .verify.limits import missed_limits
+from .verify.limits import by_entry, missed_limits
 from .verify.rules import check_primitives
 
 _MOST_KERNELS = 3  # the value and two backward passes; each is about three times the one before
@@ -62,6 +63,12 @@ def is_a_vector_in_parts(spec: OpSpec) -> bool:
 
 def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
     """`build` makes the elementwise op that each atom is."""
+    return past_patches(spec, by_entry(spec), entries, functools.partial(_built, build))
+
+
+def _built(
+    build: Callable[[OpSpec], Op], spec: OpSpec, last_caveats: tuple[str, ...]
+) -> tuple[Op, list[Expr]]:
     check_primitives(spec.results)
     roots, radicals = _without_radicals(spec)
     caveats = angle_caveats(roots)
@@ -104,9 +111,9 @@ def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
         commutes=all(map(is_exact, spec.results)),
         atoms=built,
         kernels=tuple(_kernels(spec, stable)),
-        caveats=caveats + missed_limits(spec, forms),
+        caveats=caveats + missed_limits(spec, forms) + last_caveats,
     )
-    return Op(spec, (), shaped=shaped)
+    return Op(spec, (), shaped=shaped), forms
 
 
 def by_partial(

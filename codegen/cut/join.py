@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.expr import Expr, call, fold, select, substitute, variable
+from gen_ops.symbolic.expr import Expr, call, fold, number, select, substitute, variable
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.text import to_text
 
@@ -16,6 +16,7 @@ from ..safety import with_own_slow_path
 from ..stabilise import Joined
 from .atoms import Atoms
 from .compensate import STEEP, compensated, corrected
+from .differences import gap
 from .divisors import over_one_divisor, regrouped
 from .narrow import Narrower, TooWide
 
@@ -105,12 +106,25 @@ class _Writer:
         definition, typed = self._narrow.cuts[cut], self._narrow.typed.get(cut)
         if parts := regrouped(definition, self._narrow.symbols):
             return self._by_smaller_terms(definition, parts), self(definition)[1]
+        if product := self._as_product(definition):
+            return product, self(definition)[1]
         if not typed:
             return self(definition)
         form = to_machine(typed)
         # One difference is rounded once. A longer sum can cancel after it has been rounded.
         is_long = len(definition.terms) > 2 and all(len(m) < 2 for m, _ in definition.terms)
         return corrected(form, self._dtype) if is_long else form, typed
+
+    def _as_product(self, total: Polynomial) -> Expr | None:
+        """`(y - a)**2 - (y - b)**2` has the factor `b - a`, which a large `y` cannot spoil."""
+        squares = [(m[0][0], w) for m, w in total.terms if len(m) == 1 and m[0][1] == 2]
+        if len(squares) != 2 or total.terms[2:] or sum(w for _, w in squares):
+            return None
+        (u, weight), (v, _) = squares
+        a, b = (self._narrow.typed.get(x) for x in (u, v))
+        if not (a and b and len(gap(b, a).variables) < len((a - b).variables)):
+            return None
+        return to_machine(number(weight) * gap(b, a) * (a + b))
 
     def _by_smaller_terms(self, total: Polynomial, parts: Sequence[Polynomial]) -> Expr:
         """The sum of its own two terms or of the two `parts`, whichever cancel less."""

@@ -35,7 +35,7 @@ def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
             return node
         node = as_chord(node, list(node.args))
         match node.op, node.args:
-            case "sub", (p, q) if (a := _log_odds(p)) and (b := _log_odds(q)):
+            case "sub", (p, q) if (a := log_odds(p)) and (b := log_odds(q)):
                 either = sigmoid(a) * sigmoid(-b) + sigmoid(-a) * sigmoid(b)
                 product = call("tanh", gap(b, a) / 2) * either
                 logs[product] = log(_band(a, b)) + log(sigmoid(a)) + log(sigmoid(-b))
@@ -103,7 +103,7 @@ def in_logistic_terms(formula: Expr) -> Expr:
         node = rebuild(old, args)
         other = args[args[0] is ONE] if args[1:] and ONE in args else node
         match node.op, other.op:
-            case "div", _ if odds := _log_odds(node):
+            case "div", _ if odds := log_odds(node):
                 return sigmoid(odds)
             case "add", "tanh":
                 return 2 * sigmoid(2 * other.args[0])
@@ -130,7 +130,7 @@ def _complement(p: Expr) -> Expr | None:
     return sigmoid(-u) if p.op == "sigmoid" else 2 * sigmoid(-(2 * u))
 
 
-def _log_odds(p: Expr) -> Expr | None:
+def log_odds(p: Expr) -> Expr | None:
     """The argument of `p`, if that is a logistic function."""
     if p.op == "sigmoid":
         return p.args[0]

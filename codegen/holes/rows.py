@@ -12,11 +12,11 @@ from gen_ops import Tensor, autograd
 from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.reference import Reference, Status, Truth
 from gen_ops.accuracy.subject import Row, Subject
-from gen_ops.symbolic.domain import FiniteSet
-from gen_ops.symbolic.expr import Expr, call, number, postorder, rebuild, select, variable
-from gen_ops.symbolic.rows import LENGTH, Levels, labels_of
+from gen_ops.symbolic.expr import postorder
+from gen_ops.symbolic.rows import Levels, labels_of
 
 from ..explain.lines import number_text
+from ..graph.places import ShortRow
 from ..program import Op, partial_label
 from .trial import Trial
 
@@ -102,45 +102,9 @@ class RowTrial(Trial):
     def _subjects(self) -> list[Subject]:
         [whole] = super()._subjects()
 
-        def spread(names: Sequence[str]) -> tuple[str, ...]:
-            return tuple(dict.fromkeys(self._at(name, i) for name in names for i in _PLACES))
-
-        domains = {self._at(n, i): whole.domain(n) for n in whole.names for i in _PLACES}
-        # A label among copies would leave their gradients to cancel in our own sum of them.
-        singles = tuple(i for i in _PLACES if self.copies[i] == 1)
-        domains |= dict.fromkeys(self.indices, FiniteSet(singles))
-        whole = replace(whole, inputs=spread(whole.inputs), data=spread(whole.data))
-        places = _PLACES if Levels(self.per_row).varies(whole.formula) else [0]
-        formulas = self._written_out(whole.formula)
-        return [replace(whole, formula=formulas[i], domains=domains) for i in places]
-
-    def _at(self, name: str, place: int) -> str:
-        return name if name in self.per_row else f"{name}[{place}]"
-
-    def _written_out(self, root: Expr) -> list[Expr]:
-        """The formula at the first copy of each value."""
-        known: dict[Expr, list[Expr]] = {}
-        for node in postorder([root]):
-            args = [known[arg] for arg in node.args]
-            known[node] = [self._step(node, args, place) for place in _PLACES]
-        return known[root]
-
-    def _step(self, node: Expr, args: list[list[Expr]], place: int) -> Expr:
-        match node.op, args:
-            case "variable", _:
-                is_length = node is LENGTH
-                return (
-                    number(sum(self.copies)) if is_length else variable(self._at(node.name, place))
-                )
-            case "row_sum", [[a, b, c]]:
-                return self.copies[0] * a + self.copies[1] * b + self.copies[2] * c
-            case "row_max", [[a, b, c]]:
-                return call("max", call("max", a, b), c)
-            case "pick", [[a, b, c], [label, *_]]:
-                return select(call("eq", label, 0), a, select(call("eq", label, 1), b, c))
-            case "one_hot", [[label, *_]]:
-                return select(call("eq", label, place), 1, 0)
-        return rebuild(node, [arg[place] for arg in args])
+        row = ShortRow(self.copies, self.per_row, self.indices)
+        count = len(_PLACES) if Levels(self.per_row).varies(whole.formula) else 1
+        return [replace(row.subject(whole), formula=f) for f in row(whole.formula)[:count]]
 
     def _label(self, wrt: tuple[int, ...]) -> str:
         return partial_label([v.name for v in self.op.spec.inputs], tuple(i // 3 for i in wrt))

@@ -19,17 +19,23 @@ from .simulate import Simulator
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-def missed_limits(spec: OpSpec, forms: Sequence[Expr]) -> tuple[str, ...]:
-    """`forms` compute the entries of the results."""
-    names = tuple(name for v in (*spec.inputs, *spec.data) for name in v.entries)
+def by_entry(spec: OpSpec) -> Subject:
+    """With a variable for each entry, and no formula yet."""
+    inputs, data = (tuple(n for v in vs for n in v.entries) for vs in (spec.inputs, spec.data))
     params = {param.name: param.default or 0.0 for param in spec.params}
     domains = {name: v.domain for v in spec.variables for name in v.entries}
-    subject = Subject(ZERO, names, (), params, domains, 0)
+    return Subject(ZERO, inputs, data, params, domains, 0)
+
+
+def missed_limits(spec: OpSpec, forms: Sequence[Expr]) -> tuple[str, ...]:
+    """`forms` compute the entries of the results."""
+    subject = by_entry(spec)
+    subject = replace(subject, inputs=subject.inputs + subject.data, data=())  # so that data move
     ordinary = Sampler(subject, "float32", "limits").ordinary()
     awkward = {
         place: tuple(point.values())
         for place, point in _awkward(spec, dict(zip(subject.names, ordinary, strict=True)))
-        if all(x in domains[name] for name, x in point.items())
+        if all(x in subject.domain(name) for name, x in point.items())
     }
     if not awkward:
         return ()

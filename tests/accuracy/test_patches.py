@@ -1,0 +1,99 @@
+"""A branch that only fills in a limit must not lend the op its slopes."""
+
+import math
+
+import numpy as np
+import pytest
+from gen_ops import func
+from gen_ops.codegen.commands.project import open_library
+from gen_ops.codegen.pipeline import build_op
+from numpy.testing import assert_allclose
+
+OPS = """
+[library]
+targets = ["engine", "numpy"]
+
+[ops.utility]
+inputs = ["c", "g"]
+domain = { c = "(0, inf)", g = "(0, inf)" }
+expr = "where(g == 1, log(c), (c**(1 - g) - 1)/(1 - g))"
+
+[ops.rotate]
+inputs = ["w", "v"]
+shape = { w = [3], v = [3] }
+order = 1
+expr = '''
+t = norm(w)
+v if t == 0 else v + sin(t)/t*cross(w, v) + (1 - cos(t))/t**2*cross(w, cross(w, v))
+'''
+
+[ops.arc]
+shape = { x = [2] }
+expr = "sin(x[0]*x[1])/x[1] + x[1] if x[1] != 0 else x[0]"
+
+[ops.to_ball]
+expr = "where(norm(x) > 0, x*tanh(norm(x))/norm(x), 0)"
+
+[ops.twice_guarded]
+expr = '''
+is_zero = sum(x**2) == 0
+n = sqrt(where(is_zero, 1, sum(x**2)))
+where(is_zero, 0, x*tanh(n)/n)
+'''
+
+[ops.unit]
+expr = "0 if norm(x) == 0 else x/norm(x)"
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_an_elementwise_formula(generate, order, dtype):
+    op, point = generate(OPS).utility, np.array([0.375, 1], dtype)
+    got = op.derivative(*"g" * order)(*point) if order else op(*point)
+    exact = (-1) ** order * math.log(0.375) ** (order + 1) / (order + 1)
+    assert_allclose(got, exact, rtol=16 * np.finfo(dtype).eps)
+
+
+def test_a_rotation_has_its_slope_at_the_identity(generate):
+    v = np.array([1.0, 2, 3])
+    assert_allclose(generate(OPS).rotate.derivative("w")(np.zeros(3), v), np.cross(np.eye(3), v).T)
+
+
+def test_a_test_of_one_entry(generate):
+    arc, x = generate(OPS).arc, np.array([3.0, 0])
+    assert_allclose(arc.derivative("x")(x), [1, 1])
+    assert_allclose(arc.derivative("x", "x")(x), [[0, 0], [0, -9]])
+
+
+@pytest.mark.parametrize("name", ["to_ball", "twice_guarded"])
+def test_a_row_has_its_slope_at_the_origin(generate, name):
+    op = getattr(generate(OPS), name)
+    assert_allclose(op(np.zeros(3)), 0)
+    assert_allclose(func.jacobian(op)(np.zeros(3)), np.eye(3))
+
+
+def test_a_branch_at_a_jump_keeps_its_value_and_slope(generate):
+    unit = generate(OPS).unit
+    assert_allclose(unit(np.zeros(3)), 0)
+    assert_allclose(func.jacobian(unit)(np.zeros(3)), 0)
+
+
+@pytest.mark.parametrize(
+    ("expr", "place"),
+    [
+        ("0 if sum(x) == 0 else sum(x)*sum(y)", "sum(x)"),
+        ("0 if sum(x) == 0 else max(sum(y), 0)*sin(sum(x))**2/sum(x)", "sum(x)"),
+        ("1 if sum(x) == 0 else sum(x)*sum(y)", None),  # a jump
+        ("0 if sum(x) == 0 else abs(sum(x))*sum(y)", None),  # a kink
+        ("0 if sum(y) == 0 else sum(x)*sum(y)", None),  # data have no slope
+        ("1 if sum(x) == 0 else expm1(a*sum(x))/sum(x)", None),  # a jump, unless a = 1
+    ],
+)
+def test_a_patch_that_stays_is_warned_of(expr, place, tmp_path):
+    table = f'[ops.f]\ndata = ["y"]\nparams.a = 1.0\norder = 1\nexpr = "{expr}"'
+    (tmp_path / "ops.toml").write_text(table)
+    op = build_op(open_library(tmp_path / "ops.toml").ops[0])
+    warned = [c.split(",")[0] for c in op.rows.caveats if "branch" in c]
+    assert warned == [f"partials: wrong where {place} is 0"] * bool(place)
+    assert "select" in op.rows.results[0].formula
