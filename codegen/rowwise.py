@@ -21,11 +21,11 @@ from gen_ops.symbolic.rows import (
 )
 
 from .cut import solve
+from .cut.false_kinks import Built, past_false_kinks
 from .cut.logistic import in_logistic_terms
 from .cut.poles import angle_caveats
 from .cut.row_poles import pole_caveats
 from .cut.stretches import Solver, Stretches
-from .cut.unpatched import past_patches
 from .graph import identities
 from .graph.dekker import with_product_errors
 from .graph.exponentials import Shifter, sigmoids_need_a_shift
@@ -49,14 +49,12 @@ from .verify.rules import check_primitives
 
 def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
     labels = [each.name for each in spec.data if each.name in labels_of(spec.results)]
-    row = ShortRow((1, 1), {*labels, *(param.name for param in spec.params)}, labels)
+    row = ShortRow((1, 1, 1), {*labels, *(param.name for param in spec.params)}, labels)
     build = functools.partial(_built, row, functools.cache(solver or solve))
-    return past_patches(spec, row.subject(subject_of(spec, ZERO)), row, build)
+    return past_false_kinks(spec, row.subject(subject_of(spec, ZERO)), row, build)
 
 
-def _built(
-    row: ShortRow, solver: Solver, spec: OpSpec, last_caveats: tuple[str, ...]
-) -> tuple[Op, list[Expr]]:
+def _built(row: ShortRow, solver: Solver, spec: OpSpec, last_caveats: tuple[str, ...]) -> Built:
     names = tuple(each.name for each in spec.variables)
     inputs, labels, per_row = names[: len(spec.inputs)], tuple(row.labels), frozenset(row.shared)
     levels = Levels(per_row)
@@ -93,7 +91,9 @@ def _built(
         )
 
     both = replace(rows("float64"), single=rows("float32") if stretches.found else None)
-    return Op(spec, (), both), [to_machine(entry) for form in forms for entry in row(form)]
+    smooth = both.differentiable.graphs([*extras, *names])
+    entries = [entry for form in smooth for entry in row(form)]
+    return Built(Op(spec, (), both), entries, lambda roots: list(map(to_machine, roots)))
 
 
 def _shifted(

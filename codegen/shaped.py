@@ -30,8 +30,8 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
 from gen_ops.symbolic.text import to_text
 
+from .cut.false_kinks import Built, past_false_kinks
 from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothed
-from .cut.unpatched import past_patches
 from .graph.entries import in_range, in_standard_form, with_signs_outside
 from .graph.identities import may_hide_a_slope, with_curved_square, with_nan_slopes
 from .graph.limits import as_chord, with_limits
@@ -63,12 +63,10 @@ def is_a_vector_in_parts(spec: OpSpec) -> bool:
 
 def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
     """`build` makes the elementwise op that each atom is."""
-    return past_patches(spec, by_entry(spec), entries, functools.partial(_built, build))
+    return past_false_kinks(spec, by_entry(spec), entries, functools.partial(_built, build))
 
 
-def _built(
-    build: Callable[[OpSpec], Op], spec: OpSpec, last_caveats: tuple[str, ...]
-) -> tuple[Op, list[Expr]]:
+def _built(build: Callable[[OpSpec], Op], spec: OpSpec, last_caveats: tuple[str, ...]) -> Built:
     check_primitives(spec.results)
     roots, radicals = _without_radicals(spec)
     caveats = angle_caveats(roots)
@@ -104,16 +102,16 @@ def _built(
     stable = [with_nan_slopes(fold(root, stretch, known), params) for root in roots]
     used = dict.fromkeys(node.op for node in postorder(stable) if node.op in atoms)
     built = tuple(build(atoms[name]) for name in used)
-    forms = _written_out([entry for root in stable for entry in entries(root)], built, "float64")
+    in_steps = functools.partial(_written_out, atoms=built, dtype="float64")
     shaped = Shaped(
         formulas=tuple(map(dumps, spec.results)),
         stable=tuple(map(dumps, stable)),
         commutes=all(map(is_exact, spec.results)),
         atoms=built,
         kernels=tuple(_kernels(spec, stable)),
-        caveats=caveats + missed_limits(spec, forms) + last_caveats,
+        caveats=caveats + missed_limits(spec, in_steps(entries(*stable))) + last_caveats,
     )
-    return Op(spec, (), shaped=shaped), forms
+    return Built(Op(spec, (), shaped=shaped), entries(*stable), in_steps)
 
 
 def by_partial(

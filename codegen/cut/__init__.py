@@ -16,12 +16,12 @@ from ..verify.simulate import Simulator
 from .atoms import Atoms, Stabiliser
 from .divergence import by_quotient
 from .logistic import by_gaps
-from .patches import patches_of, without
 from .piecewise import joins_of
 from .poles import by_logarithms, by_norms
 from .ratio import by_ratio
 from .removable import removable_poles
 from .symbols import Symbols
+from .ties import without_patches
 
 __all__ = ["Stabiliser", "solve", "stabilise_atom"]
 
@@ -35,8 +35,7 @@ def solve(
 ) -> tuple[Mapping[Wrt, Expr], Stabilised]:
     """The plain and the stable partials. `stabiliser` is asked for each atom, and may cache it."""
     plain = derive(subject.formula, subject.inputs, subject.order)
-    patches = [patch for patch in patches_of([subject.formula], subject) if patch.holes]
-    symbols = Symbols(bare := replace(subject, formula=without(patches, subject.formula)))
+    symbols = Symbols(bare := replace(subject, formula=without_patches(subject)))
     poles = removable_poles(bare, atoms := Atoms(subject, stabiliser))
     if len(symbols.homes(subject.formula)) < 2:
         stable = stabiliser(subject)

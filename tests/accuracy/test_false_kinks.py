@@ -1,4 +1,4 @@
-"""A branch that only fills in a limit must not lend the op its slopes."""
+"""Where a formula is smooth at a tie of its branches, the op has its true derivatives there."""
 
 import math
 
@@ -44,6 +44,32 @@ where(is_zero, 0, x*tanh(n)/n)
 [ops.unit]
 expr = "0 if norm(x) == 0 else x/norm(x)"
 """
+# In `s = sum(x)` and `q = sum(x*x)`: the slope and the curvature by one entry, at 0.
+SMOOTH = {
+    "sign(s)*log1p(abs(s)) + q": (1, None),
+    "relu(s) - relu(-s) + q": (1, 2),
+    "max(s, q) + log1p(exp(-abs(s - q)))": (0.5, 1.25),
+    "log(cosh(abs(s))) + q": (0, 3),
+    "exp(-clip(q, 0, 10))": (0, -2),
+    "sqrt(max(q, 0) + 1)": (0, 1),
+    "max(s, 0) + abs(s) + q": (0.5, 2),  # a true kink keeps its conventions
+}
+SMOOTH_OPS = '[library]\ntargets = ["engine", "numpy"]\n' + "".join(
+    f'[ops.{kind}{i}]\n{shape}\nexpr = "s = sum(x)\\nq = sum(x*x)\\n{expr}"\n'
+    for i, expr in enumerate(SMOOTH)
+    for kind, shape in (("row", ""), ("shaped", "shape.x = [2]"))
+)
+
+
+@pytest.mark.parametrize("kind", ["row", "shaped"])
+@pytest.mark.parametrize("expr", SMOOTH)
+def test_a_kink_behind_a_sum(generate, expr, kind):
+    op = getattr(generate(SMOOTH_OPS), f"{kind}{list(SMOOTH).index(expr)}")
+    slope, curvature = SMOOTH[expr]
+    assert_allclose(func.grad(op)(np.zeros(2)), slope)
+    if curvature is not None:
+        assert_allclose(np.diag(func.jacobian(func.grad(op))(np.zeros(2))), curvature)
+    assert np.isnan(op(np.array([np.nan, 0])))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -1,0 +1,127 @@
+"""Give a row-wise or shaped op its true slopes at each tie where it is smooth, or warn.
+
+No search judges these ops. So the op is built, held to the limits at its ties, and if it misses
+one, built again with those ties on one side.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.balls import precision
+from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.expr import (
+    COMPARISONS,
+    FALSE,
+    TRUE,
+    Expr,
+    call,
+    fold,
+    number,
+    postorder,
+    rebuild,
+    select,
+    substitute,
+    variable,
+)
+
+from ..graph.radicals import NOT_ANALYTIC
+from ..graph.words import quoted
+from ..program import Op
+from ..spec import OpSpec
+from ..verify.ball_program import BallProgram
+from ..verify.simulate import Simulator
+from .poles import is_never_negative
+from .ties import BITS, STEP, Scalars, Tie, direction, gap_of, has_a_hole, moved, smooth_ties
+
+_ALONG = variable("_along")
+_CLOSE = 1e-6  # of a float64 derivative to its limit
+
+
+class Built(NamedTuple):
+    op: Op
+    entries: Sequence[Expr]  # of its results, in a subject's variables, to be differentiated
+    in_steps: Callable[[Sequence[Expr]], Sequence[Expr]]  # for those and their derivatives
+
+
+Build: TypeAlias = Callable[[OpSpec, tuple[str, ...]], Built]  # with these further caveats
+
+
+def past_false_kinks(spec: OpSpec, subject: Subject, scalars: Scalars, build: Build) -> Op:
+    ties = list(smooth_ties(spec.results, subject, scalars, postorder(spec.results)))
+    typed = build(spec, ())
+    # A NaN is not silent, and one side alone would not mend it.
+    if not (wrong := [tie for tie in ties if _error(typed, tie, subject, np.nanmax) > _CLOSE]):
+        return typed.op
+    roots = spec.results
+    for tie in wrong:
+        roots = _on_one_side(roots, tie, subject, scalars)
+    mended = build(replace(spec, results=roots), ())
+    if all(_error(mended, tie, subject, np.max) <= _CLOSE for tie in wrong):
+        return replace(mended.op, spec=spec)
+    caveats = (
+        f"partials: wrong where {quoted(tie.gap)} is 0, since the formula is smooth there but "
+        "its branches are not; write it without them, or with a series for that place"
+        for tie in wrong
+    )
+    return build(spec, tuple(dict.fromkeys(caveats))).op
+
+
+def _error(built: Built, tie: Tie, subject: Subject, worst: Callable[..., float]) -> float:
+    """Of the op's derivatives along one direction, at the points of `tie`."""
+    names = map(variable, subject.names)
+    line = {x: x + _ALONG * number(d) for x, d in zip(names, direction(subject), strict=True) if d}
+    limits = np.array(list(tie.limits.values())).transpose(1, 2, 0)[: built.op.spec.order + 1]
+    orders = [[substitute(entry, line) for entry in built.entries]]
+    while len(orders) < len(limits):
+        orders.append([differentiate(entry, _ALONG.name) for entry in orders[-1]])
+    there = Simulator([*subject.names, _ALONG.name], [(*p, 0) for p in tie.limits], "float64")
+    got = np.array([list(map(there.value, built.in_steps(order))) for order in orders])
+    return worst(abs(got - limits) / (1 + abs(limits)), initial=0)
+
+
+def _on_one_side(
+    roots: Sequence[Expr], tie: Tie, subject: Subject, scalars: Scalars
+) -> tuple[Expr, ...]:
+    """With each branch that ties there taken as it is a step further along `direction`."""
+    point = next(iter(tie.limits))
+
+    def side(gap: Expr) -> int:
+        program = BallProgram(scalars(gap)[:1], subject.names)
+        with precision(BITS):
+            [here], [beyond] = (program(moved(point, subject, step)) for step in (0, STEP))
+        return (int(beyond > 0) - int(beyond < 0)) * bool(here.is_zero())
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        if not ((gap := gap_of(old)) and (sign := side(gap))):
+            return node
+        a, b, lead = args[0], args[-1], sign if old.args[0].variables else -sign
+        if old.op in COMPARISONS:
+            beyond = TRUE if COMPARISONS[old.op](lead, 0) else FALSE
+        elif old.op in ("abs", "sign"):
+            beyond = (a if sign > 0 else -a) if old.op == "abs" else number(sign)
+        else:
+            beyond = a if (lead > 0) == (old.op == "max") else b
+        if old.op in ("eq", "ne") or is_never_negative(gap) or is_never_negative(-gap):
+            return beyond
+        if old.op in COMPARISONS:
+            return call("le" if beyond is TRUE else "lt", a, b)
+        return select(call("eq", a, b if args[1:] else 0), beyond, node)
+
+    known: dict[Expr, Expr] = {}
+    found = tuple(fold(root, visit, known) for root in roots)
+    selects = (node for node in postorder(roots) if node.op == "select")
+    choices = [node for node in selects if known[node.args[0]] is not node.args[0]]
+    # Branches that agree at a few points agree on the whole tie only if they are analytic.
+    inside = postorder(side for node in choices for side in node.args[1:])
+    has_others = any(known[n] is n and n.op in ("select", *NOT_ANALYTIC) for n in inside)
+    # `0 if w == 0 else w*y` also hides a `y` that is NaN.
+    gone = (node for node in choices if known[node.args[0]] in (TRUE, FALSE))
+    is_a_mask = any(node.variables > node.args[0].variables for node in gone)
+    is_a_mask &= not has_a_hole([x for root in found for x in scalars(root)], tie, subject)
+    return tuple(roots) if has_others or is_a_mask else found
