@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 # A search is budgeted in steps. A program that sets this gets an error for an op that takes longer.
 SECONDS_PER_OP: float = math.inf
-_LAZY = ("numpy.ma", "numpy.random", "scipy.special")  # or each worker would import them again
+# What the libraries import on first use, and so each worker would import again.
+_LAZY = ("numpy.ma", "numpy.random", "scipy.special", "sympy.sets.setexpr", "sympy.tensor.tensor")
 
 
 def build_ops(library: Library, progress: bool = False, apart: bool = False) -> list[Op]:
