@@ -36,7 +36,7 @@ _MODERATE_WEIGHT = 4
 _TO_PROPOSE = 0.5  # of the steps left; the rest are to choose
 _NEAR_MISS = 4  # times the tolerance
 _BEYOND_LUCK = 3  # times less error; branches fitted to smaller gains only follow the samples
-_MOST_CHAOTIC_TRIES = 4
+_LONG_SHOTS = 4  # witnesses at a lost phase, or extreme ones that no exception to a join cures
 _LOST_CAUSE = 0.08  # the share of points where no candidate is accurate
 _LOST_AMONG_USUAL = 0.01  # the same among usual points, with several variables
 _WORTH_THE_BRANCHES = 0.8  # of the failures, which exceptions that cost more steps must get under
@@ -64,7 +64,7 @@ class Search:
         self._is_wide = self.subject.is_wide and cost(self.form) > _WORTH_SPEEDING_UP
         self._losses: dict[tuple[Candidate, int], Array] = {}
         self._given_up: set[tuple[int, ...]] = set()
-        self._chaotic_tries, self.is_final = 0, False
+        self._long_shots_left, self.is_final = _LONG_SHOTS, False
         self._skips_ties = False  # exceptions fitted to them would double the steps of training
         self.was_futile = False  # it ran out of steps, and kept nothing
         self.is_settled = False  # on its joined form, which gets no exceptions
@@ -254,6 +254,7 @@ class Search:
     def _add_accurate_forms(self, budget: int) -> None:
         rows, usual = self.evidence.rows, self.evidence.usual
         chaotic = np.concatenate([batch.chaotic for batch in self.evidence.batches])
+        long_shots = chaotic | (bool(self.base) & ~self.evidence.moderate)
         open_points, size = np.ones(len(rows), bool), len(steps([self.plain]))
         start = Meter.reading
         for _ in range(budget):
@@ -267,14 +268,12 @@ class Search:
                 for k in failing
                 if _kind(rows[k]) not in self._given_up
             ]
-            if not ranks or (self._chaotic_tries == _MOST_CHAOTIC_TRIES and min(ranks)[1]):
+            if not ranks or (long_shots[i := min(ranks)[-1]] and not self._long_shots_left):
                 return
-            i = min(ranks)[-1]
             open_points[i] = False
-            self._chaotic_tries += int(chaotic[i])
-            single = self.evidence.subset([i])
-            if self._mend(single, int(best[i])) >= NEEDS_WORK:
+            if is_lost := self._mend(self.evidence.subset([i]), int(best[i])) >= NEEDS_WORK:
                 self._given_up.add(_kind(rows[i]))
+            self._long_shots_left -= int(chaotic[i] or (long_shots[i] and is_lost))
             Meter.reading += size * (100 + size // 4)
 
     def _mend(self, witness: Batch, loss: int) -> int:

@@ -42,7 +42,8 @@ def widen(
         strays = sieve.strays(comparisons, exact_data=True, reaches_far=True)
         if suspects := strays.suspects():
             evidence.batches.append(batch(suspects))
-        fresh = {form: strays.outline(k) for k, form in enumerate(left)}
+        flips = sieve.flips(strays.table)
+        fresh = {form: strays.outline(k, flips) for k, form in enumerate(left)}
         failing = [form for form in left if fresh[form] or not sieved]
         if not failing:
             break

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterable
 
 
@@ -50,7 +51,7 @@ def unshadow(source: str, clashes: Collection[str]) -> str:
         for node in ast.walk(statement)
         if isinstance(node, ast.Name) and node.id in clashes
     ]
-    names = Names(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+    names = Names(re.findall(r"\b_real_\w+", source))
     aliases = {name: names.fresh(f"_real_{name}") for name in sorted({use.id for use in uses})}
     lines = source.encode().split(b"\n")
     for use in sorted(uses, key=lambda use: -use.col_offset):

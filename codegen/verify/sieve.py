@@ -47,7 +47,6 @@ class Strays(NamedTuple):
     table: Array  # a column for each point
     excess: Array  # a line for each form
     drawn: int  # the points after these were climbed to
-    is_flipped: Array  # where rounding chose the other side of a kink, which may be no fault
 
     def suspects(self) -> list[Row]:
         """The few that are worth the reference's time."""
@@ -58,9 +57,9 @@ class Strays(NamedTuple):
         past = [order[own[order] > level][:_SUSPECTS] for own in excess for level in _LEVELS]
         return list(map(tuple, self.table[:, np.unique(np.concatenate(past))].T.tolist()))
 
-    def outline(self, form: int) -> list[Row]:
+    def outline(self, form: int, excused: Array) -> list[Row]:
         """Points from all over where a form fails or nearly does. None if it never fails."""
-        own = np.where(self.is_flipped, 0, self.excess[form])
+        own = np.where(excused, 0, self.excess[form])
         if not (own > 1).any():
             return []
         drawn = np.flatnonzero(own[: self.drawn] > _NEAR_MISS)
@@ -116,9 +115,14 @@ class Sieve:
             is_kept = (np.abs(np.frexp(near)[1]) <= _FARTHEST).all(axis=0) | reaches_far
             near, found = judged(near[:, is_kept])
             table, excess = np.hstack([table, near]), np.hstack([excess, found])
+        return Strays(table, excess, count)
+
+    @np.errstate(all="ignore")
+    def flips(self, table: Array) -> Array:
+        """Where rounding chooses the other side of a kink, which may be no fault."""
         kinks = [FALSE, *kink_conditions(self._subject.formula)]
-        is_flipped = (self._run(kinks, table, "float32") != self._run(kinks, table)).any(axis=0)
-        return Strays(table, excess, count, is_flipped)
+        sides = self._run(kinks, table, "float32"), self._run(kinks, table)
+        return np.asarray(np.not_equal(*sides).any(axis=0))
 
     def _edges(self, forms: Sequence[Expr]) -> list[tuple[int, float]]:
         """The variables that the forms compare with a number other than 0, and those numbers."""
