@@ -56,11 +56,16 @@ class Shared:
         self.rewritten, self.poles = rewritten or subject, poles
         check_partials(subject, plain)
         self.truth = functools.cache(QuickReference(subject, plain))
+        self.first_rows = functools.cache(self._first_rows)
         self.proposer = Proposer(subject, plain)
         self.slow: dict[Wrt, Expr] = {}  # float64's forms, which are therefore searched first
         self.doubtful: dict[Wrt, Expr] = {}  # where those may lose more than their spare digits
         self.bargains: dict[Wrt, list[Candidate]] = {}  # among their candidates
         self.futile: set[Wrt] = set()  # whose search came to nothing in float64
+
+    def _first_rows(self, count: int) -> list[Row]:
+        single = Sampler(self.subject, "float32", "first", far_params=True)
+        return single.landmarks() + single.rows(count) + single.corners()
 
 
 @dataclass(frozen=True)
@@ -189,8 +194,7 @@ class Rounds:
     def _first_rows(self) -> list[Row]:
         count = int(_FIRST_POINTS * self.share)
         # The reference is the slow part, so float64 reuses float32's points and adds far ones.
-        single = Sampler(self.subject, "float32", "first", far_params=True)
-        rows = single.landmarks() + single.rows(count) + single.corners()
+        rows = [*self.shared.first_rows(count)]
         if self.dtype == "float64":
             rows = [row for row in rows if self.sampler.admits(row)] + self.sampler.rows(
                 count // 2, 0.7
