@@ -19,6 +19,7 @@ from .ratio import Ratio, TooComplex, terms
 
 _HALF = Fraction(1, 2)
 _ONE = Ratio.of(1)
+_AT_A_POLE = 0.25
 _AT_AN_END = 0.125
 _LARGEST_MULTIPLE = 12
 _ODD = ("sin", "atan", "asin", "asinh", "atanh", "erf", "erfinv")
@@ -122,10 +123,22 @@ class Algebra(Field):
                 return own if self.value(own) < 0.5 else _ONE - other
             case "i0" | "i1" | "i0e" | "i1e" if abs(self.value(a)) > 2:
                 return self._bessel(node, a)
+            case "lgamma" | "digamma" | "polygamma" if self._is_near_the_pole(node.args[-1], b):
+                return self._past_the_pole(node.op, *args)
             case "gamma" if self.scaled and self.value(a) > 0:
                 self.guards.append(call("lt", 0, node.args[0]))
                 return self.exp(self.function("lgamma", a))
         return self.function(node.op, *args)
+
+    def _is_near_the_pole(self, node: Expr, a: Ratio) -> bool:
+        return bool(node.args and self._never_negative(node) and 0 < self.value(a) < _AT_A_POLE)
+
+    def _past_the_pole(self, op: str, *args: Ratio) -> Ratio:
+        """A gamma function at `1 + a`, and the term that it lacks, which may cancel exactly."""
+        *order, a = args
+        n = int(order[0].number or 0) if order else 0
+        pole = self.log(a) if op == "lgamma" else a ** -(n + 1) * ((-1) ** n * math.factorial(n))
+        return self.function(op, *order, a + 1) - pole
 
     def _waves(self, angle: Expr, a: Ratio) -> tuple[Ratio, Ratio]:
         """The sine and cosine, less the quarter turns that a function of the angle settles to."""
