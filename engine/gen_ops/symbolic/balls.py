@@ -19,6 +19,8 @@ Ball: TypeAlias = Any  # flint.arb, whose stubs leave out its mixed arithmetic
 UNKNOWN: Ball = arb("nan")
 _FAR = 2**10  # past this, flint's erfc has a radius far larger than its value
 _SLOPE_BITS = 768  # enough to check a slope by the shape, which is slow at thousands
+_SERIES_BITS = 1408  # reaches the bottom of float64; the time grows faster than their square
+_QUICK_SERIES = 2**40  # past this argument, a few terms give any number of bits
 _SERIES_ORDER = 3  # of a polygamma function
 _MOST_TERMS = 2**14  # of a series, past which a value is unknown
 ball: Callable[..., Ball] = arb
@@ -79,10 +81,12 @@ def _erfc(x: Ball) -> Ball:
 def _polygamma(n: Ball, x: Ball) -> Ball:
     if x < 0:  # the zeta function behind it would step through every integer up to x
         return _reflected_polygamma(int(n.unique_fmpz()), x)
-    if not (n <= _SERIES_ORDER and x > 0 and x.is_finite()):
+    if not (x > 0 and x.is_finite()):
+        return UNKNOWN
+    if (order := int(n.unique_fmpz())) > _SERIES_ORDER:
         return acb(x).polygamma(acb(n)).real
-    order = int(n.unique_fmpz())
-    return _lgamma_series(x.mid(), x.rad(), ctx.prec)[order + 1] * math.factorial(order + 1)
+    with precision(ctx.prec if x > _QUICK_SERIES else min(ctx.prec, _SERIES_BITS)):
+        return _lgamma_series(x.mid(), x.rad(), ctx.prec)[order + 1] * math.factorial(order + 1)
 
 
 @functools.lru_cache(16)
