@@ -64,7 +64,7 @@ def direction(subject: Subject) -> list[float]:
     return [math.sqrt(2 + i) * (name in subject.inputs) for i, name in enumerate(subject.names)]
 
 
-def moved(point: Row, subject: Subject, step: float) -> list[Ball]:
+def moved(point: Sequence[Ball | float], subject: Subject, step: float) -> list[Ball]:
     return [ball(x) + ball(step) * d for x, d in zip(point, direction(subject), strict=True)]
 
 
@@ -146,24 +146,25 @@ def _zeros(gap: Expr, subject: Subject) -> list[Row]:
 
 
 def _limits(typed: BallProgram, point: Row, subject: Subject) -> list[list[float]] | None:
-    """The derivatives up to the second, as far as the sides agree. None if there is no value."""
+    """The derivatives up to the second, as far as they exist. None if there is no value."""
 
-    def side(h: float) -> list[list[Ball]]:
-        runs = list(zip(*(typed(moved(point, subject, k * h)) for k in (1, 2, 3)), strict=True))
-        return [
-            [a for a, _, _ in runs],
-            [(b - a) / h for a, b, _ in runs],
-            [(a - 2 * b + c) / h**2 for a, b, c in runs],
-        ]
+    def differences(start: Sequence[Ball | float], steps: Sequence[int]) -> list[Array]:
+        """Of each order, over so many times `STEP`."""
+        found = np.array([typed(moved(start, subject, k * STEP)) for k in steps])
+        return [np.diff(found, k, axis=0)[0] / STEP**k for k in range(len(steps))]
 
-    def agree(first: Sequence[Ball], second: Sequence[Ball]) -> bool:
+    def agree(first: Array, second: Array) -> bool:
         pairs = zip(first, second, strict=True)
         return all(abs(a - b) < (1 + abs(a)) * _AGREEMENT for a, b in pairs)
 
     with precision(BITS):
-        values = typed(moved(point, subject, 0))
+        [values] = differences(point, [0])
         if not all(x.is_finite() for x in values):
             return None
-        right, left = side(STEP), side(-STEP)
-        same = [agree(values, right[0]), *map(agree, right, left), False]
-        return [[*map(float, order)] for order in right[: max(same.index(False) - 1, 0)]]
+        right, left = differences(point, [1, 2, 3]), differences(point, [-3, -2, -1])
+        # `abs(x)*hypot(x, y)` is a parabola along each line through 0, but not along one beside it.
+        across = [(-1) ** i * d * STEP / 3 for i, d in enumerate(direction(subject))]
+        aside = differences([ball(x) + d for x, d in zip(point, across, strict=True)], [-1, 0, 1])
+        same = [agree(values, right[0]) and agree(values, left[0])]
+        same += (agree(right[k], left[k]) and agree(right[k], aside[k]) for k in (1, 2))
+        return [[*map(float, order)] for order in right[: [*same, False].index(False)]]

@@ -2550,7 +2550,7 @@ GEN_SLOW gen_scaled gen_scaled_exp(gen_scaled scaled) {
     if (x - x != 0) return gen_widen(gen_exp_f64(x));
     const double vast = trunc(units), k = rint((units - vast) * GEN_VAST);
     const double whole = k + vast * GEN_VAST;
-    const double rest = fabs(x) < 0x1p52 ? x - whole * GEN_LN2_HIGH - whole * GEN_LN2_LOW : 0;
+    const double rest = fabs(vast) < 4096 ? x - whole * GEN_LN2_HIGH - whole * GEN_LN2_LOW : 0;
     return gen_normalised(gen_exp_f64(fmin(fmax(rest, -1.0), 1.0)), k, vast);
 }
 

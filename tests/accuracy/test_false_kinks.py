@@ -112,12 +112,13 @@ def test_a_branch_at_a_jump_keeps_its_value_and_slope(generate):
         ("0 if sum(x) == 0 else max(sum(y), 0)*sin(sum(x))**2/sum(x)", "sum(x)"),
         ("1 if sum(x) == 0 else sum(x)*sum(y)", None),  # a jump
         ("0 if sum(x) == 0 else abs(sum(x))*sum(y)", None),  # a kink
+        ("0 if norm(x) == 0 else sum(x)**4/sum(x*x)", None),  # smooth only along lines
         ("0 if sum(y) == 0 else sum(x)*sum(y)", None),  # data have no slope
         ("1 if sum(x) == 0 else expm1(a*sum(x))/sum(x)", None),  # a jump, unless a = 1
     ],
 )
 def test_a_patch_that_stays_is_warned_of(expr, place, tmp_path):
-    table = f'[ops.f]\ndata = ["y"]\nparams.a = 1.0\norder = 1\nexpr = "{expr}"'
+    table = f'[ops.f]\ndata = ["y"]\nparams.a = 1.0\nexpr = "{expr}"'
     (tmp_path / "ops.toml").write_text(table)
     op = build_op(open_library(tmp_path / "ops.toml").ops[0])
     warned = [c.split(",")[0] for c in op.rows.caveats if "branch" in c]
