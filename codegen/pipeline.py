@@ -14,6 +14,7 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.text import to_text
 
 from .cut import Stabiliser, solve, stabilise_atom
+from .cut.false_kinks import for_higher_orders
 from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
 from .rowwise import build_rowwise
 from .schedule.lower import lower_kernel, lower_plain, lower_slow_path, lower_special, lower_usual
@@ -114,7 +115,7 @@ def _result(
             product(naming.HESSIAN_PRODUCT, second),
         ]
     return Result(
-        formula=dumps(formula),
+        formula=dumps(for_higher_orders(subject_of(spec, formula))),
         commutes=is_exact(formula),
         partials=partials,
         chains=tuple(chains),

@@ -21,7 +21,7 @@ from gen_ops.symbolic.rows import (
 )
 
 from .cut import solve
-from .cut.false_kinks import Built, past_false_kinks
+from .cut.false_kinks import Forms, past_false_kinks
 from .cut.logistic import in_logistic_terms
 from .cut.poles import angle_caveats
 from .cut.row_poles import pole_caveats
@@ -54,7 +54,9 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
     return past_false_kinks(spec, row.subject(subject_of(spec, ZERO)), row, build)
 
 
-def _built(row: ShortRow, solver: Solver, spec: OpSpec, last_caveats: tuple[str, ...]) -> Built:
+def _built(
+    row: ShortRow, solver: Solver, spec: OpSpec, last_caveats: tuple[str, ...]
+) -> tuple[Op, Forms]:
     names = tuple(each.name for each in spec.variables)
     inputs, labels, per_row = names[: len(spec.inputs)], tuple(row.labels), frozenset(row.shared)
     levels = Levels(per_row)
@@ -92,8 +94,7 @@ def _built(row: ShortRow, solver: Solver, spec: OpSpec, last_caveats: tuple[str,
 
     both = replace(rows("float64"), single=rows("float32") if stretches.found else None)
     smooth = both.differentiable.graphs([*extras, *names])
-    entries = [entry for form in smooth for entry in row(form)]
-    return Built(Op(spec, (), both), entries, lambda roots: list(map(to_machine, roots)))
+    return Op(spec, (), both), Forms([entry for form in smooth for entry in row(form)])
 
 
 def _shifted(

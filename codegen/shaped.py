@@ -30,7 +30,7 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
 from gen_ops.symbolic.text import to_text
 
-from .cut.false_kinks import Built, past_false_kinks
+from .cut.false_kinks import Forms, past_false_kinks
 from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothed
 from .graph.entries import in_range, in_standard_form, with_signs_outside
 from .graph.identities import may_hide_a_slope, with_curved_square, with_nan_slopes
@@ -66,7 +66,9 @@ def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
     return past_false_kinks(spec, by_entry(spec), entries, functools.partial(_built, build))
 
 
-def _built(build: Callable[[OpSpec], Op], spec: OpSpec, last_caveats: tuple[str, ...]) -> Built:
+def _built(
+    build: Callable[[OpSpec], Op], spec: OpSpec, last_caveats: tuple[str, ...]
+) -> tuple[Op, Forms]:
     check_primitives(spec.results)
     roots, radicals = _without_radicals(spec)
     caveats = angle_caveats(roots)
@@ -111,7 +113,7 @@ def _built(build: Callable[[OpSpec], Op], spec: OpSpec, last_caveats: tuple[str,
         kernels=tuple(_kernels(spec, stable)),
         caveats=caveats + missed_limits(spec, in_steps(entries(*stable))) + last_caveats,
     )
-    return Built(Op(spec, (), shaped=shaped), entries(*stable), in_steps)
+    return Op(spec, (), shaped=shaped), Forms(entries(*stable), in_steps)
 
 
 def by_partial(

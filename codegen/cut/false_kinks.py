@@ -1,16 +1,18 @@
-"""Give a row-wise or shaped op its true slopes at each tie where it is smooth, or warn.
+"""Give an op its true slopes at each tie where it is smooth, in the forms that no search judges.
 
-No search judges these ops. So the op is built, held to the limits at its ties, and if it misses
-one, built again with those ties on one side.
+A row-wise or shaped op is built and held to the limits at its ties. If it misses one, it is built
+again with those ties on one side.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from gen_ops.accuracy.measure import Array
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.balls import precision
 from gen_ops.symbolic.calculus import differentiate
@@ -29,6 +31,7 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 
+from ..graph.machine import to_machine
 from ..graph.radicals import NOT_ANALYTIC
 from ..graph.words import quoted
 from ..program import Op
@@ -36,52 +39,64 @@ from ..spec import OpSpec
 from ..verify.ball_program import BallProgram
 from ..verify.simulate import Simulator
 from .poles import is_never_negative
-from .ties import BITS, STEP, Scalars, Tie, direction, gap_of, has_a_hole, moved, smooth_ties
+from .ties import BITS, STEP, Scalars, Tie, alone, direction, gap_of, has_a_hole, moved, smooth_ties
 
 _ALONG = variable("_along")
+_HIGHEST_ORDER = 2  # each is several times the size of the one before
 _CLOSE = 1e-6  # of a float64 derivative to its limit
 
 
-class Built(NamedTuple):
-    op: Op
-    entries: Sequence[Expr]  # of its results, in a subject's variables, to be differentiated
-    in_steps: Callable[[Sequence[Expr]], Sequence[Expr]]  # for those and their derivatives
+class Forms(NamedTuple):
+    entries: Sequence[Expr]  # of an op's results, in a subject's variables, to be differentiated
+    in_steps: Callable[[Sequence[Expr]], Iterable[Expr]] = functools.partial(map, to_machine)
 
 
-Build: TypeAlias = Callable[[OpSpec, tuple[str, ...]], Built]  # with these further caveats
+Build: TypeAlias = Callable[[OpSpec, tuple[str, ...]], tuple[Op, Forms]]  # with further caveats
 
 
 def past_false_kinks(spec: OpSpec, subject: Subject, scalars: Scalars, build: Build) -> Op:
+    subject = replace(subject, order=min(spec.order, _HIGHEST_ORDER))
     ties = list(smooth_ties(spec.results, subject, scalars, postorder(spec.results)))
-    typed = build(spec, ())
+    op, forms = build(spec, ())
     # A NaN is not silent, and one side alone would not mend it.
-    if not (wrong := [tie for tie in ties if _error(typed, tie, subject, np.nanmax) > _CLOSE]):
-        return typed.op
+    if not (wrong := [tie for tie in ties if (_errors(forms, tie, subject) > _CLOSE).any()]):
+        return op
     roots = spec.results
     for tie in wrong:
         roots = _on_one_side(roots, tie, subject, scalars)
-    mended = build(replace(spec, results=roots), ())
-    if all(_error(mended, tie, subject, np.max) <= _CLOSE for tie in wrong):
-        return replace(mended.op, spec=spec)
+    op, forms = build(replace(spec, results=roots), ())
+    if all((_errors(forms, tie, subject) <= _CLOSE).all() for tie in wrong):
+        return replace(op, spec=spec)
     caveats = (
         f"partials: wrong where {quoted(tie.gap)} is 0, since the formula is smooth there but "
         "its branches are not; write it without them, or with a series for that place"
         for tie in wrong
     )
-    return build(spec, tuple(dict.fromkeys(caveats))).op
+    return build(spec, tuple(dict.fromkeys(caveats)))[0]
 
 
-def _error(built: Built, tie: Tie, subject: Subject, worst: Callable[..., float]) -> float:
-    """Of the op's derivatives along one direction, at the points of `tie`."""
+def for_higher_orders(subject: Subject) -> Expr:
+    """An elementwise formula, in the form whose plain derivatives serve past its order."""
+    roots, beyond = [subject.formula], replace(subject, order=subject.order + 1)
+    for tie in list(smooth_ties(roots, beyond, alone, postorder(roots))):
+        exists = all(len(orders) > beyond.order for orders in tie.limits.values())
+        if exists and (_errors(Forms(roots), tie, subject) > _CLOSE).any():
+            roots = [*_on_one_side(roots, tie, subject, alone)]
+    return roots[0]
+
+
+def _errors(forms: Forms, tie: Tie, subject: Subject) -> Array:
+    """Of the derivatives along one direction, at the points of `tie`."""
     names = map(variable, subject.names)
     line = {x: x + _ALONG * number(d) for x, d in zip(names, direction(subject), strict=True) if d}
-    limits = np.array(list(tie.limits.values())).transpose(1, 2, 0)[: built.op.spec.order + 1]
-    orders = [[substitute(entry, line) for entry in built.entries]]
+    limits = np.array(list(tie.limits.values())).transpose(1, 2, 0)
+    orders = [[substitute(entry, line) for entry in forms.entries]]
     while len(orders) < len(limits):
         orders.append([differentiate(entry, _ALONG.name) for entry in orders[-1]])
     there = Simulator([*subject.names, _ALONG.name], [(*p, 0) for p in tie.limits], "float64")
-    got = np.array([list(map(there.value, built.in_steps(order))) for order in orders])
-    return worst(abs(got - limits) / (1 + abs(limits)), initial=0)
+    got = np.array([list(map(there.value, forms.in_steps(order))) for order in orders])
+    with np.errstate(all="ignore"):
+        return np.asarray(abs(got - limits) / (1 + abs(limits)))
 
 
 def _on_one_side(

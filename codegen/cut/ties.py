@@ -49,6 +49,11 @@ class Tie(NamedTuple):
     limits: Mapping[Row, Sequence[Sequence[float]]]
 
 
+def alone(root: Expr) -> list[Expr]:
+    """The `Scalars` of an elementwise formula."""
+    return [root]
+
+
 def gap_of(node: Expr) -> Expr | None:
     """What decides the branch, if `node` has two."""
     if node.op in ("abs", "sign"):
@@ -88,7 +93,7 @@ def without_patches(subject: Subject) -> Expr:
     formula = subject.formula
     for test in (node for node in postorder([formula]) if _is_thin(node)):
         bare = substitute(formula, {test: FALSE if test.op in ("eq", "le") else TRUE})
-        ties = smooth_ties([formula], subject, lambda root: [root], [test])
+        ties = smooth_ties([formula], subject, alone, [test])
         formula = bare if any(has_a_hole([bare], tie, subject) for tie in ties) else formula
     return formula
 
@@ -146,7 +151,7 @@ def _zeros(gap: Expr, subject: Subject) -> list[Row]:
 
 
 def _limits(typed: BallProgram, point: Row, subject: Subject) -> list[list[float]] | None:
-    """The derivatives up to the second, as far as they exist. None if there is no value."""
+    """The derivatives up to the subject's order, as far as they exist. None if it has no value."""
 
     def differences(start: Sequence[Ball | float], steps: Sequence[int]) -> list[Array]:
         """Of each order, over so many times `STEP`."""
@@ -161,10 +166,12 @@ def _limits(typed: BallProgram, point: Row, subject: Subject) -> list[list[float
         [values] = differences(point, [0])
         if not all(x.is_finite() for x in values):
             return None
-        right, left = differences(point, [1, 2, 3]), differences(point, [-3, -2, -1])
+        steps = range(1, subject.order + 2)
+        right, left = differences(point, steps), differences(point, range(-len(steps), 0))
         # `abs(x)*hypot(x, y)` is a parabola along each line through 0, but not along one beside it.
         across = [(-1) ** i * d * STEP / 3 for i, d in enumerate(direction(subject))]
-        aside = differences([ball(x) + d for x, d in zip(point, across, strict=True)], [-1, 0, 1])
+        beside = [ball(x) + d for x, d in zip(point, across, strict=True)]
+        aside = differences(beside, range(-1, subject.order))
         same = [agree(values, right[0]) and agree(values, left[0])]
-        same += (agree(right[k], left[k]) and agree(right[k], aside[k]) for k in (1, 2))
+        same += (agree(right[k], left[k]) and agree(right[k], aside[k]) for k in steps[:-1])
         return [[*map(float, order)] for order in right[: [*same, False].index(False)]]

@@ -18,6 +18,14 @@ inputs = ["c", "g"]
 domain = { c = "(0, inf)", g = "(0, inf)" }
 expr = "where(g == 1, log(c), (c**(1 - g) - 1)/(1 - g))"
 
+[ops.softplus]
+order = 1
+expr = "max(x, 0) + log1p(exp(-abs(x)))"
+
+[ops.filled]
+order = 1
+expr = "1 if x == 0 else expm1(x)/x"
+
 [ops.rotate]
 inputs = ["w", "v"]
 shape = { w = [3], v = [3] }
@@ -79,6 +87,14 @@ def test_an_elementwise_formula(generate, order, dtype):
     got = op.derivative(*"g" * order)(*point) if order else op(*point)
     exact = (-1) ** order * math.log(0.375) ** (order + 1) / (order + 1)
     assert_allclose(got, exact, rtol=16 * np.finfo(dtype).eps)
+
+
+def test_past_its_order_a_derivative_is_right_or_nan(generate):
+    ops = generate(OPS)
+    assert ops.softplus.derivative(*"xx")(0.0) == pytest.approx(1 / 4)
+    assert ops.softplus.derivative(*"xxxx")(0.0) == pytest.approx(-1 / 8)
+    assert (ops.filled(0.0), ops.filled.derivative("x")(0.0)) == (1, 0.5)
+    assert np.isnan(ops.filled.derivative(*"xx")(0.0))
 
 
 def test_a_rotation_has_its_slope_at_the_identity(generate):
