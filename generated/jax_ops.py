@@ -7441,8 +7441,7 @@ _huber = _Rule(
     domains={"delta": _Interval("(", 0.0, 1e999, ")")},
 )
 _huber.add_result(
-    "$f $y sub:0,1 #0 eq:2,3 abs:2 select:4,2,5 $delta lt:6,7 #2 pow:6,9 div:10,9 div:7,9 sub:6,12"
-    " mul:7,13 select:8,11,14",
+    "$f $y sub:0,1 abs:2 $delta lt:3,4 #2 pow:3,6 div:7,6 div:4,6 sub:3,9 mul:4,10 select:5,8,11",
     {(): _huber_value, (0,): _huber_d0, (0, 0): _huber_d0_0},
 )
 
@@ -7616,8 +7615,7 @@ _smooth_l1 = _Rule(
     domains={"beta": _Interval("[", 0.0, 1e999, ")")},
 )
 _smooth_l1.add_result(
-    "$f $y sub:0,1 #0 eq:2,3 abs:2 select:4,2,5 $beta lt:6,7 #2 pow:6,9 mul:9,7 div:10,11 div:7,9 "
-    "sub:6,13 select:8,12,14",
+    "$f $y sub:0,1 abs:2 $beta lt:3,4 #2 pow:3,6 mul:6,4 div:7,8 div:4,6 sub:3,10 select:5,9,11",
     {(): _smooth_l1_value, (0,): _smooth_l1_d0, (0, 0): _smooth_l1_d0_0},
 )
 

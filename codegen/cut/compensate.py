@@ -151,6 +151,6 @@ def _own(node: Expr, dtype: str) -> Expr:
             return -product_error(node, node, a, dtype) / (2 * node)
         case "exp":  # further out, rounding the argument costs as much
             return select(call("lt", abs(a), ONE / 2), 1 - node + call("expm1", a), 0)
-        case "log":
-            return select(call("lt", 2, abs(node)), a * call("exp", -node) - 1, 0)
+        case "log":  # a reciprocal could be subnormal, which some targets take for 0
+            return select(call("lt", 2, abs(node)), a / call("exp", node) - 1, 0)
     return ZERO

@@ -77,10 +77,9 @@ def past_false_kinks(spec: OpSpec, subject: Subject, scalars: Scalars, build: Bu
 
 def for_higher_orders(subject: Subject) -> Expr:
     """An elementwise formula, in the form whose plain derivatives serve past its order."""
-    roots, beyond = [subject.formula], replace(subject, order=subject.order + 1)
+    roots, beyond = [subject.formula], replace(subject, order=subject.order + 2)  # odd and even
     for tie in list(smooth_ties(roots, beyond, alone, postorder(roots))):
-        exists = all(len(orders) > beyond.order for orders in tie.limits.values())
-        if exists and (_errors(Forms(roots), tie, subject) > _CLOSE).any():
+        if (_errors(Forms(roots), tie, subject)[subject.order + 1 :] > _CLOSE).any():
             roots = [*_on_one_side(roots, tie, subject, alone)]
     return roots[0]
 
