@@ -7,7 +7,7 @@ again with those ties on one side.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -129,13 +129,17 @@ def _on_one_side(
 
     known: dict[Expr, Expr] = {}
     found = tuple(fold(root, visit, known) for root in roots)
+    has_a_limit = has_a_hole([x for root in found for x in scalars(root)], tie, subject)
+    return found if _keeps_its_values(roots, known, has_a_limit) else tuple(roots)
+
+
+def _keeps_its_values(roots: Sequence[Expr], new: Mapping[Expr, Expr], has_a_limit: bool) -> bool:
+    """Whether branches that agree at a few points of a tie must agree on all of it."""
     selects = (node for node in postorder(roots) if node.op == "select")
-    choices = [node for node in selects if known[node.args[0]] is not node.args[0]]
-    # Branches that agree at a few points agree on the whole tie only if they are analytic.
+    choices = [node for node in selects if new[node.args[0]] is not node.args[0]]
     inside = postorder(side for node in choices for side in node.args[1:])
-    has_others = any(known[n] is n and n.op in ("select", *NOT_ANALYTIC) for n in inside)
-    # `0 if w == 0 else w*y` also hides a `y` that is NaN.
-    gone = (node for node in choices if known[node.args[0]] in (TRUE, FALSE))
-    is_a_mask = any(node.variables > node.args[0].variables for node in gone)
-    is_a_mask &= not has_a_hole([x for root in found for x in scalars(root)], tie, subject)
-    return tuple(roots) if has_others or is_a_mask else found
+    is_analytic = not any(new[n] is n and n.op in ("select", *NOT_ANALYTIC) for n in inside)
+    # `0 if w == 0 else w*y` fills in no limit, but it hides a `y` that is NaN.
+    gone = (node for node in choices if new[node.args[0]] in (TRUE, FALSE))
+    may_mask = any(node.variables > node.args[0].variables for node in gone)
+    return is_analytic and (has_a_limit or not may_mask)

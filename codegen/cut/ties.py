@@ -77,7 +77,9 @@ def smooth_ties(
     roots: Sequence[Expr], subject: Subject, scalars: Scalars, kinks: Sequence[Expr]
 ) -> Iterator[Tie]:
     """Of the `kinks` in `roots`, those across which the value and the slope are continuous."""
-    gaps = dict.fromkeys(filter(None, map(gap_of, kinks)) if all(map(is_exact, roots)) else ())
+    if not all(map(is_exact, roots)):  # its derivatives are not those of its value
+        return
+    gaps = dict.fromkeys(filter(None, map(gap_of, kinks)))
     if not (found := {gap: rows for gap in gaps if (rows := _zeros(scalars(gap)[0], subject))}):
         return
     typed = BallProgram([x for root in roots for x in scalars(root)], subject.names)
