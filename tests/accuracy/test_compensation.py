@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from flint import arb, ctx
 from gen_ops.codegen import define
-from gen_ops.codegen.cut.compensate import compensated
+from gen_ops.codegen.cut.compensate import compensated, residual
 from gen_ops.codegen.explain.floats import Floats
 from gen_ops.codegen.graph.machine import ATOM, EXACT
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.read.bare import read_table
 from gen_ops.codegen.verify.simulate import Simulator
-from gen_ops.symbolic.expr import call, variable
+from gen_ops.symbolic.expr import call, postorder, variable
 
 
 def test_a_compensated_atom_sees_one_argument_in_all_its_steps():
@@ -83,3 +83,12 @@ def test_a_wave_whose_phase_rounds_a_whole_term_away(dtype):
         exact = [float((mu - arb(y)).sin()) for mu, y in rows]
     found = Floats(["mu", "y"], rows, dtype).generated(result.partials[1])
     np.testing.assert_allclose(found, exact, 0, 8 * np.finfo(dtype).eps)
+
+
+def test_the_residual_of_a_logarithm_has_no_subnormal_step():
+    """XLA takes those for 0."""
+    lost, points = residual(call("log", variable("x")), "float64"), [(7e307,), (3e-308,)]
+    steps = [node for node in postorder([lost]) if node.op == "exp"]
+    sizes = np.array(list(map(Simulator(["x"], points, "float64").value, steps)))
+    assert sizes.size
+    assert (sizes >= np.finfo(np.float64).tiny).all()

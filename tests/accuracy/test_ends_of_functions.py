@@ -29,3 +29,11 @@ def test_the_distance_to_the_end_is_kept(generate, formula, dtype):
     with mpmath.workprec(500):
         exact = [float(eval(formula, vars(mpmath) | {"x": mpmath.mpf(float(x))})) for x in points]
     np.testing.assert_allclose(op(points), exact, rtol=32 * np.finfo(dtype).eps)
+
+
+def test_the_poles_of_two_gamma_functions_cancel(generate):
+    op = generate('[library]\ntargets = ["engine", "numpy"]\n[ops.f]\nexpr = "lgamma(exp(x))"').f
+    points = np.array([-300.0, -40, -3])
+    with mpmath.workprec(1500):
+        exact = [float(mpmath.diff(lambda x: mpmath.loggamma(mpmath.exp(x)), x, 2)) for x in points]
+    np.testing.assert_allclose(op.derivative("x", "x")(points), exact, rtol=1e-13)
