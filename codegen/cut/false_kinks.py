@@ -64,9 +64,10 @@ def past_false_kinks(spec: OpSpec, subject: Subject, scalars: Scalars, build: Bu
     roots = spec.results
     for tie in wrong:
         roots = _on_one_side(roots, tie, subject, scalars)
-    op, forms = build(replace(spec, results=roots), ())
-    if all((_errors(forms, tie, subject) <= _CLOSE).all() for tie in wrong):
-        return replace(op, spec=spec)
+    if roots != spec.results:
+        op, forms = build(replace(spec, results=roots), ())
+        if all((_errors(forms, tie, subject) <= _CLOSE).all() for tie in wrong):
+            return replace(op, spec=spec)
     caveats = (
         f"partials: wrong where {quoted(tie.gap)} is 0, since the formula is smooth there but "
         "its branches are not; write it without them, or with a series for that place"

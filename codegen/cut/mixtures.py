@@ -31,13 +31,11 @@ def mixtures(formula: Expr, symbols: Symbols) -> list[Regime]:
     if not (first := next(pairs, None)):
         return []
     total, (a, b) = first
+    are_alike = call("lt", abs(gap(a.exponent, b.exponent)), 1)  # then two softplus terms cancel
     close, apart = [], []
     for own, other in ((a, b), (b, a)):
         lead = gap(own.exponent, other.exponent)
-        # The two softplus terms cancel where the parts are alike.
-        is_close = call(
-            "and", call("lt", abs(gap(a.exponent, b.exponent)), 1), call("le", other.odds, 0)
-        )
+        is_close = call("and", are_alike, call("le", other.odds, 0))
         close.append(
             (is_close, own.exponent + log(1 + sigmoid(other.odds) * (call("exp", lead) - 1)))
         )

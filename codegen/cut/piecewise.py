@@ -42,11 +42,11 @@ def joins_of(
 ) -> Joins | None:
     """`formula` equals the subject's, and so does each of the regimes `found`."""
     with suppress(TooWide):
-        joins = _among(subject, formula, found, atoms, _DEEPEST_BRANCH)
+        joins = _among(subject, formula, found, atoms)
         return _final(joins) if is_final else joins
     with suppress(TooWide):  # the value has the fewest terms
         alone = replace(subject, order=0)
-        value = _among(alone, formula, found, Atoms(alone, atoms.stabiliser), _DEEPEST_BRANCH)
+        value = _among(alone, formula, found, Atoms(alone, atoms.stabiliser))
         return lambda wrt, dtype: iter(()) if wrt else value(wrt, dtype)
     return None
 
@@ -55,14 +55,12 @@ def _final(joins: Joins) -> Joins:
     return lambda wrt, dtype: (joined._replace(is_final=True) for joined in joins(wrt, dtype))
 
 
-def _among(
-    subject: Subject, formula: Expr, found: Sequence[Regime], atoms: Atoms, depth: int
-) -> Joins:
+def _among(subject: Subject, formula: Expr, found: Sequence[Regime], atoms: Atoms) -> Joins:
     """`formula` serves outside the regimes `found`."""
-    joins = _by_branch(subject, formula, atoms, depth)
+    joins = _by_branch(subject, formula, atoms, _DEEPEST_BRANCH)
     for condition, main, rest in reversed(found):
         if rest is ZERO:
-            joins = _either(condition, _by_branch(subject, main, atoms, depth), joins)
+            joins = _either(condition, _by_branch(subject, main, atoms, _DEEPEST_BRANCH), joins)
         else:
             joins = _either(condition, _in_regime(subject, main, atoms, rest), joins)
     return joins

@@ -101,10 +101,10 @@ class RowTrial(Trial):
 
     def _subjects(self) -> list[Subject]:
         [whole] = super()._subjects()
-
         row = ShortRow(self.copies, self.per_row, self.indices)
         count = len(_PLACES) if Levels(self.per_row).varies(whole.formula) else 1
-        return [replace(row.subject(whole), formula=f) for f in row(whole.formula)[:count]]
+        spread = row.subject(whole)
+        return [replace(spread, formula=formula) for formula in row(whole.formula)[:count]]
 
     def _label(self, wrt: tuple[int, ...]) -> str:
         return partial_label([v.name for v in self.op.spec.inputs], tuple(i // 3 for i in wrt))
