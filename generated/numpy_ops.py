@@ -4801,7 +4801,7 @@ def abs(x: ArrayLike) -> Array:
 
 
 def _relu_value(x: Any) -> Any:
-    return np.where(np.isnan(x), np.nan, np.where(x > 0.0, x, 0.0))
+    return np.where(x <= 0.0, 0.0, x)
 
 
 def _relu_d0(x: Any) -> Any:
@@ -5267,7 +5267,7 @@ def _silu_d0(x: Any) -> Any:
     t0 = np.exp(x)
     t1 = 1.0 + t0
     t2 = np.where(x <= _pick(x, -1024.0, -8192.0), 0.0, t0 * (t0 + (1.0 + x)) / (t1 * t1))
-    return np.where(np.isnan(x), np.nan, np.where(x < _pick(x, 32.0, 128.0), t2, 1.0))
+    return np.where(x >= _pick(x, 32.0, 128.0), 1.0, t2)
 
 
 def _silu_d0_0(x: Any) -> Any:
@@ -5279,8 +5279,7 @@ def _silu_d0_0(x: Any) -> Any:
         t1 = x - 2.0
         t2 = 1.0 + t0
         t3 = np.where(x < 0.0, t0 * (2.0 + x + t0 * (2.0 - x)), t0 * (t0 * (4.0 + t1) - t1))
-        t4 = np.where(x <= -1024.0, 0.0, np.where(x < 1024.0, t3 / (t2 * (t2 * t2)), 0.0))
-        return np.where(np.isnan(x), np.nan, t4)
+        return np.where(x <= -1024.0, 0.0, np.where(x >= 1024.0, 0.0, t3 / (t2 * (t2 * t2))))
     # where x <= -8192: the plain form gives NaN
     # where x < 0 and x > -8192: the plain form gives NaN or collapses to 0 or loses digits
     # where x >= 8192: the plain form gives NaN
@@ -5290,8 +5289,7 @@ def _silu_d0_0(x: Any) -> Any:
     t3 = 1.0 + t1
     t4 = np.where(c0, t1 * (2.0 + x + t1 * (2.0 - x)), t1 * (t1 * (4.0 + t2) - t2))
     t5 = t4 / (t3 * (t3 * t3))
-    t6 = np.where(c0, np.where(x <= -8192.0, 0.0, t5), np.where(x < 8192.0, t5, 0.0))
-    return np.where(np.isnan(x), np.nan, t6)
+    return np.where(c0, np.where(x <= -8192.0, 0.0, t5), np.where(x >= 8192.0, 0.0, t5))
 
 
 _silu = _Rule("silu", _ARRAYS, inputs=["x"])
@@ -5338,7 +5336,7 @@ def _mish_d0(x: Any) -> Any:
         t7 = 1.0 + t1 * (2.0 + 2.0 * t1)
         t8 = np.where(c0, t5, 1.0 + t1 * (4.0 + t1 * (t4 + t1 * t3)))
         t9 = np.where(x <= -7.378698e19, 0.0, t8 / np.where(c0, t6 * t6, t7 * t7))
-        return np.where(np.isnan(x), np.nan, np.where(x < 1.8446744e19, t9, 1.0))
+        return np.where(x >= 1.8446744e19, 1.0, t9)
     # where x <= -2.1452492687908155e+155: the plain form gives NaN or collapses to 0
     # where x < 64 and x > -2.1452492687908155e+155: the plain form collapses to 0 or loses digits
     # where x >= 64: the plain form gives NaN or loses digits
@@ -5346,8 +5344,7 @@ def _mish_d0(x: Any) -> Any:
     t1 = 4.0 * x
     t2 = 2.0 + t0 * (2.0 + t0)
     t3 = t0 * (4.0 + t1 + t0 * (6.0 + t1 + t0 * (4.0 + t0))) / (t2 * t2)
-    t4 = np.where(x < 64.0, np.where(x <= -2.1452492687908155e155, 0.0, t3), 1.0)
-    return np.where(np.isnan(x), np.nan, t4)
+    return np.where(x >= 64.0, 1.0, np.where(x <= -2.1452492687908155e155, 0.0, t3))
 
 
 def _mish_d0_0(x: Any) -> Any:
@@ -5368,8 +5365,7 @@ def _mish_d0_0(x: Any) -> Any:
         t9 = np.where(c0, t1 * (4.0 * (t3 + t1 * (t4 + t1 * (6.0 - t5 + t1 * (2.0 - t2))))), t6)
         t10 = t9 / np.where(c0, t7 * (t7 * t7), t8 * (t8 * t8))
         t11 = np.where(x <= -7.378698e19, 0.0, t10)
-        t12 = np.where(np.isnan(x), np.nan, np.where(c0, t11, np.where(x < 3.689349e19, -t10, 0.0)))
-        return t12
+        return np.where(c0, t11, np.where(x >= 3.689349e19, 0.0, -t10))
     # where x <= -1.0726246343954078e+155: the plain form gives NaN
     # where x < 64 and x > -1.0726246343954078e+155: the plain form collapses to 0 or loses digits
     # where x >= 64 and x < 1.0726246343954078e+155: the plain form gives NaN or collapses to 0
@@ -5420,16 +5416,15 @@ def _gelu_d0(x: Any) -> Any:
         #     to 0 or loses digits
         # where x >= 3.6893488147419103e+19: the plain form gives NaN
         t0 = 2.0 * x * np.exp(-(0.5 * (x * x))) + 2.5066283 * _special.erfc(-(0.70710677 * x))
-        t1 = np.where(x < 3.689349e19, np.where(x <= -7.378698e19, 0.0, 0.19947115 * t0), 1.0)
-        return np.where(np.isnan(x), np.nan, t1)
+        return np.where(x >= 3.689349e19, 1.0, np.where(x <= -7.378698e19, 0.0, 0.19947115 * t0))
     # where x <= -5.363123171977039e+154: the plain form gives NaN or collapses to 0
     # where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154: the plain form collapses to
     #     0 or loses digits
     # where x >= 2.6815615859885194e+154: the plain form gives NaN
     t0 = 2.5066282746310007 * _special.erfc(-(0.7071067811865476 * x))
     t1 = 0.19947114020071635 * (2.0 * x * np.exp(-(0.5 * (x * x))) + t0)
-    t2 = np.where(x <= -5.363123171977039e154, 0.0, np.where(x < 2.6815615859885194e154, t1, 1.0))
-    return np.where(np.isnan(x), np.nan, t2)
+    t2 = np.where(x <= -5.363123171977039e154, 0.0, np.where(x >= 2.6815615859885194e154, 1.0, t1))
+    return t2
 
 
 def _gelu_d0_0(x: Any) -> Any:
@@ -5437,9 +5432,8 @@ def _gelu_d0_0(x: Any) -> Any:
     # where x >= 68719476736.0:|4.9732323640978664e+86: the plain form gives NaN
     t0 = (1.4142135623730951 - x) * (0.3989422804014327 * (1.4142135623730951 + x))
     c1 = x <= _pick(x, -274877900000.0, -2.6699837949011376e95)
-    c2 = x < _pick(x, 68719480000.0, 4.9732323640978664e86)
-    t3 = np.where(c2, np.where(c1, 0.0, np.exp(-(0.5 * (x * x))) * t0), 0.0)
-    return np.where(np.isnan(x), np.nan, t3)
+    c2 = x >= _pick(x, 68719480000.0, 4.9732323640978664e86)
+    return np.where(c2, 0.0, np.where(c1, 0.0, np.exp(-(0.5 * (x * x))) * t0))
 
 
 _gelu = _Rule("gelu", _ARRAYS, inputs=["x"])
@@ -5484,8 +5478,7 @@ def _gelu_tanh_d0(x: Any) -> Any:
     t6 = 1.0 + t3
     t7 = np.where(c2, t5, 5.641895835477563e-06 * (177245.3850905516 + t4 * t3)) / (t6 * t6)
     t8 = np.where(x <= _pick(x, -4194304.0, -2.4519928653854222e55), 0.0, t7)
-    t9 = np.where(c2, t8, np.where(x < _pick(x, 4194304.0, 2.5108406941546723e58), t7, 1.0))
-    return np.where(np.isnan(x), np.nan, t9)
+    return np.where(c2, t8, np.where(x >= _pick(x, 4194304.0, 2.5108406941546723e58), 1.0, t7))
 
 
 def _gelu_tanh_d0_0(x: Any) -> Any:
@@ -5509,8 +5502,7 @@ def _gelu_tanh_d0_0(x: Any) -> Any:
     t9 = np.where(c2, t3 * (0.03240216998822682 * t6), t3 * (0.03240216998822682 * t7))
     t10 = t9 / (t8 * (t8 * t8))
     t11 = np.where(x <= _pick(x, -16384.0, -2.028240960365167e31), 0.0, t10)
-    t12 = np.where(c2, t11, np.where(x < _pick(x, 16384.0, 1.0384593717069655e34), -t10, 0.0))
-    return np.where(np.isnan(x), np.nan, t12)
+    return np.where(c2, t11, np.where(x >= _pick(x, 16384.0, 1.0384593717069655e34), 0.0, -t10))
 
 
 _gelu_tanh = _Rule("gelu_tanh", _ARRAYS, inputs=["x"])
@@ -5755,9 +5747,8 @@ def log_sigmoid(x: ArrayLike) -> Array:
 def _softsign_value(x: Any) -> Any:
     # where x <= -8388608:|-2251799813685248.0: the plain form gives NaN
     # where x >= 8388608:|4503599627370496.0: the plain form gives NaN
-    t0 = np.where(x < _pick(x, 8388608.0, 4503599627370496.0), x / (1.0 + np.abs(x)), 1.0)
-    t1 = np.where(x <= _pick(x, -8388608.0, -2251799813685248.0), -1.0, t0)
-    return np.where(np.isnan(x), np.nan, t1)
+    t0 = np.where(x >= _pick(x, 8388608.0, 4503599627370496.0), 1.0, x / (1.0 + np.abs(x)))
+    return np.where(x <= _pick(x, -8388608.0, -2251799813685248.0), -1.0, t0)
 
 
 def _softsign_d0(x: Any) -> Any:
@@ -6365,16 +6356,14 @@ def _swiglu_d0_atom1(x0: Any) -> Any:
     t3 = 1.0 + t1
     t4 = np.where(c0, t1 * (t1 + t2), 1.0 + t1 * t2) / (t3 * t3)
     t5 = np.where(x0 <= _pick(x0, -1024.0, -8192.0), 0.0, t4)
-    t6 = np.where(c0, t5, np.where(x0 < _pick(x0, 256.0, 512.0), t4, 1.0))
-    return np.where(np.isnan(x0), np.nan, t6)
+    return np.where(c0, t5, np.where(x0 >= _pick(x0, 256.0, 512.0), 1.0, t4))
 
 
 _swiglu_d0_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 ne:19,19 nan: lt:19,11
-#-8192 le:19,23 abs:19 neg:25 exp:26 #1 add:28,19 add:27,29 mul:27,30 mul:27,29 add:28,32
-select:22,31,33 add:28,27 mul:35,35 div:34,36 select:24,11,37 #512 lt:19,39 select:40,37,28
-select:22,38,41 select:20,21,42 mul:16,43
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 lt:19,11 #-8192 le:19,21
+abs:19 neg:23 exp:24 #1 add:26,19 add:25,27 mul:25,28 mul:25,27 add:26,30 select:20,29,31 add:26,25
+mul:33,33 div:32,34 select:22,11,35 #512 le:37,19 select:38,26,35 select:20,36,39 mul:16,40
 """
 
 
@@ -6392,10 +6381,10 @@ def _swiglu_d1(a: Any, b: Any) -> Any:
 
 _swiglu_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: lt:16,11 #-8192 le:16,20 abs:16 neg:22
-exp:23 #2 add:25,16 sub:25,16 mul:24,27 add:26,28 mul:24,29 #4 sub:16,25 add:31,32 mul:24,33
-sub:34,32 mul:24,35 select:19,30,36 #1 add:38,24 mul:39,39 mul:39,40 div:37,41 select:21,11,42 #8192
-lt:16,44 select:45,42,11 select:19,43,46 select:17,18,47 sign:5 mul:49,14 select:7,50,5 mul:48,51
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 lt:16,11 #-8192 le:16,18 abs:16 neg:20 exp:21 #2
+add:23,16 sub:23,16 mul:22,25 add:24,26 mul:22,27 #4 sub:16,23 add:29,30 mul:22,31 sub:32,30
+mul:22,33 select:17,28,34 #1 add:36,22 mul:37,37 mul:37,38 div:35,39 select:19,11,40 #8192 le:42,16
+select:43,11,40 select:17,41,44 sign:5 mul:46,14 select:7,47,5 mul:45,48
 """
 
 
@@ -6408,8 +6397,8 @@ def _swiglu_d0_0(a: Any, b: Any) -> Any:
         t3 = np.where(-a < 0.0, t0, 1.0) / t1
         t4 = t2 * t3
         t5 = a * t3
-        t6 = np.where(a < 1024.0, t4 + (1.0 + t5) * t4 - t5 * (t2 * t2), 0.0)
-        t7 = np.where(np.isnan(a), np.nan, np.where(a <= -1024.0, 0.0, t6)) * b
+        t6 = np.where(a >= 1024.0, 0.0, t4 + (1.0 + t5) * t4 - t5 * (t2 * t2))
+        t7 = np.where(a <= -1024.0, 0.0, t6) * b
         t8 = np.abs(t7)
         c9 = ~(t8 < np.inf) | ~(np.abs(b) < 200.0 + 6e26 * t8)
         return _rescued(c9, t7, _swiglu_d0_0_slow, a, b)
@@ -6473,13 +6462,12 @@ def _geglu_value(a: Any, b: Any) -> Any:
 
 _geglu_d0_slow = """
 $x1 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:7,3 or:7,3 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 ne:19,19 nan:
-#-5.363123171977039e+154 le:19,22 #2.6815615859885194e+154 lt:19,24 #0.19947114020071635 #2
-mul:27,19 #1/2 mul:19,19 mul:29,30 neg:31 exp:32 mul:28,33 #2.5066282746310007 #8
-#0.7071067811865476 mul:37,19 neg:38 lt:36,39 mul:39,39 neg:41 exp:42 #1152921504606846976 lt:44,39
-#1 #1.7724538509055159 mul:47,39 div:46,48 #-8 lt:39,50 exp:41 mul:27,52 erfcx:39 select:51,53,54
-select:45,49,55 mul:43,56 erfc:39 select:40,57,58 mul:35,59 add:34,60 mul:26,61 select:25,62,46
-select:23,11,63 select:20,21,64 mul:16,65
+select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 #-5.363123171977039e+154
+le:19,20 #2.6815615859885194e+154 le:22,19 #1 #0.19947114020071635 #2 mul:26,19 #1/2 mul:19,19
+mul:28,29 neg:30 exp:31 mul:27,32 #2.5066282746310007 #8 #0.7071067811865476 mul:36,19 neg:37
+lt:35,38 mul:38,38 neg:40 exp:41 #1152921504606846976 lt:43,38 #1.7724538509055159 mul:45,38
+div:24,46 #-8 lt:38,48 exp:40 mul:26,50 erfcx:38 select:49,51,52 select:44,47,53 mul:42,54 erfc:38
+select:39,55,56 mul:34,57 add:33,58 mul:25,59 select:23,24,60 select:21,11,61 mul:16,62
 """
 
 
@@ -6498,11 +6486,11 @@ def _geglu_d1(a: Any, b: Any) -> Any:
 
 
 _geglu_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 ne:16,16 nan: #4.9732323640978664e+86 lt:16,19
-#-2.6699837949011376e+95 le:16,21 #1/2 mul:16,16 mul:23,24 neg:25 exp:26 #1.4142135623730951
-sub:28,16 #0.3989422804014327 add:28,16 mul:30,31 mul:29,32 mul:27,33 select:22,11,34
-select:20,35,11 select:17,18,36 sign:5 mul:38,14 select:7,39,5 mul:37,40
+#4.9732323640978664e+86 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0
+select:10,11,12 select:9,3,13 exp:14 mul:5,15 select:4,16,1 le:0,17 #-2.6699837949011376e+95
+le:17,19 #1/2 mul:17,17 mul:21,22 neg:23 exp:24 #1.4142135623730951 sub:26,17 #0.3989422804014327
+add:26,17 mul:28,29 mul:27,30 mul:25,31 select:20,12,32 select:18,12,33 sign:6 mul:35,15
+select:8,36,6 mul:34,37
 """
 
 
@@ -6551,12 +6539,12 @@ def _erf_d0_0(x: Any) -> Any:
         # where x <= -3.6893488147419103e+19: the plain form gives NaN
         # where x >= 1.8446744073709552e+19: the plain form gives NaN
         t0 = np.where(x <= -3.689349e19, 0.0, -(4.0 * x * np.exp(-(x * x))) / 1.7724539)
-        return np.where(np.isnan(x), np.nan, np.where(x < 1.8446744e19, t0, 0.0))
+        return np.where(x >= 1.8446744e19, 0.0, t0)
     # where x <= -2.6815615859885194e+154: the plain form gives NaN
     # where x >= 5.363123171977039e+154: the plain form gives NaN
     t0 = -(4.0 * x * np.exp(-(x * x))) / 1.772453850905516
-    t1 = np.where(x <= -2.6815615859885194e154, 0.0, np.where(x < 5.363123171977039e154, t0, 0.0))
-    return np.where(np.isnan(x), np.nan, t1)
+    t1 = np.where(x <= -2.6815615859885194e154, 0.0, np.where(x >= 5.363123171977039e154, 0.0, t0))
+    return t1
 
 
 _erf = _Rule("erf", _ARRAYS, inputs=["x"])
@@ -6586,11 +6574,11 @@ def _erfc_d0_0(x: Any) -> Any:
         # where x <= -3.6893488147419103e+19: the plain form gives NaN
         # where x >= 1.8446744073709552e+19: the plain form gives NaN
         t0 = np.where(x <= -3.689349e19, 0.0, 4.0 * x * np.exp(-(x * x)) / 1.7724539)
-        return np.where(np.isnan(x), np.nan, np.where(x < 1.8446744e19, t0, 0.0))
+        return np.where(x >= 1.8446744e19, 0.0, t0)
     # where x <= -2.6815615859885194e+154: the plain form gives NaN
     # where x >= 5.363123171977039e+154: the plain form gives NaN
-    t0 = np.where(x < 5.363123171977039e154, 4.0 * x * np.exp(-(x * x)) / 1.772453850905516, 0.0)
-    return np.where(np.isnan(x), np.nan, np.where(x <= -2.6815615859885194e154, 0.0, t0))
+    t0 = np.where(x >= 5.363123171977039e154, 0.0, 4.0 * x * np.exp(-(x * x)) / 1.772453850905516)
+    return np.where(x <= -2.6815615859885194e154, 0.0, t0)
 
 
 _erfc = _Rule("erfc", _ARRAYS, inputs=["x"])
@@ -6860,8 +6848,8 @@ def _ndtr_d0_0(x: Any) -> Any:
     # where x <= -128:|-512: the plain form gives NaN
     # where x >= 128:|512: the plain form gives NaN
     t0 = -(np.exp(-(0.5 * (x * x))) * (0.3989422804014327 * x))
-    t1 = np.where(x < _pick(x, 128.0, 512.0), t0, 0.0)
-    return np.where(np.isnan(x), np.nan, np.where(x <= _pick(x, -128.0, -512.0), 0.0, t1))
+    t1 = np.where(x >= _pick(x, 128.0, 512.0), 0.0, t0)
+    return np.where(x <= _pick(x, -128.0, -512.0), 0.0, t1)
 
 
 _ndtr = _Rule("ndtr", _ARRAYS, inputs=["x"])
@@ -6902,13 +6890,13 @@ def _log_ndtr_d0_0(x: Any) -> Any:
         # where x <= -2: the plain form gives NaN or loses digits
         # where x < 0 and x > -2: the plain form loses digits
         # where x >= 3.6893488147419103e+19: the plain form gives NaN
-        c0 = x < 3.689349e19
-        c1 = x <= -2.0
+        c0 = x <= -2.0
+        c1 = x < 3.689349e19
         t2 = np.exp(-(0.5 * (x * x)))
         t3 = _special.erf(0.70710677 * x)
         t4 = t2 * (0.45015815 * (1.4142135 * t2 + x * (1.7724539 + 1.7724539 * t3)))
         t5 = 1.0 + t3
-        t6 = np.where(c1, 1.0, t4) / np.where(c1, x, t5 * t5)
+        t6 = np.where(c0, 1.0, t4) / np.where(c0, x, t5 * t5)
         t7 = x / 1.4142135
         t8 = np.exp(-(t7 * t7))
         t9 = 0.5 + 0.5 * _special.erf(t7)
@@ -6919,23 +6907,23 @@ def _log_ndtr_d0_0(x: Any) -> Any:
         c14 = x < 0.0
         t15 = x * (-0.0066192173 + x * (-0.0026075323 + x * (-0.0005000139 + -4.1104635e-05 * x)))
         t16 = -0.63661975 + x * (0.21801242 + x * (0.057368517 + x * (-0.000831951 + t15)))
-        t17 = np.where(c14, np.where(c0 & ~c1 & c14 & ~(np.abs(x) <= 2.0), t10, t16), -t6)
-        t18 = np.where(c1, np.where(c0 & c1 & ~((np.abs(t6) <= 0.5) & (t6 <= 0.0)), t10, t13), t17)
-        return np.where(np.isnan(x), np.nan, np.where(c0, t18, 0.0))
+        t17 = np.where(c14, np.where(c1 & ~c0 & c14 & ~(np.abs(x) <= 2.0), t10, t16), -t6)
+        t18 = np.where(c0, np.where(c1 & c0 & ~((np.abs(t6) <= 0.5) & (t6 <= 0.0)), t10, t13), t17)
+        return np.where(x >= 3.689349e19, 0.0, t18)
     # where x <= -3.5: the plain form gives NaN or loses digits
     # where x <= -2.875 and x > -3.5: the plain form loses digits
     # where x <= -2 and x > -2.875: the plain form loses digits
     # where x < 0 and x > -2: the plain form loses digits
     # where x >= 5.363123171977039e+154: the plain form gives NaN
-    c0 = x < 5.363123171977039e154
-    c1 = x <= -2.875
-    c2 = x <= -3.5
-    c3 = c0 & c1
+    c0 = x <= -2.875
+    c1 = x <= -3.5
+    c2 = x < 5.363123171977039e154
+    c3 = c2 & c0
     t4 = np.exp(-(0.5 * (x * x)))
     t5 = _special.erf(0.7071067811865476 * x)
     t6 = 1.4142135623730951 * t4 + x * (1.772453850905516 + 1.772453850905516 * t5)
     t7 = 1.0 + t5
-    t8 = np.where(c1, 1.0, t4 * (0.45015815807855303 * t6)) / np.where(c1, x, t7 * t7)
+    t8 = np.where(c0, 1.0, t4 * (0.45015815807855303 * t6)) / np.where(c0, x, t7 * t7)
     t9 = x / 1.4142135623730951
     t10 = np.exp(-(t9 * t9))
     t11 = 0.5 + 0.5 * _special.erf(t9)
@@ -6960,9 +6948,9 @@ def _log_ndtr_d0_0(x: Any) -> Any:
     t30 = 0.0004445715903143318 + t24 * (6.955783689199544e-05 + t24 * (7.26401868501447e-06 + t29))
     t31 = t24 * (0.009465273551042671 + t24 * (0.0022631136412899146 + t24 * t30))
     t32 = -0.9294408132147319 + t24 * (0.03147067283084245 + t31)
-    t33 = np.where(c3 & c2 & ~((np.abs(t8) <= 0.5) & (t8 <= 0.0)), t13, t23)
+    t33 = np.where(c3 & c1 & ~((np.abs(t8) <= 0.5) & (t8 <= 0.0)), t13, t23)
     c34 = x <= -2.0
-    c35 = c0 & ~c1
+    c35 = c2 & ~c0
     c36 = x < 0.0
     t37 = x * (5.155848447872975e-09 + x * (5.495700610520632e-10 + 2.6562764235455633e-11 * x))
     t38 = 9.844725182592313e-08 + x * (8.918692702077002e-08 + x * (2.806075922446649e-08 + t37))
@@ -6973,8 +6961,8 @@ def _log_ndtr_d0_0(x: Any) -> Any:
     t43 = -0.6366197723675814 + x * (0.2180136141449835 + x * (0.05738534102671174 + x * t42))
     t44 = np.where(c36, np.where(c35 & ~c34 & c36 & ~(np.abs(x) <= 2.0), t13, t43), -t8)
     t45 = np.where(c34, np.where(c35 & c34 & c25, t13, t32), t44)
-    t46 = np.where(c1, np.where(c2, t33, np.where(c3 & ~c2 & c25, t13, t32)), t45)
-    return np.where(np.isnan(x), np.nan, np.where(c0, t46, 0.0))
+    t46 = np.where(c0, np.where(c1, t33, np.where(c3 & ~c1 & c25, t13, t32)), t45)
+    return np.where(x >= 5.363123171977039e154, 0.0, t46)
 
 
 _log_ndtr = _Rule("log_ndtr", _ARRAYS, inputs=["x"])
@@ -7057,17 +7045,12 @@ def _huber_d0(f: Any, y: Any, delta: Any) -> Any:
     return _rescued(~(np.abs(t3) < np.inf) & ~(delta < 0.0), t3, _huber_d0_slow, f, y, delta)
 
 
-def _huber_d0_0_atom1(x0: Any) -> Any:
-    t0 = np.sign(x0)
-    return np.where(np.isnan(x0), np.nan, np.where(x0 < 0.0, 2.0 * (t0 * t0), 2.0))
-
-
 _huber_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
 mul:24,20 select:12,25,10 ne:26,26 or:23,27 sign:5 mul:29,20 select:7,30,5 ne:31,31 or:28,32 nan:
-sub:22,26 abs:35 lt:36,31 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
-mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 select:37,51,17 select:33,34,52
+sub:22,26 abs:35 lt:36,31 #1/2 le:17,35 #2 lt:17,36 lt:35,17 #-1 #1 select:42,43,44 select:41,45,35
+mul:46,46 mul:40,47 select:39,40,48 mul:38,49 select:37,50,17 select:33,34,51
 """
 
 
@@ -7075,13 +7058,14 @@ def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
     # the plain form collapses to 0
     c0 = np.isnan(f) | np.isnan(y) | np.isnan(delta)
     t1 = f - y
-    c2 = np.abs(t1) < delta
-    t3 = 0.5 * _huber_d0_0_atom1(t1)
+    t2 = np.abs(t1)
+    c3 = t2 < delta
     c4 = delta < 0.0
     t5 = np.sign(t1)
-    t6 = np.where(c0, np.nan, np.where(c4, np.where(c2, t5 * t5, 0.0), np.where(c2, t3, 0.0)))
-    c7 = ~c0 & (c2 & ~(np.abs(t1 + t3) < np.inf)) & ~c4
-    return _rescued(c7, t6, _huber_d0_0_slow, f, y, delta)
+    t6 = t5 * t5
+    t7 = np.where(c3, 0.5 * np.where(t1 >= 0.0, 2.0, 2.0 * t6), 0.0)
+    t8 = np.where(c0, np.nan, np.where(c4, np.where(c3, t6, 0.0), t7))
+    return _rescued(~c0 & (c3 & ~(t2 < np.inf)) & ~c4, t8, _huber_d0_0_slow, f, y, delta)
 
 
 _huber = _Rule(
@@ -7111,10 +7095,9 @@ def huber(f: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array:
 _pseudo_huber_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
-select:12,24,10 sub:22,25 sign:5 mul:27,20 select:7,28,5 div:26,29 ne:30,30 nan:
-#1.0429624198832569e+93 lt:30,33 #-1.3998404638611276e+101 le:30,35 #1 mul:30,30 add:37,38 sqrt:39
-add:37,40 div:30,41 neg:42 select:36,37,43 #-1 select:34,44,45 select:31,32,46 mul:29,47 mul:26,48
-neg:49
+select:12,24,10 sub:22,25 sign:5 mul:27,20 select:7,28,5 #1.0429624198832569e+93 div:26,29 le:30,31
+#-1 #-1.3998404638611276e+101 le:31,34 #1 mul:31,31 add:36,37 sqrt:38 add:36,39 div:31,40 neg:41
+select:35,36,42 select:32,33,43 mul:29,44 mul:26,45 neg:46
 """
 
 
@@ -7125,14 +7108,13 @@ def _pseudo_huber_value(f: Any, y: Any, delta: Any) -> Any:
     t1 = t0 / delta
     t2 = np.sqrt(1.0 + t1 * t1)
     c3 = t1 <= _pick(f, -70368744000000.0, -1.3998404638611276e101)
-    c4 = t1 < _pick(f, 17592186000000.0, 1.0429624198832569e93)
-    t5 = np.where(np.isnan(t1), np.nan, np.where(c4, np.where(c3, 1.0, -(t1 / (1.0 + t2))), -1.0))
-    t6 = t0 * (delta * t5)
-    t7 = _pick(f, 200.0, 1e11) + _pick(f, 6e26, 6e287) * np.abs(t6)
-    c8 = delta < 0.0
-    c9 = (~(np.abs(t1 + t6) < np.inf) | ~((1.0 + np.abs(delta)) * np.abs(t0) < t7)) & ~c8
-    t10 = np.where(c8, delta * delta * (t2 - 1.0), -t6)
-    return _rescued(c9, t10, _pseudo_huber_value_slow, f, y, delta)
+    c4 = t1 >= _pick(f, 17592186000000.0, 1.0429624198832569e93)
+    t5 = t0 * (delta * np.where(c4, -1.0, np.where(c3, 1.0, -(t1 / (1.0 + t2)))))
+    t6 = _pick(f, 200.0, 1e11) + _pick(f, 6e26, 6e287) * np.abs(t5)
+    c7 = delta < 0.0
+    c8 = (~(np.abs(t1 + t5) < np.inf) | ~((1.0 + np.abs(delta)) * np.abs(t0) < t6)) & ~c7
+    t9 = np.where(c7, delta * delta * (t2 - 1.0), -t5)
+    return _rescued(c8, t9, _pseudo_huber_value_slow, f, y, delta)
 
 
 _pseudo_huber_d0_slow = """
@@ -7240,9 +7222,8 @@ _smooth_l1_d0_0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
 mul:24,20 select:12,25,10 ne:26,26 or:23,27 sign:5 mul:29,20 select:7,30,5 ne:31,31 or:28,32 nan:
-sub:22,26 abs:35 lt:36,31 #1/2 ne:35,35 lt:35,17 #2 lt:17,36 #-1 #1 select:40,43,44 select:42,45,35
-mul:46,46 mul:41,47 select:40,48,41 select:39,34,49 mul:38,50 div:51,31 select:37,52,17
-select:33,34,53
+sub:22,26 abs:35 lt:36,31 #1/2 le:17,35 #2 lt:17,36 lt:35,17 #-1 #1 select:42,43,44 select:41,45,35
+mul:46,46 mul:40,47 select:39,40,48 mul:38,49 div:50,31 select:37,51,17 select:33,34,52
 """
 
 
@@ -7250,14 +7231,15 @@ def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
     # the plain form collapses to 0
     c0 = np.isnan(f) | np.isnan(y) | np.isnan(beta)
     t1 = f - y
-    c2 = np.abs(t1) < beta
-    t3 = 0.5 * _huber_d0_0_atom1(t1) / beta
-    c4 = ~((_pick(f, 4e-25, 2e-277) + np.abs(t3)) * np.abs(beta) > _pick(f, 1e-31, 2e-292))
-    c5 = beta < 0.0
-    t6 = np.sign(t1)
-    t7 = np.where(c5, np.where(c2, t6 * t6 / beta, 0.0), np.where(c2, t3, 0.0))
-    c8 = ~c0 & (c2 & (~(np.abs(t1 + t3) < np.inf) | c4)) & ~c5
-    return _rescued(c8, np.where(c0, np.nan, t7), _smooth_l1_d0_0_slow, f, y, beta)
+    t2 = np.abs(t1)
+    c3 = t2 < beta
+    t4 = np.sign(t1)
+    t5 = t4 * t4
+    t6 = 0.5 * np.where(t1 >= 0.0, 2.0, 2.0 * t5) / beta
+    c7 = ~((_pick(f, 4e-25, 2e-277) + np.abs(t6)) * np.abs(beta) > _pick(f, 1e-31, 2e-292))
+    c8 = beta < 0.0
+    t9 = np.where(c0, np.nan, np.where(c8, np.where(c3, t5 / beta, 0.0), np.where(c3, t6, 0.0)))
+    return _rescued(~c0 & (c3 & (~(t2 < np.inf) | c7)) & ~c8, t9, _smooth_l1_d0_0_slow, f, y, beta)
 
 
 _smooth_l1 = _Rule(
@@ -7348,10 +7330,10 @@ def _log_cosh_value(f: Any, y: Any) -> Any:
 
 
 _log_cosh_d0_slow = """
-$x0 abs:0 inf: eq:1,2 sign:0 $x1 abs:5 eq:6,2 and:3,7 or:3,7 #1048576 #0 select:9,10,11
-select:8,2,12 exp:13 mul:4,14 select:3,15,0 sign:5 mul:17,14 select:7,18,5 sub:16,19 ne:20,20 nan:
-#64 lt:20,23 #2 mul:25,20 abs:26 #1/1152921504606846976 lt:27,28 #40 lt:30,26 exp:26 expm1:26
-select:31,32,33 select:29,26,34 #1 add:36,32 div:35,37 select:24,38,36 select:21,22,39
+#64 $x0 abs:1 inf: eq:2,3 sign:1 $x1 abs:6 eq:7,3 and:4,8 or:4,8 #1048576 #0 select:10,11,12
+select:9,3,13 exp:14 mul:5,15 select:4,16,1 sign:6 mul:18,15 select:8,19,6 sub:17,20 le:0,21 #1 #2
+mul:24,21 abs:25 #1/1152921504606846976 lt:26,27 #40 lt:29,25 exp:25 expm1:25 select:30,31,32
+select:28,25,33 add:23,31 div:34,35 select:22,23,36
 """
 
 
@@ -7360,9 +7342,8 @@ def _log_cosh_d0(f: Any, y: Any) -> Any:
     # float64: the plain form gives NaN or loses digits
     t0 = f - y
     t1 = 2.0 * t0
-    t2 = np.where(t0 < _pick(f, 16.0, 64.0), np.expm1(t1) / (1.0 + np.exp(t1)), 1.0)
-    t3 = np.where(np.isnan(t0), np.nan, t2)
-    return _rescued(~(np.abs(t0) < np.inf), t3, _log_cosh_d0_slow, f, y)
+    t2 = np.where(t0 >= _pick(f, 16.0, 64.0), 1.0, np.expm1(t1) / (1.0 + np.exp(t1)))
+    return _rescued(~(np.abs(t0) < np.inf), t2, _log_cosh_d0_slow, f, y)
 
 
 _log_cosh_d0_0_slow = """

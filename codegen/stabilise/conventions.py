@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -32,6 +33,7 @@ from ..verify.evidence import Batch
 from ..verify.simulate import Simulator
 
 _NAN, _TRUE, _FALSE, _UNKNOWN = range(4)
+_TURNED = {"lt": "le", "le": "lt"}
 _NOISY = 0.005  # of the points: too many to be just those beside the edge of the domain
 _NOISY_FAR_OUT = 0.04  # the same over the whole range, as for sinh(x) - x below 1e-8
 
@@ -101,6 +103,7 @@ class Conventions:
             )
             undefined = FALSE
         undefined = any_of([self.off_set, undefined])
+        form = functools.reduce(_showing_nan, self.subject.names, form)
         swallowed = self._swallowed(select(undefined, NAN, form))
         return select(shortened(any_of([undefined, swallowed])), NAN, form)
 
@@ -133,6 +136,18 @@ def _outside(name: str, domain: Domain) -> list[Expr]:
         return [all_of(call("ne", x, number(value)) for value in domain.values)]
     sides = [(x, number(domain.low)), (number(domain.high), x)]
     return [call("lt", a, b) for a, b in sides if "number" in (a.op, b.op)]
+
+
+def _showing_nan(form: Expr, name: str) -> Expr:
+    """With a threshold of the variable turned round, if its NaN then needs no test of its own."""
+    if form.op != "select" or form.args[0].op not in _TURNED or _passes_nan(form, name):
+        return form
+    x, (test, yes, no) = variable(name), form.args
+    choices = [select(test, yes, _showing_nan(no, name))]
+    if all(side in (x, abs(x)) or side.op == "number" for side in test.args):
+        turned = call(_TURNED[test.op], *reversed(test.args))
+        choices.append(select(turned, no, _showing_nan(yes, name)))
+    return next((choice for choice in choices if _passes_nan(choice, name)), form)
 
 
 def _passes_nan(form: Expr, name: str) -> bool:

@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 1, 0, 0, 1, 45, loop_value, NULL, none, 0);
 GEN_OPS_ALIKE(d0, 1, 0, 0, 1, 25, loop_d0, NULL, none, 1);
-GEN_OPS_ALIKE(d0_0, 1, 0, 0, 1, 33, loop_d0_0, NULL, none, 2);
+GEN_OPS_ALIKE(d0_0, 1, 0, 0, 1, 31, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 1, 0, 0, 3, 85, loop_chain0, NULL, none, 0);
+GEN_OPS_ALIKE(chain0, 1, 0, 0, 3, 83, loop_chain0, NULL, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 70, loop_value_and_gradient, NULL, none, 0);
 #endif
 #else /* read once for each dtype */

@@ -32,7 +32,7 @@ GEN_INLINE gen_real GEN_T(erf_d0)(gen_real v_x) {
 GEN_INLINE gen_real GEN_T(erf_d0_0)(gen_real v_x) {
     const gen_real t0 = -(4 * v_x * gen_exp_negative(-(v_x * v_x))) / 1.7724539f;
     const gen_real t1 = gen_select(v_x <= -3.689349e19f, 0, t0);
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 1.8446744e19f, t1, 0));
+    return gen_select(v_x >= 1.8446744e19f, 0, t1);
 }
 #else
 /* erf_d0_0_f32, erf_d0_0_f64: d^2/dx^2
@@ -41,9 +41,8 @@ GEN_INLINE gen_real GEN_T(erf_d0_0)(gen_real v_x) {
    where x >= 5.363123171977039e+154: 0 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(erf_d0_0)(gen_real v_x) {
     const gen_real t0 = -(4 * v_x * gen_exp_negative(-(v_x * v_x))) / 1.772453850905516;
-    const gen_real t1 = gen_select(v_x < 5.363123171977039e154, t0, 0);
-    const gen_real t2 = gen_select(v_x <= -2.6815615859885194e154, 0, t1);
-    return gen_select(v_x != v_x, GEN_NAN, t2);
+    const gen_real t1 = gen_select(v_x >= 5.363123171977039e154, 0, t0);
+    return gen_select(v_x <= -2.6815615859885194e154, 0, t1);
 }
 #endif
 

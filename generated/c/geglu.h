@@ -68,13 +68,12 @@ GEN_AS_WRITTEN double geglu_d0_scaled(double v_a, double v_b) {
     const gen_scaled t19 = gen_scaled_select(c18, t17, gen_widen(gen_erfc(t11)));
     const gen_scaled t20 = gen_scaled_mul(gen_scaled_mul(gen_widen(2), t6), gen_scaled_exp(t7));
     const gen_scaled t21 = gen_scaled_add(t20, gen_scaled_mul(gen_widen(2.5066282746310007), t19));
-    const bool c22 = gen_compared(t6, gen_widen(2.6815615859885194e154)) < 0;
+    const bool c22 = gen_compared(gen_widen(2.6815615859885194e154), t6) <= 0;
     const gen_scaled t23 = gen_scaled_mul(gen_widen(0.19947114020071635), t21);
     const bool c24 = gen_compared(t6, gen_widen(-5.363123171977039e154)) <= 0;
-    const gen_scaled t25 = gen_scaled_select(c22, t23, gen_widen(1));
-    const gen_scaled t26 = gen_scaled_select(c24, gen_widen(0), t25);
-    const gen_scaled t27 = gen_scaled_select(gen_compared(t6, t6) != 0, gen_widen(GEN_NAN), t26);
-    return gen_narrow(gen_scaled_mul(gen_scaled_select(c0, t4, gen_widen(v_b)), t27));
+    const gen_scaled t25 = gen_scaled_select(c22, gen_widen(1), t23);
+    const gen_scaled t26 = gen_scaled_select(c0, t4, gen_widen(v_b));
+    return gen_narrow(gen_scaled_mul(t26, gen_scaled_select(c24, gen_widen(0), t25)));
 }
 
 /* d^2/da^2, where a step leaves the range */
@@ -89,12 +88,11 @@ GEN_AS_WRITTEN double geglu_d0_0_scaled(double v_a, double v_b) {
     const gen_scaled t9 = gen_scaled_mul(t8, gen_scaled_mul(gen_widen(0.3989422804014327), t7));
     const bool c10 = gen_compared(t5, gen_widen(-2.6699837949011376e95)) <= 0;
     const gen_scaled t11 = gen_scaled_mul(gen_scaled_exp(t6), t9);
-    const bool c12 = gen_compared(t5, gen_widen(4.9732323640978664e86)) < 0;
+    const bool c12 = gen_compared(gen_widen(4.9732323640978664e86), t5) <= 0;
     const gen_scaled t13 = gen_scaled_select(c10, gen_widen(0), t11);
-    const gen_scaled t14 = gen_scaled_select(c12, t13, gen_widen(0));
-    const gen_scaled t15 = gen_scaled_mul(gen_widen(gen_sign(v_b)), t3);
-    const gen_scaled t16 = gen_scaled_select(gen_compared(t5, t5) != 0, gen_widen(GEN_NAN), t14);
-    return gen_narrow(gen_scaled_mul(t16, gen_scaled_select(c1, t15, gen_widen(v_b))));
+    const gen_scaled t14 = gen_scaled_mul(gen_widen(gen_sign(v_b)), t3);
+    const gen_scaled t15 = gen_scaled_select(c1, t14, gen_widen(v_b));
+    return gen_narrow(gen_scaled_mul(gen_scaled_select(c12, gen_widen(0), t13), t15));
 }
 #endif
 
@@ -130,16 +128,14 @@ GEN_FUNCTION gen_real GEN_T(geglu_value)(gen_real v_a, gen_real v_b) {
 GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
     const gen_real t0 = 2 * x0 * gen_exp_negative(-(0.5f * (x0 * x0)));
     const gen_real t1 = 0.19947115f * (t0 + 2.5066283f * gen_erfc(-(0.70710677f * x0)));
-    const gen_real t2 = gen_select(x0 < 3.689349e19f, gen_select(x0 <= -7.378698e19f, 0, t1), 1);
-    return gen_select(x0 != x0, GEN_NAN, t2);
+    return gen_select(x0 >= 3.689349e19f, 1, gen_select(x0 <= -7.378698e19f, 0, t1));
 }
 #else
 GEN_INLINE gen_real GEN_T(geglu_d0_atom1)(gen_real x0) {
     const gen_real t0 = 2.5066282746310007 * gen_erfc(-(0.7071067811865476 * x0));
     const gen_real t1 = 0.19947114020071635 * (2 * x0 * gen_exp_negative(-(0.5 * (x0 * x0))) + t0);
-    const gen_real t2 = gen_select(x0 < 2.6815615859885194e154, t1, 1);
-    const gen_real t3 = gen_select(x0 <= -5.363123171977039e154, 0, t2);
-    return gen_select(x0 != x0, GEN_NAN, t3);
+    const gen_real t2 = gen_select(x0 >= 2.6815615859885194e154, 1, t1);
+    return gen_select(x0 <= -5.363123171977039e154, 0, t2);
 }
 #endif
 
@@ -173,8 +169,7 @@ GEN_INLINE gen_real GEN_T(geglu_d0_0_atom1)(gen_real x0) {
     const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (x0 * x0)));
     const bool c2 = x0 <= GEN_PICK(-274877900000.0f, -2.6699837949011376e95);
     const gen_real t3 = gen_select(c2, 0, t1 * (((gen_real)1.4142135623730951 - x0) * t0));
-    const gen_real t4 = gen_select(x0 < GEN_PICK(68719480000.0f, 4.9732323640978664e86), t3, 0);
-    return gen_select(x0 != x0, GEN_NAN, t4);
+    return gen_select(x0 >= GEN_PICK(68719480000.0f, 4.9732323640978664e86), 0, t3);
 }
 
 /* geglu_d0_0_f32, geglu_d0_0_f64: d^2/da^2

@@ -34,8 +34,8 @@ GEN_INLINE gen_real GEN_T(gelu_value)(gen_real v_x) {
 GEN_INLINE gen_real GEN_T(gelu_d0)(gen_real v_x) {
     const gen_real t0 = 2 * v_x * gen_exp_negative(-(0.5f * (v_x * v_x)));
     const gen_real t1 = 0.19947115f * (t0 + 2.5066283f * gen_erfc(-(0.70710677f * v_x)));
-    const gen_real t2 = gen_select(v_x < 3.689349e19f, gen_select(v_x <= -7.378698e19f, 0, t1), 1);
-    return gen_select(v_x != v_x, GEN_NAN, t2);
+    const gen_real t2 = gen_select(v_x <= -7.378698e19f, 0, t1);
+    return gen_select(v_x >= 3.689349e19f, 1, t2);
 }
 #else
 /* gelu_d0_f32, gelu_d0_f64: d/dx
@@ -47,9 +47,8 @@ GEN_INLINE gen_real GEN_T(gelu_d0)(gen_real v_x) {
 GEN_INLINE gen_real GEN_T(gelu_d0)(gen_real v_x) {
     const gen_real t0 = 2.5066282746310007 * gen_erfc(-(0.7071067811865476 * v_x));
     const gen_real t1 = 2 * v_x * gen_exp_negative(-(0.5 * (v_x * v_x))) + t0;
-    const gen_real t2 = gen_select(v_x < 2.6815615859885194e154, 0.19947114020071635 * t1, 1);
-    const gen_real t3 = gen_select(v_x <= -5.363123171977039e154, 0, t2);
-    return gen_select(v_x != v_x, GEN_NAN, t3);
+    const gen_real t2 = gen_select(v_x >= 2.6815615859885194e154, 1, 0.19947114020071635 * t1);
+    return gen_select(v_x <= -5.363123171977039e154, 0, t2);
 }
 #endif
 
@@ -64,8 +63,7 @@ GEN_INLINE gen_real GEN_T(gelu_d0_0)(gen_real v_x) {
     const gen_real t1 = gen_exp_negative(-((gen_real)0.5 * (v_x * v_x)));
     const bool c2 = v_x <= GEN_PICK(-274877900000.0f, -2.6699837949011376e95);
     const gen_real t3 = gen_select(c2, 0, t1 * (((gen_real)1.4142135623730951 - v_x) * t0));
-    const gen_real t4 = gen_select(v_x < GEN_PICK(68719480000.0f, 4.9732323640978664e86), t3, 0);
-    return gen_select(v_x != v_x, GEN_NAN, t4);
+    return gen_select(v_x >= GEN_PICK(68719480000.0f, 4.9732323640978664e86), 0, t3);
 }
 
 /* gelu_chain0_f32, gelu_chain0_f64: value, d/dx, d^2/dx^2 */

@@ -53,8 +53,8 @@ GEN_INLINE gen_real GEN_T(gelu_tanh_d0)(gen_real v_x) {
     const gen_real t7 = gen_fma(t5, t3, (gen_real)177245.3850905516), t8 = 1 + t3;
     const gen_real t9 = gen_select(c2, t3 * t6, (gen_real)5.641895835477563e-06 * t7) / (t8 * t8);
     const gen_real t10 = gen_select(v_x <= GEN_PICK(-4194304, -2.4519928653854222e55), 0, t9);
-    const gen_real t11 = gen_select(v_x < GEN_PICK(4194304, 2.5108406941546723e58), t9, 1);
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(c2, t10, t11));
+    const gen_real t11 = gen_select(v_x >= GEN_PICK(4194304, 2.5108406941546723e58), 1, t9);
+    return gen_select(c2, t10, t11);
 }
 
 /* gelu_tanh_d0_0_f32, gelu_tanh_d0_0_f64: d^2/dx^2
@@ -87,8 +87,8 @@ GEN_INLINE gen_real GEN_T(gelu_tanh_d0_0)(gen_real v_x) {
     const gen_real t14 = gen_select(c2, t3 * ((gen_real)0.03240216998822682 * t9), t12);
     const gen_real t15 = t14 / (t13 * (t13 * t13));
     const gen_real t16 = gen_select(v_x <= GEN_PICK(-16384, -2.028240960365167e31), 0, t15);
-    const gen_real t17 = gen_select(v_x < GEN_PICK(16384, 1.0384593717069655e34), -t15, 0);
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(c2, t16, t17));
+    const gen_real t17 = gen_select(v_x >= GEN_PICK(16384, 1.0384593717069655e34), 0, -t15);
+    return gen_select(c2, t16, t17);
 }
 
 /* gelu_tanh_chain0_f32, gelu_tanh_chain0_f64: value, d/dx, d^2/dx^2 */

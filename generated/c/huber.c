@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 0, 1, 18, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 12, loop_d0, rare_d0_f64, none, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 29, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 25, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 52, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 48, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 28, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
@@ -38,12 +38,13 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_delta != v_delta);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = gen_abs(t1) < v_delta;
-    const gen_real t3 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t1);
-    const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c2, t3, 0));
-    *rare |= (v_delta < 0) | ((!c0) & (c2 & !(gen_abs(t1 + t3) < GEN_INF)));
-    return t4;
+    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
+    const bool c3 = t2 < v_delta;
+    const gen_real t4 = gen_sign(t1);
+    const gen_real t5 = gen_select(c3, (gen_real)0.5 * gen_select(t1 >= 0, 2, 2 * (t4 * t4)), 0);
+    const gen_real t6 = gen_select(c0, GEN_NAN, t5);
+    *rare |= (v_delta < 0) | ((!c0) & (c3 & !(t2 < GEN_INF)));
+    return t6;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

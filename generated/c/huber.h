@@ -73,15 +73,15 @@ GEN_AS_WRITTEN double huber_d0_0_scaled(double v_f, double v_y, double v_delta) 
     const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_delta));
     const bool c13 = gen_compared(t12, t12) != 0;
     const gen_scaled t14 = gen_scaled_sub(t7, t9), t15 = gen_scaled_abs(t14);
-    const bool c16 = gen_compared(t14, gen_widen(0)) < 0, c17 = gen_compared(gen_widen(0), t15) < 0;
-    const gen_scaled t18 = gen_scaled_select(c17, gen_widen(gen_select(c16, -1, 1)), t14);
-    const gen_scaled t19 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t18, t18));
-    const gen_scaled t20 = gen_scaled_select(c16, t19, gen_widen(2));
-    const gen_scaled t21 = gen_scaled_select(gen_compared(t14, t14) != 0, gen_widen(GEN_NAN), t20);
-    const gen_scaled t22 = gen_scaled_mul(gen_widen(0.5), t21);
-    const gen_scaled t23 = gen_scaled_select(gen_compared(t15, t12) < 0, t22, gen_widen(0));
-    const bool c24 = (gen_compared(t7, t7) != 0) | c10 | c13;
-    return gen_narrow(gen_scaled_select(c24, gen_widen(GEN_NAN), t23));
+    const gen_scaled t16 = gen_widen(gen_select(gen_compared(t14, gen_widen(0)) < 0, -1, 1));
+    const gen_scaled t17 = gen_scaled_select(gen_compared(gen_widen(0), t15) < 0, t16, t14);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t17, t17));
+    const bool c19 = gen_compared(gen_widen(0), t14) <= 0;
+    const gen_scaled t20 = gen_scaled_select(c19, gen_widen(2), t18);
+    const gen_scaled t21 = gen_scaled_mul(gen_widen(0.5), t20);
+    const gen_scaled t22 = gen_scaled_select(gen_compared(t15, t12) < 0, t21, gen_widen(0));
+    const bool c23 = (gen_compared(t7, t7) != 0) | c10 | c13;
+    return gen_narrow(gen_scaled_select(c23, gen_widen(GEN_NAN), t22));
 }
 #endif
 
@@ -104,25 +104,18 @@ GEN_FUNCTION gen_real GEN_T(huber_d0)(gen_real v_f, gen_real v_y, gen_real v_del
     return c4 ? GEN_SLOW_PATH(huber_d0)(v_f, v_y, v_delta) : t3;
 }
 
-GEN_INLINE gen_real GEN_T(huber_d0_0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_sign(x0);
-    return gen_select(x0 != x0, GEN_NAN, gen_select(x0 < 0, 2 * (t0 * t0), 2));
-}
-
 /* huber_d0_0_f32, huber_d0_0_f64: d^2/df^2
    0.5*g5(_u1) if abs(f - y) < delta else 0, with _u1 = f - y, the atom g5 (the plain form
        collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(huber_d0_0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_delta != v_delta);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = gen_abs(t1) < v_delta;
-    const gen_real t3 = (gen_real)0.5 * GEN_T(huber_d0_0_atom1)(t1);
-    const bool c4 = v_delta < 0;
-    const gen_real t5 = gen_sign(t1);
-    const gen_real t6 = gen_select(c4, gen_select(c2, t5 * t5, 0), gen_select(c2, t3, 0));
-    const bool c7 = (!c0) & (c2 & !(gen_abs(t1 + t3) < GEN_INF)) & !c4;
-    const gen_real t8 = gen_select(c0, GEN_NAN, t6);
-    return c7 ? GEN_SLOW_PATH(huber_d0_0)(v_f, v_y, v_delta) : t8;
+    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
+    const bool c3 = t2 < v_delta, c4 = v_delta < 0;
+    const gen_real t5 = gen_sign(t1), t6 = t5 * t5;
+    const gen_real t7 = gen_select(c3, (gen_real)0.5 * gen_select(t1 >= 0, 2, 2 * t6), 0);
+    const gen_real t8 = gen_select(c0, GEN_NAN, gen_select(c4, gen_select(c3, t6, 0), t7));
+    const bool c9 = (!c0) & (c3 & !(t2 < GEN_INF)) & !c4;
+    return c9 ? GEN_SLOW_PATH(huber_d0_0)(v_f, v_y, v_delta) : t8;
 }
 
 /* huber_chain0_f32, huber_chain0_f64: value, d/df, d^2/df^2 */

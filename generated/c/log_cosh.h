@@ -92,10 +92,8 @@ GEN_AS_WRITTEN double log_cosh_d0_scaled(double v_f, double v_y) {
     const gen_scaled t12 = gen_scaled_select(gen_compared(gen_widen(40), t8) < 0, t9, t10);
     const gen_scaled t13 = gen_scaled_add(gen_widen(1), t9);
     const gen_scaled t14 = gen_scaled_div(gen_scaled_select(c11, t8, t12), t13);
-    const bool c15 = gen_compared(t7, gen_widen(64)) < 0;
-    const gen_scaled t16 = gen_scaled_select(c15, t14, gen_widen(1));
-    const gen_scaled t17 = gen_scaled_select(gen_compared(t7, t7) != 0, gen_widen(GEN_NAN), t16);
-    return gen_narrow(t17);
+    const bool c15 = gen_compared(gen_widen(64), t7) <= 0;
+    return gen_narrow(gen_scaled_select(c15, gen_widen(1), t14));
 }
 
 /* d^2/df^2, where a step leaves the range */
@@ -176,8 +174,7 @@ GEN_FUNCTION gen_real GEN_T(log_cosh_value)(gen_real v_f, gen_real v_y) {
 
 GEN_INLINE gen_real GEN_T(log_cosh_d0_atom1)(gen_real x0) {
     const gen_real t0 = 2 * x0;
-    const gen_real t1 = gen_select(x0 < GEN_PICK(16, 64), gen_expm1(t0) / (1 + gen_exp(t0)), 1);
-    return gen_select(x0 != x0, GEN_NAN, t1);
+    return gen_select(x0 >= GEN_PICK(16, 64), 1, gen_expm1(t0) / (1 + gen_exp(t0)));
 }
 
 /* log_cosh_d0_f32, log_cosh_d0_f64: d/df

@@ -51,10 +51,10 @@ GEN_INLINE gen_real GEN_T(log_ndtr_d0)(gen_real v_x) {
        sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + ...
    where x >= 3.6893488147419103e+19: 0 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
-    const bool c0 = v_x < 3.689349e19f, c1 = v_x <= -2;
+    const bool c0 = v_x <= -2, c1 = v_x < 3.689349e19f;
     const gen_real t2 = gen_exp_negative(-(0.5f * (v_x * v_x))), t3 = gen_erf(0.70710677f * v_x);
     const gen_real t4 = 0.45015815f * (1.4142135f * t2 + v_x * (1.7724539f + 1.7724539f * t3));
-    const gen_real t5 = 1 + t3, t6 = gen_select(c1, 1, t2 * t4) / gen_select(c1, v_x, t5 * t5);
+    const gen_real t5 = 1 + t3, t6 = gen_select(c0, 1, t2 * t4) / gen_select(c0, v_x, t5 * t5);
     const gen_real t7 = v_x / 1.4142135f, t8 = gen_exp_negative(-(t7 * t7));
     const gen_real t9 = 0.5f + 0.5f * gen_erf(t7);
     const gen_real t10 = -(t8 * t8) / (6.2831855f * (t9 * t9)) - 2 * v_x * t8 / (5.0132565f * t9);
@@ -67,11 +67,11 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
     const gen_real t17 = gen_fma(v_x, -0.0005000139f + -4.1104635e-05f * v_x, -0.0026075323f);
     const gen_real t18 = gen_fma(v_x, gen_fma(v_x, t17, -0.0066192173f), -0.000831951f);
     const gen_real t19 = gen_fma(v_x, gen_fma(v_x, t18, 0.057368517f), 0.21801242f);
-    const bool c20 = c0 & !c1 & c16 & !(gen_abs(v_x) <= 2);
+    const bool c20 = c1 & !c0 & c16 & !(gen_abs(v_x) <= 2);
     const gen_real t21 = gen_select(c20, t10, gen_fma(v_x, t19, -0.63661975f));
-    const gen_real t22 = gen_select(c0 & c1 & !((gen_abs(t6) <= 0.5f) & (t6 <= 0)), t10, t15);
-    const gen_real t23 = gen_select(c0, gen_select(c1, t22, gen_select(c16, t21, -t6)), 0);
-    return gen_select(v_x != v_x, GEN_NAN, t23);
+    const gen_real t22 = gen_select(c1 & c0 & !((gen_abs(t6) <= 0.5f) & (t6 <= 0)), t10, t15);
+    const gen_real t23 = gen_select(c0, t22, gen_select(c16, t21, -t6));
+    return gen_select(v_x >= 3.689349e19f, 0, t23);
 }
 #else
 /* log_ndtr_d0_0_f32, log_ndtr_d0_0_f64: d^2/dx^2
@@ -89,12 +89,12 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
        sqrt(pi)*erf(0.5*sqrt(2)*x)))/(1 + ...
    where x >= 5.363123171977039e+154: 0 (the plain form gives NaN) */
 GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
-    const bool c0 = v_x < 5.363123171977039e154, c1 = v_x <= -2.875, c2 = v_x <= -3.5, c3 = c0 & c1;
+    const bool c0 = v_x <= -2.875, c1 = v_x <= -3.5, c2 = v_x < 5.363123171977039e154, c3 = c2 & c0;
     const gen_real t4 = gen_exp_negative(-(0.5 * (v_x * v_x)));
     const gen_real t5 = gen_erf(0.7071067811865476 * v_x);
     const gen_real t6 = v_x * (1.772453850905516 + 1.772453850905516 * t5);
     const gen_real t7 = t4 * (0.45015815807855303 * (1.4142135623730951 * t4 + t6)), t8 = 1 + t5;
-    const gen_real t9 = gen_select(c1, 1, t7) / gen_select(c1, v_x, t8 * t8);
+    const gen_real t9 = gen_select(c0, 1, t7) / gen_select(c0, v_x, t8 * t8);
     const gen_real t10 = v_x / 1.4142135623730951, t11 = gen_exp_negative(-(t10 * t10));
     const gen_real t12 = 0.5 + 0.5 * gen_erf(t10);
     const gen_real t13 = -(t11 * t11) / (6.283185307179586 * (t12 * t12));
@@ -129,8 +129,8 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
     const gen_real t43 = gen_fma(t30, t42, 0.0022631136412899146);
     const gen_real t44 = gen_fma(t30, gen_fma(t30, t43, 0.009465273551042671), 0.03147067283084245);
     const gen_real t45 = gen_fma(t30, t44, -0.9294408132147319);
-    const gen_real t46 = gen_select(c3 & c2 & !((gen_abs(t9) <= 0.5) & (t9 <= 0)), t14, t29);
-    const bool c47 = v_x <= -2, c48 = c0 & !c1, c49 = v_x < 0;
+    const gen_real t46 = gen_select(c3 & c1 & !((gen_abs(t9) <= 0.5) & (t9 <= 0)), t14, t29);
+    const bool c47 = v_x <= -2, c48 = c2 & !c0, c49 = v_x < 0;
     const gen_real t50 = 5.495700610520632e-10 + 2.6562764235455633e-11 * v_x;
     const gen_real t51 = gen_fma(v_x, t50, 5.155848447872975e-09);
     const gen_real t52 = gen_fma(v_x, t51, 2.806075922446649e-08);
@@ -150,9 +150,9 @@ GEN_FUNCTION gen_real GEN_T(log_ndtr_d0_0)(gen_real v_x) {
     const bool c66 = c48 & !c47 & c49 & !(gen_abs(v_x) <= 2);
     const gen_real t67 = gen_select(c66, t14, gen_fma(v_x, t65, -0.6366197723675814));
     const gen_real t68 = gen_select(c48 & c47 & c31, t14, t45);
-    const gen_real t69 = gen_select(c2, t46, gen_select(c3 & !c2 & c31, t14, t45));
-    const gen_real t70 = gen_select(c1, t69, gen_select(c47, t68, gen_select(c49, t67, -t9)));
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(c0, t70, 0));
+    const gen_real t69 = gen_select(c1, t46, gen_select(c3 & !c1 & c31, t14, t45));
+    const gen_real t70 = gen_select(c0, t69, gen_select(c47, t68, gen_select(c49, t67, -t9)));
+    return gen_select(v_x >= 5.363123171977039e154, 0, t70);
 }
 #endif
 

@@ -9,14 +9,14 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 1, 0, 0, 1, 31, loop_value, NULL, none, 0);
-GEN_OPS_ALIKE(d0, 1, 0, 0, 1, 57, loop_d0, NULL, none, 1);
-GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 1, 0, 0, 1, 71, loop_d0_0, NULL, none, 2),
-    GEN_OPS_FIELDS(64, 1, 0, 0, 1, 71, loop_d0_0, rare_d0_0_f64, none, 2)};
+GEN_OPS_ALIKE(d0, 1, 0, 0, 1, 55, loop_d0, NULL, none, 1);
+GEN_OPS_KERNEL(d0_0) = {GEN_OPS_FIELDS(32, 1, 0, 0, 1, 69, loop_d0_0, NULL, none, 2),
+    GEN_OPS_FIELDS(64, 1, 0, 0, 1, 69, loop_d0_0, rare_d0_0_f64, none, 2)};
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 1, 0, 0, 3, 129, loop_chain0, NULL, none, 0),
-    GEN_OPS_FIELDS(64, 1, 0, 0, 3, 129, loop_chain0, rare_chain0_f64, none, 0)};
-GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 88, loop_value_and_gradient, NULL, none, 0);
+GEN_OPS_KERNEL(chain0) = {GEN_OPS_FIELDS(32, 1, 0, 0, 3, 126, loop_chain0, NULL, none, 0),
+    GEN_OPS_FIELDS(64, 1, 0, 0, 3, 126, loop_chain0, rare_chain0_f64, none, 0)};
+GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 86, loop_value_and_gradient, NULL, none, 0);
 #endif
 #else /* read once for each dtype */
 

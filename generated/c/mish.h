@@ -46,7 +46,7 @@ GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
     const gen_real t7 = gen_fma(t1, 2 + 2 * t1, 1);
     const gen_real t8 = gen_select(c0, t1 * (t3 + t1 * (t4 + t1 * (4 + t1))), t5);
     const gen_real t9 = gen_select(v_x <= -7.378698e19f, 0, t8 / gen_select(c0, t6 * t6, t7 * t7));
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x < 1.8446744e19f, t9, 1));
+    return gen_select(v_x >= 1.8446744e19f, 1, t9);
 }
 #else
 /* mish_d0_f32, mish_d0_f64: d/dx
@@ -57,8 +57,8 @@ GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
 GEN_INLINE gen_real GEN_T(mish_d0)(gen_real v_x) {
     const gen_real t0 = gen_exp(v_x), t1 = 4 * v_x, t2 = gen_fma(t0, 2 + t0, 2);
     const gen_real t3 = t0 * (4 + t1 + t0 * (6 + t1 + t0 * (4 + t0))) / (t2 * t2);
-    const gen_real t4 = gen_select(v_x < 64, gen_select(v_x <= -2.1452492687908155e155, 0, t3), 1);
-    return gen_select(v_x != v_x, GEN_NAN, t4);
+    const gen_real t4 = gen_select(v_x <= -2.1452492687908155e155, 0, t3);
+    return gen_select(v_x >= 64, 1, t4);
 }
 #endif
 
@@ -80,8 +80,7 @@ GEN_INLINE gen_real GEN_T(mish_d0_0)(gen_real v_x) {
     const gen_real t8 = gen_fma(t1, 2 + t1, 2), t9 = gen_fma(t1, 2 + 2 * t1, 1);
     const gen_real t10 = gen_select(c0, t7, t6) / gen_select(c0, t8 * (t8 * t8), t9 * (t9 * t9));
     const gen_real t11 = gen_select(v_x <= -7.378698e19f, 0, t10);
-    const gen_real t12 = gen_select(c0, t11, gen_select(v_x < 3.689349e19f, -t10, 0));
-    return gen_select(v_x != v_x, GEN_NAN, t12);
+    return gen_select(c0, t11, gen_select(v_x >= 3.689349e19f, 0, -t10));
 }
 #else
 /* mish_d0_0_f32, mish_d0_0_f64: d^2/dx^2

@@ -33,9 +33,8 @@ GEN_INLINE gen_real GEN_T(ndtr_d0)(gen_real v_x) {
 GEN_INLINE gen_real GEN_T(ndtr_d0_0)(gen_real v_x) {
     const gen_real t0 = gen_exp_negative(-((gen_real)0.5 * (v_x * v_x)));
     const gen_real t1 = -(t0 * ((gen_real)0.3989422804014327 * v_x));
-    const gen_real t2 = gen_select(v_x < GEN_PICK(128, 512), t1, 0);
-    const gen_real t3 = gen_select(v_x <= GEN_PICK(-128, -512), 0, t2);
-    return gen_select(v_x != v_x, GEN_NAN, t3);
+    const gen_real t2 = gen_select(v_x >= GEN_PICK(128, 512), 0, t1);
+    return gen_select(v_x <= GEN_PICK(-128, -512), 0, t2);
 }
 
 /* ndtr_chain0_f32, ndtr_chain0_f64: value, d/dx, d^2/dx^2 */

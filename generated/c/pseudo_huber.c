@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 0, 1, 48, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(value, 3, 1, 0, 1, 46, loop_value, rare_value_f64, none, 0);
 GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 27, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 30, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 71, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 59, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 69, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 57, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */

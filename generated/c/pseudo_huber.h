@@ -35,11 +35,10 @@ GEN_AS_WRITTEN double pseudo_huber_value_scaled(double v_f, double v_y, double v
     const gen_scaled t13 = gen_scaled_sqrt(gen_scaled_add(gen_widen(1), gen_scaled_mul(t12, t12)));
     const gen_scaled t14 = gen_scaled_neg(gen_scaled_div(t12, gen_scaled_add(gen_widen(1), t13)));
     const bool c15 = gen_compared(t12, gen_widen(-1.3998404638611276e101)) <= 0;
-    const bool c16 = gen_compared(t12, gen_widen(1.0429624198832569e93)) < 0;
+    const bool c16 = gen_compared(gen_widen(1.0429624198832569e93), t12) <= 0;
     const gen_scaled t17 = gen_scaled_select(c15, gen_widen(1), t14);
-    const gen_scaled t18 = gen_scaled_select(c16, t17, gen_widen(-1));
-    const gen_scaled t19 = gen_scaled_select(gen_compared(t12, t12) != 0, gen_widen(GEN_NAN), t18);
-    return gen_narrow(gen_scaled_neg(gen_scaled_mul(t9, gen_scaled_mul(t11, t19))));
+    const gen_scaled t18 = gen_scaled_mul(t11, gen_scaled_select(c16, gen_widen(-1), t17));
+    return gen_narrow(gen_scaled_neg(gen_scaled_mul(t9, t18)));
 }
 
 /* d/df, where a step leaves the range */
@@ -78,9 +77,8 @@ GEN_AS_WRITTEN double pseudo_huber_d0_0_scaled(double v_f, double v_y, double v_
 
 GEN_INLINE gen_real GEN_T(pseudo_huber_value_atom1)(gen_real x0) {
     const bool c0 = x0 <= GEN_PICK(-70368744000000.0f, -1.3998404638611276e101);
-    const bool c1 = x0 < GEN_PICK(17592186000000.0f, 1.0429624198832569e93);
-    const gen_real t2 = gen_select(c1, gen_select(c0, 1, -(x0 / (1 + gen_sqrt(1 + x0 * x0)))), -1);
-    return gen_select(x0 != x0, GEN_NAN, t2);
+    const bool c1 = x0 >= GEN_PICK(17592186000000.0f, 1.0429624198832569e93);
+    return gen_select(c1, -1, gen_select(c0, 1, -(x0 / (1 + gen_sqrt(1 + x0 * x0)))));
 }
 
 /* pseudo_huber_value_f32, pseudo_huber_value_f64: value

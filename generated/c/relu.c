@@ -8,7 +8,7 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 1, 0, 0, 1, 4, loop_value, NULL, none, 0);
+GEN_OPS_ALIKE(value, 1, 0, 0, 1, 2, loop_value, NULL, none, 0);
 GEN_OPS_ALIKE(d0, 1, 0, 0, 1, 4, loop_d0, NULL, none, 1);
 GEN_OPS_ALIKE(d0_0, 1, 0, 0, 1, 2, loop_d0_0, NULL, none, 2);
 #endif

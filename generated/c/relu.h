@@ -16,7 +16,7 @@
 
 /* relu_value_f32, relu_value_f64: value */
 GEN_INLINE gen_real GEN_T(relu_value)(gen_real v_x) {
-    return gen_select(v_x != v_x, GEN_NAN, gen_select(v_x > 0, v_x, 0));
+    return gen_select(v_x <= 0, 0, v_x);
 }
 
 /* relu_d0_f32, relu_d0_f64: d/dx */

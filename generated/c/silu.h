@@ -31,8 +31,7 @@ GEN_INLINE gen_real GEN_T(silu_value)(gen_real v_x) {
 GEN_INLINE gen_real GEN_T(silu_d0)(gen_real v_x) {
     const gen_real t0 = gen_exp(v_x), t1 = 1 + t0, t2 = t0 * (t0 + (1 + v_x)) / (t1 * t1);
     const gen_real t3 = gen_select(v_x <= GEN_PICK(-1024, -8192), 0, t2);
-    const gen_real t4 = gen_select(v_x < GEN_PICK(32, 128), t3, 1);
-    return gen_select(v_x != v_x, GEN_NAN, t4);
+    return gen_select(v_x >= GEN_PICK(32, 128), 1, t3);
 }
 
 #if GEN_OPS_BITS == 32
@@ -47,8 +46,7 @@ GEN_INLINE gen_real GEN_T(silu_d0_0)(gen_real v_x) {
     const gen_real t0 = gen_exp_negative(-gen_abs(v_x)), t1 = v_x - 2;
     const gen_real t2 = t0 * (2 + v_x + t0 * (2 - v_x)), t3 = 1 + t0;
     const gen_real t4 = gen_select(v_x < 0, t2, t0 * (t0 * (4 + t1) - t1)) / (t3 * (t3 * t3));
-    const gen_real t5 = gen_select(v_x <= -1024, 0, gen_select(v_x < 1024, t4, 0));
-    return gen_select(v_x != v_x, GEN_NAN, t5);
+    return gen_select(v_x <= -1024, 0, gen_select(v_x >= 1024, 0, t4));
 }
 #else
 /* silu_d0_0_f32, silu_d0_0_f64: d^2/dx^2
@@ -63,8 +61,7 @@ GEN_INLINE gen_real GEN_T(silu_d0_0)(gen_real v_x) {
     const gen_real t1 = gen_exp_negative(-gen_abs(v_x)), t2 = v_x - 2, t3 = 1 + t1;
     const gen_real t4 = gen_select(c0, t1 * (2 + v_x + t1 * (2 - v_x)), t1 * (t1 * (4 + t2) - t2));
     const gen_real t5 = t4 / (t3 * (t3 * t3)), t6 = gen_select(v_x <= -8192, 0, t5);
-    const gen_real t7 = gen_select(c0, t6, gen_select(v_x < 8192, t5, 0));
-    return gen_select(v_x != v_x, GEN_NAN, t7);
+    return gen_select(c0, t6, gen_select(v_x >= 8192, 0, t5));
 }
 #endif
 

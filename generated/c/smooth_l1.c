@@ -10,10 +10,10 @@
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 3, 1, 2, 1, 24, loop_value, rare_value_f64, hoist_value, 0);
 GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 26, loop_d0, rare_d0_f64, hoist_d0, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 42, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 38, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 84, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 80, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
 GEN_OPS_ALIKE(value_and_gradient, 3, 1, 3, 2, 48, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
@@ -45,14 +45,15 @@ GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta,
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta, bool *rare) {
     const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_beta != v_beta);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = gen_abs(t1) < v_beta;
-    const gen_real t3 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
-    const gen_real t4 = gen_select(c0, GEN_NAN, gen_select(c2, t3, 0));
-    const gen_real t5 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * gen_abs(v_beta);
-    const bool c6 = !(t5 > GEN_PICK(1e-31f, 2e-292));
-    *rare |= (v_beta < 0) | ((!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c6)));
-    return t4;
+    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
+    const bool c3 = t2 < v_beta;
+    const gen_real t4 = gen_sign(t1);
+    const gen_real t5 = (gen_real)0.5 * gen_select(t1 >= 0, 2, 2 * (t4 * t4)) / v_beta;
+    const gen_real t6 = gen_select(c0, GEN_NAN, gen_select(c3, t5, 0));
+    const gen_real t7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t5)) * gen_abs(v_beta);
+    const bool c8 = (!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t7 > GEN_PICK(1e-31f, 2e-292))));
+    *rare |= (v_beta < 0) | c8;
+    return t6;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS

@@ -74,15 +74,15 @@ GEN_AS_WRITTEN double smooth_l1_d0_0_scaled(double v_f, double v_y, double v_bet
     const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_beta));
     const bool c13 = gen_compared(t12, t12) != 0;
     const gen_scaled t14 = gen_scaled_sub(t7, t9), t15 = gen_scaled_abs(t14);
-    const bool c16 = gen_compared(t14, gen_widen(0)) < 0, c17 = gen_compared(gen_widen(0), t15) < 0;
-    const gen_scaled t18 = gen_scaled_select(c17, gen_widen(gen_select(c16, -1, 1)), t14);
-    const gen_scaled t19 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t18, t18));
-    const gen_scaled t20 = gen_scaled_select(c16, t19, gen_widen(2));
-    const gen_scaled t21 = gen_scaled_select(gen_compared(t14, t14) != 0, gen_widen(GEN_NAN), t20);
-    const gen_scaled t22 = gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t21), t12);
-    const gen_scaled t23 = gen_scaled_select(gen_compared(t15, t12) < 0, t22, gen_widen(0));
-    const bool c24 = (gen_compared(t7, t7) != 0) | c10 | c13;
-    return gen_narrow(gen_scaled_select(c24, gen_widen(GEN_NAN), t23));
+    const gen_scaled t16 = gen_widen(gen_select(gen_compared(t14, gen_widen(0)) < 0, -1, 1));
+    const gen_scaled t17 = gen_scaled_select(gen_compared(gen_widen(0), t15) < 0, t16, t14);
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t17, t17));
+    const bool c19 = gen_compared(gen_widen(0), t14) <= 0;
+    const gen_scaled t20 = gen_scaled_select(c19, gen_widen(2), t18);
+    const gen_scaled t21 = gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t20), t12);
+    const gen_scaled t22 = gen_scaled_select(gen_compared(t15, t12) < 0, t21, gen_widen(0));
+    const bool c23 = (gen_compared(t7, t7) != 0) | c10 | c13;
+    return gen_narrow(gen_scaled_select(c23, gen_widen(GEN_NAN), t22));
 }
 #endif
 
@@ -111,26 +111,21 @@ GEN_FUNCTION gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v
     return c10 ? GEN_SLOW_PATH(smooth_l1_d0)(v_f, v_y, v_beta) : t9;
 }
 
-GEN_INLINE gen_real GEN_T(smooth_l1_d0_0_atom1)(gen_real x0) {
-    const gen_real t0 = gen_sign(x0);
-    return gen_select(x0 != x0, GEN_NAN, gen_select(x0 < 0, 2 * (t0 * t0), 2));
-}
-
 /* smooth_l1_d0_0_f32, smooth_l1_d0_0_f64: d^2/df^2
    0.5*g5(_u1)/beta if abs(f - y) < beta else 0, with _u1 = f - y, the atom g5 (the plain form
        collapses to 0) */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_beta != v_beta);
-    const gen_real t1 = v_f - v_y;
-    const bool c2 = gen_abs(t1) < v_beta;
-    const gen_real t3 = (gen_real)0.5 * GEN_T(smooth_l1_d0_0_atom1)(t1) / v_beta;
-    const gen_real t4 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t3)) * gen_abs(v_beta);
-    const bool c5 = !(t4 > GEN_PICK(1e-31f, 2e-292)), c6 = v_beta < 0;
-    const gen_real t7 = gen_sign(t1);
-    const gen_real t8 = gen_select(c6, gen_select(c2, t7 * t7 / v_beta, 0), gen_select(c2, t3, 0));
-    const bool c9 = (!c0) & (c2 & ((!(gen_abs(t1 + t3) < GEN_INF)) | c5)) & !c6;
-    const gen_real t10 = gen_select(c0, GEN_NAN, t8);
-    return c9 ? GEN_SLOW_PATH(smooth_l1_d0_0)(v_f, v_y, v_beta) : t10;
+    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
+    const bool c3 = t2 < v_beta;
+    const gen_real t4 = gen_sign(t1), t5 = t4 * t4;
+    const gen_real t6 = (gen_real)0.5 * gen_select(t1 >= 0, 2, 2 * t5) / v_beta;
+    const gen_real t7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t6)) * gen_abs(v_beta);
+    const bool c8 = v_beta < 0;
+    const bool c9 = (!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t7 > GEN_PICK(1e-31f, 2e-292))));
+    const gen_real t10 = gen_select(c8, gen_select(c3, t5 / v_beta, 0), gen_select(c3, t6, 0));
+    const gen_real t11 = gen_select(c0, GEN_NAN, t10);
+    return (c9 & !c8) ? GEN_SLOW_PATH(smooth_l1_d0_0)(v_f, v_y, v_beta) : t11;
 }
 
 /* smooth_l1_chain0_f32, smooth_l1_chain0_f64: value, d/df, d^2/df^2 */

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 1, 0, 0, 1, 14, loop_value, NULL, none, 0);
+GEN_OPS_ALIKE(value, 1, 0, 0, 1, 12, loop_value, NULL, none, 0);
 GEN_OPS_ALIKE(d0, 1, 0, 0, 1, 12, loop_d0, NULL, none, 1);
 GEN_OPS_ALIKE(d0_0, 1, 0, 0, 1, 16, loop_d0_0, rare_d0_0_f64, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 1, 0, 0, 3, 37, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 26, loop_value_and_gradient, NULL, none, 0);
+GEN_OPS_ALIKE(chain0, 1, 0, 0, 3, 35, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 1, 0, 0, 2, 24, loop_value_and_gradient, NULL, none, 0);
 #endif
 #else /* read once for each dtype */
 

@@ -20,10 +20,9 @@
    where x > -8388608|-2251799813685248.0 and x < 8388608:|4503599627370496.0: x/(1 + abs(x))
    where x >= 8388608:|4503599627370496.0: 1 (the plain form gives NaN) */
 GEN_INLINE gen_real GEN_T(softsign_value)(gen_real v_x) {
-    const bool c0 = v_x < GEN_PICK(8388608, 4503599627370496.0);
+    const bool c0 = v_x >= GEN_PICK(8388608, 4503599627370496.0);
     const bool c1 = v_x <= GEN_PICK(-8388608, -2251799813685248.0);
-    const gen_real t2 = gen_select(c1, -1, gen_select(c0, v_x / (1 + gen_abs(v_x)), 1));
-    return gen_select(v_x != v_x, GEN_NAN, t2);
+    return gen_select(c1, -1, gen_select(c0, 1, v_x / (1 + gen_abs(v_x))));
 }
 
 /* softsign_d0_f32, softsign_d0_f64: d/dx

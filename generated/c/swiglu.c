@@ -9,21 +9,21 @@
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ALIKE(value, 2, 0, 0, 1, 39, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 49, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0, 2, 0, 0, 1, 47, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d1, 2, 0, 0, 1, 32, loop_d1, NULL, none, 1);
-GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 60, loop_gradient, rare_gradient_f64, none, 1);
+GEN_OPS_ALIKE(gradient, 2, 0, 0, 2, 58, loop_gradient, rare_gradient_f64, none, 1);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 59, loop_d0_0, rare_d0_0_f64, none, 2);
-GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 42, loop_d0_1, NULL, none, 2);
+GEN_OPS_ALIKE(d0_0, 2, 0, 0, 1, 57, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(d0_1, 2, 0, 0, 1, 40, loop_d0_1, NULL, none, 2);
 GEN_OPS_ALIKE(d1_1, 2, 0, 0, 1, 4, loop_d1_1, NULL, none, 2);
-GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 97, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(chain0, 2, 0, 0, 3, 94, loop_chain0, rare_chain0_f64, none, 0);
 GEN_OPS_ALIKE(chain1, 2, 0, 0, 3, 44, loop_chain1, rare_chain1_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 69, loop_value_and_gradient,
+GEN_OPS_ALIKE(value_and_gradient, 2, 0, 0, 3, 67, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
-GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 60, loop_gradient_product, rare_gradient_product_f64,
+GEN_OPS_ALIKE(gradient_product, 4, 0, 0, 1, 58, loop_gradient_product, rare_gradient_product_f64,
         none, 0);
-GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 81, loop_hessian_product, rare_hessian_product_f64,
+GEN_OPS_ALIKE(hessian_product, 4, 0, 0, 2, 79, loop_hessian_product, rare_hessian_product_f64,
         none, 1);
 #endif
 #else /* read once for each dtype */

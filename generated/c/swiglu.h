@@ -52,11 +52,10 @@ GEN_AS_WRITTEN double swiglu_d0_scaled(double v_a, double v_b) {
     const gen_scaled t12 = gen_scaled_select(c7, gen_scaled_mul(t8, gen_scaled_add(t8, t9)), t10);
     const gen_scaled t13 = gen_scaled_div(t12, gen_scaled_mul(t11, t11));
     const bool c14 = gen_compared(t6, gen_widen(-8192)) <= 0;
-    const bool c15 = gen_compared(t6, gen_widen(512)) < 0;
+    const bool c15 = gen_compared(gen_widen(512), t6) <= 0;
     const gen_scaled t16 = gen_scaled_select(c14, gen_widen(0), t13);
-    const gen_scaled t17 = gen_scaled_select(c7, t16, gen_scaled_select(c15, t13, gen_widen(1)));
-    const gen_scaled t18 = gen_scaled_select(gen_compared(t6, t6) != 0, gen_widen(GEN_NAN), t17);
-    return gen_narrow(gen_scaled_mul(gen_scaled_select(c0, t4, gen_widen(v_b)), t18));
+    const gen_scaled t17 = gen_scaled_select(c7, t16, gen_scaled_select(c15, gen_widen(1), t13));
+    return gen_narrow(gen_scaled_mul(gen_scaled_select(c0, t4, gen_widen(v_b)), t17));
 }
 
 /* d^2/da^2, where a step leaves the range */
@@ -75,12 +74,11 @@ GEN_AS_WRITTEN double swiglu_d0_0_scaled(double v_a, double v_b) {
     const gen_scaled t13 = gen_scaled_select(c6, t11, gen_scaled_mul(t7, t10));
     const gen_scaled t14 = gen_scaled_div(t13, gen_scaled_mul(t12, gen_scaled_mul(t12, t12)));
     const bool c15 = gen_compared(t5, gen_widen(-8192)) <= 0;
-    const bool c16 = gen_compared(t5, gen_widen(8192)) < 0;
+    const bool c16 = gen_compared(gen_widen(8192), t5) <= 0;
     const gen_scaled t17 = gen_scaled_select(c15, gen_widen(0), t14);
-    const gen_scaled t18 = gen_scaled_select(c6, t17, gen_scaled_select(c16, t14, gen_widen(0)));
-    const gen_scaled t19 = gen_scaled_mul(gen_widen(gen_sign(v_b)), t3);
-    const gen_scaled t20 = gen_scaled_select(gen_compared(t5, t5) != 0, gen_widen(GEN_NAN), t18);
-    return gen_narrow(gen_scaled_mul(t20, gen_scaled_select(c1, t19, gen_widen(v_b))));
+    const gen_scaled t18 = gen_scaled_mul(gen_widen(gen_sign(v_b)), t3);
+    const gen_scaled t19 = gen_scaled_select(c6, t17, gen_scaled_select(c16, gen_widen(0), t14));
+    return gen_narrow(gen_scaled_mul(t19, gen_scaled_select(c1, t18, gen_widen(v_b))));
 }
 #endif
 
@@ -115,8 +113,7 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_atom1)(gen_real x0) {
     const gen_real t1 = gen_exp_negative(-gen_abs(x0)), t2 = 1 + x0, t3 = 1 + t1;
     const gen_real t4 = gen_select(c0, t1 * (t1 + t2), gen_fma(t1, t2, 1)) / (t3 * t3);
     const gen_real t5 = gen_select(x0 <= GEN_PICK(-1024, -8192), 0, t4);
-    const gen_real t6 = gen_select(c0, t5, gen_select(x0 < GEN_PICK(256, 512), t4, 1));
-    return gen_select(x0 != x0, GEN_NAN, t6);
+    return gen_select(c0, t5, gen_select(x0 >= GEN_PICK(256, 512), 1, t4));
 }
 
 /* swiglu_d0_f32, swiglu_d0_f64: d/da
@@ -139,8 +136,8 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
     const gen_real t0 = gen_exp_negative(-gen_abs(x0)), t1 = 1 + t0;
     const gen_real t2 = gen_select(x0 < 0, t0, 1) / t1, t3 = gen_select(-x0 < 0, t0, 1) / t1;
     const gen_real t4 = t2 * t3, t5 = x0 * t3;
-    const gen_real t6 = gen_select(x0 < 1024, t4 + (1 + t5) * t4 - t5 * (t2 * t2), 0);
-    return gen_select(x0 != x0, GEN_NAN, gen_select(x0 <= -1024, 0, t6));
+    const gen_real t6 = gen_select(x0 >= 1024, 0, t4 + (1 + t5) * t4 - t5 * (t2 * t2));
+    return gen_select(x0 <= -1024, 0, t6);
 }
 #else
 GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
@@ -148,8 +145,7 @@ GEN_INLINE gen_real GEN_T(swiglu_d0_0_atom1)(gen_real x0) {
     const gen_real t1 = gen_exp_negative(-gen_abs(x0)), t2 = x0 - 2, t3 = 1 + t1;
     const gen_real t4 = gen_select(c0, t1 * (2 + x0 + t1 * (2 - x0)), t1 * (t1 * (4 + t2) - t2));
     const gen_real t5 = t4 / (t3 * (t3 * t3)), t6 = gen_select(x0 <= -8192, 0, t5);
-    const gen_real t7 = gen_select(c0, t6, gen_select(x0 < 8192, t5, 0));
-    return gen_select(x0 != x0, GEN_NAN, t7);
+    return gen_select(c0, t6, gen_select(x0 >= 8192, 0, t5));
 }
 #endif
 

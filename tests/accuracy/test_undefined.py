@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.read.bare import read_table
+from gen_ops.symbolic.evaluate import evaluate
+from gen_ops.symbolic.expr import postorder
 
 OPS = """
 [library]
@@ -75,3 +77,12 @@ def test_a_warning_at_the_end_of_a_function_keeps_close_to_it():
     caveats = build_op(read_table("f", table)).results[0].caveats
     assert any(caveat.covers({"x": 3.0, "y": 1 / 3}) for caveat in caveats)
     assert not any(caveat.covers({"x": x, "y": 1.2 / x}) for caveat in caveats for x in (0.5, 3))
+
+
+@pytest.mark.parametrize("formula", ["x*sigmoid(x)", "x**2 if x > 0 else 0"])
+def test_a_nan_that_arithmetic_can_pass_on_costs_no_test(formula):
+    slope = build_op(read_table("f", {"expr": formula, "order": 1})).results[0].partials[1]
+    [form] = slope.kernel.full["float64"].graphs(["x"])
+    assert not any(node.op == "ne" for node in postorder([form]))
+    found = evaluate(form, {"x": np.array([-math.inf, math.nan, 1e300])})
+    np.testing.assert_array_equal(np.sign(found), [0, math.nan, 1])
