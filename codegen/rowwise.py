@@ -28,6 +28,7 @@ from .cut.row_poles import pole_caveats
 from .cut.stretches import Solver, Stretches
 from .graph import identities
 from .graph.dekker import with_product_errors
+from .graph.distances import with_distances
 from .graph.exponentials import Shifter, sigmoids_need_a_shift
 from .graph.machine import decided, to_machine, unmarked
 from .graph.norms import with_scaled_norms
@@ -62,7 +63,8 @@ def _built(
     levels = Levels(per_row)
     check_primitives(spec.results)
     stretches = Stretches(subject_of(spec, ZERO), solver)
-    shifted, caveats = _shifted(stretches.hidden(spec.results), spec, levels)
+    roots = stretches.hidden([with_distances(root, levels) for root in spec.results])
+    shifted, caveats = _shifted(roots, spec, levels)
     for stretch in stretches.found:
         # A function of a reduced value has no variable of the op for a domain to narrow.
         declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
