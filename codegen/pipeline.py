@@ -11,10 +11,12 @@ from gen_ops.symbolic.caveat import NO_LIMIT
 from gen_ops.symbolic.expr import Expr, dumps, is_exact, value_only
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.rows import is_rowwise
+from gen_ops.symbolic.shapes import entries
 from gen_ops.symbolic.text import to_text
 
 from .cut import Stabiliser, solve, stabilise_atom
 from .cut.false_kinks import for_higher_orders
+from .cut.guards import flat_spots
 from .program import DTYPES, ByDtype, Kernel, Op, Partial, Product, Result, partial_label
 from .rowwise import build_rowwise
 from .schedule.lower import lower_kernel, lower_plain, lower_slow_path, lower_special, lower_usual
@@ -22,13 +24,18 @@ from .shaped import build_shaped, by_partial, is_a_vector_in_parts
 from .spec import OpSpec
 from .stabilise import Stabilised, subject_of
 from .stabilise.specialise import Special, specialise
+from .verify.limits import by_entry
 
 
 def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
     """`stabiliser` is asked for each atom, and so may take it from a cache."""
     if is_rowwise(spec.results):
         return build_rowwise(spec, functools.partial(solve, stabiliser=stabiliser))
+    remarks = flat_spots(spec.results, replace(by_entry(spec), order=spec.order), entries)
+    return replace(_without_rows(spec, stabiliser), remarks=remarks)
 
+
+def _without_rows(spec: OpSpec, stabiliser: Stabiliser) -> Op:
     def build(atom: OpSpec) -> Op:
         [formula] = atom.results
         return Op(atom, (_result(atom, 0, *solve(subject_of(atom, formula), stabiliser)),))

@@ -291,6 +291,7 @@ class Op:
     results: tuple[Result, ...]  # empty for a row-wise or a shaped op
     rows: Rows | None = None
     shaped: Shaped | None = None
+    remarks: tuple[str, ...] = ()  # on a formula that is computed rightly but may not be as meant
 
 
 def partial_label(inputs: Sequence[str], wrt: Wrt) -> str:

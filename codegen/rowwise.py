@@ -22,6 +22,7 @@ from gen_ops.symbolic.rows import (
 
 from .cut import solve
 from .cut.false_kinks import Forms, past_false_kinks
+from .cut.guards import flat_spots
 from .cut.logistic import in_logistic_terms
 from .cut.poles import angle_caveats
 from .cut.row_poles import pole_caveats
@@ -52,7 +53,9 @@ def build_rowwise(spec: OpSpec, solver: Solver | None = None) -> Op:
     labels = [each.name for each in spec.data if each.name in labels_of(spec.results)]
     row = ShortRow((1, 1, 1), {*labels, *(param.name for param in spec.params)}, labels)
     build = functools.partial(_built, row, functools.cache(solver or solve))
-    return past_false_kinks(spec, row.subject(subject_of(spec, ZERO)), row, build)
+    subject = row.subject(subject_of(spec, ZERO))
+    op = past_false_kinks(spec, subject, row, build)
+    return replace(op, remarks=flat_spots(spec.results, subject, row))
 
 
 def _built(

@@ -79,8 +79,9 @@ def _render(spec: OpSpec, targets: Sequence[str]) -> tuple[dict[str, bytes], lis
 
     rendered = render([op], targets, with_tests=False)
     files = {path: text.encode() for path, text in rendered.items()}
-    record = [(path, _digest(content)) for path, content in files.items()], describe.caveats(op)
-    return files | {_RECORD: json.dumps(record).encode()}, record[1]
+    caveats = [*describe.caveats(op), *op.remarks]
+    digests = [(path, _digest(content)) for path, content in files.items()]
+    return files | {_RECORD: json.dumps([digests, caveats]).encode()}, caveats
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> Path:

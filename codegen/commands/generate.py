@@ -72,7 +72,7 @@ def report_caveats(
     found = [(op.spec.name, text) for op in ops for text in caveats(op)]
     if strict and found:
         raise BadInput(*(library.problem(name, f"{text} (--strict)") for name, text in found))
-    for name, text in found:
+    for name, text in [*found, *((op.spec.name, text) for op in ops for text in op.remarks)]:
         warn(AccuracyWarning(f"{name}, {text}"))
 
 

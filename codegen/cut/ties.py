@@ -152,28 +152,33 @@ def _zeros(gap: Expr, subject: Subject) -> list[Row]:
     return next(filter(None, found), [])
 
 
+def differences(
+    program: BallProgram, start: Sequence[Ball | float], subject: Subject, steps: Sequence[int]
+) -> list[Array]:
+    """The derivatives of each order along `direction`, over so many times `STEP`."""
+    with precision(BITS):
+        found = np.array([program(moved(start, subject, k * STEP)) for k in steps])
+        return [np.diff(found, k, axis=0)[0] / STEP**k for k in range(len(steps))]
+
+
 def _limits(typed: BallProgram, point: Row, subject: Subject) -> list[list[float]] | None:
     """The derivatives up to the subject's order, as far as they exist. None if it has no value."""
-
-    def differences(start: Sequence[Ball | float], steps: Sequence[int]) -> list[Array]:
-        """Of each order, over so many times `STEP`."""
-        found = np.array([typed(moved(start, subject, k * STEP)) for k in steps])
-        return [np.diff(found, k, axis=0)[0] / STEP**k for k in range(len(steps))]
 
     def agree(first: Array, second: Array) -> bool:
         pairs = zip(first, second, strict=True)
         return all(abs(a - b) < (1 + abs(a)) * _AGREEMENT for a, b in pairs)
 
     with precision(BITS):
-        [values] = differences(point, [0])
+        [values] = differences(typed, point, subject, [0])
         if not all(x.is_finite() for x in values):
             return None
         steps = range(1, subject.order + 2)
-        right, left = differences(point, steps), differences(point, range(-len(steps), 0))
+        right = differences(typed, point, subject, steps)
+        left = differences(typed, point, subject, range(-len(steps), 0))
         # `abs(x)*hypot(x, y)` is a parabola along each line through 0, but not along one beside it.
         across = [(-1) ** i * d * STEP / 3 for i, d in enumerate(direction(subject))]
         beside = [ball(x) + d for x, d in zip(point, across, strict=True)]
-        aside = differences(beside, range(-1, subject.order))
+        aside = differences(typed, beside, subject, range(-1, subject.order))
         same = [agree(values, right[0]) and agree(values, left[0])]
         same += (agree(right[k], left[k]) and agree(right[k], aside[k]) for k in steps[:-1])
         return [[*map(float, order)] for order in right[: [*same, False].index(False)]]
