@@ -17,6 +17,7 @@ from gen_ops.symbolic.expr import (
     Expr,
     call,
     fold,
+    is_exact,
     postorder,
     rebuild,
     select,
@@ -32,7 +33,7 @@ _FAR_OFF = 1e-3  # of a derivative from its limit; a floor alone moves it less
 
 
 def flat_spots(roots: Sequence[Expr], subject: Subject, scalars: Scalars) -> tuple[str, ...]:
-    if not (guards := dict(_guards(roots, subject, scalars))):
+    if not all(map(is_exact, roots)) or not (guards := dict(_guards(roots, subject, scalars))):
         return ()
 
     def unguarded(old: Expr, args: list[Expr]) -> Expr:

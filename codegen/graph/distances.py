@@ -10,7 +10,18 @@ import functools
 import itertools
 from math import factorial, prod
 
-from gen_ops.symbolic.expr import ONE, ZERO, Expr, all_of, call, fold, number, rebuild, select
+from gen_ops.symbolic.expr import (
+    ONE,
+    ZERO,
+    Expr,
+    all_of,
+    call,
+    fold,
+    number,
+    rebuild,
+    select,
+    value_only,
+)
 from gen_ops.symbolic.primitives import exp, log, sqrt
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise
@@ -26,7 +37,8 @@ def with_distances(root: Expr, levels: Levels) -> Expr:
         node = rebuild(old, args)
         if node.op not in ("row_sum", "add", "sub") or levels.varies(node):
             return node
-        better = _divergence(node, levels) or _cosine_distance(node, levels)
+        value = value_only(node)
+        better = _divergence(value, levels) or _cosine_distance(value, levels)
         return call("declared", call("stop_grad", better), node, ONE) if better else node
 
     return fold(root, visit)

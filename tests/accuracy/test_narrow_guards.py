@@ -29,6 +29,7 @@ def lost(remarks):
         ("1 if abs(x) < 0.5 else expm1(x)/x", []),
         ("x/max(abs(x), eps)", []),  # no limit to hide
         ("sqrt(x**2 + 1e-30)", []),
+        ("stop_grad(x)/max(abs(x), eps)", []),
         ("x*log(abs(x) + eps)", []),
         ("x if abs(eps) < 1e-8 else expm1(eps*x)/eps", []),  # a param has no slope
     ],

@@ -57,6 +57,7 @@ def rewritten(formula):
         SHARES + "m = w*p + (1 - w)*q\nsqrt(sum(w*p*log(p/m) + (1 - w)*q*log(q/m)))",
         "u, v = a - logsumexp(a), b - logsumexp(b)\nsum(exp(u)*(u - v))",
         "p, q = a**2/sum(a**2), softmax(b)\nsum(p*log(p/q))",
+        SHARES + "sum(stop_grad(p)*log(p/q))",
         "1 - dot(a, b)/(norm(a)*norm(b))",
         "1 - sum(a*b)/max(sqrt(sum(a*a)*sum(b*b)), 2)",
         "u, v = a - mean(a), b - mean(b)\n1 - mean(u*v)/sqrt(mean(u*u))/sqrt(mean(v**2))",
