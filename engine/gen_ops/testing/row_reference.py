@@ -16,6 +16,7 @@ import numpy as np
 
 from ..symbolic import balls
 from ..symbolic.expr import COMPARISONS, Expr, postorder
+from ..symbolic.primitives import LOGARITHMS
 from ..symbolic.rows import LENGTH
 
 Point: TypeAlias = Mapping[str, Any]  # an array of balls for each variable
@@ -23,6 +24,7 @@ Values: TypeAlias = Mapping[Expr, Any]
 
 _LOGIC = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}
 _TIGHT = 2.0**-60
+_VAST = 2.0**150  # which leaves a second difference enough bits
 _to_balls = np.frompyfunc(balls.ball, 1, 1)
 
 
@@ -123,6 +125,21 @@ class RowReference:
         return np.broadcast_to(array, self._length)
 
 
+class MaskedReference(RowReference):
+    """For a formula that leaves entries out by a `-inf` or a weight of 0. A vast number stands
+    for an infinity, so that differences pass over it."""
+
+    def values(self) -> list[Any]:
+        return [np.where(abs(x) > _VAST**0.75, np.copysign(np.inf, x), x) for x in super().values()]
+
+    def _step(self, node: Expr, args: Sequence[Any]) -> Any:
+        found = _exact(_VAST) if node.op == "inf" else super()._step(node, args)
+        if node.op in LOGARITHMS:
+            return np.where(args[0] == (-1 if node.op == "log1p" else 0), _exact(-_VAST), found)
+        is_masked = (args[0] == 0) | (args[1] == 0) if node.op == "mul" else False
+        return np.where(is_masked, _exact(0), found)
+
+
 def _larger(a: Any, b: Any) -> Any:
     return a if a.mid() >= b.mid() or a.is_nan() else b
 
@@ -138,7 +155,8 @@ def _middles(array: Any) -> Any:
 def _rounded(array: Any) -> Any:
     """NaN where the formula has cancelled so many bits that a ball's middle means nothing."""
     is_wide = [ball.rad() > abs(ball.mid()) * _TIGHT + _TIGHT**2 for ball in array]
-    return np.where(is_wide, np.nan, _middles(array))
+    is_noise = [ball.rad() > abs(ball.mid()) for ball in array]
+    return np.select([is_wide, is_noise], [np.nan, 0], _middles(array))
 
 
 def _moved(point: Point, direction: Mapping[str, Any], step: float) -> Point:

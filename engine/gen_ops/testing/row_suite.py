@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from ..symbolic.domain import REALS, Domain, FiniteSet, Interval
 from ..symbolic.expr import loads
 from ..symbolic.rows import labels_of, unreduced
 from ..symbolic.shapes import shape_of
-from .row_reference import RowReference
+from .row_reference import MaskedReference, RowReference
 from .row_runners import Runner, runner
 from .runners import gpu_of
 from .shaped_reference import ShapedTruth
@@ -26,6 +27,9 @@ _LAYOUTS = ((3, 0, 1), (35, -1, 1))
 _BUNDLED = (3, -1, 300)  # which the C kernels take side by side
 # Where to look for inputs at which the formula is real, in turn.
 _SPANS = ((-3.0, 3.0), (0.1, 3.0), (0.05, 0.95), (1.1, 4.0), (-3.0, -0.1))
+# For rows, the spans of the variables in turn. Later ones keep a sum under 1, or bounds in order.
+_STAIRS = [(0.1 + k, 1.1 + k) for k in range(4)]
+_ROW_SPANS = (*([span] for span in (*_SPANS, (0.002, 0.025))), _STAIRS, _STAIRS[::-1])
 _ROUNDINGS = 256  # of the largest number in the same row, at that order or a lower one
 
 
@@ -119,15 +123,21 @@ def _shaped_sample(case: Case) -> tuple[list[list[Any]], list[ShapedTruth]]:
     pytest.fail(f"{case}: found no point at which the formula is finite; declare a `domain`")
 
 
+def _finite(array: Any) -> Any:
+    """With 0 for a masked entry's infinity."""
+    return np.where(np.isinf(array), 0, array)
+
+
 def _largest(array: Any) -> Any:
-    return np.abs(array.reshape(_ROWS, -1)).max(-1, keepdims=True)
+    return np.abs(_finite(array).reshape(_ROWS, -1)).max(-1, keepdims=True)
 
 
 def _compare(result: Any, truth: Any, scale: Any, where: str) -> None:
     assert result.shape == truth.shape, f"{where}: the shape is {result.shape}"
     info = np.finfo(result.dtype)
     allowed = _ROUNDINGS * info.eps * scale + info.tiny / info.eps
-    is_close = np.abs(result - truth).reshape(_ROWS, -1) <= allowed
+    errors = np.subtract(result, truth, where=result != truth, out=np.zeros(truth.shape))
+    is_close = np.abs(errors).reshape(_ROWS, -1) <= allowed
     worst = np.unravel_index(np.argmin(is_close), truth.shape)
     assert is_close.all(), f"{where}{list(map(int, worst))}: {result[worst]}, not {truth[worst]}"
 
@@ -149,19 +159,19 @@ def _sample(case: Case, length: int) -> Sample:
     def draw(domain: Domain, span: tuple[float, float], is_row: bool = True) -> Any:
         return _draw(random, domain, span, (_ROWS, length) if is_row else (_ROWS,))
 
-    for span in _SPANS:
+    for kind, spans in itertools.product((RowReference, MaskedReference), _ROW_SPANS):
         arguments = [
             random.integers(length, size=_ROWS)
             if name in labels
             else draw(case.domains.get(name, REALS), span)
-            for name in names
+            for name, span in zip(names, itertools.cycle(spans))
         ]
         heads = [draw(REALS, (-2, 2), bool(unreduced(f) & {*names} - labels)) for f in formulas]
         second = [draw(REALS, (-2, 2)) for _ in case.inputs]
         rows = []
         for i in range(_ROWS):
             row = {name: argument[i] for name, argument in zip(names, arguments, strict=True)}
-            reference = RowReference(formulas, {**row, **case.params}, length)
+            reference = kind(formulas, {**row, **case.params}, length)
             own = [head[i] for head in heads]
             gradients = reference.gradients(case.inputs, own)
             seconds = reference.second_gradients(case.inputs, own, [head[i] for head in second])
@@ -171,7 +181,8 @@ def _sample(case: Case, length: int) -> Sample:
             [_stacked([row[order][k] for row in rows], a.shape) for k, a in enumerate(arrays)]
             for order, arrays in enumerate(like)
         ]
-        if all(np.all(np.abs(array) < 1e30) for arrays in exact for array in arrays):
+        values = (_finite(x) if kind is MaskedReference else x for x in exact[0])
+        if all(np.all(np.abs(array) < 1e30) for array in (*values, *exact[1], *exact[2])):
             return Sample(arguments, heads, second, exact)
     pytest.fail(f"{case}: found no row at which the formula is finite; declare a `domain`")
 
@@ -192,9 +203,10 @@ def _draw(random: Any, domain: Domain, span: tuple[float, float], shape: tuple[i
 
 
 def _overlap(domain: Interval, span: tuple[float, float]) -> tuple[float, float]:
+    """Far from 0 it is wider, or the entries would be too close for their spread to have digits."""
     width = span[1] - span[0]
     if domain.low >= span[1]:
-        return domain.low, min(domain.high, domain.low + width)
+        return domain.low, min(domain.high, domain.low + max(width, domain.low / 2))
     if domain.high <= span[0]:
-        return max(domain.low, domain.high - width), domain.high
+        return max(domain.low, domain.high - max(width, -domain.high / 2)), domain.high
     return max(domain.low, span[0]), min(domain.high, span[1])
