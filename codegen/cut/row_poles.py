@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.subject import Subject
+from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import Expr, postorder
 from gen_ops.symbolic.rows import is_rowwise, labels_of
 from gen_ops.symbolic.text import to_text
@@ -42,18 +43,26 @@ def _missed(subject: Subject, form: Expr) -> Iterator[str]:
         point = at_the_pole(unremarkable(subject, 0), moving, centre)
         if all(_value(divisor, point) != 0 for divisor in divisors):
             continue
-        # A param never reaches an open end of its domain, so only the digits beside that count.
+        # At an open end of its domain, only the digits beside that count, and an input's slope too.
         place, domain = point[moving.name], subject.domain(moving.name)
-        if moving.name in subject.params and place not in domain:
+        if is_beside := place not in domain:
             point[moving.name] += _BESIDE if place + _BESIDE in domain else -_BESIDE
         pairs = reversed(list(enumerate([point, unremarkable(subject, 1)])))
         point = {row.at(name, i): x for i, entry in pairs for name, x in entry.items()}
-        whole = Subject(row(subject.formula)[0], (*point,), (), {}, {}, 0)
-        limit = Reference(whole)(tuple(point.values()))
-        exact = float(limit.known[()].value) if limit.status[()] == Status.KNOWN else math.inf
-        got = _value(to_machine(row(form)[0]), point)
-        if math.isfinite(exact) and not math.isclose(got, exact, abs_tol=1e-9):
+        both = [(row(subject.formula)[0], row(form)[0])]
+        if is_beside and moving.name in subject.inputs:
+            both += [
+                (differentiate(a, moving.name), differentiate(b, moving.name)) for a, b in both
+            ]
+        if any(_is_wrong(typed, computed, point) for typed, computed in both):
             yield f"{moving.name} = {to_text(centre)}"
+
+
+def _is_wrong(typed: Expr, form: Expr, point: dict[str, float]) -> bool:
+    limit = Reference(Subject(typed, (*point,), (), {}, {}, 0))(tuple(point.values()))
+    exact = float(limit.known[()].value) if limit.status[()] == Status.KNOWN else math.inf
+    got = _value(to_machine(form), point)
+    return math.isfinite(exact) and not math.isclose(got, exact, abs_tol=1e-9)
 
 
 def _value(form: Expr, point: dict[str, float]) -> float:

@@ -94,8 +94,9 @@ class Stretches:
         """`roots` with each stretch as one node, which no identity looks into."""
         roots = [fold(regrouped(root, self._whole), _gathered) for root in roots]
         nodes, bare = postorder(roots), dict.fromkeys(roots, True)
+        offset = _offset_exponents(nodes)
         for node in reversed(nodes):  # bare: only sums and constant factors lie above it
-            if node in bare and (made := self._stretch(node, bare[node])):
+            if node in bare and node not in offset and (made := self._stretch(node, bare[node])):
                 self._made[node] = made
                 bare |= dict.fromkeys(made.args[1:], False)
             elif node in bare and not (node.op == "mul" and _weighted_logs(node)):
@@ -198,6 +199,18 @@ def _is_wanted(node: Expr) -> bool:
     """Whether a shift or a scale could be found for a sum of `node`."""
     factors = spine([node], "mul", "div", "neg", "abs", "add", "sub", "select", "sqrt", "pow")
     return node.op in ("mul", "div", "neg", "abs", "pow") or any(n.op in _GROWING for n in factors)
+
+
+def _offset_exponents(nodes: Sequence[Expr]) -> set[Expr]:
+    """Such as a logit plus Gumbel noise. Its terms may cancel, as an exponent near 0 needs no
+    digits of its own."""
+    powers = spine((node.args[0] for node in nodes if node.op == "exp"), "neg", "mul", "div")
+    sums = (node for node in powers if node.op in ("add", "sub"))
+    return {
+        node
+        for node in sums
+        if any(x.name and x.name not in rest.variables for x, rest in (node.args, node.args[::-1]))
+    }
 
 
 def _is_exact(node: Expr) -> bool:
