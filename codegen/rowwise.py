@@ -32,6 +32,7 @@ from .graph.dekker import with_product_errors
 from .graph.distances import with_distances
 from .graph.exponentials import Shifter, sigmoids_need_a_shift
 from .graph.machine import decided, to_machine, unmarked
+from .graph.moments import with_central_moments
 from .graph.norms import with_scaled_norms
 from .graph.pivots import without_pivots
 from .graph.places import ShortRow
@@ -66,7 +67,9 @@ def _built(
     levels = Levels(per_row)
     check_primitives(spec.results)
     stretches = Stretches(subject_of(spec, ZERO), solver)
-    roots = stretches.hidden([with_distances(root, levels) for root in spec.results])
+    roots = stretches.hidden(
+        [with_distances(with_central_moments(root), levels) for root in spec.results]
+    )
     shifted, caveats = _shifted(roots, spec, levels)
     for stretch in stretches.found:
         # A function of a reduced value has no variable of the op for a domain to narrow.

@@ -58,11 +58,11 @@ def _divergence(node: Expr, levels: Levels) -> Expr | None:
         return new
 
     def opened(row: Expr) -> Polynomial:
-        return expand(row, lambda step: not _is_normalised(step))
+        return expand(row, lambda step: not is_normalised(step))
 
     def is_distribution(row: Expr) -> bool:
         shares = opened(row).grouped(levels.varies)
-        return all(map(_is_normalised, shares)) and sum(shares.values(), Polynomial()) == _of(ONE)
+        return all(map(is_normalised, shares)) and sum(shares.values(), Polynomial()) == _of(ONE)
 
     sums = expand(fold(node, spelt)).grouped(lambda atom: atom.op == "row_sum")
     if any(total.op != "row_sum" for total in sums):
@@ -86,7 +86,7 @@ def _deviance(p: Expr, q: Expr) -> Expr:
     return select(is_close, p * (small * small * series), p * gap + q - p)
 
 
-def _is_normalised(row: Expr) -> bool:
+def is_normalised(row: Expr) -> bool:
     is_share = row.op == "div" and row.args[1] is call("row_sum", row.args[0])
     return is_share and value_range(row.args[0], {})[0] >= 0
 

@@ -75,6 +75,8 @@ def in_range(old: Expr, args: list[Expr]) -> Expr:
             return call("atan2", y / _scale([y, x]), x / _scale([y, x]))
         case "log", (total,) if shifted := _shifted(total):
             return shifted[0] + call("log", shifted[1])
+        case "log", (share,) if share.op == "div" and share.args[0].op == "exp":
+            return share.args[0].args[0] - call("log", share.args[1])
         case "div", (a, total) if a.op == "exp" and (shifted := _shifted(total)):
             return call("exp", a.args[0] - shifted[0]) / shifted[1]
     return node

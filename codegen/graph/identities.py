@@ -44,7 +44,7 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
             case "pow", (x, p) if x.op == "abs" and p.op == "number" and p.value % 2 == 0:
                 return x.args[0] ** p
             case "sub", (a, b):
-                return _covariance(a, b) or _complement(a, b) or node
+                return _complement(a, b) or node
         return node
 
     return fold(root, visit)
@@ -66,23 +66,6 @@ def _complement(one: Expr, share: Expr) -> Expr | None:
 
 def _mean(term: Expr) -> Expr:
     return call("row_sum", term) / LENGTH
-
-
-def _factors(node: Expr) -> tuple[Expr, ...]:
-    if node.op == "pow" and node.args[1] is number(2):
-        return node.args[0], node.args[0]
-    return node.args if node.op == "mul" else ()
-
-
-def _covariance(a: Expr, b: Expr) -> Expr | None:
-    """mean(x*y) - mean(x)*mean(y) cancels wherever the means are large beside the spread."""
-    if a.op != "div" or a.args[0].op != "row_sum" or a.args[1] is not LENGTH:
-        return None
-    rows = _factors(a.args[0].args[0])
-    if not rows or set(map(_mean, rows)) != set(_factors(b)):
-        return None
-    x, y = (row - _mean(row) for row in rows)
-    return _mean(x * y)
 
 
 def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) -> Expr:

@@ -70,6 +70,8 @@ def _in_domain(bound: Bound, subject: Subject) -> Bound:
     if held := [x for x in labels if bound.low <= x <= bound.high]:
         return replace(bound, low=min(held), high=max(held))
     low, high = value_range(abs(quantity) if bound.magnitude else quantity, subject.domains)
+    if bound.high == low or bound.low == high:  # only an end of the range
+        return replace(bound, low=max(bound.low, low), high=min(bound.high, high))
     bound = replace(bound, low=-math.inf) if bound.low <= low < bound.high else bound
     return replace(bound, high=math.inf) if bound.high >= high > bound.low else bound
 

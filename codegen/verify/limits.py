@@ -10,7 +10,7 @@ import numpy as np
 from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.sampling import Sampler
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.expr import ZERO, Expr
+from gen_ops.symbolic.expr import INF, ZERO, Expr, postorder
 from gen_ops.symbolic.shapes import entries
 
 from ..spec import OpSpec
@@ -42,7 +42,10 @@ def missed_limits(spec: OpSpec, forms: Sequence[Expr]) -> tuple[str, ...]:
     simulator = Simulator(subject.names, list(awkward.values()), "float64")
     missed: dict[str, None] = {}
     for formula, form in zip((e for r in spec.results for e in entries(r)), forms, strict=True):
-        for place in itertools.compress(awkward, ~np.isfinite(simulator.value(form))):
+        value, has_a_mask = simulator.value(form), INF in postorder([formula])
+        for place in itertools.compress(
+            awkward, np.isnan(value) | np.isinf(value) & (not has_a_mask)
+        ):
             truth = Reference(replace(subject, formula=formula))(awkward[place])
             if truth.status[()] == Status.KNOWN and abs(truth.known[()].value) < _LARGEST:
                 missed[place] = None

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from gen_ops import ops
+from gen_ops import func, ops
 from gen_ops.testing.row_runners import runner
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -26,6 +26,13 @@ data = ["m"]
 order = 1
 shape = { k = [2] }
 expr = "1.1e-68 * dot(k, k) / (2*m)"
+
+[ops.log_share]
+data = ["m"]
+order = 1
+shape = { x = [3], m = [3] }
+domain = { m = "{0, 1}" }
+expr = "log_softmax(where(m > 0, x, -inf))"
 """
 
 
@@ -88,3 +95,10 @@ def test_two_orders_at_any_size(package, name, implementation, monkeypatch):
         is_in_range = (size > 1e-31) & (size < 1e38)
         assert is_in_range.sum() > 100
         assert np.max(error[is_in_range] / size[is_in_range]) < 1e-3
+
+
+def test_a_log_softmax_of_a_vector_does_not_underflow(package):
+    x, m = np.array([1000.0, 2, 3]), np.array([1.0, 1, 0])
+    assert_allclose(package.log_share(x, m), [0, -998, -np.inf])
+    assert_allclose(func.grad(lambda x: package.log_share(x, m)[1])(x), [-1, 1, 0])
+    assert "NaN" not in package.log_share.__doc__

@@ -28,8 +28,9 @@ _BUNDLED = (3, -1, 300)  # which the C kernels take side by side
 # Where to look for inputs at which the formula is real, in turn.
 _SPANS = ((-3.0, 3.0), (0.1, 3.0), (0.05, 0.95), (1.1, 4.0), (-3.0, -0.1))
 # For rows, the spans of the variables in turn. Later ones keep a sum under 1, or bounds in order.
+_SMALL = (0.002, 0.025)
 _STAIRS = [(0.1 + k, 1.1 + k) for k in range(4)]
-_ROW_SPANS = (*([span] for span in (*_SPANS, (0.002, 0.025))), _STAIRS, _STAIRS[::-1])
+_ROW_SPANS = (*([span] for span in (*_SPANS, _SMALL)), _STAIRS, _STAIRS[::-1])
 _ROUNDINGS = 256  # of the largest number in the same row, at that order or a lower one
 
 
@@ -107,7 +108,7 @@ def _shaped_sample(case: Case) -> tuple[list[list[Any]], list[ShapedTruth]]:
     formulas, random = list(map(loads, case.formulas)), np.random.default_rng(0)
     shapes = dict(zip([*case.inputs, *case.data, *case.params], case.cores, strict=False))
     found = []
-    for span in _SPANS * _SHAPED_TRIES:
+    for span in [*_SPANS * _SHAPED_TRIES, *[_SMALL] * _SHAPED_TRIES]:
         names = [*case.inputs, *case.data]
         arguments = [
             _draw(random, case.domains.get(n, REALS), span, (2, *shapes[n]))[1] for n in names
