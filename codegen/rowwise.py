@@ -37,6 +37,7 @@ from .graph.norms import with_scaled_norms
 from .graph.pivots import without_pivots
 from .graph.places import ShortRow
 from .graph.quotients import with_scaled_quotients
+from .graph.remainders import with_remainders
 from .graph.signs import by_signs
 from .graph.words import in_words, quoted
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
@@ -67,9 +68,7 @@ def _built(
     levels = Levels(per_row)
     check_primitives(spec.results)
     stretches = Stretches(subject_of(spec, ZERO), solver)
-    roots = stretches.hidden(
-        [with_distances(with_central_moments(root), levels) for root in spec.results]
-    )
+    roots = stretches.hidden([_regrouped(root, levels) for root in spec.results])
     shifted, caveats = _shifted(roots, spec, levels)
     for stretch in stretches.found:
         # A function of a reduced value has no variable of the op for a domain to narrow.
@@ -103,6 +102,11 @@ def _built(
     both = replace(rows("float64"), single=rows("float32") if stretches.found else None)
     smooth = both.differentiable.graphs([*extras, *names])
     return Op(spec, (), both), Forms([entry for form in smooth for entry in row(form)])
+
+
+def _regrouped(root: Expr, levels: Levels) -> Expr:
+    """Sums that would cancel against each other become one, before its terms are stabilised."""
+    return with_distances(with_remainders(with_central_moments(root), levels), levels)
 
 
 def _shifted(

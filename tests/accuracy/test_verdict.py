@@ -178,3 +178,11 @@ def test_a_range_names_a_label_and_leaves_out_what_the_domain_implies():
     subject = subject_of(spec, spec.results[0])
     [region] = failing_regions(subject, list(map(tuple, rows)), 2.0 * failing)
     assert sorted(map(str, region)) == ["x > 0.05", "y = 1"]
+
+
+def test_a_failure_at_the_end_of_a_domain_is_named_as_a_point():
+    spec = read_table("f", {"inputs": ["x", "s"], "domain": {"s": "(0, inf)"}, "expr": "x/s"})
+    rows = np.column_stack([np.linspace(-2, 2, 400), np.arange(400) % 4])
+    subject = subject_of(spec, spec.results[0])
+    [region] = failing_regions(subject, list(map(tuple, rows)), 2.0 * (rows[:, 1] == 0))
+    assert list(map(str, region)) == ["s = 0"]

@@ -96,6 +96,21 @@ expr = "sum(exp(z))**2/sum(exp(2*z))"
 inputs = ["w", "score"]
 expr = "log(sum(softmax(w)*exp(score)))"
 
+[ops.decoupled]
+inputs = ["z"]
+data = ["label"]
+expr = "log(sum(exp(z/2)) - exp(z[label]/2))"
+
+[ops.negatives]
+inputs = ["z"]
+data = ["mask"]
+expr = "log(sum(exp(z)) - sum(mask*exp(z)))"
+
+[ops.complementary]
+inputs = ["z"]
+data = ["mask"]
+expr = "-log(1 - sum(where(mask > 0, softmax(z), 0)))"
+
 [ops.divergence]
 inputs = ["q"]
 data = ["p"]
@@ -157,6 +172,14 @@ def test_one_minus_a_softmax(target):
     check(target("unlikelihood", [[0.0, -math.inf]], 1), 0, [0, 0])
     check(target("focal", [[0.0, -40.0]], 0), TINY**3, [-3 * TINY**3, 3 * TINY**3])
     check(target("generalised", [[0.0, -40.0]], 0), TINY, [-TINY, TINY])
+
+
+def test_a_sum_less_its_largest_term_keeps_the_others(target):
+    z, mask = np.float32([2000, 0, 0]), np.float32([1, 0, 0])
+    check(target("decoupled", [z], 0), math.log(2), [0, 0.25, 0.25])
+    check(target("negatives", [z], mask), math.log(2), [0, 0.5, 0.5])
+    check(target("negatives", [0 * z], mask / 2), math.log(2.5), [0.2, 0.4, 0.4])
+    check(target("complementary", [z], mask), 2000 - math.log(2), [1, -0.5, -0.5])
 
 
 def test_a_sum_of_exponentials_less_one(target):
