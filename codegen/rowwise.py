@@ -164,3 +164,5 @@ def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowK
             branched=_lowered(branched, names) if branched else None,
         )
         stage, quick = stage.backward(), quick.backward()
+        if assumed.rounds_alike:  # a shorter graph's gradients might be added up in another order
+            quick = stage._replace(results=ordinary(stage.results, Levels(stage.per_row)).forms)

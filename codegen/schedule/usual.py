@@ -75,7 +75,7 @@ def ordinary(forms: Sequence[Expr], levels: Levels) -> Ordinary:
                 return FALSE
             case "eq", (_, other) if other is NAN:
                 return FALSE
-        return node
+        return ZERO if _is_zero(old, args) else node
 
     known: dict[Expr, Expr] = {}
     simpler = tuple(fold(form, visit, known) for form in forms)
@@ -116,9 +116,11 @@ def has_a_shorter_form(roots: Sequence[Expr]) -> bool:
 
 
 def without_rare_branches(node: Expr, args: list[Expr]) -> Expr:
-    if node.op in _PRODUCTS and ZERO in (args[:1] if node.op == "times" else args):
-        return ZERO
-    return never_rare(node, args)
+    return ZERO if _is_zero(node, args) else never_rare(node, args)
+
+
+def _is_zero(node: Expr, args: list[Expr]) -> bool:
+    return node.op in (*_PRODUCTS, "row_sum") and ZERO in (args[:1] if node.op == "times" else args)
 
 
 def usual_values(stage: Stage, assumed: Ordinary) -> list[Expr] | None:
