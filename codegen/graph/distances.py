@@ -109,11 +109,11 @@ def _cosine_distance(node: Expr, levels: Levels) -> Expr | None:
     cosine = _factored(fold(node.args[1] / node.args[0], spelt))
     for total in (atom for atom in cosine.atoms() if atom.op == "row_sum"):
         for rows, shared in _factored(total.args[0]).grouped(levels.varies).items():
-            sizes = [call("row_sum", row**2) for row in rows.args if rows.op == "mul"]
-            if sizes and _squared(cosine * shared * _of(total, -1)) == _factored(
-                1 / sizes[0] / sizes[1]
-            ):
-                u, v = (row / sqrt(size) for row, size in zip(rows.args, sizes, strict=True))
+            if rows.op != "mul":
+                continue
+            a, b = (call("row_sum", row**2) for row in rows.args)
+            if _squared(cosine * shared * _of(total, -1)) == _factored(1 / a / b):
+                u, v = rows.args[0] / sqrt(a), rows.args[1] / sqrt(b)
                 half = node.args[0] / 2 * call("row_sum", (u - v) ** 2)
                 return select(all_of(above_floors), half, node)
     return None

@@ -14,7 +14,7 @@ from .distances import is_normalised
 from .polynomial import Polynomial
 from .radicals import whole
 
-_HIGHEST = 8  # power; that of a constant is worked out
+_HIGHEST = 8  # power that is opened; a higher one of a constant could be vast
 _MOST_TERMS = 4  # of a sum, whose every three are tried
 _of = Polynomial.of
 

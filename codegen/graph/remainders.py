@@ -44,8 +44,9 @@ def _splits(part: Expr) -> list[tuple[Expr, Expr]]:
             case "mul", (a, b):
                 return [(a, (1 - b) * a), (b, (1 - a) * b)]
     outside = postorder([part], lambda node: () if node.op in REDUCTIONS else node.args)
-    picks = [node for node in outside if node.op == "pick"]
-    if len({pick.args[1] for pick in picks}) != 1:
+    ends = [node for node in outside if node.op in REDUCTIONS]
+    labels = {node.args[1] for node in ends if node.op == "pick"}
+    if len(labels) != 1:
         return []
-    row = substitute(part, {pick: pick.args[0] for pick in picks})
-    return [(row, select(call("ne", call("one_hot", picks[0].args[1]), 0), 0, row))]
+    row = substitute(part, {node: node.args[0] if node.op == "pick" else node for node in ends})
+    return [(row, select(call("ne", call("one_hot", *labels), 0), 0, row))]

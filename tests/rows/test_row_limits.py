@@ -5,6 +5,9 @@ import math
 import numpy as np
 import pytest
 from gen_ops import func
+from gen_ops.codegen.graph.remainders import with_remainders
+from gen_ops.codegen.read.bare import read_table
+from gen_ops.symbolic.rows import Levels
 from numpy.testing import assert_allclose
 
 TINY = math.exp(-40)
@@ -180,6 +183,12 @@ def test_a_sum_less_its_largest_term_keeps_the_others(target):
     check(target("negatives", [z], mask), math.log(2), [0, 0.5, 0.5])
     check(target("negatives", [0 * z], mask / 2), math.log(2.5), [0.2, 0.4, 0.4])
     check(target("complementary", [z], mask), 2000 - math.log(2), [1, -0.5, -0.5])
+
+
+def test_an_entry_inside_another_sum_is_not_taken_for_its_row():
+    table = {"data": ["k"], "expr": "sum(x*sum(exp(x))) - x[k]*sum(exp(x[k]))"}
+    [typed] = read_table("f", table).results
+    assert with_remainders(typed, Levels(["k"])) is typed
 
 
 def test_a_sum_of_exponentials_less_one(target):
