@@ -163,6 +163,8 @@ def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowK
             rounds_alike=rounds_alike,
             branched=_lowered(branched, names) if branched else None,
         )
-        stage, quick = stage.backward(), quick.backward()
+        stage = stage.backward()
         if assumed.rounds_alike:  # a shorter graph's gradients might be added up in another order
             quick = stage._replace(results=ordinary(stage.results, Levels(stage.per_row)).forms)
+        else:
+            quick = quick.backward()

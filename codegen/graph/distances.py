@@ -26,7 +26,7 @@ from gen_ops.symbolic.primitives import exp, log, sqrt
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise
 
-from .polynomial import Polynomial, expand
+from .polynomial import Polynomial, expand, factored
 
 _CLOSE, _POWERS = ONE / 8, range(2, 11)  # of a series, and enough there for float64
 _of = Polynomial.of
@@ -106,21 +106,17 @@ def _cosine_distance(node: Expr, levels: Levels) -> Expr | None:
                 return norm
         return rebuild(old, args)
 
-    cosine = _factored(fold(node.args[1] / node.args[0], spelt))
+    cosine = factored(fold(node.args[1] / node.args[0], spelt))
     for total in (atom for atom in cosine.atoms() if atom.op == "row_sum"):
-        for rows, shared in _factored(total.args[0]).grouped(levels.varies).items():
+        for rows, shared in factored(total.args[0]).grouped(levels.varies).items():
             if rows.op != "mul":
                 continue
             a, b = (call("row_sum", row**2) for row in rows.args)
-            if _squared(cosine * shared * _of(total, -1)) == _factored(1 / a / b):
+            if _squared(cosine * shared * _of(total, -1)) == factored(1 / a / b):
                 u, v = rows.args[0] / sqrt(a), rows.args[1] / sqrt(b)
                 half = node.args[0] / 2 * call("row_sum", (u - v) ** 2)
                 return select(all_of(above_floors), half, node)
     return None
-
-
-def _factored(product: Expr) -> Polynomial:
-    return expand(product, lambda step: step.op in ("mul", "div"))
 
 
 def _squared(product: Polynomial) -> Polynomial | None:
@@ -129,4 +125,4 @@ def _squared(product: Polynomial) -> Polynomial | None:
     if weight < 0 or any(x.op != "sqrt" and x is not LENGTH for x, _ in factors):
         return None
     squares = ((x.args[0] if x.args else x * x, k) for x, k in factors)
-    return prod((_factored(x) ** k for x, k in squares), start=_of(number(weight**2)))
+    return prod((factored(x) ** k for x, k in squares), start=_of(number(weight**2)))

@@ -20,7 +20,7 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 
-from .polynomial import RULES, Polynomial, expand
+from .polynomial import RULES, Polynomial, expand, factored
 from .radicals import X, is_rational, narrows, whole
 
 _INNER, _DIVISOR = variable("_inner"), variable("_divisor")
@@ -51,7 +51,7 @@ def with_limits(
     """`is_smooth` is asked about functions of `X` at 0, and `is_wanted` about divisors."""
     chains = narrows(roots)
     calls = (node for node in postorder(roots) if not is_rational(node))
-    inners = {inner: _as_product(inner) for node in calls for inner in chains[node]}
+    inners = {inner: factored(inner) for node in calls for inner in chains[node]}
 
     def is_sound(function: Expr) -> bool:
         return not function.variables or is_smooth(substitute(function, {_INNER: X}))
@@ -67,10 +67,6 @@ def with_limits(
 
     known: dict[Expr, Expr] = {}
     return [fold(root, visit, known) for root in roots]
-
-
-def _as_product(node: Expr) -> Polynomial:
-    return expand(node, lambda part: part.op in ("mul", "div"))
 
 
 def _divisors(node: Expr) -> list[Expr]:

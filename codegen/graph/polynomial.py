@@ -97,6 +97,11 @@ def expand(root: Expr, splits: Callable[[Expr], bool] = lambda node: True) -> Po
     return fold(root, visit)
 
 
+def factored(root: Expr) -> Polynomial:
+    """`root` as one term, in which each sum stays whole."""
+    return expand(root, lambda node: node.op in ("mul", "div"))
+
+
 RULES: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
     "add": operator.add,
     "sub": operator.sub,

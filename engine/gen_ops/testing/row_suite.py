@@ -27,9 +27,9 @@ _LAYOUTS = ((3, 0, 1), (35, -1, 1))
 _BUNDLED = (3, -1, 300)  # which the C kernels take side by side
 # Where to look for inputs at which the formula is real, in turn.
 _SPANS = ((-3.0, 3.0), (0.1, 3.0), (0.05, 0.95), (1.1, 4.0), (-3.0, -0.1))
-# For rows, the spans of the variables in turn. Later ones keep a sum under 1, or bounds in order.
-_SMALL = (0.002, 0.025)
-_STAIRS = [(0.1 + k, 1.1 + k) for k in range(4)]
+_SMALL = (0.002, 0.025)  # keeps a sum under 1
+_STAIRS = [(0.1 + k, 1.1 + k) for k in range(4)]  # keeps bounds in order
+# Each has the spans of a row's variables in turn.
 _ROW_SPANS = (*([span] for span in (*_SPANS, _SMALL)), _STAIRS, _STAIRS[::-1])
 _ROUNDINGS = 256  # of the largest number in the same row, at that order or a lower one
 
