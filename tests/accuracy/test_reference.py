@@ -42,6 +42,12 @@ def test_partials_and_conventions(text, at, right):
     np.testing.assert_allclose([found[(0,) * k] for k in range(3)], right, rtol=1e-14)
 
 
+def test_a_slope_that_has_barely_moved_is_not_taken_to_diverge():
+    """Only x up to 512 can be tried here, which is still near 0 beside `exp(y)`."""
+    truth = Reference(subject("-log(1 - erf(x/exp(y)))"))((math.inf, 18.5))
+    assert truth.status[0, 0] == Status.FREE
+
+
 def test_one_direction_into_a_corner_makes_no_limit():
     truth = Reference(subject("y*log(y/m) - y + m"))((0.0, 0.0))
     assert values(truth)[()] == 0

@@ -227,7 +227,7 @@ def settled(estimate: Estimate) -> bool:
 def _trend(first: Ball, second: Ball, third: Ball) -> Ball | None:
     if abs(third - second) < abs(third) * 2.0**-60:
         return third
-    recedes = abs(third) > abs(second) or abs(third - second) > 8
+    recedes = abs(third) > 1.25 * abs(second) or abs(third - second) > 8
     if recedes and (third - second) / (second - first) > 1.4:
         return ball(math.inf if third > second else -math.inf)
     shrinks = abs(third) < abs(second) * 2.0**-8 and abs(second) < abs(first) * 2.0**-4

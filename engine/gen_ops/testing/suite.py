@@ -223,7 +223,8 @@ def _require_agreement(points: _Points, wrt: Wrt, a: Array, b: Array, what: str)
     loose = np.abs(b) * 1024 * float(np.finfo(points.dtype).eps) * (truth.status == Status.UNKNOWN)
     status = np.where((truth.status <= Status.UNKNOWN) & (a != b), Status.KNOWN, Status.FREE)
     room = np.nan_to_num(loose, posinf=0) + np.minimum(truth.tolerance, 1e307) * 2
-    huge = np.abs(truth.exact) + truth.tolerance > float(np.finfo(points.dtype).max) / 4
+    size = np.where((truth.status == Status.UNKNOWN) & np.isfinite(b), b, truth.exact)
+    huge = np.abs(size) + truth.tolerance > float(np.finfo(points.dtype).max) / 4
     excess = Expected(np.where(huge, Status.FREE, status), b, room, points.dtype).excess(a)
     points.require(excess, a, b, wrt, what)
 
@@ -250,5 +251,7 @@ def check_device(package: str, cases: Sequence[Case], framework: str, device: st
             there, here = (RUNNERS[framework](job, place) for place in (device, "cpu"))
             points.hold_gradients(there)
             for wrt in points.wrts:
+                scale = np.float64(1) * math.prod(points.heads[: len(wrt)])
                 with np.errstate(all="ignore"):
-                    _require_agreement(points, wrt, there[wrt][0], here[wrt][0], device)
+                    pair = there[wrt][0] / scale, here[wrt][0] / scale
+                    _require_agreement(points, wrt, *pair, device)
