@@ -68,14 +68,14 @@ def _built(
     levels = Levels(per_row)
     check_primitives(spec.results)
     stretches = Stretches(subject_of(spec, ZERO), solver)
-    roots = stretches.hidden([_regrouped(root, levels) for root in spec.results])
-    shifted, caveats = _shifted(roots, spec, levels)
+    roots = [_regrouped(root, levels) for root in spec.results]
+    shifted, caveats = _shifted(stretches.hidden(roots), spec, levels)
     for stretch in stretches.found:
         # A function of a reduced value has no variable of the op for a domain to narrow.
         declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
         warnings = summarised([stretch.stable.caveats], declared)
         caveats += tuple(f"in {quoted(stretch.typed)}, {warning}" for warning in warnings)
-    caveats += angle_caveats(spec.results, is_rowwise)
+    caveats += angle_caveats(roots, is_rowwise)
     forms = computed([unmarked(stretches.shown(form, "float64")) for form in shifted], levels)
     caveats += pole_caveats(subject_of(spec, ZERO), spec.results, forms) + last_caveats
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
@@ -106,6 +106,7 @@ def _built(
 
 def _regrouped(root: Expr, levels: Levels) -> Expr:
     """Sums that would cancel against each other become one, before its terms are stabilised."""
+    root = fold(root, identities.by_half_angle)
     return with_distances(with_remainders(with_central_moments(root), levels), levels)
 
 

@@ -12,7 +12,6 @@ from gen_ops.standalone.entries import EntryGraphs
 from gen_ops.symbolic.calculus import ATOM_PREFIX, differentiate
 from gen_ops.symbolic.domain import REALS, Domain, Interval
 from gen_ops.symbolic.expr import (
-    CONDITIONS,
     FALSE,
     Expr,
     call,
@@ -26,19 +25,30 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
-from gen_ops.symbolic.rows import is_rowwise
+from gen_ops.symbolic.rows import Levels, is_rowwise
 from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
 from gen_ops.symbolic.text import to_text
 
+from .cut.entry_stretches import stretches
 from .cut.false_kinks import Forms, past_false_kinks
 from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothed
-from .graph.entries import in_range, in_standard_form, with_signs_outside
-from .graph.identities import may_hide_a_slope, with_curved_square, with_nan_slopes
+from .graph import identities
+from .graph.cones import with_scaled_cones
+from .graph.entries import in_standard_form, pooled_exponentials, with_signs_outside
+from .graph.exponentials import Shifter
+from .graph.identities import (
+    by_half_angle,
+    is_weighted_log,
+    masked_log,
+    with_conventions,
+    with_nan_slopes,
+)
 from .graph.limits import as_chord, with_limits
 from .graph.machine import to_machine
-from .graph.radicals import SMOOTH, Radicals, X, is_rational, narrows
+from .graph.radicals import SMOOTH, Radicals, X
 from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel
 from .safety import reach
+from .schedule.differentiable import in_plain_products
 from .schedule.lower import lower
 from .spec import OpSpec, Variable
 from .stabilise import Stabilised
@@ -46,9 +56,6 @@ from .verify.limits import by_entry, missed_limits
 from .verify.rules import check_primitives
 
 _MOST_KERNELS = 3  # the value and two backward passes; each is about three times the one before
-# Alone, these have accurate plain slopes.
-_PLAIN = ("exp", "log", "sqrt", "sin", "cos", "pow", "lgamma", "digamma", "polygamma")
-_EXACT = CONDITIONS | {"select", "abs", "min", "max", "sign"}
 
 
 def is_a_vector_in_parts(spec: OpSpec) -> bool:
@@ -88,12 +95,14 @@ def _built(
             return rebuild(node, args)
         return atom(radicals.bodies[int(args[0].value)], NOT_NEGATIVE, args[1])
 
-    roots = _everywhere(_everywhere(roots, smooth), in_range)
-    inners = _stretches(roots)
+    roots = _everywhere(_everywhere(roots, smooth), with_scaled_cones)
+    inners = stretches(roots, pooled := pooled_exponentials(roots))
 
     def stretch(node: Expr, args: list[Expr]) -> Expr:
         if not (inner := inners.get(node)):
-            return with_curved_square(rebuild(node, args), params)
+            is_product = node.op == "mul" and all(map(levels.varies, args))
+            hides_a_log = is_product and is_weighted_log(*node.args) > is_weighted_log(*args)
+            return masked_log(*args) if hides_a_log else rebuild(node, args)
         is_positive = value_range(inner, {})[0] >= 0
         domain = radicals.domains.get(inner.name, NOT_NEGATIVE if is_positive else REALS)
         domain = domain if isinstance(domain, Interval) else REALS
@@ -101,19 +110,24 @@ def _built(
 
     known: dict[Expr, Expr] = {}
     params = {param.name: param.domain for param in spec.params}
-    stable = [with_nan_slopes(fold(root, stretch, known), params) for root in roots]
+    levels = Levels(params)  # so that the identities of rows take every other variable for a row
+    roots = [fold(root, stretch, known) for root in roots]
+    if pooled:
+        roots = Shifter(levels, params)([identities.in_standard_form(r, levels) for r in roots])
+    stable = [with_nan_slopes(with_conventions(root, levels, params), params) for root in roots]
     used = dict.fromkeys(node.op for node in postorder(stable) if node.op in atoms)
     built = tuple(build(atoms[name]) for name in used)
     in_steps = functools.partial(_written_out, atoms=built, dtype="float64")
+    forms = _everywhere(entries(*stable), in_plain_products)
     shaped = Shaped(
         formulas=tuple(map(dumps, spec.results)),
         stable=tuple(map(dumps, stable)),
         commutes=all(map(is_exact, spec.results)),
         atoms=built,
         kernels=tuple(_kernels(spec, stable)),
-        caveats=caveats + missed_limits(spec, in_steps(entries(*stable))) + last_caveats,
+        caveats=caveats + missed_limits(spec, in_steps(forms)) + last_caveats,
     )
-    return Op(spec, (), shaped=shaped), Forms(entries(*stable), in_steps)
+    return Op(spec, (), shaped=shaped), Forms(forms, in_steps)
 
 
 def by_partial(
@@ -121,7 +135,7 @@ def by_partial(
 ) -> tuple[Mapping[Wrt, Expr], Stabilised]:
     """The plain and the stable partials of one result, for an op whose variables are scalars."""
     plain: dict[Wrt, Expr] = {(): subject.formula}
-    stable: dict[Wrt, Expr] = {(): loads(shaped.stable[index])}
+    stable: dict[Wrt, Expr] = {(): fold(loads(shaped.stable[index]), in_plain_products)}
     for wrt, forms in itertools.product(subject.partials()[1:], (plain, stable)):
         forms[wrt] = differentiate(forms[wrt[:-1]], subject.inputs[wrt[-1]])
 
@@ -165,28 +179,7 @@ def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals]:
 
     radicals = Radicals(functools.partial(smoothed, order=spec.order), domains)
     roots = _everywhere(_everywhere(spec.results, in_standard_form), as_chord)
-    return radicals(roots, is_wanted), radicals
-
-
-def _stretches(roots: Sequence[Expr]) -> dict[Expr, Expr]:
-    """The widest parts that are functions of one inner value and need a search, with that value."""
-    chains, found, reached = narrows(roots), {}, set(roots)
-    for node in reversed(postorder(roots)):
-        if node not in reached or node.op == "stop_grad":
-            continue
-        if chains[node] and node.op not in CONDITIONS:
-            # A gamma function needs no more of its argument than the rounded value.
-            ends = [n.args[-1] for n in (node, *chains[node]) if "gamma" in n.op]
-            inner = next((n for n in chains[node] if n in ends), chains[node][-1])
-            steps = [n for n in postorder([substitute(node, {inner: X})]) if n.variables]
-            calls = [n.op for n in steps if not is_rational(n) and n.op not in _EXACT]
-            has_sum = any(n.op in ("add", "sub") for n in steps)
-            has_ratio = any(n.op == "div" and all(a.variables for a in n.args) for n in steps)
-            is_hard = calls and (calls[1:] or calls[0] not in _PLAIN or has_sum or has_ratio)
-            if is_hard or may_hide_a_slope(steps[-1]):
-                found[node] = inner
-        reached.update([found[node]] if node in found else node.args)
-    return found
+    return radicals(_everywhere(roots, by_half_angle), is_wanted), radicals
 
 
 def _kernels(spec: OpSpec, stable: Sequence[Expr]) -> Iterator[ShapedKernel]:

@@ -1445,6 +1445,9 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         """The variable that is 1 at the label's place in the row, and 0 elsewhere."""
         return variable(f"_at_{label}")
 
+    def is_rowwise(roots: Iterable[Expr]) -> bool:
+        return any(n.op in REDUCTIONS or n.op == "one_hot" or n is LENGTH for n in postorder(roots))
+
     def labels_of(roots: Iterable[Expr]) -> set[str]:
         return {node.args[-1].name for node in postorder(roots) if node.op in ("pick", "one_hot")}
 
@@ -1484,6 +1487,8 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         moving = moving_nodes(roots, names)
         # Behind a mask a gradient can be infinite, and there it meets a slope of 0.
         hidden = set(postorder(node for node in postorder(roots) if node.op == "masked"))
+        if hidden and (is_rowwise(roots) or any(levels.varies(head) for _, head in seeds)):
+            hidden = set(filter(levels.varies, hidden))  # what a whole row shares is not masked
         # What an element hands to a number that its whole row shares must be summed along the row.
         direct: dict[Expr, Expr] = defaultdict(lambda: ZERO)
         spread: dict[Expr, Expr] = defaultdict(lambda: ZERO)
@@ -1497,7 +1502,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         for node in reversed(postorder(roots)):
             direct[node] += levels.total(spread[node])
             if node.args and direct[node] is not ZERO:
-                product = masked if node in hidden and levels.varies(node) else times
+                product = masked if node in hidden else times
                 for arg, share in _shares(node, direct[node], product):
                     give(arg, share, levels.varies(node))
         return tuple(direct[variable(name)] for name in names)
@@ -1896,6 +1901,16 @@ _ARRAYS = _Arrays(
 _MATHS = _Maths(_ARRAYS, np.log1p, _special.gammaln, _special.i1e)
 _sigmoid, _softplus, _polygamma = _MATHS.sigmoid, _MATHS.softplus, _MATHS.polygamma
 _rescued = _MATHS.rescued
+
+
+def _erfc(x: Any) -> Any:
+    # SciPy's rounds x*x inside an exponential, so in float64 it is off by that many roundings.
+    if _is_float32(x) or not np.any(x > 3):
+        return _special.erfc(x)
+    size = np.clip(x, 3, 30)
+    high = np.round(size * 64) / 64  # whose square is exact
+    tail = _special.erfcx(size) * np.exp((high - size) * (high + size)) * np.exp(-high * high)
+    return np.where(x > 3, tail, _special.erfc(x))
 
 
 def _run(rule: _Rule, index: int, wrts: Sequence[_Wrt], *variables: Any) -> tuple[Any, ...]:
@@ -2408,7 +2423,7 @@ _SPELLINGS.update({
     "abs": np.abs, "acos": np.arccos, "acosh": np.arccosh, "asin": np.arcsin, "asinh": np.arcsinh,
     "atan": np.arctan, "atan2": np.arctan2, "atanh": np.arctanh, "cbrt": np.cbrt, "ceil": np.ceil,
     "cos": np.cos, "cosh": np.cosh, "digamma": _special.digamma,
-    "digamma_rise": _MATHS.expansion("digamma_rise"), "erf": _special.erf, "erfc": _special.erfc,
+    "digamma_rise": _MATHS.expansion("digamma_rise"), "erf": _special.erf, "erfc": _erfc,
     "erfcx": _special.erfcx, "erfinv": _special.erfinv, "exp": np.exp, "exp2": np.exp2,
     "expm1": np.expm1, "floor": np.floor, "gamma": _special.gamma,
     "gamma_pdf": _MATHS.incomplete["gamma_pdf"], "gammainc": _MATHS.incomplete["gammainc"],
@@ -5405,8 +5420,7 @@ def mish(x: ArrayLike) -> Array:
 def _gelu_value(x: Any) -> Any:
     # where x <= -128:|-512: the plain form gives NaN or collapses to 0
     # where x > -128:|-512: the plain form collapses to 0 or loses digits
-    t0 = 0.5 * x * _special.erfc(-(0.7071067811865476 * x))
-    return np.where(x <= _pick(x, -128.0, -512.0), 0.0, t0)
+    return np.where(x <= _pick(x, -128.0, -512.0), 0.0, 0.5 * x * _erfc(-(0.7071067811865476 * x)))
 
 
 def _gelu_d0(x: Any) -> Any:
@@ -5415,16 +5429,15 @@ def _gelu_d0(x: Any) -> Any:
         # where x < 3.6893488147419103e+19 and x > -7.378697629483821e+19: the plain form collapses
         #     to 0 or loses digits
         # where x >= 3.6893488147419103e+19: the plain form gives NaN
-        t0 = 2.0 * x * np.exp(-(0.5 * (x * x))) + 2.5066283 * _special.erfc(-(0.70710677 * x))
+        t0 = 2.0 * x * np.exp(-(0.5 * (x * x))) + 2.5066283 * _erfc(-(0.70710677 * x))
         return np.where(x >= 3.689349e19, 1.0, np.where(x <= -7.378698e19, 0.0, 0.19947115 * t0))
     # where x <= -5.363123171977039e+154: the plain form gives NaN or collapses to 0
     # where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154: the plain form collapses to
     #     0 or loses digits
     # where x >= 2.6815615859885194e+154: the plain form gives NaN
-    t0 = 2.5066282746310007 * _special.erfc(-(0.7071067811865476 * x))
-    t1 = 0.19947114020071635 * (2.0 * x * np.exp(-(0.5 * (x * x))) + t0)
-    t2 = np.where(x <= -5.363123171977039e154, 0.0, np.where(x >= 2.6815615859885194e154, 1.0, t1))
-    return t2
+    t0 = 2.0 * x * np.exp(-(0.5 * (x * x))) + 2.5066282746310007 * _erfc(-(0.7071067811865476 * x))
+    t1 = np.where(x >= 2.6815615859885194e154, 1.0, 0.19947114020071635 * t0)
+    return np.where(x <= -5.363123171977039e154, 0.0, t1)
 
 
 def _gelu_d0_0(x: Any) -> Any:
@@ -6452,7 +6465,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = np.isnan(b)
-    t1 = _special.erfc(-(0.7071067811865476 * a))
+    t1 = _erfc(-(0.7071067811865476 * a))
     t2 = 0.5 * a
     t3 = np.where(t1 == 0.0, 0.0, b * (t2 * t1))
     t4 = np.abs(t3)
@@ -6562,7 +6575,7 @@ def erf(x: ArrayLike) -> Array:
 
 
 def _erfc_value(x: Any) -> Any:
-    return _special.erfc(x)
+    return _erfc(x)
 
 
 def _erfc_d0(x: Any) -> Any:
@@ -6581,8 +6594,8 @@ def _erfc_d0_0(x: Any) -> Any:
     return np.where(x <= -2.6815615859885194e154, 0.0, t0)
 
 
-_erfc = _Rule("erfc", _ARRAYS, inputs=["x"])
-_erfc.add_result("$x erfc:0", {(): _erfc_value, (0,): _erfc_d0, (0, 0): _erfc_d0_0})
+_erfc_ = _Rule("erfc", _ARRAYS, inputs=["x"])
+_erfc_.add_result("$x erfc:0", {(): _erfc_value, (0,): _erfc_d0, (0, 0): _erfc_d0_0})
 
 
 @_op
@@ -6592,7 +6605,7 @@ def erfc(x: ArrayLike) -> Array:
     Formula:
         erfc(x)
     """
-    return _apply(_erfc, x)
+    return _apply(_erfc_, x)
 
 
 def _erfcx_value(x: Any) -> Any:
@@ -6836,7 +6849,7 @@ def digamma(x: ArrayLike) -> Array:
 
 def _ndtr_value(x: Any) -> Any:
     # the plain form collapses to 0 or loses digits
-    return 0.5 * _special.erfc(-(0.7071067811865476 * x))
+    return 0.5 * _erfc(-(0.7071067811865476 * x))
 
 
 def _ndtr_d0(x: Any) -> Any:
@@ -6874,7 +6887,7 @@ def _log_ndtr_value(x: Any) -> Any:
     # where x >= 0: the plain form collapses to 0 or loses digits
     t0 = 0.7071067811865476 * x
     t1 = -(0.5 * (x * x + (1.3862943611198906 - 2.0 * np.log(_special.erfcx(-t0)))))
-    return np.where(x < 0.0, t1, np.log1p(-(0.5 * _special.erfc(t0))))
+    return np.where(x < 0.0, t1, np.log1p(-(0.5 * _erfc(t0))))
 
 
 def _log_ndtr_d0(x: Any) -> Any:
@@ -9595,12 +9608,12 @@ _so3_log.add_result(
     "add:20,21 select:23,12,46 select:19,45,47 select:18,26,48 neg:49 select:34,50,49 pow:51,0 "
     "add:44,52 add:24,25 add:21,20 select:23,55,15 select:19,54,56 select:18,29,57 neg:58 "
     "select:34,59,58 pow:60,0 add:53,61 neg:32 select:34,63,32 lt:64,33 abs:41 abs:51 max:66,67 "
-    "abs:60 max:68,69 abs:64 max:70,71 stop_grad:72 lt:33,73 inf: lt:73,75 and:74,76 "
-    "select:77,73,1 div:41,78 pow:79,0 div:51,78 pow:81,0 add:80,82 div:60,78 pow:84,0 add:83,85 "
-    "div:64,78 pow:87,0 add:86,88 eq:89,33 sqrt:89 mul:91,78 select:90,33,92 sub:93,64 div:1,94 "
-    "mul:62,95 add:93,64 select:65,96,97 pow:98,0 div:1,99 mul:62,100 _atom_883fd11e:101 "
-    "div:102,98 mul:43,103 mul:0,51 mul:105,0 mul:106,103 mul:0,60 mul:108,0 mul:109,103 "
-    "array:104,107,110",
+    "abs:60 max:68,69 abs:64 max:70,71 stop_grad:72 eq:73,33 lt:33,73 inf: lt:73,76 and:75,77 "
+    "select:78,73,1 div:41,79 pow:80,0 div:51,79 pow:82,0 add:81,83 div:60,79 pow:85,0 add:84,86 "
+    "div:64,79 pow:88,0 add:87,89 sqrt:90 stop_grad:91 select:74,92,91 mul:93,79 sub:94,64 "
+    "div:1,95 mul:62,96 add:94,64 select:65,97,98 pow:99,0 div:1,100 mul:62,101 _atom_883fd11e:102"
+    " div:103,99 mul:43,104 mul:0,51 mul:106,0 mul:107,104 mul:0,60 mul:109,0 mul:110,104 "
+    "array:105,108,111",
 )
 
 
@@ -9684,19 +9697,19 @@ _slerp.add_result(
     "add:30,33 mul:17,27 sub:16,35 pow:36,4 add:34,37 mul:21,27 sub:20,39 pow:40,4 add:38,41 "
     "pow:6,4 mul:42,43 abs:29 abs:32 max:45,46 abs:36 max:47,48 abs:40 max:49,50 add:0,28 abs:52 "
     "max:51,53 add:12,31 abs:55 max:54,56 add:16,35 abs:58 max:57,59 add:20,39 abs:61 max:60,62 "
-    "stop_grad:63 lt:24,64 inf: lt:64,66 and:65,67 select:68,64,1 div:29,69 pow:70,4 div:32,69 "
-    "pow:72,4 add:71,73 div:36,69 pow:75,4 add:74,76 div:40,69 pow:78,4 add:77,79 div:52,69 "
-    "pow:81,4 add:80,82 div:55,69 pow:84,4 add:83,85 div:58,69 pow:87,4 add:86,88 div:61,69 "
-    "pow:90,4 add:89,91 eq:92,24 sqrt:92 mul:94,69 select:93,24,95 max:53,56 max:97,59 max:98,62 "
-    "stop_grad:99 lt:24,100 lt:100,66 and:101,102 select:103,100,1 div:52,104 pow:105,4 div:55,104"
-    " pow:107,4 add:106,108 div:58,104 pow:110,4 add:109,111 div:61,104 pow:113,4 add:112,114 "
-    "eq:115,24 sqrt:115 mul:117,104 select:116,24,118 add:96,119 pow:120,4 div:1,121 mul:42,122 "
-    "_atom_883fd11e:123 pow:124,4 div:125,121 mul:44,126 _atom_bd539d9c:127 #16 mul:42,129 "
-    "mul:130,126 _atom_bd539d9c:131 div:128,132 mul:9,133 mul:2,4 mul:135,4 mul:136,7 mul:28,137 "
-    "pow:136,4 mul:42,139 mul:140,126 _atom_bd539d9c:141 div:142,132 mul:138,143 add:134,144 "
-    "mul:12,8 mul:146,133 mul:31,137 mul:148,143 add:147,149 mul:16,8 mul:151,133 mul:35,137 "
-    "mul:153,143 add:152,154 mul:20,8 mul:156,133 mul:39,137 mul:158,143 add:157,159 "
-    "array:145,150,155,160",
+    "stop_grad:63 eq:64,24 lt:24,64 inf: lt:64,67 and:66,68 select:69,64,1 div:29,70 pow:71,4 "
+    "div:32,70 pow:73,4 add:72,74 div:36,70 pow:76,4 add:75,77 div:40,70 pow:79,4 add:78,80 "
+    "div:52,70 pow:82,4 div:55,70 pow:84,4 add:83,85 div:58,70 pow:87,4 add:86,88 div:61,70 "
+    "pow:90,4 add:89,91 add:81,92 sqrt:93 stop_grad:94 select:65,95,94 mul:96,70 max:53,56 "
+    "max:98,59 max:99,62 stop_grad:100 eq:101,24 lt:24,101 lt:101,67 and:103,104 select:105,101,1 "
+    "div:52,106 pow:107,4 div:55,106 pow:109,4 add:108,110 div:58,106 pow:112,4 add:111,113 "
+    "div:61,106 pow:115,4 add:114,116 sqrt:117 stop_grad:118 select:102,119,118 mul:120,106 "
+    "add:97,121 pow:122,4 div:1,123 mul:42,124 _atom_883fd11e:125 pow:126,4 div:127,123 mul:44,128"
+    " _atom_bd539d9c:129 #16 mul:42,131 mul:132,128 _atom_bd539d9c:133 div:130,134 mul:9,135 "
+    "mul:2,4 mul:137,4 mul:138,7 mul:28,139 pow:138,4 mul:42,141 mul:142,128 _atom_bd539d9c:143 "
+    "div:144,134 mul:140,145 add:136,146 mul:12,8 mul:148,135 mul:31,139 mul:150,145 add:149,151 "
+    "mul:16,8 mul:153,135 mul:35,139 mul:155,145 add:154,156 mul:20,8 mul:158,135 mul:39,139 "
+    "mul:160,145 add:159,161 array:147,152,157,162",
 )
 
 
@@ -9717,12 +9730,12 @@ def slerp(p: ArrayLike, q: ArrayLike, t: ArrayLike) -> Array:
 
 _angle_between = _ShapedRule("angle_between", _ARRAYS, inputs=["a", "b"], cores=[(3,), (3,), ()])
 _angle_between.add_result(
-    "$a[1] $b[2] mul:0,1 $a[2] $b[1] mul:3,4 sub:2,5 #0 abs:6 $b[0] mul:3,9 $a[0] mul:11,1 "
-    "sub:10,12 abs:13 max:8,14 mul:11,4 mul:0,9 sub:16,17 abs:18 max:15,19 stop_grad:20 lt:7,21 "
-    "inf: lt:21,23 and:22,24 #1 select:25,21,26 div:6,27 #2 pow:28,29 div:13,27 pow:31,29 "
-    "add:30,32 div:18,27 pow:34,29 add:33,35 eq:36,7 sqrt:36 mul:38,27 select:37,7,39 abs:40 "
-    "mul:11,9 mul:0,4 add:42,43 mul:3,1 add:44,45 abs:46 max:41,47 stop_grad:48 lt:7,49 lt:49,23 "
-    "and:50,51 select:52,49,26 div:40,53 div:46,53 atan2:54,55",
+    "$a[1] $b[2] mul:0,1 $a[2] $b[1] mul:3,4 sub:2,5 abs:6 $b[0] mul:3,8 $a[0] mul:10,1 sub:9,11 "
+    "abs:12 max:7,13 mul:10,4 mul:0,8 sub:15,16 abs:17 max:14,18 stop_grad:19 #0 eq:20,21 lt:21,20"
+    " inf: lt:20,24 and:23,25 #1 select:26,20,27 div:6,28 #2 pow:29,30 div:12,28 pow:32,30 "
+    "add:31,33 div:17,28 pow:35,30 add:34,36 sqrt:37 stop_grad:38 select:22,39,38 mul:40,28 abs:41"
+    " mul:10,8 mul:0,4 add:43,44 mul:3,1 add:45,46 abs:47 max:42,48 stop_grad:49 lt:21,50 lt:50,24"
+    " and:51,52 select:53,50,27 div:41,54 div:47,54 atan2:55,56",
 )
 
 

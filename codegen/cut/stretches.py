@@ -176,13 +176,11 @@ class Stretches:
             subject = Subject(
                 body, (_INNER.name,), (), {}, {_INNER.name: domain}, self._whole.order
             )
-            above = [n.op for n in postorder([body]) if _INNER in n.args]
-            # A root or a log of a sum is the identities', unless the whole is smooth at 0.
-            if (
-                len(above) > 1
-                or above[0] not in ("sqrt", "pow", "log")
-                or is_smooth(body, subject.order)
-            ):
+            [above, *others] = (n for n in postorder([body]) if _INNER in n.args)
+            # A root or a log of a multiple of a sum is the identities', unless all is smooth at 0.
+            is_scaled = above.op in ("mul", "div") and not all(a.variables for a in above.args)
+            is_root = above.op in ("sqrt", "pow", "log")
+            if others or not (is_scaled or (is_root and not is_smooth(body, subject.order))):
                 return self._add(node, subject, [inner])
         return None
 

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 
-from gen_ops.symbolic.expr import (
-    INF,
-    ZERO,
-    Expr,
-    call,
-    rebuild,
-    select,
-)
+from gen_ops.symbolic.expr import ZERO, Expr, call, postorder, rebuild
+from gen_ops.symbolic.primitives import LOGARITHMS
 
-from .radicals import whole
+from .radicals import narrows, whole
 
 _MOST_ADDENDS = 32
 
@@ -54,49 +46,33 @@ def _squared(node: Expr) -> list[Expr]:
     return [term.args[0] for term in terms] if all(whole(term) == 2 for term in terms) else []
 
 
-def _largest(values: Sequence[Expr]) -> Expr:
-    return call("stop_grad", functools.reduce(functools.partial(call, "max"), values))
+def pooled_exponentials(roots: Sequence[Expr]) -> set[Expr]:
+    """Those that need a shift: the terms of a sum under a log or in a divisor, and a log's factors.
+
+    Where all is a function of one value, an atom does better.
+    """
+    chains, found = narrows(roots), set[Expr]()
+    for node in postorder(roots):
+        if node.op in (*LOGARITHMS, "div"):
+            inner = (total := node.args[-1], *chains[total])[-1]
+            terms, factors = _exponentials(total, "add", "sub"), _exponentials(total)
+            wanted = terms if len(terms - factors) > 1 else factors if node.op != "div" else set()
+            found |= wanted and wanted.intersection(postorder([inner]))
+    return found
 
 
-def _scale(values: Sequence[Expr]) -> Expr:
-    peak = _largest(list(map(abs, values)))
-    return select(call("and", call("lt", 0, peak), call("lt", peak, INF)), peak, 1)
+def _exponentials(total: Expr, *through: str) -> set[Expr]:
+    def above(node: Expr) -> tuple[Expr, ...]:
+        is_open = node.op in ("mul", "neg", "select", *through)
+        return node.args if is_open else node.args[: node.op == "div"]
 
-
-def in_range(old: Expr, args: list[Expr]) -> Expr:
-    """Norms and angles are scaled, and exponentials shifted. A norm has slope 0 at 0."""
-    node = rebuild(old, args)
-    match node.op, node.args:
-        case "sqrt", (total,) if total.variables and (parts := _squared(total)):
-            scale = _scale(parts)
-            scaled = functools.reduce(operator.add, ((x / scale) ** 2 for x in parts))
-            return select(call("eq", scaled, 0), 0, call("sqrt", scaled) * scale)
-        case "atan2", (y, x) if node.variables:
-            return call("atan2", y / _scale([y, x]), x / _scale([y, x]))
-        case "log", (total,) if shifted := _shifted(total):
-            return shifted[0] + call("log", shifted[1])
-        case "log", (share,) if share.op == "div" and share.args[0].op == "exp":
-            return share.args[0].args[0] - call("log", share.args[1])
-        case "div", (a, total) if a.op == "exp" and (shifted := _shifted(total)):
-            return call("exp", a.args[0] - shifted[0]) / shifted[1]
-    return node
-
-
-def _shifted(total: Expr) -> tuple[Expr, Expr] | None:
-    """For a sum of exponentials of several values: a shift, and the sum over its exponential."""
-    terms = addends(total)
-    powers = [t.args[0] if t.op == "exp" else call("log", t) for t in terms]
-    fits = all(t.op == "exp" or (t.op == "number" and t.value > 0) for t in terms)
-    if not fits or len({power.variables for power in powers if power.variables}) < 2:
-        return None
-    peak = _largest(powers)
-    peak = select(call("lt", abs(peak), INF), peak, 0)
-    return peak, functools.reduce(operator.add, (call("exp", power - peak) for power in powers))
+    nodes = (node for node in postorder([total], above) if node.variables)
+    return {n for n in nodes if n.op in ("exp", "exp2") or (n.op == "pow" and n.args[0].value > 0)}
 
 
 def with_signs_outside(old: Expr, args: list[Expr]) -> Expr:
     """In a backward pass, so that a minus sign ends in a subtraction."""
-    node = rebuild(old, args)
+    node = call("both", *args) if old.op == "masked" else rebuild(old, args)  # the same value
     signs = [arg.op == "neg" for arg in node.args]
     sizes = [-arg if is_negated else arg for arg, is_negated in zip(node.args, signs, strict=True)]
     if node.op in ("times", "both") and any(signs):

@@ -87,6 +87,7 @@ class Shifter:
         self._known: dict[Expr, Value] = {}
         self._logs: dict[Expr, Expr] = {ONE: ZERO}  # careful logarithms of positive mantissas
         self._signed_logs: dict[Expr, Expr] = {}  # and of those that may be negative
+        self._excess: dict[Expr, Expr] = {ONE: ZERO}  # over 1, of a sum of bare exponentials
         self._choices: dict[Expr, tuple[Expr, Polynomial, Polynomial]] = {}
         self._slopes: dict[tuple[Expr, ...], dict[Expr, None]] = {}  # that share each pivot
         self.unshifted: list[Expr] = []  # reductions, as typed, whose overflow would be needless
@@ -107,9 +108,10 @@ class Shifter:
             last = args[-1]
             if last.may_overflow and not last.split and is_rowwise(node.args[-1:]):
                 self.unshifted.append(node.args[-1])
-        if node.op == "sub" and ONE in node.args and is_rowwise([node]):
-            is_first = node.args[0] is ONE
-            if found := self._complement(args[is_first].parts):
+        if node.op == "sub" and ONE in node.args:
+            share = args[is_first := node.args[0] is ONE].parts
+            is_share = share.mantissa is not ONE or is_rowwise([node])
+            if is_share and (found := self._complement(share)):
                 rest, parts = found
                 return Value(rest, parts) if is_first else Value(-rest, parts.negated)
         if node.op == "log1p" and (found := self._complement(args[0].parts.negated)):
@@ -117,7 +119,11 @@ class Shifter:
         if node.op in _LOGS and args[0].split:
             return Value(self._log(args[0].split) / _LOGS[node.op])
         if node.op == "log1p" and args[0].split:
-            return Value(self._log(self._added(Value(ONE).parts, args[0].split)))
+            shifted = self._log(self._added(Value(ONE).parts, args[0].split))
+            if self._careful_log(args[0].split.mantissa):
+                return Value(shifted)
+            # A small mantissa would make the exponent cancel.
+            return Value(select(call("lt", abs(args[0].plain), 1), typed, shifted))
         split = self._born(typed) or self._carried(node.op, args)
         may_overflow = (node.op in _GROWING and self._is_unbounded(typed)) or (
             node.op in _UNBOUNDED and any(arg.may_overflow for arg in args)
@@ -236,7 +242,11 @@ class Shifter:
             gap = select(call("and", *is_masked), 0, gap)
         rest = masked(select(first, b.mantissa, a.mantissa), call("exp", gap))
         mantissa = select(first, a.mantissa, b.mantissa) + rest
-        if a.mantissa is ONE or b.mantissa is ONE:
+        if a.mantissa in self._excess and b.mantissa in self._excess:
+            lead = select(first, self._excess[a.mantissa], self._excess[b.mantissa])
+            self._excess[mantissa] = lead + rest
+            self._logs[mantissa] = call("log1p", lead + rest)
+        elif a.mantissa is ONE or b.mantissa is ONE:
             own, other = map(self._careful_log, (a.mantissa, b.mantissa))
             if own and other:
                 ratio = rest / select(first, a.mantissa, b.mantissa)
@@ -326,7 +336,7 @@ class Shifter:
             [(choice, factor)] = groups.items()
             if choice in self._choices:
                 condition, a, b = self._choices[choice]
-                return select(condition, *(self._ordered(rest + factor * p) for p in (a, b)))
+                return select(condition, *(self._power(rest + factor * p) for p in (a, b)))
         return self._ordered(exponent)
 
     def _ordered(self, exponent: Polynomial) -> Expr:

@@ -50,6 +50,16 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
     return fold(root, visit)
 
 
+def by_half_angle(old: Expr, args: list[Expr]) -> Expr:
+    """A hyperbolic or spherical distance, whose cosine would round it away, as that of a chord."""
+    match (node := rebuild(old, args)).op, node.args:
+        case "acosh", (c,) if c.op == "add" and ONE in c.args:
+            return 2 * call("asinh", call("sqrt", c.args[c.args[0] is ONE] / 2))
+        case "acos", (c,) if c.op == "sub" and c.args[0] is ONE:
+            return 2 * call("asin", call("sqrt", c.args[1] / 2))
+    return node
+
+
 def without_sigmoid(node: Expr, args: list[Expr]) -> Expr:
     return 1 / (1 + call("exp", -args[0])) if node.op == "sigmoid" else rebuild(node, args)
 
@@ -77,13 +87,17 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
             case "sub", (a, b) if a.op == "exp" and b is ONE:
                 return call("expm1", *a.args)
             case "mul", (a, b) if levels.varies(a) and levels.varies(b) and is_weighted_log(a, b):
-                # 0 * log(0) is 0, as in an entropy. A NaN that was given stays one.
-                given = any_of(_is_given_nan(x) for side in (a, b) for x in _terms(side))
-                ratios = {x: _by_parts(x) for x in _terms(a) + _terms(b) if _is_log_of_ratio(x)}
-                return masked(substitute(a, ratios), substitute(b, ratios)) * select(given, NAN, 1)
+                return masked_log(a, b)
         return with_curved_square(node, domains)
 
     return fold(root, visit)
+
+
+def masked_log(a: Expr, b: Expr) -> Expr:
+    """0 * log(0) is 0, as in an entropy. A NaN that was given stays one."""
+    given = any_of(_is_given_nan(x) for side in (a, b) for x in _terms(side))
+    ratios = {x: _by_parts(x) for x in _terms(a) + _terms(b) if _is_log_of_ratio(x)}
+    return masked(substitute(a, ratios), substitute(b, ratios)) * select(given, NAN, 1)
 
 
 def with_curved_square(node: Expr, params: Collection[str]) -> Expr:

@@ -53,8 +53,6 @@ def _in_plain_steps(node: Expr, args: list[Expr]) -> Expr:
     match node.op, args:
         case "same", (_, smooth):
             return smooth
-        case "masked", (a, b):
-            return _unless_hidden(a, b) * _unless_hidden(b, a)
         case "row_peak", (term,):
             return call("row_max", call("stop_grad", term))
         case "abs", (x,) if x.variables:  # JAX's has slope 1 at 0
@@ -66,6 +64,12 @@ def _in_plain_steps(node: Expr, args: list[Expr]) -> Expr:
             return select(call("lt", x, -1), call("exp", x) - 1, call("expm1", x))
         case "pow", (x, p) if p.op == "number" and x.variables:
             return _power(x, p)
+    return in_plain_products(node, args)
+
+
+def in_plain_products(node: Expr, args: list[Expr]) -> Expr:
+    if node.op == "masked":
+        return _unless_hidden(*args) * _unless_hidden(*args[::-1])
     return rebuild(node, args)
 
 

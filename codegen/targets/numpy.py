@@ -13,7 +13,7 @@ from .printer import OPERATORS
 from .standalone import render_module
 
 # Functions of `gen_ops.standalone`, for what the library lacks or gets wrong.
-_OWN = ("sigmoid", "softplus", "polygamma")
+_OWN = ("sigmoid", "softplus", "polygamma", "erfc")
 
 DIALECT = Dialect(
     functions={

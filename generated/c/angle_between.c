@@ -13,54 +13,51 @@
 #include "gen-ops-math.h"
 
 /* item_size, cost, tile */
-GEN_OPS_SHAPED_KERNEL(value) = {{4, 119, value_f32}, {8, 119, value_f64}};
-GEN_OPS_SHAPED_KERNEL(backward1) = {{4, 160, backward1_f32}, {8, 160, backward1_f64}};
-GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 292, backward2_f32}, {8, 292, backward2_f64}};
+GEN_OPS_SHAPED_KERNEL(value) = {{4, 117, value_f32}, {8, 117, value_f64}};
+GEN_OPS_SHAPED_KERNEL(backward1) = {{4, 159, backward1_f32}, {8, 159, backward1_f64}};
+GEN_OPS_SHAPED_KERNEL(backward2) = {{4, 291, backward2_f32}, {8, 291, backward2_f64}};
 #else /* read once for each dtype: see the end of gen-ops-math.h */
 
 /* value */
 GEN_OPS_TILE(value, 1, 110, {3, 1, 1}, {3, 1, 1}) {
     const gen_real v_a_0 = GEN_IN(0), v_a_1 = GEN_IN(1), v_a_2 = GEN_IN(2), v_b_0 = GEN_IN(3),
             v_b_1 = GEN_IN(4), v_b_2 = GEN_IN(5);
-    const gen_real t0 = v_b_1 * v_a_0 - v_b_0 * v_a_1, t1 = v_b_2 * v_a_1 - v_b_1 * v_a_2;
-    const gen_real t2 = v_b_0 * v_a_2 - v_b_2 * v_a_0;
-    const gen_real t3 = gen_max(gen_max(gen_abs(t1), gen_abs(t2)), gen_abs(t0));
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1), t5 = t0 / t4, t6 = t2 / t4;
-    const gen_real t7 = t1 / t4, t8 = t5 * t5 + (t6 * t6 + t7 * t7);
-    const gen_real t9 = gen_select(t8 == 0, 0, t4 * gen_sqrt(t8));
-    const gen_real t10 = v_b_2 * v_a_2 + (v_b_0 * v_a_0 + v_b_1 * v_a_1);
-    const gen_real t11 = gen_max(gen_abs(t9), gen_abs(t10));
-    const gen_real t12 = gen_select((t11 > 0) & (t11 < GEN_INF), t11, 1);
-    GEN_OUT(0) = gen_atan2(t9 / t12, t10 / t12);
+    const gen_real t0 = v_b_2 * v_a_1 - v_b_1 * v_a_2, t1 = v_b_0 * v_a_2 - v_b_2 * v_a_0;
+    const gen_real t2 = v_b_1 * v_a_0 - v_b_0 * v_a_1;
+    const gen_real t3 = gen_max(gen_max(gen_abs(t0), gen_abs(t1)), gen_abs(t2));
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1), t5 = t2 / t4, t6 = t1 / t4;
+    const gen_real t7 = t0 / t4, t8 = t4 * gen_sqrt(t5 * t5 + (t6 * t6 + t7 * t7));
+    const gen_real t9 = v_b_2 * v_a_2 + (v_b_0 * v_a_0 + v_b_1 * v_a_1);
+    const gen_real t10 = gen_max(gen_abs(t8), gen_abs(t9));
+    const gen_real t11 = gen_select((t10 > 0) & (t10 < GEN_INF), t10, 1);
+    GEN_OUT(0) = gen_atan2(t8 / t11, t9 / t11);
 }
 
 /* backward */
 GEN_OPS_TILE(backward1, 6, 110, {3, 1, 1}, {3, 1, 1}, {1, 1, 1}) {
     const gen_real v_a_0 = GEN_IN(0), v_a_1 = GEN_IN(1), v_a_2 = GEN_IN(2), v_b_0 = GEN_IN(3),
             v_b_1 = GEN_IN(4), v_b_2 = GEN_IN(5), v_y_grad = GEN_IN(6);
-    const gen_real t0 = v_b_1 * v_a_0 - v_b_0 * v_a_1, t1 = v_b_2 * v_a_1 - v_b_1 * v_a_2;
-    const gen_real t2 = v_b_0 * v_a_2 - v_b_2 * v_a_0;
-    const gen_real t3 = gen_max(gen_max(gen_abs(t1), gen_abs(t2)), gen_abs(t0));
-    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1), t5 = t0 / t4, t6 = t2 / t4;
-    const gen_real t7 = t1 / t4, t8 = t5 * t5 + (t6 * t6 + t7 * t7);
-    const bool c9 = t8 == 0;
-    const gen_real t10 = gen_sqrt(t8), t11 = gen_select(c9, 0, t4 * t10);
-    const gen_real t12 = v_b_2 * v_a_2 + (v_b_0 * v_a_0 + v_b_1 * v_a_1);
-    const gen_real t13 = gen_max(gen_abs(t11), gen_abs(t12));
-    const gen_real t14 = gen_select((t13 > 0) & (t13 < GEN_INF), t13, 1), t15 = t11 / t14;
-    const gen_real t16 = t12 / t14, t17 = t16 * t16 + t15 * t15, t18 = 1 / t14;
-    const gen_real t19 = gen_times(gen_times(v_y_grad, -t15 / t17), t18);
-    const gen_real t20 = gen_select(c9, 0, gen_times(gen_times(v_y_grad, t16 / t17), t18));
-    const gen_real t21 = gen_times(gen_times(t20, t4), 1 / (2 * t10)), t22 = 1 / t4;
-    const gen_real t23 = gen_times(gen_times(t21, 2 * t5), t22);
-    const gen_real t24 = gen_times(gen_times(t21, 2 * t6), t22);
-    const gen_real t25 = gen_times(gen_times(t21, 2 * t7), t22);
-    GEN_OUT(0) = gen_times(t19, v_b_0) + gen_times(t23, v_b_1) - gen_times(t24, v_b_2);
-    GEN_OUT(1) = gen_times(t25, v_b_2) + (gen_times(t19, v_b_1) - gen_times(t23, v_b_0));
-    GEN_OUT(2) = gen_times(t19, v_b_2) + gen_times(t24, v_b_0) - gen_times(t25, v_b_1);
-    GEN_OUT(3) = gen_times(t24, v_a_2) + (gen_times(t19, v_a_0) - gen_times(t23, v_a_1));
-    GEN_OUT(4) = gen_times(t19, v_a_1) + gen_times(t23, v_a_0) - gen_times(t25, v_a_2);
-    GEN_OUT(5) = gen_times(t25, v_a_1) + (gen_times(t19, v_a_2) - gen_times(t24, v_a_0));
+    const gen_real t0 = v_b_2 * v_a_1 - v_b_1 * v_a_2, t1 = v_b_0 * v_a_2 - v_b_2 * v_a_0;
+    const gen_real t2 = v_b_1 * v_a_0 - v_b_0 * v_a_1;
+    const gen_real t3 = gen_max(gen_max(gen_abs(t0), gen_abs(t1)), gen_abs(t2));
+    const gen_real t4 = gen_select((t3 > 0) & (t3 < GEN_INF), t3, 1), t5 = t2 / t4, t6 = t1 / t4;
+    const gen_real t7 = t0 / t4, t8 = gen_sqrt(t5 * t5 + (t6 * t6 + t7 * t7)), t9 = t4 * t8;
+    const gen_real t10 = v_b_2 * v_a_2 + (v_b_0 * v_a_0 + v_b_1 * v_a_1);
+    const gen_real t11 = gen_max(gen_abs(t9), gen_abs(t10));
+    const gen_real t12 = gen_select((t11 > 0) & (t11 < GEN_INF), t11, 1), t13 = t9 / t12;
+    const gen_real t14 = t10 / t12, t15 = t14 * t14 + t13 * t13, t16 = 1 / t12;
+    const gen_real t17 = gen_times(gen_times(v_y_grad, -t13 / t15), t16);
+    const gen_real t18 = gen_times(gen_times(gen_times(v_y_grad, t14 / t15), t16), t4);
+    const gen_real t19 = gen_times(gen_select(t3 == 0, 0, t18), 1 / (2 * t8)), t20 = 1 / t4;
+    const gen_real t21 = gen_times(gen_times(t19, 2 * t5), t20);
+    const gen_real t22 = gen_times(gen_times(t19, 2 * t6), t20);
+    const gen_real t23 = gen_times(gen_times(t19, 2 * t7), t20);
+    GEN_OUT(0) = gen_times(t17, v_b_0) + gen_times(t21, v_b_1) - gen_times(t22, v_b_2);
+    GEN_OUT(1) = gen_times(t23, v_b_2) + (gen_times(t17, v_b_1) - gen_times(t21, v_b_0));
+    GEN_OUT(2) = gen_times(t17, v_b_2) + gen_times(t22, v_b_0) - gen_times(t23, v_b_1);
+    GEN_OUT(3) = gen_times(t22, v_a_2) + (gen_times(t17, v_a_0) - gen_times(t21, v_a_1));
+    GEN_OUT(4) = gen_times(t17, v_a_1) + gen_times(t21, v_a_0) - gen_times(t23, v_a_2);
+    GEN_OUT(5) = gen_times(t23, v_a_1) + (gen_times(t17, v_a_2) - gen_times(t22, v_a_0));
 }
 
 /* double backward */
@@ -75,61 +72,61 @@ GEN_OPS_TILE(backward2, 7, 110, {3, 2, 2}, {3, 2, 2}, {1, 1, 1}, {3, 1, 1}, {3, 
     const gen_real t3 = v_b_0 * v_a_2 - v_b_2 * v_a_0, t4 = v_b_1 * v_a_0 - v_b_0 * v_a_1;
     const gen_real t5 = gen_max(gen_max(gen_abs(t2), gen_abs(t3)), gen_abs(t4));
     const gen_real t6 = gen_select((t5 > 0) & (t5 < GEN_INF), t5, 1), t7 = 1 / t6;
-    const gen_real t8 = gen_times(gen_times(v_a_grad_grad_0, v_b_1) + t1, t7), t9 = t4 / t6;
-    const gen_real t10 = t3 / t6, t11 = t2 / t6, t12 = t9 * t9 + (t10 * t10 + t11 * t11);
-    const bool c13 = t12 == 0;
-    const gen_real t14 = v_b_2 * v_a_2 + (v_b_0 * v_a_0 + v_b_1 * v_a_1), t15 = gen_sqrt(t12);
-    const gen_real t16 = gen_select(c13, 0, t6 * t15), t17 = gen_max(gen_abs(t16), gen_abs(t14));
-    const gen_real t18 = gen_select((t17 > 0) & (t17 < GEN_INF), t17, 1), t19 = t14 / t18;
-    const gen_real t20 = t16 / t18, t21 = t19 * t19 + t20 * t20, t22 = t19 / t21, t23 = 1 / t18;
-    const gen_real t24 = gen_select(c13, 0, gen_times(gen_times(v_y_grad, t22), t23));
-    const gen_real t25 = gen_times(t24, t6), t26 = 1 / (2 * t15), t27 = gen_times(t25, t26);
-    const gen_real t28 = 2 * t9;
-    const gen_real t29 = gen_times(v_b_grad_grad_0, v_a_2) + gen_times(v_a_grad_grad_2, v_b_0);
-    const gen_real t30 = gen_times(v_a_grad_grad_0, v_b_2) + gen_times(v_b_grad_grad_2, v_a_0);
-    const gen_real t31 = gen_times(t29 - t30, t7), t32 = 2 * t10;
-    const gen_real t33 = gen_times(v_b_grad_grad_1, v_a_2) + gen_times(v_a_grad_grad_2, v_b_1);
-    const gen_real t34 = gen_times(v_b_grad_grad_2, v_a_1) - t33;
-    const gen_real t35 = gen_times(gen_times(v_a_grad_grad_1, v_b_2) + t34, t7), t36 = 2 * t11;
-    const gen_real t37 = gen_times(t8, t28) + (gen_times(t31, t32) + gen_times(t35, t36));
-    const gen_real t38 = gen_times(v_b_grad_grad_2, v_a_2) + gen_times(v_b_grad_grad_1, v_a_1);
-    const gen_real t39 = gen_times(v_b_grad_grad_0, v_a_0) + t38;
-    const gen_real t40 = gen_times(v_a_grad_grad_2, v_b_2) + t39;
-    const gen_real t41 = gen_times(v_a_grad_grad_1, v_b_1) + t40;
-    const gen_real t42 = gen_times(gen_times(v_a_grad_grad_0, v_b_0) + t41, t23);
-    const gen_real t43 = gen_both(t42, v_y_grad), t44 = 1 / t21, t45 = -t20 / t21;
-    const gen_real t46 = gen_times(gen_select(c13, 0, gen_times(gen_times(t37, t26), t6)), t23);
-    const gen_real t47 = gen_both(t46, v_y_grad);
-    const gen_real t48 = gen_times(gen_times(t43, t45), t44) + gen_times(gen_times(t47, t22), t44);
-    const gen_real t49 = -gen_times(gen_times(t43, t44) + gen_times(t48, 2 * t20), t23);
-    const gen_real t50 = 2 * -gen_times(gen_times(gen_both(t37, t25), t26), t26);
-    const gen_real t51 = gen_times(t50 + gen_times(gen_select(c13, 0, t49), t6), t26);
-    const gen_real t52 = gen_times(2 * gen_both(t8, t27) + gen_times(t51, t28), t7);
-    const gen_real t53 = gen_times(gen_times(v_y_grad, t45), t23);
-    const gen_real t54 = gen_times(gen_times(t27, t28), t7);
-    const gen_real t55 = gen_times(gen_times(t27, t32), t7);
-    const gen_real t56 = gen_both(v_b_grad_grad_1, t54) - gen_both(v_b_grad_grad_2, t55);
-    const gen_real t57 = gen_times(gen_times(t47, t44) - gen_times(t48, 2 * t19), t23);
-    const gen_real t58 = gen_both(v_b_grad_grad_0, t53) + t56 + gen_times(t57, v_b_0);
-    const gen_real t59 = gen_times(2 * gen_both(t31, t27) + gen_times(t51, t32), t7);
-    const gen_real t60 = gen_times(2 * gen_both(t35, t27) + gen_times(t51, t36), t7);
-    const gen_real t61 = gen_times(gen_times(t27, t36), t7);
-    const gen_real t62 = gen_both(v_b_grad_grad_1, t53) + gen_both(v_b_grad_grad_2, t61);
-    const gen_real t63 = t62 - gen_both(v_b_grad_grad_0, t54) + gen_times(t57, v_b_1);
-    const gen_real t64 = gen_both(v_b_grad_grad_2, t53) - gen_both(v_b_grad_grad_1, t61);
-    const gen_real t65 = gen_both(v_b_grad_grad_0, t55) + t64 + gen_times(t57, v_b_2);
-    const gen_real t66 = gen_both(v_a_grad_grad_2, t55) - gen_both(v_a_grad_grad_1, t54);
-    const gen_real t67 = gen_both(v_a_grad_grad_0, t53) + t66 + gen_times(t57, v_a_0);
-    const gen_real t68 = gen_both(v_a_grad_grad_1, t53) - gen_both(v_a_grad_grad_2, t61);
-    const gen_real t69 = gen_both(v_a_grad_grad_0, t54) + t68 + gen_times(t57, v_a_1);
-    const gen_real t70 = gen_both(v_a_grad_grad_2, t53) + gen_both(v_a_grad_grad_1, t61);
-    const gen_real t71 = t70 - gen_both(v_a_grad_grad_0, t55) + gen_times(t57, v_a_2);
-    GEN_OUT(0) = gen_times(t52, v_b_1) + t58 - gen_times(t59, v_b_2);
-    GEN_OUT(1) = gen_times(t60, v_b_2) + (t63 - gen_times(t52, v_b_0));
-    GEN_OUT(2) = gen_times(t59, v_b_0) + t65 - gen_times(t60, v_b_1);
-    GEN_OUT(3) = gen_times(t59, v_a_2) + (t67 - gen_times(t52, v_a_1));
-    GEN_OUT(4) = gen_times(t52, v_a_0) + t69 - gen_times(t60, v_a_2);
-    GEN_OUT(5) = gen_times(t60, v_a_1) + (t71 - gen_times(t59, v_a_0));
-    GEN_OUT(6) = gen_times(t42, t45) + gen_times(t46, t22);
+    const gen_real t8 = gen_times(gen_times(v_a_grad_grad_0, v_b_1) + t1, t7);
+    const bool c9 = t5 == 0;
+    const gen_real t10 = v_b_2 * v_a_2 + (v_b_0 * v_a_0 + v_b_1 * v_a_1), t11 = t4 / t6;
+    const gen_real t12 = t3 / t6, t13 = t2 / t6;
+    const gen_real t14 = gen_sqrt(t11 * t11 + (t12 * t12 + t13 * t13)), t15 = t6 * t14;
+    const gen_real t16 = gen_max(gen_abs(t15), gen_abs(t10));
+    const gen_real t17 = gen_select((t16 > 0) & (t16 < GEN_INF), t16, 1), t18 = t10 / t17;
+    const gen_real t19 = t15 / t17, t20 = t18 * t18 + t19 * t19, t21 = t18 / t20, t22 = 1 / t17;
+    const gen_real t23 = gen_select(c9, 0, gen_times(gen_times(gen_times(v_y_grad, t21), t22), t6));
+    const gen_real t24 = 1 / (2 * t14), t25 = gen_times(t23, t24), t26 = 2 * t11;
+    const gen_real t27 = gen_times(v_b_grad_grad_0, v_a_2) + gen_times(v_a_grad_grad_2, v_b_0);
+    const gen_real t28 = gen_times(v_a_grad_grad_0, v_b_2) + gen_times(v_b_grad_grad_2, v_a_0);
+    const gen_real t29 = gen_times(t27 - t28, t7), t30 = 2 * t12;
+    const gen_real t31 = gen_times(v_b_grad_grad_1, v_a_2) + gen_times(v_a_grad_grad_2, v_b_1);
+    const gen_real t32 = gen_times(v_b_grad_grad_2, v_a_1) - t31;
+    const gen_real t33 = gen_times(gen_times(v_a_grad_grad_1, v_b_2) + t32, t7), t34 = 2 * t13;
+    const gen_real t35 = gen_times(t8, t26) + (gen_times(t29, t30) + gen_times(t33, t34));
+    const gen_real t36 = gen_times(v_b_grad_grad_2, v_a_2) + gen_times(v_b_grad_grad_1, v_a_1);
+    const gen_real t37 = gen_times(v_b_grad_grad_0, v_a_0) + t36;
+    const gen_real t38 = gen_times(v_a_grad_grad_2, v_b_2) + t37;
+    const gen_real t39 = gen_times(v_a_grad_grad_1, v_b_1) + t38;
+    const gen_real t40 = gen_times(gen_times(v_a_grad_grad_0, v_b_0) + t39, t22);
+    const gen_real t41 = gen_both(t40, v_y_grad), t42 = 1 / t20, t43 = -t19 / t20;
+    const gen_real t44 = gen_times(gen_times(gen_select(c9, 0, gen_times(t35, t24)), t6), t22);
+    const gen_real t45 = gen_both(t44, v_y_grad);
+    const gen_real t46 = gen_times(gen_times(t41, t43), t42) + gen_times(gen_times(t45, t21), t42);
+    const gen_real t47 = gen_times(gen_times(t41, t42) + gen_times(t46, 2 * t19), t22);
+    const gen_real t48 = 2 * -gen_times(gen_times(gen_both(t35, t23), t24), t24);
+    const gen_real t49 = gen_times(t48 + gen_select(c9, 0, -gen_times(t47, t6)), t24);
+    const gen_real t50 = gen_times(2 * gen_both(t8, t25) + gen_times(t49, t26), t7);
+    const gen_real t51 = gen_times(gen_times(v_y_grad, t43), t22);
+    const gen_real t52 = gen_times(gen_times(t25, t26), t7);
+    const gen_real t53 = gen_times(gen_times(t25, t30), t7);
+    const gen_real t54 = gen_both(v_b_grad_grad_1, t52) - gen_both(v_b_grad_grad_2, t53);
+    const gen_real t55 = gen_times(gen_times(t45, t42) - gen_times(t46, 2 * t18), t22);
+    const gen_real t56 = gen_both(v_b_grad_grad_0, t51) + t54 + gen_times(t55, v_b_0);
+    const gen_real t57 = gen_times(2 * gen_both(t29, t25) + gen_times(t49, t30), t7);
+    const gen_real t58 = gen_times(2 * gen_both(t33, t25) + gen_times(t49, t34), t7);
+    const gen_real t59 = gen_times(gen_times(t25, t34), t7);
+    const gen_real t60 = gen_both(v_b_grad_grad_1, t51) + gen_both(v_b_grad_grad_2, t59);
+    const gen_real t61 = t60 - gen_both(v_b_grad_grad_0, t52) + gen_times(t55, v_b_1);
+    const gen_real t62 = gen_both(v_b_grad_grad_2, t51) - gen_both(v_b_grad_grad_1, t59);
+    const gen_real t63 = gen_both(v_b_grad_grad_0, t53) + t62 + gen_times(t55, v_b_2);
+    const gen_real t64 = gen_both(v_a_grad_grad_2, t53) - gen_both(v_a_grad_grad_1, t52);
+    const gen_real t65 = gen_both(v_a_grad_grad_0, t51) + t64 + gen_times(t55, v_a_0);
+    const gen_real t66 = gen_both(v_a_grad_grad_1, t51) - gen_both(v_a_grad_grad_2, t59);
+    const gen_real t67 = gen_both(v_a_grad_grad_0, t52) + t66 + gen_times(t55, v_a_1);
+    const gen_real t68 = gen_both(v_a_grad_grad_2, t51) + gen_both(v_a_grad_grad_1, t59);
+    const gen_real t69 = t68 - gen_both(v_a_grad_grad_0, t53) + gen_times(t55, v_a_2);
+    GEN_OUT(0) = gen_times(t50, v_b_1) + t56 - gen_times(t57, v_b_2);
+    GEN_OUT(1) = gen_times(t58, v_b_2) + (t61 - gen_times(t50, v_b_0));
+    GEN_OUT(2) = gen_times(t57, v_b_0) + t63 - gen_times(t58, v_b_1);
+    GEN_OUT(3) = gen_times(t57, v_a_2) + (t65 - gen_times(t50, v_a_1));
+    GEN_OUT(4) = gen_times(t50, v_a_0) + t67 - gen_times(t58, v_a_2);
+    GEN_OUT(5) = gen_times(t58, v_a_1) + (t69 - gen_times(t57, v_a_0));
+    GEN_OUT(6) = gen_times(t40, t43) + gen_times(t44, t21);
 }
 #endif

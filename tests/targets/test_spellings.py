@@ -158,6 +158,12 @@ FRAGILE = {
 }
 
 
+def test_the_tail_of_erfc_in_numpy_does_not_magnify_a_rounding(by_hand):
+    x = np.append(np.linspace(2.9, 26.1, 50), [-np.inf, np.inf, np.nan])
+    found = by_hand("numpy")._SPELLINGS["erfc"](x)
+    np.testing.assert_allclose(found, list(map(math.erfc, x)), rtol=2e-15)
+
+
 @pytest.mark.parametrize("form", FRAGILE)
 def test_xla_runs_a_program_as_written(form, by_hand):
     jax = pytest.importorskip("jax")

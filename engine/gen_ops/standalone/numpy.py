@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .maths import _Maths
-from .rule import _RULES, _Arrays, _Function, _kernel_name, _Rule, _Wrt
+from .rule import _RULES, _Arrays, _Function, _is_float32, _kernel_name, _Rule, _Wrt
 
 Array = NDArray[np.floating[Any]]
 _BLOCK = 2**14  # elements at a time, so that a kernel's many temporaries stay in the cache
@@ -56,6 +56,16 @@ _ARRAYS = _Arrays(
 _MATHS = _Maths(_ARRAYS, np.log1p, _special.gammaln, _special.i1e)
 _sigmoid, _softplus, _polygamma = _MATHS.sigmoid, _MATHS.softplus, _MATHS.polygamma
 _rescued = _MATHS.rescued
+
+
+def _erfc(x: Any) -> Any:
+    # SciPy's rounds x*x inside an exponential, so in float64 it is off by that many roundings.
+    if _is_float32(x) or not np.any(x > 3):
+        return _special.erfc(x)
+    size = np.clip(x, 3, 30)
+    high = np.round(size * 64) / 64  # whose square is exact
+    tail = _special.erfcx(size) * np.exp((high - size) * (high + size)) * np.exp(-high * high)
+    return np.where(x > 3, tail, _special.erfc(x))
 
 
 def _run(rule: _Rule, index: int, wrts: Sequence[_Wrt], *variables: Any) -> tuple[Any, ...]:

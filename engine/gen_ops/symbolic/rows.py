@@ -117,6 +117,8 @@ def pull_back(
     moving = moving_nodes(roots, names)
     # Behind a mask a gradient can be infinite, and there it meets a slope of 0.
     hidden = set(postorder(node for node in postorder(roots) if node.op == "masked"))
+    if hidden and (is_rowwise(roots) or any(levels.varies(head) for _, head in seeds)):
+        hidden = set(filter(levels.varies, hidden))  # what a whole row shares is not masked
     # What an element hands to a number that its whole row shares must be summed along the row.
     direct: dict[Expr, Expr] = defaultdict(lambda: ZERO)
     spread: dict[Expr, Expr] = defaultdict(lambda: ZERO)
@@ -130,7 +132,7 @@ def pull_back(
     for node in reversed(postorder(roots)):
         direct[node] += levels.total(spread[node])
         if node.args and direct[node] is not ZERO:
-            product = masked if node in hidden and levels.varies(node) else times
+            product = masked if node in hidden else times
             for arg, share in _shares(node, direct[node], product):
                 give(arg, share, levels.varies(node))
     return tuple(direct[variable(name)] for name in names)

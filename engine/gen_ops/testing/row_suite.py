@@ -117,7 +117,8 @@ def _shaped_sample(case: Case) -> tuple[list[list[Any]], list[ShapedTruth]]:
         second = [_draw(random, REALS, (-2, 2), shapes[name]) for name in case.inputs]
         arrays = [*arguments, *case.params.values(), *heads, *second]
         truth = ShapedTruth(formulas, shapes, len(case.inputs), arrays)
-        found += [(arguments, heads, second, truth)] * bool(np.all(np.abs(truth.exact) < 1e30))
+        is_finite = np.all((np.abs(truth.exact) < 1e30) | truth.is_masked)
+        found += [(arguments, heads, second, truth)] * bool(is_finite)
         if len(found) == _ROWS:
             *groups, truths = zip(*found, strict=True)
             return [list(map(np.array, zip(*group, strict=True))) for group in groups], [*truths]

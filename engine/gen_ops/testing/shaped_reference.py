@@ -13,9 +13,9 @@ from .. import autograd
 from ..accuracy.measure import ROUNDINGS, tolerance
 from ..core.tensor import Tensor
 from ..symbolic.balls import ball
-from ..symbolic.expr import Expr
+from ..symbolic.expr import INF, Expr, postorder
 from ..symbolic.shapes import entries, entry_names, shape_of
-from .row_reference import RowReference
+from .row_reference import MaskedReference, RowReference
 
 _NUDGE = 2.0**-20  # relative, to find how much an answer moves with each argument
 
@@ -24,6 +24,10 @@ class _Reference(RowReference):
     """Taken a little to one side of the point, so that it finds a limit there."""
 
     bits, step, aside = 6500, ball(2) ** -1300, ball(2) ** -1100
+
+
+class _Masked(_Reference, MaskedReference):
+    pass
 
 
 class ShapedTruth:
@@ -40,6 +44,7 @@ class ShapedTruth:
         arrays: Sequence[Any],
     ) -> None:
         self._roots, self._flat = entries(*formulas), _flattened(arrays)
+        self._kind = _Masked if INF in postorder(formulas) else _Reference
         names = [entry_names(*pair) for pair in shapes.items()]
         self._names = [name for each in names for name in each]
         of_inputs, results = list(map(len, names[:inputs])), list(map(shape_of, formulas))
@@ -47,19 +52,22 @@ class ShapedTruth:
         of_results = list(map(math.prod, results))
         self._ends = np.cumsum([0, *of_results, *of_inputs, *of_inputs, *of_results])[:-1]
         self.exact = self._at(self._flat)
+        # An entry that a mask leaves infinite must be so, and counts for nothing in a norm.
+        is_value = np.arange(len(self.exact)) < len(self._roots)
+        self.is_masked = np.isinf(self.exact) & is_value & (self._kind is _Masked)
 
     def _at(self, flat: Any, side: int = 1) -> Any:
         ends = np.cumsum([len(self._names), len(self._roots)])
         values, heads, second = map(list, np.split(flat, ends))
         row = dict(zip(self._names, values, strict=True))
         sides = {name: side * math.sqrt(k + 2) for k, name in enumerate(self._inputs)}
-        reference = _Reference(self._roots, row, 1, sides)
+        reference = self._kind(self._roots, row, 1, sides)
         gradients = reference.gradients(self._inputs, heads)
         seconds = reference.second_gradients(self._inputs, heads, second)
         return _flattened([*reference.values(), *gradients, *seconds])
 
     def _norms(self, flat: Any) -> Any:
-        return np.hypot.reduceat(np.abs(flat), self._ends)
+        return np.hypot.reduceat(np.where(self.is_masked, 0, np.abs(flat)), self._ends)
 
     @functools.cached_property
     def _conditioning(self) -> Any:
@@ -84,6 +92,8 @@ class ShapedTruth:
         with np.errstate(all="ignore"):
             padded = np.append(got, self.exact[len(got) :])
             errors = np.nan_to_num(self._norms(padded - self.exact), nan=np.inf, posinf=np.inf)
+            is_lost = self.is_masked & (padded != self.exact)
+            errors[np.logical_or.reduceat(is_lost, self._ends)] = np.inf
             sizes = self._norms(self.exact)
             is_known = sizes < np.finfo(dtype).max / 2
             if (errors > tolerance(sizes, dtype))[is_known].any():  # the conditioning is slow
