@@ -1132,11 +1132,17 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         sums: int = 0  # each may have cancelled, and so taken the mantissa further from 1
 
     class Scaler:
-        """`top` is the largest exponent of the dtype. `exact` builds the steps that round
-        nothing."""
+        """`top` is the largest exponent of the dtype. `exact` builds the steps that round nothing.
+        `routine(build, *values)` stands for `build(*values)`, which a target may write only
+        once."""
 
-        def __init__(self, top: int, exact: Callable[[str, Expr], Expr] = call) -> None:
-            self._limit, self._exact = top - _SPARE_BITS, exact
+        def __init__(
+            self,
+            top: int,
+            exact: Callable[[str, Expr], Expr] = call,
+            routine: Callable[..., Sequence[Expr]] = operator.call,
+        ) -> None:
+            self._limit, self._exact, self._routine = top - _SPARE_BITS, exact, routine
             self._most_sums = 8 if top == FLOAT64_TOP else 2  # twice as many fit in the range
             self._vast = VAST if top == FLOAT64_TOP else 2**20
 
@@ -1151,24 +1157,33 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                 return Scaled(number(mantissa), number(exponent), plain=x)
             if not x.variables:
                 return Scaled(x, plain=x)
-            exponent_of = _clipped(call("rint", self._exact("log2", abs(x))), self._limit)
-            return Scaled(x * self._exact("exp2", -exponent_of), exponent_of, plain=x)
+            mantissa, power = self._routine(self._frexp, x)
+            return Scaled(mantissa, power, plain=x)
+
+        def _frexp(self, x: Expr) -> list[Expr]:
+            exponent = _clipped(call("rint", self._exact("log2", abs(x))), self._limit)
+            return [x * self._exact("exp2", -exponent), exponent]
 
         def _narrow(self, x: Scaled) -> Expr:
             whole = x.exponent + x.vast * self._vast
+            return x.plain or self._routine(self._ldexp, x.mantissa, whole)[0]
+
+        def _ldexp(self, mantissa: Expr, whole: Expr) -> list[Expr]:
             half = _clipped(call("rint", whole / 2), self._limit)
             rest = _clipped(whole - half, self._limit)
-            return x.plain or x.mantissa * self._exact("exp2", half) * self._exact("exp2", rest)
+            return [mantissa * self._exact("exp2", half) * self._exact("exp2", rest)]
 
-        def _aligned(self, a: Scaled, b: Scaled) -> tuple[list[Expr], Expr]:
+        def _aligned(self, a: Scaled, b: Scaled) -> Sequence[Expr]:
             """Both mantissas at the larger exponent, which a zero never sets, and whether it is
             b's."""
             lead = (a.vast - b.vast) * self._vast + (a.exponent - b.exponent)
-            lead = select(call("eq", b.mantissa, 0), 0, select(call("eq", a.mantissa, 0), -1, lead))
+            return self._routine(self._at_one_exponent, a.mantissa, b.mantissa, lead)
+
+        def _at_one_exponent(self, a: Expr, b: Expr, lead: Expr) -> list[Expr]:
+            lead = select(call("eq", b, 0), 0, select(call("eq", a, 0), -1, lead))
             is_behind = call("lt", lead, 0)
             scale = self._exact("exp2", call("max", -abs(lead), -self._limit))
-            scales = select(is_behind, scale, 1), select(is_behind, 1, scale)
-            return [a.mantissa * scales[0], b.mantissa * scales[1]], is_behind
+            return [a * select(is_behind, scale, 1), b * select(is_behind, 1, scale), is_behind]
 
         def _bounded(self, node: Expr, args: list[Scaled]) -> Scaled:
             """A step whose mantissa is split again before it could leave the range."""
@@ -1185,11 +1200,11 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             op = node.op
             if op in CONDITIONS:
                 is_scaled = op in COMPARISONS and not all(x.plain for x in args)
-                test = call(op, *(self._aligned(*args)[0] if is_scaled
+                test = call(op, *(self._aligned(*args)[:2] if is_scaled
                         else map(self._narrow, args)))
                 return Scaled(test, plain=test)
             if op not in SCALED_STEPS:
-                return self._split(call(op, *map(self._narrow, args)) if args else node)
+                return self._split(self._call(op, *map(self._narrow, args)) if args else node)
             a, b = args[0], args[-1]
             match op:
                 case "neg" | "abs":
@@ -1201,7 +1216,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                     exponents = joined(a.exponent, b.exponent), joined(a.vast, b.vast)
                     return Scaled(call(op, a.mantissa, b.mantissa), *exponents)
                 case "add" | "sub":
-                    terms, is_behind = self._aligned(a, b)
+                    *terms, is_behind = self._aligned(a, b)
                     return _chosen(is_behind, b, a)._replace(mantissa=call(op, *terms))
                 case "select" if args[1].plain and b.plain:
                     return self._split(select(a.mantissa, args[1].plain, b.plain))
@@ -1214,11 +1229,17 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                 case "log":
                     near_one = self._split(a.mantissa)
                     shift = (a.exponent + near_one.exponent) * _LN2 + a.vast * (self._vast * _LN2)
-                    return self._split(call(op, a.plain) if a.plain else call(op, near_one[0])
-                            + shift)
-            return self._exp(self._narrow(a))
+                    log = self._call(op, a.plain or near_one.mantissa)
+                    return self._split(log if a.plain else log + shift)
+            mantissa, exponent, vast = self._routine(self._exp, self._narrow(a))
+            return Scaled(mantissa, exponent, vast)
 
-        def _exp(self, x: Expr) -> Scaled:
+        def _call(self, op: str, *args: Expr) -> Expr:
+            if args[1:] or not args[0].variables:
+                return call(op, *args)
+            return self._routine(lambda x: [call(op, x)], *args)[0]
+
+        def _exp(self, x: Expr) -> list[Expr]:
             is_finite = call("lt", abs(x), INF)
             units = select(is_finite, x / (self._vast * _LN2), 0)
             vast = call("trunc", units)
@@ -1226,7 +1247,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             whole = k + vast * self._vast
             rest = _clipped(x - whole * number(LN2_HIGH) - whole * number(LN2_LOW), 1)
             rest = select(call("lt", abs(vast), NO_FRACTION), rest, 0)
-            return Scaled(call("exp", select(is_finite, rest, x)), k, vast)
+            return [call("exp", select(is_finite, rest, x)), k, vast]
 
     def _chosen(condition: Expr, a: Scaled, b: Scaled) -> Scaled:
         exponents = select(condition, a.exponent, b.exponent), select(condition, a.vast, b.vast)
@@ -1966,6 +1987,14 @@ def _lgamma(x: Array) -> Array:
 _MATHS = _Maths(_ARRAYS, _log1p, _lgamma, special.i1e)
 _sigmoid, _softplus, _atanh, _erfcx = _MATHS.sigmoid, _MATHS.softplus, _MATHS.atanh, _MATHS.erfcx
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
+
+
+def _erfc(x: Array) -> Array:
+    # XLA's rounds x*x inside an exponential, and so is off by that many roundings.
+    size = jnp.clip(x, 2, 30)
+    high = jnp.round(size * 64) / 64  # whose square is exact
+    tail: Array = _keep(_erfcx(size) * jnp.exp((high - size) * (high + size)))
+    return jnp.where(x > 3, tail * jnp.exp(-high * high), special.erfc(x))
 
 
 def _rescued(unsafe: Array, value: Array, form: str, *variables: Array) -> Array:
@@ -2826,7 +2855,7 @@ _SPELLINGS.update({
     "abs": jnp.abs, "acos": jnp.arccos, "acosh": jnp.arccosh, "asin": jnp.arcsin,
     "asinh": jnp.arcsinh, "atan": jnp.arctan, "atan2": jnp.arctan2, "atanh": _atanh,
     "cbrt": jnp.cbrt, "ceil": jnp.ceil, "cos": jnp.cos, "cosh": _cosh, "digamma": special.digamma,
-    "digamma_rise": _MATHS.expansion("digamma_rise"), "erf": special.erf, "erfc": special.erfc,
+    "digamma_rise": _MATHS.expansion("digamma_rise"), "erf": special.erf, "erfc": _erfc,
     "erfcx": _erfcx, "erfinv": special.erfinv, "exp": jnp.exp, "exp2": _exp2, "expm1": jnp.expm1,
     "floor": jnp.floor, "gamma": _gamma, "gamma_pdf": _MATHS.incomplete["gamma_pdf"],
     "gammainc": _MATHS.incomplete["gammainc"], "gammainc_a1": _MATHS.incomplete["gammainc_a1"],
@@ -5778,8 +5807,7 @@ def mish(x: ArrayLike) -> Array:
 def _gelu_value(x: Any) -> Any:
     # where x <= -128:|-512: the plain form gives NaN or collapses to 0
     # where x > -128:|-512: the plain form collapses to 0 or loses digits
-    t0 = 0.5 * x * special.erfc(-(0.7071067811865476 * x))
-    return jnp.where(x <= _pick(x, -128.0, -512.0), 0.0, t0)
+    return jnp.where(x <= _pick(x, -128.0, -512.0), 0.0, 0.5 * x * _erfc(-(0.7071067811865476 * x)))
 
 
 def _gelu_d0(x: Any) -> Any:
@@ -5788,13 +5816,13 @@ def _gelu_d0(x: Any) -> Any:
         # where x < 3.6893488147419103e+19 and x > -7.378697629483821e+19: the plain form collapses
         #     to 0 or loses digits
         # where x >= 3.6893488147419103e+19: the plain form gives NaN
-        t0 = 2.0 * x * jnp.exp(-(0.5 * (x * x))) + 2.5066283 * special.erfc(-(0.70710677 * x))
+        t0 = 2.0 * x * jnp.exp(-(0.5 * (x * x))) + 2.5066283 * _erfc(-(0.70710677 * x))
         return jnp.where(x >= 3.689349e19, 1.0, jnp.where(x <= -7.378698e19, 0.0, 0.19947115 * t0))
     # where x <= -5.363123171977039e+154: the plain form gives NaN or collapses to 0
     # where x > -5.363123171977039e+154 and x < 2.6815615859885194e+154: the plain form collapses to
     #     0 or loses digits
     # where x >= 2.6815615859885194e+154: the plain form gives NaN
-    t0 = 2.5066282746310007 * special.erfc(-(0.7071067811865476 * x))
+    t0 = 2.5066282746310007 * _erfc(-(0.7071067811865476 * x))
     t1 = 0.19947114020071635 * (2.0 * x * jnp.exp(-(0.5 * (x * x))) + t0)
     t2 = jnp.where(x >= 2.6815615859885194e154, 1.0, t1)
     return jnp.where(x <= -5.363123171977039e154, 0.0, t2)
@@ -6818,7 +6846,7 @@ def _geglu_value(a: Any, b: Any) -> Any:
         return _rescued(c2, t0, _geglu_value_slow, a, b)
     # the plain form gives NaN or collapses to 0 or loses digits
     c0 = jnp.isnan(b)
-    t1 = special.erfc(-(0.7071067811865476 * a))
+    t1 = _erfc(-(0.7071067811865476 * a))
     t2 = 0.5 * a
     t3 = jnp.where(t1 == 0.0, 0.0, b * (t2 * t1))
     t4 = jnp.abs(t3)
@@ -6926,7 +6954,7 @@ def erf(x: ArrayLike) -> Array:
 
 
 def _erfc_value(x: Any) -> Any:
-    return special.erfc(x)
+    return _erfc(x)
 
 
 def _erfc_d0(x: Any) -> Any:
@@ -6946,8 +6974,8 @@ def _erfc_d0_0(x: Any) -> Any:
     return jnp.where(x <= -2.6815615859885194e154, 0.0, t1)
 
 
-_erfc = _Rule("erfc", _ARRAYS, inputs=["x"])
-_erfc.add_result("$x erfc:0", {(): _erfc_value, (0,): _erfc_d0, (0, 0): _erfc_d0_0})
+_erfc_ = _Rule("erfc", _ARRAYS, inputs=["x"])
+_erfc_.add_result("$x erfc:0", {(): _erfc_value, (0,): _erfc_d0, (0, 0): _erfc_d0_0})
 
 
 def erfc(x: ArrayLike) -> Array:
@@ -6956,7 +6984,7 @@ def erfc(x: ArrayLike) -> Array:
     Formula:
         erfc(x)
     """
-    return _apply(_erfc, x)
+    return _apply(_erfc_, x)
 
 
 def _erfcx_value(x: Any) -> Any:
@@ -7196,7 +7224,7 @@ def digamma(x: ArrayLike) -> Array:
 
 def _ndtr_value(x: Any) -> Any:
     # the plain form collapses to 0 or loses digits
-    return 0.5 * special.erfc(-(0.7071067811865476 * x))
+    return 0.5 * _erfc(-(0.7071067811865476 * x))
 
 
 def _ndtr_d0(x: Any) -> Any:
@@ -7233,7 +7261,7 @@ def _log_ndtr_value(x: Any) -> Any:
     # where x >= 0: the plain form collapses to 0 or loses digits
     t0 = 0.7071067811865476 * x
     t1 = -(0.5 * (x * x + (1.3862943611198906 - 2.0 * jnp.log(_erfcx(-t0)))))
-    return jnp.where(x < 0.0, t1, _log1p(-(0.5 * special.erfc(t0))))
+    return jnp.where(x < 0.0, t1, _log1p(-(0.5 * _erfc(t0))))
 
 
 def _log_ndtr_d0(x: Any) -> Any:

@@ -14,9 +14,9 @@ from .standalone import render_module
 from .xla import FENCE, fenced
 
 # Functions of `gen_ops.standalone`, for what the library lacks or gets wrong.
-_OWN = "atanh cosh erfcx exp2 gamma lgamma log1p polygamma sigmoid sinh softplus tanh"
+_OWN = "atanh cosh erfc erfcx exp2 gamma lgamma log1p polygamma sigmoid sinh softplus tanh"
 # Where those have branches, whose own slopes are not the function's.
-_SMOOTH = "atanh cosh gamma lgamma log1p sinh tanh"
+_SMOOTH = "atanh cosh erfc gamma lgamma log1p sinh tanh"
 
 DIALECT = Dialect(
     functions={

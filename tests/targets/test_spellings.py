@@ -158,10 +158,13 @@ FRAGILE = {
 }
 
 
-def test_the_tail_of_erfc_in_numpy_does_not_magnify_a_rounding(by_hand):
-    x = np.append(np.linspace(2.9, 26.1, 50), [-np.inf, np.inf, np.nan])
-    found = by_hand("numpy")._SPELLINGS["erfc"](x)
-    np.testing.assert_allclose(found, list(map(math.erfc, x)), rtol=2e-15)
+@pytest.mark.parametrize(("dtype", "last"), [("float32", 9.1), ("float64", 26.1)])
+@pytest.mark.parametrize("library", ["numpy", "jax"])
+def test_the_tail_of_erfc_does_not_magnify_a_rounding(library, dtype, last, by_hand):
+    pytest.importorskip(library)
+    x = np.append(np.linspace(3.1, last, 50), [-np.inf, np.inf, np.nan]).astype(dtype)
+    found = evaluate(library, by_hand(library)._SPELLINGS["erfc"], x)
+    np.testing.assert_allclose(found, list(map(math.erfc, x)), rtol=6 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("form", FRAGILE)

@@ -56,6 +56,14 @@ _sigmoid, _softplus, _atanh, _erfcx = _MATHS.sigmoid, _MATHS.softplus, _MATHS.at
 _cosh, _sinh, _gamma, _polygamma = _MATHS.cosh, _MATHS.sinh, _MATHS.gamma, _MATHS.polygamma
 
 
+def _erfc(x: Array) -> Array:
+    # XLA's rounds x*x inside an exponential, and so is off by that many roundings.
+    size = jnp.clip(x, 2, 30)
+    high = jnp.round(size * 64) / 64  # whose square is exact
+    tail: Array = _keep(_erfcx(size) * jnp.exp((high - size) * (high + size)))
+    return jnp.where(x > 3, tail * jnp.exp(-high * high), special.erfc(x))
+
+
 def _rescued(unsafe: Array, value: Array, form: str, *variables: Array) -> Array:
     # Infinity marks the places, since XLA stores every array that a branch reads.
     value = jnp.where(jnp.broadcast_arrays(unsafe, *variables)[0], jnp.inf, value)
