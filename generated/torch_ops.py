@@ -1272,8 +1272,8 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                 return Scaled(number(mantissa), number(exponent), plain=x)
             if not x.variables:
                 return Scaled(x, plain=x)
-            mantissa, power = self._routine(self._frexp, x)
-            return Scaled(mantissa, power, plain=x)
+            fraction, power = self._routine(self._frexp, x)
+            return Scaled(fraction, power, plain=x)
 
         def _frexp(self, x: Expr) -> list[Expr]:
             exponent = _clipped(call("rint", self._exact("log2", abs(x))), self._limit)
@@ -3745,7 +3745,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="bcbe8b29")
+_op = _registered(build="616c5a45")
 
 
 def _log_value(x: Any) -> Any:

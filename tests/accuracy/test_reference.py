@@ -48,6 +48,17 @@ def test_a_slope_that_has_barely_moved_is_not_taken_to_diverge():
     assert truth.status[0, 0] == Status.FREE
 
 
+def test_a_slope_that_outruns_the_step_is_not_taken_for_zero():
+    assert Reference(subject("exp(x/exp(y))"))((1.0, -math.inf)).status[(0,)] == Status.FREE
+
+
+def test_a_limit_keeps_its_conditioning():
+    [tobit] = read_formula("((y - m)/s)**2 if y > 0 else -log(erfc(m/s/sqrt(2))/2)").results
+    reference = Reference(Subject(tobit, ("m", "s"), ("y",), {}, {}, 2))
+    curvature = reference((-2.9144252226887075, 0.3512071573378752, -math.inf)).known[0, 0]
+    assert curvature.scale > 100 * curvature.value
+
+
 def test_one_direction_into_a_corner_makes_no_limit():
     truth = Reference(subject("y*log(y/m) - y + m"))((0.0, 0.0))
     assert values(truth)[()] == 0

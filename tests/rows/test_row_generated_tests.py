@@ -20,6 +20,9 @@ targets = ["engine", "numpy", "c"]
 [ops.barrier]
 expr = "log(1 - sum(x)) + sum(log(x))"
 
+[ops.wave]
+expr = "mean(sin(1000*x))"
+
 [ops.band]
 data = ["low", "high"]
 expr = "log(max(x - low) + min(high - x)) + sqrt(min(high - low))"
@@ -41,7 +44,7 @@ def check(package, name, dtype, like=None):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", [*MASKED, "barrier", "band", "volatility"])
+@pytest.mark.parametrize("name", [*MASKED, "barrier", "wave", "band", "volatility"])
 def test_a_right_op_passes(generate, name, dtype):
     check(generate(OPS), name, dtype)
 

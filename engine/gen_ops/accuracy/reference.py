@@ -239,8 +239,10 @@ def _limit(estimates: Sequence[Estimate]) -> Estimate | None:
         return None
     with precision(128):
         value = _trend(*(estimate.value for estimate in estimates))
-        scale = _trend(*(estimate.scale for estimate in estimates))
-    if value is None:
+        _, before, last = scales = [estimate.scale for estimate in estimates]
+        # A scale has few digits. If it runs away, a 0 means only that the step was too long.
+        scale = last if abs(last - before) < last / 8 else _trend(*scales)
+    if value is None or (estimates[-1].value.is_zero() and last > before * 2.0**1000):
         return None
     return Estimate(value, scale if scale is not None and scale.is_finite() else abs(value))
 

@@ -60,8 +60,8 @@ class Scaler:
             return Scaled(number(mantissa), number(exponent), plain=x)
         if not x.variables:
             return Scaled(x, plain=x)
-        mantissa, power = self._routine(self._frexp, x)
-        return Scaled(mantissa, power, plain=x)
+        fraction, power = self._routine(self._frexp, x)
+        return Scaled(fraction, power, plain=x)
 
     def _frexp(self, x: Expr) -> list[Expr]:
         exponent = _clipped(call("rint", self._exact("log2", abs(x))), self._limit)

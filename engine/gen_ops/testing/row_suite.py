@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 
+from ..accuracy.measure import ROUNDINGS
 from ..symbolic.domain import REALS, Domain, FiniteSet, Interval
 from ..symbolic.expr import loads
 from ..symbolic.rows import labels_of, unreduced
@@ -32,6 +33,7 @@ _STAIRS = [(0.1 + k, 1.1 + k) for k in range(4)]  # keeps bounds in order
 # Each has the spans of a row's variables in turn.
 _ROW_SPANS = (*([span] for span in (*_SPANS, _SMALL)), _STAIRS, _STAIRS[::-1])
 _ROUNDINGS = 256  # of the largest number in the same row, at that order or a lower one
+_NUDGE, _NUDGES = 2.0**-30, 3  # a relative change of every input, and in how many directions
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class Sample(NamedTuple):
     heads: list[Any]  # one for each result
     second_heads: list[Any]  # one for each input
     exact: list[list[Any]]  # by order: results; gradients of inputs; of inputs and heads
+    nudged: Callable[[int], list[list[Any]]]  # `exact`, with the inputs moved in the nth way
 
 
 def check_gpu(package: str, case: Case, framework: str) -> None:
@@ -85,8 +88,9 @@ def check_orders(
                 where = f"{case}, {implementation}, {dtype}, {_ROWS * copies} by {length}, {name}"
                 result = np.asarray(result)
                 assert result.dtype == dtype, f"{where}: the dtype is {result.dtype}"
+                moves = functools.partial(_conditioning, sample, order)
                 for copy in np.split(result.T if axis == 0 else result, copies):
-                    _compare(copy, truth, scale, where)
+                    _compare(copy, truth, scale, moves, where)
 
 
 def _check_shaped(run: Runner, case: Case, dtype: str, where: str) -> None:
@@ -134,12 +138,21 @@ def _largest(array: Any) -> Any:
     return np.abs(_finite(array).reshape(_ROWS, -1)).max(-1, keepdims=True)
 
 
-def _compare(result: Any, truth: Any, scale: Any, where: str) -> None:
+def _conditioning(sample: Sample, order: int) -> Any:
+    """For each row, how far the numbers of that order move with a relative change of the inputs."""
+    nudged = (sample.nudged(n)[order] for n in range(_NUDGES))
+    pairs = (pair for moved in nudged for pair in zip(moved, sample.exact[order], strict=True))
+    return np.max([_largest(_finite(a) - _finite(b)) for a, b in pairs], 0) / _NUDGE
+
+
+def _compare(result: Any, truth: Any, scale: Any, moves: Callable[[], Any], where: str) -> None:
     assert result.shape == truth.shape, f"{where}: the shape is {result.shape}"
     info = np.finfo(result.dtype)
     allowed = _ROUNDINGS * info.eps * scale + info.tiny / info.eps
     errors = np.subtract(result, truth, where=result != truth, out=np.zeros(truth.shape))
-    is_close = np.abs(errors).reshape(_ROWS, -1) <= allowed
+    if ((sizes := np.abs(errors).reshape(_ROWS, -1)) > allowed).any():
+        allowed = allowed + ROUNDINGS * info.eps * moves()  # which is slow, and seldom matters
+    is_close = sizes <= allowed
     worst = np.unravel_index(np.argmin(is_close), truth.shape)
     assert is_close.all(), f"{where}{list(map(int, worst))}: {result[worst]}, not {truth[worst]}"
 
@@ -170,23 +183,33 @@ def _sample(case: Case, length: int) -> Sample:
         ]
         heads = [draw(REALS, (-2, 2), bool(unreduced(f) & {*names} - labels)) for f in formulas]
         second = [draw(REALS, (-2, 2)) for _ in case.inputs]
-        rows = []
-        for i in range(_ROWS):
-            row = {name: argument[i] for name, argument in zip(names, arguments, strict=True)}
-            reference = kind(formulas, {**row, **case.params}, length)
-            own = [head[i] for head in heads]
-            gradients = reference.gradients(case.inputs, own)
-            seconds = reference.second_gradients(case.inputs, own, [head[i] for head in second])
-            rows.append([reference.values(), gradients, seconds])
-        like = [heads, second, second + heads]
-        exact = [
-            [_stacked([row[order][k] for row in rows], a.shape) for k, a in enumerate(arrays)]
-            for order, arrays in enumerate(like)
-        ]
+        at = functools.partial(_exact, case, kind, arguments, heads, second)
+        exact = at(None)
         values = (_finite(x) if kind is MaskedReference else x for x in exact[0])
         if all(np.all(np.abs(array) < 1e30) for array in (*values, *exact[1], *exact[2])):
-            return Sample(arguments, heads, second, exact)
+            return Sample(arguments, heads, second, exact, functools.cache(at))
     pytest.fail(f"{case}: found no row at which the formula is finite; declare a `domain`")
+
+
+def _exact(
+    case: Case, kind: type[RowReference], arguments: Any, heads: Any, second: Any, nudge: int | None
+) -> list[list[Any]]:
+    formulas, rows = list(map(loads, case.formulas)), []
+    arrays = dict(zip([*case.inputs, *case.data], arguments, strict=True))
+    random = np.random.default_rng(nudge or 0)
+    for name in case.inputs if nudge is not None else ():
+        arrays[name] = arrays[name] * (1 + random.choice([-_NUDGE, _NUDGE], arrays[name].shape))
+    for i in range(_ROWS):
+        row = {name: array[i] for name, array in arrays.items()}
+        reference = kind(formulas, {**row, **case.params}, second[0].shape[-1])
+        own = [head[i] for head in heads]
+        gradients = reference.gradients(case.inputs, own)
+        seconds = reference.second_gradients(case.inputs, own, [head[i] for head in second])
+        rows.append([reference.values(), gradients, seconds])
+    return [
+        [_stacked([row[order][k] for row in rows], a.shape) for k, a in enumerate(likes)]
+        for order, likes in enumerate([heads, second, second + heads])
+    ]
 
 
 def _stacked(rows: Sequence[Any], shape: tuple[int, ...]) -> Any:
