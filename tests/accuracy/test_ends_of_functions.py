@@ -13,6 +13,7 @@ CASES = {
     "log(asinh(exp(x)))": [100, 1e30],
     "cos(pi/2/(1 + exp(-x)))": [9, 18, 50],
     "tan(pi/2*tanh(x))": [-30, 9, 18],
+    "log(0.5 + atan(x)/pi)": [-1e30, -1e5, -40, 40, 1e9],
 }
 OPS = '[library]\ntargets = ["engine", "numpy"]\n' + "".join(
     f'[ops.f{i}]\nexpr = "{formula}"\norder = 1\n' for i, formula in enumerate(CASES)

@@ -115,6 +115,10 @@ class Algebra(Field):
                 return self.log(a) + self.log(rest + 1)
             case "acos" | "asin" | "acosh" | "atanh" if abs(abs(self.value(a)) - 1) < _AT_AN_END:
                 return self._from_the_end(node.op, a)
+            case "atan" if abs(self.value(a)) > 1 / _AT_AN_END:
+                side = 1 if self.value(a) > 0 else -1
+                self.guards.append(call("lt", *(ZERO, node.args[0])[::side]))
+                return self.leaf(PI) * Fraction(side, 2) - self.function("atan", _ONE / a)
             case "erf" | "erfc":
                 return self._error_function(node.op, a)
             case "gammainc" | "gammaincc":
