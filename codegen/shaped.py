@@ -178,8 +178,10 @@ def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals]:
         return may_vanish and not inputs.isdisjoint(radical.variables)
 
     radicals = Radicals(functools.partial(smoothed, order=spec.order), domains)
-    roots = _everywhere(_everywhere(spec.results, in_standard_form), as_chord)
-    return radicals(_everywhere(roots, by_half_angle), is_wanted), radicals
+    roots = list(spec.results)
+    for rewrite in (in_standard_form, as_chord, by_half_angle, identities.with_conjugate):
+        roots = _everywhere(roots, rewrite)
+    return radicals(roots, is_wanted), radicals
 
 
 def _kernels(spec: OpSpec, stable: Sequence[Expr]) -> Iterator[ShapedKernel]:

@@ -44,7 +44,7 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
             case "pow", (x, p) if x.op == "abs" and p.op == "number" and p.value % 2 == 0:
                 return x.args[0] ** p
             case "sub", (a, b):
-                return _complement(a, b) or node
+                return _complement(a, b) or with_conjugate(old, args)
         return node
 
     return fold(root, visit)
@@ -72,6 +72,16 @@ def _complement(one: Expr, share: Expr) -> Expr | None:
     if whole.op != "add" or part not in whole.args:
         return None
     return whole.args[whole.args[0] is part] / whole
+
+
+def with_conjugate(old: Expr, args: list[Expr]) -> Expr:
+    """`sqrt(s + c**2) - c`, as in a Charbonnier loss, which cancels where `s` is small."""
+    match (node := rebuild(old, args)).op, node.args:
+        case "sub", (root, floor) if root.op == "sqrt" and root.args[0].op == "add":
+            for rest, square in (root.args[0].args, root.args[0].args[::-1]):
+                if floor.variables and square in (floor**2, floor * floor):
+                    return select(call("lt", root, 2 * floor), rest / (root + floor), node)
+    return node
 
 
 def _mean(term: Expr) -> Expr:

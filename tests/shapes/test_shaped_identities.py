@@ -58,6 +58,16 @@ order = 1
 domain = { u = "(-0.1, 0.1)", v = "(-0.1, 0.1)" }
 expr = "acosh(1 + 2*sum((u - v)**2)/((1 - sum(u**2))*(1 - sum(v**2))))"
 
+[ops.charbonnier]
+shape = { x = [2] }
+params = { c = 1.0 }
+expr = "sqrt(dot(x, x) + c**2) - c"
+
+[ops.charbonnier_row]
+order = 1
+params = { c = 1.0 }
+expr = "sqrt(dot(x, x) + c**2) - c"
+
 [ops.student_row]
 inputs = ["d", "s"]
 order = 1
@@ -116,6 +126,13 @@ def test_a_small_weight_on_a_large_exponential(op, name):
     d, s = np.full(2, 2.0**-10, np.float32), np.full(2, -2, np.float32)
     assert_allclose(op(name)(d, s), np.log1p(2.0**-19 * np.exp(2)), rtol=1e-6)
     assert_allclose(op(name)(d, 1000 * s), 2000 - 19 * np.log(2), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["charbonnier", "charbonnier_row"])
+def test_a_root_beside_its_floor(op, name):
+    assert_allclose(op(name)([[3e-10, 4e-10], [np.inf, 0]]), [1.25e-19, np.inf])
+    assert_allclose(op(name)([3.0, 0], c=-4.0), 9)
+    assert_allclose(gradient(op(name), [3e-10, 0]), [3e-10, 0])
 
 
 def test_any_norm_is_scaled_and_flat_at_zero(op):
