@@ -1327,17 +1327,11 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         sums: int = 0  # each may have cancelled, and so taken the mantissa further from 1
 
     class Scaler:
-        """`top` is the largest exponent of the dtype. `exact` builds the steps that round nothing.
-        `routine(build, *values)` stands for `build(*values)`, which a target may write only
-        once."""
+        """`top` is the largest exponent of the dtype. `exact` builds the steps that round
+        nothing."""
 
-        def __init__(
-            self,
-            top: int,
-            exact: Callable[[str, Expr], Expr] = call,
-            routine: Callable[..., Sequence[Expr]] = operator.call,
-        ) -> None:
-            self._limit, self._exact, self._routine = top - _SPARE_BITS, exact, routine
+        def __init__(self, top: int, exact: Callable[[str, Expr], Expr] = call) -> None:
+            self._limit, self._exact = top - _SPARE_BITS, exact
             self._most_sums = 8 if top == FLOAT64_TOP else 2  # twice as many fit in the range
             self._vast = VAST if top == FLOAT64_TOP else 2**20
 
@@ -1352,33 +1346,24 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                 return Scaled(number(mantissa), number(exponent), plain=x)
             if not x.variables:
                 return Scaled(x, plain=x)
-            fraction, power = self._routine(self._frexp, x)
-            return Scaled(fraction, power, plain=x)
-
-        def _frexp(self, x: Expr) -> list[Expr]:
-            exponent = _clipped(call("rint", self._exact("log2", abs(x))), self._limit)
-            return [x * self._exact("exp2", -exponent), exponent]
+            exponent_of = _clipped(call("rint", self._exact("log2", abs(x))), self._limit)
+            return Scaled(x * self._exact("exp2", -exponent_of), exponent_of, plain=x)
 
         def _narrow(self, x: Scaled) -> Expr:
             whole = x.exponent + x.vast * self._vast
-            return x.plain or self._routine(self._ldexp, x.mantissa, whole)[0]
-
-        def _ldexp(self, mantissa: Expr, whole: Expr) -> list[Expr]:
             half = _clipped(call("rint", whole / 2), self._limit)
             rest = _clipped(whole - half, self._limit)
-            return [mantissa * self._exact("exp2", half) * self._exact("exp2", rest)]
+            return x.plain or x.mantissa * self._exact("exp2", half) * self._exact("exp2", rest)
 
-        def _aligned(self, a: Scaled, b: Scaled) -> Sequence[Expr]:
+        def _aligned(self, a: Scaled, b: Scaled) -> tuple[list[Expr], Expr]:
             """Both mantissas at the larger exponent, which a zero never sets, and whether it is
             b's."""
             lead = (a.vast - b.vast) * self._vast + (a.exponent - b.exponent)
-            return self._routine(self._at_one_exponent, a.mantissa, b.mantissa, lead)
-
-        def _at_one_exponent(self, a: Expr, b: Expr, lead: Expr) -> list[Expr]:
-            lead = select(call("eq", b, 0), 0, select(call("eq", a, 0), -1, lead))
+            lead = select(call("eq", b.mantissa, 0), 0, select(call("eq", a.mantissa, 0), -1, lead))
             is_behind = call("lt", lead, 0)
             scale = self._exact("exp2", call("max", -abs(lead), -self._limit))
-            return [a * select(is_behind, scale, 1), b * select(is_behind, 1, scale), is_behind]
+            scales = select(is_behind, scale, 1), select(is_behind, 1, scale)
+            return [a.mantissa * scales[0], b.mantissa * scales[1]], is_behind
 
         def _bounded(self, node: Expr, args: list[Scaled]) -> Scaled:
             """A step whose mantissa is split again before it could leave the range."""
@@ -1395,11 +1380,11 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             op = node.op
             if op in CONDITIONS:
                 is_scaled = op in COMPARISONS and not all(x.plain for x in args)
-                test = call(op, *(self._aligned(*args)[:2] if is_scaled
+                test = call(op, *(self._aligned(*args)[0] if is_scaled
                         else map(self._narrow, args)))
                 return Scaled(test, plain=test)
             if op not in SCALED_STEPS:
-                return self._split(self._call(op, *map(self._narrow, args)) if args else node)
+                return self._split(call(op, *map(self._narrow, args)) if args else node)
             a, b = args[0], args[-1]
             match op:
                 case "neg" | "abs":
@@ -1411,7 +1396,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                     exponents = joined(a.exponent, b.exponent), joined(a.vast, b.vast)
                     return Scaled(call(op, a.mantissa, b.mantissa), *exponents)
                 case "add" | "sub":
-                    *terms, is_behind = self._aligned(a, b)
+                    terms, is_behind = self._aligned(a, b)
                     return _chosen(is_behind, b, a)._replace(mantissa=call(op, *terms))
                 case "select" if args[1].plain and b.plain:
                     return self._split(select(a.mantissa, args[1].plain, b.plain))
@@ -1424,17 +1409,11 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                 case "log":
                     near_one = self._split(a.mantissa)
                     shift = (a.exponent + near_one.exponent) * _LN2 + a.vast * (self._vast * _LN2)
-                    log = self._call(op, a.plain or near_one.mantissa)
-                    return self._split(log if a.plain else log + shift)
-            mantissa, exponent, vast = self._routine(self._exp, self._narrow(a))
-            return Scaled(mantissa, exponent, vast)
+                    return self._split(call(op, a.plain) if a.plain else call(op, near_one[0])
+                            + shift)
+            return self._exp(self._narrow(a))
 
-        def _call(self, op: str, *args: Expr) -> Expr:
-            if args[1:] or not args[0].variables:
-                return call(op, *args)
-            return self._routine(lambda x: [call(op, x)], *args)[0]
-
-        def _exp(self, x: Expr) -> list[Expr]:
+        def _exp(self, x: Expr) -> Scaled:
             is_finite = call("lt", abs(x), INF)
             units = select(is_finite, x / (self._vast * _LN2), 0)
             vast = call("trunc", units)
@@ -1442,7 +1421,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
             whole = k + vast * self._vast
             rest = _clipped(x - whole * number(LN2_HIGH) - whole * number(LN2_LOW), 1)
             rest = select(call("lt", abs(vast), NO_FRACTION), rest, 0)
-            return [call("exp", select(is_finite, rest, x)), k, vast]
+            return Scaled(call("exp", select(is_finite, rest, x)), k, vast)
 
     def _chosen(condition: Expr, a: Scaled, b: Scaled) -> Scaled:
         exponents = select(condition, a.exponent, b.exponent), select(condition, a.vast, b.vast)

@@ -2,7 +2,6 @@
 
 import importlib
 import math
-import re
 import sys
 
 import pytest
@@ -30,7 +29,7 @@ def test_rare_branches_compile(name, architecture, ops):
     with gpu.planned() as launches:
         getattr(ops, name)(x, x)
     compiled = launches[0].compile(architecture)
-    assert re.search(r"call .*rare\d", compiled.asm["llir"])
+    assert "rare0" in compiled.asm["llir"]
     assert ".ftz" not in compiled.asm.get("ptx", "")
 
 

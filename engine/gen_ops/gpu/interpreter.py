@@ -80,7 +80,6 @@ NAMES = {
     "kernel": _kernel,
     "branch": lambda function: functools.partial(_on_blocks, function),
     "out_of_line": lambda function: function,
-    "inline": lambda function: function,
     "each": operator.call,
     "fma": _fma,
     "fmod": lambda a, b: a % b,

@@ -31,7 +31,7 @@ from ..symbolic.scaled import FLOAT64_TOP, Scaler
 from . import launch
 from .header import Header, Unsupported
 from .job import Job, Kept, Plan
-from .maths import Maths, routine
+from .maths import Maths
 from .source import COLUMN, LENGTH, Writer, operand, sum_of_parts
 from .tiling import Limits, Strides, tilings
 
@@ -125,7 +125,6 @@ class Kernels:
                 numbers[i] = "tl.float64" if x.is_floating_point() else "tl.int64"
             elif x.device != device:
                 raise RuntimeError(f"{self._name}: its tensors are on {device} and on {x.device}")
-        limits, arrays = launch.limits(device), len(operands) + len(outputs)
         plan = self._plan(
             work,
             axes,
@@ -135,7 +134,7 @@ class Kernels:
             tuple(numbers.items()),
             8 * working.itemsize,
             is_quick,
-            limits if axes else limits.for_elements(arrays, isinstance(work, RowPass)),
+            launch.limits(device).for_arrays(len(operands) + len(outputs), bool(axes)),
         )
         strays = [i for i, y in enumerate(outputs) if y.is_cpu and device.type != "cpu"]
         return plan and Job(plan, device, working, list(numbers), strays, kept)
@@ -162,15 +161,16 @@ class Kernels:
         kernel = work.kernel if isinstance(work, RowPass) else "partials"
         name = f"op_{re.sub('[^A-Za-z0-9]', '_', self._name)}_{kernel}"
         for tiling in tilings(shape, axes, operands, outputs, limits):
+            roots = []
             for part in tiling.parts:
+                is_summed = part.over_columns and not reduced[part.output]
+                root = results[part.output]
+                roots.append(call("row_sum", root) if is_summed else root)
                 # A long row adds to its part in memory, which must be as wide as the arithmetic.
                 if part.pieces > 1 or (part.over_rows and tiling.is_long):
                     pairs = zip(shape, outputs[part.output], strict=True)
                     plan.parts[part.output] = part.pieces, math.prod(n for n, s in pairs if s)
-            roots = [results[part.output] for part in tiling.parts]
-            summed = [part.over_columns and not reduced[part.output] for part in tiling.parts]
-            writer = Writer(tiling, dict(numbers), f"tl.float{bits}", summed)
-            source = writer.rows(name, roots, checks) if axes else writer.elements(name, roots)
+            source = Writer(tiling, dict(numbers), f"tl.float{bits}").kernel(name, roots, checks)
             plan.sources.append((source, [part.output for part in tiling.parts]))
         if plan.parts:
             plan.sources.append((sum_of_parts([*plan.parts.values()], limits.tile), []))
@@ -264,7 +264,7 @@ def _partials(maths: Maths, roots: Sequence[Expr], values: Sequence[Expr]) -> li
         value, *unsafe = maths.lower(root.args[2:4], _bound(xs))
         if not unsafe:
             return value
-        form = Scaler(FLOAT64_TOP, _on_exponents, routine)(root.args[4])
+        form = Scaler(FLOAT64_TOP, _on_exponents)(root.args[4])
         return maths.branch(
             unsafe[0], [value], xs, lambda *ys: maths.in_float64([form], _bound(ys))
         )[0]

@@ -13,13 +13,14 @@ from typing import Any
 from ..symbolic.expr import ONE, Expr, call, number, postorder, select, variable
 from ..symbolic.plain import nearest_float
 from .far import FAR
-from .functions import BRANCH, OUT_OF_LINE, parameters, results
 from .header import Header
 
+# (the function's results, a condition, the usual results, the function's arguments): an element
+# at which the condition holds calls the function, and no other pays for it.
+BRANCH = "branch"
 REDUCTIONS = ("row_sum", "row_peak")
 SELECT = "tl.where({}, {}, {})"
 
-_ROUTINE, _RESULT = "routine", "result"
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 _SYMBOLS = "add + sub - mul * div / lt < le <= eq == ne != and & or |".split()  # noqa: SIM905
 _STEPS = {
@@ -56,7 +57,6 @@ class Maths:
         steps = _STEPS | ({} if bits == 64 else _QUICK if is_quick else _PRECISE)
         self._steps = {op: text.replace("BITS", str(bits)) for op, text in steps.items()}
         self._wide = self if bits == 64 else Maths(header, 64)
-        self._routines: dict[Expr, Expr] = {}
 
     def lower(self, roots: Sequence[Expr], given: dict[Expr, Any]) -> list[Expr]:
         """`given` has the value of each variable. It is extended."""
@@ -64,16 +64,12 @@ class Maths:
         def needed(node: Expr) -> tuple[Expr, ...]:
             if node.op == BRANCH and node not in given:
                 return (*node.args[::2], *_leaves(node.args[1]))
-            return () if node in given else node.args[node.op == _ROUTINE :]
+            return () if node in given else node.args
 
         def step(node: Expr) -> Any:
             args = [given[arg] for arg in needed(node)]
             if node.op == BRANCH:
                 return self._apart(node.args[1], *args)
-            if node.op == _ROUTINE:
-                return self._routine(node.args[0], args)
-            if node.op == _RESULT:
-                return args[0][int(args[1])]
             if args and not node.variables:
                 args[-1] = self.typed(args[-1])
             if args:
@@ -147,7 +143,7 @@ class Maths:
         passed = [x for x in dict.fromkeys(values) if isinstance(x, Expr)]
         inner = (variable(f"a{passed.index(x)}") if x in passed else x for x in values)
         node = call(BRANCH, call("", *rare(*inner)), condition, *map(self.typed, usual), *passed)
-        return results(node)
+        return [call(f"{{}}[{k}]", node) for k in range(len(usual))] if usual[1:] else [node]
 
     def in_float64(self, forms: Sequence[Expr], given: dict[Expr, Any]) -> list[Expr]:
         wide = {k: self._wide.apply("cast", self.typed(x)) for k, x in given.items()}
@@ -161,22 +157,9 @@ class Maths:
 
         return self.branch(self.typed(condition), [usual], leaves, rare)[0]
 
-    def _routine(self, forms: Expr, values: Sequence[Any]) -> list[Expr]:
-        if forms not in self._routines:
-            given = {x: x for x in parameters(len(values))}
-            self._routines[forms] = call("", *self.lower(forms.args, given))
-        return results(call(OUT_OF_LINE, self._routines[forms], *map(self.typed, values)))
-
     def _far(self, form: Callable[..., Expr], *values: Any) -> list[Expr]:
         args = [x if isinstance(x, Expr) else number(x) for x in values]
         return self.in_float64([form(*args)], {x: x for x in args if x.variables})
-
-
-def routine(build: Callable[..., Sequence[Expr]], *values: Expr) -> list[Expr]:
-    """`build(*values)`, as steps that `Maths` turns into a call."""
-    forms = build(*parameters(len(values)))
-    node = call(_ROUTINE, call("", *forms), *values)
-    return [call(_RESULT, node, k) for k in range(len(forms))]
 
 
 def _leaves(root: Expr) -> list[Expr]:

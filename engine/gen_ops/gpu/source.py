@@ -7,19 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ..symbolic.expr import Expr, call, fold, postorder, variable
-from .functions import BRANCH, CALLS, INLINE, OUT_OF_LINE, by_element, read, usual_steps
-from .maths import REDUCTIONS
+from ..symbolic.expr import Expr, fold, postorder, variable
+from .maths import BRANCH, REDUCTIONS
 from .passes import in_passes, without
 from .tiling import Part, Tiling, power_of_two
 
 COLUMN, LENGTH = variable("column"), variable("length")
 _INDENT = "    "
-_BRANCH = """@branch
-def {name}_if(condition, {ys}, {arguments}):
-    if condition:
-        {ys} = {name}({arguments})
-    return {ys}"""
 _CACHE_LINE = 32  # in parts of a sum
 
 
@@ -28,11 +22,14 @@ class Source(NamedTuple):
     numbers: dict[str, int]  # the kernel's parameters after its arrays
     programs: int
     warps: int
-    registers: int | None = None  # the most that a thread may have
 
 
 def operand(position: int) -> Expr:
     return variable(f"x{position}")
+
+
+def _read(node: Expr) -> Sequence[Expr]:
+    return node.args[1:] if node.op == BRANCH else node.args
 
 
 class _Body:
@@ -62,47 +59,43 @@ class _Body:
         return name
 
     def value(self, root: Expr) -> str:
-        for node in postorder([root], lambda node: () if node in self.names else read(node)):
+        for node in postorder([root], lambda node: () if node in self.names else _read(node)):
             if node not in self.names:
-                self.names[node] = self.fresh(self.step(node, [*map(self.names.get, read(node))]))
+                self.names[node] = self.fresh(self.step(node, [*map(self.names.get, _read(node))]))
         return self.names[root]
 
     def step(self, node: Expr, args: list[str | None]) -> str:
-        if node.op in CALLS:
+        if node.op == BRANCH:
             form = "{}({})" if self._is_scalar else "each({}, {})"
-            return form.format(self._function(node), ", ".join(map(str, args)))
+            return form.format(self._branch(node), ", ".join(map(str, args)))
         shape = "(SCALAR," if self._is_scalar else "((1, 1),"
         return self.leaves.get(node) or node.op.replace("(ONE,", shape).format(*args)
 
-    def _function(self, node: Expr) -> str:
-        """A rare side is out of line, so that it costs the usual one no room in the cache."""
-        [forms, *args], is_branch = node.args, node.op == BRANCH
-        if forms not in self._functions:
-            given = [f"a{k}" for k in range(len(args) - is_branch * (1 + len(forms.args)))]
+    def _branch(self, node: Expr) -> str:
+        """Out of line, so that the rare steps cost the kernel neither registers nor cache."""
+        results = node.args[0].args
+        if node.args[0] not in self._functions:
+            given = [f"a{k}" for k in range(len(node.args) - 2 - len(results))]
             body = _Body(self._functions, self._texts, is_scalar=True)
             body.names = {variable(name): name for name in given}
-            body.write(f"return {', '.join([*map(body.value, forms.args)])}")
-            stem, kind = ("usual", INLINE) if node.op == INLINE else ("rare", OUT_OF_LINE)
-            name, arguments = f"{stem}{len(self._functions)}", ", ".join(given)
-            self._functions[forms] = name + "_if" * is_branch
-            self._texts.append("\n".join([f"@{kind}\ndef {name}({arguments}):", *body.lines]))
-            if is_branch:
-                ys = ", ".join(f"y{k}" for k in range(len(forms.args)))
-                self._texts.append(_BRANCH.format(name=name, ys=ys, arguments=arguments))
-        return self._functions[forms]
+            body.write(f"return {', '.join([*map(body.value, results)])}")
+            name, arguments = f"rare{len(self._functions)}", ", ".join(given)
+            ys = ", ".join(f"y{k}" for k in range(len(results)))
+            self._functions[node.args[0]] = f"{name}_if"
+            self._texts += [
+                "\n".join([f"@out_of_line\ndef {name}({arguments}):", *body.lines]),
+                f"@branch\ndef {name}_if(condition, {ys}, {arguments}):\n    if condition:\n"
+                f"        {ys} = {name}({arguments})\n    return {ys}",
+            ]
+        return self._functions[node.args[0]]
 
 
 class Writer(_Body):
-    """One launch's kernel. The operands that are `by_value` are numbers, and not pointers.
+    """One launch's kernel. The operands that are `by_value` are numbers, and not pointers."""
 
-    `summed`, like the results of either kind of kernel, has an entry for each part.
-    """
-
-    def __init__(
-        self, tiling: Tiling, by_value: Mapping[int, str], real: str, summed: Sequence[bool]
-    ) -> None:
+    def __init__(self, tiling: Tiling, by_value: Mapping[int, str], real: str) -> None:
         super().__init__({}, [], is_scalar=False)
-        self._tiling, self._by_value, self._real, self._summed = tiling, by_value, real, summed
+        self._tiling, self._by_value, self._real = tiling, by_value, real
         self._index = "tl.int64" if tiling.is_wide else "tl.int32"
         self._numbers = {"height": tiling.size("inner"), "length": tiling.size("column")}
         self._along_rows, self._along_columns = {COLUMN}, {COLUMN}
@@ -119,43 +112,17 @@ class Writer(_Body):
             if "in_row" in mask:
                 self._along_columns.add(operand(i))
 
-    def rows(self, name: str, results: Sequence[Expr], checks: Mapping[Expr, str]) -> Source:
-        """`checks` are conditions that stop the kernel."""
-        self._find_tile()
-        self._compute(results, checks)
-        return self._source(name, results)
-
-    def elements(self, name: str, results: Sequence[Expr]) -> Source:
-        """A program takes no branch at first, and starts again if an element needed one. So the
-        usual steps keep no value across a call, and need no more registers than their own."""
-        self._find_tile()
-        steps, count = usual_steps(results), len(results)
-        usual = by_element(steps, is_rare=False)
-        if usual[count:]:
-            self.write("is_rare = tl.full((ROWS, COLUMNS), 0, tl.int1)")
-        with self.block(None):
-            self._compute(usual[:count], {}, *usual[count:])
-        if usual[count:]:
-            with self.block("if largest(is_rare.to(tl.int32), None) > 0:"):
-                self.write("barrier()")  # another thread may store over what this one stored
-                self._compute(by_element(results, is_rare=True), {})
-        return self._source(name, steps)
-
-    def _find_tile(self) -> None:
+    def kernel(self, name: str, results: Sequence[Expr], checks: Mapping[Expr, str]) -> Source:
+        """`results` has one for each part. `checks` are conditions that stop the kernel."""
+        tiling, pairs = self._tiling, list(zip(self._tiling.parts, results, strict=True))
         self.write(f"program = tl.program_id(0).to({self._index})")
         self.write(f"zero = tl.full((1, 1), 0, {self._index})")
-        self._split("program", [*self._tiling.axes("outer"), "chunk", "block"])
-        if not self._tiling.is_long:
+        self._split("program", [*tiling.axes("outer"), "chunk", "block"])
+        if not tiling.is_long:
             self._columns("block * COLUMNS")
-
-    def _compute(
-        self, terms: Sequence[Expr], checks: Mapping[Expr, str], is_rare: Expr | None = None
-    ) -> None:
-        results = [call("row_sum", y) if s else y for y, s in zip(terms, self._summed, strict=True)]
-        tiling, pairs = self._tiling, list(zip(self._tiling.parts, results, strict=True))
         # A long row's sums do not fit in registers, so those grow in their parts.
         kept = [(p, r) for p, r in pairs if p.over_rows and not (tiling.is_long and _has_row(p))]
-        for node in postorder(results if kept and not tiling.is_long else (), read):
+        for node in postorder(results if kept and not tiling.is_long else (), _read):
             if node in self.leaves and node not in self._along_rows:
                 self.value(node)
         totals = {}
@@ -181,21 +148,14 @@ class Writer(_Body):
                     self.write(f"{total} += tl.where(in_batch, {self.value(result)}, 0)")
                 elif not _has_row(part):
                     self._store(part, self.value(result))
-            if is_rare:
-                self.write(f"is_rare |= {self.value(is_rare)}")
         for part, _ in kept:
             self._store(part, f"add_up({totals[part.output]}, 0, keep_dims=True)")
-
-    def _source(self, name: str, usual: Sequence[Expr]) -> Source:
-        tiling = self._tiling
         arrays = [f"x{i}" for i in range(len(tiling.operands))]
         arrays = [f"{x}: {t}" if (t := self._by_value.get(i)) else x for i, x in enumerate(arrays)]
         numbers = self._numbers | {"ROWS": tiling.rows, "COLUMNS": tiling.columns}
         head = _head(name, [*arrays, *(f"y{part.output}" for part in tiling.parts)], numbers)
         text = "\n\n\n".join([*self._texts, "\n".join([head, *self.lines])])
-        size = len(postorder(usual, read)) * (2 if self._real == "tl.float64" else 1)
-        threads = tiling.threads(size, has_calls=f"@{OUT_OF_LINE}" in text)
-        return Source(text + "\n", numbers, tiling.programs, *threads)
+        return Source(text + "\n", numbers, tiling.programs, tiling.warps)
 
     def step(self, node: Expr, args: list[str | None]) -> str:
         if node.op == "row_sum":
@@ -286,7 +246,7 @@ class Writer(_Body):
 
     @contextmanager
     def _pass(self, roots: Sequence[Expr], span: str = "0, length") -> Iterator[None]:
-        for node in postorder(roots, lambda node: () if node in self.names else read(node)):
+        for node in postorder(roots, lambda node: () if node in self.names else _read(node)):
             if not self._varies(node):
                 self.value(node)
         with self.block(f"for start in range({span}, COLUMNS):"):

@@ -20,9 +20,6 @@ GROUPS = ("outer", "inner", "column")
 _PER_WARP = 512
 _MANY_ARRAYS = 10
 _WARPS = 4, 16  # in a program
-_SHORT = 150  # steps in float32. This and the counts of registers were tuned on an H100.
-_FEW, _MORE, _MOST = 64, 128, 255
-_REGISTERS_A_WARP = 2048  # for each of its threads, if it had a multiprocessor to itself
 _BUSY_WARPS = 8192  # about as many as the largest GPUs hold at once
 # Tiles in a chunk. With fewer the parts take too much memory, and with more they lose digits.
 _STEPS = 16, 128
@@ -36,10 +33,9 @@ class Limits(NamedTuple):
     block: int  # of such a row
     is_snug: bool = False  # whether tiles shrink to fit a small call, which a GPU would recompile
 
-    def for_elements(self, arrays: int, are_entries: bool) -> Limits:
-        """With many arrays, a thread has registers for one element of each. It gains nothing
-        from more if they are the entries of vectors, since those are not neighbours in memory."""
-        is_crowded = (arrays > _MANY_ARRAYS or are_entries) and not self.is_snug
+    def for_arrays(self, count: int, has_rows: bool) -> Limits:
+        """With many arrays, a thread has registers for one element of each."""
+        is_crowded = count > _MANY_ARRAYS and not (has_rows or self.is_snug)
         return self._replace(tile=self.tile // 8) if is_crowded else self
 
 
@@ -61,7 +57,6 @@ class Tiling:
     rows: int  # of a tile
     columns: int
     steps: int  # tiles in a chunk
-    is_rowwise: bool
     is_long: bool  # whether a program walks along its row
 
     def axes(self, group: str) -> list[str]:
@@ -74,19 +69,10 @@ class Tiling:
     def programs(self) -> int:
         return self.size("outer") * self.sizes["chunk"] * self.sizes["block"]
 
-    def threads(self, steps: int, has_calls: bool) -> tuple[int, int | None]:
-        """The warps of a program of so many usual steps, and a limit on a thread's registers.
-
-        With no limit, ptxas may spill around a call to save a register or two. With a high one, a
-        thread gets all that its rarest branch would like, and fewer programs run at once.
-        """
+    @property
+    def warps(self) -> int:
         keeps_sums = self.is_long or any(part.over_rows for part in self.parts)
-        is_lean = keeps_sums and steps <= _SHORT and not self.is_long
-        warps = _warps(self.rows * self.columns, keeps_sums and not is_lean)
-        limit = _MORE if is_lean else _MOST
-        if not (keeps_sums or self.is_rowwise):
-            limit = _FEW if steps <= _SHORT else _MORE if steps <= 2 * _SHORT else _MOST
-        return warps, min(limit, _REGISTERS_A_WARP // warps) if has_calls or is_lean else None
+        return _warps(self.rows * self.columns, keeps_sums)
 
     @property
     def is_wide(self) -> bool:
@@ -181,7 +167,7 @@ def _tiling(
         return Part(output, strides, count, output in over_rows, over_columns)
 
     parts = [part(*each) for each in outputs.items()]
-    return Tiling(sizes, operands, parts, rows, columns, steps, is_rowwise, is_long)
+    return Tiling(sizes, operands, parts, rows, columns, steps, is_long)
 
 
 def power_of_two(count: int) -> int:
