@@ -35,6 +35,7 @@ from .polynomial import Polynomial, expand
 _LOGS = {"log": ONE, "log2": call("log", 2), "log10": call("log", 10)}
 _GROWING = ("exp", "exp2", "expm1", "sinh", "cosh")
 _ON_LOGS = {"mul": "add", "div": "sub", "pow": "mul"}
+_DEEPEST = 4  # choices of the largest term that are opened; a long sum would grow as its square
 # Steps through which an overflow passes.
 _UNBOUNDED = ("add", "sub", "neg", "mul", "abs", "max", "pow", "select", "row_sum", "row_max")
 
@@ -328,15 +329,16 @@ class Shifter:
         """A weight of 0 hides an overflow, and exp(-inf) hides the -inf in the other factor."""
         return masked(a, b) if self._levels.varies(a) and self._levels.varies(b) else a * b
 
-    def _power(self, exponent: Polynomial) -> Expr:
+    def _power(self, exponent: Polynomial, depth: int = _DEEPEST) -> Expr:
         """The exponent as an expression, with what cancels in a branch cancelled there."""
         groups = exponent.grouped(self._choices.__contains__)
         rest = groups.pop(ONE, Polynomial())
-        if rest and len(groups) == 1:
+        if depth and rest and len(groups) == 1:
             [(choice, factor)] = groups.items()
             if choice in self._choices:
                 condition, a, b = self._choices[choice]
-                return select(condition, *(self._power(rest + factor * p) for p in (a, b)))
+                sides = (self._power(rest + factor * p, depth - 1) for p in (a, b))
+                return select(condition, *sides)
         return self._ordered(exponent)
 
     def _ordered(self, exponent: Polynomial) -> Expr:

@@ -125,6 +125,7 @@ class Kernels:
                 numbers[i] = "tl.float64" if x.is_floating_point() else "tl.int64"
             elif x.device != device:
                 raise RuntimeError(f"{self._name}: its tensors are on {device} and on {x.device}")
+        limits, arrays = launch.limits(device), len(operands) + len(outputs)
         plan = self._plan(
             work,
             axes,
@@ -134,7 +135,7 @@ class Kernels:
             tuple(numbers.items()),
             8 * working.itemsize,
             is_quick,
-            launch.limits(device).for_arrays(len(operands) + len(outputs), bool(axes)),
+            limits if axes else limits.for_elements(arrays, isinstance(work, RowPass)),
         )
         strays = [i for i, y in enumerate(outputs) if y.is_cpu and device.type != "cpu"]
         return plan and Job(plan, device, working, list(numbers), strays, kept)

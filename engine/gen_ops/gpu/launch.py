@@ -30,7 +30,6 @@ INTERPRETER = Limits(tile=65536, row=65536, block=65536, is_snug=True)
 # The forms are accurate as they are written, and keep subnormal numbers.
 _OPTIONS = {"enable_fp_fusion": False, "sanitize_overflow": False}
 _NVIDIA_OPTIONS = {"enable_reflect_ftz": False}
-_REGISTERS_A_WARP = 2048  # for each of its threads, if it had a multiprocessor to itself
 _ALIGNMENT = 16  # Triton compiles again for the addresses and integers that this does not divide
 
 _ON_A_GPU = {
@@ -97,9 +96,8 @@ class Launch(NamedTuple):
 
     def _options(self, is_nvidia: bool) -> dict[str, Any]:
         own = {"num_warps": self.source.warps, "debug": " check(" in self.source.text}
-        # With no stated limit, ptxas may spill around a call to save a register or two.
-        if is_nvidia and "@out_of_line" in self.source.text:
-            own["maxnreg"] = min(_REGISTERS_A_WARP // self.source.warps, 255)
+        if is_nvidia and self.source.registers:
+            own["maxnreg"] = self.source.registers
         return _OPTIONS | own | (_NVIDIA_OPTIONS if is_nvidia else {})
 
 

@@ -22,6 +22,7 @@ class Source(NamedTuple):
     numbers: dict[str, int]  # the kernel's parameters after its arrays
     programs: int
     warps: int
+    registers: int | None = None  # the most that a thread may have
 
 
 def operand(position: int) -> Expr:
@@ -155,7 +156,9 @@ class Writer(_Body):
         numbers = self._numbers | {"ROWS": tiling.rows, "COLUMNS": tiling.columns}
         head = _head(name, [*arrays, *(f"y{part.output}" for part in tiling.parts)], numbers)
         text = "\n\n\n".join([*self._texts, "\n".join([head, *self.lines])])
-        return Source(text + "\n", numbers, tiling.programs, tiling.warps)
+        steps = len(postorder(results, _read)) * (2 if self._real == "tl.float64" else 1)
+        threads = tiling.threads(steps, has_calls=bool(self._texts))
+        return Source(text + "\n", numbers, tiling.programs, *threads)
 
     def step(self, node: Expr, args: list[str | None]) -> str:
         if node.op == "row_sum":

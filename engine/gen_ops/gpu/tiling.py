@@ -20,6 +20,9 @@ GROUPS = ("outer", "inner", "column")
 _PER_WARP = 512
 _MANY_ARRAYS = 10
 _WARPS = 4, 16  # in a program
+_REGISTERS_A_WARP = 2048  # for each of its threads, if it had a multiprocessor to itself
+_MOST_REGISTERS = 255
+_FEW_STEPS, _LEAN = 150, 128  # those of a norm's gradients in float32, and registers that hold them
 _BUSY_WARPS = 8192  # about as many as the largest GPUs hold at once
 # Tiles in a chunk. With fewer the parts take too much memory, and with more they lose digits.
 _STEPS = 16, 128
@@ -33,9 +36,10 @@ class Limits(NamedTuple):
     block: int  # of such a row
     is_snug: bool = False  # whether tiles shrink to fit a small call, which a GPU would recompile
 
-    def for_arrays(self, count: int, has_rows: bool) -> Limits:
-        """With many arrays, a thread has registers for one element of each."""
-        is_crowded = count > _MANY_ARRAYS and not (has_rows or self.is_snug)
+    def for_elements(self, arrays: int, are_entries: bool) -> Limits:
+        """With many arrays, a thread has registers for one element of each. It gains nothing
+        from more if they are the entries of vectors, since those are not neighbours in memory."""
+        is_crowded = (arrays > _MANY_ARRAYS or are_entries) and not self.is_snug
         return self._replace(tile=self.tile // 8) if is_crowded else self
 
 
@@ -69,10 +73,14 @@ class Tiling:
     def programs(self) -> int:
         return self.size("outer") * self.sizes["chunk"] * self.sizes["block"]
 
-    @property
-    def warps(self) -> int:
-        keeps_sums = self.is_long or any(part.over_rows for part in self.parts)
-        return _warps(self.rows * self.columns, keeps_sums)
+    def threads(self, steps: int, has_calls: bool) -> tuple[int, int | None]:
+        """The warps of a program of so many steps, and a limit on a thread's registers."""
+        elements, over_rows = self.rows * self.columns, any(p.over_rows for p in self.parts)
+        if over_rows and steps <= _FEW_STEPS and not (has_calls or self.is_long):
+            return _warps(elements, keeps_sums=False), _LEAN  # so that programs overlap their waits
+        warps = _warps(elements, keeps_sums=over_rows or self.is_long)
+        # With no stated limit, ptxas may spill around a call to save a register or two.
+        return warps, min(_REGISTERS_A_WARP // warps, _MOST_REGISTERS) if has_calls else None
 
     @property
     def is_wide(self) -> bool:
