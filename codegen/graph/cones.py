@@ -35,7 +35,10 @@ def with_scaled_cones(old: Expr, args: list[Expr]) -> Expr:
     power = args[1] if node.op == "pow" else _ROOTS.get(node.op)
     if not power or (power.op == "number" and power.value >= 1):
         return node
+    keeps_signs = power.value > 0 and 1 / power.value % 2 == 1
     for parts in _candidates(args[0]):
+        if keeps_signs and any(x.op != "abs" for x in parts):  # `cbrt(x**3)` has a slope at 0
+            continue
         if parts and (degree := _degree(args[0], parts)) and degree * factored(power) == _FIRST:
             scale = _scale(peak := _peak(parts))
             scaled = substitute(node, {x: x / scale for x in parts})

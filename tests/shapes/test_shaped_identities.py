@@ -46,6 +46,11 @@ shape = { v = [2], A = [2, 2] }
 domain = { p = "[1, 8]" }
 expr = "sqrt(1.5*sum(v*v)), sqrt(v @ A @ v), sum(abs(v)**p)**(1/p), sqrt(v[0]*A[0, 0])"
 
+[ops.odd_root]
+order = 1
+shape = { x = [2] }
+expr = "cbrt(sum(x**3))"
+
 [ops.poincare]
 inputs = ["u", "v"]
 shape = { u = [2], v = [2] }
@@ -142,6 +147,10 @@ def test_any_norm_is_scaled_and_flat_at_zero(op):
         assert_array_equal(gradient(cones, [0, 0], np.eye(2), 4.0, result=result), 0)
     assert gradient(cones, [0, 0], np.eye(2), 4.0, result=3)[0] == np.inf  # which is no norm
     assert np.isnan(cones(np.zeros(2), np.full((2, 2), np.nan), 4.0)[1])
+
+
+def test_an_odd_root_is_not_taken_for_a_norm(op):
+    assert not (gradient(op("odd_root"), [0, 0]) == 0).any()
 
 
 @pytest.mark.parametrize("name", ["poincare", "poincare_row"])

@@ -57,7 +57,6 @@ class Sample(NamedTuple):
     heads: list[Any]  # one for each result
     second_heads: list[Any]  # one for each input
     exact: list[list[Any]]  # by order: results; gradients of inputs; of inputs and heads
-    nudged: Callable[[int], list[list[Any]]]  # `exact`, with the inputs moved in the nth way
 
 
 def check_gpu(package: str, case: Case, framework: str) -> None:
@@ -73,7 +72,7 @@ def check_orders(
     if case.cores:
         return _check_shaped(run, case, dtype, f"{case}, {implementation}, {dtype}")
     for length, axis, copies in (*_LAYOUTS, *[_BUNDLED] * (implementation == "c")):
-        sample = _sample(case, length)
+        sample, nudged = _sample(case, length)
 
         def given(arrays: Sequence[Any], axis: int = axis, copies: int = copies) -> list[Any]:
             typed = [a.astype(dtype) if a.dtype.kind == "f" else a for a in arrays]
@@ -88,7 +87,7 @@ def check_orders(
                 where = f"{case}, {implementation}, {dtype}, {_ROWS * copies} by {length}, {name}"
                 result = np.asarray(result)
                 assert result.dtype == dtype, f"{where}: the dtype is {result.dtype}"
-                moves = functools.partial(_conditioning, sample, order)
+                moves = functools.partial(_conditioning, sample, nudged, order)
                 for copy in np.split(result.T if axis == 0 else result, copies):
                     _compare(copy, truth, scale, moves, where)
 
@@ -138,10 +137,10 @@ def _largest(array: Any) -> Any:
     return np.abs(_finite(array).reshape(_ROWS, -1)).max(-1, keepdims=True)
 
 
-def _conditioning(sample: Sample, order: int) -> Any:
+def _conditioning(sample: Sample, nudged: Callable[[int], Any], order: int) -> Any:
     """For each row, how far the numbers of that order move with a relative change of the inputs."""
-    nudged = (sample.nudged(n)[order] for n in range(_NUDGES))
-    pairs = (pair for moved in nudged for pair in zip(moved, sample.exact[order], strict=True))
+    nearby = (nudged(n)[order] for n in range(_NUDGES))
+    pairs = (pair for moved in nearby for pair in zip(moved, sample.exact[order], strict=True))
     return np.max([_largest(_finite(a) - _finite(b)) for a, b in pairs], 0) / _NUDGE
 
 
@@ -166,7 +165,8 @@ def _names(case: Case, order: int) -> list[str]:
 
 
 @functools.cache
-def _sample(case: Case, length: int) -> Sample:
+def _sample(case: Case, length: int) -> tuple[Sample, Callable[[int], Any]]:
+    """Also what its exact results become once the inputs are nudged in the nth direction."""
     formulas = [loads(formula) for formula in case.formulas]
     labels, random = labels_of(formulas), np.random.default_rng(length)
     names = [*case.inputs, *case.data]
@@ -187,7 +187,7 @@ def _sample(case: Case, length: int) -> Sample:
         exact = at(None)
         values = (_finite(x) if kind is MaskedReference else x for x in exact[0])
         if all(np.all(np.abs(array) < 1e30) for array in (*values, *exact[1], *exact[2])):
-            return Sample(arguments, heads, second, exact, functools.cache(at))
+            return Sample(arguments, heads, second, exact), functools.cache(at)
     pytest.fail(f"{case}: found no row at which the formula is finite; declare a `domain`")
 
 
