@@ -244,9 +244,8 @@ class Shifter:
         rest = masked(select(first, b.mantissa, a.mantissa), call("exp", gap))
         mantissa = select(first, a.mantissa, b.mantissa) + rest
         if a.mantissa in self._excess and b.mantissa in self._excess:
-            lead = select(first, self._excess[a.mantissa], self._excess[b.mantissa])
-            self._excess[mantissa] = lead + rest
-            self._logs[mantissa] = call("log1p", lead + rest)
+            excess = select(first, self._excess[a.mantissa], self._excess[b.mantissa]) + rest
+            self._excess[mantissa], self._logs[mantissa] = excess, call("log1p", excess)
         elif a.mantissa is ONE or b.mantissa is ONE:
             own, other = map(self._careful_log, (a.mantissa, b.mantissa))
             if own and other:

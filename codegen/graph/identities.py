@@ -98,7 +98,7 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
                 return call("expm1", *a.args)
             case "mul", (a, b) if levels.varies(a) and levels.varies(b) and is_weighted_log(a, b):
                 return masked_log(a, b)
-        return with_curved_square(node, domains)
+        return _with_curved_square(node, domains)
 
     return fold(root, visit)
 
@@ -110,7 +110,7 @@ def masked_log(a: Expr, b: Expr) -> Expr:
     return masked(substitute(a, ratios), substitute(b, ratios)) * select(given, NAN, 1)
 
 
-def with_curved_square(node: Expr, params: Collection[str]) -> Expr:
+def _with_curved_square(node: Expr, params: Collection[str]) -> Expr:
     """`abs(x)**p`, whose kink would hide its curvature at `p = 2`."""
     x, p = node.args if node.op == "pow" else (ONE, ONE)
     if not (signed := _magnitude_of(x)) or not p.variables:
