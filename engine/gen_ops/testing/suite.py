@@ -223,8 +223,7 @@ def _require_agreement(points: _Points, wrt: Wrt, a: Array, b: Array, what: str)
     loose = np.abs(b) * 1024 * float(np.finfo(points.dtype).eps) * (truth.status == Status.UNKNOWN)
     status = np.where((truth.status <= Status.UNKNOWN) & (a != b), Status.KNOWN, Status.FREE)
     room = np.nan_to_num(loose, posinf=0) + np.minimum(truth.tolerance, 1e307) * 2
-    size = np.where((truth.status == Status.UNKNOWN) & np.isfinite(b), b, truth.exact)
-    huge = np.abs(size) + truth.tolerance > float(np.finfo(points.dtype).max) / 4
+    huge = np.abs(truth.exact) + truth.tolerance > float(np.finfo(points.dtype).max) / 4
     excess = Expected(np.where(huge, Status.FREE, status), b, room, points.dtype).excess(a)
     points.require(excess, a, b, wrt, what)
 
