@@ -42,6 +42,14 @@ def test_a_step_that_leaves_the_range_takes_the_slow_path(dtype, a, b, ops, devi
     assert y.tolist() == pytest.approx(right, rel=4 * torch.finfo(dtype).eps, abs=0)
 
 
+@pytest.mark.parametrize(("b", "a", "head"), [(3.3e38, 2.4, 0.25), (1e3, -120.0, 1e30)])
+def test_a_head_gradient_brings_a_float32_slope_back_into_range(a, b, head, ops, device):
+    x, y = (torch.tensor([k, 1.0], device=device, requires_grad=True) for k in (a, b))
+    [found] = torch.autograd.grad(ops.swiglu(x, y), x, torch.full_like(x, head))
+    p = 1 / (1 + math.exp(-a))
+    assert found[0].item() == pytest.approx(head * b * p * (1 + a * (1 - p)), rel=1e-6, abs=0)
+
+
 def test_past_the_order_and_in_forward_mode(device, monkeypatch):
     from gen_ops.ops import torch_ops
 

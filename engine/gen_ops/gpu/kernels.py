@@ -186,13 +186,11 @@ class Kernels:
         values = [maths.apply("cast", operand(i)) for i in range(count)]
         if isinstance(work, RowPass):
             return self._row_steps(work, maths, values, bits)
-        wanted = list(dict.fromkeys(partial for terms in work for partial, _ in terms))
-        variables = values[: self._table["variables"]]
-        roots = {name: self._roots[bits, name] for name in wanted if isinstance(name, str)}
-        partials: dict[Partial, Expr] = {
-            each: _plain(maths, variables, *each) for each in wanted if not isinstance(each, str)
-        }
-        partials.update(zip(roots, _partials(maths, [*roots.values()], variables), strict=True))
+        partials = dict.fromkeys(partial for terms in work for partial, _ in terms)
+        names = [each for each in partials if isinstance(each, str)]
+        beyond = [each for each in partials if not isinstance(each, str)]
+        wanted, variables = [*beyond, *names], self._table["variables"]
+        values += [_plain(maths, values[:variables], *each) for each in beyond]
 
         def term(partial: Partial, heads: Sequence[int]) -> Expr:
             factors = [*map(operand, heads), operand(count + wanted.index(partial))]
@@ -200,8 +198,8 @@ class Kernels:
             return select(is_used, functools.reduce(Expr.__mul__, factors), 0)
 
         sums = [sum((term(*each) for each in terms), ZERO) for terms in work]
-        given = _bound([*values, *map(partials.get, wanted)])
-        return maths.lower(sums, given), [False] * len(sums), {}
+        roots = [self._roots[bits, name] for name in names]
+        return _with_partials(maths, sums, roots, values, variables), [False] * len(sums), {}
 
     def _row_steps(
         self, work: RowPass, maths: Maths, values: list[Expr], bits: int
@@ -247,38 +245,47 @@ def _bound(values: Sequence[Any]) -> dict[Expr, Any]:
     return {operand(i): value for i, value in enumerate(values)}
 
 
-def _partials(maths: Maths, roots: Sequence[Expr], values: Sequence[Expr]) -> list[Expr]:
-    """The usual forms, with one branch to the full ones.
+def _with_partials(
+    maths: Maths,
+    sums: Sequence[Expr],
+    roots: Sequence[Expr],
+    values: Sequence[Expr],
+    variables: int,
+) -> list[Expr]:
+    """`sums` of `values` and then of the partials: the usual forms, with one branch to the full.
 
     A root is `(is rare, usual, full)`, perhaps with `(leaves the range, slow path)` after them.
-    In a `widened` one the first two are for float64.
+    In a `widened` one the first two are for float64. A partial that is computed in float64 meets
+    its heads there, since they may bring it back into range.
     """
+    wide = maths.wide
 
     def first_two(root: Expr) -> list[Expr]:
-        if root.op != "widened":
-            return maths.lower(root.args[:2], _bound(values))
-        forms = select(root.args[0], 1, 0), root.args[1]
-        is_rare, usual = maths.in_float64(forms, _bound(values))
-        return [maths.apply("ne", is_rare, 0.0), usual]
+        if root.op == "widened":
+            return maths.widely(root.args[:2], _bound(values))
+        return maths.lower(root.args[:2], _bound(values))
 
-    def full(root: Expr, *xs: Expr) -> Expr:
+    def full(root: Expr, xs: Sequence[Expr]) -> Expr:
         value, *unsafe = maths.lower(root.args[2:4], _bound(xs))
         if not unsafe:
             return value
         form = Scaler(FLOAT64_TOP, _on_exponents)(root.args[4])
-        return maths.branch(
-            unsafe[0], [value], xs, lambda *ys: maths.in_float64([form], _bound(ys))
-        )[0]
+        usual = [wide.apply("cast", value)]
+        return wide.branch(unsafe[0], usual, xs, lambda *ys: maths.widely([form], _bound(ys)))[0]
+
+    def rare(*xs: Expr) -> list[Expr]:
+        return maths.in_float64(sums, _bound([*xs, *(full(r, xs[:variables]) for r in roots)]))
 
     pairs = list(map(first_two, roots))
-    usual = [value for _, value in pairs]
+    lower = maths.in_float64 if any(root.op == "widened" for root in roots) else maths.lower
+    usual = lower(sums, _bound([*values, *(value for _, value in pairs)]))
     tests = [
         test for root, (test, _) in zip(roots, pairs, strict=True) if root.args[0] is not FALSE
     ]
     if not tests:
         return usual
     condition = functools.reduce(functools.partial(maths.apply, "or"), dict.fromkeys(tests))
-    return maths.branch(condition, usual, values, lambda *xs: [full(root, *xs) for root in roots])
+    return maths.branch(condition, usual, values, rare)
 
 
 def _on_exponents(name: str, x: Expr) -> Expr:

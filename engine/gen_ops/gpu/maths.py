@@ -56,7 +56,7 @@ class Maths:
         self._header, self._bits, self._is_quick = header, bits, is_quick and bits == 32
         steps = _STEPS | ({} if bits == 64 else _QUICK if is_quick else _PRECISE)
         self._steps = {op: text.replace("BITS", str(bits)) for op, text in steps.items()}
-        self._wide = self if bits == 64 else Maths(header, 64)
+        self.wide = self if bits == 64 else Maths(header, 64)
 
     def lower(self, roots: Sequence[Expr], given: dict[Expr, Any]) -> list[Expr]:
         """`given` has the value of each variable. It is extended."""
@@ -145,9 +145,14 @@ class Maths:
         node = call(BRANCH, call("", *rare(*inner)), condition, *map(self.typed, usual), *passed)
         return [call(f"{{}}[{k}]", node) for k in range(len(usual))] if usual[1:] else [node]
 
+    def widely(self, forms: Sequence[Expr], given: dict[Expr, Any]) -> list[Expr]:
+        """As `lower`, in float64."""
+        wide = {k: self.wide.apply("cast", self.typed(x)) for k, x in given.items()}
+        return self.wide.lower(forms, wide)
+
     def in_float64(self, forms: Sequence[Expr], given: dict[Expr, Any]) -> list[Expr]:
-        wide = {k: self._wide.apply("cast", self.typed(x)) for k, x in given.items()}
-        return [self.apply("cast", result) for result in self._wide.lower(forms, wide)]
+        """The same, rounded to this dtype."""
+        return [self.apply("cast", result) for result in self.widely(forms, given)]
 
     def _apart(self, full: Expr, condition: Any, usual: Any, *leaves: Any) -> Expr:
         """A row's `branch`. The rare side starts again from the operands and the reductions."""
