@@ -6,6 +6,7 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from gen_ops.accuracy.subject import Subject
 from gen_ops.standalone.entries import EntryGraphs
@@ -31,7 +32,8 @@ from gen_ops.symbolic.text import to_text
 
 from .cut.entry_stretches import stretches
 from .cut.false_kinks import Forms, past_false_kinks
-from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, smoothed
+from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, radicals_of
+from .cut.tips import with_curved_tips
 from .graph import identities
 from .graph.cones import with_scaled_cones
 from .graph.entries import in_standard_form, pooled_exponentials, with_signs_outside
@@ -77,7 +79,7 @@ def _built(
     build: Callable[[OpSpec], Op], spec: OpSpec, last_caveats: tuple[str, ...]
 ) -> tuple[Op, Forms]:
     check_primitives(spec.results)
-    roots, radicals = _without_radicals(spec)
+    roots, radicals, tips = _without_radicals(spec)
     caveats = angle_caveats(roots)
     roots = with_limits(roots, functools.partial(is_smooth, order=spec.order))
     atoms: dict[str, OpSpec] = {}
@@ -111,7 +113,7 @@ def _built(
     known: dict[Expr, Expr] = {}
     params = {param.name: param.domain for param in spec.params}
     levels = Levels(params)  # so that the identities of rows take every other variable for a row
-    roots = [fold(root, stretch, known) for root in roots]
+    roots = [substitute(fold(root, stretch, known), tips) for root in roots]
     if pooled:
         roots = Shifter(levels, params)([identities.in_standard_form(r, levels) for r in roots])
     stable = [with_nan_slopes(with_conventions(root, levels, params), params) for root in roots]
@@ -169,19 +171,19 @@ def _everywhere(roots: Sequence[Expr], visit: Callable[[Expr, list[Expr]], Expr]
     return [fold(root, visit, known) for root in roots]
 
 
-def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals]:
-    domains = {name: v.domain for v in spec.variables for name in v.entries}
-    inputs = {name for v in spec.inputs for name in v.entries}
+def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals, dict[Expr, Expr]]:
+    subject = replace(by_entry(spec), order=spec.order)
 
     def is_wanted(radical: Expr) -> bool:
-        may_vanish = radical.op != "sqrt" or value_range(radical.args[0], domains)[0] == 0
-        return may_vanish and not inputs.isdisjoint(radical.variables)
+        may_vanish = radical.op != "sqrt" or value_range(radical.args[0], subject.domains)[0] == 0
+        return may_vanish and not radical.variables.isdisjoint(subject.inputs)
 
-    radicals = Radicals(functools.partial(smoothed, order=spec.order), domains)
+    radicals = radicals_of(subject)
     roots = list(spec.results)
-    for rewrite in (in_standard_form, as_chord, by_half_angle, identities.with_conjugate):
+    for rewrite in (in_standard_form, as_chord, by_half_angle, identities.as_a_quotient):
         roots = _everywhere(roots, rewrite)
-    return radicals(roots, is_wanted), radicals
+    roots, tips = with_curved_tips(roots, subject)
+    return radicals(roots, is_wanted), radicals, tips
 
 
 def _kernels(spec: OpSpec, stable: Sequence[Expr]) -> Iterator[ShapedKernel]:

@@ -9,6 +9,7 @@ from gen_ops.symbolic.primitives import LOGARITHMS
 
 from ..graph.identities import may_hide_a_slope
 from ..graph.radicals import X, is_rational, narrows
+from .near_zero import faults_near_zero
 
 # Alone, these have accurate plain slopes.
 _PLAIN = ("exp", "log", "sqrt", "sin", "cos", "pow", "lgamma", "digamma", "polygamma")
@@ -45,4 +46,4 @@ def _is_hard(function: Expr) -> bool:
     has_sum = any(n.op in _SUMS for n in steps)
     has_ratio = any(n.op == "div" and all(a.variables for a in n.args) for n in steps)
     is_hard = calls and (calls[1:] or calls[0] not in _PLAIN or has_sum or has_ratio)
-    return bool(is_hard) or may_hide_a_slope(function)
+    return bool(is_hard or may_hide_a_slope(function) or faults_near_zero(function, {}))

@@ -91,9 +91,13 @@ def by_logarithms(formula: Expr, subject: Subject) -> tuple[Expr, list[Regime]]:
     return (found, [regime]) if elsewhere else (formula, [])
 
 
+def radicals_of(whole: Subject) -> Radicals:
+    return Radicals(functools.partial(_smoothed, order=whole.order), whole.domains, whole.params)
+
+
 def _by_squares(root: Expr, whole: Subject, is_wanted: Callable[[Expr], bool]) -> Expr:
     """`x * sin(n) / n` is smooth at `n = 0` only as `x` times a function of `n**2`."""
-    radicals = Radicals(functools.partial(smoothed, order=whole.order), whole.domains)
+    radicals = radicals_of(whole)
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node.op != SMOOTH:
@@ -123,7 +127,7 @@ def is_smooth(body: Expr, order: int) -> bool:
     return len(_at_zero(body, order)) > order
 
 
-def smoothed(body: Expr, order: int) -> Expr | None:
+def _smoothed(body: Expr, order: int) -> Expr | None:
     """A function of `X = t**2` with finite derivatives at 0, if it has them as one of a vector.
 
     In `X + X**1.5`, the infinite second derivative is multiplied by so many small factors that it

@@ -6,6 +6,7 @@ passes on to a log, a root or a ratio, and the weight of a logarithm.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -32,18 +33,20 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.primitives import LOGARITHMS
 from gen_ops.symbolic.ranges import value_range
-from gen_ops.symbolic.rows import LENGTH, is_rowwise
+from gen_ops.symbolic.rows import LENGTH, REDUCTIONS, Levels, is_rowwise
 
-from ..graph.identities import is_weighted_log, may_hide_a_slope
+from ..graph.identities import in_standard_form, is_weighted_log, may_hide_a_slope, with_conventions
 from ..graph.machine import RARELY, to_machine, without_mark
 from ..graph.norms import is_huge
-from ..graph.radicals import radical_of
+from ..graph.radicals import narrows, radical_of
 from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
 from ..verify.simulate import Simulator
+from .near_zero import HOLE, faults_near_zero
 from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
 from .symbols import whole_power
+from .tips import with_curved_tips
 
 Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
 _STRETCH = "stretch"  # (its number, its operands)
@@ -92,6 +95,7 @@ class Stretches:
 
     def hidden(self, roots: Sequence[Expr]) -> list[Expr]:
         """`roots` with each stretch as one node, which no identity looks into."""
+        roots, tips = with_curved_tips(roots, self._whole)
         roots = [fold(regrouped(root, self._whole), _gathered) for root in roots]
         nodes, bare = postorder(roots), dict.fromkeys(roots, True)
         offset = _offset_exponents(nodes)
@@ -114,7 +118,7 @@ class Stretches:
                 is_masked = call("not", _is_unmasked(node))
                 mark = is_masked if _has_ordinary_zeros(node) else _rarely(is_masked)
                 known[node] = select(mark, node, known[node])
-        return [known[root] for root in roots]
+        return [substitute(known[root], tips) for root in roots]
 
     def shown(self, root: Expr, dtype: Dtype) -> Expr:
         def visit(node: Expr, args: list[Expr]) -> Expr:
@@ -139,8 +143,10 @@ class Stretches:
         if node.op in CONDITIONS or not self._arrays(node):
             return None
         if is_rowwise([node]):
-            return self._after_a_reduction(node)
-        if _is_exact(node) or (not is_bare and _is_wanted(node)):
+            found = self._after_a_reduction(node)
+            return found or self._with_params(node, is_bare)
+        is_exact = _is_exact(node) and not _is_flat_polynomial(node)
+        if is_exact or (not is_bare and _is_wanted(node)):
             return None
         if _weighted_logs(node) and not _has_sum_at_a_log(node):
             return None
@@ -166,9 +172,11 @@ class Stretches:
             body = substitute(body, {variable("_inner"): _INNER})
             steps = {n.op for n in postorder([body])}
             if steps <= _SHIFTED:
-                has_a_norm = call("sqrt", _INNER) in map(radical_of, postorder([body]))
-                is_needed = _may_cancel(body) or (has_a_norm and is_smooth(body, self._whole.order))
-                if not is_needed or any(n.op in _GROWING for n in postorder([inner])):
+                has_a_norm = any(n.variables and radical_of(n) for n in postorder([body]))
+                faults, grows = _faults(body, {}), any(n.op in _GROWING for n in postorder([inner]))
+                is_needed = bool(faults) or _may_cancel(body)
+                is_needed = is_needed or (has_a_norm and is_smooth(body, self._whole.order))
+                if not is_needed or (grows and HOLE not in faults):
                     return None
                 if "sqrt" in steps and is_never_negative(inner):
                     self._scalable.add(node)
@@ -182,6 +190,28 @@ class Stretches:
             is_root = above.op in ("sqrt", "pow", "log")
             if others or not (is_scaled or (is_root and not is_smooth(body, subject.order))):
                 return self._add(node, subject, [inner])
+        return None
+
+    def _with_params(self, node: Expr, is_bare: bool) -> Expr | None:
+        """A function of one reduction and of params, whose last step fails where that is small."""
+        whole, steps = self._whole, postorder([node])
+        u = next(variable("u" * k) for k in itertools.count(1) if "u" * k not in whole.params)
+        for inner in (n for n in steps if n.op in REDUCTIONS):
+            body = substitute(node, {inner: variable("_inner")})
+            params = {name: x for name, x in whole.params.items() if name in body.variables}
+            if is_rowwise([body]) or body.variables != {"_inner", *params} or not params:
+                continue
+            if any(n.op in _GROWING for n in (postorder([inner]) if is_bare else steps)):
+                return None
+            earlier = (_faults(arg, params) for arg in body.args if arg.op not in CONDITIONS)
+            if _faults(body, params).difference(*earlier):
+                domains = {name: whole.domain(name) for name in params}
+                domains[u.name] = NOT_NEGATIVE if is_never_negative(inner) else REALS
+                if is_never_negative(inner) and any(map(radical_of, postorder([body]))):
+                    self._scalable.add(node)
+                body = substitute(body, {variable("_inner"): u})
+                subject = Subject(body, (u.name,), (), params, domains, whole.order)
+                return self._add(node, subject, [inner, *map(variable, params)])
         return None
 
     def _add(self, typed: Expr, subject: Subject, operands: Sequence[Expr]) -> Expr:
@@ -219,6 +249,19 @@ def _is_exact(node: Expr) -> bool:
         return n.op in _EXACT or by_constant or not n.variables or (whole_power(n) or 0) > 0
 
     return all(map(is_exact, postorder([node]))) and not may_hide_a_slope(node)
+
+
+def _is_flat_polynomial(node: Expr) -> bool:
+    """Whether it is one of a single value whose lowest terms cancel, as Tukey's loss is."""
+    inners = narrows([node])[node]
+    return bool(inners and faults_near_zero(substitute(node, {inners[-1]: _INNER}), {}))
+
+
+def _faults(function: Expr, params: Mapping[str, float]) -> set[str]:
+    """Those that the identities would leave."""
+    levels = Levels(function.variables)
+    typed = with_conventions(in_standard_form(function, levels), levels, {})
+    return faults_near_zero(typed, params)
 
 
 def _weighted_logs(node: Expr) -> list[Expr]:

@@ -43,9 +43,7 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
                 return call("log1p", x.args[x.args[0] is ONE])
             case "pow", (x, p) if x.op == "abs" and p.op == "number" and p.value % 2 == 0:
                 return x.args[0] ** p
-            case "sub", (a, b):
-                return _complement(a, b) or with_conjugate(old, args)
-        return node
+        return as_a_quotient(old, args)
 
     return fold(root, visit)
 
@@ -64,19 +62,14 @@ def without_sigmoid(node: Expr, args: list[Expr]) -> Expr:
     return 1 / (1 + call("exp", -args[0])) if node.op == "sigmoid" else rebuild(node, args)
 
 
-def _complement(one: Expr, share: Expr) -> Expr | None:
-    """1 - a/(a + b) is b/(a + b), which keeps the tail of a sigmoid."""
-    if one is not ONE or share.op != "div":
-        return None
-    part, whole = share.args
-    if whole.op != "add" or part not in whole.args:
-        return None
-    return whole.args[whole.args[0] is part] / whole
-
-
-def with_conjugate(old: Expr, args: list[Expr]) -> Expr:
-    """`sqrt(s + c**2) - c`, as in a Charbonnier loss, which cancels where `s` is small."""
+def as_a_quotient(old: Expr, args: list[Expr]) -> Expr:
+    """Two differences that would cancel: `1 - a/(a + b)`, as in the tail of a sigmoid, and
+    `sqrt(s + c**2) - c`, as in a Charbonnier loss."""
     match (node := rebuild(old, args)).op, node.args:
+        case "sub", (one, share) if one is ONE and share.op == "div":
+            part, whole = share.args
+            if whole.op == "add" and part in whole.args:
+                return whole.args[whole.args[0] is part] / whole
         case "sub", (root, floor) if root.op == "sqrt" and root.args[0].op == "add":
             for rest, square in (root.args[0].args, root.args[0].args[::-1]):
                 if floor.variables and square in (floor**2, floor * floor):

@@ -11,8 +11,7 @@ from gen_ops.symbolic.expr import ONE, Expr, call, fold, rebuild
 from gen_ops.symbolic.rows import LENGTH
 
 from .distances import is_normalised
-from .polynomial import Polynomial
-from .radicals import whole
+from .polynomial import Polynomial, whole
 
 _HIGHEST = 8  # power that is opened; a higher one of a constant could be vast
 _MOST_TERMS = 4  # of a sum, whose every three are tried

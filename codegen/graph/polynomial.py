@@ -82,6 +82,12 @@ class Polynomial:
         return total
 
 
+def whole(node: Expr) -> int | None:
+    """The exponent, if `node` is a whole power."""
+    is_whole = node.op == "pow" and node.args[1].op == "number" and node.args[1].value % 1 == 0
+    return int(node.args[1].value) if is_whole else None
+
+
 def expand(root: Expr, splits: Callable[[Expr], bool] = lambda node: True) -> Polynomial:
     """`root` multiplied out, apart from the arithmetic that `splits` turns down."""
 

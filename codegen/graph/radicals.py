@@ -12,14 +12,15 @@ import functools
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gen_ops.symbolic import balls
-from gen_ops.symbolic.domain import Domain
+from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     ONE,
+    TRUE,
     ZERO,
     Expr,
     call,
@@ -32,6 +33,10 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.ranges import value_range
+from gen_ops.symbolic.shapes import ARRAY
+
+from .polynomial import whole
+from .units import rescaled
 
 X = variable("x")  # of an atom
 SMOOTH = "smooth"  # (a number, z): that one of `Radicals.bodies`, at z >= 0
@@ -56,12 +61,6 @@ class Form(NamedTuple):
     rest: Expr
 
 
-def whole(node: Expr) -> int | None:
-    """The exponent, if `node` is a whole power."""
-    is_whole = node.op == "pow" and node.args[1].op == "number" and node.args[1].value % 1 == 0
-    return int(node.args[1].value) if is_whole else None
-
-
 def is_rational(node: Expr) -> bool:
     """Of the step itself."""
     return not (node.args and node.variables) or node.op in _RATIONAL or whole(node) is not None
@@ -83,9 +82,13 @@ class Radicals:
     """`smoothed` gives a function with finite derivatives at x = 0, or None if it has a pole."""
 
     def __init__(
-        self, smoothed: Callable[[Expr], Expr | None], domains: Mapping[str, Domain]
+        self,
+        smoothed: Callable[[Expr], Expr | None],
+        domains: Mapping[str, Domain],
+        params: Collection[str],
     ) -> None:
         self._smoothed, self.domains = smoothed, domains
+        self._not_zero = {n: domains[n] for n in params if 0 not in domains.get(n, REALS)}
         self.bodies: list[Expr] = []
         self.removed: list[Expr] = []  # the radicals behind which a function was made smooth
 
@@ -99,14 +102,58 @@ class Radicals:
                 return list(roots)
             done.add(radical)
             before = {node for node in postorder(roots) if node.op == SMOOTH}
-            roots = _Remover(self, radical)(roots)
+            roots = _Remover(self, radical)(self._in_own_units(roots, radical))
             self.removed += [radical] * any(
                 node.op == SMOOTH and node not in before for node in postorder(roots)
             )
 
+    def is_positive(self, factor: Expr) -> Expr:
+        """The test of that. Only a param is sure to be inside its domain."""
+        is_sure = factor.variables <= self._not_zero.keys()
+        is_sure = is_sure and value_range(factor, self._not_zero)[0] >= 0
+        return TRUE if is_sure else call("lt", 0, factor)
+
+    def _in_own_units(self, roots: Sequence[Expr], radical: Expr) -> list[Expr]:
+        """With the largest parts that are smooth only as functions of a multiple of `radical`."""
+        found: dict[Expr, Expr] = {}
+
+        def inside(node: Expr) -> tuple[Expr, ...]:
+            if node.op == ARRAY:
+                return node.args
+            if not (is_read(radical, node) and is_read(radical, *_Remover(self, radical)([node]))):
+                return ()
+            for k, parts in rescaled(marked([node], radical, radical.args[0])[0], _T):
+                if closed := self._in_square(parts, radical.args[0] * k**2):
+                    found[node] = select(self.is_positive(k), closed, node)
+                    return ()
+            return node.args
+
+        postorder(roots if radical.op == "sqrt" else (), inside)
+        return [fold(root, rebuild, found) for root in roots]
+
+    def _in_square(self, parts: Mapping[Expr, Expr], square: Expr) -> Expr | None:
+        total = ZERO
+        for weight, part in parts.items():
+            is_even = _T.name not in substitute(part, {_T**2: X}).variables
+            if is_even:
+                total += weight * substitute(part, {_T**2: square})
+            elif function := self.of_square(part, square):
+                total += weight * function
+            else:
+                return None
+        return total
+
+    def of_square(self, function: Expr, square: Expr) -> Expr | None:
+        """A rational function of `t` is left as it is, unless an odd power in a sum may cancel."""
+        nodes = postorder([substitute(function, {_T**2: X})])
+        sums = (n for n in nodes if n.op in ("add", "sub") and _T.name in n.variables)
+        if all(map(is_rational, nodes)) and not any(sums):
+            return None
+        return self.smooth(substitute(function, {_T: X}), square)
+
     def smooth(self, function: Expr, square: Expr, power: int = 0) -> Expr | None:
         """`function(x) / x**power`, at `x = sqrt(square)`, if that is smooth in `square`."""
-        root = call("sqrt", X)
+        root, function = call("sqrt", X), fold(function, _with_sharp_edge)
         below = X ** (power // 2) * root ** (power % 2) if power > 0 else ONE
         typed = substitute(function, {X**2: X, X: root}) / below * root ** max(-power, 0)
         if (body := self._smoothed(typed)) is None:
@@ -115,10 +162,36 @@ class Radicals:
         return call(SMOOTH, self.bodies.index(body), square)
 
 
+def _with_sharp_edge(old: Expr, args: list[Expr]) -> Expr:
+    """`max(1 - x, 0)`, as in a kernel of compact support, with no rounded root to decide it."""
+    is_an_edge = old.op == "max" and 1 - X in args and ZERO in args
+    return call("max", (1 - X**2) / (1 + X), 0) if is_an_edge else rebuild(old, args)
+
+
 def radical_of(node: Expr) -> Expr | None:
     if node.op == "pow" and node.args[1].op == "number" and node.args[1].value.denominator == 2:
         return call("sqrt", node.args[0])
     return node if node.op == "sqrt" or node.op in _ANGLES else None
+
+
+def marked(roots: Sequence[Expr], radical: Expr, square: Expr) -> list[Expr]:
+    """With `_t` for `radical`, and powers of that for its `square` and for constant multiples."""
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        if radical_of(old) is radical:
+            return _T ** int(2 * old.args[1].value) if old.op == "pow" else _T
+        return _T**2 if old is square else rebuild(old, args)
+
+    known: dict[Expr, Expr] = {}
+    if square.op == "mul" and not square.args[0].variables:
+        known[square.args[1]] = _T**2 / square.args[0]
+    return [fold(root, visit, known) for root in roots]
+
+
+def is_read(radical: Expr, root: Expr) -> bool:
+    """Other than by a condition, which has no slope."""
+    nodes = postorder([root], lambda node: () if node.op in CONDITIONS else node.args)
+    return any(radical in (node, radical_of(node)) for node in nodes)
 
 
 class _Remover:
@@ -133,13 +206,7 @@ class _Remover:
         self._leading = functools.cache(self._leading_of)
 
     def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
-        def marked(old: Expr, args: list[Expr]) -> Expr:
-            if radical_of(old) is self._radical:
-                return _T ** int(2 * old.args[1].value) if old.op == "pow" else _T
-            return _T**2 if old is self._square else rebuild(old, args)
-
-        known: dict[Expr, Expr] = {}
-        roots = [fold(root, marked, known) for root in roots]
+        roots = marked(roots, self._radical, self._square)
         self._narrows = narrows(roots)
         for node in postorder(roots):
             if _T.name in node.variables:
@@ -230,12 +297,7 @@ class _Remover:
     def _directly(self, function: Expr) -> Expr | None:
         if _T not in narrows([function])[function]:
             return None
-        # A rational function is left as it is, unless an odd power of t in a sum may cancel.
-        nodes = postorder([substitute(function, {_T**2: X})])
-        sums = (n for n in nodes if n.op in ("add", "sub") and _T.name in n.variables)
-        if all(map(is_rational, nodes)) and not any(sums):
-            return None
-        return self._owner.smooth(substitute(function, {_T: X}), self._square)
+        return self._owner.of_square(function, self._square)
 
     def _form(self, terms: Terms) -> Form | None:
         """None if the terms mix odd and even powers."""
@@ -268,7 +330,7 @@ class _Remover:
 
     def _of_one_value(self, function: Expr, u: Form, plain: Expr) -> Form | None:
         power, has_parity = _behaviour(function)
-        is_any_sign = has_parity or value_range(u.rest, self._owner.domains)[0] >= 0
+        is_any_sign = has_parity or self._owner.is_positive(u.rest) is TRUE
         power *= is_any_sign
         if not (value := self._owner.smooth(function, self._square * u.rest**2, power)):
             return None
