@@ -14,7 +14,7 @@ from ..derive import derive
 from ..stabilise import Pole, Stabilised, stabilised
 from ..verify.simulate import Simulator
 from .atoms import Atoms, Stabiliser
-from .divergence import by_quotient
+from .divergence import by_quotient, with_log_ratios
 from .logistic import by_gaps
 from .piecewise import joins_of
 from .poles import by_logarithms, by_norms
@@ -48,7 +48,8 @@ def solve(
     if is_final := formula is not bare.formula:
         rewritten = replace(subject, formula=formula)
     else:
-        rewritten, (formula, found) = subject, by_norms(by_quotient(formula, symbols), subject)
+        formula = with_log_ratios(by_quotient(formula, symbols), symbols)
+        rewritten, (formula, found) = subject, by_norms(formula, subject)
         if not found:
             formula, found = by_logarithms(formula, subject)
     joins = joins_of(bare, formula, found, atoms, is_final)

@@ -8,9 +8,9 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, postorder, rebuild, variable
+from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, postorder, rebuild, spine, variable
 
-from ..graph.polynomial import Polynomial, expand
+from ..graph.polynomial import RULES, Polynomial, expand
 from .symbols import Symbols, whole_power
 
 
@@ -27,12 +27,13 @@ def by_ratio(symbols: Symbols) -> Expr:
     calls = (n for n in postorder([formula]) if n.op in ("log", "pow") and not whole_power(n))
     bases = {node.args[0] for node in calls}
     meetings = bases | {node.args[1] for node in postorder([formula]) if node.op == "div"}
-    sums = [node.variables for node in meetings if node.op in ("add", "sub")]
     inputs = [x for x in map(variable, symbols.subject.inputs) if x in bases]
     for a, b in itertools.combinations(filter(symbols.is_positive, inputs), 2):
         known: dict[Expr, _Scaling | None] = dict.fromkeys((a, b), _Scaling(expand(ONE)))
         whole = fold(formula, _scaling, known)
-        do_meet = any({a.name, b.name} <= names for names in sums)
+        # With no power of `b` outside the atom, nothing can be lost where `b` is 0.
+        places = spine(meetings, "mul", "div") if whole and not whole.power else meetings
+        do_meet = any(n.op in ("add", "sub") and {a.name, b.name} <= n.variables for n in places)
         if do_meet and whole and not whole.shift and not whole.power.atoms():
             return b ** whole.power.expr() * fold(formula, _at_one, {a: a / b, b: ONE})
     return formula
@@ -57,6 +58,10 @@ def _scaling(node: Expr, args: list[_Scaling | None]) -> _Scaling | None:
             return _Scaling(a.power, -a.shift)
         case "add" | "sub" if a.power == b.power:
             return _Scaling(a.power, a.shift + sign * b.shift)
+        case "mul" | "div" if not node.args[1].variables and a.shift:
+            return _Scaling(shift=RULES[node.op](a.shift, expand(node.args[1])))
+        case "mul" if not node.args[0].variables and b.shift:
+            return _Scaling(shift=expand(node.args[0]) * b.shift)
         case _ if a.shift or b.shift:
             return None
         case "mul" | "div":

@@ -134,8 +134,7 @@ class Radicals:
     def _in_square(self, parts: Mapping[Expr, Expr], square: Expr) -> Expr | None:
         total = ZERO
         for weight, part in parts.items():
-            is_even = _T.name not in substitute(part, {_T**2: X}).variables
-            if is_even:
+            if _T.name not in substitute(part, {_T**2: X}).variables:
                 total += weight * substitute(part, {_T**2: square})
             elif function := self.of_square(part, square):
                 total += weight * function
@@ -145,6 +144,8 @@ class Radicals:
 
     def of_square(self, function: Expr, square: Expr) -> Expr | None:
         """A rational function of `t` is left as it is, unless an odd power in a sum may cancel."""
+        if _T not in narrows([function])[function]:
+            return None
         nodes = postorder([substitute(function, {_T**2: X})])
         sums = (n for n in nodes if n.op in ("add", "sub") and _T.name in n.variables)
         if all(map(is_rational, nodes)) and not any(sums):
@@ -203,6 +204,7 @@ class _Remover:
             self._square = square or radical**2
         self._terms: dict[Expr, Terms] = {}
         self._closed: dict[Expr, Expr] = {}
+        self._directly = functools.partial(owner.of_square, square=self._square)
         self._leading = functools.cache(self._leading_of)
 
     def __call__(self, roots: Sequence[Expr]) -> list[Expr]:
@@ -293,11 +295,6 @@ class _Remover:
         if not form or form.power < 0 or (form.power % 2 and min(k for _, k in monomial) > 0):
             return None
         return _T ** (form.power % 2) * self._square ** (form.power // 2) * form.rest
-
-    def _directly(self, function: Expr) -> Expr | None:
-        if _T not in narrows([function])[function]:
-            return None
-        return self._owner.of_square(function, self._square)
 
     def _form(self, terms: Terms) -> Form | None:
         """None if the terms mix odd and even powers."""

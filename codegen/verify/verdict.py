@@ -75,7 +75,9 @@ class Finished(NamedTuple):
             seen = batch.expected(self.wrt).excess(batch.simulator.value(self.form))
             with np.errstate(over="ignore"):
                 excess = np.minimum(excess, _UNSEEN * seen)
-        if (wanted := batch.simulator.value(self.widened) & (excess > DOUBTFUL)).any():
+        # Spare digits do no harm, but `slow` may lack a patch that `form` has.
+        may_differ = (excess > DOUBTFUL) | batch.awkward
+        if (wanted := batch.simulator.value(self.widened) & may_differ).any():
             excess[wanted] = batch.slow_excess(self.slow, self.wrt, wanted)
         return excess
 

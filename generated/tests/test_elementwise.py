@@ -750,6 +750,10 @@ CASES = [
                 ((suite.Bound("alpha", 1e999, 1e999, True),),),
             ),
             suite.Caveat(
+                (1, 1), "d^2/dalpha^2", "float32", "loses digits",
+                ((suite.Bound("alpha", 1e999, 1e999, True),),),
+            ),
+            suite.Caveat(
                 (), "value", "float64", "loses digits",
                 (
                     (suite.Bound("alpha*x", 1e999, 1e999, True, "$alpha $x mul:0,1"),),

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 from flint import arb, ctx
-from gen_ops.codegen.cut.divergence import by_quotient
+from gen_ops.codegen.cut.divergence import by_quotient, with_log_ratios
 from gen_ops.codegen.cut.symbols import Symbols
 from gen_ops.codegen.explain.floats import Floats
 from gen_ops.codegen.pipeline import build_op
@@ -53,13 +53,46 @@ def test_two_gaussians_in_any_spelling(text, positive, log_variance):
         "exp(a)/exp(b) + a - 2*b + m*n",
         "exp(a)/b - a + log(b) + m*n",
         "a/b + log(a) + log(b) + m*n",
+        "a*(log(a) - m) - a + exp(m) + n*b",
+        "(1 - m)*log(a) - (1 - m)*log(b) + (n - a)*log(n)",
+        "log2(a) - log2(b) + log10(m) - log(n)",
+        "log(a)*log(m) - log(b)*log(m) - log(n)**2",
     ],
 )
 def test_the_rewrite_is_an_identity(text):
     spec = spec_of(text, positive=True)
     points = dict(zip(NAMES, np.random.default_rng(0).uniform(0.3, 2, (4, 50)), strict=True))
-    found = by_quotient(spec.results[0], Symbols(subject_of(spec, spec.results[0])))
+    symbols = Symbols(subject_of(spec, spec.results[0]))
+    found = with_log_ratios(by_quotient(spec.results[0], symbols), symbols)
     assert evaluate(found, points) == pytest.approx(evaluate(spec.results[0], points), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "exact"),
+    [
+        ("b*(log(b) - log(a)) - b + a", lambda a, b: b * (b / a).log() - b + a),
+        ("b*log(b) - b*log(a) - b + a", lambda a, b: b * (b / a).log() - b + a),
+        ("(log10(a) - log10(b))**2", lambda a, b: ((a / b).log() / arb(10).log()) ** 2),
+        ("log((a + b)/2) - log(a)/2 - log(b)/2", lambda a, b: ((a + b) / 2 / (a * b).sqrt()).log()),
+    ],
+    ids=range(4),
+)
+def test_logarithms_that_are_typed_apart_meet(text, exact):
+    [result] = build_op(spec_of(text, ["a", "b"], positive=True)).results
+    row = 1e30, 1e30 * (1 + 2.0**-20)
+    with ctx.workprec(300):
+        right = float(exact(*map(arb, row)))
+    found = Floats(["a", "b"], [row], "float64").generated(result.partials[0])
+    assert found == pytest.approx([right], rel=1e-9, abs=0)
+    assert not result.caveats
+
+
+def test_a_poisson_deviance_with_a_log_link():
+    table = {"inputs": ["f"], "data": ["y"], "domain": {"y": "(0, inf)"}}
+    [result] = build_op(read_table("f", table | {"expr": "y*(log(y) - f) - y + exp(f)"})).results
+    found = Floats(["f", "y"], [(1e-9, 1.0)], "float64").generated(result.partials[0])
+    assert found == pytest.approx([1e-18 / 2 + 1e-27 / 6], rel=1e-14, abs=0)
+    assert not result.caveats
 
 
 @functools.cache
