@@ -39,6 +39,7 @@ from .graph.places import ShortRow
 from .graph.quotients import with_scaled_quotients
 from .graph.remainders import with_remainders
 from .graph.signs import by_signs
+from .graph.squares import with_squares
 from .graph.words import in_words, quoted
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
 from .schedule.branches import with_branches
@@ -106,7 +107,7 @@ def _built(
 
 def _regrouped(root: Expr, levels: Levels) -> Expr:
     """Sums that would cancel against each other become one, before its terms are stabilised."""
-    root = fold(root, identities.by_half_angle)
+    root = fold(fold(root, identities.by_half_angle), with_squares)
     return with_distances(with_remainders(with_central_moments(root), levels), levels)
 
 

@@ -39,6 +39,7 @@ from .graph.cones import with_scaled_cones
 from .graph.entries import in_standard_form, pooled_exponentials, with_signs_outside
 from .graph.exponentials import Shifter
 from .graph.identities import (
+    as_a_quotient,
     by_half_angle,
     is_weighted_log,
     masked_log,
@@ -48,6 +49,7 @@ from .graph.identities import (
 from .graph.limits import as_chord, with_limits
 from .graph.machine import to_machine
 from .graph.radicals import SMOOTH, Radicals, X
+from .graph.squares import with_squares
 from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel
 from .safety import reach
 from .schedule.differentiable import in_plain_products
@@ -180,7 +182,7 @@ def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals, dict[Expr, Ex
 
     radicals = radicals_of(subject)
     roots = list(spec.results)
-    for rewrite in (in_standard_form, as_chord, by_half_angle, identities.as_a_quotient):
+    for rewrite in (in_standard_form, with_squares, as_chord, by_half_angle, as_a_quotient):
         roots = _everywhere(roots, rewrite)
     roots, tips = with_curved_tips(roots, subject)
     return radicals(roots, is_wanted), radicals, tips

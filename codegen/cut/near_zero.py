@@ -21,7 +21,8 @@ def faults_near_zero(function: Expr, params: Mapping[str, float]) -> set[str]:
     form = to_machine(function)
     names = [*params, *(function.variables - params.keys())]
     points = [(*params.values(), x)[: len(names)] for x in (0, _SMALL, _SMALL**2)]
-    single, (at_zero, near, nearer) = (Simulator(names, points, d).value(form) for d in DTYPES)
+    values = (Simulator(names, points, dtype).value(form).tolist() for dtype in DTYPES)
+    single, (at_zero, near, nearer) = values
     divides = any(node.op == "div" and node.args[1].variables for node in postorder([function]))
     faults = {
         CANCELLATION: abs(single[1] - near) > _TOLERANCE * abs(near) > 0,

@@ -1,7 +1,8 @@
 """A distance between two rows, as a sum of terms that are never negative.
 
-As typed, a divergence or `1 - cos` cancels where the rows are close. It can come out below 0, and
-its root NaN. Only the value is replaced, since the slopes lose no more than their conditioning.
+As typed, a divergence, a Dice loss or `1 - cos` cancels where the rows are close. It can come out
+below 0, and its root NaN. Only the value is replaced, since the slopes lose no more than their
+conditioning.
 """
 
 from __future__ import annotations
@@ -26,7 +27,8 @@ from gen_ops.symbolic.primitives import exp, log, sqrt
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise
 
-from .polynomial import Polynomial, expand, factored
+from .polynomial import Polynomial, as_term, expand, factored
+from .squares import completed
 
 _CLOSE, _POWERS = ONE / 8, range(2, 11)  # of a series, and enough there for float64
 _of = Polynomial.of
@@ -38,7 +40,7 @@ def with_distances(root: Expr, levels: Levels) -> Expr:
         if node.op not in ("row_sum", "add", "sub") or levels.varies(node):
             return node
         value = value_only(node)
-        better = _divergence(value, levels) or _cosine_distance(value, levels)
+        better = _divergence(value, levels) or _cosine_distance(value, levels) or _dice(value)
         return call("declared", call("stop_grad", better), node, ONE) if better else node
 
     return fold(root, visit)
@@ -116,6 +118,17 @@ def _cosine_distance(node: Expr, levels: Levels) -> Expr | None:
                 u, v = rows.args[0] / sqrt(a), rows.args[1] / sqrt(b)
                 half = node.args[0] / 2 * call("row_sum", (u - v) ** 2)
                 return select(all_of(above_floors), half, node)
+    return None
+
+
+def _dice(node: Expr) -> Expr | None:
+    """For `1 - 2*dot(x, y)/(dot(x, x) + dot(y, y))` and its kin."""
+    if node.op != "sub" or node.args[0].variables:
+        return None
+    whole, share = node.args[0], as_term(node.args[1])
+    for divisor in (x for x, k in share.terms[0][0] if k == -1):
+        if distance := completed(whole * divisor - (share * _of(divisor)).expr()):
+            return distance / divisor
     return None
 
 

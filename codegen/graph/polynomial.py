@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeAlias
 
-from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, number
+from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, number, postorder
 
 Monomial: TypeAlias = tuple[tuple[Expr, int], ...]  # (atom, its power)
 _MOST_TERMS = 16
+_HIGHEST = 8  # power that is opened; a higher one of a constant could be vast
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,27 @@ def expand(root: Expr, splits: Callable[[Expr], bool] = lambda node: True) -> Po
 def factored(root: Expr) -> Polynomial:
     """`root` as one term, in which each sum stays whole."""
     return expand(root, lambda node: node.op in ("mul", "div"))
+
+
+def as_term(root: Expr) -> Polynomial:
+    """Likewise, with small whole powers opened too. A 0 stays a factor, so there is one term."""
+
+    def factors(node: Expr) -> tuple[Expr, ...]:
+        is_open = node.op in ("mul", "div", "neg") or 0 < abs(whole(node) or 0) <= _HIGHEST
+        return node.args if is_open else ()
+
+    terms: dict[Expr, Polynomial] = {}
+    for node in postorder([root], factors):
+        match node.op, [terms[arg] for arg in factors(node)]:
+            case "neg", [a]:
+                terms[node] = -a
+            case "pow", [a, _]:
+                terms[node] = a ** int(node.args[1].value)
+            case op, [a, b]:
+                terms[node] = RULES[op](a, b)
+            case _:
+                terms[node] = Polynomial.of(node) or Polynomial.product([(node, 1)])
+    return terms[root]
 
 
 RULES: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
