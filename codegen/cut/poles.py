@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
 
 from gen_ops.accuracy.reference import Reference, Status
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Interval
 from gen_ops.symbolic.expr import (
+    ONE,
     ZERO,
     Expr,
     any_of,
@@ -30,6 +31,7 @@ from ..graph.entries import in_standard_form
 from ..graph.limits import with_limits
 from ..graph.machine import RARELY
 from ..graph.norms import is_huge
+from ..graph.polynomial import Polynomial, as_term
 from ..graph.radicals import SMOOTH, Radicals, X, is_rational, narrows, radical_of
 from .differences import Regime
 
@@ -89,6 +91,27 @@ def by_logarithms(formula: Expr, subject: Subject) -> tuple[Expr, list[Regime]]:
     found = fold(formula, visit)
     regime = Regime(call(RARELY, any_of(elsewhere)), ZERO, formula)
     return (found, [regime]) if elsewhere else (formula, [])
+
+
+def with_shared_roots(roots: Sequence[Expr], inputs: Collection[str]) -> list[Expr]:
+    """`sqrt(k*s)` as `sqrt(k)*sqrt(s)`, if another root has the same `s`."""
+    groups: dict[Polynomial, list[Expr]] = {}
+    for node in (n for n in postorder(roots) if n.op == "sqrt"):
+        factors = as_term(node.args[0]).terms[0][0]
+        moving = [(x, k) for x, k in factors if not x.variables.isdisjoint(inputs)]
+        if [(x.op, k) for x, k in moving] in ([("add", 1)], [("row_sum", 1)]):
+            groups.setdefault(Polynomial.product(moving), []).append(node)
+    known = {
+        node: _root((as_term(node.args[0]) * core**-1).expr()) * call("sqrt", core.expr())
+        for core, nodes in groups.items()
+        for node in nodes
+        if nodes[1:] and is_never_negative(core.expr())
+    }
+    return [fold(root, rebuild, known) for root in roots]
+
+
+def _root(x: Expr) -> Expr:
+    return x if x is ONE else call("sqrt", x)
 
 
 def radicals_of(whole: Subject) -> Radicals:

@@ -19,6 +19,7 @@ from ..verify.simulate import Simulator
 from .removable import at_the_pole, candidates, unremarkable
 
 _BESIDE = 2.0**-40
+_ROUNDING = 2.0**-48  # of an argument, which no form can undo, as in `cos(x/l)` at a small `l`
 
 
 def pole_caveats(whole: Subject, typed: Sequence[Expr], forms: Sequence[Expr]) -> tuple[str, ...]:
@@ -60,9 +61,11 @@ def _missed(subject: Subject, form: Expr) -> Iterator[str]:
 
 def _is_wrong(typed: Expr, form: Expr, point: dict[str, float]) -> bool:
     limit = Reference(Subject(typed, (*point,), (), {}, {}, 0))(tuple(point.values()))
-    exact = float(limit.known[()].value) if limit.status[()] == Status.KNOWN else math.inf
+    if limit.status[()] != Status.KNOWN:
+        return False
+    exact, room = float(limit.known[()].value), _ROUNDING * float(limit.known[()].scale)
     got = _value(to_machine(form), point)
-    return math.isfinite(exact) and not math.isclose(got, exact, abs_tol=1e-9)
+    return math.isfinite(exact) and not math.isclose(got, exact, abs_tol=1e-9 + room)
 
 
 def _value(form: Expr, point: dict[str, float]) -> float:

@@ -35,7 +35,7 @@ from ..graph.entries import in_standard_form
 from ..graph.machine import constant, to_machine
 from ..graph.radicals import is_read, marked
 from ..verify.simulate import Simulator
-from .poles import is_never_negative, radicals_of
+from .poles import is_never_negative, radicals_of, with_shared_roots
 
 _T = variable("_t")
 _BESIDE = ONE / 2**100  # a norm that shows which branch is taken just past 0
@@ -49,6 +49,7 @@ def with_curved_tips(roots: Sequence[Expr], whole: Subject) -> tuple[list[Expr],
     The coefficients of each series are new variables, so that no search spends time on them.
     The second result has their values.
     """
+    roots = with_shared_roots(roots, whole.inputs)
     radicals, hidden = radicals_of(whole), dict[Expr, Expr]()
 
     def hide(value: Expr) -> Expr:

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pytest
 from gen_ops import func
+from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.read.bare import read_table
 from numpy.testing import assert_allclose
 
 L, K = 0.7, 2.5
@@ -14,6 +16,7 @@ SMOOTH = {
     "matern5": ("(1 + sqrt(5*s)/l + 5/3*s/l**2)*exp(-sqrt(5*s)/l)", 1, -5 / 6 / L**2, 0),
     "unscaled": ("(l + t)*exp(-t/l)", L, -1 / (2 * L), 1 / (3 * L**2)),
     "wendland": ("max(l - t, 0)**4*(l + 4*t)/l**5", 1, -10 / L**2, 20 / L**3),
+    "two_roots": ("t*sqrt(k*s)", 0, K**0.5, 0),
     "fair": ("t - l*log(1 + t/l)", 0, 1 / (2 * L), -1 / (3 * L**2)),
     "cauchy": ("log(1 + (t/l)**2)", 0, 1 / L**2, 0),
     "fene": ("-k*log(1 - (t/l)**2)", 0, K / L**2, 0),
@@ -82,6 +85,12 @@ def test_a_true_kink_keeps_its_slope_of_zero(op):
 def test_a_negative_scale_is_computed_as_typed(op):
     found = op("negative_scale")(np.array([0.3, 0.4]), a=-3.0)
     assert_allclose(found, -0.5 * math.exp(1.5), rtol=1e-15)
+
+
+def test_a_short_period_is_no_pole():
+    periodic = {"inputs": ["x"], "params": {"l": L}, "domain": {"l": "(0, inf)"}}
+    op = build_op(read_table("f", periodic | {"expr": "cos(sum(x)/l)"}))
+    assert not op.rows.caveats
 
 
 def test_a_row_keeps_a_small_value_that_cancels_against_a_param(generate):
