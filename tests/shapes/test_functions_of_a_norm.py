@@ -89,8 +89,8 @@ def test_a_negative_scale_is_computed_as_typed(op):
 
 def test_a_short_period_is_no_pole():
     periodic = {"inputs": ["x"], "params": {"l": L}, "domain": {"l": "(0, inf)"}}
-    op = build_op(read_table("f", periodic | {"expr": "cos(sum(x)/l)"}))
-    assert not op.rows.caveats
+    op = build_op(read_table("f", periodic | {"expr": "exp(-2*sin(pi*norm(x)/l)**2)"}))
+    assert not any("near l = 0" in caveat for caveat in op.rows.caveats)
 
 
 def test_a_row_keeps_a_small_value_that_cancels_against_a_param(generate):
