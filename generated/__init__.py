@@ -1795,8 +1795,8 @@ def huber(f: _Operand, y: _Operand, *, delta: _Operand = 1.0) -> _runtime.Argume
         delta in (0, inf)
 
     Derivatives:
-        d/df = abs(f - y)*sign(f - y) if abs(f - y) < delta else delta*sign(f - y)
-        d^2/df^2 = sign(f - y)**2 if abs(f - y) < delta else 0
+        d/df = f - y if abs(f - y) < delta else delta*sign(f - y)
+        d^2/df^2 = 1 if abs(f - y) < delta else 0
     """
     return [f, y, delta]
 
@@ -1852,8 +1852,8 @@ def smooth_l1(f: _Operand, y: _Operand, *, beta: _Operand = 1.0) -> _runtime.Arg
         beta in [0, inf)
 
     Derivatives:
-        d/df = abs(f - y)*sign(f - y)/beta if abs(f - y) < beta else sign(f - y)
-        d^2/df^2 = sign(f - y)**2/beta if abs(f - y) < beta else 0
+        d/df = (f - y)/beta if abs(f - y) < beta else sign(f - y)
+        d^2/df^2 = 1/beta if abs(f - y) < beta else 0
     """
     return [f, y, beta]
 

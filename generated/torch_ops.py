@@ -3724,7 +3724,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="24310779")
+_op = _registered(build="70ead48d")
 
 
 def _log_value(x: Any) -> Any:
@@ -8355,58 +8355,56 @@ def squared_error(f: Tensor | float, y: Tensor | float) -> Tensor:
 _huber_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
-select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 #1/2 mul:27,27 mul:32,33
-mul:32,30 sub:27,35 mul:30,36 select:31,34,37
+select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 #1/2 mul:26,26 mul:32,33
+mul:30,27 mul:30,30 mul:32,36 sub:35,37 select:31,34,38 ne:39,39 mul:32,30 sub:27,41 mul:30,42
+select:31,34,43 select:40,44,39
 """
 
 
 def _huber_value(f: Any, y: Any, delta: Any) -> Any:
-    t0 = torch.abs(f - y)
-    c1 = t0 < delta
-    t2 = torch.where(c1, 0.5 * (t0 * t0), delta * (t0 - 0.5 * delta))
-    t3 = torch.abs(t2)
-    t4 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t3
-    c5 = (~(t3 < torch.inf) | ~(torch.where(c1, 0.0, torch.abs(delta)) < t4)) & ~(delta < 0.0)
-    return _rescued(c5, t2, _huber_value_slow, f, y, delta)
+    t0 = f - y
+    t1 = torch.abs(t0)
+    c2 = t1 < delta
+    t3 = 0.5 * (t0 * t0)
+    t4 = torch.where(c2, t3, delta * t1 - 0.5 * (delta * delta))
+    t5 = torch.abs(t4)
+    c6 = ~c2 & ~(t1 < torch.inf)
+    c7 = _isnan(t4)
+    t8 = torch.where(c2, t3, delta * (t1 - 0.5 * delta))
+    t9 = torch.abs(t8)
+    t10 = torch.where(c2, 0.0, torch.abs(delta))
+    c11 = c7 & (~(t9 < torch.inf) | ~(t10 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t9))
+    c12 = ~c7 & (c6 | ~(t10 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t5))
+    c13 = delta < 0.0
+    t14 = torch.where(c13, t8, torch.where(c7, t8, t4))
+    t15 = _rescued((~(t5 < torch.inf) | c6 | c11 | c12) & ~c13, t14, _huber_value_slow, f, y, delta)
+    return t15
 
 
 _huber_d0_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
 select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 lt:17,27 lt:26,17 #-1 #1
-select:33,34,35 select:32,36,26 mul:37,27 mul:30,37 select:31,38,39
+select:33,34,35 select:32,36,26 mul:37,30 select:31,26,38
 """
 
 
 def _huber_d0(f: Any, y: Any, delta: Any) -> Any:
     t0 = f - y
     t1 = torch.abs(t0)
-    t2 = _sign(t0)
-    t3 = torch.where(t1 < delta, t2 * t1, delta * t2)
-    return _rescued(~(torch.abs(t3) < torch.inf) & ~(delta < 0.0), t3, _huber_d0_slow, f, y, delta)
-
-
-_huber_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
-or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
-mul:24,20 select:12,25,10 ne:26,26 or:23,27 sign:5 mul:29,20 select:7,30,5 ne:31,31 or:28,32 nan:
-sub:22,26 abs:35 lt:36,31 #1/2 le:17,35 #2 lt:17,36 lt:35,17 #-1 #1 select:42,43,44 select:41,45,35
-mul:46,46 mul:40,47 select:39,40,48 mul:38,49 select:37,50,17 select:33,34,51
-"""
+    c2 = t1 < delta
+    t3 = _sign(t0)
+    t4 = torch.where(c2, t0, t3 * delta)
+    t5 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t4)
+    c6 = delta < 0.0
+    c7 = ((~c2 & ~(t1 < torch.inf)) | ~(torch.where(c2, 0.0, torch.abs(delta)) < t5)) & ~c6
+    t8 = torch.where(c6, torch.where(c2, t0, delta * t3), t4)
+    return _rescued(c7, t8, _huber_d0_slow, f, y, delta)
 
 
 def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
-    # the plain form collapses to 0
-    c0 = _isnan(f) | _isnan(y) | _isnan(delta)
-    t1 = f - y
-    t2 = torch.abs(t1)
-    c3 = t2 < delta
-    c4 = delta < 0.0
-    t5 = _sign(t1)
-    t6 = t5 * t5
-    t7 = torch.where(c3, 0.5 * torch.where(t1 >= 0.0, 2.0, 2.0 * t6), 0.0)
-    t8 = torch.where(c0, torch.nan, torch.where(c4, torch.where(c3, t6, 0.0), t7))
-    return _rescued(~c0 & (c3 & ~(t2 < torch.inf)) & ~c4, t8, _huber_d0_0_slow, f, y, delta)
+    t0 = torch.where(torch.abs(f - y) < delta, f.new_full((), 1.0), f.new_full((), 0.0))
+    return torch.where(_isnan(f) | _isnan(y) | _isnan(delta), torch.nan, t0)
 
 
 _huber = _Rule(
@@ -8521,28 +8519,32 @@ def pseudo_huber(f: Tensor | float, y: Tensor | float, *, delta: Tensor | float 
 _smooth_l1_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
-select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 mul:27,27 #2 mul:33,30
-div:32,34 #1/2 mul:36,30 sub:27,37 select:31,35,38
+select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 #1/2 mul:26,26 mul:32,33
+div:34,30 mul:32,30 sub:27,36 select:31,35,37
 """
 
 
 def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
-    t0 = torch.abs(f - y)
-    c1 = t0 < beta
-    t2 = 2.0 * beta
-    t3 = torch.where(c1, t0 * t0 / t2, t0 - 0.5 * beta)
-    t4 = torch.abs(t3)
-    t5 = torch.abs(t2)
-    c6 = ~(torch.where(c1, 1.0 / t5, 0.0) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t4)
-    c7 = (~(t4 < torch.inf) | (c1 & ~(t5 < torch.inf)) | c6) & ~(beta < 0.0)
-    return _rescued(c7, t3, _smooth_l1_value_slow, f, y, beta)
+    t0 = f - y
+    t1 = torch.abs(t0)
+    c2 = t1 < beta
+    t3 = t0 * t0
+    t4 = t1 - 0.5 * beta
+    t5 = torch.where(c2, 0.5 * t3 / beta, t4)
+    t6 = torch.abs(t5)
+    t7 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t6
+    c8 = ~(torch.where(c2, 1.0 / torch.abs(beta), 0.0) < t7)
+    c9 = beta < 0.0
+    t10 = torch.where(c9, torch.where(c2, t3 / (2.0 * beta), t4), t5)
+    c11 = (~(t6 < torch.inf) | (~c2 & ~(t1 < torch.inf)) | c8) & ~c9
+    return _rescued(c11, t10, _smooth_l1_value_slow, f, y, beta)
 
 
 _smooth_l1_d0_slow = """
 $x2 abs:0 inf: eq:1,2 sign:0 $x0 abs:5 eq:6,2 and:3,7 or:3,7 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 nan:
-sign:5 mul:25,20 select:7,26,5 sign:10 mul:28,20 select:12,29,10 sub:27,30 abs:31 lt:32,22 lt:17,32
-lt:31,17 #-1 #1 select:35,36,37 select:34,38,31 mul:39,32 div:40,22 select:33,41,39 select:23,24,42
+sign:5 mul:25,20 select:7,26,5 sign:10 mul:28,20 select:12,29,10 sub:27,30 abs:31 lt:32,22 div:31,22
+lt:17,32 lt:31,17 #-1 #1 select:36,37,38 select:35,39,31 select:33,34,40 select:23,24,41
 """
 
 
@@ -8551,38 +8553,14 @@ def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     t1 = f - y
     t2 = torch.abs(t1)
     c3 = t2 < beta
-    t4 = _sign(t1)
-    t5 = torch.where(c3, t4 * t2 / beta, t4)
-    t6 = torch.abs(t5)
-    t7 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t6
-    c8 = ~c0 & (~(t6 < torch.inf) | ~(torch.where(c3, 1.0 / torch.abs(beta), 0.0) < t7))
-    t9 = torch.where(c0, torch.nan, t5)
-    return _rescued(c8 & ~(beta < 0.0), t9, _smooth_l1_d0_slow, f, y, beta)
-
-
-_smooth_l1_d0_0_slow = """
-$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
-or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 ne:22,22 sign:10
-mul:24,20 select:12,25,10 ne:26,26 or:23,27 sign:5 mul:29,20 select:7,30,5 ne:31,31 or:28,32 nan:
-sub:22,26 abs:35 lt:36,31 #1/2 le:17,35 #2 lt:17,36 lt:35,17 #-1 #1 select:42,43,44 select:41,45,35
-mul:46,46 mul:40,47 select:39,40,48 mul:38,49 div:50,31 select:37,51,17 select:33,34,52
-"""
+    t4 = torch.where(c3, t1 / beta, _sign(t1))
+    c5 = ~c0 & (~(torch.abs(t4) < torch.inf) | (~c3 & ~(t2 < torch.inf))) & ~(beta < 0.0)
+    return _rescued(c5, torch.where(c0, torch.nan, t4), _smooth_l1_d0_slow, f, y, beta)
 
 
 def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:
-    # the plain form collapses to 0
-    c0 = _isnan(f) | _isnan(y) | _isnan(beta)
-    t1 = f - y
-    t2 = torch.abs(t1)
-    c3 = t2 < beta
-    t4 = _sign(t1)
-    t5 = t4 * t4
-    t6 = 0.5 * torch.where(t1 >= 0.0, 2.0, 2.0 * t5) / beta
-    c7 = ~((_pick(f, 4e-25, 2e-277) + torch.abs(t6)) * torch.abs(beta) > _pick(f, 1e-31, 2e-292))
-    c8 = beta < 0.0
-    t9 = torch.where(c8, torch.where(c3, t5 / beta, 0.0), torch.where(c3, t6, 0.0))
-    c10 = ~c0 & (c3 & (~(t2 < torch.inf) | c7)) & ~c8
-    return _rescued(c10, torch.where(c0, torch.nan, t9), _smooth_l1_d0_0_slow, f, y, beta)
+    t0 = torch.where(torch.abs(f - y) < beta, 1.0 / beta, 0.0)
+    return torch.where(_isnan(f) | _isnan(y) | _isnan(beta), torch.nan, t0)
 
 
 _smooth_l1 = _Rule(

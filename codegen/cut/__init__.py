@@ -16,6 +16,7 @@ from ..verify.simulate import Simulator
 from .atoms import Atoms, Stabiliser
 from .divergence import by_quotient, with_log_ratios
 from .logistic import by_gaps
+from .magnitudes import by_magnitudes, without_idle_abs
 from .piecewise import joins_of
 from .poles import by_logarithms, by_norms
 from .ratio import by_ratio
@@ -34,6 +35,8 @@ def solve(
     subject: Subject, stabiliser: Stabiliser = stabilise_atom
 ) -> tuple[Mapping[Wrt, Expr], Stabilised]:
     """The plain and the stable partials. `stabiliser` is asked for each atom, and may cache it."""
+    if is_exact(subject.formula):
+        subject = replace(subject, formula=without_idle_abs(subject.formula))
     plain = derive(subject.formula, subject.inputs, subject.order)
     symbols = Symbols(bare := replace(subject, formula=without_patches(subject)))
     poles = removable_poles(bare, atoms := Atoms(subject, stabiliser))
@@ -48,7 +51,7 @@ def solve(
     if is_final := formula is not bare.formula:
         rewritten = replace(subject, formula=formula)
     else:
-        formula = with_log_ratios(by_quotient(formula, symbols), symbols)
+        formula = with_log_ratios(by_quotient(by_magnitudes(formula, symbols), symbols), symbols)
         rewritten, (formula, found) = subject, by_norms(formula, subject)
         if not found:
             formula, found = by_logarithms(formula, subject)

@@ -170,10 +170,10 @@ def _limits(typed: BallProgram, point: Row, subject: Subject) -> list[list[float
 
     with precision(BITS):
         [values] = differences(typed, point, subject, [0])
-        if not all(x.is_finite() for x in values):
-            return None
         steps = range(1, subject.order + 2)
         right = differences(typed, point, subject, steps)
+        has_a_value = all(x.is_finite() for x in values)
+        values = values if has_a_value else right[0]  # an op may fill in the limit of a 0/0
         left = differences(typed, point, subject, range(-len(steps), 0))
         # `abs(x)*hypot(x, y)` is a parabola along each line through 0, but not along one beside it.
         across = [(-1) ** i * d * STEP / 3 for i, d in enumerate(direction(subject))]
@@ -181,4 +181,5 @@ def _limits(typed: BallProgram, point: Row, subject: Subject) -> list[list[float
         aside = differences(typed, beside, subject, range(-1, subject.order))
         same = [agree(values, right[0]) and agree(values, left[0])]
         same += (agree(right[k], left[k]) and agree(right[k], aside[k]) for k in steps[:-1])
-        return [[*map(float, order)] for order in right[: [*same, False].index(False)]]
+        orders = right[: [*same, False].index(False)]
+        return [[*map(float, order)] for order in orders] if has_a_value or orders[1:] else None

@@ -326,7 +326,7 @@ class _Remover:
         return (is_a_sum and self._form(self._terms[factor])) or Form(0, plain)
 
     def _of_one_value(self, function: Expr, u: Form, plain: Expr) -> Form | None:
-        power, has_parity = _behaviour(function)
+        power, has_parity = behaviour(function)
         is_any_sign = has_parity or self._owner.is_positive(u.rest) is TRUE
         power *= is_any_sign
         if not (value := self._owner.smooth(function, self._square * u.rest**2, power)):
@@ -377,7 +377,7 @@ def _product(left: Terms, right: Terms) -> Terms:
     return found
 
 
-def _behaviour(function: Expr) -> tuple[int, bool]:
+def behaviour(function: Expr) -> tuple[int, bool]:
     """The power of x that it starts with at 0, and whether it is odd or even to match."""
     steps = {node.op for node in postorder([function])}
     if steps & {"select", *CONDITIONS, *NOT_ANALYTIC}:
@@ -389,6 +389,6 @@ def _behaviour(function: Expr) -> tuple[int, bool]:
     with balls.precision(2048):
         growth = float(abs(at(2.0**-59) / at(2.0**-60)).log()) / math.log(2)
         power = round(growth) if abs(growth) < _MOST_TERMS else 0
-        ratios = [at(-x) / at(x) * (-1) ** (power % 2) for x in (0.0123, 0.321, 0.777, 2.345, 12.3)]
-        tried = [abs(ratio - 1) < 2.0**-200 for ratio in ratios if ratio.is_finite()]
+        real = (x for x in (0.0123, 0.321, 0.777, 2.345, 12.3) if at(x).is_finite())
+        tried = [abs(at(-x) / at(x) * (-1) ** (power % 2) - 1) < 2.0**-200 for x in real]
     return power, bool(tried) and all(tried)

@@ -8,130 +8,110 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 2, 1, 24, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 1, 1, 26, loop_d0, rare_d0_f64, hoist_d0, 1);
-GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 38, loop_d0_0, rare_d0_0_f64, none, 2);
+GEN_OPS_ALIKE(value, 3, 1, 1, 1, 29, loop_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 27, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(d0_0, 3, 1, 1, 1, 10, loop_d0_0, NULL, hoist_d0_0, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 80, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 3, 2, 48, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 54, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 1, 2, 48, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_beta,
-        gen_real hoisted0, gen_real hoisted1, bool *rare) {
-    const gen_real t0 = gen_abs(v_f - v_y);
-    const bool c1 = t0 < v_beta;
-    const gen_real t2 = gen_select(c1, t0 * t0 / (2 * v_beta), t0 - (gen_real)0.5 * v_beta);
-    const gen_real t3 = gen_abs(t2);
-    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), t3, GEN_PICK(4000000, 2e15));
-    const bool c5 = (!(t3 < GEN_INF)) | (c1 & (hoisted0 != 0));
-    *rare |= c5 | !(gen_select(c1, hoisted1, 0) < t4);
-    return t2;
+        gen_real hoisted0, bool *rare) {
+    const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
+    const bool c2 = t1 < v_beta;
+    const gen_real t3 = (gen_real)0.5 * (t0 * t0) / v_beta;
+    const gen_real t4 = gen_select(c2, t3, t1 - (gen_real)0.5 * v_beta), t5 = gen_abs(t4);
+    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), t5, GEN_PICK(4000000, 2e15));
+    const bool c7 = (v_beta < 0) | !(t5 < GEN_INF) | ((!c2) & !(t1 < GEN_INF));
+    *rare |= c7 | !(gen_select(c2, hoisted0, 0) < t6);
+    return t4;
 }
 
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta, gen_real hoisted0,
-        bool *rare) {
+GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta, bool *rare) {
     const bool c0 = v_beta != v_beta;
     const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
     const bool c3 = t2 < v_beta;
-    const gen_real t4 = gen_sign(t1), t5 = gen_select(c3, t4 * t2 / v_beta, t4);
-    const gen_real t6 = gen_select(c0, GEN_NAN, t5), t7 = gen_abs(t5);
-    const gen_real t8 = gen_fma(GEN_PICK(1e31f, 9e291), t7, GEN_PICK(4000000, 2e15));
-    *rare |= (!c0) & ((!(t7 < GEN_INF)) | !(gen_select(c3, hoisted0, 0) < t8));
-    return t6;
+    const gen_real t4 = gen_select(c3, t1 / v_beta, gen_sign(t1)), t5 = gen_select(c0, GEN_NAN, t4);
+    const bool c6 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | ((!c3) & !(t2 < GEN_INF)));
+    *rare |= (v_beta < 0) | c6;
+    return t5;
 }
 
-GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta, bool *rare) {
-    const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_beta != v_beta);
-    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
-    const bool c3 = t2 < v_beta;
-    const gen_real t4 = gen_sign(t1);
-    const gen_real t5 = (gen_real)0.5 * gen_select(t1 >= 0, 2, 2 * (t4 * t4)) / v_beta;
-    const gen_real t6 = gen_select(c0, GEN_NAN, gen_select(c3, t5, 0));
-    const gen_real t7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t5)) * gen_abs(v_beta);
-    const bool c8 = (!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t7 > GEN_PICK(1e-31f, 2e-292))));
-    *rare |= (v_beta < 0) | c8;
-    return t6;
+GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta,
+        gen_real hoisted0) {
+    const gen_real t0 = gen_select(gen_abs(v_f - v_y) < v_beta, hoisted0, 0);
+    return gen_select((v_f != v_f) | (v_y != v_y) | (v_beta != v_beta), GEN_NAN, t0);
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ELEMENT(hoist_value, 3) {
     const gen_real v_beta = in[2][i];
-    const gen_real t0 = gen_abs(2 * v_beta);
-    out[0][i] = !(t0 < GEN_INF), out[1][i] = 1 / t0;
+    out[0][i] = 1 / gen_abs(v_beta);
 }
-GEN_OPS_ELEMENT(rare_value, 5) {
+GEN_OPS_ELEMENT(rare_value, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
 }
-GEN_OPS_LOOP(loop_value, 5, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
-            hoisted1 = in[4][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
+GEN_OPS_LOOP(loop_value, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, rare);
 }
 
-GEN_OPS_ELEMENT(hoist_d0, 3) {
-    const gen_real v_beta = in[2][i];
-    out[0][i] = 1 / gen_abs(v_beta);
-}
-GEN_OPS_ELEMENT(rare_d0, 4) {
+GEN_OPS_ELEMENT(rare_d0, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(smooth_l1_d0)(v_f, v_y, v_beta));
 }
-GEN_OPS_LOOP(loop_d0, 4, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
-    const gen_real t0 = GEN_T(usual_d0)(v_f, v_y, v_beta, hoisted0, rare);
-    out[0][i] = gen_times_heads(head[0][i], 1, t0);
+GEN_OPS_LOOP(loop_d0, 3, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_f, v_y, v_beta, rare));
 }
 
-GEN_OPS_ELEMENT(rare_d0_0, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
-    const gen_real t0 = GEN_T(smooth_l1_d0_0)(v_f, v_y, v_beta);
-    out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
+GEN_OPS_ELEMENT(hoist_d0_0, 3) {
+    const gen_real v_beta = in[2][i];
+    out[0][i] = 1 / v_beta;
 }
-GEN_OPS_LOOP(loop_d0_0, 3, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
-    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_beta, rare);
+GEN_OPS_LOOP(loop_d0_0, 4, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
+    const gen_real t0 = GEN_T(usual_d0_0)(v_f, v_y, v_beta, hoisted0);
     out[0][i] = gen_times_heads(head[0][i], head[1][i], t0);
 }
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(hoist_chain0, 3) {
     const gen_real v_beta = in[2][i];
-    const gen_real t0 = gen_abs(2 * v_beta);
-    out[0][i] = !(t0 < GEN_INF), out[1][i] = 1 / t0, out[2][i] = 1 / gen_abs(v_beta);
+    out[0][i] = 1 / v_beta, out[1][i] = 1 / gen_abs(v_beta);
 }
-GEN_OPS_ELEMENT(rare_chain0, 6) {
+GEN_OPS_ELEMENT(rare_chain0, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
     out[1][i] = GEN_T(smooth_l1_d0)(v_f, v_y, v_beta);
     out[2][i] = GEN_T(smooth_l1_d0_0)(v_f, v_y, v_beta);
 }
-GEN_OPS_LOOP(loop_chain0, 6, 3) {
+GEN_OPS_LOOP(loop_chain0, 5, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
-            hoisted1 = in[4][i], hoisted2 = in[5][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, hoisted2, rare);
-    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_beta, rare);
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted1, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, rare);
+    out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_beta, hoisted0);
 }
 
 GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {
     const gen_real v_beta = in[2][i];
-    const gen_real t0 = gen_abs(2 * v_beta);
-    out[0][i] = !(t0 < GEN_INF), out[1][i] = 1 / t0, out[2][i] = 1 / gen_abs(v_beta);
+    out[0][i] = 1 / gen_abs(v_beta);
 }
-GEN_OPS_ELEMENT(rare_value_and_gradient, 6) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 4) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
     out[1][i] = GEN_T(smooth_l1_d0)(v_f, v_y, v_beta);
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 6, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
-            hoisted1 = in[4][i], hoisted2 = in[5][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, hoisted2, rare);
+GEN_OPS_LOOP(loop_value_and_gradient, 4, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, rare);
+    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, rare);
 }
 #endif
 #endif

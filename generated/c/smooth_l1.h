@@ -9,8 +9,8 @@
  *     beta in [0, inf)
  *
  * Derivatives:
- *     d/df = abs(f - y)*sign(f - y)/beta if abs(f - y) < beta else sign(f - y)
- *     d^2/df^2 = sign(f - y)**2/beta if abs(f - y) < beta else 0
+ *     d/df = (f - y)/beta if abs(f - y) < beta else sign(f - y)
+ *     d^2/df^2 = 1/beta if abs(f - y) < beta else 0
  */
 #ifndef GEN_OPS_OP_smooth_l1_H
 #define GEN_OPS_OP_smooth_l1_H
@@ -32,10 +32,10 @@ GEN_AS_WRITTEN double smooth_l1_value_scaled(double v_f, double v_y, double v_be
     const gen_scaled t10 = gen_scaled_abs(t9);
     const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_beta)), t5);
     const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_beta));
-    const gen_scaled t13 = gen_scaled_mul(gen_widen(2), t12);
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t9, t9));
     const gen_scaled t14 = gen_scaled_sub(t10, gen_scaled_mul(gen_widen(0.5), t12));
-    const gen_scaled t15 = gen_scaled_div(gen_scaled_mul(t10, t10), t13);
-    return gen_narrow(gen_scaled_select(gen_compared(t10, t12) < 0, t15, t14));
+    const bool c15 = gen_compared(t10, t12) < 0;
+    return gen_narrow(gen_scaled_select(c15, gen_scaled_div(t13, t12), t14));
 }
 
 /* d/df, where a step leaves the range */
@@ -53,79 +53,44 @@ GEN_AS_WRITTEN double smooth_l1_d0_scaled(double v_f, double v_y, double v_beta)
     const gen_scaled t12 = gen_scaled_abs(t11);
     const gen_scaled t13 = gen_widen(gen_select(gen_compared(t11, gen_widen(0)) < 0, -1, 1));
     const gen_scaled t14 = gen_scaled_select(gen_compared(gen_widen(0), t12) < 0, t13, t11);
-    const gen_scaled t15 = gen_scaled_div(gen_scaled_mul(t14, t12), t7);
-    const gen_scaled t16 = gen_scaled_select(gen_compared(t12, t7) < 0, t15, t14);
+    const bool c15 = gen_compared(t12, t7) < 0;
+    const gen_scaled t16 = gen_scaled_select(c15, gen_scaled_div(t11, t7), t14);
     const gen_scaled t17 = gen_scaled_select(gen_compared(t7, t7) != 0, gen_widen(GEN_NAN), t16);
     return gen_narrow(t17);
 }
-
-/* d^2/df^2, where a step leaves the range */
-GEN_AS_WRITTEN double smooth_l1_d0_0_scaled(double v_f, double v_y, double v_beta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_beta) == GEN_INF, c2 = c1 | c0;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
-    const double t4 = gen_select((c1 & c0) | (c2 & c3), GEN_INF, gen_select(c2 | c3, 1048576, 0));
-    const gen_scaled t5 = gen_scaled_exp(gen_widen(t4));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t5);
-    const gen_scaled t7 = gen_scaled_select(c0, t6, gen_widen(v_f));
-    const gen_scaled t8 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
-    const gen_scaled t9 = gen_scaled_select(c3, t8, gen_widen(v_y));
-    const bool c10 = gen_compared(t9, t9) != 0;
-    const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_beta)), t5);
-    const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_beta));
-    const bool c13 = gen_compared(t12, t12) != 0;
-    const gen_scaled t14 = gen_scaled_sub(t7, t9), t15 = gen_scaled_abs(t14);
-    const gen_scaled t16 = gen_widen(gen_select(gen_compared(t14, gen_widen(0)) < 0, -1, 1));
-    const gen_scaled t17 = gen_scaled_select(gen_compared(gen_widen(0), t15) < 0, t16, t14);
-    const gen_scaled t18 = gen_scaled_mul(gen_widen(2), gen_scaled_mul(t17, t17));
-    const bool c19 = gen_compared(gen_widen(0), t14) <= 0;
-    const gen_scaled t20 = gen_scaled_select(c19, gen_widen(2), t18);
-    const gen_scaled t21 = gen_scaled_div(gen_scaled_mul(gen_widen(0.5), t20), t12);
-    const gen_scaled t22 = gen_scaled_select(gen_compared(t15, t12) < 0, t21, gen_widen(0));
-    const bool c23 = (gen_compared(t7, t7) != 0) | c10 | c13;
-    return gen_narrow(gen_scaled_select(c23, gen_widen(GEN_NAN), t22));
-}
 #endif
 
-/* smooth_l1_value_f32, smooth_l1_value_f64: value */
+/* smooth_l1_value_f32, smooth_l1_value_f64: value
+   0.5*_u1**2/beta if abs(f - y) < beta else g1(_u2) - 0.5*beta, with _u1 = f - y, _u2 = f - y,
+       the atom g1 */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_real v_beta) {
-    const gen_real t0 = gen_abs(v_f - v_y);
-    const bool c1 = t0 < v_beta;
-    const gen_real t2 = 2 * v_beta, t3 = gen_select(c1, t0 * t0 / t2, t0 - (gen_real)0.5 * v_beta);
-    const gen_real t4 = gen_abs(t3), t5 = gen_abs(t2);
-    const gen_real t6 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t4;
-    const bool c7 = (!(t4 < GEN_INF)) | (c1 & !(t5 < GEN_INF));
-    const bool c8 = (c7 | !(gen_select(c1, 1 / t5, 0) < t6)) & !(v_beta < 0);
-    return c8 ? GEN_SLOW_PATH(smooth_l1_value)(v_f, v_y, v_beta) : t3;
+    const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
+    const bool c2 = t1 < v_beta;
+    const gen_real t3 = t0 * t0, t4 = t1 - (gen_real)0.5 * v_beta;
+    const gen_real t5 = gen_select(c2, (gen_real)0.5 * t3 / v_beta, t4), t6 = gen_abs(t5);
+    const gen_real t7 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t6;
+    const bool c8 = !(gen_select(c2, 1 / gen_abs(v_beta), 0) < t7), c9 = v_beta < 0;
+    const bool c10 = ((!(t6 < GEN_INF)) | ((!c2) & !(t1 < GEN_INF)) | c8) & !c9;
+    const gen_real t11 = gen_select(c9, gen_select(c2, t3 / (2 * v_beta), t4), t5);
+    return c10 ? GEN_SLOW_PATH(smooth_l1_value)(v_f, v_y, v_beta) : t11;
 }
 
-/* smooth_l1_d0_f32, smooth_l1_d0_f64: d/df */
+/* smooth_l1_d0_f32, smooth_l1_d0_f64: d/df
+   _u1/beta if abs(f - y) < beta else g2(_u2), with _u1 = f - y, _u2 = f - y, the atom g2 */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const bool c0 = v_beta != v_beta;
     const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
     const bool c3 = t2 < v_beta;
-    const gen_real t4 = gen_sign(t1), t5 = gen_select(c3, t4 * t2 / v_beta, t4), t6 = gen_abs(t5);
-    const gen_real t7 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t6;
-    const bool c8 = (!(t6 < GEN_INF)) | !(gen_select(c3, 1 / gen_abs(v_beta), 0) < t7);
-    const gen_real t9 = gen_select(c0, GEN_NAN, t5);
-    const bool c10 = (!c0) & c8 & !(v_beta < 0);
-    return c10 ? GEN_SLOW_PATH(smooth_l1_d0)(v_f, v_y, v_beta) : t9;
+    const gen_real t4 = gen_select(c3, t1 / v_beta, gen_sign(t1));
+    const bool c5 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | ((!c3) & !(t2 < GEN_INF)));
+    const gen_real t6 = gen_select(c0, GEN_NAN, t4);
+    return (c5 & !(v_beta < 0)) ? GEN_SLOW_PATH(smooth_l1_d0)(v_f, v_y, v_beta) : t6;
 }
 
-/* smooth_l1_d0_0_f32, smooth_l1_d0_0_f64: d^2/df^2
-   0.5*g5(_u1)/beta if abs(f - y) < beta else 0, with _u1 = f - y, the atom g5 (the plain form
-       collapses to 0) */
+/* smooth_l1_d0_0_f32, smooth_l1_d0_0_f64: d^2/df^2 */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
-    const bool c0 = (v_f != v_f) | (v_y != v_y) | (v_beta != v_beta);
-    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
-    const bool c3 = t2 < v_beta;
-    const gen_real t4 = gen_sign(t1), t5 = t4 * t4;
-    const gen_real t6 = (gen_real)0.5 * gen_select(t1 >= 0, 2, 2 * t5) / v_beta;
-    const gen_real t7 = (GEN_PICK(4e-25f, 2e-277) + gen_abs(t6)) * gen_abs(v_beta);
-    const bool c8 = v_beta < 0;
-    const bool c9 = (!c0) & (c3 & ((!(t2 < GEN_INF)) | !(t7 > GEN_PICK(1e-31f, 2e-292))));
-    const gen_real t10 = gen_select(c8, gen_select(c3, t5 / v_beta, 0), gen_select(c3, t6, 0));
-    const gen_real t11 = gen_select(c0, GEN_NAN, t10);
-    return (c9 & !c8) ? GEN_SLOW_PATH(smooth_l1_d0_0)(v_f, v_y, v_beta) : t11;
+    const gen_real t0 = gen_select(gen_abs(v_f - v_y) < v_beta, 1 / v_beta, 0);
+    return gen_select((v_f != v_f) | (v_y != v_y) | (v_beta != v_beta), GEN_NAN, t0);
 }
 
 /* smooth_l1_chain0_f32, smooth_l1_chain0_f64: value, d/df, d^2/df^2 */

@@ -1,12 +1,16 @@
 """Where a formula is smooth at a tie of its branches, the op has its true derivatives there."""
 
+import functools
 import math
 
 import numpy as np
 import pytest
 from gen_ops import func
+from gen_ops.codegen import define
 from gen_ops.codegen.commands.project import open_library
+from gen_ops.codegen.explain.floats import Floats
 from gen_ops.codegen.pipeline import build_op
+from gen_ops.codegen.read.bare import read_table
 from numpy.testing import assert_allclose
 
 OPS = """
@@ -140,3 +144,40 @@ def test_a_patch_that_stays_is_warned_of(expr, place, tmp_path):
     warned = [c.split(",")[0] for c in op.rows.caveats if "branch" in c]
     assert warned == [f"partials: wrong where {place} is 0"] * bool(place)
     assert "select" in op.rows.results[0].formula
+
+
+@pytest.mark.parametrize(
+    ("expr", "curvature"),
+    [
+        ("r + log1p(exp(-2*r)) - log(2)", 1),  # whose value there is a 0 that cancels
+        ("exp(-r**2/l**2/2)", -4),
+        ("(1 + sqrt(3)*r/l)*exp(-sqrt(3)*r/l)", -12),
+        ("l*log(cosh(r/l))", 2),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_smooth_function_of_a_distance(expr, curvature, dtype):
+    spec, [result] = of_a_distance(expr)
+    names = [variable.name for variable in spec.variables]
+    rows = [row[: len(names)] for row in [(0.0, 0.0, 0.5), (-3.25, -3.25, 0.5)]]
+    assert_allclose(Floats(names, rows, dtype).generated(result.partials[2]), curvature, rtol=1e-6)
+    assert not result.caveats
+
+
+def test_a_tie_between_two_rounded_values():
+    expr = "r = abs(log(x) - log(y))\nr - log1p(r)"
+    op = define(expr, inputs=["x"], data=["y"], domain=dict.fromkeys("xy", "(0, inf)"))
+    assert_allclose(op.derivative("x", "x")([2.0, 5.0], [2.0, 5.0]), [1 / 4, 1 / 25], rtol=1e-14)
+
+
+@functools.cache
+def of_a_distance(expr):
+    table = {"inputs": ["x"], "data": ["y"], "expr": f"r = abs(x - y)\n{expr}"}
+    table |= {"params": {"l": 0.5}, "domain": {"l": "(0, inf)"}} if "/l" in expr else {}
+    return (spec := read_table("f", table)), build_op(spec).results
+
+
+def test_an_entry_of_a_shape_whose_kink_is_behind_a_limit():
+    table = {"shape": {"x": [2]}, "expr": "sum(log(sinh(abs(x)*a)/(abs(x)*a)))"}
+    op = define(inputs=["x"], params={"a": 3.0}, **table)
+    assert_allclose(op.derivative("x", "x")(np.zeros(2)), 3 * np.eye(2), rtol=1e-14)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..symbolic.balls import FUNCTIONS, UNKNOWN, Ball, ball, from_fraction, magnitude
-from ..symbolic.expr import COMPARISONS, INF, is_exact, postorder
+from ..symbolic.expr import COMPARISONS, INF, Expr, is_exact, postorder, substitute
 from ..symbolic.naming import Wrt
 from ..symbolic.primitives import PRIMITIVES
 from .subject import Subject
@@ -174,6 +174,8 @@ class _Centre:
             left, right = (self.values[k] for k in self.graph.args[args[0]])
             self._side(left, right if inner.op == "sub" else -right)
         side, place = self._side(a, b)
+        if place == Place.UNDECIDED and self._are_twins(inner, self.graph.nodes[args[-1]]):
+            place = Place.TIE
         if len(args) == 2 and args[0] == args[1]:
             side, place = 0, Place.SMOOTH
         elif place == Place.TIE and not moving:
@@ -191,6 +193,15 @@ class _Centre:
         taken = args[0] if (side > 0) == (op == "max") else args[1]
         self._follow(i, _same, [taken])
         return self.values[taken], place
+
+    def _are_twins(self, a: Expr, b: Expr) -> bool:
+        """Whether a kink is between the same steps on equal numbers, as `log(x)` and `log(y)` are
+        at `x = y`. No precision would show that their difference is 0."""
+        pairs = zip(self.graph.nodes, self.values, strict=False)
+        known = {node: value for node, value in pairs if node.name}
+        same = {x: next((y for y in known if known[y] == known[x]), x) for x in known}
+        sides = a.args if a is b and a.op == "sub" else (a, b)
+        return sides[0] is not sides[1] and len({substitute(x, same) for x in sides}) == 1
 
     def _side(self, a: Ball, b: Ball) -> tuple[int, Place]:
         if a == b:

@@ -252,7 +252,8 @@ def _agreed(estimates: Sequence[Estimate | None]) -> Estimate | None:
     if not present or len(present) < len(estimates):
         return None
     first = present[0].value
-    close = (e.value == first or abs(e.value - first) < abs(first) * 2.0**-50 for e in present)
+    room = abs(first) * 2.0**-50 + _NEGLIGIBLE  # a 0 whose terms cancel is never exact
+    close = (e.value == first or abs(e.value - first) < room for e in present)
     return present[0] if all(close) else None
 
 
