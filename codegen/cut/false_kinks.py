@@ -39,7 +39,19 @@ from ..spec import OpSpec
 from ..verify.ball_program import BallProgram
 from ..verify.simulate import Simulator
 from .poles import is_never_negative
-from .ties import BITS, STEP, Scalars, Tie, alone, direction, gap_of, has_a_hole, moved, smooth_ties
+from .ties import (
+    BITS,
+    STEP,
+    Scalars,
+    Tie,
+    alone,
+    direction,
+    gap_of,
+    has_a_hole,
+    is_tied,
+    moved,
+    smooth_ties,
+)
 
 _ALONG = variable("_along")
 _HIGHEST_ORDER = 2  # each is several times the size of the one before
@@ -109,7 +121,7 @@ def _on_one_side(
         program = BallProgram(scalars(gap)[:1], subject.names)
         with precision(BITS):
             [here], [beyond] = (program(moved(point, subject, step)) for step in (0, STEP))
-        return (int(beyond > 0) - int(beyond < 0)) * bool(here.is_zero())
+        return (int(beyond > 0) - int(beyond < 0)) * is_tied(here)
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)

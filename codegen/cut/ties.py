@@ -104,6 +104,11 @@ def has_a_hole(entries: Sequence[Expr], tie: Tie, subject: Subject) -> bool:
     return not all(np.isfinite(_values(x, subject, [*tie.limits])).all() for x in entries)
 
 
+def is_tied(gap: Ball) -> bool:
+    """At `BITS`, where two equal logarithms still differ by their radii."""
+    return bool(abs(gap) < 2.0 ** (100 - BITS))
+
+
 def _is_thin(test: Expr) -> bool:
     """Whether it is an equation, as `norm(x) > 0` is in effect."""
     if test.op not in ("lt", "le"):
@@ -127,7 +132,8 @@ def _lines(gap: Expr) -> list[Expr]:
 
 
 def _zeros(gap: Expr, subject: Subject) -> list[Row]:
-    """Ordinary points, moved onto each line by a step of Newton's method, or else to its origin."""
+    """Ordinary points, moved onto each line by a step of Newton's method, or else to its origin,
+    or else to where its variables are equal."""
     if not (moving := gap.variables & {*subject.inputs}):
         return []
     sampler, arrays = Sampler(subject, "float32", "ties"), len(subject.names) - len(subject.params)
@@ -135,7 +141,10 @@ def _zeros(gap: Expr, subject: Subject) -> list[Row]:
     table, is_moving = np.array(points), [name in moving for name in subject.names]
     fractions, exponents = np.frexp(table)  # dividing by a power of two is exact
     tables = [table, np.where(is_moving, np.ldexp(np.sign(fractions), exponents - 1), table)]
-    origins = np.where(is_moving, 0, table)
+    origins, is_read = np.where(is_moving, 0, table), [n in gap.variables for n in subject.names]
+    # As for `log(x) - log(y)`, which no single step brings to 0.
+    is_read[arrays:] = [False] * len(subject.params)
+    equal = np.where(is_read, abs(table[:, [is_read.index(True)]]), table)
     for rows, line in itertools.product(tables, _lines(fold(gap, in_standard_form))):
         if name := next((name for name in subject.inputs if name in line.variables), None):
             steps = _values(line / differentiate(line, name), subject, rows)
@@ -146,9 +155,9 @@ def _zeros(gap: Expr, subject: Subject) -> list[Row]:
         domains = zip(map(subject.domain, subject.names), point, strict=True)
         is_inside = all(d.low <= x <= d.high for d, x in domains if isinstance(d, Interval))
         with precision(BITS):
-            return is_inside and size(moved(point, subject, 0))[0].is_zero()
+            return is_inside and is_tied(size(moved(point, subject, 0))[0])
 
-    found = (list(filter(is_on, map(tuple, rows.tolist()))) for rows in (*tables, origins))
+    found = (list(filter(is_on, map(tuple, rows.tolist()))) for rows in (*tables, origins, equal))
     return next(filter(None, found), [])
 
 

@@ -177,6 +177,12 @@ def of_a_distance(expr):
     return (spec := read_table("f", table)), build_op(spec).results
 
 
+def test_entries_that_tie_after_a_logarithm():
+    expr = "r = abs(log(x) - log(y))\nq = min(r, 1)\nsum(q**2/2 + (r - q))"
+    op = define(expr, inputs=["x"], data=["y"], shape={"x": [2], "y": [2]})
+    assert_allclose(op.derivative("x", "x")([2.0, 5.0], [2.0, 5.0]), np.diag([1 / 4, 1 / 25]))
+
+
 def test_an_entry_of_a_shape_whose_kink_is_behind_a_limit():
     table = {"shape": {"x": [2]}, "expr": "sum(log(sinh(abs(x)*a)/(abs(x)*a)))"}
     op = define(inputs=["x"], params={"a": 3.0}, **table)
