@@ -7029,8 +7029,7 @@ _huber_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
 select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 #1/2 mul:26,26 mul:32,33
-mul:30,27 mul:30,30 mul:32,36 sub:35,37 select:31,34,38 ne:39,39 mul:32,30 sub:27,41 mul:30,42
-select:31,34,43 select:40,44,39
+mul:32,30 sub:27,35 mul:30,36 select:31,34,37
 """
 
 
@@ -7038,39 +7037,15 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     t0 = f - y
     t1 = np.abs(t0)
     c2 = t1 < delta
-    t3 = 0.5 * (t0 * t0)
-    t4 = np.where(c2, t3, delta * t1 - 0.5 * (delta * delta))
-    t5 = np.abs(t4)
-    c6 = ~c2 & ~(t1 < np.inf)
-    c7 = np.isnan(t4)
-    t8 = np.where(c2, t3, delta * (t1 - 0.5 * delta))
-    t9 = np.abs(t8)
-    t10 = np.where(c2, 0.0, np.abs(delta))
-    c11 = c7 & (~(t9 < np.inf) | ~(t10 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t9))
-    c12 = ~c7 & (c6 | ~(t10 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t5))
-    c13 = delta < 0.0
-    c14 = (~(t5 < np.inf) | c6 | c11 | c12) & ~c13
-    return _rescued(c14, np.where(c13, t8, np.where(c7, t8, t4)), _huber_value_slow, f, y, delta)
-
-
-_huber_d0_slow = """
-$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
-or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
-select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 lt:17,27 lt:26,17 #-1 #1
-select:33,34,35 select:32,36,26 mul:37,30 select:31,26,38
-"""
+    t3 = np.where(c2, 0.5 * (t0 * t0), delta * (t1 - 0.5 * delta))
+    t4 = np.abs(t3)
+    c5 = np.where(c2, 0.0, np.abs(delta)) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t4
+    return _rescued((~(t4 < np.inf) | ~c5) & ~(delta < 0.0), t3, _huber_value_slow, f, y, delta)
 
 
 def _huber_d0(f: Any, y: Any, delta: Any) -> Any:
     t0 = f - y
-    t1 = np.abs(t0)
-    c2 = t1 < delta
-    t3 = np.sign(t0)
-    t4 = np.where(c2, t0, t3 * delta)
-    t5 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * np.abs(t4)
-    c6 = delta < 0.0
-    c7 = ((~c2 & ~(t1 < np.inf)) | ~(np.where(c2, 0.0, np.abs(delta)) < t5)) & ~c6
-    return _rescued(c7, np.where(c6, np.where(c2, t0, delta * t3), t4), _huber_d0_slow, f, y, delta)
+    return np.where(np.abs(t0) < delta, t0, delta * np.sign(t0))
 
 
 def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
@@ -7190,8 +7165,8 @@ def pseudo_huber(f: ArrayLike, y: ArrayLike, *, delta: ArrayLike = 1.0) -> Array
 _smooth_l1_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
-select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 #1/2 mul:26,26 mul:32,33
-div:34,30 mul:32,30 sub:27,36 select:31,35,37
+select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 mul:26,26 #2 mul:33,30
+div:32,34 #1/2 mul:36,30 sub:27,37 select:31,35,38
 """
 
 
@@ -7199,15 +7174,13 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t0 = f - y
     t1 = np.abs(t0)
     c2 = t1 < beta
-    t3 = t0 * t0
-    t4 = t1 - 0.5 * beta
-    t5 = np.where(c2, 0.5 * t3 / beta, t4)
-    t6 = np.abs(t5)
-    t7 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t6
-    c8 = beta < 0.0
-    c9 = ~(t6 < np.inf) | (~c2 & ~(t1 < np.inf)) | ~(np.where(c2, 1.0 / np.abs(beta), 0.0) < t7)
-    t10 = np.where(c8, np.where(c2, t3 / (2.0 * beta), t4), t5)
-    return _rescued(c9 & ~c8, t10, _smooth_l1_value_slow, f, y, beta)
+    t3 = 2.0 * beta
+    t4 = np.where(c2, t0 * t0 / t3, t1 - 0.5 * beta)
+    t5 = np.abs(t4)
+    t6 = np.abs(t3)
+    c7 = ~(np.where(c2, 1.0 / t6, 0.0) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t5)
+    c8 = (~(t5 < np.inf) | (c2 & ~(t6 < np.inf)) | c7) & ~(beta < 0.0)
+    return _rescued(c8, t4, _smooth_l1_value_slow, f, y, beta)
 
 
 _smooth_l1_d0_slow = """
@@ -7221,11 +7194,9 @@ lt:17,32 lt:31,17 #-1 #1 select:36,37,38 select:35,39,31 select:33,34,40 select:
 def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     c0 = np.isnan(beta)
     t1 = f - y
-    t2 = np.abs(t1)
-    c3 = t2 < beta
-    t4 = np.where(c3, t1 / beta, np.sign(t1))
-    c5 = ~c0 & (~(np.abs(t4) < np.inf) | (~c3 & ~(t2 < np.inf))) & ~(beta < 0.0)
-    return _rescued(c5, np.where(c0, np.nan, t4), _smooth_l1_d0_slow, f, y, beta)
+    t2 = np.where(np.abs(t1) < beta, t1 / beta, np.sign(t1))
+    c3 = ~c0 & ~(np.abs(t2) < np.inf) & ~(beta < 0.0)
+    return _rescued(c3, np.where(c0, np.nan, t2), _smooth_l1_d0_slow, f, y, beta)
 
 
 def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:

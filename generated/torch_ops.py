@@ -3724,7 +3724,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="70ead48d")
+_op = _registered(build="cdf9eefd")
 
 
 def _log_value(x: Any) -> Any:
@@ -8356,8 +8356,7 @@ _huber_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
 select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 #1/2 mul:26,26 mul:32,33
-mul:30,27 mul:30,30 mul:32,36 sub:35,37 select:31,34,38 ne:39,39 mul:32,30 sub:27,41 mul:30,42
-select:31,34,43 select:40,44,39
+mul:32,30 sub:27,35 mul:30,36 select:31,34,37
 """
 
 
@@ -8365,41 +8364,16 @@ def _huber_value(f: Any, y: Any, delta: Any) -> Any:
     t0 = f - y
     t1 = torch.abs(t0)
     c2 = t1 < delta
-    t3 = 0.5 * (t0 * t0)
-    t4 = torch.where(c2, t3, delta * t1 - 0.5 * (delta * delta))
-    t5 = torch.abs(t4)
-    c6 = ~c2 & ~(t1 < torch.inf)
-    c7 = _isnan(t4)
-    t8 = torch.where(c2, t3, delta * (t1 - 0.5 * delta))
-    t9 = torch.abs(t8)
-    t10 = torch.where(c2, 0.0, torch.abs(delta))
-    c11 = c7 & (~(t9 < torch.inf) | ~(t10 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t9))
-    c12 = ~c7 & (c6 | ~(t10 < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t5))
-    c13 = delta < 0.0
-    t14 = torch.where(c13, t8, torch.where(c7, t8, t4))
-    t15 = _rescued((~(t5 < torch.inf) | c6 | c11 | c12) & ~c13, t14, _huber_value_slow, f, y, delta)
-    return t15
-
-
-_huber_d0_slow = """
-$x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
-or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
-select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 lt:17,27 lt:26,17 #-1 #1
-select:33,34,35 select:32,36,26 mul:37,30 select:31,26,38
-"""
+    t3 = torch.where(c2, 0.5 * (t0 * t0), delta * (t1 - 0.5 * delta))
+    t4 = torch.abs(t3)
+    t5 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t4
+    c6 = (~(t4 < torch.inf) | ~(torch.where(c2, 0.0, torch.abs(delta)) < t5)) & ~(delta < 0.0)
+    return _rescued(c6, t3, _huber_value_slow, f, y, delta)
 
 
 def _huber_d0(f: Any, y: Any, delta: Any) -> Any:
     t0 = f - y
-    t1 = torch.abs(t0)
-    c2 = t1 < delta
-    t3 = _sign(t0)
-    t4 = torch.where(c2, t0, t3 * delta)
-    t5 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * torch.abs(t4)
-    c6 = delta < 0.0
-    c7 = ((~c2 & ~(t1 < torch.inf)) | ~(torch.where(c2, 0.0, torch.abs(delta)) < t5)) & ~c6
-    t8 = torch.where(c6, torch.where(c2, t0, delta * t3), t4)
-    return _rescued(c7, t8, _huber_d0_slow, f, y, delta)
+    return torch.where(torch.abs(t0) < delta, t0, delta * _sign(t0))
 
 
 def _huber_d0_0(f: Any, y: Any, delta: Any) -> Any:
@@ -8519,8 +8493,8 @@ def pseudo_huber(f: Tensor | float, y: Tensor | float, *, delta: Tensor | float 
 _smooth_l1_value_slow = """
 $x0 abs:0 inf: eq:1,2 sign:0 $x2 abs:5 eq:6,2 and:7,3 or:7,3 $x1 abs:10 eq:11,2 and:9,12 or:8,13
 or:9,12 #1048576 #0 select:15,16,17 select:14,2,18 exp:19 mul:4,20 select:3,21,0 sign:10 mul:23,20
-select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 #1/2 mul:26,26 mul:32,33
-div:34,30 mul:32,30 sub:27,36 select:31,35,37
+select:12,24,10 sub:22,25 abs:26 sign:5 mul:28,20 select:7,29,5 lt:27,30 mul:26,26 #2 mul:33,30
+div:32,34 #1/2 mul:36,30 sub:27,37 select:31,35,38
 """
 
 
@@ -8528,16 +8502,13 @@ def _smooth_l1_value(f: Any, y: Any, beta: Any) -> Any:
     t0 = f - y
     t1 = torch.abs(t0)
     c2 = t1 < beta
-    t3 = t0 * t0
-    t4 = t1 - 0.5 * beta
-    t5 = torch.where(c2, 0.5 * t3 / beta, t4)
-    t6 = torch.abs(t5)
-    t7 = _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t6
-    c8 = ~(torch.where(c2, 1.0 / torch.abs(beta), 0.0) < t7)
-    c9 = beta < 0.0
-    t10 = torch.where(c9, torch.where(c2, t3 / (2.0 * beta), t4), t5)
-    c11 = (~(t6 < torch.inf) | (~c2 & ~(t1 < torch.inf)) | c8) & ~c9
-    return _rescued(c11, t10, _smooth_l1_value_slow, f, y, beta)
+    t3 = 2.0 * beta
+    t4 = torch.where(c2, t0 * t0 / t3, t1 - 0.5 * beta)
+    t5 = torch.abs(t4)
+    t6 = torch.abs(t3)
+    c7 = ~(torch.where(c2, 1.0 / t6, 0.0) < _pick(f, 4000000.0, 2e15) + _pick(f, 1e31, 9e291) * t5)
+    c8 = (~(t5 < torch.inf) | (c2 & ~(t6 < torch.inf)) | c7) & ~(beta < 0.0)
+    return _rescued(c8, t4, _smooth_l1_value_slow, f, y, beta)
 
 
 _smooth_l1_d0_slow = """
@@ -8551,11 +8522,9 @@ lt:17,32 lt:31,17 #-1 #1 select:36,37,38 select:35,39,31 select:33,34,40 select:
 def _smooth_l1_d0(f: Any, y: Any, beta: Any) -> Any:
     c0 = _isnan(beta)
     t1 = f - y
-    t2 = torch.abs(t1)
-    c3 = t2 < beta
-    t4 = torch.where(c3, t1 / beta, _sign(t1))
-    c5 = ~c0 & (~(torch.abs(t4) < torch.inf) | (~c3 & ~(t2 < torch.inf))) & ~(beta < 0.0)
-    return _rescued(c5, torch.where(c0, torch.nan, t4), _smooth_l1_d0_slow, f, y, beta)
+    t2 = torch.where(torch.abs(t1) < beta, t1 / beta, _sign(t1))
+    c3 = ~c0 & ~(torch.abs(t2) < torch.inf) & ~(beta < 0.0)
+    return _rescued(c3, torch.where(c0, torch.nan, t2), _smooth_l1_d0_slow, f, y, beta)
 
 
 def _smooth_l1_d0_0(f: Any, y: Any, beta: Any) -> Any:

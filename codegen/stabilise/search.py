@@ -40,6 +40,7 @@ _LONG_SHOTS = 4  # witnesses at a lost phase, or extreme ones that no exception 
 _LOST_CAUSE = 0.08  # the share of points where no candidate is accurate
 _LOST_AMONG_USUAL = 0.01  # the same among usual points, with several variables
 _WORTH_THE_BRANCHES = 0.8  # of the failures, which exceptions that cost more steps must get under
+_EXACT_ATOMS = ("abs(x)", "sign(x)")  # which leave nothing to stabilise or to share
 
 
 class Search:
@@ -109,7 +110,8 @@ class Search:
             return
         # With few variables, the search does as well unless there is a cut, or one atom to share,
         # or an exponential that leaves the range before the result does.
-        atoms, cuts = len(best.outline.atoms), len(best.outline.cuts)
+        atoms = sum(atom.text not in _EXACT_ATOMS for atom in best.outline.atoms)
+        cuts = len(best.outline.cuts)
         grows = not cuts and any(node.op == "exp" for node in steps([best.form]))
         gains = atoms == 1 or (cuts if atoms else grows)
         if best.compensates and not self.evidence.can_widen:

@@ -8,13 +8,13 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 0, 1, 26, loop_value, rare_value_f64, none, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 21, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 3, 1, 0, 1, 18, loop_value, rare_value_f64, none, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 8, loop_d0, NULL, none, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 0, 1, 10, loop_d0_0, NULL, none, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 43, loop_chain0, rare_chain0_f64, none, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 36, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 0, 3, 30, loop_chain0, rare_chain0_f64, none, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 23, loop_value_and_gradient,
         rare_value_and_gradient_f64, none, 0);
 #endif
 #else /* read once for each dtype */
@@ -22,22 +22,11 @@ GEN_OPS_ALIKE(value_and_gradient, 3, 1, 0, 2, 36, loop_value_and_gradient,
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
     const bool c2 = t1 < v_delta;
-    const gen_real t3 = v_delta * t1 - (gen_real)0.5 * (v_delta * v_delta);
+    const gen_real t3 = v_delta * (t1 - (gen_real)0.5 * v_delta);
     const gen_real t4 = gen_select(c2, (gen_real)0.5 * (t0 * t0), t3), t5 = gen_abs(t4);
     const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), t5, GEN_PICK(4000000, 2e15));
-    const bool c7 = (v_delta < 0) | !(t5 < GEN_INF) | ((!c2) & !(t1 < GEN_INF));
-    *rare |= c7 | !(gen_select(c2, 0, gen_abs(v_delta)) < t6);
+    *rare |= (!(t5 < GEN_INF)) | !(gen_select(c2, 0, gen_abs(v_delta)) < t6);
     return t4;
-}
-
-GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_delta, bool *rare) {
-    const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
-    const bool c2 = t1 < v_delta;
-    const gen_real t3 = gen_select(c2, t0, gen_sign(t0) * v_delta);
-    const gen_real t4 = gen_fma(GEN_PICK(1e31f, 9e291), gen_abs(t3), GEN_PICK(4000000, 2e15));
-    const bool c5 = !(gen_select(c2, 0, gen_abs(v_delta)) < t4);
-    *rare |= (v_delta < 0) | ((!c2) & !(t1 < GEN_INF)) | c5;
-    return t3;
 }
 
 #ifndef GEN_OPS_ONLY_CHAINS
@@ -50,13 +39,9 @@ GEN_OPS_LOOP(loop_value, 3, 1) {
     out[0][i] = GEN_T(usual_value)(v_f, v_y, v_delta, rare);
 }
 
-GEN_OPS_ELEMENT(rare_d0, 3) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(huber_d0)(v_f, v_y, v_delta));
-}
 GEN_OPS_LOOP(loop_d0, 3, 1) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
-    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(usual_d0)(v_f, v_y, v_delta, rare));
+    out[0][i] = gen_times_heads(head[0][i], 1, GEN_T(huber_d0)(v_f, v_y, v_delta));
 }
 
 GEN_OPS_LOOP(loop_d0_0, 3, 1) {
@@ -75,7 +60,7 @@ GEN_OPS_ELEMENT(rare_chain0, 3) {
 GEN_OPS_LOOP(loop_chain0, 3, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, v_delta, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_delta, rare);
+    out[1][i] = GEN_T(huber_d0)(v_f, v_y, v_delta);
     out[2][i] = GEN_T(huber_d0_0)(v_f, v_y, v_delta);
 }
 
@@ -87,7 +72,7 @@ GEN_OPS_ELEMENT(rare_value_and_gradient, 3) {
 GEN_OPS_LOOP(loop_value_and_gradient, 3, 2) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_delta = in[2][i];
     out[0][i] = GEN_T(usual_value)(v_f, v_y, v_delta, rare);
-    out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_delta, rare);
+    out[1][i] = GEN_T(huber_d0)(v_f, v_y, v_delta);
 }
 #endif
 #endif

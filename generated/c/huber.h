@@ -32,67 +32,28 @@ GEN_AS_WRITTEN double huber_value_scaled(double v_f, double v_y, double v_delta)
     const gen_scaled t10 = gen_scaled_abs(t9);
     const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_delta)), t5);
     const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_delta));
-    const bool c13 = gen_compared(t10, t12) < 0;
+    const gen_scaled t13 = gen_scaled_sub(t10, gen_scaled_mul(gen_widen(0.5), t12));
     const gen_scaled t14 = gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t9, t9));
-    const gen_scaled t15 = gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t12, t12));
-    const gen_scaled t16 = gen_scaled_sub(gen_scaled_mul(t12, t10), t15);
-    const gen_scaled t17 = gen_scaled_select(c13, t14, t16);
-    const gen_scaled t18 = gen_scaled_sub(t10, gen_scaled_mul(gen_widen(0.5), t12));
-    const gen_scaled t19 = gen_scaled_select(c13, t14, gen_scaled_mul(t12, t18));
-    return gen_narrow(gen_scaled_select(gen_compared(t17, t17) != 0, t19, t17));
-}
-
-/* d/df, where a step leaves the range */
-GEN_AS_WRITTEN double huber_d0_scaled(double v_f, double v_y, double v_delta) {
-    const bool c0 = gen_abs(v_f) == GEN_INF, c1 = gen_abs(v_delta) == GEN_INF, c2 = c1 | c0;
-    const bool c3 = gen_abs(v_y) == GEN_INF;
-    const double t4 = gen_select((c1 & c0) | (c2 & c3), GEN_INF, gen_select(c2 | c3, 1048576, 0));
-    const gen_scaled t5 = gen_scaled_exp(gen_widen(t4));
-    const gen_scaled t6 = gen_scaled_mul(gen_widen(gen_sign(v_f)), t5);
-    const gen_scaled t7 = gen_scaled_mul(gen_widen(gen_sign(v_y)), t5);
-    const gen_scaled t8 = gen_scaled_select(c0, t6, gen_widen(v_f));
-    const gen_scaled t9 = gen_scaled_sub(t8, gen_scaled_select(c3, t7, gen_widen(v_y)));
-    const gen_scaled t10 = gen_scaled_abs(t9);
-    const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_delta)), t5);
-    const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_delta));
-    const gen_scaled t13 = gen_widen(gen_select(gen_compared(t9, gen_widen(0)) < 0, -1, 1));
-    const gen_scaled t14 = gen_scaled_select(gen_compared(gen_widen(0), t10) < 0, t13, t9);
     const bool c15 = gen_compared(t10, t12) < 0;
-    return gen_narrow(gen_scaled_select(c15, t9, gen_scaled_mul(t14, t12)));
+    return gen_narrow(gen_scaled_select(c15, t14, gen_scaled_mul(t12, t13)));
 }
 #endif
 
-/* huber_value_f32, huber_value_f64: value
-   0.5*_u1**2 if abs(f - y) < delta else delta*g1(_u2) - 0.5*delta**2, with _u1 = f - y, _u2 = f
-       - y, the atom g1 */
+/* huber_value_f32, huber_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(huber_value)(gen_real v_f, gen_real v_y, gen_real v_delta) {
     const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
     const bool c2 = t1 < v_delta;
-    const gen_real t3 = (gen_real)0.5 * (t0 * t0);
-    const gen_real t4 = gen_select(c2, t3, v_delta * t1 - (gen_real)0.5 * (v_delta * v_delta));
-    const gen_real t5 = gen_abs(t4);
-    const bool c6 = (!c2) & !(t1 < GEN_INF), c7 = t4 != t4;
-    const gen_real t8 = gen_select(c2, t3, v_delta * (t1 - (gen_real)0.5 * v_delta));
-    const gen_real t9 = gen_abs(t8), t10 = gen_select(c2, 0, gen_abs(v_delta));
-    const bool c11 = !(t10 < GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t9);
-    const bool c12 = c6 | !(t10 < GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t5);
-    const bool c13 = v_delta < 0;
-    const bool c14 = (!(t5 < GEN_INF)) | c6 | (c7 & ((!(t9 < GEN_INF)) | c11)) | ((!c7) & c12);
-    const gen_real t15 = gen_select(c13, t8, gen_select(c7, t8, t4));
-    return (c14 & !c13) ? GEN_SLOW_PATH(huber_value)(v_f, v_y, v_delta) : t15;
+    const gen_real t3 = v_delta * (t1 - (gen_real)0.5 * v_delta);
+    const gen_real t4 = gen_select(c2, (gen_real)0.5 * (t0 * t0), t3), t5 = gen_abs(t4);
+    const gen_real t6 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t5;
+    const bool c7 = (!(t5 < GEN_INF)) | !(gen_select(c2, 0, gen_abs(v_delta)) < t6);
+    return (c7 & !(v_delta < 0)) ? GEN_SLOW_PATH(huber_value)(v_f, v_y, v_delta) : t4;
 }
 
-/* huber_d0_f32, huber_d0_f64: d/df
-   _u1 if abs(f - y) < delta else delta*g2(_u2), with _u1 = f - y, _u2 = f - y, the atom g2 */
-GEN_FUNCTION gen_real GEN_T(huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
-    const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
-    const bool c2 = t1 < v_delta;
-    const gen_real t3 = gen_sign(t0), t4 = gen_select(c2, t0, t3 * v_delta);
-    const gen_real t5 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * gen_abs(t4);
-    const bool c6 = v_delta < 0;
-    const bool c7 = ((!c2) & !(t1 < GEN_INF)) | !(gen_select(c2, 0, gen_abs(v_delta)) < t5);
-    const gen_real t8 = gen_select(c6, gen_select(c2, t0, v_delta * t3), t4);
-    return (c7 & !c6) ? GEN_SLOW_PATH(huber_d0)(v_f, v_y, v_delta) : t8;
+/* huber_d0_f32, huber_d0_f64: d/df */
+GEN_INLINE gen_real GEN_T(huber_d0)(gen_real v_f, gen_real v_y, gen_real v_delta) {
+    const gen_real t0 = v_f - v_y;
+    return gen_select(gen_abs(t0) < v_delta, t0, v_delta * gen_sign(t0));
 }
 
 /* huber_d0_0_f32, huber_d0_0_f64: d^2/df^2 */

@@ -8,37 +8,35 @@
 
 /* name, variables, params, hoisted, results, cost, loop, rare, hoist, heads */
 #ifndef GEN_OPS_ONLY_CHAINS
-GEN_OPS_ALIKE(value, 3, 1, 1, 1, 29, loop_value, rare_value_f64, hoist_value, 0);
-GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 27, loop_d0, rare_d0_f64, none, 1);
+GEN_OPS_ALIKE(value, 3, 1, 2, 1, 24, loop_value, rare_value_f64, hoist_value, 0);
+GEN_OPS_ALIKE(d0, 3, 1, 0, 1, 20, loop_d0, rare_d0_f64, none, 1);
 GEN_OPS_ALIKE(d0_0, 3, 1, 1, 1, 10, loop_d0_0, NULL, hoist_d0_0, 2);
 #endif
 #ifndef GEN_OPS_WITHOUT_CHAINS
-GEN_OPS_ALIKE(chain0, 3, 1, 2, 3, 54, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
-GEN_OPS_ALIKE(value_and_gradient, 3, 1, 1, 2, 48, loop_value_and_gradient,
+GEN_OPS_ALIKE(chain0, 3, 1, 3, 3, 48, loop_chain0, rare_chain0_f64, hoist_chain0, 0);
+GEN_OPS_ALIKE(value_and_gradient, 3, 1, 2, 2, 42, loop_value_and_gradient,
         rare_value_and_gradient_f64, hoist_value_and_gradient, 0);
 #endif
 #else /* read once for each dtype */
 
 GEN_INLINE gen_real GEN_T(usual_value)(gen_real v_f, gen_real v_y, gen_real v_beta,
-        gen_real hoisted0, bool *rare) {
+        gen_real hoisted0, gen_real hoisted1, bool *rare) {
     const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
     const bool c2 = t1 < v_beta;
-    const gen_real t3 = (gen_real)0.5 * (t0 * t0) / v_beta;
-    const gen_real t4 = gen_select(c2, t3, t1 - (gen_real)0.5 * v_beta), t5 = gen_abs(t4);
-    const gen_real t6 = gen_fma(GEN_PICK(1e31f, 9e291), t5, GEN_PICK(4000000, 2e15));
-    const bool c7 = (v_beta < 0) | !(t5 < GEN_INF) | ((!c2) & !(t1 < GEN_INF));
-    *rare |= c7 | !(gen_select(c2, hoisted0, 0) < t6);
-    return t4;
+    const gen_real t3 = gen_select(c2, t0 * t0 / (2 * v_beta), t1 - (gen_real)0.5 * v_beta);
+    const gen_real t4 = gen_abs(t3);
+    const gen_real t5 = gen_fma(GEN_PICK(1e31f, 9e291), t4, GEN_PICK(4000000, 2e15));
+    const bool c6 = (!(t4 < GEN_INF)) | (c2 & (hoisted0 != 0));
+    *rare |= c6 | !(gen_select(c2, hoisted1, 0) < t5);
+    return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0)(gen_real v_f, gen_real v_y, gen_real v_beta, bool *rare) {
     const bool c0 = v_beta != v_beta;
-    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
-    const bool c3 = t2 < v_beta;
-    const gen_real t4 = gen_select(c3, t1 / v_beta, gen_sign(t1)), t5 = gen_select(c0, GEN_NAN, t4);
-    const bool c6 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | ((!c3) & !(t2 < GEN_INF)));
-    *rare |= (v_beta < 0) | c6;
-    return t5;
+    const gen_real t1 = v_f - v_y, t2 = gen_select(gen_abs(t1) < v_beta, t1 / v_beta, gen_sign(t1));
+    const gen_real t3 = gen_select(c0, GEN_NAN, t2);
+    *rare |= (!c0) & !(gen_abs(t2) < GEN_INF);
+    return t3;
 }
 
 GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_beta,
@@ -50,15 +48,17 @@ GEN_INLINE gen_real GEN_T(usual_d0_0)(gen_real v_f, gen_real v_y, gen_real v_bet
 #ifndef GEN_OPS_ONLY_CHAINS
 GEN_OPS_ELEMENT(hoist_value, 3) {
     const gen_real v_beta = in[2][i];
-    out[0][i] = 1 / gen_abs(v_beta);
+    const gen_real t0 = gen_abs(2 * v_beta);
+    out[0][i] = !(t0 < GEN_INF), out[1][i] = 1 / t0;
 }
-GEN_OPS_ELEMENT(rare_value, 4) {
+GEN_OPS_ELEMENT(rare_value, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
 }
-GEN_OPS_LOOP(loop_value, 4, 1) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, rare);
+GEN_OPS_LOOP(loop_value, 5, 1) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
 }
 
 GEN_OPS_ELEMENT(rare_d0, 3) {
@@ -83,34 +83,37 @@ GEN_OPS_LOOP(loop_d0_0, 4, 1) {
 #ifndef GEN_OPS_WITHOUT_CHAINS
 GEN_OPS_ELEMENT(hoist_chain0, 3) {
     const gen_real v_beta = in[2][i];
-    out[0][i] = 1 / v_beta, out[1][i] = 1 / gen_abs(v_beta);
+    const gen_real t0 = gen_abs(2 * v_beta);
+    out[0][i] = 1 / v_beta, out[1][i] = !(t0 < GEN_INF), out[2][i] = 1 / t0;
 }
-GEN_OPS_ELEMENT(rare_chain0, 5) {
+GEN_OPS_ELEMENT(rare_chain0, 6) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
     out[1][i] = GEN_T(smooth_l1_d0)(v_f, v_y, v_beta);
     out[2][i] = GEN_T(smooth_l1_d0_0)(v_f, v_y, v_beta);
 }
-GEN_OPS_LOOP(loop_chain0, 5, 3) {
+GEN_OPS_LOOP(loop_chain0, 6, 3) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
-            hoisted1 = in[4][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted1, rare);
+            hoisted1 = in[4][i], hoisted2 = in[5][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted1, hoisted2, rare);
     out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, rare);
     out[2][i] = GEN_T(usual_d0_0)(v_f, v_y, v_beta, hoisted0);
 }
 
 GEN_OPS_ELEMENT(hoist_value_and_gradient, 3) {
     const gen_real v_beta = in[2][i];
-    out[0][i] = 1 / gen_abs(v_beta);
+    const gen_real t0 = gen_abs(2 * v_beta);
+    out[0][i] = !(t0 < GEN_INF), out[1][i] = 1 / t0;
 }
-GEN_OPS_ELEMENT(rare_value_and_gradient, 4) {
+GEN_OPS_ELEMENT(rare_value_and_gradient, 5) {
     const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i];
     out[0][i] = GEN_T(smooth_l1_value)(v_f, v_y, v_beta);
     out[1][i] = GEN_T(smooth_l1_d0)(v_f, v_y, v_beta);
 }
-GEN_OPS_LOOP(loop_value_and_gradient, 4, 2) {
-    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i];
-    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, rare);
+GEN_OPS_LOOP(loop_value_and_gradient, 5, 2) {
+    const gen_real v_f = in[0][i], v_y = in[1][i], v_beta = in[2][i], hoisted0 = in[3][i],
+            hoisted1 = in[4][i];
+    out[0][i] = GEN_T(usual_value)(v_f, v_y, v_beta, hoisted0, hoisted1, rare);
     out[1][i] = GEN_T(usual_d0)(v_f, v_y, v_beta, rare);
 }
 #endif

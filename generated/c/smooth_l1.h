@@ -32,10 +32,10 @@ GEN_AS_WRITTEN double smooth_l1_value_scaled(double v_f, double v_y, double v_be
     const gen_scaled t10 = gen_scaled_abs(t9);
     const gen_scaled t11 = gen_scaled_mul(gen_widen(gen_sign(v_beta)), t5);
     const gen_scaled t12 = gen_scaled_select(c1, t11, gen_widen(v_beta));
-    const gen_scaled t13 = gen_scaled_mul(gen_widen(0.5), gen_scaled_mul(t9, t9));
+    const gen_scaled t13 = gen_scaled_mul(gen_widen(2), t12);
     const gen_scaled t14 = gen_scaled_sub(t10, gen_scaled_mul(gen_widen(0.5), t12));
-    const bool c15 = gen_compared(t10, t12) < 0;
-    return gen_narrow(gen_scaled_select(c15, gen_scaled_div(t13, t12), t14));
+    const gen_scaled t15 = gen_scaled_div(gen_scaled_mul(t9, t9), t13);
+    return gen_narrow(gen_scaled_select(gen_compared(t10, t12) < 0, t15, t14));
 }
 
 /* d/df, where a step leaves the range */
@@ -60,31 +60,25 @@ GEN_AS_WRITTEN double smooth_l1_d0_scaled(double v_f, double v_y, double v_beta)
 }
 #endif
 
-/* smooth_l1_value_f32, smooth_l1_value_f64: value
-   0.5*_u1**2/beta if abs(f - y) < beta else g1(_u2) - 0.5*beta, with _u1 = f - y, _u2 = f - y,
-       the atom g1 */
+/* smooth_l1_value_f32, smooth_l1_value_f64: value */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_value)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const gen_real t0 = v_f - v_y, t1 = gen_abs(t0);
     const bool c2 = t1 < v_beta;
-    const gen_real t3 = t0 * t0, t4 = t1 - (gen_real)0.5 * v_beta;
-    const gen_real t5 = gen_select(c2, (gen_real)0.5 * t3 / v_beta, t4), t6 = gen_abs(t5);
-    const gen_real t7 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t6;
-    const bool c8 = !(gen_select(c2, 1 / gen_abs(v_beta), 0) < t7), c9 = v_beta < 0;
-    const bool c10 = ((!(t6 < GEN_INF)) | ((!c2) & !(t1 < GEN_INF)) | c8) & !c9;
-    const gen_real t11 = gen_select(c9, gen_select(c2, t3 / (2 * v_beta), t4), t5);
-    return c10 ? GEN_SLOW_PATH(smooth_l1_value)(v_f, v_y, v_beta) : t11;
+    const gen_real t3 = 2 * v_beta, t4 = gen_select(c2, t0 * t0 / t3, t1 - (gen_real)0.5 * v_beta);
+    const gen_real t5 = gen_abs(t4), t6 = gen_abs(t3);
+    const gen_real t7 = GEN_PICK(4000000, 2e15) + GEN_PICK(1e31f, 9e291) * t5;
+    const bool c8 = (!(t5 < GEN_INF)) | (c2 & !(t6 < GEN_INF));
+    const bool c9 = (c8 | !(gen_select(c2, 1 / t6, 0) < t7)) & !(v_beta < 0);
+    return c9 ? GEN_SLOW_PATH(smooth_l1_value)(v_f, v_y, v_beta) : t4;
 }
 
-/* smooth_l1_d0_f32, smooth_l1_d0_f64: d/df
-   _u1/beta if abs(f - y) < beta else g2(_u2), with _u1 = f - y, _u2 = f - y, the atom g2 */
+/* smooth_l1_d0_f32, smooth_l1_d0_f64: d/df */
 GEN_FUNCTION gen_real GEN_T(smooth_l1_d0)(gen_real v_f, gen_real v_y, gen_real v_beta) {
     const bool c0 = v_beta != v_beta;
-    const gen_real t1 = v_f - v_y, t2 = gen_abs(t1);
-    const bool c3 = t2 < v_beta;
-    const gen_real t4 = gen_select(c3, t1 / v_beta, gen_sign(t1));
-    const bool c5 = (!c0) & ((!(gen_abs(t4) < GEN_INF)) | ((!c3) & !(t2 < GEN_INF)));
-    const gen_real t6 = gen_select(c0, GEN_NAN, t4);
-    return (c5 & !(v_beta < 0)) ? GEN_SLOW_PATH(smooth_l1_d0)(v_f, v_y, v_beta) : t6;
+    const gen_real t1 = v_f - v_y, t2 = gen_select(gen_abs(t1) < v_beta, t1 / v_beta, gen_sign(t1));
+    const bool c3 = (!c0) & !(gen_abs(t2) < GEN_INF) & !(v_beta < 0);
+    const gen_real t4 = gen_select(c0, GEN_NAN, t2);
+    return c3 ? GEN_SLOW_PATH(smooth_l1_d0)(v_f, v_y, v_beta) : t4;
 }
 
 /* smooth_l1_d0_0_f32, smooth_l1_d0_0_f64: d^2/df^2 */
