@@ -46,9 +46,10 @@ from .graph.identities import (
     with_conventions,
     with_nan_slopes,
 )
+from .graph.inners import X
 from .graph.limits import as_chord, with_limits
 from .graph.machine import to_machine
-from .graph.radicals import SMOOTH, Radicals, X
+from .graph.radicals import SMOOTH, Radicals
 from .graph.squares import with_squares
 from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel
 from .safety import reach

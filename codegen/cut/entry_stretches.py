@@ -8,7 +8,7 @@ from gen_ops.symbolic.expr import CONDITIONS, Expr, postorder, spine, substitute
 from gen_ops.symbolic.primitives import LOGARITHMS
 
 from ..graph.identities import may_hide_a_slope
-from ..graph.radicals import X, is_rational, narrows
+from ..graph.inners import X, is_rational, narrows
 from .near_zero import faults_near_zero
 
 # Alone, these have accurate plain slopes.

@@ -31,8 +31,8 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 
+from ..graph.inners import NOT_ANALYTIC
 from ..graph.machine import to_machine
-from ..graph.radicals import NOT_ANALYTIC
 from ..graph.words import quoted
 from ..program import Op
 from ..spec import OpSpec

@@ -30,7 +30,7 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.primitives import exp, log
 
-from ..graph.radicals import NOT_ANALYTIC, X
+from ..graph.inners import NOT_ANALYTIC, X
 from .symbols import whole_power
 
 H = variable("_h")

@@ -16,8 +16,8 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.primitives import exp, log, sigmoid
 
 from ..graph.entries import addends
+from ..graph.inners import is_rational
 from ..graph.limits import as_chord
-from ..graph.radicals import is_rational
 from .differences import Regime, gap
 from .symbols import Symbols, whole_power
 

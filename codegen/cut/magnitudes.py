@@ -16,8 +16,8 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 
+from ..graph.inners import X, behaviour, narrows
 from ..graph.polynomial import as_term
-from ..graph.radicals import X, behaviour, narrows
 from ..graph.units import rescaled
 from .symbols import Symbols
 from .ties import alone, smooth_ties

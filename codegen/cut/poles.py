@@ -28,11 +28,12 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, is_rowwise
 
 from ..graph.entries import in_standard_form
+from ..graph.inners import X, is_rational, narrows
 from ..graph.limits import with_limits
 from ..graph.machine import RARELY
 from ..graph.norms import is_huge
 from ..graph.polynomial import Polynomial, as_term
-from ..graph.radicals import SMOOTH, Radicals, X, is_rational, narrows, radical_of
+from ..graph.radicals import SMOOTH, Radicals, radical_of
 from .differences import Regime
 
 NOT_NEGATIVE = Interval(0, float("inf"), True)

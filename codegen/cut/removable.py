@@ -15,9 +15,9 @@ from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.text import to_text
 
 from ..derive import derive
+from ..graph.inners import X
 from ..graph.machine import to_machine
 from ..graph.polynomial import expand
-from ..graph.radicals import X
 from ..program import Atom, Dtype, Outline
 from ..stabilise import Beside, Pole
 from .atoms import Atoms

@@ -16,10 +16,8 @@ from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.expr import (
     CONDITIONS,
-    INF,
     ZERO,
     Expr,
-    all_of,
     call,
     fold,
     number,
@@ -35,10 +33,11 @@ from gen_ops.symbolic.primitives import LOGARITHMS
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, REDUCTIONS, Levels, is_rowwise
 
-from ..graph.identities import in_standard_form, is_weighted_log, may_hide_a_slope, with_conventions
+from ..graph.identities import in_standard_form, may_hide_a_slope, with_conventions
+from ..graph.inners import narrows
 from ..graph.machine import RARELY, to_machine, without_mark
 from ..graph.norms import is_huge
-from ..graph.radicals import narrows, radical_of
+from ..graph.radicals import radical_of
 from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
@@ -47,14 +46,13 @@ from .near_zero import HOLE, faults_near_zero
 from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
 from .symbols import whole_power
 from .tips import with_curved_tips
+from .weighted_logs import EXACT, has_ordinary_zeros, has_sum_at_a_log, is_unmasked, weighted_logs
 
 Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
 _STRETCH = "stretch"  # (its number, its operands)
 _INNER = variable("u")
-_EXACT = CONDITIONS | {"variable", "number", "pi", "inf", "nan", "add", "sub", "neg", "mul"}
-_EXACT |= {"select", "abs", "min", "max", "sign", "stop_grad", "declared"}
 _GROWING = {"exp", "exp2", "expm1", "sinh", "cosh", "sigmoid"}
-_SHIFTED = _EXACT | LOGARITHMS | _GROWING - {"sinh"} | {"div", "pow", "sqrt", "softplus"}
+_SHIFTED = EXACT | LOGARITHMS | _GROWING - {"sinh"} | {"div", "pow", "sqrt", "softplus"}
 
 
 @dataclass(frozen=True)
@@ -103,7 +101,7 @@ class Stretches:
             if node in bare and node not in offset and (made := self._stretch(node, bare[node])):
                 self._made[node] = made
                 bare |= dict.fromkeys(made.args[1:], False)
-            elif node in bare and not (node.op == "mul" and _weighted_logs(node)):
+            elif node in bare and not (node.op == "mul" and weighted_logs(node)):
                 for arg in node.args:
                     bare[arg] = bare.get(arg, True) and bare[node] and self._passes(node, arg)
         known: dict[Expr, Expr] = {}
@@ -115,8 +113,8 @@ class Stretches:
                 typed = substitute(node, {inner: known[inner]})
                 known[node] = select(is_huge(known[inner]), typed, known[node])
             elif node in self._made:
-                is_masked = call("not", _is_unmasked(node))
-                mark = is_masked if _has_ordinary_zeros(node) else _rarely(is_masked)
+                is_masked = call("not", is_unmasked(node))
+                mark = is_masked if has_ordinary_zeros(node) else _rarely(is_masked)
                 known[node] = select(mark, node, known[node])
         return [substitute(known[root], tips) for root in roots]
 
@@ -148,7 +146,7 @@ class Stretches:
         is_exact = _is_exact(node) and not _is_flat_polynomial(node)
         if is_exact or (not is_bare and _is_wanted(node)):
             return None
-        if _weighted_logs(node) and not _has_sum_at_a_log(node):
+        if weighted_logs(node) and not has_sum_at_a_log(node):
             return None
         whole, used = self._whole, node.variables
         inputs, data = (
@@ -160,7 +158,7 @@ class Stretches:
         subject = Subject(
             node, inputs or data, data if inputs else (), params, domains, order, in_row=True
         )
-        subject = replace(subject, serves=_is_unmasked(node))
+        subject = replace(subject, serves=is_unmasked(node))
         return self._add(node, subject, list(map(variable, subject.names)))
 
     def _after_a_reduction(self, node: Expr) -> Expr | None:
@@ -246,7 +244,7 @@ def _is_exact(node: Expr) -> bool:
 
     def is_exact(n: Expr) -> bool:
         by_constant = n.op == "div" and not n.args[1].variables
-        return n.op in _EXACT or by_constant or not n.variables or (whole_power(n) or 0) > 0
+        return n.op in EXACT or by_constant or not n.variables or (whole_power(n) or 0) > 0
 
     return all(map(is_exact, postorder([node]))) and not may_hide_a_slope(node)
 
@@ -262,38 +260,6 @@ def _faults(function: Expr, params: Mapping[str, float]) -> set[str]:
     levels = Levels(function.variables)
     typed = with_conventions(in_standard_form(function, levels), levels, {})
     return faults_near_zero(typed, params)
-
-
-def _weighted_logs(node: Expr) -> list[Expr]:
-    """The products in which a weight of 0 must hide the log of a probability that may be 0 too."""
-    return [
-        n
-        for n in spine([node], "add", "sub", "neg", "mul", "select")
-        if n.op == "mul" and all(a.variables for a in n.args) and is_weighted_log(*n.args)
-        if all(m.op in _EXACT | LOGARITHMS | {"div"} for m in postorder([n]))
-        and not may_hide_a_slope(n)
-    ]
-
-
-def _has_sum_at_a_log(node: Expr) -> bool:
-    """Whether a weighted log is a term of a sum, or is the log of one. Either sum may cancel."""
-    inside = postorder(n.args[0] for n in postorder([node]) if n.op in LOGARITHMS)
-    return any(
-        n.op in ("add", "sub") for n in (*inside, *filter(_weighted_logs, postorder([node])))
-    )
-
-
-def _has_ordinary_zeros(node: Expr) -> bool:
-    """Whether a weight is inside its own logarithm, as a count is in a deviance."""
-    return any(n.args[0].variables & n.args[1].variables for n in _weighted_logs(node))
-
-
-def _is_unmasked(node: Expr) -> Expr:
-    """Where a stretch serves. Elsewhere a weight may meet an infinity, and the row's masks do."""
-    sides = (side for product in _weighted_logs(node) for side in product.args)
-    terms = dict.fromkeys(n for side in sides for n in spine([side], "add", "sub", "neg"))
-    inner = (1 + n.args[0] if n.op == "log1p" else n.args[0] for n in terms if n.op in LOGARITHMS)
-    return all_of(call("and", call("lt", 0, x), call("lt", x, INF)) for x in inner)
 
 
 def _gathered(old: Expr, args: list[Expr]) -> Expr:

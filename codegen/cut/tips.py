@@ -33,11 +33,11 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 from ..graph.cones import with_scaled_cones
 from ..graph.entries import in_standard_form
 from ..graph.machine import constant, to_machine
-from ..graph.radicals import is_read, marked
+from ..graph.radicals import T, is_read, marked
 from ..verify.simulate import Simulator
 from .poles import is_never_negative, radicals_of, with_shared_roots
 
-_T = variable("_t")
+_ARITHMETIC = ("add", "sub", "neg", "mul", "div")
 _BESIDE = ONE / 2**100  # a norm that shows which branch is taken just past 0
 _NOISE = ONE / 2**40  # the square of a few float32 roundings, in a slope whose terms cancel
 _SPECIAL, _POINTS = (0.0, 1.0, 2.0), 128  # the values that are tried for the other variables
@@ -51,15 +51,23 @@ def with_curved_tips(roots: Sequence[Expr], whole: Subject) -> tuple[list[Expr],
     """
     roots = with_shared_roots(roots, whole.inputs)
     radicals, hidden = radicals_of(whole), dict[Expr, Expr]()
+    norms = [n for n in postorder(roots) if n.variables & {*whole.inputs} and _is_a_norm(n)]
 
     def hide(value: Expr) -> Expr:
-        hidden[name := variable(f"_tip{len(hidden)}")] = value
+        if any(is_read(other, value) for other in norms):  # which may need a series of its own
+            return value
+        hidden[name := variable(f"_tip{len(hidden)}")] = substitute(value, hidden)
         return name
 
     def inside(norm: Expr, found: dict[Expr, Expr], node: Expr) -> tuple[Expr, ...]:
         if node.op in CONDITIONS or not is_read(norm, node):
             return ()
-        if not (series := _series(node, norm, whole.inputs)):
+        # Other terms and weights stay outside, where they are stabilised and computed once.
+        moving = [arg for arg in node.args if arg.variables & norm.variables & {*whole.inputs}]
+        is_outer = len(moving) == 1 and (
+            node.op in _ARITHMETIC or _series(moving[0], norm, whole.inputs)
+        )
+        if is_outer or not (series := _series(node, norm, whole.inputs)):
             return node.args
         if is_read(norm, *radicals([node], {norm}.__contains__)):
             (is_smooth, value, curvature), (square, *power) = map(hide, series), norm.args
@@ -68,11 +76,10 @@ def with_curved_tips(roots: Sequence[Expr], whole: Subject) -> tuple[list[Expr],
             found[node] = select(test, value + curvature * square, node)
         return ()
 
-    for norm in filter(_is_a_norm, postorder(roots)):
-        if not norm.variables.isdisjoint(whole.inputs):
-            found: dict[Expr, Expr] = {}
-            postorder(roots, functools.partial(inside, norm, found))
-            roots = [fold(root, rebuild, found) for root in roots]
+    for norm in norms:
+        found: dict[Expr, Expr] = {}
+        postorder(roots, functools.partial(inside, norm, found))
+        roots = [fold(root, rebuild, found) for root in roots]
     return list(roots), hidden
 
 
@@ -94,13 +101,13 @@ def _series(node: Expr, norm: Expr, inputs: Sequence[str]) -> tuple[Expr, Expr, 
     None if that cannot be, or if `node` sees the norm's entries in another way too.
     """
     is_a_root = norm.op == "sqrt"
-    [typed] = marked([node], norm, norm.args[0]) if is_a_root else [substitute(node, {norm: _T})]
-    steps = (step for step in postorder([typed]) if _T.name in step.variables and step is not _T)
+    [typed] = marked([node], norm, norm.args[0]) if is_a_root else [substitute(node, {norm: T})]
+    steps = (step for step in postorder([typed]) if T.name in step.variables and step is not T)
     if typed.variables & norm.variables & {*inputs} or not all(map(_is_elementwise, steps)):
         return None
-    slope = differentiate(function := fold(typed, _just_past_zero), _T.name)
-    orders = function, slope, differentiate(slope, _T.name)
-    value, slope, curvature = (fold(each, _settled, {_T: ZERO}) for each in orders)
+    slope = differentiate(function := fold(typed, _just_past_zero), T.name)
+    orders = function, slope, differentiate(slope, T.name)
+    value, slope, curvature = (fold(each, _settled, {T: ZERO}) for each in orders)
     is_flat = call("le", slope * slope, _NOISE * abs(value * curvature))
     is_smooth = call("and", is_flat, call("lt", abs(curvature), INF))
     if not _can_hold(call("and", is_smooth, call("ne", curvature, 0))):
@@ -110,7 +117,7 @@ def _series(node: Expr, norm: Expr, inputs: Sequence[str]) -> tuple[Expr, Expr, 
 
 def _just_past_zero(old: Expr, args: list[Expr]) -> Expr:
     node = rebuild(old, args)
-    match node.op if _T.name in node.variables else "", node.args:
+    match node.op if T.name in node.variables else "", node.args:
         case "max" | "min", (a, b):
             test, sides = call("lt", b, a), (a, b) if node.op == "max" else (b, a)
         case "abs", (a,):
@@ -119,7 +126,7 @@ def _just_past_zero(old: Expr, args: list[Expr]) -> Expr:
             sides = a, b
         case _:
             return node
-    return select(substitute(test, {_T: _BESIDE}), *sides)
+    return select(substitute(test, {T: _BESIDE}), *sides)
 
 
 def _settled(old: Expr, args: list[Expr]) -> Expr:
@@ -133,5 +140,5 @@ def _can_hold(test: Expr) -> bool:
     leaves = (node for node in nodes if node.variables and not _is_elementwise(node))
     names = {leaf: variable(f"_c{i}") for i, leaf in enumerate(leaves)}
     points = np.random.default_rng(0).choice(_SPECIAL, (_POINTS, len(names) + 1))
-    there = Simulator([x.name for x in (_T, *names.values())], points, "float64")
+    there = Simulator([x.name for x in (T, *names.values())], points, "float64")
     return bool(there.value(to_machine(select(substitute(test, names), 1, 0))).any())

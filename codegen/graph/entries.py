@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from gen_ops.symbolic.expr import ZERO, Expr, call, postorder, rebuild
 from gen_ops.symbolic.primitives import LOGARITHMS
 
+from .inners import narrows
 from .polynomial import whole
-from .radicals import narrows
 
 _MOST_ADDENDS = 32
 

@@ -20,8 +20,8 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 
+from .inners import X, is_rational, narrows
 from .polynomial import RULES, Polynomial, expand, factored, whole
-from .radicals import X, is_rational, narrows
 
 _INNER, _DIVISOR = variable("_inner"), variable("_divisor")
 

@@ -9,13 +9,11 @@ gone. Every step is an identity.
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from gen_ops.symbolic import balls
 from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.expr import (
     CONDITIONS,
@@ -35,15 +33,13 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.shapes import ARRAY
 
+from .inners import X, behaviour, is_rational, narrows
 from .polynomial import whole
 from .units import rescaled
 
-X = variable("x")  # of an atom
 SMOOTH = "smooth"  # (a number, z): that one of `Radicals.bodies`, at z >= 0
-_T = variable("_t")
+T = variable("_t")  # the radical, in a `marked` formula
 _MOST_TERMS = 16
-_RATIONAL = ("add", "sub", "mul", "div", "neg")
-NOT_ANALYTIC = {"abs", "sign", "min", "max", "floor", "ceil", "trunc", "rint", "mod"}
 # An angle is the root of a smooth function too: for each, that function and its argument.
 _ANGLES: Mapping[str, tuple[str, Callable[[Expr], Expr]]] = {
     "acos": ("asin", lambda c: (1 - c) / 2),
@@ -59,23 +55,6 @@ class Form(NamedTuple):
 
     power: int
     rest: Expr
-
-
-def is_rational(node: Expr) -> bool:
-    """Of the step itself."""
-    return not (node.args and node.variables) or node.op in _RATIONAL or whole(node) is not None
-
-
-def narrows(roots: Iterable[Expr]) -> dict[Expr, tuple[Expr, ...]]:
-    """For each node, the inner values that it is a function of alone, the innermost last."""
-    found: dict[Expr, tuple[Expr, ...]] = {}
-    for node in postorder(roots):
-        chains = [(a,) * (a.op not in CONDITIONS) + found[a] for a in node.args if a.variables]
-        is_open = node.op in PRIMITIVES or node.op in CONDITIONS or node.op == "select"
-        others = list(map(set, chains[1:]))
-        shared = (n for n in chains[0] if all(n in o for o in others)) if chains else ()
-        found[node] = tuple(shared) if is_open else ()
-    return found
 
 
 class Radicals:
@@ -122,7 +101,7 @@ class Radicals:
                 return node.args
             if not (is_read(radical, node) and is_read(radical, *_Remover(self, radical)([node]))):
                 return ()
-            for k, parts in rescaled(marked([node], radical, radical.args[0])[0], _T):
+            for k, parts in rescaled(marked([node], radical, radical.args[0])[0], T):
                 if closed := self._in_square(parts, radical.args[0] * k**2):
                     found[node] = select(self.is_positive(k), closed, node)
                     return ()
@@ -134,8 +113,8 @@ class Radicals:
     def _in_square(self, parts: Mapping[Expr, Expr], square: Expr) -> Expr | None:
         total = ZERO
         for weight, part in parts.items():
-            if _T.name not in substitute(part, {_T**2: X}).variables:
-                total += weight * substitute(part, {_T**2: square})
+            if T.name not in substitute(part, {T**2: X}).variables:
+                total += weight * substitute(part, {T**2: square})
             elif function := self.of_square(part, square):
                 total += weight * function
             else:
@@ -144,13 +123,13 @@ class Radicals:
 
     def of_square(self, function: Expr, square: Expr) -> Expr | None:
         """A rational function of `t` is left as it is, unless an odd power in a sum may cancel."""
-        if _T not in narrows([function])[function]:
+        if T not in narrows([function])[function]:
             return None
-        nodes = postorder([substitute(function, {_T**2: X})])
-        sums = (n for n in nodes if n.op in ("add", "sub") and _T.name in n.variables)
+        nodes = postorder([substitute(function, {T**2: X})])
+        sums = (n for n in nodes if n.op in ("add", "sub") and T.name in n.variables)
         if all(map(is_rational, nodes)) and not any(sums):
             return None
-        return self.smooth(substitute(function, {_T: X}), square)
+        return self.smooth(substitute(function, {T: X}), square)
 
     def smooth(self, function: Expr, square: Expr, power: int = 0) -> Expr | None:
         """`function(x) / x**power`, at `x = sqrt(square)`, if that is smooth in `square`."""
@@ -176,16 +155,16 @@ def radical_of(node: Expr) -> Expr | None:
 
 
 def marked(roots: Sequence[Expr], radical: Expr, square: Expr) -> list[Expr]:
-    """With `_t` for `radical`, and powers of that for its `square` and for constant multiples."""
+    """With `T` for `radical`, and powers of that for its `square` and for constant multiples."""
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
         if radical_of(old) is radical:
-            return _T ** int(2 * old.args[1].value) if old.op == "pow" else _T
-        return _T**2 if old is square else rebuild(old, args)
+            return T ** int(2 * old.args[1].value) if old.op == "pow" else T
+        return T**2 if old is square else rebuild(old, args)
 
     known: dict[Expr, Expr] = {}
     if square.op == "mul" and not square.args[0].variables:
-        known[square.args[1]] = _T**2 / square.args[0]
+        known[square.args[1]] = T**2 / square.args[0]
     return [fold(root, visit, known) for root in roots]
 
 
@@ -211,10 +190,10 @@ class _Remover:
         roots = marked(roots, self._radical, self._square)
         self._narrows = narrows(roots)
         for node in postorder(roots):
-            if _T.name in node.variables:
+            if T.name in node.variables:
                 self._terms[node] = self._terms_of(node)
                 self._closed[node] = self._close(node)
-        known = {_T: self._radical}
+        known = {T: self._radical}
         return [fold(self._closed.get(root, root), rebuild, known) for root in roots]
 
     def _inner(self, node: Expr) -> Expr | None:
@@ -239,7 +218,7 @@ class _Remover:
                 found: Terms = {m: -c for m, c in self._terms[a].items()}
             case "mul", (a, b):
                 found = _product(self._operand(a, 1), self._operand(b, 1))
-            case "div", (a, b) if _T.name not in b.variables:
+            case "div", (a, b) if T.name not in b.variables:
                 found = {m: c / b for m, c in self._operand(a, 1).items()}
             case "div", (a, b):
                 found = _product(self._operand(a, 1), self._operand(b, -1))
@@ -251,7 +230,7 @@ class _Remover:
                 found = {m: call(node.op, left.get(m, ZERO), right.get(m, ZERO)) for m in keys}
             case _:
                 return alone
-        calls = max(sum(factor is not _T for factor, _ in monomial) for monomial in found)
+        calls = max(sum(factor is not T for factor, _ in monomial) for monomial in found)
         # Factors of one variable may be smooth only together, as in (1 + t)*exp(-t).
         is_one_function = max(calls, len(found)) > 1 and self._inner(node)
         return alone if len(found) > _MOST_TERMS or is_one_function else found
@@ -269,7 +248,7 @@ class _Remover:
     def _close(self, node: Expr) -> Expr:
         """`node` without `t`, if it can be. Otherwise its arguments are, as far as they can be."""
         plain = rebuild(node, [self._closed.get(arg, arg) for arg in node.args])
-        if node.op in CONDITIONS or node is _T:
+        if node.op in CONDITIONS or node is T:
             return plain
         singular: dict[Expr, Expr] = {}  # terms with one coefficient may cancel at 0
         total = ZERO
@@ -286,7 +265,7 @@ class _Remover:
                 return (node.op == "mul" and self._directly(node)) or plain
             total = _plus(total, coefficient, value)
         divides = any(k < 0 for monomial in self._terms[node] for _, k in monomial)
-        return total if divides or _T.name not in total.variables else plain
+        return total if divides or T.name not in total.variables else plain
 
     def _value(self, monomial: Monomial) -> Expr | None:
         if value := self._directly(_joined(monomial)):
@@ -294,7 +273,7 @@ class _Remover:
         form = self._form({monomial: ONE})
         if not form or form.power < 0 or (form.power % 2 and min(k for _, k in monomial) > 0):
             return None
-        return _T ** (form.power % 2) * self._square ** (form.power // 2) * form.rest
+        return T ** (form.power % 2) * self._square ** (form.power // 2) * form.rest
 
     def _form(self, terms: Terms) -> Form | None:
         """None if the terms mix odd and even powers."""
@@ -313,13 +292,13 @@ class _Remover:
         return Form(least, functools.reduce(operator.add, rests))
 
     def _leading_of(self, factor: Expr) -> Form:
-        if factor is _T:
+        if factor is T:
             return Form(1, ONE)
         plain = rebuild(factor, [self._closed.get(arg, arg) for arg in factor.args])
         if (inner := self._inner(factor)) and (u := self._form(self._terms[inner])):
             found = u.power == 1 and self._of_one_value(substitute(factor, {inner: X}), u, plain)
             return found or Form(0, plain)
-        if factor.op == "atan2" and _T.name in factor.args[0].variables:
+        if factor.op == "atan2" and T.name in factor.args[0].variables:
             u = self._form(self._terms[factor.args[0]])
             return self._angle(u.rest, plain.args[1]) if u and u.power == 1 else Form(0, plain)
         is_a_sum = (factor, 1) not in next(iter(self._terms[factor]))
@@ -333,7 +312,7 @@ class _Remover:
             return None
         if not is_any_sign:
             return Form(
-                0, select(call("le", 0, u.rest), value, substitute(plain, {_T: self._radical}))
+                0, select(call("le", 0, u.rest), value, substitute(plain, {T: self._radical}))
             )
         return Form(power, u.rest**power * value)
 
@@ -342,7 +321,7 @@ class _Remover:
         y_squared = self._square * rest**2
         length = call("sqrt", y_squared + x**2)
         d = length + x
-        if value_range(substitute(x, {_T: abs(_T)}), self._owner.domains)[0] < 0:
+        if value_range(substitute(x, {T: abs(T)}), self._owner.domains)[0] < 0:
             d = select(call("lt", x, 0), y_squared / (length - x), d)
         ratio = self._owner.smooth(call("atan", X), y_squared / d**2, 1)
         assert ratio
@@ -375,20 +354,3 @@ def _product(left: Terms, right: Terms) -> Terms:
             size = (-c if signs[0] else c) * (-d if signs[1] else d)
             found[key] = _plus(found.get(key, ZERO), -size if signs[0] != signs[1] else size, ONE)
     return found
-
-
-def behaviour(function: Expr) -> tuple[int, bool]:
-    """The power of x that it starts with at 0, and whether it is odd or even to match."""
-    steps = {node.op for node in postorder([function])}
-    if steps & {"select", *CONDITIONS, *NOT_ANALYTIC}:
-        return 0, False
-
-    def at(x: float) -> balls.Ball:
-        return balls.smooth_value(function, {X: balls.ball(x)})
-
-    with balls.precision(2048):
-        growth = float(abs(at(2.0**-59) / at(2.0**-60)).log()) / math.log(2)
-        power = round(growth) if abs(growth) < _MOST_TERMS else 0
-        real = (x for x in (0.0123, 0.321, 0.777, 2.345, 12.3) if at(x).is_finite())
-        tried = [abs(at(-x) / at(x) * (-1) ** (power % 2) - 1) < 2.0**-200 for x in real]
-    return power, bool(tried) and all(tried)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from gen_ops import func
+from gen_ops.codegen import define
 from gen_ops.codegen.pipeline import build_op
 from gen_ops.codegen.read.bare import read_table
 from numpy.testing import assert_allclose
@@ -85,6 +86,16 @@ def test_a_true_kink_keeps_its_slope_of_zero(op):
 def test_a_negative_scale_is_computed_as_typed(op):
     found = op("negative_scale")(np.array([0.3, 0.4]), a=-3.0)
     assert_allclose(found, -0.5 * math.exp(1.5), rtol=1e-15)
+
+
+@pytest.mark.parametrize("shape", [{}, {"x": [2], "y": [2]}], ids=["row", "shaped"])
+def test_two_norms_and_another_term(shape):
+    expr = "exp((norm(x) - a)**2/2 + (norm(y) - a)**2/2) - 1 + log(1 + exp(b*sum(y) + b))"
+    op = define(expr, inputs=["x", "y"], params={"a": 0.0, "b": 1000.0}, shape=shape)
+    zero = np.zeros(2)
+    assert op(zero, zero) == 1000
+    assert_allclose(func.hessian(lambda x: op(x, zero))(zero), np.eye(2), atol=1e-14)
+    assert_allclose(func.hessian(lambda y: op(zero, y))(zero), np.eye(2), atol=1e-14)
 
 
 def test_a_short_period_is_no_pole():
