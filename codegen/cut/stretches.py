@@ -201,6 +201,8 @@ class Stretches:
                 continue
             if any(n.op in _GROWING for n in (postorder([inner]) if is_bare else steps)):
                 return None
+            if call("sqrt", inner) in steps:  # `regrouped` has done what a norm allows
+                return None
             earlier = (_faults(arg, params) for arg in body.args if arg.op not in CONDITIONS)
             if _faults(body, params).difference(*earlier):
                 domains = {name: whole.domain(name) for name in params}

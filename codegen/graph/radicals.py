@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gen_ops.symbolic.domain import REALS, Domain
+from gen_ops.symbolic.evaluate import evaluate
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     ONE,
@@ -40,6 +41,7 @@ from .units import rescaled
 SMOOTH = "smooth"  # (a number, z): that one of `Radicals.bodies`, at z >= 0
 T = variable("_t")  # the radical, in a `marked` formula
 _MOST_TERMS = 16
+_NEAR, _FAR = (0.01, 0.02), 2**40  # some small radicals, and a large square
 # An angle is the root of a smooth function too: for each, that function and its argument.
 _ANGLES: Mapping[str, tuple[str, Callable[[Expr], Expr]]] = {
     "acos": ("asin", lambda c: (1 - c) / 2),
@@ -102,8 +104,10 @@ class Radicals:
             if not (is_read(radical, node) and is_read(radical, *_Remover(self, radical)([node]))):
                 return ()
             for k, parts in rescaled(marked([node], radical, radical.args[0])[0], T):
-                if closed := self._in_square(parts, radical.args[0] * k**2):
-                    found[node] = select(self.is_positive(k), closed, node)
+                if closed := self._in_square(parts, square := radical.args[0] * k**2):
+                    # Far out nothing cancels, and a scale near 0 would make the square infinite.
+                    is_near = call("lt", square, _FAR) if k.variables else TRUE
+                    found[node] = select(call("and", self.is_positive(k), is_near), closed, node)
                     return ()
             return node.args
 
@@ -111,6 +115,8 @@ class Radicals:
         return [fold(root, rebuild, found) for root in roots]
 
     def _in_square(self, parts: Mapping[Expr, Expr], square: Expr) -> Expr | None:
+        if all(map(_is_harmless, parts.values())):
+            return None
         total = ZERO
         for weight, part in parts.items():
             if T.name not in substitute(part, {T**2: X}).variables:
@@ -140,6 +146,15 @@ class Radicals:
             return None
         self.bodies += [body] * (body not in self.bodies)
         return call(SMOOTH, self.bodies.index(body), square)
+
+
+def _is_harmless(part: Expr) -> bool:
+    """Whether it has no slope at 0 as typed: a hinge, or a sum of squares and higher powers."""
+    steps = postorder([part], lambda n: () if (whole(n) or 0) > 1 and T in n.args else n.args)
+    if T not in steps and all(n.op != "div" and is_rational(n) for n in steps if n.variables):
+        return True
+    is_simple = T in narrows([part])[part]
+    return is_simple and len({float(evaluate(part, {T.name: t})) for t in _NEAR}) == 1
 
 
 def _with_sharp_edge(old: Expr, args: list[Expr]) -> Expr:

@@ -83,6 +83,12 @@ def test_a_true_kink_keeps_its_slope_of_zero(op):
     assert_allclose(func.grad(lambda x: op("spring")(x, a=3.0))(np.array([3.0, 4])), [2.4, 3.2])
 
 
+def test_a_scale_may_be_zero_or_tiny(op):
+    x = np.array([3.0, 4.0])
+    assert op("slack")(x, a=0.0) == 25
+    assert op("fair")(x, l=1e-200) == 5
+
+
 def test_a_negative_scale_is_computed_as_typed(op):
     found = op("negative_scale")(np.array([0.3, 0.4]), a=-3.0)
     assert_allclose(found, -0.5 * math.exp(1.5), rtol=1e-15)
