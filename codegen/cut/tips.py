@@ -32,12 +32,12 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..graph.cones import with_scaled_cones
 from ..graph.entries import in_standard_form
+from ..graph.inners import ARITHMETIC, is_elementwise
 from ..graph.machine import constant, to_machine
 from ..graph.radicals import T, is_read, marked
 from ..verify.simulate import Simulator
 from .poles import is_never_negative, radicals_of, with_shared_roots
 
-_ARITHMETIC = ("add", "sub", "neg", "mul", "div")
 _BESIDE = ONE / 2**100  # a norm that shows which branch is taken just past 0
 _NOISE = ONE / 2**40  # the square of a few float32 roundings, in a slope whose terms cancel
 _SPECIAL, _POINTS = (0.0, 1.0, 2.0), 128  # the values that are tried for the other variables
@@ -65,7 +65,7 @@ def with_curved_tips(roots: Sequence[Expr], whole: Subject) -> tuple[list[Expr],
         # Other terms and weights stay outside, where they are stabilised and computed once.
         moving = [arg for arg in node.args if arg.variables & norm.variables & {*whole.inputs}]
         is_outer = len(moving) == 1 and (
-            node.op in _ARITHMETIC or _series(moving[0], norm, whole.inputs)
+            node.op in ARITHMETIC or _series(moving[0], norm, whole.inputs)
         )
         if is_outer or not (series := _series(node, norm, whole.inputs)):
             return node.args
@@ -81,10 +81,6 @@ def with_curved_tips(roots: Sequence[Expr], whole: Subject) -> tuple[list[Expr],
         postorder(roots, functools.partial(inside, norm, found))
         roots = [fold(root, rebuild, found) for root in roots]
     return list(roots), hidden
-
-
-def _is_elementwise(node: Expr) -> bool:
-    return node.op in PRIMITIVES or node.op in (*CONDITIONS, "select")
 
 
 def _is_a_norm(node: Expr) -> bool:
@@ -103,7 +99,7 @@ def _series(node: Expr, norm: Expr, inputs: Sequence[str]) -> tuple[Expr, Expr, 
     is_a_root = norm.op == "sqrt"
     [typed] = marked([node], norm, norm.args[0]) if is_a_root else [substitute(node, {norm: T})]
     steps = (step for step in postorder([typed]) if T.name in step.variables and step is not T)
-    if typed.variables & norm.variables & {*inputs} or not all(map(_is_elementwise, steps)):
+    if typed.variables & norm.variables & {*inputs} or not all(map(is_elementwise, steps)):
         return None
     slope = differentiate(function := fold(typed, _just_past_zero), T.name)
     orders = function, slope, differentiate(slope, T.name)
@@ -136,8 +132,8 @@ def _settled(old: Expr, args: list[Expr]) -> Expr:
 
 
 def _can_hold(test: Expr) -> bool:
-    nodes = postorder([test], lambda node: node.args if _is_elementwise(node) else ())
-    leaves = (node for node in nodes if node.variables and not _is_elementwise(node))
+    nodes = postorder([test], lambda node: node.args if is_elementwise(node) else ())
+    leaves = (node for node in nodes if node.variables and not is_elementwise(node))
     names = {leaf: variable(f"_c{i}") for i, leaf in enumerate(leaves)}
     points = np.random.default_rng(0).choice(_SPECIAL, (_POINTS, len(names) + 1))
     there = Simulator([x.name for x in (T, *names.values())], points, "float64")

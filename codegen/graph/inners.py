@@ -12,14 +12,19 @@ from gen_ops.symbolic.primitives import PRIMITIVES
 from .polynomial import whole
 
 X = variable("x")  # of an atom
-_RATIONAL = ("add", "sub", "mul", "div", "neg")
+ARITHMETIC = ("add", "sub", "mul", "div", "neg")
 NOT_ANALYTIC = {"abs", "sign", "min", "max", "floor", "ceil", "trunc", "rint", "mod"}
 _HIGHEST_POWER = 16
 
 
 def is_rational(node: Expr) -> bool:
     """Of the step itself."""
-    return not (node.args and node.variables) or node.op in _RATIONAL or whole(node) is not None
+    return not (node.args and node.variables) or node.op in ARITHMETIC or whole(node) is not None
+
+
+def is_elementwise(node: Expr) -> bool:
+    """Of the step itself."""
+    return node.op in PRIMITIVES or node.op in CONDITIONS or node.op == "select"
 
 
 def narrows(roots: Iterable[Expr]) -> dict[Expr, tuple[Expr, ...]]:
@@ -27,10 +32,9 @@ def narrows(roots: Iterable[Expr]) -> dict[Expr, tuple[Expr, ...]]:
     found: dict[Expr, tuple[Expr, ...]] = {}
     for node in postorder(roots):
         chains = [(a,) * (a.op not in CONDITIONS) + found[a] for a in node.args if a.variables]
-        is_open = node.op in PRIMITIVES or node.op in CONDITIONS or node.op == "select"
         others = list(map(set, chains[1:]))
         shared = (n for n in chains[0] if all(n in o for o in others)) if chains else ()
-        found[node] = tuple(shared) if is_open else ()
+        found[node] = tuple(shared) if is_elementwise(node) else ()
     return found
 
 

@@ -11,9 +11,8 @@ from gen_ops.symbolic.expr import ONE, Expr, call, fold, rebuild
 from gen_ops.symbolic.rows import LENGTH
 
 from .distances import is_normalised
-from .polynomial import Polynomial, whole
+from .polynomial import HIGHEST_OPENED, Polynomial, whole
 
-_HIGHEST = 8  # power that is opened; a higher one of a constant could be vast
 _MOST_TERMS = 4  # of a sum, whose every three are tried
 _of = Polynomial.of
 
@@ -64,7 +63,7 @@ def _factored(node: Expr, args: list[Polynomial]) -> Polynomial:
     if node.op == "mul":
         a, b = _as_factors(node, args)
         return a * b
-    if (power := whole(node)) and 0 < power <= _HIGHEST and args[0]:
+    if (power := whole(node)) and 0 < power <= HIGHEST_OPENED and args[0]:
         return _as_factors(node, args)[0] ** power
     return _of(node)
 

@@ -14,7 +14,7 @@ from gen_ops.symbolic.expr import ONE, ZERO, Expr, fold, number, postorder
 
 Monomial: TypeAlias = tuple[tuple[Expr, int], ...]  # (atom, its power)
 _MOST_TERMS = 16
-_HIGHEST = 8  # power that is opened; a higher one of a constant could be vast
+HIGHEST_OPENED = 8  # power that is opened; a higher one of a constant could be vast
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def as_term(root: Expr) -> Polynomial:
     """Likewise, with small whole powers opened too. A 0 stays a factor, so there is one term."""
 
     def factors(node: Expr) -> tuple[Expr, ...]:
-        is_open = node.op in ("mul", "div", "neg") or 0 < abs(whole(node) or 0) <= _HIGHEST
+        is_open = node.op in ("mul", "div", "neg") or 0 < abs(whole(node) or 0) <= HIGHEST_OPENED
         return node.args if is_open else ()
 
     terms: dict[Expr, Polynomial] = {}

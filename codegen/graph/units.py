@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from gen_ops.symbolic.expr import ONE, ZERO, Expr, call, fold, postorder, rebuild
 
+from .inners import ARITHMETIC
 from .polynomial import Polynomial, whole
 
 _Parts: TypeAlias = dict[Polynomial, Expr]  # for each weight, which is one term, its function
@@ -41,9 +42,7 @@ def _is_a_call(node: Expr) -> bool:
 
 def _is_a_multiple(part: Expr, t: Expr) -> bool:
     steps = [node for node in postorder([part]) if node.variables]
-    return part.variables == {t.name} and all(
-        node is t or node.op in ("add", "sub", "neg", "mul", "div") for node in steps
-    )
+    return part.variables == {t.name} and all(node is t or node.op in ARITHMETIC for node in steps)
 
 
 def _separated(t: Expr, k: Polynomial, node: Expr, args: list[_Parts]) -> _Parts:
