@@ -53,7 +53,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t2); GEN_START(sum, t3);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t4 = v_x - t1[row], t5 = gen_exp(t4);
                 GEN_TAKE(sum, t2, t5);
@@ -106,7 +106,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_PREFETCH(1, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t4 = gen_exp(v_x - t2[row]);
                 GEN_WRITE(all_t4, t4);
@@ -168,7 +168,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t5); GEN_START(sum, t6);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t7 = v_x - t2[row], t4 = gen_exp(t7);
                 GEN_WRITE(all_t4, t4);
@@ -250,7 +250,7 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0);
             GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t4 = gen_exp(v_x - t2[row]);
                 GEN_WRITE(all_t4, t4);
@@ -327,7 +327,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t5); GEN_START(sum, t6);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t7 = v_x - t2[row], t4 = gen_exp(t7);
                 GEN_WRITE(all_t4, t4);

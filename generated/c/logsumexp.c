@@ -53,7 +53,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t2); GEN_START(sum, t3);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(0, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t4 = v_x - t1[row], t5 = gen_exp(t4);
                 GEN_TAKE(sum, t2, t5);
@@ -96,7 +96,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t3);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(2, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
                 GEN_WRITE(all_t2, t2);
@@ -154,7 +154,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t3); GEN_START(sum, t4);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t5 = v_x - t1[row], t2 = gen_exp(t5);
                 GEN_WRITE(all_t2, t2);
@@ -232,7 +232,7 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(0, 1);
             GEN_PREFETCH(2, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
                 GEN_WRITE(all_t2, t2);
@@ -306,7 +306,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t3); GEN_START(sum, t4);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t5 = v_x - t1[row], t2 = gen_exp(t5);
                 GEN_WRITE(all_t2, t2);

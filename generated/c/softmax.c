@@ -53,7 +53,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t3);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
                 GEN_WRITE(all_t2, t2);
@@ -99,7 +99,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_PREFETCH(1, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
                 GEN_WRITE(all_t2, t2);
@@ -158,7 +158,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t3); GEN_START(sum, t4);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
                 GEN_WRITE(all_t2, t2);
@@ -232,7 +232,7 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0);
             GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
                         v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
                 const gen_real t3 = gen_exp(v_x - t1[row]), t2 = v_x_grad_grad * t3;
@@ -313,7 +313,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t3); GEN_START(sum, t4);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
                 GEN_WRITE(all_t2, t2);

@@ -55,7 +55,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(0, 1);
             GEN_MARK(all_v_at_label, label0);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_at_label = all_v_at_label[lane], v_z = GEN_READ(all_v_z);
                 const gen_real t5 = v_z - t1[row], t6 = gen_exp(t5);
                 GEN_TAKE(sum, t2, t6);
@@ -101,7 +101,7 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t4);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0); GEN_PREFETCH(0, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z);
                 const gen_real t3 = gen_exp(v_z - t2[row]);
                 GEN_WRITE(all_t3, t3);
@@ -163,7 +163,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t4); GEN_START(sum, t5);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z);
                 const gen_real t6 = v_z - t2[row], t3 = gen_exp(t6);
                 GEN_WRITE(all_t3, t3);
@@ -251,7 +251,7 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t5); GEN_START(sum, t6);
         GEN_EACH_GROUP {
             GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(3, 1);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z), v_z_grad_grad = GEN_READ(all_v_z_grad_grad);
                 const gen_real t4 = gen_exp(v_z - t2[row]);
                 GEN_WRITE(all_t4, t4);
@@ -326,7 +326,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_START(sum, t3); GEN_START(sum, t4);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0);
-            GEN_EACH_ELEMENT {
+            GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z);
                 const gen_real t5 = v_z - t1[row], t2 = gen_exp(t5);
                 GEN_WRITE(all_t2, t2);

@@ -1,5 +1,6 @@
 """The generated C as other compilers see it."""
 
+import platform
 import re
 import shutil
 import subprocess
@@ -197,3 +198,15 @@ def test_a_loop_with_several_results_computes_their_exponential_once(tmp_path):
     bodies = dict(re.findall(r";; Function (\w+) (.*?)\n}\n", dump.read_text(), re.S))
     both, one = (bodies[f"loop_{k}_f32"].count("<< 23") for k in ("value_and_gradient", "value"))
     assert both == one > 0
+
+
+def test_a_row_takes_four_vectors_through_an_exponential_together(tmp_path):
+    source, dump = Path(ops.__file__).parent / "c" / "softmax.c", tmp_path / "dump"
+    command = Compiler.find().command()
+    version = subprocess.check_output([command[0], "--version"], text=True)
+    if "clang" in version or platform.machine() != "x86_64":
+        pytest.skip("it reads a dump of gcc's, for AVX2")
+    flags = ["-march=haswell", f"-fdump-tree-optimized={dump}", "-S", "-o", tmp_path / "out.s"]
+    subprocess.check_call([*command, *flags, source])
+    [body] = re.findall(r";; Function row_value_f32 (.*?)\n}\n", dump.read_text(), re.S)
+    assert re.search(r"(\n.*vect.* << 23;){4}", body)

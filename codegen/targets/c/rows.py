@@ -17,6 +17,7 @@ from .spelling import identifier
 _REDUCTIONS = ("row_sum", "row_max", "row_peak")
 _TESTING = ("pow", "mod", "is_far")  # these compare an exponent, or their operands
 _WORTH_KEEPING = 6  # multiplications; anything cheaper is computed again in a later pass
+_LONG_STEP, _LONG_PASS = 12, 200  # an `exp` or the like; and a pass that is slow to compile
 _PASS_DEPTH = 4  # levels of indentation
 _MEMORY_COST = 8  # of streaming one row, in multiplications
 
@@ -32,6 +33,7 @@ class Pass:
     body: list[str] = field(default_factory=list)
     reductions: list[tuple[str, str]] = field(default_factory=list)  # (kind, name)
     cost: int = 0
+    is_costly: bool = False  # whether it waits on a long chain of steps
 
 
 class RowFunction:
@@ -207,6 +209,8 @@ class RowFunction:
         result.body += self._printer.statements(uses, self._ready.keys() - made, depth=_PASS_DEPTH)
         self._printer.in_lanes = ()
         result.cost = cost(self._program, steps) + len(loads)
+        dearest = max((cost(self._program, [position]) for position in steps), default=0)
+        result.is_costly = dearest >= _LONG_STEP and result.cost < _LONG_PASS
         return result
 
     def _spread_prefetches(self) -> None:
