@@ -14,6 +14,7 @@ from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.primitives import PRIMITIVES
 
 from ..errors import WrongDerivative
+from ..graph.machine import unmarked
 from ..program import partial_label
 from .ball_program import BallProgram
 from .evidence import Batch
@@ -56,7 +57,12 @@ def check_form(batch: Batch, form: Expr, wrt: Wrt) -> None:
         with np.errstate(all="ignore"):  # rounding may have decided this branch
             wrong &= ~(np.abs(a.value - b.value) <= _UNEXPLAINED**0.25 * (a.error + b.error))
     for i in np.flatnonzero(wrong & np.isfinite(truth.exact)).tolist():
-        raise _wrong(batch.subject, wrt, batch.rows[i], value[i], truth.exact[i])
+        # The estimate leaves out some roundings, as an angle's. Exact arithmetic has none.
+        with precision(_BITS):
+            program = BallProgram([unmarked(form)], batch.subject.names)
+            [unrounded] = program(list(map(ball, batch.rows[i])))
+            if abs(unrounded - truth.exact[i]) > abs(value[i] - truth.exact[i]) / 2:
+                raise _wrong(batch.subject, wrt, batch.rows[i], value[i], truth.exact[i])
 
 
 def _compare(subject: Subject, plain: Mapping[Wrt, Expr], rows: list[Row], whose: str = "") -> None:
