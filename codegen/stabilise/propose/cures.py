@@ -32,6 +32,7 @@ class Curer:
     def __init__(self, algebra: Algebra, limits: bool) -> None:
         self.algebra, self.limits = algebra, limits
         self.shifts: dict[Expr, Expr] = {}  # each x - c in a power, and where that keeps its digits
+        self.conjugates: dict[str, Ratio] = {}  # each, and what is positive where it cannot cancel
         self._cures: dict[str, Factored] = {}
         self._expansions: dict[tuple[int, int], Ratio | None] = {}
 
@@ -116,8 +117,10 @@ class Curer:
         for g, halved in itertools.product(waves.values(), (False, True)):
             yield partial(self._homogeneous, ratio, self.algebra[g].args[0], halved), False
         for g, h in itertools.combinations(used, 2):
-            if self.algebra[g].op == self.algebra[h].op in ("exp", "log"):
+            if self.algebra[g].op == self.algebra[h].op in ("exp", "log", "atan"):
                 yield partial(self._relative, ratio, g, h), True
+            elif self.algebra[g].leaf and self.algebra[h].leaf and factor.total_degree() > 1:
+                yield partial(self._beside, ratio, g, h), True
         shifts = any(self._centre(g) for g in range(len(self.algebra.generators)))
         for depth in range(_DEEPEST + 1):
             for shift in (False, True)[not depth : 1 + shifts]:
@@ -130,6 +133,9 @@ class Curer:
         other = (
             ratio.replace(g, -root) if degree == 2 else a * a - a * (ratio - a) + (ratio - a) ** 2
         )
+        if degree == 2 and not self.algebra.sign(side := a * (a - ratio) / root):
+            sums = (total for total, _ in self.algebra.factored(other).sums)
+            self.conjugates |= {str(total): side for total in sums if g in generators(total)}
         return (ratio * other).replace(g, radicand, degree) / other
 
     def _homogeneous(self, ratio: Ratio, angle: Ratio, halved: bool) -> Ratio | None:
@@ -151,9 +157,12 @@ class Curer:
         return total
 
     def _relative(self, ratio: Ratio, g: int, h: int) -> Ratio | None:
-        """Write one exponential or log through another that is nearly the same."""
+        """Write one exponential, log or angle through another that is nearly the same."""
         algebra = self.algebra
         (a,), (b,) = algebra[g].args, algebra[h].args
+        if algebra[g].op == "atan":
+            turn = algebra.function("atan2", b - a, a * b + 1)
+            return ratio.replace(h, Ratio.generator(g) + turn)
         if algebra[g].op == "log":
             near = a.number is None and b.number is None and abs(algebra.value(b / a) - 1) < 0.5
             return (
@@ -166,6 +175,16 @@ class Curer:
                 rest = algebra.function("exp", b - a * sign, positive=True)
                 return ratio.replace(h, Ratio.generator(g) ** sign * rest)
         return None
+
+    def _beside(self, ratio: Ratio, g: int, h: int) -> Ratio | None:
+        """y as x + (y - x), where the two are close, as in a discriminant."""
+        first, second = self.algebra[g], self.algebra[h]
+        x, y = first.leaf, second.leaf
+        is_close = abs(second.value - first.value) < abs(first.value) / 2
+        if not (x and y and x.op == y.op == "variable" and is_close):
+            return None
+        self.shifts[y - x] = call("lt", abs(x) / 4, abs(y))
+        return ratio.replace(h, Ratio.generator(g) + self.algebra.leaf(y - x))
 
     def _expanded(self, ratio: Ratio, depth: int, shift: bool) -> Ratio | None:
         """Each function as a series to `depth`, outermost first, then each variable shifted."""

@@ -54,6 +54,7 @@ class Emitter:
         )
         self.curer = curer
         self.guards: list[Expr] = []  # where the polynomials hold
+        self.sides: list[Ratio] = []  # all positive where no conjugate cancels
         self.features: list[Expr] = []  # quantities worth branching on
         self._forms: dict[str, Expr] = {}
         self._open: set[str] = set()
@@ -81,6 +82,8 @@ class Emitter:
             if len(spread) <= _LONGEST_SPREAD:
                 return added(list(map(self._term, spread)))
         for polynomial, k in parts.sums:
+            if side := self.curer.conjugates.get(str(polynomial)):
+                self.sides.append(side)
             largest = self.algebra.dominant(polynomial)
             exact = self.algebra.bits_lost(polynomial) > 2 and polynomial.total_degree() == 1
             whole = self.style.balanced and not exact

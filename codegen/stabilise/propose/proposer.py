@@ -196,7 +196,8 @@ def _normal_form(piece: Piece, partial: Expr, emitter: Emitter) -> Candidate:
     algebra = emitter.algebra
     form = emitter.emit(algebra.deflated(algebra.convert(partial)))
     guards = (*piece.guards, *algebra.guards, *emitter.guards)
-    if len(partial.variables) > 1:  # samples are too thin to show where a shift does harm
+    if len(partial.variables) > 1:  # samples are too thin to show where these do harm
+        guards += tuple(call("le", 0, emitter.emit(side)) for side in tuple(emitter.sides))
         shifts = emitter.curer.shifts
         guards += tuple(shifts[node] for node in postorder([form]) if node in shifts)
     return candidate(form, guards, (*emitter.features, *piece.ties))
