@@ -107,7 +107,9 @@ def _built(
 
 def _regrouped(root: Expr, levels: Levels) -> Expr:
     """Sums that would cancel against each other become one, before its terms are stabilised."""
-    root = fold(fold(root, identities.by_half_angle), with_squares)
+    root = functools.reduce(
+        fold, (identities.by_half_angle, identities.by_addition, with_squares), root
+    )
     return with_distances(with_remainders(with_central_moments(root), levels), levels)
 
 

@@ -40,6 +40,7 @@ from .graph.entries import in_standard_form, pooled_exponentials, with_signs_out
 from .graph.exponentials import Shifter
 from .graph.identities import (
     as_a_quotient,
+    by_addition,
     by_half_angle,
     is_weighted_log,
     masked_log,
@@ -183,7 +184,14 @@ def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals, dict[Expr, Ex
 
     radicals = radicals_of(subject)
     roots = list(spec.results)
-    for rewrite in (in_standard_form, with_squares, as_chord, by_half_angle, as_a_quotient):
+    for rewrite in (
+        in_standard_form,
+        with_squares,
+        as_chord,
+        by_half_angle,
+        by_addition,
+        as_a_quotient,
+    ):
         roots = _everywhere(roots, rewrite)
     roots, tips = with_curved_tips(roots, subject)
     return radicals(roots, is_wanted), radicals, tips

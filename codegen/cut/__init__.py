@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.expr import Expr, is_exact
+from gen_ops.symbolic.expr import Expr, fold, is_exact
 from gen_ops.symbolic.naming import Wrt
 
 from ..derive import derive
+from ..graph.identities import by_addition
+from ..graph.squares import with_squares
 from ..stabilise import Pole, Stabilised, stabilised
 from ..verify.simulate import Simulator
 from .atoms import Atoms, Stabiliser
@@ -23,6 +25,7 @@ from .ratio import by_ratio
 from .removable import removable_poles
 from .symbols import Symbols
 from .ties import without_patches
+from .zero_bases import zero_bases
 
 __all__ = ["Stabiliser", "solve", "stabilise_atom"]
 
@@ -36,10 +39,12 @@ def solve(
 ) -> tuple[Mapping[Wrt, Expr], Stabilised]:
     """The plain and the stable partials. `stabiliser` is asked for each atom, and may cache it."""
     if is_exact(subject.formula):
-        subject = replace(subject, formula=without_idle_abs(subject.formula))
+        formula = fold(without_idle_abs(subject.formula), by_addition)
+        subject = replace(subject, formula=fold(formula, with_squares))
     plain = derive(subject.formula, subject.inputs, subject.order)
     symbols = Symbols(bare := replace(subject, formula=without_patches(subject)))
-    poles = removable_poles(bare, atoms := Atoms(subject, stabiliser))
+    atoms = Atoms(subject, stabiliser)
+    poles = [*removable_poles(bare, atoms), *zero_bases(bare, atoms)]
     if len(symbols.homes(subject.formula)) < 2:
         stable = stabiliser(subject)
         if left := [pole for pole in poles if _is_nan(stable, subject, pole)]:

@@ -29,6 +29,7 @@ from gen_ops.symbolic.primitives import exp, log, sqrt
 
 from ..graph.polynomial import Polynomial, expand
 from ..stabilise.propose.series import series
+from .gaps import gap
 from .symbols import Symbols
 
 SPECIAL = ("erf", "erfc", "lgamma", "digamma", "polygamma")
@@ -85,26 +86,6 @@ def _pairs(formula: Expr, symbols: Symbols) -> Iterator[_Pair]:
                 seen.add((a, b))
                 others = value - weight * (Polynomial.of(b) - Polynomial.of(a))
                 yield _Pair(total, weight.expr(), a, b, others.expr())
-
-
-def gap(a: Expr, b: Expr) -> Expr:
-    """`b - a`, with what they share taken out before anything is rounded."""
-    if a.op == b.op == "neg":
-        return -gap(*a.args, *b.args)
-    if a.op == b.op == "log":
-        ratio = gap(*a.args, *b.args) / a.args[0]
-        return select(call("lt", abs(ratio), ONE / 2), call("log1p", ratio), b - a)
-    if a.op == b.op and a.op in ("mul", "div") and a.args[1] is b.args[1]:
-        return call(a.op, gap(a.args[0], b.args[0]), a.args[1])
-    if a.op == b.op == "mul" and a.args[0] is b.args[0]:
-        return a.args[0] * gap(a.args[1], b.args[1])
-    value = expand(b - a, lambda node: node.op in ("add", "sub"))
-    if sorted(weight for _, weight in value.terms) == [-1, 1]:
-        ordered = sorted(value.terms, key=lambda term: term[1])
-        left, right = (Polynomial.product(monomial).expr() for monomial, _ in ordered)
-        if (left, right) != (a, b):
-            return gap(left, right)
-    return value.expr()
 
 
 def _of_tails(formula: Expr, pair: _Pair) -> list[Regime]:

@@ -16,8 +16,8 @@ from ..safety import with_own_slow_path
 from ..stabilise import Joined
 from .atoms import Atoms
 from .compensate import STEEP, compensated, corrected
-from .differences import gap
 from .divisors import over_one_divisor, regrouped
+from .gaps import gap
 from .narrow import Narrower, TooWide
 
 _MOST_TERMS = 8  # with more, the terms are likely to cancel, and their atoms are not worth a search

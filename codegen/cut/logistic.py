@@ -18,7 +18,9 @@ from gen_ops.symbolic.primitives import exp, log, sigmoid
 from ..graph.entries import addends
 from ..graph.inners import is_rational
 from ..graph.limits import as_chord
-from .differences import Regime, gap
+from ..graph.machine import RARELY
+from .differences import Regime
+from .gaps import as_exponentials, band, gap, negative_bases, step
 from .symbols import Symbols, whole_power
 
 _MOST_TERMS = 3  # of a sum of exponentials, since each has a regime
@@ -26,7 +28,8 @@ _MOST_TERMS = 3  # of a sum of exponentials, since each has a regime
 
 def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
     """`formula` with each such pair as a product, and the regimes that have a better form."""
-    central: dict[Expr, tuple[Expr, Expr]] = {}  # for a logarithm: where its slopes cancel, and it
+    central: dict[Expr, tuple[Expr, Expr]] = {}  # where a new form's slopes cancel, and another
+    typed: dict[Expr, Expr] = {}  # of each difference of powers
     logs: dict[Expr, Expr] = {}  # of each product that was made
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
@@ -38,18 +41,24 @@ def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
             case "sub", (p, q) if (a := log_odds(p)) and (b := log_odds(q)):
                 either = sigmoid(a) * sigmoid(-b) + sigmoid(-a) * sigmoid(b)
                 product = call("tanh", gap(b, a) / 2) * either
-                logs[product] = log(_band(a, b)) + log(sigmoid(a)) + log(sigmoid(-b))
+                logs[product] = log(band(b, a)) + log(sigmoid(a)) + log(sigmoid(-b))
                 even = log(call("cosh", a / 2)) + log(call("cosh", b / 2))
                 central[logs[product]] = (
                     all_of(call("lt", abs(x), 1) for x in (a, b)),
                     log(call("sinh", gap(b, a) / 2) / 2) - even,
                 )
                 return product
+            case "sub", (p, q) if p.op == q.op == "tan" and (turn := step(*q.args, *p.args)):
+                return call("sin", turn) / (call("cos", *p.args) * call("cos", *q.args))
             case "log", (product,) if product in logs:
                 return logs[product]
-            case "log", (band,) if band.op == "sub" and {x.op for x in band.args} == {"exp"}:
-                [a], [b] = (x.args for x in band.args)
-                return a + log(_band(a, b))
+            case "log", (mass,) if powers := as_exponentials(typed.get(mass, mass)):
+                return powers[1] + log(band(*powers))
+            case "sub", _ if not central and (powers := _of_close_powers(node)):
+                product = exp(powers[1]) * band(*powers)
+                typed[product] = node
+                central[product] = call("le", 1, abs(gap(*powers))), node
+                return product
             case "div", (part, total) if total.op == "add" and part in total.args:
                 return _share(part, total.args[total.args[0] is part], symbols) or node
         return node
@@ -58,8 +67,18 @@ def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
     used = [node for node in postorder([whole]) if node in central]
     if used:
         condition, form = central[used[0]]
-        return whole, [Regime(condition, substitute(whole, {used[0]: form}))]
-    return _by_leader(whole, symbols)
+        found = [Regime(condition, substitute(whole, {used[0]: form}))]
+    else:
+        whole, found = _by_leader(whole, symbols)
+    negative = negative_bases(formula, whole, symbols)
+    return whole, [Regime(call(RARELY, negative), ZERO, formula)] * bool(negative.variables) + found
+
+
+def _of_close_powers(difference: Expr) -> tuple[Expr, Expr] | None:
+    """The exponents of `(t + d)**k - t**k`."""
+    p, q = difference.args
+    is_alike = p.op == q.op == "pow" and p.args[1] is q.args[1] and step(q.args[0], p.args[0])
+    return as_exponentials(difference) if is_alike else None
 
 
 def _by_leader(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
@@ -88,11 +107,6 @@ def _exponents(total: Expr) -> list[Expr]:
     growing = {term for term in terms if term.op == "exp"}
     fits = 1 < len(growing) == len(terms) - (ONE in terms)
     return [ZERO if term is ONE else term.args[0] for term in terms] if fits else []
-
-
-def _band(a: Expr, b: Expr) -> Expr:
-    """`1 - exp(b - a)`, with its sign right however close they are."""
-    return -call("expm1", -gap(b, a))
 
 
 def in_logistic_terms(formula: Expr) -> Expr:
@@ -146,7 +160,7 @@ def log_odds(p: Expr) -> Expr | None:
 def _share(part: Expr, other: Expr, symbols: Symbols) -> Expr | None:
     """`part/(part + other)`, for two exponentials or like powers of positive numbers."""
     if part.op == other.op == "exp":
-        return 1 / (1 + exp(gap(*part.args, *other.args)))
+        return 1 / (1 + exp(gap(part.args[0], other.args[0])))
     if part.op == other.op == "pow" and not whole_power(part):
         (a, n), (b, m) = part.args, other.args
         if n is m and symbols.is_positive(a) and symbols.is_positive(b):

@@ -10,7 +10,8 @@ from gen_ops.symbolic.expr import ONE, ZERO, Expr, call, postorder, substitute
 from gen_ops.symbolic.primitives import log, sigmoid
 from gen_ops.symbolic.ranges import value_range
 
-from .differences import Regime, gap
+from .differences import Regime
+from .gaps import gap
 from .logistic import log_odds
 from .symbols import Symbols
 

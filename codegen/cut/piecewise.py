@@ -62,7 +62,7 @@ def _among(subject: Subject, formula: Expr, found: Sequence[Regime], atoms: Atom
         if rest is ZERO:
             joins = _either(condition, _by_branch(subject, main, atoms, _DEEPEST_BRANCH), joins)
         else:
-            joins = _either(condition, _in_regime(subject, main, atoms, rest), joins)
+            joins = _either(condition, in_regime(subject, main, atoms, rest), joins)
     return joins
 
 
@@ -92,9 +92,9 @@ def _by_mixture(subject: Subject, found: Sequence[Regime], atoms: Atoms, depth: 
 
 
 def _by_regime(subject: Subject, formula: Expr, atoms: Atoms, found: Sequence[Regime]) -> Joins:
-    split = whole = _in_regime(subject, formula, atoms)
+    split = whole = in_regime(subject, formula, atoms)
     for condition, main, rest in reversed(found):
-        split = _either(condition, _in_regime(subject, main, atoms, rest), split)
+        split = _either(condition, in_regime(subject, main, atoms, rest), split)
 
     def forms(wrt: Wrt, dtype: Dtype) -> Iterator[Joined]:
         if sum(node.op in SPECIAL for node in postorder([_plain(subject, formula, wrt)])) < 2:
@@ -137,7 +137,7 @@ def _after(first: Outline, second: Outline) -> Outline:
     return Outline(renamed(second.text), cuts, second.atoms)
 
 
-def _in_regime(subject: Subject, formula: Expr, atoms: Atoms, rest: Expr = ZERO) -> Joins:
+def in_regime(subject: Subject, formula: Expr, atoms: Atoms, rest: Expr = ZERO) -> Joins:
     """The joined partials of `formula`, if it can be cut, plus the plain ones of `rest`."""
     if NAN in postorder([formula]):
         return lambda wrt, dtype: iter([Joined(NAN, Outline("nan", (), ()))])

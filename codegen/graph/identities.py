@@ -25,6 +25,7 @@ from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
 
 # Their slopes are real where they are not.
 _REAL_SLOPES = (*LOGARITHMS, "atanh")
+_ARCS = ("asin", "acos")
 
 
 def in_standard_form(root: Expr, levels: Levels) -> Expr:
@@ -56,6 +57,27 @@ def by_half_angle(old: Expr, args: list[Expr]) -> Expr:
         case "acos", (c,) if c.op == "sub" and c.args[0] is ONE:
             return 2 * call("asin", call("sqrt", c.args[1] / 2))
     return node
+
+
+def by_addition(old: Expr, args: list[Expr]) -> Expr:
+    """An angle with a margin, `cos(acos(c) + m)`, whose slopes would cancel for a small `m`."""
+    node = rebuild(old, args)
+    if node.op not in ("sin", "cos") or args[0].op not in ("add", "sub"):
+        return node
+    angles = args[0].args
+    if (angles[0].op in _ARCS) == (angles[1].op in _ARCS) or not all(a.variables for a in angles):
+        return node
+    (sin_a, cos_a), (sin_b, cos_b) = map(_sine_and_cosine, angles)
+    sin_b = sin_b if args[0].op == "add" else -sin_b
+    return sin_a * cos_b + cos_a * sin_b if node.op == "sin" else cos_a * cos_b - sin_a * sin_b
+
+
+def _sine_and_cosine(angle: Expr) -> tuple[Expr, Expr]:
+    if angle.op not in _ARCS:
+        return call("sin", angle), call("cos", angle)
+    [own] = angle.args
+    other = call("sqrt", (1 - own) * (1 + own))
+    return (own, other) if angle.op == "asin" else (other, own)
 
 
 def without_sigmoid(node: Expr, args: list[Expr]) -> Expr:

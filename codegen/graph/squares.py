@@ -1,6 +1,7 @@
 """A squared distance that is typed multiplied out, as the square of a difference.
 
 `dot(x, x) - 2*dot(x, y) + dot(y, y)` cancels wherever `x` is near `y`, and can come out below 0.
+So does the discriminant `(a + d)**2 - 4*a*d`.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 
-from gen_ops.symbolic.expr import Expr, call, number, rebuild
+from gen_ops.symbolic.expr import ONE, Expr, call, number, rebuild
 from gen_ops.symbolic.rows import LENGTH
 
 from .polynomial import Polynomial, as_term
@@ -29,13 +30,21 @@ def completed(node: Expr) -> Expr | None:
         return None
     left, squares = _opened(node), Polynomial()
     for term in [Polynomial((each,)) for each in left.terms]:
-        for ((u, v), placed), sign in itertools.product(_cross_terms(term), (-1, 1)):
-            half = _of(number(sign) / 2)
-            raw = (placed(_of(u, 2)) + placed(_of(v, 2))) * half + term
-            if left.share_of(raw) == 1:
-                left -= raw
-                squares += placed(_of((u + v if sign > 0 else u - v) ** 2)) * half
+        for (u, v), placed in _cross_terms(term):
+            for parts, share, square in _identities(u, v):
+                raw = term + sum(map(placed, parts), Polynomial()) * _of(share)
+                if left.share_of(raw) == 1:
+                    left -= raw
+                    squares += placed(_of(square**2)) * _of(share)
     return (squares + left).expr() if squares and len(left.terms) < 2 else None
+
+
+def _identities(u: Expr, v: Expr) -> Iterator[tuple[list[Polynomial], Expr, Expr]]:
+    """For each, `u*v + share*sum(parts)` is `share*root**2`."""
+    yield [_of(u, 2), _of(v, 2)], -ONE / 2, u - v
+    yield [_of(u, 2), _of(v, 2)], ONE / 2, u + v
+    for total in (u + v, v + u):
+        yield [_of(total, 2)], -ONE / 4, u - v
 
 
 def _cross_terms(
