@@ -21,13 +21,18 @@
 #define GEN_EACH_LANE GEN_ACROSS for (ptrdiff_t lane = 0; lane < GEN_OPS_LANES; lane++)
 
 /* A long chain of steps leaves the processor idle, unless several vectors take it together. gcc
-   does that for a loop which also stores bytes: see gen-ops-kernel.h. With AVX-512 a group's bytes
-   would not fill a vector, and it would take narrower ones. */
-#if defined(__clang__) || defined(__AVX512F__)
+   does that for a loop which also stores narrow numbers: see gen-ops-kernel.h. A group of them
+   must fill a vector, or it would take narrower ones. */
+#if defined(__AVX512F__)
+#define GEN_NARROW uint16_t
+#else
+#define GEN_NARROW GEN_T(gen_ops_flag)
+#endif
+#if defined(__clang__)
 #define GEN_EACH_COSTLY_ELEMENT GEN_EACH_ELEMENT
 #else
 #define GEN_EACH_COSTLY_ELEMENT                                                                    \
-    for (GEN_T(gen_ops_flag) narrow[GEN_OPS_LANES], once = 1; once;                                \
+    for (GEN_NARROW narrow[GEN_OPS_LANES], once = 1; once;                                         \
          once = gen_unused(narrow[length % GEN_OPS_LANES]))                                        \
         GEN_EACH_ELEMENT if (narrow[lane] = 0, true)
 GEN_INLINE int gen_unused(int number) {

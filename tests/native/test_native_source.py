@@ -98,7 +98,7 @@ def test_the_passes_of_an_ordinary_row_vectorise(generate, expr):
     done = {int(line) for line in re.findall(r"f\.c:(\d+):.*loop vectorized", report)}
     text = source.read_text()
     ordinary = re.finditer(r"bool GEN_T\(usual_.*?\n}", text, re.S)
-    starts = [f.start() + m.start() for f in ordinary for m in re.finditer("EACH_ELEMENT", f[0])]
+    starts = [f.start() + m.start() for f in ordinary for m in re.finditer("_ELEMENT {", f[0])]
     assert starts and {text.count("\n", 0, start) + 1 for start in starts} <= done
 
 
@@ -200,13 +200,17 @@ def test_a_loop_with_several_results_computes_their_exponential_once(tmp_path):
     assert both == one > 0
 
 
-def test_a_row_takes_four_vectors_through_an_exponential_together(tmp_path):
+@pytest.mark.parametrize(
+    ("processor", "bits", "vectors"),
+    [("haswell", 32, 4), ("skylake-avx512", 32, 2), ("skylake-avx512", 64, 4)],
+)
+def test_a_row_takes_vectors_through_an_exponential_together(processor, bits, vectors, tmp_path):
     source, dump = Path(ops.__file__).parent / "c" / "softmax.c", tmp_path / "dump"
     command = Compiler.find().command()
     version = subprocess.check_output([command[0], "--version"], text=True)
     if "clang" in version or platform.machine() != "x86_64":
-        pytest.skip("it reads a dump of gcc's, for AVX2")
-    flags = ["-march=haswell", f"-fdump-tree-optimized={dump}", "-S", "-o", tmp_path / "out.s"]
+        pytest.skip("it reads a dump of gcc's, for x86")
+    flags = [f"-march={processor}", f"-fdump-tree-optimized={dump}", "-S", "-o", tmp_path / "out.s"]
     subprocess.check_call([*command, *flags, source])
-    [body] = re.findall(r";; Function row_value_f32 (.*?)\n}\n", dump.read_text(), re.S)
-    assert re.search(r"(\n.*vect.* << 23;){4}", body)
+    [body] = re.findall(rf";; Function row_value_f{bits} (.*?)\n}}\n", dump.read_text(), re.S)
+    assert re.search(rf"(\n.*vect.* << (23|52);){{{vectors}}}", body)
