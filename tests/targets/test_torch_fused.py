@@ -64,6 +64,16 @@ def test_chunks_of_any_width(dtype, both_ways):
         assert_same(both_ways(lambda a=a, b=b: passes(ops.swiglu, a, b)))
 
 
+@pytest.mark.parametrize("width", [16, 96, 1024])
+@pytest.mark.parametrize("size", [1.0, 2.0**-130, math.nan], ids=["normal", "subnormal", "nan"])
+def test_bfloat16_is_rounded_as_torch_rounds_it(size, width, both_ways):
+    a, b = values(2, 40, 2 * width, dtype=torch.bfloat16)[..., :width]
+    for row, place in enumerate(range(0, width, max(7, width // 37))):
+        a[row, place], b[row, place] = 3 * size, size
+    for found in both_ways(lambda: ops.subtract(a, b)):
+        assert_same([found, (a.float() - b.float()).bfloat16()])
+
+
 def test_rare_elements_are_computed_again(both_ways):
     a, b = values(2, 300, 1024, dtype=torch.bfloat16)
     a[5, 7], b[5, 7], a[200:, 100], b[200:, 100], a[9, 0] = -120, 2.0**100, -120, 2.0**100, math.nan
@@ -98,7 +108,7 @@ def test_numpy_arrays_that_are_not_flat(both_ways):
 
 
 def test_it_is_the_fused_loop_that_runs(both_ways, monkeypatch):
-    planted = "((uint16_t *)row[2])[i] ^= 0x8000; return rare;"
+    planted = "own[0][lane] *= -1; return rare;"
     monkeypatch.setattr(fused, "_TEXT", fused._TEXT.replace("return rare;", planted))
     a, b = values(2, 9, 256, dtype=torch.bfloat16)
     right, wrong = both_ways(lambda: ops.swiglu(a, b))

@@ -52,7 +52,7 @@ bool gen_ops_fused(char *const *at, const ptrdiff_t *down, char *const *next, pt
             GEN_OPS_VECTORIZE
             for (ptrdiff_t i = 0; i < RUN; i++)
                 flags.each[i] = (flags.each[i] | element(row, start + i, own, i)) & one;
-            {streams}
+            {stores}
         }}
     }}
     uint64_t any = 0;
@@ -116,16 +116,14 @@ def build_loop(fuser: Fuser, loop: Loop) -> int:
 
 def _text(file: str, loop: Loop) -> str:
     arrays, sizes = range(len(loop.stored)), [ITEM_SIZES[code] for code in loop.stored]
+    stores = _stores(loop)
     return _TEXT.format(
         file=file,
         headers=header("formats.h") + header("stream.h") * bool(loop.streamed),
-        kept=len(loop.streamed) or 1,
-        streams=" ".join(
-            f"stream(row[{a}] + start * {loop.size}, (char *)own[{k}], sizeof *own);"
-            for k, a in enumerate(loop.streamed)
-        ),
+        kept=len(stores) or 1,
+        stores=" ".join(store.format(f"own[{k}]") for k, store in enumerate(stores.values())),
         real=_TYPES[loop.size == 8],
-        element="\n    ".join(_element(loop)),
+        element="\n    ".join(_element(loop, [*stores])),
         run=loop.run,
         flag=8 * _CACHE_LINE // loop.run,
         row=", ".join(f"at[{a}] + k * down[{a}]" for a in arrays),
@@ -138,12 +136,23 @@ def _text(file: str, loop: Loop) -> str:
     )
 
 
-def _element(loop: Loop) -> Iterator[str]:
+def _stores(loop: Loop) -> dict[int, str]:
+    """For each output that is gathered a run at a time, the statement that then stores that run.
+    Rounding to bfloat16 inside the loop would lengthen the chain that each vector waits on."""
+    outputs = (a for call in loop.calls for a in call.outputs if a is not None)
+    return {
+        a: f"stream(row[{a}] + start * {loop.size}, (char *){{}}, sizeof *own);"
+        if a in loop.streamed
+        else f"run_to_bfloat16((uint16_t *)row[{a}] + start, {{}}, RUN);"
+        for a in outputs
+        if a in loop.streamed or _FORMATS.get(loop.stored[a]) == "bfloat16"
+    }
+
+
+def _element(loop: Loop, gathered: Sequence[int]) -> Iterator[str]:
     stored, suffix = loop.stored, f"f{8 * loop.size}"
 
     def place(a: int) -> str:
-        if a in loop.streamed:
-            return f"own[{loop.streamed.index(a)}][lane]"
         return f"(({_TYPES[stored[a]]} *)row[{a}])[i]"
 
     def converted(way: str, a: int, value: str) -> str:
@@ -164,4 +173,8 @@ def _element(loop: Loop) -> Iterator[str]:
                 term = f"gen_times_heads_{suffix}({', '.join(heads)}, {y})" if is_apart else y
                 sums.setdefault(output, []).append(term)
     for a, terms in sums.items():
-        yield f"{place(a)} = {converted('to', a, ' + '.join(terms))};"
+        total = " + ".join(terms)
+        if a in gathered:
+            yield f"own[{gathered.index(a)}][lane] = {total};"
+        else:
+            yield f"{place(a)} = {converted('to', a, total)};"

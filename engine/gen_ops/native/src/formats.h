@@ -2,6 +2,7 @@
 #ifndef GEN_OPS_FORMATS_H
 #define GEN_OPS_FORMATS_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 typedef union {
@@ -18,6 +19,26 @@ static inline float from_bfloat16(uint16_t stored) { return with_bits((uint32_t)
 static inline uint16_t to_bfloat16(float value) {
     const uint32_t bits = bits_of(value);
     return (value != value ? 0x7fc00000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+/* The processor's own instruction has the same bits, unless it meets a NaN or a subnormal number.
+   <immintrin.h> would add 0.4 s to each build. */
+static inline void run_to_bfloat16(uint16_t *to, const float *from, ptrdiff_t n) {
+#if defined(__AVX512BF16__)
+    typedef float line __attribute__((vector_size(64), aligned(2), may_alias));
+    uint16_t differs = n % 32, low, high;
+    _Pragma("GCC unroll 2") for (ptrdiff_t i = 0; i + 32 <= n; i += 32) {
+        const line *pair = (const line *)(from + i);
+        line both;
+        __asm__("vfpclassps $0xa1, %2, %0; vfpclassps $0xa1, %3, %1"
+                : "=k"(low), "=k"(high) : "v"(pair[0]), "v"(pair[1]));
+        __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(pair[0]), "v"(pair[1]));
+        *(line *)(to + i) = both;
+        differs |= low | high;
+    }
+    if (__builtin_expect(!differs, 1)) return;
+#endif
+    _Pragma("omp simd") for (ptrdiff_t i = 0; i < n; i++) to[i] = to_bfloat16(from[i]);
 }
 
 static inline float from_float16(uint16_t stored) {

@@ -33,15 +33,18 @@ enum { LONG_RUN = 32, SHORT_RUN = 8 };
         if (across == 0) EACH_RUN(a[i] = from(b[0]));                                              \
         for (; done < n; done++) a[done] = from(*(type *)(data + done * across));                  \
     })
-#define STORER(real, name, type, to)                                                               \
+#define STORER(real, name, type, to, whole_runs)                                                   \
     MOVER(real##_to_##name, real, type, {                                                          \
+        if (across == sizeof *b) whole_runs;                                                       \
         if (across == sizeof *b) EACH_RUN(b[i] = to(a[i]));                                        \
         for (; done < n; done++) *(type *)(data + done * across) = to(a[done]);                    \
     })
-#define BOTH(real, name, type, from, to) LOADER(real, name, type, from) STORER(real, name, type, to)
+#define BOTH(real, name, type, from, to)                                                           \
+    LOADER(real, name, type, from) STORER(real, name, type, to, {})
 BOTH(float, float, float, , )
 BOTH(float, double, double, , )
-BOTH(float, bfloat16, uint16_t, from_bfloat16, to_bfloat16)
+LOADER(float, bfloat16, uint16_t, from_bfloat16)
+STORER(float, bfloat16, uint16_t, to_bfloat16, run_to_bfloat16(b, a, done = n & -LONG_RUN))
 BOTH(float, float16, uint16_t, from_float16, to_float16)
 LOADER(float, int64, int64_t, )
 LOADER(float, byte, uint8_t, )
