@@ -19,7 +19,8 @@ STREAMED_BYTES = 1 << 25  # as in `src/stream.h`
 # By the codes of `src/storage.h`.
 ITEM_SIZES = 4, 8, 2, 2, 8, 1
 _TYPES = "float", "double", "uint16_t", "uint16_t", "int64_t", "uint8_t"
-_FORMATS = {2: "bfloat16", 3: "float16"}
+BFLOAT16, FLOAT16 = 2, 3
+_FORMATS = {BFLOAT16: "bfloat16", FLOAT16: "float16"}
 _HEADS, _CACHE_LINE = 2, 64
 # A row is taken in runs, of which the last may overlap the one before it. The flags of a run fill
 # one vector: see `src/kernel.h`.
@@ -145,7 +146,7 @@ def _stores(loop: Loop) -> dict[int, str]:
         if a in loop.streamed
         else f"run_to_bfloat16((uint16_t *)row[{a}] + start, {{}}, RUN);"
         for a in outputs
-        if a in loop.streamed or _FORMATS.get(loop.stored[a]) == "bfloat16"
+        if a in loop.streamed or loop.stored[a] == BFLOAT16
     }
 
 

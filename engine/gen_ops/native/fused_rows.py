@@ -8,14 +8,14 @@ import struct
 from collections.abc import Collection, Mapping, Sequence
 
 from ..core.arrays import Shape
-from .fused import FEWEST_ELEMENTS, ITEM_SIZES, STREAMED_BYTES, Fuser, header
+from .fused import BFLOAT16, FEWEST_ELEMENTS, FLOAT16, ITEM_SIZES, STREAMED_BYTES, Fuser, header
 from .grid import Strided, merged_axes
 from .rows import RowDescriptor
 
 _LANES = 32
 # Side by side. With fewer rows the runs of memory are too short, and with more the cache too small.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_BYTES = 48, 256, 1 << 22
-_HALVES = {2, 3}  # the codes of 16-bit formats
+_HALVES = {BFLOAT16, FLOAT16}
 
 
 def _by_array(values: Mapping[int, object], otherwise: object) -> str:

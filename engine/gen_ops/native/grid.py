@@ -12,7 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import SHORT_SUM, Shape
-from .fused import FEWEST_ELEMENTS, ITEM_SIZES, STREAMED_BYTES, Call, Fuser, Loop, build_loop
+from .fused import (
+    BFLOAT16,
+    FEWEST_ELEMENTS,
+    ITEM_SIZES,
+    STREAMED_BYTES,
+    Call,
+    Fuser,
+    Loop,
+    build_loop,
+)
 from .runtime import runtime
 
 _GROUP_BYTES, _BLOCK_BYTES = 256, 4096
@@ -147,7 +156,8 @@ def plan_grid(
     in_place = [a not in kept and across[a] == ITEM_SIZES[x.stored] for a, x in enumerate(arrays)]
     moving = [a for a, own in enumerate(in_place) if own and (strides[-2][a] or total == length)]
     fused, run = 0, _run(width, size)
-    pays = run and total >= FEWEST_ELEMENTS and (streams or len(moving) >= _FEWEST_FUSED)
+    saves_a_pass = streams or any(a >= first and arrays[a].stored == BFLOAT16 for a in moving)
+    pays = run and total >= FEWEST_ELEMENTS and (saves_a_pass or len(moving) >= _FEWEST_FUSED)
     if fuser and pays and all(k.loop for k in kernels):
         stored = [x.stored if own else size == 8 for x, own in zip(arrays, in_place, strict=True)]
         stored += [size == 8] * sum(k.hoisted for k in kernels)
