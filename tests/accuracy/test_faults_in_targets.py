@@ -5,7 +5,10 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from gen_ops.symbolic.expr import dumps, variable
+from gen_ops.testing import suite
 
 OPS = """
 [ops.wave]
@@ -74,3 +77,13 @@ def test_a_planted_fault_is_caught(copy, fault, monkeypatch):
     (copy / name).write_text(text, "utf-8")
     with pytest.raises((AssertionError, pytest.fail.Exception), match=f"{op}, "):
         run_generated_test(copy, op, implementation, monkeypatch)
+
+
+def test_backends_may_differ_by_a_rounding_beside_the_largest_float():
+    points = suite._Points(suite.Case("same", dumps(variable("x"))), "float64")
+    points.expected[()].status[:] = suite.Status.UNKNOWN
+    huge = np.full(len(points.rows), 1e306)
+    points.expected[()].exact[:] = points.expected[()].tolerance[:] = 0
+    suite._require_agreement(points, (), huge * (1 + 1e-15), huge, "C")
+    with pytest.raises(AssertionError, match="times the tolerance"):
+        suite._require_agreement(points, (), huge * (1 + 1e-11), huge, "C")

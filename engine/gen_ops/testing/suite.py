@@ -220,7 +220,7 @@ def _require_agreement(points: _Points, wrt: Wrt, a: Array, b: Array, what: str)
     """This also covers the far tails, where the reference cannot decide."""
     truth = points.expected[wrt]
     a, b = a.astype(np.float64), b.astype(np.float64)
-    loose = np.abs(b) * 1024 * float(np.finfo(points.dtype).eps) * (truth.status == Status.UNKNOWN)
+    loose = 1024 * float(np.finfo(points.dtype).eps) * np.abs(b) * (truth.status == Status.UNKNOWN)
     status = np.where((truth.status <= Status.UNKNOWN) & (a != b), Status.KNOWN, Status.FREE)
     room = np.nan_to_num(loose, posinf=0) + np.minimum(truth.tolerance, 1e307) * 2
     huge = np.abs(truth.exact) + truth.tolerance > float(np.finfo(points.dtype).max) / 4
