@@ -2159,7 +2159,7 @@ def round_ste(x: _Operand) -> _runtime.Arguments:
         _runtime.RowResult(
             "$x exp:0 row_sum:1 div:1,2",
             "#1 $x row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2"
-            " lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 "
+            " lt:10,12 and:11,13 nan: select:14,7,15 eq:1,16 select:17,1,6 row_sum:18 "
             "select:14,19,7 sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 div:0,25 mul:26,24",
             spread_by=(0,),
         ),
@@ -2185,11 +2185,11 @@ def softmax(x: _Operand, *, axis: _Axis = -1) -> _runtime.Arguments:
         _runtime.RowResult(
             "$x exp:0 row_sum:1 div:1,2 log:3",
             "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 sub:0,6 #1 exp:7 row_sum:9 le:8,10 #2"
-            " lt:10,12 and:11,13 nan: select:14,5,15 eq:7,16 select:17,0,5 row_sum:18 "
+            " lt:10,12 and:11,13 nan: select:14,6,15 eq:0,16 select:17,0,5 row_sum:18 "
             "select:14,19,6 sub:0,20 select:17,5,21 same:7,22 exp:23 row_sum:24 le:8,25 lt:25,12 "
-            "and:26,27 eq:23,5 select:29,5,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,8 "
-            "mul:32,35 same:32,36 eq:25,5 neg:3 log:25 lt:25,5 select:41,15,8 mul:40,42 same:40,43"
-            " select:38,39,44 select:28,37,45 neg:46 add:23,47",
+            "and:26,27 same:6,20 eq:0,29 select:30,5,24 row_sum:31 log1p:32 #-1 lt:32,34 "
+            "select:35,15,8 mul:33,36 same:33,37 eq:25,5 neg:3 log:25 lt:25,5 select:42,15,8 "
+            "mul:41,43 same:41,44 select:39,40,45 select:28,38,46 neg:47 add:23,48",
             spread_by=(0,),
         ),
     ],
@@ -2214,9 +2214,9 @@ def log_softmax(x: _Operand, *, axis: _Axis = -1) -> _runtime.Arguments:
         _runtime.RowResult(
             "$x exp:0 row_sum:1 log:2",
             "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 #1 sub:0,6 exp:8 row_sum:9 le:7,10 #2"
-            " lt:10,12 and:11,13 nan: select:14,5,15 eq:8,16 select:17,0,5 row_sum:18 "
+            " lt:10,12 and:11,13 nan: select:14,6,15 eq:0,16 select:17,0,5 row_sum:18 "
             "select:14,19,6 same:6,20 sub:0,20 select:17,5,22 same:8,23 exp:24 row_sum:25 le:7,26 "
-            "lt:26,12 and:27,28 eq:24,5 select:30,5,25 row_sum:31 log1p:32 #-1 lt:32,34 "
+            "lt:26,12 and:27,28 eq:0,21 select:30,5,25 row_sum:31 log1p:32 #-1 lt:32,34 "
             "select:35,15,7 mul:33,36 same:33,37 eq:26,5 neg:3 log:26 lt:26,5 select:42,15,7 "
             "mul:41,43 same:41,44 select:39,40,45 select:29,38,46 add:21,47",
             spread_by=(),
@@ -2245,12 +2245,12 @@ def logsumexp(x: _Operand, *, axis: _Axis = -1) -> _runtime.Arguments:
         _runtime.RowResult(
             "$z exp:0 row_sum:1 log:2 $label pick:0,4 sub:3,5",
             "#1 $z row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2"
-            " lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 "
+            " lt:10,12 and:11,13 nan: select:14,7,15 eq:1,16 select:17,1,6 row_sum:18 "
             "select:14,19,7 sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 le:0,25 lt:25,12 "
-            "and:26,27 eq:23,6 select:29,6,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,0 "
-            "mul:32,35 same:32,36 eq:25,6 neg:4 log:25 lt:25,6 select:41,15,0 mul:40,42 same:40,43"
-            " select:38,39,44 select:28,37,45 $_at_label ne:47,6 select:48,23,6 row_sum:49 "
-            "sub:46,50",
+            "and:26,27 same:7,20 eq:1,29 select:30,6,24 row_sum:31 log1p:32 #-1 lt:32,34 "
+            "select:35,15,0 mul:33,36 same:33,37 eq:25,6 neg:4 log:25 lt:25,6 select:42,15,0 "
+            "mul:41,43 same:41,44 select:39,40,45 select:28,38,46 $_at_label ne:48,6 "
+            "select:49,23,6 row_sum:50 sub:47,51",
             spread_by=(),
         ),
     ],

@@ -8850,12 +8850,11 @@ def round_ste(x: ArrayLike) -> Array:
 def _softmax_value(length: Any, x: Any) -> Any:
     t0 = _row_max(jax.lax.stop_gradient(x))
     t1 = jnp.where(t0 * jnp.sign(jax.lax.stop_gradient(t0)) < jnp.inf, t0, 0.0)
-    t2 = x - t1
-    t3 = _row_sum(jnp.exp(t2))
-    c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t2 == jnp.where(c4, length.dtype.type(0.0), length.dtype.type(jnp.nan))
-    t6 = jnp.exp(jnp.where(c5, 0.0, x - jnp.where(c4, _row_sum(jnp.where(c5, x, 0.0)), t1)))
-    return [1.0 / _row_sum(t6) * t6]
+    t2 = _row_sum(jnp.exp(x - t1))
+    c3 = (t2 >= 1.0) & (t2 < 2.0)
+    c4 = x == jnp.where(c3, t1, jnp.nan)
+    t5 = jnp.exp(jnp.where(c4, 0.0, x - jnp.where(c3, _row_sum(jnp.where(c4, x, 0.0)), t1)))
+    return [1.0 / _row_sum(t5) * t5]
 
 
 _softmax = _RowRule("softmax", _ARRAYS, inputs=["x"], kernels=[_softmax_value], spread_by=[(0,)])
@@ -8878,15 +8877,15 @@ def softmax(x: ArrayLike, *, axis: _Axis = -1) -> Array:
 def _log_softmax_value(length: Any, x: Any) -> Any:
     t0 = _row_max(jax.lax.stop_gradient(x))
     t1 = jnp.where(t0 * jnp.sign(jax.lax.stop_gradient(t0)) < jnp.inf, t0, 0.0)
-    t2 = x - t1
-    t3 = _row_sum(jnp.exp(t2))
-    c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t2 == jnp.where(c4, length.dtype.type(0.0), length.dtype.type(jnp.nan))
-    t6 = jnp.where(c5, 0.0, x - jnp.where(c4, _row_sum(jnp.where(c5, x, 0.0)), t1))
+    t2 = _row_sum(jnp.exp(x - t1))
+    c3 = (t2 >= 1.0) & (t2 < 2.0)
+    c4 = x == jnp.where(c3, t1, jnp.nan)
+    t5 = jnp.where(c3, _row_sum(jnp.where(c4, x, 0.0)), t1)
+    t6 = jnp.where(c4, 0.0, x - t5)
     t7 = jnp.exp(t6)
     t8 = _row_sum(t7)
     c9 = (t8 >= 1.0) & (t8 < 2.0)
-    c10 = t6 == 0.0
+    c10 = x == t5
     c11 = t8 == 0.0
     c12 = ~c9 & ~c11
     t13 = jnp.exp(jnp.where((c9 & ~c10) | c12, t6, jax.lax.stop_gradient(t6)))
@@ -8922,27 +8921,26 @@ def log_softmax(x: ArrayLike, *, axis: _Axis = -1) -> Array:
 def _logsumexp_value(length: Any, x: Any) -> Any:
     t0 = _row_max(jax.lax.stop_gradient(x))
     t1 = jnp.where(t0 * jnp.sign(jax.lax.stop_gradient(t0)) < jnp.inf, t0, 0.0)
-    t2 = x - t1
-    t3 = _row_sum(jnp.exp(t2))
-    c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t2 == jnp.where(c4, length.dtype.type(0.0), length.dtype.type(jnp.nan))
-    t6 = jnp.where(c4, _row_sum(jnp.where(c5, x, 0.0)), t1)
-    t7 = jnp.where(c5, 0.0, x - t6)
-    t8 = jnp.exp(t7)
-    t9 = _row_sum(t8)
-    c10 = (t9 >= 1.0) & (t9 < 2.0)
-    c11 = t7 == 0.0
-    c12 = t9 == 0.0
-    c13 = ~c10 & ~c12
-    t14 = jnp.exp(jnp.where((c10 & ~c11) | c13, t7, jax.lax.stop_gradient(t7)))
-    t15 = _row_sum(jnp.where(c11, 0.0, t14))
-    c16 = _row_sum(jnp.where(c11, 0.0, t8)) < -1.0
-    t17 = jnp.where(c16, length.dtype.type(jnp.nan), length.dtype.type(1.0))
-    t18 = _row_sum(t14)
-    t19 = jnp.where(t9 < 0.0, length.dtype.type(jnp.nan), length.dtype.type(1.0))
-    t20 = jnp.where(c12, -jnp.inf, jnp.log(jnp.where(c13, t18, jax.lax.stop_gradient(t18))) * t19)
-    t21 = t6 + jnp.where(c10, jnp.log1p(jnp.where(c10, t15, jax.lax.stop_gradient(t15))) * t17, t20)
-    return [t21]
+    t2 = _row_sum(jnp.exp(x - t1))
+    c3 = (t2 >= 1.0) & (t2 < 2.0)
+    c4 = x == jnp.where(c3, t1, jnp.nan)
+    t5 = jnp.where(c3, _row_sum(jnp.where(c4, x, 0.0)), t1)
+    t6 = jnp.where(c4, 0.0, x - t5)
+    t7 = jnp.exp(t6)
+    t8 = _row_sum(t7)
+    c9 = (t8 >= 1.0) & (t8 < 2.0)
+    c10 = x == t5
+    c11 = t8 == 0.0
+    c12 = ~c9 & ~c11
+    t13 = jnp.exp(jnp.where((c9 & ~c10) | c12, t6, jax.lax.stop_gradient(t6)))
+    t14 = _row_sum(jnp.where(c10, 0.0, t13))
+    c15 = _row_sum(jnp.where(c10, 0.0, t7)) < -1.0
+    t16 = jnp.where(c15, length.dtype.type(jnp.nan), length.dtype.type(1.0))
+    t17 = _row_sum(t13)
+    t18 = jnp.where(t8 < 0.0, length.dtype.type(jnp.nan), length.dtype.type(1.0))
+    t19 = jnp.where(c11, -jnp.inf, jnp.log(jnp.where(c12, t17, jax.lax.stop_gradient(t17))) * t18)
+    t20 = [t5 + jnp.where(c9, jnp.log1p(jnp.where(c9, t14, jax.lax.stop_gradient(t14))) * t16, t19)]
+    return t20
 
 
 _logsumexp = _RowRule(
@@ -8967,15 +8965,15 @@ def logsumexp(x: ArrayLike, *, axis: _Axis = -1) -> Array:
 def _softmax_cross_entropy_value(length: Any, at_label: Any, z: Any, label: Any) -> Any:
     t0 = _row_max(jax.lax.stop_gradient(z))
     t1 = jnp.where(t0 * jnp.sign(jax.lax.stop_gradient(t0)) < jnp.inf, t0, 0.0)
-    t2 = z - t1
-    t3 = _row_sum(jnp.exp(t2))
-    c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t2 == jnp.where(c4, length.dtype.type(0.0), length.dtype.type(jnp.nan))
-    t6 = jnp.where(c5, 0.0, z - jnp.where(c4, _row_sum(jnp.where(c5, z, 0.0)), t1))
+    t2 = _row_sum(jnp.exp(z - t1))
+    c3 = (t2 >= 1.0) & (t2 < 2.0)
+    c4 = z == jnp.where(c3, t1, jnp.nan)
+    t5 = jnp.where(c3, _row_sum(jnp.where(c4, z, 0.0)), t1)
+    t6 = jnp.where(c4, 0.0, z - t5)
     t7 = jnp.exp(t6)
     t8 = _row_sum(t7)
     c9 = (t8 >= 1.0) & (t8 < 2.0)
-    c10 = t6 == 0.0
+    c10 = z == t5
     c11 = t8 == 0.0
     c12 = ~c9 & ~c11
     t13 = jnp.exp(jnp.where((c9 & ~c10) | c12, t6, jax.lax.stop_gradient(t6)))

@@ -8502,11 +8502,11 @@ def _softmax_value(length: Any, x: Any) -> Any:
 
 def _softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = np.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == np.where(c4, length.dtype.type(0.0), length.dtype.type(np.nan))
+    c5 = x == np.where(c4, t1, np.nan)
     c6 = y_grad != 0.0
     t7 = 1.0 / t3
     t8 = _row_sum(np.where(c6, y_grad * t2, 0.0))
@@ -8518,11 +8518,11 @@ def _softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
 
 def _softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = np.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == np.where(c4, length.dtype.type(0.0), length.dtype.type(np.nan))
+    c5 = x == np.where(c4, t1, np.nan)
     t6 = x_grad_grad + -np.where(c4, _row_sum(np.where(c5, x_grad_grad, 0.0)), 0.0)
     t7 = np.where(c5, 0.0, t6)
     c8 = t7 != 0.0
@@ -8574,21 +8574,22 @@ def softmax(x: ArrayLike, *, axis: _Axis = -1) -> Array:
 
 def _log_softmax_value(length: Any, x: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
-    t3 = _row_sum(t2)
-    t4 = np.log1p(_row_sum(np.where(t1 == 0.0, 0.0, t2)))
-    return [t1 + -np.where((t3 >= 1.0) & (t3 < 2.0), t4, np.where(t3 == 0.0, -np.inf, np.log(t3)))]
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = x - t1
+    t3 = np.exp(t2)
+    t4 = _row_sum(t3)
+    t5 = np.log1p(_row_sum(np.where(x == t1, 0.0, t3)))
+    return [t2 + -np.where((t4 >= 1.0) & (t4 < 2.0), t5, np.where(t4 == 0.0, -np.inf, np.log(t4)))]
 
 
 def _log_softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = np.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == np.where(c4, length.dtype.type(0.0), length.dtype.type(np.nan))
-    c6 = t1 == 0.0
+    c5 = x == np.where(c4, t1, np.nan)
+    c6 = x == t1
     t7 = -_row_sum(y_grad)
     t8 = np.where(c4, t7, 0.0)
     t9 = _row_sum(np.where(c6, 0.0, t2))
@@ -8605,11 +8606,11 @@ def _log_softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
 
 def _log_softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = np.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == np.where(c4, length.dtype.type(0.0), length.dtype.type(np.nan))
+    c5 = x == np.where(c4, t1, np.nan)
     t6 = x_grad_grad + -np.where(c4, _row_sum(np.where(c5, x_grad_grad, 0.0)), 0.0)
     t7 = np.where(c5, 0.0, t6)
     c8 = t7 != 0.0
@@ -8625,7 +8626,7 @@ def _log_softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -
     t18 = np.where(c11 & c17, t16 * t10, 0.0)
     t19 = 1.0 / t3
     t20 = np.where(t18 != 0.0, t19 * t18, 0.0)
-    c21 = t1 == 0.0
+    c21 = x == t1
     t22 = np.where(c4, t13, 0.0)
     t23 = _row_sum(np.where(c21, 0.0, t2))
     t24 = np.where(t23 < -1.0, length.dtype.type(np.nan), length.dtype.type(1.0))
@@ -8671,21 +8672,20 @@ def log_softmax(x: ArrayLike, *, axis: _Axis = -1) -> Array:
 def _logsumexp_value(length: Any, x: Any) -> Any:
     t0 = _row_max(x)
     t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = x - t1
-    t3 = np.exp(t2)
-    t4 = _row_sum(t3)
-    t5 = np.log1p(_row_sum(np.where(t2 == 0.0, 0.0, t3)))
-    return [t1 + np.where((t4 >= 1.0) & (t4 < 2.0), t5, np.where(t4 == 0.0, -np.inf, np.log(t4)))]
+    t2 = np.exp(x - t1)
+    t3 = _row_sum(t2)
+    t4 = np.log1p(_row_sum(np.where(x == t1, 0.0, t2)))
+    return [t1 + np.where((t3 >= 1.0) & (t3 < 2.0), t4, np.where(t3 == 0.0, -np.inf, np.log(t3)))]
 
 
 def _logsumexp_backward1(length: Any, x: Any, y_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = np.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == np.where(c4, length.dtype.type(0.0), length.dtype.type(np.nan))
-    c6 = t1 == 0.0
+    c5 = x == np.where(c4, t1, np.nan)
+    c6 = x == t1
     t7 = np.where(c4, y_grad, 0.0)
     t8 = _row_sum(np.where(c6, 0.0, t2))
     t9 = np.where(t8 < -1.0, length.dtype.type(np.nan), length.dtype.type(1.0)) * t7
@@ -8701,11 +8701,11 @@ def _logsumexp_backward1(length: Any, x: Any, y_grad: Any) -> Any:
 
 def _logsumexp_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = np.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == np.where(c4, length.dtype.type(0.0), length.dtype.type(np.nan))
+    c5 = x == np.where(c4, t1, np.nan)
     t6 = np.where(c4, _row_sum(np.where(c5, x_grad_grad, 0.0)), 0.0)
     t7 = np.where(c5, 0.0, x_grad_grad + -t6)
     c8 = t7 != 0.0
@@ -8720,7 +8720,7 @@ def _logsumexp_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> 
     t17 = np.where(c11 & c16, t15 * t10, 0.0)
     t18 = 1.0 / t3
     t19 = np.where(t17 != 0.0, t18 * t17, 0.0)
-    c20 = t1 == 0.0
+    c20 = x == t1
     t21 = np.where(c4, y_grad, 0.0)
     t22 = _row_sum(np.where(c20, 0.0, t2))
     t23 = np.where(t22 < -1.0, length.dtype.type(np.nan), length.dtype.type(1.0))
@@ -8735,10 +8735,10 @@ def _logsumexp_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> 
     t32 = np.where(c20, 0.0, -np.where(t31 != 0.0, t26 * t31, 0.0))
     t33 = -np.where(t19 != 0.0, t18 * t19, 0.0) + (np.where(c8 & (t27 != 0.0), t7 * t27, 0.0) + t32)
     t34 = np.where(c5, 0.0, np.where(t33 != 0.0, t2 * t33, 0.0))
-    t35 = np.where(c11, t18 * t10, 0.0)
-    t36 = np.where(c29, t26 * t28, 0.0)
-    t37 = t6 + np.where(c4, 0.0, np.where(c12, 0.0, np.where(t35 != 0.0, t14 * t35, 0.0)))
-    t38 = t37 + np.where(c4, np.where(t36 != 0.0, t23 * t36, 0.0), 0.0)
+    t35 = np.where(c29, t26 * t28, 0.0)
+    t36 = np.where(c11, t18 * t10, 0.0)
+    t37 = t6 + np.where(c4, 0.0, np.where(c12, 0.0, np.where(t36 != 0.0, t14 * t36, 0.0)))
+    t38 = np.where(c4, np.where(t35 != 0.0, t23 * t35, 0.0), 0.0) + t37
     return [t34 + np.where(c5, np.where(c4, _row_sum(-t34), 0.0), 0.0), t38]
 
 
@@ -8765,24 +8765,25 @@ def logsumexp(x: ArrayLike, *, axis: _Axis = -1) -> Array:
 
 def _softmax_cross_entropy_value(length: Any, at_label: Any, z: Any, label: Any) -> Any:
     t0 = _row_max(z)
-    t1 = z - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
-    t3 = _row_sum(t2)
-    t4 = np.log1p(_row_sum(np.where(t1 == 0.0, 0.0, t2)))
-    t5 = np.where((t3 >= 1.0) & (t3 < 2.0), t4, np.where(t3 == 0.0, -np.inf, np.log(t3)))
-    return [t5 - _row_sum(np.where(at_label != 0.0, t1, 0.0))]
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = z - t1
+    t3 = np.exp(t2)
+    t4 = _row_sum(t3)
+    t5 = np.log1p(_row_sum(np.where(z == t1, 0.0, t3)))
+    t6 = np.where((t4 >= 1.0) & (t4 < 2.0), t5, np.where(t4 == 0.0, -np.inf, np.log(t4)))
+    return [t6 - _row_sum(np.where(at_label != 0.0, t2, 0.0))]
 
 
 def _softmax_cross_entropy_backward1(
     length: Any, at_label: Any, z: Any, label: Any, y_grad: Any,
 ) -> Any:
     t0 = _row_max(z)
-    t1 = z - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = np.exp(z - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == np.where(c4, length.dtype.type(0.0), length.dtype.type(np.nan))
-    c6 = t1 == 0.0
+    c5 = z == np.where(c4, t1, np.nan)
+    c6 = z == t1
     t7 = np.where(c4, y_grad, 0.0)
     t8 = _row_sum(np.where(c6, 0.0, t2))
     t9 = np.where(t8 < -1.0, length.dtype.type(np.nan), length.dtype.type(1.0)) * t7
@@ -8801,11 +8802,11 @@ def _softmax_cross_entropy_backward2(
     length: Any, at_label: Any, z: Any, label: Any, y_grad: Any, z_grad_grad: Any,
 ) -> Any:
     t0 = _row_max(z)
-    t1 = z - np.where(np.abs(t0) < np.inf, t0, 0.0)
-    t2 = np.exp(t1)
+    t1 = np.where(np.abs(t0) < np.inf, t0, 0.0)
+    t2 = np.exp(z - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == np.where(c4, length.dtype.type(0.0), length.dtype.type(np.nan))
+    c5 = z == np.where(c4, t1, np.nan)
     t6 = z_grad_grad + -np.where(c4, _row_sum(np.where(c5, z_grad_grad, 0.0)), 0.0)
     t7 = np.where(c5, 0.0, t6)
     c8 = t7 != 0.0
@@ -8820,7 +8821,7 @@ def _softmax_cross_entropy_backward2(
     t17 = np.where(c11 & c16, t15 * t10, 0.0)
     t18 = 1.0 / t3
     t19 = np.where(t17 != 0.0, t18 * t17, 0.0)
-    c20 = t1 == 0.0
+    c20 = z == t1
     t21 = np.where(c4, y_grad, 0.0)
     t22 = _row_sum(np.where(c20, 0.0, t2))
     t23 = np.where(t22 < -1.0, length.dtype.type(np.nan), length.dtype.type(1.0))

@@ -3724,7 +3724,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="cdf9eefd")
+_op = _registered(build="30a74d85")
 
 
 def _log_value(x: Any) -> Any:
@@ -9851,11 +9851,11 @@ def _softmax_value(length: Any, x: Any) -> Any:
 
 def _softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c5 = x == torch.where(c4, t1, torch.nan)
     c6 = y_grad != 0.0
     t7 = 1.0 / t3
     t8 = _row_sum(torch.where(c6, y_grad * t2, 0.0))
@@ -9867,11 +9867,11 @@ def _softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
 
 def _softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c5 = x == torch.where(c4, t1, torch.nan)
     t6 = x_grad_grad + -torch.where(c4, _row_sum(torch.where(c5, x_grad_grad, 0.0)), 0.0)
     t7 = torch.where(c5, 0.0, t6)
     c8 = t7 != 0.0
@@ -9905,7 +9905,7 @@ _softmax = _RowRule(
     kernels=[_softmax_value, _softmax_backward1, _softmax_backward2], spread_by=[(0,)],
     stable=[
         "#1 $x row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2 "
-        "lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 select:14,19,7 "
+        "lt:10,12 and:11,13 nan: select:14,7,15 eq:1,16 select:17,1,6 row_sum:18 select:14,19,7 "
         "sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 div:0,25 mul:26,24",
     ],
 )
@@ -9928,22 +9928,23 @@ def softmax(x: Tensor | float, *, axis: _Axis = -1, dim: _Axis | None = None) ->
 
 def _log_softmax_value(length: Any, x: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
-    t3 = _row_sum(t2)
-    t4 = torch.log1p(_row_sum(torch.where(t1 == 0.0, 0.0, t2)))
-    t5 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3))
-    return [t1 + -torch.where((t3 >= 1.0) & (t3 < 2.0), t4, t5)]
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = x - t1
+    t3 = torch.exp(t2)
+    t4 = _row_sum(t3)
+    t5 = torch.log1p(_row_sum(torch.where(x == t1, 0.0, t3)))
+    t6 = torch.where(t4 == 0.0, -torch.inf, torch.log(t4))
+    return [t2 + -torch.where((t4 >= 1.0) & (t4 < 2.0), t5, t6)]
 
 
 def _log_softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
-    c6 = t1 == 0.0
+    c5 = x == torch.where(c4, t1, torch.nan)
+    c6 = x == t1
     t7 = -_row_sum(y_grad)
     t8 = torch.where(c4, t7, 0.0)
     t9 = _row_sum(torch.where(c6, 0.0, t2))
@@ -9960,11 +9961,11 @@ def _log_softmax_backward1(length: Any, x: Any, y_grad: Any) -> Any:
 
 def _log_softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c5 = x == torch.where(c4, t1, torch.nan)
     t6 = x_grad_grad + -torch.where(c4, _row_sum(torch.where(c5, x_grad_grad, 0.0)), 0.0)
     t7 = torch.where(c5, 0.0, t6)
     c8 = t7 != 0.0
@@ -9980,7 +9981,7 @@ def _log_softmax_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -
     t18 = torch.where(c11 & c17, t16 * t10, 0.0)
     t19 = 1.0 / t3
     t20 = torch.where(t18 != 0.0, t19 * t18, 0.0)
-    c21 = t1 == 0.0
+    c21 = x == t1
     t22 = torch.where(c4, t13, 0.0)
     t23 = _row_sum(torch.where(c21, 0.0, t2))
     t24 = torch.where(t23 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
@@ -10008,11 +10009,11 @@ _log_softmax = _RowRule(
     kernels=[_log_softmax_value, _log_softmax_backward1, _log_softmax_backward2], spread_by=[(0,)],
     stable=[
         "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 sub:0,6 #1 exp:7 row_sum:9 le:8,10 #2 "
-        "lt:10,12 and:11,13 nan: select:14,5,15 eq:7,16 select:17,0,5 row_sum:18 select:14,19,6 "
-        "sub:0,20 select:17,5,21 same:7,22 exp:23 row_sum:24 le:8,25 lt:25,12 and:26,27 eq:23,5 "
-        "select:29,5,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,8 mul:32,35 same:32,36 "
-        "eq:25,5 neg:3 log:25 lt:25,5 select:41,15,8 mul:40,42 same:40,43 select:38,39,44 "
-        "select:28,37,45 neg:46 add:23,47",
+        "lt:10,12 and:11,13 nan: select:14,6,15 eq:0,16 select:17,0,5 row_sum:18 select:14,19,6 "
+        "sub:0,20 select:17,5,21 same:7,22 exp:23 row_sum:24 le:8,25 lt:25,12 and:26,27 same:6,20 "
+        "eq:0,29 select:30,5,24 row_sum:31 log1p:32 #-1 lt:32,34 select:35,15,8 mul:33,36 "
+        "same:33,37 eq:25,5 neg:3 log:25 lt:25,5 select:42,15,8 mul:41,43 same:41,44 "
+        "select:39,40,45 select:28,38,46 neg:47 add:23,48",
     ],
 )
 _log_softmax.add_result("$x exp:0 row_sum:1 div:1,2 log:3")
@@ -10035,22 +10036,21 @@ def log_softmax(x: Tensor | float, *, axis: _Axis = -1, dim: _Axis | None = None
 def _logsumexp_value(length: Any, x: Any) -> Any:
     t0 = _row_max(x)
     t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = x - t1
-    t3 = torch.exp(t2)
-    t4 = _row_sum(t3)
-    t5 = torch.log1p(_row_sum(torch.where(t2 == 0.0, 0.0, t3)))
-    t6 = torch.where(t4 == 0.0, -torch.inf, torch.log(t4))
-    return [t1 + torch.where((t4 >= 1.0) & (t4 < 2.0), t5, t6)]
+    t2 = torch.exp(x - t1)
+    t3 = _row_sum(t2)
+    t4 = torch.log1p(_row_sum(torch.where(x == t1, 0.0, t2)))
+    t5 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3))
+    return [t1 + torch.where((t3 >= 1.0) & (t3 < 2.0), t4, t5)]
 
 
 def _logsumexp_backward1(length: Any, x: Any, y_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
-    c6 = t1 == 0.0
+    c5 = x == torch.where(c4, t1, torch.nan)
+    c6 = x == t1
     t7 = torch.where(c4, y_grad, 0.0)
     t8 = _row_sum(torch.where(c6, 0.0, t2))
     t9 = torch.where(t8 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0)) * t7
@@ -10066,11 +10066,11 @@ def _logsumexp_backward1(length: Any, x: Any, y_grad: Any) -> Any:
 
 def _logsumexp_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> Any:
     t0 = _row_max(x)
-    t1 = x - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(x - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c5 = x == torch.where(c4, t1, torch.nan)
     t6 = torch.where(c4, _row_sum(torch.where(c5, x_grad_grad, 0.0)), 0.0)
     t7 = torch.where(c5, 0.0, x_grad_grad + -t6)
     c8 = t7 != 0.0
@@ -10085,7 +10085,7 @@ def _logsumexp_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> 
     t17 = torch.where(c11 & c16, t15 * t10, 0.0)
     t18 = 1.0 / t3
     t19 = torch.where(t17 != 0.0, t18 * t17, 0.0)
-    c20 = t1 == 0.0
+    c20 = x == t1
     t21 = torch.where(c4, y_grad, 0.0)
     t22 = _row_sum(torch.where(c20, 0.0, t2))
     t23 = torch.where(t22 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
@@ -10101,10 +10101,10 @@ def _logsumexp_backward2(length: Any, x: Any, y_grad: Any, x_grad_grad: Any) -> 
     t33 = torch.where(c8 & (t27 != 0.0), t7 * t27, 0.0) + t32
     t34 = -torch.where(t19 != 0.0, t18 * t19, 0.0) + t33
     t35 = torch.where(c5, 0.0, torch.where(t34 != 0.0, t2 * t34, 0.0))
-    t36 = torch.where(c11, t18 * t10, 0.0)
-    t37 = torch.where(c29, t26 * t28, 0.0)
-    t38 = t6 + torch.where(c4, 0.0, torch.where(c12, 0.0, torch.where(t36 != 0.0, t14 * t36, 0.0)))
-    t39 = t38 + torch.where(c4, torch.where(t37 != 0.0, t23 * t37, 0.0), 0.0)
+    t36 = torch.where(c29, t26 * t28, 0.0)
+    t37 = torch.where(c11, t18 * t10, 0.0)
+    t38 = t6 + torch.where(c4, 0.0, torch.where(c12, 0.0, torch.where(t37 != 0.0, t14 * t37, 0.0)))
+    t39 = torch.where(c4, torch.where(t36 != 0.0, t23 * t36, 0.0), 0.0) + t38
     return [t35 + torch.where(c5, torch.where(c4, _row_sum(-t35), 0.0), 0.0), t39]
 
 
@@ -10113,9 +10113,9 @@ _logsumexp = _RowRule(
     kernels=[_logsumexp_value, _logsumexp_backward1, _logsumexp_backward2], spread_by=[()],
     stable=[
         "$x row_peak:0 abs:1 inf: lt:2,3 #0 select:4,1,5 #1 sub:0,6 exp:8 row_sum:9 le:7,10 #2 "
-        "lt:10,12 and:11,13 nan: select:14,5,15 eq:8,16 select:17,0,5 row_sum:18 select:14,19,6 "
+        "lt:10,12 and:11,13 nan: select:14,6,15 eq:0,16 select:17,0,5 row_sum:18 select:14,19,6 "
         "same:6,20 sub:0,20 select:17,5,22 same:8,23 exp:24 row_sum:25 le:7,26 lt:26,12 and:27,28 "
-        "eq:24,5 select:30,5,25 row_sum:31 log1p:32 #-1 lt:32,34 select:35,15,7 mul:33,36 "
+        "eq:0,21 select:30,5,25 row_sum:31 log1p:32 #-1 lt:32,34 select:35,15,7 mul:33,36 "
         "same:33,37 eq:26,5 neg:3 log:26 lt:26,5 select:42,15,7 mul:41,43 same:41,44 "
         "select:39,40,45 select:29,38,46 add:21,47",
     ],
@@ -10139,25 +10139,26 @@ def logsumexp(x: Tensor | float, *, axis: _Axis = -1, dim: _Axis | None = None) 
 
 def _softmax_cross_entropy_value(length: Any, at_label: Any, z: Any, label: Any) -> Any:
     t0 = _row_max(z)
-    t1 = z - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
-    t3 = _row_sum(t2)
-    t4 = torch.log1p(_row_sum(torch.where(t1 == 0.0, 0.0, t2)))
-    t5 = torch.where(t3 == 0.0, -torch.inf, torch.log(t3))
-    t6 = _row_sum(torch.where(at_label != 0.0, t1, 0.0))
-    return [torch.where((t3 >= 1.0) & (t3 < 2.0), t4, t5) - t6]
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = z - t1
+    t3 = torch.exp(t2)
+    t4 = _row_sum(t3)
+    t5 = torch.log1p(_row_sum(torch.where(z == t1, 0.0, t3)))
+    t6 = torch.where(t4 == 0.0, -torch.inf, torch.log(t4))
+    t7 = _row_sum(torch.where(at_label != 0.0, t2, 0.0))
+    return [torch.where((t4 >= 1.0) & (t4 < 2.0), t5, t6) - t7]
 
 
 def _softmax_cross_entropy_backward1(
     length: Any, at_label: Any, z: Any, label: Any, y_grad: Any,
 ) -> Any:
     t0 = _row_max(z)
-    t1 = z - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(z - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
-    c6 = t1 == 0.0
+    c5 = z == torch.where(c4, t1, torch.nan)
+    c6 = z == t1
     t7 = torch.where(c4, y_grad, 0.0)
     t8 = _row_sum(torch.where(c6, 0.0, t2))
     t9 = torch.where(t8 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0)) * t7
@@ -10176,11 +10177,11 @@ def _softmax_cross_entropy_backward2(
     length: Any, at_label: Any, z: Any, label: Any, y_grad: Any, z_grad_grad: Any,
 ) -> Any:
     t0 = _row_max(z)
-    t1 = z - torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
-    t2 = torch.exp(t1)
+    t1 = torch.where(torch.abs(t0) < torch.inf, t0, 0.0)
+    t2 = torch.exp(z - t1)
     t3 = _row_sum(t2)
     c4 = (t3 >= 1.0) & (t3 < 2.0)
-    c5 = t1 == torch.where(c4, length.new_full((), 0.0), length.new_full((), torch.nan))
+    c5 = z == torch.where(c4, t1, torch.nan)
     t6 = z_grad_grad + -torch.where(c4, _row_sum(torch.where(c5, z_grad_grad, 0.0)), 0.0)
     t7 = torch.where(c5, 0.0, t6)
     c8 = t7 != 0.0
@@ -10195,7 +10196,7 @@ def _softmax_cross_entropy_backward2(
     t17 = torch.where(c11 & c16, t15 * t10, 0.0)
     t18 = 1.0 / t3
     t19 = torch.where(t17 != 0.0, t18 * t17, 0.0)
-    c20 = t1 == 0.0
+    c20 = z == t1
     t21 = torch.where(c4, y_grad, 0.0)
     t22 = _row_sum(torch.where(c20, 0.0, t2))
     t23 = torch.where(t22 < -1.0, length.new_full((), torch.nan), length.new_full((), 1.0))
@@ -10228,11 +10229,11 @@ _softmax_cross_entropy = _RowRule(
     spread_by=[()],
     stable=[
         "#1 $z row_peak:1 abs:2 inf: lt:3,4 #0 select:5,2,6 sub:1,7 exp:8 row_sum:9 le:0,10 #2 "
-        "lt:10,12 and:11,13 nan: select:14,6,15 eq:8,16 select:17,1,6 row_sum:18 select:14,19,7 "
-        "sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 le:0,25 lt:25,12 and:26,27 eq:23,6 "
-        "select:29,6,24 row_sum:30 log1p:31 #-1 lt:31,33 select:34,15,0 mul:32,35 same:32,36 "
-        "eq:25,6 neg:4 log:25 lt:25,6 select:41,15,0 mul:40,42 same:40,43 select:38,39,44 "
-        "select:28,37,45 $_at_label ne:47,6 select:48,23,6 row_sum:49 sub:46,50",
+        "lt:10,12 and:11,13 nan: select:14,7,15 eq:1,16 select:17,1,6 row_sum:18 select:14,19,7 "
+        "sub:1,20 select:17,6,21 same:8,22 exp:23 row_sum:24 le:0,25 lt:25,12 and:26,27 same:7,20 "
+        "eq:1,29 select:30,6,24 row_sum:31 log1p:32 #-1 lt:32,34 select:35,15,0 mul:33,36 "
+        "same:33,37 eq:25,6 neg:4 log:25 lt:25,6 select:42,15,0 mul:41,43 same:41,44 "
+        "select:39,40,45 select:28,38,46 $_at_label ne:48,6 select:49,23,6 row_sum:50 sub:47,51",
     ],
 )
 _softmax_cross_entropy.add_result("$z exp:0 row_sum:1 log:2 $label pick:0,4 sub:3,5")

@@ -30,6 +30,7 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise, masked
 
+from .identities import is_centred
 from .polynomial import Polynomial, expand
 
 _LOGS = {"log": ONE, "log2": call("log", 2), "log10": call("log", 10)}
@@ -182,7 +183,10 @@ class Shifter:
 
         def splits(node: Expr) -> bool:
             per_row = [arg for arg in node.args if not self._levels.varies(arg)]
-            return bool(per_row) if node.op in ("mul", "div") else is_rowwise(per_row)
+            if node.op in ("mul", "div"):
+                return bool(per_row)
+            # A centred row is met whole elsewhere, as in `u[label]`.
+            return is_rowwise(per_row) and not is_centred(node)
 
         return expand(power, splits)
 
@@ -287,7 +291,7 @@ class Shifter:
         terms = call("exp", power)
         total = call("row_sum", self._masked_product(row.mantissa, terms))
         if row.mantissa is ONE:
-            self._remember_logs(total, terms, centred)
+            self._remember_logs(total, terms, call("eq", u, pivot))
         return Split(total, shared + slope * Polynomial.of(pivot))
 
     def _pivot(self, u: Expr, slope: Expr, kept: Expr) -> tuple[Expr, Expr]:
@@ -300,8 +304,8 @@ class Shifter:
             self._slopes.setdefault(key, {})[slope] = None
         return call("pivot", *key), call("centred", *key)
 
-    def _remember_logs(self, total: Expr, terms: Expr, centred: Expr) -> None:
-        others = call("row_sum", select(call("eq", centred, 0), 0, terms))
+    def _remember_logs(self, total: Expr, terms: Expr, leads: Expr) -> None:
+        others = call("row_sum", select(leads, 0, terms))
         self._logs[total] = select(is_dominated(total), call("log1p", others), _log_or_mask(total))
         # Near 1, the mean has lost the digits that its logarithm needs.
         mean, rough = total / LENGTH, _log_or_mask(total / LENGTH)

@@ -23,6 +23,8 @@ from gen_ops.symbolic.primitives import LOGARITHMS, PRIMITIVES
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
 
+from .norms import is_unit
+
 # Their slopes are real where they are not.
 _REAL_SLOPES = (*LOGARITHMS, "atanh")
 _ARCS = ("asin", "acos")
@@ -101,6 +103,10 @@ def as_a_quotient(old: Expr, args: list[Expr]) -> Expr:
 
 def _mean(term: Expr) -> Expr:
     return call("row_sum", term) / LENGTH
+
+
+def is_centred(node: Expr) -> bool:
+    return node.op == "sub" and node.args[1] is _mean(node.args[0])
 
 
 def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) -> Expr:
@@ -212,10 +218,11 @@ def with_exact_centring(root: Expr) -> Expr:
     rough: dict[Expr, Expr] = {}
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        if old.op == "row_peak":  # a scale needs no such care, and so need not wait for it
+        # A scale need not wait for such care. A shift must, since it has to equal its entry.
+        if is_unit(old):
             return fold(old, lambda n, a: rough.get(n) or rebuild(n, a))
         node = rebuild(old, args)
-        if node.op != "sub" or node.args[1] is not _mean(node.args[0]):
+        if not is_centred(node):
             return node
         exact = recentred(node.args[0])
         rough[old] = exact.args[0]

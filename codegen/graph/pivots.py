@@ -6,6 +6,7 @@ digits of their difference, and of its gradient.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from gen_ops.symbolic.expr import (
     INF,
     NAN,
     ONE,
+    TRUE,
     ZERO,
     Expr,
+    all_of,
     any_of,
     call,
     fold,
@@ -25,7 +28,7 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.rows import Levels, masked, times
 
 from .exponentials import is_dominated
-from .polynomial import Polynomial, expand
+from .polynomial import Polynomial, expand, vanishes
 
 
 class Offset(NamedTuple):
@@ -34,6 +37,7 @@ class Offset(NamedTuple):
     rest: Expr
     share: Polynomial
     has_pivot: bool = False  # rather than just the row that the pivot comes from
+    where: Expr = TRUE  # the rows for which it holds
 
 
 def without_pivots(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
@@ -61,11 +65,15 @@ class _Canceller:
         self, node: Expr, args: list[tuple[Expr, Offset | None]]
     ) -> tuple[Expr, Offset | None]:
         values, offsets = [value for value, _ in args], [offset for _, offset in args]
-        offset = self._carried(node.op, values, offsets) if any(offsets) else None
-        if offset and offset.has_pivot and node.op in ("add", "sub") and all(offsets):
-            left = offset.share.expr() * self._pivot if offset.share else ZERO
-            return offset.rest + left, offset if offset.share else None
-        return rebuild(node, values), offset
+        typed = rebuild(node, values)
+        if not (offset := self._carried(node.op, values, offsets) if any(offsets) else None):
+            return typed, None
+        offset = offset._replace(where=all_of(o.where for o in (offset, *offsets) if o))
+        if not (offset.has_pivot and node.op in ("add", "sub") and all(offsets)):
+            return typed, offset
+        if vanishes(share := offset.share.expr()):
+            return select(offset.where, offset.rest, typed), None
+        return select(offset.where, offset.rest + share * self._pivot, typed), offset
 
     def _carried(
         self, op: str, values: Sequence[Expr], offsets: Sequence[Offset | None]
@@ -79,9 +87,10 @@ class _Canceller:
                 return Offset(a.rest - b.rest, a.share - b.share, a.has_pivot or b.has_pivot)
             case "neg":
                 return Offset(-a.rest, -a.share, a.has_pivot)
-            case "mul" if not all(offsets):
+            case "mul" | "masked" if not all(offsets):
                 a, factor = (a, b.rest) if offsets[0] else (b, a.rest)
-                rest = ZERO if a.rest is ZERO else factor * a.rest
+                product = operator.mul if op == "mul" else masked
+                rest = ZERO if a.rest is ZERO else product(factor, a.rest)
                 return Offset(rest, a.share * expand(factor), a.has_pivot)
             case "div" if not offsets[1]:
                 rest = ZERO if a.rest is ZERO else a.rest / b.rest
@@ -92,6 +101,9 @@ class _Canceller:
                 return Offset(self._levels.total(a.rest), sum(shares, Polynomial()), a.has_pivot)
             case "pick" | "row_max" if is_shared and self._levels.varies(a.rest):
                 return Offset(call(op, a.rest, *values[1:]), a.share, a.has_pivot or op != "pick")
+            case "select" if not self._levels.varies(values[0]) and not all(offsets[1:]):
+                side = offsets[1] or b
+                return side._replace(where=values[0] if offsets[1] else call("not", values[0]))
             case "stop_grad" if is_shared:
                 # A shift that was typed in: its value is that of the pivot, without the slope.
                 moving = a.share.expr() * self._pivot
@@ -110,8 +122,9 @@ def _written_out(u: Expr, sign: Expr, kept: Expr, *slopes: Expr) -> tuple[Expr, 
     gap = u - frozen
     terms = (call("exp", (expand(slope) * Polynomial.of(gap)).expr()) for slope in slopes)
     dominated = any_of(is_dominated(call("row_sum", select(kept, term, 0))) for term in terms)
-    # No gap equals NaN, which spares a second comparison for every element.
-    leads = call("and", kept, call("eq", gap, select(dominated, 0, NAN)))
+    # No entry equals NaN, which spares a second comparison for every element. The gap would not
+    # do: where a compiler fuses a product in `u` with the subtraction, it is not 0.
+    leads = call("and", kept, call("eq", u, select(dominated, frozen, NAN)))
     pivot = select(dominated, call("row_sum", select(leads, u, 0)), frozen)
     return call("same", frozen, pivot), call("same", gap, select(leads, 0, u - pivot))
 

@@ -130,6 +130,23 @@ def as_term(root: Expr) -> Polynomial:
     return terms[root]
 
 
+def vanishes(root: Expr) -> bool:
+    """Whether `root` is 0 by arithmetic alone, however its divisors are grouped. It is computed
+    exactly, with a fraction drawn from the digest of each other step in that step's place."""
+
+    def visit(node: Expr, args: list[Polynomial]) -> Polynomial:
+        if node.op in RULES and (node.op != "div" or args[1]):
+            return RULES[node.op](*args)
+        if 0 < abs(power := whole(node) or 0) <= HIGHEST_OPENED and args[0]:
+            return args[0] ** power
+        if node.op == "neg":
+            return -args[0]
+        drawn = number(Fraction(node.digest + 1, 2**32 + node.size))
+        return Polynomial.of(node if node.op == "number" else drawn)
+
+    return not fold(root, visit)
+
+
 RULES: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
     "add": operator.add,
     "sub": operator.sub,

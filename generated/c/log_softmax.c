@@ -33,7 +33,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 /* value, any row */
 static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_ARRAYS(2, all_v_x = 0, out_y = 1);
-    gen_each t1, t6;
+    gen_each t1, t5;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -55,23 +55,23 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
-                const gen_real t4 = v_x - t1[row], t5 = gen_exp(t4);
-                GEN_TAKE(sum, t2, t5);
-                GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
+                const gen_real t4 = gen_exp(v_x - t1[row]);
+                GEN_TAKE(sum, t2, t4);
+                GEN_TAKE(sum, t3, gen_select(v_x == t1[row], 0, t4));
             }
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3);
     }
 
     GEN_EACH_ROW {
-        const gen_real t7 = gen_select(t2[row] == 0, -GEN_INF, gen_log(t2[row]));
-        t6[row] = -gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t7);
+        const gen_real t6 = gen_select(t2[row] == 0, -GEN_INF, gen_log(t2[row]));
+        t5[row] = -gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t6);
     }
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
-                GEN_WRITE(out_y, v_x - t1[row] + t6[row]);
+                GEN_WRITE(out_y, v_x - t1[row] + t5[row]);
             }
         }
     }
@@ -143,8 +143,8 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
 
 /* backward, any row */
 static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
-    GEN_ARRAYS(5, all_v_x = 0, all_v_y_grad = 1, out_x_grad = 2, all_t4 = 3, all_t16 = 4);
-    gen_each t2, t3, c8, t9, t10, t11, t20;
+    GEN_ARRAYS(5, all_v_x = 0, all_v_y_grad = 1, out_x_grad = 2, all_t4 = 3, all_t15 = 4);
+    gen_each t2, t3, c7, t8, t9, t10, t19;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
@@ -167,54 +167,52 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_START(sum, t5); GEN_START(sum, t6);
         GEN_EACH_GROUP {
-            GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
+            GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
-                const gen_real t7 = v_x - t2[row], t4 = gen_exp(t7);
+                const gen_real t4 = gen_exp(v_x - t2[row]);
                 GEN_WRITE(all_t4, t4);
                 GEN_TAKE(sum, t5, t4);
-                GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
+                GEN_TAKE(sum, t6, gen_select(v_x == t2[row], 0, t4));
             }
         }
         GEN_FINISH(sum, t5); GEN_FINISH(sum, t6);
     }
 
     GEN_EACH_ROW {
-        c8[row] = gen_select((t5[row] >= 1) & (t5[row] < 2), 1, 0);
-        t9[row] = gen_select(c8[row] != 0, 0, GEN_NAN);
-        const gen_real t12 = gen_select(c8[row] != 0, t3[row], 0);
-        const gen_real t13 = gen_select(t12 != 0, gen_select(t6[row] < -1, GEN_NAN, 1) * t12, 0);
-        t10[row] = gen_select(t13 != 0, 1 / (1 + t6[row]) * t13, 0);
-        const gen_real t14 = gen_select(t5[row] == 0, 0, gen_select(c8[row] != 0, 0, t3[row]));
-        const gen_real t15 = gen_select(t14 != 0, gen_select(t5[row] < 0, GEN_NAN, 1) * t14, 0);
-        t11[row] = gen_select(t15 != 0, 1 / t5[row] * t15, 0);
+        c7[row] = gen_select((t5[row] >= 1) & (t5[row] < 2), 1, 0);
+        t8[row] = gen_select(c7[row] != 0, t2[row], GEN_NAN);
+        const gen_real t11 = gen_select(c7[row] != 0, t3[row], 0);
+        const gen_real t12 = gen_select(t11 != 0, gen_select(t6[row] < -1, GEN_NAN, 1) * t11, 0);
+        t9[row] = gen_select(t12 != 0, 1 / (1 + t6[row]) * t12, 0);
+        const gen_real t13 = gen_select(t5[row] == 0, 0, gen_select(c7[row] != 0, 0, t3[row]));
+        const gen_real t14 = gen_select(t13 != 0, gen_select(t5[row] < 0, GEN_NAN, 1) * t13, 0);
+        t10[row] = gen_select(t14 != 0, 1 / t5[row] * t14, 0);
     }
-    GEN_TOTAL(sum, t17);
+    GEN_TOTAL(sum, t16);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t17);
+        GEN_START(sum, t16);
         GEN_EACH_GROUP {
-            GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
+            GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
                         t4 = GEN_READ(all_t4);
-                const gen_real t7 = v_x - t2[row];
-                const gen_real t18 = gen_select(t7 == 0, 0, t10[row]) + t11[row];
-                const gen_real t19 = v_y_grad + gen_select(t18 != 0, t4 * t18, 0);
-                const gen_real t16 = gen_select(t7 == t9[row], 0, t19);
-                GEN_WRITE(all_t16, t16);
-                GEN_TAKE(sum, t17, -t16);
+                const gen_real t17 = gen_select(v_x == t2[row], 0, t9[row]) + t10[row];
+                const gen_real t18 = v_y_grad + gen_select(t17 != 0, t4 * t17, 0);
+                const gen_real t15 = gen_select(v_x == t8[row], 0, t18);
+                GEN_WRITE(all_t15, t15);
+                GEN_TAKE(sum, t16, -t15);
             }
         }
-        GEN_FINISH(sum, t17);
+        GEN_FINISH(sum, t16);
     }
 
-    GEN_EACH_ROW t20[row] = gen_select(c8[row] != 0, t17[row], 0);
+    GEN_EACH_ROW t19[row] = gen_select(c7[row] != 0, t16[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = GEN_READ(all_v_x), t16 = GEN_READ(all_t16);
-                GEN_WRITE(out_x_grad, t16 + gen_select(v_x - t2[row] == t9[row], t20[row], 0));
+                const gen_real v_x = GEN_READ(all_v_x), t15 = GEN_READ(all_t15);
+                GEN_WRITE(out_x_grad, t15 + gen_select(v_x == t8[row], t19[row], 0));
             }
         }
     }
@@ -301,9 +299,9 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
 /* double backward, any row */
 static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_ARRAYS(7, all_v_x = 0, all_v_y_grad = 1, all_v_x_grad_grad = 2, out_x_grad = 3,
-            out_y_grad_grad = 4, all_t4 = 5, all_t42 = 6);
-    gen_each t2, t3, c8, t9, c10, t11, t12, c13, t14, t15, t16, c17, t18, t19, t20, t24, t29, t30,
-            t31, t49;
+            out_y_grad_grad = 4, all_t4 = 5, all_t41 = 6);
+    gen_each t2, t3, c7, t8, c9, t10, t11, c12, t13, t14, t15, c16, t17, t18, t19, t23, t28, t29,
+            t30, t48;
 
     GEN_TOTAL(peak, t0); GEN_TOTAL(sum, t1);
     GEN_EACH_BLOCK {
@@ -326,112 +324,109 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_START(sum, t5); GEN_START(sum, t6);
         GEN_EACH_GROUP {
-            GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
+            GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
-                const gen_real t7 = v_x - t2[row], t4 = gen_exp(t7);
+                const gen_real t4 = gen_exp(v_x - t2[row]);
                 GEN_WRITE(all_t4, t4);
                 GEN_TAKE(sum, t5, t4);
-                GEN_TAKE(sum, t6, gen_select(t7 == 0, 0, t4));
+                GEN_TAKE(sum, t6, gen_select(v_x == t2[row], 0, t4));
             }
         }
         GEN_FINISH(sum, t5); GEN_FINISH(sum, t6);
     }
 
     GEN_EACH_ROW {
-        c8[row] = gen_select((t5[row] >= 1) & (t5[row] < 2), 1, 0);
-        t9[row] = gen_select(c8[row] != 0, 0, GEN_NAN);
-        c10[row] = gen_select(t5[row] == 0, 1, 0);
-        t11[row] = gen_select(t5[row] < 0, GEN_NAN, 1);
-        const gen_real t21 = gen_select(c10[row] != 0, 0, gen_select(c8[row] != 0, 0, t3[row]));
-        t12[row] = gen_select(t21 != 0, t11[row] * t21, 0);
-        c13[row] = gen_select(t12[row] != 0, 1, 0);
-        t14[row] = 1 / t5[row];
-        t15[row] = gen_select(t6[row] < -1, GEN_NAN, 1);
-        const gen_real t22 = gen_select(c8[row] != 0, t3[row], 0);
-        t16[row] = gen_select(t22 != 0, t15[row] * t22, 0);
-        c17[row] = gen_select(t16[row] != 0, 1, 0);
-        t18[row] = 1 / (1 + t6[row]);
-        t19[row] = gen_select(c17[row] != 0, t18[row] * t16[row], 0);
-        t20[row] = gen_select(c13[row] != 0, t14[row] * t12[row], 0);
+        c7[row] = gen_select((t5[row] >= 1) & (t5[row] < 2), 1, 0);
+        t8[row] = gen_select(c7[row] != 0, t2[row], GEN_NAN);
+        c9[row] = gen_select(t5[row] == 0, 1, 0);
+        t10[row] = gen_select(t5[row] < 0, GEN_NAN, 1);
+        const gen_real t20 = gen_select(c9[row] != 0, 0, gen_select(c7[row] != 0, 0, t3[row]));
+        t11[row] = gen_select(t20 != 0, t10[row] * t20, 0);
+        c12[row] = gen_select(t11[row] != 0, 1, 0);
+        t13[row] = 1 / t5[row];
+        t14[row] = gen_select(t6[row] < -1, GEN_NAN, 1);
+        const gen_real t21 = gen_select(c7[row] != 0, t3[row], 0);
+        t15[row] = gen_select(t21 != 0, t14[row] * t21, 0);
+        c16[row] = gen_select(t15[row] != 0, 1, 0);
+        t17[row] = 1 / (1 + t6[row]);
+        t18[row] = gen_select(c16[row] != 0, t17[row] * t15[row], 0);
+        t19[row] = gen_select(c12[row] != 0, t13[row] * t11[row], 0);
     }
-    GEN_TOTAL(sum, t23);
+    GEN_TOTAL(sum, t22);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t23);
+        GEN_START(sum, t22);
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
-                GEN_TAKE(sum, t23, gen_select(v_x - t2[row] == t9[row], v_x_grad_grad, 0));
+                GEN_TAKE(sum, t22, gen_select(v_x == t8[row], v_x_grad_grad, 0));
             }
         }
-        GEN_FINISH(sum, t23);
+        GEN_FINISH(sum, t22);
     }
 
-    GEN_EACH_ROW t24[row] = -gen_select(c8[row] != 0, t23[row], 0);
-    GEN_TOTAL(sum, t25); GEN_TOTAL(sum, t26);
+    GEN_EACH_ROW t23[row] = -gen_select(c7[row] != 0, t22[row], 0);
+    GEN_TOTAL(sum, t24); GEN_TOTAL(sum, t25);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t25); GEN_START(sum, t26);
+        GEN_START(sum, t24); GEN_START(sum, t25);
         GEN_EACH_GROUP {
-            GEN_PREFETCH(3, 0); GEN_PREFETCH(4, 0);
+            GEN_PREFETCH(4, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x),
                         v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t4 = GEN_READ(all_t4);
-                const gen_real t7 = v_x - t2[row];
-                const gen_real t27 = gen_select(t7 == t9[row], 0, v_x_grad_grad + t24[row]);
-                const gen_real t28 = gen_select(t27 != 0, t4 * t27, 0);
-                GEN_TAKE(sum, t25, t28);
-                GEN_TAKE(sum, t26, gen_select(t7 == 0, 0, t28));
+                const gen_real t26 = gen_select(v_x == t8[row], 0, v_x_grad_grad + t23[row]);
+                const gen_real t27 = gen_select(t26 != 0, t4 * t26, 0);
+                GEN_TAKE(sum, t24, t27);
+                GEN_TAKE(sum, t25, gen_select(v_x == t2[row], 0, t27));
             }
         }
-        GEN_FINISH(sum, t25); GEN_FINISH(sum, t26);
+        GEN_FINISH(sum, t24); GEN_FINISH(sum, t25);
     }
 
     GEN_EACH_ROW {
-        const bool c32 = t25[row] != 0;
-        const gen_real t33 = gen_select(c32 & (c13[row] != 0), t12[row] * t25[row], 0);
-        const gen_real t34 = gen_select(t33 != 0, t14[row] * t33, 0);
-        t29[row] = -gen_select(t34 != 0, t14[row] * t34, 0);
-        const bool c35 = t26[row] != 0;
-        const gen_real t36 = gen_select(c35 & (c17[row] != 0), t16[row] * t26[row], 0);
-        const gen_real t37 = gen_select(t36 != 0, t18[row] * t36, 0);
-        t30[row] = -gen_select(t37 != 0, t18[row] * t37, 0);
-        const gen_real t38 = gen_select(c32, t14[row] * t25[row], 0);
-        const gen_real t39 = gen_select(c10[row] != 0, 0, gen_select(t38 != 0, t11[row] * t38, 0));
-        const gen_real t40 = gen_select(c35, t18[row] * t26[row], 0);
-        const gen_real t41 = gen_select(c8[row] != 0, gen_select(t40 != 0, t15[row] * t40, 0), 0);
-        t31[row] = -(gen_select(c8[row] != 0, 0, t39) + t41);
+        const bool c31 = t24[row] != 0;
+        const gen_real t32 = gen_select(c31 & (c12[row] != 0), t11[row] * t24[row], 0);
+        const gen_real t33 = gen_select(t32 != 0, t13[row] * t32, 0);
+        t28[row] = -gen_select(t33 != 0, t13[row] * t33, 0);
+        const bool c34 = t25[row] != 0;
+        const gen_real t35 = gen_select(c34 & (c16[row] != 0), t15[row] * t25[row], 0);
+        const gen_real t36 = gen_select(t35 != 0, t17[row] * t35, 0);
+        t29[row] = -gen_select(t36 != 0, t17[row] * t36, 0);
+        const gen_real t37 = gen_select(c31, t13[row] * t24[row], 0);
+        const gen_real t38 = gen_select(c9[row] != 0, 0, gen_select(t37 != 0, t10[row] * t37, 0));
+        const gen_real t39 = gen_select(c34, t17[row] * t25[row], 0);
+        const gen_real t40 = gen_select(c7[row] != 0, gen_select(t39 != 0, t14[row] * t39, 0), 0);
+        t30[row] = -(gen_select(c7[row] != 0, 0, t38) + t40);
     }
-    GEN_TOTAL(sum, t43);
+    GEN_TOTAL(sum, t42);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t43);
+        GEN_START(sum, t42);
         GEN_EACH_GROUP {
-            GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
+            GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1); GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x),
                         v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t4 = GEN_READ(all_t4);
-                const gen_real t7 = v_x - t2[row];
-                const bool c44 = t7 == t9[row];
-                const gen_real t27 = gen_select(c44, 0, v_x_grad_grad + t24[row]);
-                const bool c45 = t7 == 0;
-                const gen_real t46 = gen_select(c45, 0, t19[row]) + t20[row];
-                const gen_real t47 = gen_select((t27 != 0) & (t46 != 0), t27 * t46, 0);
-                const gen_real t48 = t29[row] + (t47 + gen_select(c45, 0, t30[row]));
-                const gen_real t42 = gen_select(c44, 0, gen_select(t48 != 0, t4 * t48, 0));
-                GEN_WRITE(all_t42, t42);
-                GEN_WRITE(out_y_grad_grad, t27 + t31[row]);
-                GEN_TAKE(sum, t43, -t42);
+                const bool c43 = v_x == t8[row];
+                const gen_real t26 = gen_select(c43, 0, v_x_grad_grad + t23[row]);
+                const bool c44 = v_x == t2[row];
+                const gen_real t45 = gen_select(c44, 0, t18[row]) + t19[row];
+                const gen_real t46 = gen_select((t26 != 0) & (t45 != 0), t26 * t45, 0);
+                const gen_real t47 = t28[row] + (t46 + gen_select(c44, 0, t29[row]));
+                const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t4 * t47, 0));
+                GEN_WRITE(all_t41, t41);
+                GEN_WRITE(out_y_grad_grad, t26 + t30[row]);
+                GEN_TAKE(sum, t42, -t41);
             }
         }
-        GEN_FINISH(sum, t43);
+        GEN_FINISH(sum, t42);
     }
 
-    GEN_EACH_ROW t49[row] = gen_select(c8[row] != 0, t43[row], 0);
+    GEN_EACH_ROW t48[row] = gen_select(c7[row] != 0, t42[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            GEN_PREFETCH(4, 1);
             GEN_EACH_ELEMENT {
-                const gen_real v_x = GEN_READ(all_v_x), t42 = GEN_READ(all_t42);
-                GEN_WRITE(out_x_grad, t42 + gen_select(v_x - t2[row] == t9[row], t49[row], 0));
+                const gen_real v_x = GEN_READ(all_v_x), t41 = GEN_READ(all_t41);
+                GEN_WRITE(out_x_grad, t41 + gen_select(v_x == t8[row], t48[row], 0));
             }
         }
     }

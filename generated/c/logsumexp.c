@@ -33,7 +33,7 @@ GEN_OPS_ROW_KERNEL(backward2) = {
 /* value, any row */
 static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
     GEN_ARRAYS(2, all_v_x = 0, out_y = 1);
-    gen_each t1, t6;
+    gen_each t1, t5;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -55,20 +55,20 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
-                const gen_real t4 = v_x - t1[row], t5 = gen_exp(t4);
-                GEN_TAKE(sum, t2, t5);
-                GEN_TAKE(sum, t3, gen_select(t4 == 0, 0, t5));
+                const gen_real t4 = gen_exp(v_x - t1[row]);
+                GEN_TAKE(sum, t2, t4);
+                GEN_TAKE(sum, t3, gen_select(v_x == t1[row], 0, t4));
             }
         }
         GEN_FINISH(sum, t2); GEN_FINISH(sum, t3);
     }
 
     GEN_EACH_ROW {
-        const gen_real t7 = gen_select(t2[row] == 0, -GEN_INF, gen_log(t2[row]));
-        const gen_real t8 = gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t7);
-        t6[row] = t1[row] + t8;
+        const gen_real t6 = gen_select(t2[row] == 0, -GEN_INF, gen_log(t2[row]));
+        const gen_real t7 = gen_select((t2[row] >= 1) & (t2[row] < 2), gen_log1p(t3[row]), t6);
+        t5[row] = t1[row] + t7;
     }
-    GEN_EACH_ROW GEN_GIVE(out_y, t6[row]);
+    GEN_EACH_ROW GEN_GIVE(out_y, t5[row]);
     return false;
 }
 
@@ -133,8 +133,8 @@ static bool GEN_T(usual_backward1)(GEN_ROW_PARAMETERS) {
 /* backward, any row */
 static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_y_grad, 1);
-    GEN_ARRAYS(5, all_v_x = 0, out_x_grad = 2, all_t2 = 3, all_t15 = 4);
-    gen_each t1, c6, t7, t8, t9, t19;
+    GEN_ARRAYS(5, all_v_x = 0, out_x_grad = 2, all_t2 = 3, all_t14 = 4);
+    gen_each t1, c5, t6, t7, t8, t18;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -156,49 +156,49 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
-                const gen_real t5 = v_x - t1[row], t2 = gen_exp(t5);
+                const gen_real t2 = gen_exp(v_x - t1[row]);
                 GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
-                GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
+                GEN_TAKE(sum, t4, gen_select(v_x == t1[row], 0, t2));
             }
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
 
     GEN_EACH_ROW {
-        c6[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
-        t7[row] = gen_select(c6[row] != 0, 0, GEN_NAN);
-        const gen_real t10 = gen_select(c6[row] != 0, v_y_grad[row], 0);
-        const gen_real t11 = gen_select(t10 != 0, gen_select(t4[row] < -1, GEN_NAN, 1) * t10, 0);
-        t8[row] = gen_select(t11 != 0, 1 / (1 + t4[row]) * t11, 0);
-        const gen_real t12 = gen_select(c6[row] != 0, 0, v_y_grad[row]);
-        const gen_real t13 = gen_select(t3[row] == 0, 0, t12);
-        const gen_real t14 = gen_select(t13 != 0, gen_select(t3[row] < 0, GEN_NAN, 1) * t13, 0);
-        t9[row] = gen_select(t14 != 0, 1 / t3[row] * t14, 0);
+        c5[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
+        t6[row] = gen_select(c5[row] != 0, t1[row], GEN_NAN);
+        const gen_real t9 = gen_select(c5[row] != 0, v_y_grad[row], 0);
+        const gen_real t10 = gen_select(t9 != 0, gen_select(t4[row] < -1, GEN_NAN, 1) * t9, 0);
+        t7[row] = gen_select(t10 != 0, 1 / (1 + t4[row]) * t10, 0);
+        const gen_real t11 = gen_select(c5[row] != 0, 0, v_y_grad[row]);
+        const gen_real t12 = gen_select(t3[row] == 0, 0, t11);
+        const gen_real t13 = gen_select(t12 != 0, gen_select(t3[row] < 0, GEN_NAN, 1) * t12, 0);
+        t8[row] = gen_select(t13 != 0, 1 / t3[row] * t13, 0);
     }
-    GEN_TOTAL(sum, t16);
+    GEN_TOTAL(sum, t15);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t16);
+        GEN_START(sum, t15);
         GEN_EACH_GROUP {
             GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), t2 = GEN_READ(all_t2);
-                const gen_real t5 = v_x - t1[row], t17 = gen_select(t5 == 0, 0, t8[row]) + t9[row];
-                const gen_real t18 = gen_select(t17 != 0, t2 * t17, 0);
-                const gen_real t15 = gen_select(t5 == t7[row], 0, t18);
-                GEN_WRITE(all_t15, t15);
-                GEN_TAKE(sum, t16, -t15);
+                const gen_real t16 = gen_select(v_x == t1[row], 0, t7[row]) + t8[row];
+                const gen_real t17 = gen_select(t16 != 0, t2 * t16, 0);
+                const gen_real t14 = gen_select(v_x == t6[row], 0, t17);
+                GEN_WRITE(all_t14, t14);
+                GEN_TAKE(sum, t15, -t14);
             }
         }
-        GEN_FINISH(sum, t16);
+        GEN_FINISH(sum, t15);
     }
 
-    GEN_EACH_ROW t19[row] = gen_select(c6[row] != 0, v_y_grad[row] + t16[row], 0);
+    GEN_EACH_ROW t18[row] = gen_select(c5[row] != 0, v_y_grad[row] + t15[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = GEN_READ(all_v_x), t15 = GEN_READ(all_t15);
-                GEN_WRITE(out_x_grad, t15 + gen_select(v_x - t1[row] == t7[row], t19[row], 0));
+                const gen_real v_x = GEN_READ(all_v_x), t14 = GEN_READ(all_t14);
+                GEN_WRITE(out_x_grad, t14 + gen_select(v_x == t6[row], t18[row], 0));
             }
         }
     }
@@ -285,7 +285,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_y_grad, 1);
     GEN_ARRAYS(7, all_v_x = 0, all_v_x_grad_grad = 2, out_x_grad = 3, out_y_grad_grad = 4,
             all_t2 = 5, all_t41 = 6);
-    gen_each t1, c6, t7, c8, t9, t10, c11, t12, t13, t14, c15, t16, t17, t18, t22, t23, t28, t29,
+    gen_each t1, c5, t6, c7, t8, t9, c10, t11, t12, t13, c14, t15, t16, t17, t22, t23, t28, t29,
             t30, t48;
 
     GEN_TOTAL(peak, t0);
@@ -308,32 +308,32 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(2, 0);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x);
-                const gen_real t5 = v_x - t1[row], t2 = gen_exp(t5);
+                const gen_real t2 = gen_exp(v_x - t1[row]);
                 GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
-                GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
+                GEN_TAKE(sum, t4, gen_select(v_x == t1[row], 0, t2));
             }
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
 
     GEN_EACH_ROW {
-        c6[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
-        t7[row] = gen_select(c6[row] != 0, 0, GEN_NAN);
-        c8[row] = gen_select(t3[row] == 0, 1, 0);
-        t9[row] = gen_select(t3[row] < 0, GEN_NAN, 1);
-        const gen_real t19 = gen_select(c8[row] != 0, 0,
-                gen_select(c6[row] != 0, 0, v_y_grad[row]));
-        t10[row] = gen_select(t19 != 0, t9[row] * t19, 0);
-        c11[row] = gen_select(t10[row] != 0, 1, 0);
-        t12[row] = 1 / t3[row];
-        t13[row] = gen_select(t4[row] < -1, GEN_NAN, 1);
-        const gen_real t20 = gen_select(c6[row] != 0, v_y_grad[row], 0);
-        t14[row] = gen_select(t20 != 0, t13[row] * t20, 0);
-        c15[row] = gen_select(t14[row] != 0, 1, 0);
-        t16[row] = 1 / (1 + t4[row]);
-        t17[row] = gen_select(c15[row] != 0, t16[row] * t14[row], 0);
-        t18[row] = gen_select(c11[row] != 0, t12[row] * t10[row], 0);
+        c5[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
+        t6[row] = gen_select(c5[row] != 0, t1[row], GEN_NAN);
+        c7[row] = gen_select(t3[row] == 0, 1, 0);
+        t8[row] = gen_select(t3[row] < 0, GEN_NAN, 1);
+        const gen_real t18 = gen_select(c5[row] != 0, 0, v_y_grad[row]);
+        const gen_real t19 = gen_select(c7[row] != 0, 0, t18);
+        t9[row] = gen_select(t19 != 0, t8[row] * t19, 0);
+        c10[row] = gen_select(t9[row] != 0, 1, 0);
+        t11[row] = 1 / t3[row];
+        t12[row] = gen_select(t4[row] < -1, GEN_NAN, 1);
+        const gen_real t20 = gen_select(c5[row] != 0, v_y_grad[row], 0);
+        t13[row] = gen_select(t20 != 0, t12[row] * t20, 0);
+        c14[row] = gen_select(t13[row] != 0, 1, 0);
+        t15[row] = 1 / (1 + t4[row]);
+        t16[row] = gen_select(c14[row] != 0, t15[row] * t13[row], 0);
+        t17[row] = gen_select(c10[row] != 0, t11[row] * t9[row], 0);
     }
     GEN_TOTAL(sum, t21);
     GEN_EACH_BLOCK {
@@ -341,14 +341,14 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
-                GEN_TAKE(sum, t21, gen_select(v_x - t1[row] == t7[row], v_x_grad_grad, 0));
+                GEN_TAKE(sum, t21, gen_select(v_x == t6[row], v_x_grad_grad, 0));
             }
         }
         GEN_FINISH(sum, t21);
     }
 
     GEN_EACH_ROW {
-        t22[row] = gen_select(c6[row] != 0, t21[row], 0);
+        t22[row] = gen_select(c5[row] != 0, t21[row], 0);
         t23[row] = -t22[row];
     }
     GEN_TOTAL(sum, t24); GEN_TOTAL(sum, t25);
@@ -359,11 +359,10 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x),
                         v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2);
-                const gen_real t5 = v_x - t1[row];
-                const gen_real t26 = gen_select(t5 == t7[row], 0, v_x_grad_grad + t23[row]);
+                const gen_real t26 = gen_select(v_x == t6[row], 0, v_x_grad_grad + t23[row]);
                 const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
                 GEN_TAKE(sum, t24, t27);
-                GEN_TAKE(sum, t25, gen_select(t5 == 0, 0, t27));
+                GEN_TAKE(sum, t25, gen_select(v_x == t1[row], 0, t27));
             }
         }
         GEN_FINISH(sum, t24); GEN_FINISH(sum, t25);
@@ -371,18 +370,18 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
 
     GEN_EACH_ROW {
         const bool c31 = t24[row] != 0;
-        const gen_real t32 = gen_select(c31 & (c11[row] != 0), t10[row] * t24[row], 0);
-        const gen_real t33 = gen_select(t32 != 0, t12[row] * t32, 0);
-        t28[row] = -gen_select(t33 != 0, t12[row] * t33, 0);
+        const gen_real t32 = gen_select(c31 & (c10[row] != 0), t9[row] * t24[row], 0);
+        const gen_real t33 = gen_select(t32 != 0, t11[row] * t32, 0);
+        t28[row] = -gen_select(t33 != 0, t11[row] * t33, 0);
         const bool c34 = t25[row] != 0;
-        const gen_real t35 = gen_select(c34 & (c15[row] != 0), t14[row] * t25[row], 0);
-        const gen_real t36 = gen_select(t35 != 0, t16[row] * t35, 0);
-        t29[row] = -gen_select(t36 != 0, t16[row] * t36, 0);
-        const gen_real t37 = gen_select(c31, t12[row] * t24[row], 0);
-        const gen_real t38 = gen_select(c8[row] != 0, 0, gen_select(t37 != 0, t9[row] * t37, 0));
-        const gen_real t39 = gen_select(c34, t16[row] * t25[row], 0);
-        const gen_real t40 = gen_select(c6[row] != 0, gen_select(t39 != 0, t13[row] * t39, 0), 0);
-        t30[row] = t22[row] + gen_select(c6[row] != 0, 0, t38) + t40;
+        const gen_real t35 = gen_select(c34 & (c14[row] != 0), t13[row] * t25[row], 0);
+        const gen_real t36 = gen_select(t35 != 0, t15[row] * t35, 0);
+        t29[row] = -gen_select(t36 != 0, t15[row] * t36, 0);
+        const gen_real t37 = gen_select(c34, t15[row] * t25[row], 0);
+        const gen_real t38 = gen_select(c31, t11[row] * t24[row], 0);
+        const gen_real t39 = gen_select(c7[row] != 0, 0, gen_select(t38 != 0, t8[row] * t38, 0));
+        const gen_real t40 = gen_select(c5[row] != 0, gen_select(t37 != 0, t12[row] * t37, 0), 0);
+        t30[row] = t40 + (t22[row] + gen_select(c5[row] != 0, 0, t39));
     }
     GEN_TOTAL(sum, t42);
     GEN_EACH_BLOCK {
@@ -392,11 +391,10 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x),
                         v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2);
-                const gen_real t5 = v_x - t1[row];
-                const bool c43 = t5 == t7[row];
+                const bool c43 = v_x == t6[row];
                 const gen_real t26 = gen_select(c43, 0, v_x_grad_grad + t23[row]);
-                const bool c44 = t5 == 0;
-                const gen_real t45 = gen_select(c44, 0, t17[row]) + t18[row];
+                const bool c44 = v_x == t1[row];
+                const gen_real t45 = gen_select(c44, 0, t16[row]) + t17[row];
                 const gen_real t46 = gen_select((t26 != 0) & (t45 != 0), t26 * t45, 0);
                 const gen_real t47 = t28[row] + (t46 + gen_select(c44, 0, t29[row]));
                 const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t2 * t47, 0));
@@ -407,12 +405,12 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_FINISH(sum, t42);
     }
 
-    GEN_EACH_ROW t48[row] = gen_select(c6[row] != 0, t42[row], 0);
+    GEN_EACH_ROW t48[row] = gen_select(c5[row] != 0, t42[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), t41 = GEN_READ(all_t41);
-                GEN_WRITE(out_x_grad, t41 + gen_select(v_x - t1[row] == t7[row], t48[row], 0));
+                GEN_WRITE(out_x_grad, t41 + gen_select(v_x == t6[row], t48[row], 0));
             }
         }
     }

@@ -157,7 +157,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_START(sum, t3); GEN_START(sum, t4);
         GEN_EACH_GROUP {
-            GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0);
+            GEN_PREFETCH(0, 0); GEN_PREFETCH(1, 0); GEN_PREFETCH(2, 0); GEN_PREFETCH(0, 1);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad);
                 const gen_real t2 = gen_exp(v_x - t1[row]);
@@ -171,7 +171,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
 
     GEN_EACH_ROW {
         c5[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
-        t6[row] = gen_select(c5[row] != 0, 0, GEN_NAN);
+        t6[row] = gen_select(c5[row] != 0, t1[row], GEN_NAN);
         t7[row] = 1 / t3[row];
         const gen_real t9 = gen_select(t4[row] != 0, t7[row] * t4[row], 0);
         t8[row] = -gen_select(t9 != 0, t7[row] * t9, 0);
@@ -180,13 +180,13 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_EACH_BLOCK {
         GEN_START(sum, t11);
         GEN_EACH_GROUP {
-            GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1);
+            GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
                         t2 = GEN_READ(all_t2);
                 const gen_real t12 = gen_select(v_y_grad != 0, v_y_grad * t7[row], 0) + t8[row];
                 const gen_real t13 = gen_select(t12 != 0, t2 * t12, 0);
-                const gen_real t10 = gen_select(v_x - t1[row] == t6[row], 0, t13);
+                const gen_real t10 = gen_select(v_x == t6[row], 0, t13);
                 GEN_WRITE(all_t10, t10);
                 GEN_TAKE(sum, t11, -t10);
             }
@@ -197,10 +197,9 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_EACH_ROW t14[row] = gen_select(c5[row] != 0, t11[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
-            GEN_PREFETCH(2, 1);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), t10 = GEN_READ(all_t10);
-                GEN_WRITE(out_x_grad, t10 + gen_select(v_x - t1[row] == t6[row], t14[row], 0));
+                GEN_WRITE(out_x_grad, t10 + gen_select(v_x == t6[row], t14[row], 0));
             }
         }
     }
@@ -292,8 +291,8 @@ static bool GEN_T(usual_backward2)(GEN_ROW_PARAMETERS) {
 /* double backward, any row */
 static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_ARRAYS(8, all_v_x = 0, all_v_y_grad = 1, all_v_x_grad_grad = 2, out_x_grad = 3,
-            out_y_grad_grad = 4, all_t2 = 5, all_t14 = 6, all_t29 = 7);
-    gen_each t1, c5, t6, t7, c8, t9, c10, t11, t13, t19, c20, t21, t37;
+            out_y_grad_grad = 4, all_t2 = 5, all_t14 = 6, all_t28 = 7);
+    gen_each t1, c5, t6, t7, c8, t9, c10, t11, t13, t18, c19, t20, t37;
 
     GEN_TOTAL(peak, t0);
     GEN_EACH_BLOCK {
@@ -326,7 +325,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
 
     GEN_EACH_ROW {
         c5[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
-        t6[row] = gen_select(c5[row] != 0, 0, GEN_NAN);
+        t6[row] = gen_select(c5[row] != 0, t1[row], GEN_NAN);
         t7[row] = 1 / t3[row];
         c8[row] = gen_select(t4[row] != 0, 1, 0);
         t9[row] = gen_select(c8[row] != 0, t7[row] * t4[row], 0);
@@ -339,7 +338,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_x_grad_grad = GEN_READ(all_v_x_grad_grad);
-                GEN_TAKE(sum, t12, gen_select(v_x - t1[row] == t6[row], v_x_grad_grad, 0));
+                GEN_TAKE(sum, t12, gen_select(v_x == t6[row], v_x_grad_grad, 0));
             }
         }
         GEN_FINISH(sum, t12);
@@ -354,9 +353,8 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
                         v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2);
-                const bool c17 = v_x - t1[row] == t6[row];
-                const gen_real t18 = gen_select(c17, 0, v_x_grad_grad + t13[row]);
-                const gen_real t14 = gen_select(t18 != 0, t2 * t18, 0);
+                const gen_real t17 = gen_select(v_x == t6[row], 0, v_x_grad_grad + t13[row]);
+                const gen_real t14 = gen_select(t17 != 0, t2 * t17, 0);
                 GEN_WRITE(all_t14, t14);
                 GEN_TAKE(sum, t15, t14);
                 GEN_TAKE(sum, t16, gen_select((t14 != 0) & (v_y_grad != 0), v_y_grad * t14, 0));
@@ -366,51 +364,51 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     }
 
     GEN_EACH_ROW {
-        const gen_real t22 = -t15[row];
-        const bool c23 = t22 != 0;
-        const gen_real t24 = gen_select(c23, t7[row] * t22, 0);
-        const bool c25 = t24 != 0;
-        t19[row] = gen_select(c25, t7[row] * t24, 0);
-        c20[row] = gen_select(t19[row] != 0, 1, 0);
-        const gen_real t26 = gen_select(c23 & (c10[row] != 0), t9[row] * t22, 0);
-        const gen_real t27 = t16[row] + (t26 + gen_select(c25 & (c8[row] != 0), t4[row] * t24, 0));
-        const gen_real t28 = gen_select(t27 != 0, t7[row] * t27, 0);
-        t21[row] = -gen_select(t28 != 0, t7[row] * t28, 0);
+        const gen_real t21 = -t15[row];
+        const bool c22 = t21 != 0;
+        const gen_real t23 = gen_select(c22, t7[row] * t21, 0);
+        const bool c24 = t23 != 0;
+        t18[row] = gen_select(c24, t7[row] * t23, 0);
+        c19[row] = gen_select(t18[row] != 0, 1, 0);
+        const gen_real t25 = gen_select(c22 & (c10[row] != 0), t9[row] * t21, 0);
+        const gen_real t26 = t16[row] + (t25 + gen_select(c24 & (c8[row] != 0), t4[row] * t23, 0));
+        const gen_real t27 = gen_select(t26 != 0, t7[row] * t26, 0);
+        t20[row] = -gen_select(t27 != 0, t7[row] * t27, 0);
     }
-    GEN_TOTAL(sum, t30);
+    GEN_TOTAL(sum, t29);
     GEN_EACH_BLOCK {
-        GEN_START(sum, t30);
+        GEN_START(sum, t29);
         GEN_EACH_GROUP {
             GEN_PREFETCH(0, 1); GEN_PREFETCH(1, 1); GEN_PREFETCH(2, 1); GEN_PREFETCH(3, 1);
             GEN_PREFETCH(4, 1);
-            GEN_FLAG(c20);
+            GEN_FLAG(c19);
             GEN_EACH_ELEMENT {
                 const gen_real v_x = GEN_READ(all_v_x), v_y_grad = GEN_READ(all_v_y_grad),
                         v_x_grad_grad = GEN_READ(all_v_x_grad_grad), t2 = GEN_READ(all_t2),
                         t14 = GEN_READ(all_t14);
-                const bool c17 = v_x - t1[row] == t6[row];
-                const gen_real t18 = gen_select(c17, 0, v_x_grad_grad + t13[row]);
+                const bool c30 = v_x == t6[row];
+                const gen_real t17 = gen_select(c30, 0, v_x_grad_grad + t13[row]);
                 const bool c31 = v_y_grad != 0;
                 const gen_real t32 = gen_select(c31, v_y_grad * t7[row], 0) + t11[row];
-                const gen_real t33 = gen_select((all_c20[lane] != 0) & c31, v_y_grad * t19[row], 0);
-                const gen_real t34 = gen_select((t18 != 0) & (t32 != 0), t18 * t32, 0) + t33;
-                const gen_real t35 = t34 + t21[row];
-                const gen_real t29 = gen_select(c17, 0, gen_select(t35 != 0, t2 * t35, 0));
-                const gen_real t36 = gen_select(all_c20[lane] != 0, t2 * t19[row], 0);
-                GEN_WRITE(all_t29, t29);
+                const gen_real t33 = gen_select((all_c19[lane] != 0) & c31, v_y_grad * t18[row], 0);
+                const gen_real t34 = gen_select((t17 != 0) & (t32 != 0), t17 * t32, 0) + t33;
+                const gen_real t35 = t34 + t20[row];
+                const gen_real t28 = gen_select(c30, 0, gen_select(t35 != 0, t2 * t35, 0));
+                const gen_real t36 = gen_select(all_c19[lane] != 0, t2 * t18[row], 0);
+                GEN_WRITE(all_t28, t28);
                 GEN_WRITE(out_y_grad_grad, gen_select(t14 != 0, t7[row] * t14, 0) + t36);
-                GEN_TAKE(sum, t30, -t29);
+                GEN_TAKE(sum, t29, -t28);
             }
         }
-        GEN_FINISH(sum, t30);
+        GEN_FINISH(sum, t29);
     }
 
-    GEN_EACH_ROW t37[row] = gen_select(c5[row] != 0, t30[row], 0);
+    GEN_EACH_ROW t37[row] = gen_select(c5[row] != 0, t29[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
-                const gen_real v_x = GEN_READ(all_v_x), t29 = GEN_READ(all_t29);
-                GEN_WRITE(out_x_grad, t29 + gen_select(v_x - t1[row] == t6[row], t37[row], 0));
+                const gen_real v_x = GEN_READ(all_v_x), t28 = GEN_READ(all_t28);
+                GEN_WRITE(out_x_grad, t28 + gen_select(v_x == t6[row], t37[row], 0));
             }
         }
     }

@@ -59,7 +59,7 @@ static bool GEN_T(row_value)(GEN_ROW_PARAMETERS) {
                 const gen_real v_at_label = all_v_at_label[lane], v_z = GEN_READ(all_v_z);
                 const gen_real t5 = v_z - t1[row], t6 = gen_exp(t5);
                 GEN_TAKE(sum, t2, t6);
-                GEN_TAKE(sum, t3, gen_select(t5 == 0, 0, t6));
+                GEN_TAKE(sum, t3, gen_select(v_z == t1[row], 0, t6));
                 GEN_TAKE(sum, t4, gen_select(v_at_label != 0, t5, 0));
             }
         }
@@ -142,7 +142,7 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
     GEN_LABEL(label0, 1);
     GEN_GIVEN(gen_real, v_y_grad, 2);
     GEN_ARRAYS(6, all_v_z = 0, out_z_grad = 3, all_t3 = 4, all_t15 = 5);
-    gen_each t0, t2, c7, t8, t9, t10, t19;
+    gen_each t0, t2, c6, t7, t8, t9, t20;
 
     GEN_EACH_ROW t0[row] = -v_y_grad[row];
     GEN_TOTAL(peak, t1);
@@ -165,25 +165,25 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z);
-                const gen_real t6 = v_z - t2[row], t3 = gen_exp(t6);
+                const gen_real t3 = gen_exp(v_z - t2[row]);
                 GEN_WRITE(all_t3, t3);
                 GEN_TAKE(sum, t4, t3);
-                GEN_TAKE(sum, t5, gen_select(t6 == 0, 0, t3));
+                GEN_TAKE(sum, t5, gen_select(v_z == t2[row], 0, t3));
             }
         }
         GEN_FINISH(sum, t4); GEN_FINISH(sum, t5);
     }
 
     GEN_EACH_ROW {
-        c7[row] = gen_select((t4[row] >= 1) & (t4[row] < 2), 1, 0);
-        t8[row] = gen_select(c7[row] != 0, 0, GEN_NAN);
-        const gen_real t11 = gen_select(c7[row] != 0, v_y_grad[row], 0);
-        const gen_real t12 = gen_select(t11 != 0, gen_select(t5[row] < -1, GEN_NAN, 1) * t11, 0);
-        t9[row] = gen_select(t12 != 0, 1 / (1 + t5[row]) * t12, 0);
-        const gen_real t13 = gen_select(t4[row] == 0, 0,
-                gen_select(c7[row] != 0, 0, v_y_grad[row]));
+        c6[row] = gen_select((t4[row] >= 1) & (t4[row] < 2), 1, 0);
+        t7[row] = gen_select(c6[row] != 0, t2[row], GEN_NAN);
+        const gen_real t10 = gen_select(c6[row] != 0, v_y_grad[row], 0);
+        const gen_real t11 = gen_select(t10 != 0, gen_select(t5[row] < -1, GEN_NAN, 1) * t10, 0);
+        t8[row] = gen_select(t11 != 0, 1 / (1 + t5[row]) * t11, 0);
+        const gen_real t12 = gen_select(c6[row] != 0, 0, v_y_grad[row]);
+        const gen_real t13 = gen_select(t4[row] == 0, 0, t12);
         const gen_real t14 = gen_select(t13 != 0, gen_select(t4[row] < 0, GEN_NAN, 1) * t13, 0);
-        t10[row] = gen_select(t14 != 0, 1 / t4[row] * t14, 0);
+        t9[row] = gen_select(t14 != 0, 1 / t4[row] * t14, 0);
     }
     GEN_TOTAL(sum, t16);
     GEN_EACH_BLOCK {
@@ -194,10 +194,10 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
             GEN_EACH_ELEMENT {
                 const gen_real v_at_label = all_v_at_label[lane], v_z = GEN_READ(all_v_z),
                         t3 = GEN_READ(all_t3);
-                const gen_real t6 = v_z - t2[row], t17 = gen_select(t6 == 0, 0, t9[row]) + t10[row];
+                const gen_real t17 = gen_select(v_z == t2[row], 0, t8[row]) + t9[row];
                 const gen_real t18 = gen_select(v_at_label != 0, t0[row], 0);
-                const gen_real t15 = gen_select(t6 == t8[row], 0, t18
-                        + gen_select(t17 != 0, t3 * t17, 0));
+                const gen_real t19 = t18 + gen_select(t17 != 0, t3 * t17, 0);
+                const gen_real t15 = gen_select(v_z == t7[row], 0, t19);
                 GEN_WRITE(all_t15, t15);
                 GEN_TAKE(sum, t16, -t15);
             }
@@ -205,12 +205,12 @@ static bool GEN_T(row_backward1)(GEN_ROW_PARAMETERS) {
         GEN_FINISH(sum, t16);
     }
 
-    GEN_EACH_ROW t19[row] = gen_select(c7[row] != 0, t16[row], 0);
+    GEN_EACH_ROW t20[row] = gen_select(c6[row] != 0, t16[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z), t15 = GEN_READ(all_t15);
-                GEN_WRITE(out_z_grad, t15 + gen_select(v_z - t2[row] == t8[row], t19[row], 0));
+                GEN_WRITE(out_z_grad, t15 + gen_select(v_z == t7[row], t20[row], 0));
             }
         }
     }
@@ -305,7 +305,7 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
     GEN_GIVEN(gen_real, v_y_grad, 2);
     GEN_ARRAYS(8, all_v_z = 0, all_v_z_grad_grad = 3, out_z_grad = 4, out_y_grad_grad = 5,
             all_t2 = 6, all_t41 = 7);
-    gen_each t1, c6, t7, c8, t9, t10, c11, t12, t13, t14, c15, t16, t17, t18, t22, t28, t29, t30,
+    gen_each t1, c5, t6, c7, t8, t9, c10, t11, t12, t13, c14, t15, t16, t17, t22, t28, t29, t30,
             t48;
 
     GEN_TOTAL(peak, t0);
@@ -328,32 +328,32 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_PREFETCH(0, 0); GEN_PREFETCH(3, 0);
             GEN_EACH_COSTLY_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z);
-                const gen_real t5 = v_z - t1[row], t2 = gen_exp(t5);
+                const gen_real t2 = gen_exp(v_z - t1[row]);
                 GEN_WRITE(all_t2, t2);
                 GEN_TAKE(sum, t3, t2);
-                GEN_TAKE(sum, t4, gen_select(t5 == 0, 0, t2));
+                GEN_TAKE(sum, t4, gen_select(v_z == t1[row], 0, t2));
             }
         }
         GEN_FINISH(sum, t3); GEN_FINISH(sum, t4);
     }
 
     GEN_EACH_ROW {
-        c6[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
-        t7[row] = gen_select(c6[row] != 0, 0, GEN_NAN);
-        c8[row] = gen_select(t3[row] == 0, 1, 0);
-        t9[row] = gen_select(t3[row] < 0, GEN_NAN, 1);
-        const gen_real t19 = gen_select(c8[row] != 0, 0,
-                gen_select(c6[row] != 0, 0, v_y_grad[row]));
-        t10[row] = gen_select(t19 != 0, t9[row] * t19, 0);
-        c11[row] = gen_select(t10[row] != 0, 1, 0);
-        t12[row] = 1 / t3[row];
-        t13[row] = gen_select(t4[row] < -1, GEN_NAN, 1);
-        const gen_real t20 = gen_select(c6[row] != 0, v_y_grad[row], 0);
-        t14[row] = gen_select(t20 != 0, t13[row] * t20, 0);
-        c15[row] = gen_select(t14[row] != 0, 1, 0);
-        t16[row] = 1 / (1 + t4[row]);
-        t17[row] = gen_select(c15[row] != 0, t16[row] * t14[row], 0);
-        t18[row] = gen_select(c11[row] != 0, t12[row] * t10[row], 0);
+        c5[row] = gen_select((t3[row] >= 1) & (t3[row] < 2), 1, 0);
+        t6[row] = gen_select(c5[row] != 0, t1[row], GEN_NAN);
+        c7[row] = gen_select(t3[row] == 0, 1, 0);
+        t8[row] = gen_select(t3[row] < 0, GEN_NAN, 1);
+        const gen_real t18 = gen_select(c5[row] != 0, 0, v_y_grad[row]);
+        const gen_real t19 = gen_select(c7[row] != 0, 0, t18);
+        t9[row] = gen_select(t19 != 0, t8[row] * t19, 0);
+        c10[row] = gen_select(t9[row] != 0, 1, 0);
+        t11[row] = 1 / t3[row];
+        t12[row] = gen_select(t4[row] < -1, GEN_NAN, 1);
+        const gen_real t20 = gen_select(c5[row] != 0, v_y_grad[row], 0);
+        t13[row] = gen_select(t20 != 0, t12[row] * t20, 0);
+        c14[row] = gen_select(t13[row] != 0, 1, 0);
+        t15[row] = 1 / (1 + t4[row]);
+        t16[row] = gen_select(c14[row] != 0, t15[row] * t13[row], 0);
+        t17[row] = gen_select(c10[row] != 0, t11[row] * t9[row], 0);
     }
     GEN_TOTAL(sum, t21);
     GEN_EACH_BLOCK {
@@ -361,13 +361,13 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z), v_z_grad_grad = GEN_READ(all_v_z_grad_grad);
-                GEN_TAKE(sum, t21, gen_select(v_z - t1[row] == t7[row], v_z_grad_grad, 0));
+                GEN_TAKE(sum, t21, gen_select(v_z == t6[row], v_z_grad_grad, 0));
             }
         }
         GEN_FINISH(sum, t21);
     }
 
-    GEN_EACH_ROW t22[row] = -gen_select(c6[row] != 0, t21[row], 0);
+    GEN_EACH_ROW t22[row] = -gen_select(c5[row] != 0, t21[row], 0);
     GEN_TOTAL(sum, t23); GEN_TOTAL(sum, t24); GEN_TOTAL(sum, t25);
     GEN_EACH_BLOCK {
         GEN_START(sum, t23); GEN_START(sum, t24); GEN_START(sum, t25);
@@ -377,11 +377,10 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_EACH_ELEMENT {
                 const gen_real v_at_label = all_v_at_label[lane], v_z = GEN_READ(all_v_z),
                         v_z_grad_grad = GEN_READ(all_v_z_grad_grad), t2 = GEN_READ(all_t2);
-                const gen_real t5 = v_z - t1[row];
-                const gen_real t26 = gen_select(t5 == t7[row], 0, v_z_grad_grad + t22[row]);
+                const gen_real t26 = gen_select(v_z == t6[row], 0, v_z_grad_grad + t22[row]);
                 const gen_real t27 = gen_select(t26 != 0, t2 * t26, 0);
                 GEN_TAKE(sum, t23, t27);
-                GEN_TAKE(sum, t24, gen_select(t5 == 0, 0, t27));
+                GEN_TAKE(sum, t24, gen_select(v_z == t1[row], 0, t27));
                 GEN_TAKE(sum, t25, gen_select(v_at_label != 0, t26, 0));
             }
         }
@@ -390,18 +389,18 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
 
     GEN_EACH_ROW {
         const bool c31 = t23[row] != 0;
-        const gen_real t32 = gen_select(c31 & (c11[row] != 0), t10[row] * t23[row], 0);
-        const gen_real t33 = gen_select(t32 != 0, t12[row] * t32, 0);
-        t28[row] = -gen_select(t33 != 0, t12[row] * t33, 0);
+        const gen_real t32 = gen_select(c31 & (c10[row] != 0), t9[row] * t23[row], 0);
+        const gen_real t33 = gen_select(t32 != 0, t11[row] * t32, 0);
+        t28[row] = -gen_select(t33 != 0, t11[row] * t33, 0);
         const bool c34 = t24[row] != 0;
-        const gen_real t35 = gen_select(c34 & (c15[row] != 0), t14[row] * t24[row], 0);
-        const gen_real t36 = gen_select(t35 != 0, t16[row] * t35, 0);
-        t29[row] = -gen_select(t36 != 0, t16[row] * t36, 0);
-        const gen_real t37 = gen_select(c31, t12[row] * t23[row], 0);
-        const gen_real t38 = gen_select(c8[row] != 0, 0, gen_select(t37 != 0, t9[row] * t37, 0));
-        const gen_real t39 = gen_select(c34, t16[row] * t24[row], 0);
-        const gen_real t40 = gen_select(c6[row] != 0, gen_select(t39 != 0, t13[row] * t39, 0), 0);
-        t30[row] = -t25[row] + (gen_select(c6[row] != 0, 0, t38) + t40);
+        const gen_real t35 = gen_select(c34 & (c14[row] != 0), t13[row] * t24[row], 0);
+        const gen_real t36 = gen_select(t35 != 0, t15[row] * t35, 0);
+        t29[row] = -gen_select(t36 != 0, t15[row] * t36, 0);
+        const gen_real t37 = gen_select(c31, t11[row] * t23[row], 0);
+        const gen_real t38 = gen_select(c7[row] != 0, 0, gen_select(t37 != 0, t8[row] * t37, 0));
+        const gen_real t39 = gen_select(c34, t15[row] * t24[row], 0);
+        const gen_real t40 = gen_select(c5[row] != 0, gen_select(t39 != 0, t12[row] * t39, 0), 0);
+        t30[row] = -t25[row] + (gen_select(c5[row] != 0, 0, t38) + t40);
     }
     GEN_TOTAL(sum, t42);
     GEN_EACH_BLOCK {
@@ -411,11 +410,10 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
             GEN_EACH_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z),
                         v_z_grad_grad = GEN_READ(all_v_z_grad_grad), t2 = GEN_READ(all_t2);
-                const gen_real t5 = v_z - t1[row];
-                const bool c43 = t5 == t7[row];
+                const bool c43 = v_z == t6[row];
                 const gen_real t26 = gen_select(c43, 0, v_z_grad_grad + t22[row]);
-                const bool c44 = t5 == 0;
-                const gen_real t45 = gen_select(c44, 0, t17[row]) + t18[row];
+                const bool c44 = v_z == t1[row];
+                const gen_real t45 = gen_select(c44, 0, t16[row]) + t17[row];
                 const gen_real t46 = gen_select((t26 != 0) & (t45 != 0), t26 * t45, 0);
                 const gen_real t47 = t28[row] + (t46 + gen_select(c44, 0, t29[row]));
                 const gen_real t41 = gen_select(c43, 0, gen_select(t47 != 0, t2 * t47, 0));
@@ -426,12 +424,12 @@ static bool GEN_T(row_backward2)(GEN_ROW_PARAMETERS) {
         GEN_FINISH(sum, t42);
     }
 
-    GEN_EACH_ROW t48[row] = gen_select(c6[row] != 0, t42[row], 0);
+    GEN_EACH_ROW t48[row] = gen_select(c5[row] != 0, t42[row], 0);
     GEN_EACH_BLOCK {
         GEN_EACH_GROUP {
             GEN_EACH_ELEMENT {
                 const gen_real v_z = GEN_READ(all_v_z), t41 = GEN_READ(all_t41);
-                GEN_WRITE(out_z_grad, t41 + gen_select(v_z - t1[row] == t7[row], t48[row], 0));
+                GEN_WRITE(out_z_grad, t41 + gen_select(v_z == t6[row], t48[row], 0));
             }
         }
     }
