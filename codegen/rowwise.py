@@ -80,6 +80,7 @@ def _built(
     forms = computed([unmarked(stretches.shown(form, "float64")) for form in shifted], levels)
     caveats += pole_caveats(subject_of(spec, ZERO), spec.results, forms) + last_caveats
     reduced = tuple(not levels.varies(formula) for formula in spec.results)
+    assert not any(map(levels.varies, itertools.compress(shifted, reduced))), "a sum became a row"
     extras = [LENGTH.name, *(mark(label).name for label in labels)]
 
     def rows(dtype: Dtype) -> Rows:

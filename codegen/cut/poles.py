@@ -25,7 +25,7 @@ from gen_ops.symbolic.expr import (
     substitute,
 )
 from gen_ops.symbolic.ranges import value_range
-from gen_ops.symbolic.rows import LENGTH, is_rowwise
+from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise
 
 from ..graph.entries import in_standard_form
 from ..graph.inners import X, is_rational, narrows
@@ -49,7 +49,9 @@ def regrouped(root: Expr, whole: Subject) -> Expr:
     if found is root or rest.variables.isdisjoint((*whole.inputs, *whole.data)):
         return found
     # A huge norm must be scaled, which the identities do for it as it was typed.
-    return select(any_of(map(is_huge, squares)), root, found)
+    varies = Levels(whole.params).varies
+    largest = (call("row_peak", square) if varies(square) else square for square in squares)
+    return select(any_of(map(is_huge, largest)), root, found)
 
 
 def by_norms(formula: Expr, subject: Subject) -> tuple[Expr, list[Regime]]:

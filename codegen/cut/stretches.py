@@ -45,7 +45,7 @@ from ..verify.simulate import Simulator
 from .near_zero import HOLE, faults_near_zero
 from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
 from .symbols import whole_power
-from .tips import with_curved_tips
+from .tips import with_curved_tips, without_tips
 from .weighted_logs import EXACT, has_ordinary_zeros, has_sum_at_a_log, is_unmasked, weighted_logs
 
 Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
@@ -143,6 +143,10 @@ class Stretches:
         if is_rowwise([node]):
             found = self._after_a_reduction(node)
             return found or self._with_params(node, is_bare)
+        typed = without_tips(node)
+        return typed and self._before_a_reduction(typed, is_bare)
+
+    def _before_a_reduction(self, node: Expr, is_bare: bool) -> Expr | None:
         is_exact = _is_exact(node) and not _is_flat_polynomial(node)
         if is_exact or (not is_bare and _is_wanted(node)):
             return None

@@ -38,6 +38,7 @@ from ..graph.radicals import T, is_read, marked
 from ..verify.simulate import Simulator
 from .poles import is_never_negative, radicals_of, with_shared_roots
 
+_TIP = "_tip"
 _BESIDE = ONE / 2**100  # a norm that shows which branch is taken just past 0
 _NOISE = ONE / 2**40  # the square of a few float32 roundings, in a slope whose terms cancel
 _SPECIAL, _POINTS = (0.0, 1.0, 2.0), 128  # the values that are tried for the other variables
@@ -56,7 +57,7 @@ def with_curved_tips(roots: Sequence[Expr], whole: Subject) -> tuple[list[Expr],
     def hide(value: Expr) -> Expr:
         if any(is_read(other, value) for other in norms):  # which may need a series of its own
             return value
-        hidden[name := variable(f"_tip{len(hidden)}")] = substitute(value, hidden)
+        hidden[name := variable(f"{_TIP}{len(hidden)}")] = substitute(value, hidden)
         return name
 
     def inside(norm: Expr, found: dict[Expr, Expr], node: Expr) -> tuple[Expr, ...]:
@@ -81,6 +82,19 @@ def with_curved_tips(roots: Sequence[Expr], whole: Subject) -> tuple[list[Expr],
         postorder(roots, functools.partial(inside, norm, found))
         roots = [fold(root, rebuild, found) for root in roots]
     return list(roots), hidden
+
+
+def without_tips(root: Expr) -> Expr | None:
+    """`root` as typed, for a search that finds its own series. None for a part of a series."""
+
+    def has_tips(*nodes: Expr) -> bool:
+        return any(name.startswith(_TIP) for node in nodes for name in node.variables)
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        return args[2] if old.op == "select" and has_tips(*args) else rebuild(old, args)
+
+    typed = fold(root, visit)
+    return None if has_tips(typed) else typed
 
 
 def _is_a_norm(node: Expr) -> bool:

@@ -48,6 +48,15 @@ expr = "-sum(min(abs(v), 1)**2/2 + abs(v) - min(abs(v), 1))"
 inputs = ["v"]
 expr = "sqrt(1 + sum(v**2)) - 1"
 
+[ops.ring]
+inputs = ["v"]
+params = { radius = 0.0 }
+expr = "-sum((sqrt(v**2 + radius**2) - radius)**2)/2"
+
+[ops.soft_spread]
+inputs = ["v"]
+expr = "mean(v*exp(-sqrt((v - mean(v))**2 + 1)**2))"
+
 [ops.unlikelihood]
 inputs = ["z"]
 data = ["label"]
@@ -140,9 +149,16 @@ def test_a_sum_that_divides_meets_its_function(target):
     check(target("damped", [[2.0, -2.0]]), [2, -2], [1, 1])
 
 
-@pytest.mark.parametrize("op", ["squared", "gaussian", "matern", "huber"])
+@pytest.mark.parametrize("op", ["squared", "gaussian", "matern", "huber", "ring"])
 def test_a_smooth_function_of_a_magnitude_is_curved_at_zero(rows, op):
     assert_allclose(func.hessian(getattr(rows, op))(np.zeros(2)), -np.eye(2))
+
+
+def test_a_sum_over_the_norms_of_entries(target):
+    check(target("ring", [[3.0, 0.0]], radius=4.0), -0.5, [-0.6, 0])
+    check(
+        target("soft_spread", [[1.0, 3.0]]), 2 * math.exp(-2), math.exp(-2) * np.array([2.5, -1.5])
+    )
 
 
 def test_a_false_kink_keeps_its_slope(target):
