@@ -19,6 +19,7 @@ from gen_ops.symbolic.expr import (
     substitute,
     variable,
 )
+from gen_ops.symbolic.rows import is_rowwise
 
 from .inners import X, is_rational, narrows
 from .polynomial import RULES, Polynomial, expand, factored, whole
@@ -83,7 +84,7 @@ def _regrouped(
     marked = substitute(node, {divisor: _DIVISOR, inner: _INNER})
 
     def is_function(part: Expr) -> bool:
-        return part.variables == {_INNER.name}
+        return part.variables == {_INNER.name} and not is_rowwise([part])
 
     def opens(part: Expr) -> bool:
         return bool(part.variables & {_INNER.name, _DIVISOR.name}) and not is_function(part)

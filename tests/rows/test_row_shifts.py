@@ -38,11 +38,16 @@ inputs = ["z"]
 data = ["label"]
 expr = "log(sum(exp(z)) + 1) - z[label]"
 
+[ops.sharpened]
+inputs = ["z", "w"]
+expr = "logsumexp(z*sum(w)) / sum(w)"
+
 [ops.entropy]
 inputs = ["z"]
 expr = "logsumexp(z) - sum(softmax(z)*z)"
 """
 TINY = 4.248354255291589e-18  # exp(-40)
+LN2 = np.log(2)
 
 
 @pytest.fixture(scope="module")
@@ -81,3 +86,8 @@ def test_the_shift_cancels_past_a_constant_term(target):
 def test_the_shift_cancels_against_a_softmax(target):
     value, slope = target("entropy", [[1e3, 960.0]])
     assert_allclose([value, *slope], [41 * TINY, -40 * TINY, 40 * TINY], rtol=1e-13)
+
+
+def test_a_temperature_that_is_itself_a_sum(target):
+    value, by_z, by_w = target("sharpened", [[1e3, 1e3], [0.5, 1.5]])
+    assert_allclose([value, *by_z, *by_w], [1e3 + LN2 / 2, 0.5, 0.5, -LN2 / 4, -LN2 / 4])
