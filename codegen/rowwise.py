@@ -34,6 +34,7 @@ from .graph.exponentials import Shifter, sigmoids_need_a_shift
 from .graph.machine import decided, to_machine, unmarked
 from .graph.moments import with_central_moments
 from .graph.norms import with_scaled_norms
+from .graph.picks import with_picked_rows
 from .graph.pivots import without_pivots
 from .graph.places import ShortRow
 from .graph.quotients import with_scaled_quotients
@@ -111,7 +112,8 @@ def _regrouped(root: Expr, levels: Levels) -> Expr:
     root = functools.reduce(
         fold, (identities.by_half_angle, identities.by_addition, with_squares), root
     )
-    return with_distances(with_remainders(with_central_moments(root), levels), levels)
+    root = with_remainders(with_central_moments(root), levels)
+    return with_picked_rows(with_distances(root, levels), levels)
 
 
 def _shifted(

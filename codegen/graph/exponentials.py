@@ -263,6 +263,8 @@ class Shifter:
 
     def _picked(self, row: Split, label: Expr) -> Split:
         def at_label(node: Expr) -> Expr:
+            if node.op == "div" and node.args[1] in self._signed_logs:
+                return at_label(node.args[0]) / at_label(node.args[1])
             return call("pick", node, label) if self._levels.varies(node) else node
 
         groups = row.exponent.grouped(self._levels.varies).items()
@@ -292,6 +294,8 @@ class Shifter:
         total = call("row_sum", self._masked_product(row.mantissa, terms))
         if row.mantissa is ONE:
             self._remember_logs(total, terms, call("eq", u, pivot))
+        elif weight is row.mantissa:
+            self._signed_logs[total] = _weighted_log(total, call("eq", u, pivot))
         return Split(total, shared + slope * Polynomial.of(pivot))
 
     def _pivot(self, u: Expr, slope: Expr, kept: Expr) -> tuple[Expr, Expr]:
@@ -321,7 +325,11 @@ class Shifter:
             return found
         if mantissa.op == "div" and mantissa.args[1] in self._logs:
             return self._log_mantissa(mantissa.args[0]) - self._logs[mantissa.args[1]]
-        return _log_or_mask(mantissa) if mantissa.op == "row_sum" else call("log", mantissa)
+        typed = _log_or_mask(mantissa) if mantissa.op == "row_sum" else call("log", mantissa)
+        if mantissa.op == "div" and (below := mantissa.args[1]) in self._signed_logs:
+            apart = self._log_mantissa(mantissa.args[0]) - self._signed_logs[below]
+            return select(call("lt", 0, below), apart, typed)
+        return typed
 
     def _joined(self, split: Split) -> Expr:
         if not split.exponent:
@@ -352,6 +360,14 @@ class Shifter:
 def _log_or_mask(total: Expr) -> Expr:
     """A row that is all masked has the logarithm -inf, and no slope."""
     return select(call("eq", total, 0), number(-math.inf), call("log", total))
+
+
+def _weighted_log(total: Expr, leads: Expr) -> Expr:
+    """With the digits of the other terms, if one term leads and its weight is 1, as in a mask."""
+    [terms] = total.args
+    excess = call("row_sum", terms - select(call("and", leads, call("eq", terms, 1)), 1, 0))
+    has_one = call("and", is_dominated(total), call("lt", abs(total - excess - 1), ONE / 2))
+    return select(has_one, call("log1p", excess), _log_or_mask(total))
 
 
 def _weight(mantissa: Expr, u: Expr, levels: Levels) -> Expr:

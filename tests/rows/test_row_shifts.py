@@ -42,17 +42,40 @@ expr = "log(sum(exp(z)) + 1) - z[label]"
 inputs = ["z", "w"]
 expr = "logsumexp(z*sum(w)) / sum(w)"
 
+[ops.capped]
+inputs = ["z"]
+data = ["label"]
+expr = "logsumexp(50*tanh(z/50)) - 50*tanh(z[label]/50)"
+
+[ops.weighted]
+inputs = ["z", "w"]
+expr = "log(sum(w*exp(z)))"
+
+[ops.biased]
+inputs = ["z", "bias"]
+data = ["label"]
+expr = "logsumexp(bias + z) - z[label]"
+
 [ops.entropy]
 inputs = ["z"]
 expr = "logsumexp(z) - sum(softmax(z)*z)"
 """
+MASKED = [
+    "logsumexp(z if keep else -inf) - z[label]",
+    "logsumexp(where(keep == 0, -1e9, z/2)*2) - z[label]/2*2",
+    "logsumexp(z - 1e9*(1 - keep)) - z[label]",
+    "log(sum(keep*exp(z))) - z[label]",
+    "-log(exp(z[label]) / sum(keep*exp(z)))",
+    "-log((keep*exp(z) / sum(keep*exp(z)))[label])",
+]
 TINY = 4.248354255291589e-18  # exp(-40)
 LN2 = np.log(2)
 
 
 @pytest.fixture(scope="module")
 def rows(generate):
-    return generate(FORMULAS)
+    table = '[ops.masked{}]\ninputs = ["z"]\ndata = ["keep", "label"]\nexpr = "{}"\n'
+    return generate(FORMULAS + "".join(table.format(*each) for each in enumerate(MASKED)))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -91,3 +114,32 @@ def test_the_shift_cancels_against_a_softmax(target):
 def test_a_temperature_that_is_itself_a_sum(target):
     value, by_z, by_w = target("sharpened", [[1e3, 1e3], [0.5, 1.5]])
     assert_allclose([value, *by_z, *by_w], [1e3 + LN2 / 2, 0.5, 0.5, -LN2 / 4, -LN2 / 4])
+
+
+@pytest.mark.parametrize("number", range(len(MASKED)), ids=MASKED)
+def test_a_masked_cross_entropy_keeps_its_digits_near_zero(target, number):
+    z, keep = [5.0, -35.0, 70.0], [1.0, 1.0, 0.0]
+    value, slope = target(f"masked{number}", [z], keep, 0)
+    assert_allclose([value, *slope], [TINY, -TINY, TINY, 0], rtol=1e-13)
+    assert_allclose(target(f"masked{number}", [[2.0, 2.0, 9.0]], keep, 1)[1], [0.5, -0.5, 0])
+
+
+@pytest.mark.parametrize("op", ["masked0", "masked2", "masked3"])
+def test_a_masked_label_is_still_its_own_logit(target, op):
+    value, slope = target(op, [[5.0, -35.0, 70.0]], [1.0, 1.0, 0.0], 2)
+    assert_allclose([value, *slope], [-65, 1, TINY, -1], rtol=1e-13)
+
+
+def test_a_function_of_the_labels_entry_is_an_entry_of_that_function(target):
+    z = 50 * np.arctanh([0.4, -0.4])
+    value, slope = target("capped", [z], 0)
+    assert_allclose([value, *slope], np.array([1, -0.84, 0.84]) * TINY, rtol=1e-12)
+
+
+def test_a_weight_of_one_and_a_bias_of_zero_keep_their_slopes(target):
+    value, by_z, by_w = target("weighted", [[0.0, -40.0], [1.0, 3.0]])
+    assert_allclose([value, *by_z, *by_w], [3 * TINY, 1, 3 * TINY, 1, TINY], rtol=1e-13)
+    # Two entries lead, and a negative weight hides that from the sum.
+    assert_allclose(target("weighted", [[0.0, 0.0, -LN2], [1.0, 1.0, -1.0]])[0], np.log(1.5))
+    value, by_z, by_bias = target("biased", [[0.0, -41.0], [0.0, 1.0]], 0)
+    assert_allclose([value, *by_z, *by_bias], [TINY, -TINY, TINY, 1, TINY], rtol=1e-13)
