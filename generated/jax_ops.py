@@ -8890,13 +8890,14 @@ def _log_softmax_value(length: Any, x: Any) -> Any:
     c12 = ~c9 & ~c11
     t13 = jnp.exp(jnp.where((c9 & ~c10) | c12, t6, jax.lax.stop_gradient(t6)))
     t14 = _row_sum(jnp.where(c10, 0.0, t13))
-    c15 = _row_sum(jnp.where(c10, 0.0, t7)) < -1.0
-    t16 = jnp.where(c15, length.dtype.type(jnp.nan), length.dtype.type(1.0))
-    t17 = _row_sum(t13)
-    t18 = jnp.where(t8 < 0.0, length.dtype.type(jnp.nan), length.dtype.type(1.0))
-    t19 = jnp.where(c11, -jnp.inf, jnp.log(jnp.where(c12, t17, jax.lax.stop_gradient(t17))) * t18)
-    t20 = t6 + -jnp.where(c9, jnp.log1p(jnp.where(c9, t14, jax.lax.stop_gradient(t14))) * t16, t19)
-    return [t20]
+    t15 = jnp.log1p(jnp.where(c9, t14, jax.lax.stop_gradient(t14)))
+    c16 = _row_sum(jnp.where(c10, 0.0, t7)) < -1.0
+    t17 = jnp.where(c16, length.dtype.type(jnp.nan), length.dtype.type(1.0))
+    t18 = _row_sum(t13)
+    t19 = jnp.log(jnp.where(c12, t18, jax.lax.stop_gradient(t18)))
+    t20 = jnp.where(t8 < 0.0, length.dtype.type(jnp.nan), length.dtype.type(1.0))
+    t21 = jnp.where(c11, -jnp.inf, jnp.where(c12, t19, jax.lax.stop_gradient(t19)) * t20)
+    return [t6 + -jnp.where(c9, jnp.where(c9, t15, jax.lax.stop_gradient(t15)) * t17, t21)]
 
 
 _log_softmax = _RowRule(
@@ -8934,13 +8935,14 @@ def _logsumexp_value(length: Any, x: Any) -> Any:
     c12 = ~c9 & ~c11
     t13 = jnp.exp(jnp.where((c9 & ~c10) | c12, t6, jax.lax.stop_gradient(t6)))
     t14 = _row_sum(jnp.where(c10, 0.0, t13))
-    c15 = _row_sum(jnp.where(c10, 0.0, t7)) < -1.0
-    t16 = jnp.where(c15, length.dtype.type(jnp.nan), length.dtype.type(1.0))
-    t17 = _row_sum(t13)
-    t18 = jnp.where(t8 < 0.0, length.dtype.type(jnp.nan), length.dtype.type(1.0))
-    t19 = jnp.where(c11, -jnp.inf, jnp.log(jnp.where(c12, t17, jax.lax.stop_gradient(t17))) * t18)
-    t20 = [t5 + jnp.where(c9, jnp.log1p(jnp.where(c9, t14, jax.lax.stop_gradient(t14))) * t16, t19)]
-    return t20
+    t15 = jnp.log1p(jnp.where(c9, t14, jax.lax.stop_gradient(t14)))
+    c16 = _row_sum(jnp.where(c10, 0.0, t7)) < -1.0
+    t17 = jnp.where(c16, length.dtype.type(jnp.nan), length.dtype.type(1.0))
+    t18 = _row_sum(t13)
+    t19 = jnp.log(jnp.where(c12, t18, jax.lax.stop_gradient(t18)))
+    t20 = jnp.where(t8 < 0.0, length.dtype.type(jnp.nan), length.dtype.type(1.0))
+    t21 = jnp.where(c11, -jnp.inf, jnp.where(c12, t19, jax.lax.stop_gradient(t19)) * t20)
+    return [t5 + jnp.where(c9, jnp.where(c9, t15, jax.lax.stop_gradient(t15)) * t17, t21)]
 
 
 _logsumexp = _RowRule(
@@ -8978,13 +8980,15 @@ def _softmax_cross_entropy_value(length: Any, at_label: Any, z: Any, label: Any)
     c12 = ~c9 & ~c11
     t13 = jnp.exp(jnp.where((c9 & ~c10) | c12, t6, jax.lax.stop_gradient(t6)))
     t14 = _row_sum(jnp.where(c10, 0.0, t13))
-    c15 = _row_sum(jnp.where(c10, 0.0, t7)) < -1.0
-    t16 = jnp.where(c15, length.dtype.type(jnp.nan), length.dtype.type(1.0))
-    t17 = _row_sum(t13)
-    t18 = jnp.where(t8 < 0.0, length.dtype.type(jnp.nan), length.dtype.type(1.0))
-    t19 = jnp.where(c11, -jnp.inf, jnp.log(jnp.where(c12, t17, jax.lax.stop_gradient(t17))) * t18)
-    t20 = jnp.where(c9, jnp.log1p(jnp.where(c9, t14, jax.lax.stop_gradient(t14))) * t16, t19)
-    return [t20 - _row_sum(jnp.where(at_label != 0.0, t6, 0.0))]
+    t15 = jnp.log1p(jnp.where(c9, t14, jax.lax.stop_gradient(t14)))
+    c16 = _row_sum(jnp.where(c10, 0.0, t7)) < -1.0
+    t17 = jnp.where(c16, length.dtype.type(jnp.nan), length.dtype.type(1.0))
+    t18 = _row_sum(t13)
+    t19 = jnp.log(jnp.where(c12, t18, jax.lax.stop_gradient(t18)))
+    t20 = jnp.where(t8 < 0.0, length.dtype.type(jnp.nan), length.dtype.type(1.0))
+    t21 = jnp.where(c11, -jnp.inf, jnp.where(c12, t19, jax.lax.stop_gradient(t19)) * t20)
+    t22 = jnp.where(c9, jnp.where(c9, t15, jax.lax.stop_gradient(t15)) * t17, t21)
+    return [t22 - _row_sum(jnp.where(at_label != 0.0, t6, 0.0))]
 
 
 _softmax_cross_entropy = _RowRule(

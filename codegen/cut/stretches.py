@@ -219,7 +219,7 @@ class Stretches:
         return None
 
     def _add(self, typed: Expr, subject: Subject, operands: Sequence[Expr]) -> Expr:
-        self.found.append(Stretch(typed, subject, *self._solver(subject)))
+        self.found.append(Stretch(without_tips(typed) or typed, subject, *self._solver(subject)))
         return call(_STRETCH, number(len(self.found) - 1), *operands)
 
 

@@ -6,6 +6,7 @@ be NaN. So each step's arguments are frozen wherever its value goes unused.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
@@ -22,7 +23,7 @@ from gen_ops.symbolic.expr import (
     rebuild,
     select,
 )
-from gen_ops.symbolic.rows import Levels, moving_nodes
+from gen_ops.symbolic.rows import LENGTH, Levels, moving_nodes
 
 # Their slopes are finite whatever their arguments are.
 _HARMLESS = ("add", "sub", "neg", "select", "row_sum")
@@ -38,7 +39,7 @@ def differentiable(roots: Sequence[Expr], inputs: Collection[str], levels: Level
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node not in moving:
             return node
-        if node.op not in _HARMLESS and not _is_scaling(node, levels, moving):
+        if node.op not in _HARMLESS and not _is_scaling(node):
             args = [
                 select(used[node], new, call("stop_grad", new)) if old in moving else new
                 for old, new in zip(node.args, args, strict=True)
@@ -88,8 +89,10 @@ def _unless_hidden(factor: Expr, other: Expr) -> Expr:
     return select(call("or", call("ne", other, 0), is_finite), factor, 0)
 
 
-def _is_scaling(node: Expr, levels: Levels, moving: Collection[Expr]) -> bool:
-    return node.op == "mul" and any(a not in moving and not levels.varies(a) for a in node.args)
+def _is_scaling(node: Expr) -> bool:
+    """By a finite constant. A param, or a function of one, may be infinite where it goes unused."""
+    factors = node.args if node.op == "mul" else ()
+    return any(a is LENGTH or (a.op == "number" and abs(a.value) < math.inf) for a in factors)
 
 
 def _where_used(
