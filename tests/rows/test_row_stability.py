@@ -140,7 +140,7 @@ def test_ties_split_equally(target):
 
 def test_an_unselected_branch_leaks_nothing(target):
     check(target("root_sum", [[4.0, 0.0, -1.0]]), 1, [0.25, 1, 1])
-    check(target("optionally_capped", [[1.0, 2.0]], cap=INF), 3, [1, 1])
+    check(target("optionally_capped", [[1.0, 2.0]], cap=INF), 1.5, [0.5, 0.5])
 
 
 @pytest.mark.parametrize("op", ["softmax", "logsumexp", "largest", "l2_normalize"])
