@@ -57,6 +57,8 @@ def constant(node: Expr) -> float | None:
         return None if inner is None else -inner
     if node.op == "number":
         return nearest_float(node)
+    if (settled := fold(node, decided)) is not node:
+        return constant(settled)
     return {INF: math.inf, NAN: math.nan}[node] if node in (INF, NAN) else constant_value(node)
 
 

@@ -104,6 +104,12 @@ def test_two_norms_and_another_term(shape):
     assert_allclose(func.hessian(lambda y: op(zero, y))(zero), np.eye(2), atol=1e-14)
 
 
+def test_a_sign_of_what_is_constant_at_the_tip():
+    expr = "t = tanh(sqrt(sum(x**2) + 0.25))\nexp(sign(t)*log1p(abs(t)) - t*log(t))"
+    t = math.tanh(0.5)
+    assert_allclose(define(expr, shape={"x": [3]})(np.zeros(3)), (1 + t) / t**t, rtol=1e-15)
+
+
 def test_a_short_period_is_no_pole():
     periodic = {"inputs": ["x"], "params": {"l": L}, "domain": {"l": "(0, inf)"}}
     op = build_op(read_table("f", periodic | {"expr": "exp(-2*sin(pi*norm(x)/l)**2)"}))
