@@ -46,6 +46,15 @@ inputs = ["a", "b"]
 data = ["r"]
 domain = { a = "(0, inf)", b = "(0, inf)", r = "[-1, 1]" }
 expr = "sqrt(a**2 + b**2 - 2*r*a*b)"
+
+[ops.transistor]
+inputs = ["s", "d"]
+expr = "softplus(s/2)**2 - softplus(d/2)**2"
+
+[ops.adoption]
+inputs = ["p", "q", "t"]
+domain = { p = "(0, inf)", q = "(0, inf)", t = "(0, inf)" }
+expr = "(1 - exp(-(p + q)*t))/(1 + q/p*exp(-(p + q)*t))"
 """
 ROOM = {"rel": 32 * np.finfo(float).eps, "abs": 0}
 
@@ -90,3 +99,12 @@ def test_two_close_sides(package):
     with mp.workdps(60):
         exact = float(mp.sqrt((mp.mpf(a) - b) ** 2 + 2 * (1 - mp.mpf(r)) * a * b))
     assert package.cosines(a, b, r) == pytest.approx(exact, rel=1e-12, abs=0)
+
+
+def test_a_cure_too_long_to_write_gives_way_to_a_shorter_one(package):
+    assert package.transistor(3e-20, 1e-20) == pytest.approx(1e-20 * np.log(2), **ROOM)
+
+
+def test_close_variables_do_not_keep_a_series_from_its_sum(package):
+    p, q, t = 1.25, 1.5, 1e-20
+    assert package.adoption.derivative("q")(p, q, t) == pytest.approx(p * t**2 / 2, **ROOM)

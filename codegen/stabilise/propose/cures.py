@@ -15,6 +15,7 @@ from gen_ops.symbolic.expr import PI, Expr, call
 
 from ...verify.meter import Meter
 from .algebra import Algebra
+from .arrange import LONGEST_SUM
 from .field import Factored, Generator
 from .ratio import Polynomial, Ratio, generators, terms
 from .series import series
@@ -85,6 +86,8 @@ class Curer:
                     sums, option.sums = option.sums, []
                     for part, k in sums:
                         option.include(self._cured_sum(part, rounds - 1), k)
+                if any(len(part) > LONGEST_SUM for part, _ in option.sums):
+                    continue  # it could not be written out, and a later cure may be
                 lost = self._bits_lost(option)
                 if (
                     lost < least
@@ -183,6 +186,9 @@ class Curer:
         is_close = abs(second.value - first.value) < abs(first.value) / 2
         if not (x and y and x.op == y.op == "variable" and is_close):
             return None
+        calls = (self.algebra[k] for k in ratio.generators)
+        if any(f.args and f.op != "root" and y.name in f.variables for f in calls):
+            return None  # the series of such a call would bring y back, and cancel against y - x
         self.shifts[y - x] = call("lt", abs(x) / 4, abs(y))
         return ratio.replace(h, Ratio.generator(g) + self.algebra.leaf(y - x))
 
