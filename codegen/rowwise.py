@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gen_ops.symbolic.caveat import summarised
-from gen_ops.symbolic.expr import ZERO, Expr, dumps, fold, number, variable
+from gen_ops.symbolic.expr import ZERO, Expr, dumps, fold, number, postorder, variable
 from gen_ops.symbolic.rows import (
     LENGTH,
     Levels,
@@ -37,10 +37,9 @@ from .graph.norms import with_scaled_norms
 from .graph.picks import with_picked_rows
 from .graph.pivots import without_pivots
 from .graph.places import ShortRow
-from .graph.quotients import with_scaled_quotients
+from .graph.quotients import with_scaled_quotients, with_scaled_shares
 from .graph.remainders import with_remainders
 from .graph.signs import by_signs
-from .graph.squares import with_squares
 from .graph.words import in_words, quoted
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
 from .schedule.branches import with_branches
@@ -71,7 +70,7 @@ def _built(
     check_primitives(spec.results)
     stretches = Stretches(subject_of(spec, ZERO), solver)
     roots = [_regrouped(root, levels) for root in spec.results]
-    shifted, caveats = _shifted(stretches.hidden(roots), spec, levels)
+    shifted, caveats = _shifted(roots, stretches, spec, levels)
     for stretch in stretches.found:
         # A function of a reduced value has no variable of the op for a domain to narrow.
         declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
@@ -109,24 +108,24 @@ def _built(
 
 def _regrouped(root: Expr, levels: Levels) -> Expr:
     """Sums that would cancel against each other become one, before its terms are stabilised."""
-    root = functools.reduce(
-        fold, (identities.by_half_angle, identities.by_addition, with_squares), root
-    )
+    root = identities.in_careful_terms(fold(root, identities.by_half_angle))
     root = with_remainders(with_central_moments(root), levels)
     return with_picked_rows(with_distances(root, levels), levels)
 
 
 def _shifted(
-    roots: Sequence[Expr], spec: OpSpec, levels: Levels
+    roots: Sequence[Expr], stretches: Stretches, spec: OpSpec, levels: Levels
 ) -> tuple[list[Expr], tuple[str, ...]]:
+    roots = stretches.hidden(roots)
     # A param is always inside its domain. Any other variable may not be.
     domains = {param.name: param.domain for param in spec.params}
-    shift = Shifter(levels, domains)
+    shift = Shifter(levels, domains, [each.name for each in spec.inputs])
     whole = list(map(in_logistic_terms, roots))
     if sigmoids_need_a_shift(whole, domains):
         whole = [fold(root, identities.without_sigmoid) for root in roots]
     forms = shift([identities.in_standard_form(root, levels) for root in whole])
-    forms = with_scaled_norms(without_pivots(forms, levels), levels)
+    forms = [with_scaled_shares(form, levels) for form in without_pivots(forms, levels)]
+    forms = with_scaled_norms(forms, levels)
     forms = [identities.with_conventions(form, levels, domains) for form in forms]
     forms = [identities.with_nan_slopes(form, domains, in_row=True) for form in forms]
     forms = with_scaled_quotients(forms, levels)
@@ -134,7 +133,8 @@ def _shifted(
     forms = [fold(form, by_signs) for form in forms]
     caveats = (
         f"value: can overflow, as no shift was found for the exponential in {in_words(node)}"
-        for node in dict.fromkeys(shift.unshifted)
+        for node in map(stretches.shown, dict.fromkeys(shift.unshifted))
+        if any(map(shift.overflows, postorder([node])))
     )
     return forms, tuple(caveats)
 

@@ -51,6 +51,7 @@ from .graph.inners import X
 from .graph.limits import as_chord, with_limits
 from .graph.machine import to_machine
 from .graph.radicals import SMOOTH, Radicals
+from .graph.signs import with_exact_ties
 from .graph.squares import with_squares
 from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel
 from .safety import reach
@@ -119,7 +120,8 @@ def _built(
     levels = Levels(params)  # so that the identities of rows take every other variable for a row
     roots = [substitute(fold(root, stretch, known), tips) for root in roots]
     if pooled:
-        roots = Shifter(levels, params)([identities.in_standard_form(r, levels) for r in roots])
+        shift = Shifter(levels, params, by_entry(spec).inputs)
+        roots = shift([identities.in_standard_form(r, levels) for r in roots])
     stable = [with_nan_slopes(with_conventions(root, levels, params), params) for root in roots]
     used = dict.fromkeys(node.op for node in postorder(stable) if node.op in atoms)
     built = tuple(build(atoms[name]) for name in used)
@@ -186,6 +188,7 @@ def _without_radicals(spec: OpSpec) -> tuple[list[Expr], Radicals, dict[Expr, Ex
     roots = list(spec.results)
     for rewrite in (
         in_standard_form,
+        with_exact_ties,
         with_squares,
         as_chord,
         by_half_angle,

@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gen_ops.accuracy.subject import Subject
-from gen_ops.symbolic.expr import Expr, fold, is_exact
+from gen_ops.symbolic.expr import Expr, is_exact
 from gen_ops.symbolic.naming import Wrt
 
 from ..derive import derive
-from ..graph.identities import by_addition
-from ..graph.squares import with_squares
+from ..graph.identities import in_careful_terms
 from ..stabilise import Pole, Stabilised, stabilised
 from ..verify.simulate import Simulator
 from .atoms import Atoms, Stabiliser
@@ -39,8 +38,7 @@ def solve(
 ) -> tuple[Mapping[Wrt, Expr], Stabilised]:
     """The plain and the stable partials. `stabiliser` is asked for each atom, and may cache it."""
     if is_exact(subject.formula):
-        formula = fold(without_idle_abs(subject.formula), by_addition)
-        subject = replace(subject, formula=fold(formula, with_squares))
+        subject = replace(subject, formula=in_careful_terms(without_idle_abs(subject.formula)))
     plain = derive(subject.formula, subject.inputs, subject.order)
     symbols = Symbols(bare := replace(subject, formula=without_patches(subject)))
     atoms = Atoms(subject, stabiliser)

@@ -118,13 +118,16 @@ class Stretches:
                 known[node] = select(mark, node, known[node])
         return [substitute(known[root], tips) for root in roots]
 
-    def shown(self, root: Expr, dtype: Dtype) -> Expr:
+    def shown(self, root: Expr, dtype: Dtype | None = None) -> Expr:
+        """`root` with each stretch written out: stable in `dtype`, or else as it was typed."""
+
         def visit(node: Expr, args: list[Expr]) -> Expr:
             if node.op != _STRETCH:
                 return rebuild(node, args)
             stretch = self.found[int(args[0].value)]
             names = map(variable, stretch.subject.names)
-            return substitute(stretch.tower(dtype), dict(zip(names, args[1:], strict=True)))
+            form = stretch.tower(dtype) if dtype else stretch.subject.formula
+            return substitute(form, dict(zip(names, args[1:], strict=True)))
 
         return fold(root, visit)
 

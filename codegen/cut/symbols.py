@@ -7,12 +7,11 @@ import math
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.domain import Domain, FiniteSet, Interval
 from gen_ops.symbolic.expr import Expr, postorder
-from gen_ops.symbolic.ranges import value_range
 
 from ..graph.polynomial import Polynomial
+from ..graph.signs import open_range
 
 _PLAIN_CALLS = ("exp", "log", "sqrt")  # as accurate as their argument, or as its rounding allows
-_INSIDE = 2.0**-40  # how far an open end is moved in, to leave the end itself out
 
 
 class Symbols:
@@ -52,18 +51,10 @@ class Symbols:
         return all(allowed(node) for node in postorder([symbol]) if self.homes(node))
 
     def is_positive(self, symbol: Expr) -> bool:
-        return symbol.op == "exp" or self._range(symbol)[0] > 0
+        return symbol.op == "exp" or open_range(symbol, self.domains)[0] > 0
 
     def may_vanish(self, symbol: Expr) -> bool:
-        return not self.is_positive(symbol) and self._range(symbol)[1] >= 0
-
-    def _range(self, symbol: Expr) -> tuple[float, float]:
-        domains = dict(self.domains)
-        for name, domain in domains.items():
-            if isinstance(domain, Interval):
-                low = domain.low + _INSIDE * (not domain.includes_low)
-                domains[name] = Interval(low, domain.high - _INSIDE * (not domain.includes_high))
-        return value_range(symbol, domains)
+        return not self.is_positive(symbol) and open_range(symbol, self.domains)[1] >= 0
 
 
 def _is_bounded(domain: Domain) -> bool:

@@ -32,6 +32,7 @@ from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise, masked
 
 from .identities import is_centred
 from .polynomial import Polynomial, expand
+from .signs import open_range
 
 _LOGS = {"log": ONE, "log2": call("log", 2), "log10": call("log", 10)}
 _GROWING = ("exp", "exp2", "expm1", "sinh", "cosh")
@@ -84,8 +85,10 @@ def sigmoids_need_a_shift(roots: Sequence[Expr], params: Collection[str]) -> boo
 
 
 class Shifter:
-    def __init__(self, levels: Levels, domains: Mapping[str, Domain]) -> None:
-        self._levels, self._domains = levels, domains
+    def __init__(
+        self, levels: Levels, domains: Mapping[str, Domain], inputs: Collection[str]
+    ) -> None:
+        self._levels, self._domains, self._inputs = levels, domains, inputs
         self._known: dict[Expr, Value] = {}
         self._logs: dict[Expr, Expr] = {ONE: ZERO}  # careful logarithms of positive mantissas
         self._signed_logs: dict[Expr, Expr] = {}  # and of those that may be negative
@@ -102,6 +105,10 @@ class Shifter:
         forms = [fold(root, self._visit, self._known).plain for root in roots]
         return [fold(form, with_slopes) for form in forms]
 
+    def overflows(self, node: Expr) -> bool:
+        """Whether it is an exponential whose exponent has no bound."""
+        return (node.op in _GROWING and self._is_unbounded(node)) or self._grows(node)
+
     def _visit(self, node: Expr, args: list[Value]) -> Value:
         typed = rebuild(node, [arg.plain for arg in args])
         if not node.variables:
@@ -112,10 +119,11 @@ class Shifter:
                 self.unshifted.append(node.args[-1])
         if node.op == "sub" and ONE in node.args:
             share = args[is_first := node.args[0] is ONE].parts
-            is_share = share.mantissa is not ONE or is_rowwise([node])
-            if is_share and (found := self._complement(share)):
+            if found := self._complement(share):
                 rest, parts = found
                 return Value(rest, parts) if is_first else Value(-rest, parts.negated)
+        if node.op == "expm1" and self._is_unbounded(typed):
+            return Value(typed, self._one_less(self._power(self._linear(*typed.args)))[1].negated)
         if node.op == "log1p" and (found := self._complement(args[0].parts.negated)):
             return Value(self._log(found[1]))
         if node.op in _LOGS and args[0].split:
@@ -126,10 +134,9 @@ class Shifter:
                 return Value(shifted)
             # A small mantissa would make the exponent cancel.
             return Value(select(call("lt", abs(args[0].plain), 1), typed, shifted))
-        split = self._born(typed) or self._carried(node.op, args)
-        may_overflow = (node.op in _GROWING and self._is_unbounded(typed)) or (
-            node.op in _UNBOUNDED and any(arg.may_overflow for arg in args)
-        )
+        split = self._carried(node.op, args) or self._born(typed)
+        inherits = node.op in _UNBOUNDED and any(arg.may_overflow for arg in args)
+        may_overflow = inherits or self.overflows(typed)
         if split is None:
             return Value(typed, None, may_overflow)
         splits = [arg.split is not None for arg in args]
@@ -144,7 +151,10 @@ class Shifter:
         """`1 - p` from the logarithm of `p`, which keeps the digits that a softmax loses near 1."""
         if not (own := self._careful_log(share.mantissa)):
             return None
-        log = self._power(share.exponent) + own
+        return self._one_less(self._power(share.exponent) + own)
+
+    def _one_less(self, log: Expr) -> tuple[Expr, Split]:
+        """`1 - exp(log)`, plain and split."""
         is_over = call("lt", 0, log)
         below = select(is_over, -log, log)
         rest = select(is_over, 1, -1) * call("expm1", below)
@@ -165,13 +175,24 @@ class Shifter:
         low, high = value_range(node.args[0], self._domains)
         return high == math.inf or (low == -math.inf and node.op in ("sinh", "cosh"))
 
+    def _grows(self, node: Expr) -> bool:
+        """Whether it is `b**x`, with a base of params or the row's length and an input in `x`."""
+        base, power = node.args if node.op == "pow" else (ONE, ONE)
+        is_fixed = base is LENGTH or base.variables <= self._domains.keys()
+        return is_fixed and not power.variables.isdisjoint(self._inputs)
+
+    def _is_positive(self, base: Expr) -> bool:
+        return base is LENGTH or open_range(base, self._domains)[0] > 0
+
     def _born(self, node: Expr) -> Split | None:
         match node.op, node.args:
             case "exp", (power,):
                 return Split(ONE, self._linear(power))
             case "exp2", (power,):
                 return Split(ONE, self._linear(power * _LOGS["log2"]))
-            case "pow", (base, power) if base.op == "number" and base.value > 0:
+            case "pow", (base, power) if (
+                base.op == "number" or self._grows(node)
+            ) and self._is_positive(base):
                 return Split(ONE, self._linear(power * call("log", base)))
             case "cosh", (power,):
                 up = self._linear(power)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Mapping
 
 from gen_ops.symbolic.domain import Domain
@@ -24,6 +25,8 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
 
 from .norms import is_unit
+from .signs import as_expm1, with_exact_ties
+from .squares import with_squares
 
 # Their slopes are real where they are not.
 _REAL_SLOPES = (*LOGARITHMS, "atanh")
@@ -49,6 +52,11 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
         return as_a_quotient(old, args)
 
     return fold(root, visit)
+
+
+def in_careful_terms(root: Expr) -> Expr:
+    """The identities that every kind of op gets first."""
+    return functools.reduce(fold, (with_exact_ties, by_addition, with_squares), root)
 
 
 def by_half_angle(old: Expr, args: list[Expr]) -> Expr:
@@ -113,10 +121,8 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
     """The values and slopes that are promised at awkward points."""
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        node = rebuild(old, args)
+        node = as_expm1(old, args)
         match node.op, node.args:
-            case "sub", (a, b) if a.op == "exp" and b is ONE:
-                return call("expm1", *a.args)
             case "mul", (a, b) if levels.varies(a) and levels.varies(b) and is_weighted_log(a, b):
                 return masked_log(a, b)
         return _with_curved_square(node, domains)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from gen_ops.symbolic.expr import ONE, Expr, call, fold, rebuild, spine
 
 from ..graph.machine import to_machine
+from ..graph.signs import as_expm1
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,7 @@ def candidate(form: Expr, guards: Iterable[Expr] = (), features: Iterable[Expr] 
 
 def with_expm1(option: Candidate) -> Candidate:
     """`1 - exp(u)` made accurate near 0. Beside `exp(u)` that costs less than a series would."""
-
-    def visit(node: Expr, args: list[Expr]) -> Expr:
-        match node.op, args:
-            case "sub", [a, b] if a is ONE and b.op == "exp":
-                return -call("expm1", *b.args)
-            case "sub", [a, b] if a.op == "exp" and b is ONE:
-                return call("expm1", *a.args)
-        return rebuild(node, args)
-
-    return replace(option, form=fold(option.form, visit))
+    return replace(option, form=fold(option.form, as_expm1))
 
 
 def with_one_exponential(option: Candidate) -> Candidate:

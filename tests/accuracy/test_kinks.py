@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from flint import arb, ctx
+from gen_ops import Tensor, autograd
 from gen_ops.accuracy.reference import Reference
 from gen_ops.codegen.derive import derive
 from gen_ops.codegen.pipeline import build_op
@@ -147,3 +148,23 @@ def test_the_limits_at_a_tie_do_not_depend_on_its_size(tie):
     subject = subject_of(spec, spec.results[0])
     reference = QuickReference(subject, derive(subject.formula, subject.inputs, 2))
     assert float(reference((tie, tie)).known[0, 0].value) == pytest.approx(-1)
+
+
+@pytest.mark.parametrize(
+    ("typed", "above", "below"),
+    [
+        ("max(0, x) + min(0, 2*(exp(x) - 1))", 1, 2),
+        ("max(1 - exp(-x), 0)", 1, 0),
+        ("abs(log(x + 1))", 1, -1),
+        ("abs(sigmoid(x) - 0.5)", 0.25, -0.25),
+    ],
+)
+@pytest.mark.parametrize("shape", ["{}", "sum({})"])
+def test_a_side_that_rounds_to_zero_is_no_tie(generate, shape, typed, above, below):
+    op = generate(f'[library]\ntargets = ["engine"]\n[ops.f]\nexpr = "{shape.format(typed)}"').f
+    x = Tensor(np.array([1e-20, -1e-20]))
+    x.attach_grad()
+    with autograd.record():
+        y = op(x)
+    [slope] = autograd.grad(y, [x], Tensor(np.ones(y.shape)))
+    assert slope.numpy() == pytest.approx([above, below])

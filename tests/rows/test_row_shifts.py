@@ -59,6 +59,25 @@ expr = "logsumexp(bias + z) - z[label]"
 [ops.entropy]
 inputs = ["z"]
 expr = "logsumexp(z) - sum(softmax(z)*z)"
+
+[ops.opacity_weighted]
+inputs = ["x", "y"]
+expr = "sum(y*(1 - exp(-x))) / sum(1 - exp(-x))"
+
+[ops.relative_gain]
+expr = "(exp(x) - 1) / sum(exp(x) - 1)"
+
+[ops.hedge]
+params = { b = 2.0 }
+domain = { b = "(0, inf)" }
+expr = "b**x / sum(b**x)"
+
+[ops.scalable]
+expr = "len(x)**x / sum(len(x)**x)"
+
+[ops.sharpened_share]
+params = { t = 0.01 }
+expr = "x**(1/t) / sum(x**(1/t))"
 """
 MASKED = [
     "logsumexp(z if keep else -inf) - z[label]",
@@ -143,3 +162,25 @@ def test_a_weight_of_one_and_a_bias_of_zero_keep_their_slopes(target):
     assert_allclose(target("weighted", [[0.0, 0.0, -LN2], [1.0, 1.0, -1.0]])[0], np.log(1.5))
     value, by_z, by_bias = target("biased", [[0.0, -41.0], [0.0, 1.0]], 0)
     assert_allclose([value, *by_z, *by_bias], [TINY, -TINY, TINY, 1, TINY], rtol=1e-13)
+
+
+def test_one_less_an_exponential_keeps_its_digits_in_a_ratio(target):
+    value, by_x, by_y = target("opacity_weighted", [[1e-20, 3e-20], [1.0, 2.0]])
+    assert_allclose([value, *by_x, *by_y], [1.75, -0.75 / 4e-20, 0.25 / 4e-20, 0.25, 0.75])
+    assert_allclose(target("relative_gain", [[1e-20, 3e-20]])[0], [0.25, 0.75])
+    assert_allclose(target("relative_gain", [[1e3, 1e3 + LN2]])[0], [1 / 3, 2 / 3])
+
+
+@pytest.mark.parametrize("op", ["hedge", "scalable"])
+def test_a_power_of_a_param_or_of_the_length_is_shifted(target, op):
+    value, slope = target(op, [[20000.0, 20001.0]], head=[1.0, 0.0])
+    assert_allclose([*value, *slope], [1 / 3, 2 / 3, 2 / 9 * LN2, -2 / 9 * LN2], rtol=1e-11)
+
+
+@pytest.mark.parametrize("size", [2e4, 2e-4])
+@pytest.mark.parametrize("t", [0.01, -0.01])
+def test_a_share_of_high_powers_is_scaled(target, size, t):
+    x = size * np.array([1.0, 1.01])
+    value, slope = target("sharpened_share", [x], head=[1.0, 0.0], t=t)
+    share = softmax(np.log(x) / t)
+    assert_allclose([*value, *slope], [*share, *(share.prod() / t / x * [1, -1])], rtol=1e-11)
