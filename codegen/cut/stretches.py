@@ -6,8 +6,10 @@ passes on to a log, a root or a ratio, and the weight of a logarithm.
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -16,6 +18,7 @@ from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.expr import (
     CONDITIONS,
+    ONE,
     ZERO,
     Expr,
     call,
@@ -24,7 +27,6 @@ from gen_ops.symbolic.expr import (
     postorder,
     rebuild,
     select,
-    spine,
     substitute,
     variable,
 )
@@ -42,6 +44,15 @@ from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
 from ..verify.simulate import Simulator
+from .in_sight import (
+    GROWING,
+    growing_factors,
+    has_a_hole,
+    is_wanted,
+    offset_exponents,
+    soars,
+    watched,
+)
 from .near_zero import HOLE, faults_near_zero
 from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
 from .symbols import whole_power
@@ -51,8 +62,7 @@ from .weighted_logs import EXACT, has_ordinary_zeros, has_sum_at_a_log, is_unmas
 Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
 _STRETCH = "stretch"  # (its number, its operands)
 _INNER = variable("u")
-_GROWING = {"exp", "exp2", "expm1", "sinh", "cosh", "sigmoid"}
-_SHIFTED = EXACT | LOGARITHMS | _GROWING - {"sinh"} | {"div", "pow", "sqrt", "softplus"}
+_SHIFTED = EXACT | LOGARITHMS | GROWING - {"sinh"} | {"div", "pow", "sqrt", "softplus"}
 
 
 @dataclass(frozen=True)
@@ -89,23 +99,28 @@ class Stretches:
         self._whole, self._solver = whole, solver
         self._made: dict[Expr, Expr] = {}
         self._scalable: set[Expr] = set()  # functions of a norm, which the identities could scale
+        self._shiftable: set[Expr] = set()  # with a hole, and an exponential that they could shift
+        self._arrays = frozenset({*whole.inputs, *whole.data})
         self.found: list[Stretch] = []
 
     def hidden(self, roots: Sequence[Expr]) -> list[Expr]:
         """`roots` with each stretch as one node, which no identity looks into."""
         roots, tips = with_curved_tips(roots, self._whole)
         roots = [fold(regrouped(root, self._whole), _gathered) for root in roots]
-        nodes, bare = postorder(roots), dict.fromkeys(roots, True)
-        offset = _offset_exponents(nodes)
-        for node in reversed(nodes):  # bare: only sums and constant factors lie above it
-            if node in bare and node not in offset and (made := self._stretch(node, bare[node])):
+        nodes, seen = postorder(roots), dict.fromkeys(roots, frozenset[str]())
+        offset = offset_exponents(nodes)
+        for node in (node for node in reversed(nodes) if node in seen):
+            is_bare = node.variables.isdisjoint(seen[node])  # no identity above it looks inside
+            if node not in offset and (made := self._stretch(node, is_bare)):
                 self._made[node] = made
-                bare |= dict.fromkeys(made.args[1:], False)
-            elif node in bare and not (node.op == "mul" and weighted_logs(node)):
+                seen |= dict.fromkeys(made.args[1:], self._arrays)
+            elif not (node.op == "mul" and weighted_logs(node)):
                 for arg in node.args:
-                    bare[arg] = bare.get(arg, True) and bare[node] and self._passes(node, arg)
+                    seen[arg] = seen[node].union(
+                        seen.get(arg, ()), watched(node, arg, self._arrays)
+                    )
         known: dict[Expr, Expr] = {}
-        for node in (node for node in nodes if node in bare):
+        for node in (node for node in nodes if node in seen):
             new = self._made.get(node, node)
             known[node] = rebuild(new, [known.get(arg, arg) for arg in new.args])
             if node in self._scalable and node in self._made:
@@ -116,6 +131,8 @@ class Stretches:
                 is_masked = call("not", is_unmasked(node))
                 mark = is_masked if has_ordinary_zeros(node) else _rarely(is_masked)
                 known[node] = select(mark, node, known[node])
+                if node in self._shiftable:
+                    known[node] = select(is_huge(abs(known[node])), node, known[node])
         return [substitute(known[root], tips) for root in roots]
 
     def shown(self, root: Expr, dtype: Dtype | None = None) -> Expr:
@@ -131,17 +148,8 @@ class Stretches:
 
         return fold(root, visit)
 
-    def _passes(self, node: Expr, arg: Expr) -> bool:
-        if node.op in ("mul", "div") and is_rowwise([arg]):
-            other = node.args[node.args[0] is arg]
-            return (node.op == "mul" or arg is node.args[0]) and not self._arrays(other)
-        return node.op in ("add", "sub", "neg", "row_sum") or not is_rowwise([node])
-
-    def _arrays(self, node: Expr) -> frozenset[str]:
-        return node.variables & {*self._whole.inputs, *self._whole.data}
-
     def _stretch(self, node: Expr, is_bare: bool) -> Expr | None:
-        if node.op in CONDITIONS or not self._arrays(node):
+        if node.op in CONDITIONS or not node.variables & self._arrays:
             return None
         if is_rowwise([node]):
             found = self._after_a_reduction(node)
@@ -151,10 +159,30 @@ class Stretches:
 
     def _before_a_reduction(self, node: Expr, is_bare: bool) -> Expr | None:
         is_exact = _is_exact(node) and not _is_flat_polynomial(node)
-        if is_exact or (not is_bare and _is_wanted(node)):
+        if is_exact or (not is_bare and is_wanted(node) and not has_a_hole(node)):
             return None
+        if not is_bare and growing_factors(node):
+            self._shiftable.add(node)
         if weighted_logs(node) and not has_sum_at_a_log(node):
             return None
+        if node.op == "select" and self._is_a_mask(node.args[0], node.args[1:]):
+            return None
+        above, below = _factors(node)
+        weights = [w for w in above if self._is_a_mask(w, {*above} - {w} | {*below})]
+        rest = substitute(node, dict.fromkeys(weights, ONE))
+        if not weights or not rest.variables & self._arrays:
+            return self._of_entries(node)
+        weight = functools.reduce(operator.mul, weights)
+        may_offset = any(each.op in GROWING and soars(each) for each in above)
+        product = self._of_entries(node) if may_offset else weight * self._of_entries(rest)
+        return select(call("ne", weight, 0), product, 0)
+
+    def _is_a_mask(self, node: Expr, others: Iterable[Expr]) -> bool:
+        """Whether it is of data that `others` do not use, and so would only burden their search."""
+        own = set(self._whole.data).difference(*(other.variables for other in others))
+        return bool(node.variables) and node.variables <= own and _is_exact(node)
+
+    def _of_entries(self, node: Expr) -> Expr:
         whole, used = self._whole, node.variables
         inputs, data = (
             tuple(n for n in names if n in used) for names in (whole.inputs, whole.data)
@@ -178,7 +206,7 @@ class Stretches:
             steps = {n.op for n in postorder([body])}
             if steps <= _SHIFTED:
                 has_a_norm = any(n.variables and radical_of(n) for n in postorder([body]))
-                faults, grows = _faults(body, {}), any(n.op in _GROWING for n in postorder([inner]))
+                faults, grows = _faults(body, {}), any(n.op in GROWING for n in postorder([inner]))
                 is_needed = bool(faults) or _may_cancel(body)
                 is_needed = is_needed or (has_a_norm and is_smooth(body, self._whole.order))
                 if not is_needed or (grows and HOLE not in faults):
@@ -206,7 +234,7 @@ class Stretches:
             params = {name: x for name, x in whole.params.items() if name in body.variables}
             if is_rowwise([body]) or body.variables != {"_inner", *params} or not params:
                 continue
-            if any(n.op in _GROWING for n in (postorder([inner]) if is_bare else steps)):
+            if any(n.op in GROWING for n in (postorder([inner]) if is_bare else steps)):
                 return None
             if call("sqrt", inner) in steps:  # `regrouped` has done what a norm allows
                 return None
@@ -230,22 +258,13 @@ def _rarely(condition: Expr) -> Expr:
     return call(RARELY, condition) if condition.variables else condition
 
 
-def _is_wanted(node: Expr) -> bool:
-    """Whether a shift or a scale could be found for a sum of `node`."""
-    factors = spine([node], "mul", "div", "neg", "abs", "add", "sub", "select", "sqrt", "pow")
-    return node.op in ("mul", "div", "neg", "abs", "pow") or any(n.op in _GROWING for n in factors)
-
-
-def _offset_exponents(nodes: Sequence[Expr]) -> set[Expr]:
-    """Such as a logit plus Gumbel noise. Its terms may cancel, as an exponent near 0 needs no
-    digits of its own."""
-    powers = spine((node.args[0] for node in nodes if node.op == "exp"), "neg", "mul", "div")
-    sums = (node for node in powers if node.op in ("add", "sub"))
-    return {
-        node
-        for node in sums
-        if any(x.name and x.name not in rest.variables for x, rest in (node.args, node.args[::-1]))
-    }
+def _factors(node: Expr) -> tuple[list[Expr], list[Expr]]:
+    """Those of a product, and its divisors."""
+    if node.op not in ("mul", "div", "neg"):
+        return [node], []
+    above, below = _factors(node.args[0])
+    more, under = _factors(node.args[1]) if node.op == "mul" else ([], list(node.args[1:]))
+    return above + more, below + under
 
 
 def _is_exact(node: Expr) -> bool:
