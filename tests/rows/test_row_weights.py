@@ -1,66 +1,42 @@
-"""A weight, a mask or a divisor around a loss costs it no digits."""
+"""The gradient of a weight that is broadcast in part is summed by the kernel's driver."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy.special import erfcx
+from gen_ops import Tensor, autograd, ops
 
-TAIL = "(exp(-x**2)/erfc(x))"  # as typed, 0/0 at 30
-MEANS = [
-    f"sum(w*{TAIL}) / sum(w)",
-    f"sum({TAIL}*(w > 0)) / max(sum(w), 1)",
-    f"sum({TAIL} if w else 0) / sum(w)",
-    f"sum(w*w*{TAIL}) / sum(w*w)",
-    f"sum(softmax(log(w))*{TAIL})",
-    f"sum(w*{TAIL}) / sum(w) if sum(w) > 0 else 0",
-    f"sum(w*{TAIL}) * exp(1 - sum(w))",
-]
-OTHERS = {
-    "root": "sqrt(mean((w*sin(x)/x)**2))",
-    "logged": "log(sum(w*(exp(x) - 1)/x))",
-    "padded": "sum(log(cosh(x)) if w else 0)",
-    "moment": "sum(w*x**2*tanh(1/x**2 + 40)) / sum(x**2)",
-    "utility": "sum(softmax(w)*exp(x))",
-    "densities": "sum(exp(-x**2)) * (1 / sum(exp(-w**2)))",
-    "divided": "sum(tanh(x)/(2/w))",
-    "constant": "sum(x + w*log(1 + pi))",
-}
+SHAPES = [(3, 1, 40), (3, 50, 1), (50, 1), (1, 1, 40), ()]
 
 
-@pytest.fixture(scope="module")
-def rows(generate):
-    formulas = OTHERS | {f"mean{i}": each for i, each in enumerate(MEANS)}
-    table = '[ops.{}]\ndata = ["w"]\norder = 1\nexpr = "{}"\n'
-    return generate("".join(table.format(*each) for each in formulas.items()))
+def arrays(weight):
+    random = np.random.default_rng(0)
+    return [random.normal(size=shape) for shape in ((3, 50, 40), weight, (3, 50, 40))]
 
 
-@pytest.mark.parametrize("number", range(len(MEANS)), ids=MEANS)
-def test_a_weighted_mean_keeps_its_terms_tail(target, number):
-    hazard = 1 / erfcx(30)
-    value, slope = target(f"mean{number}", [[30.0, 3.0]], [1.0, 0.0])
-    assert_allclose([value, *slope], [hazard, 2 * hazard * (hazard / np.pi**0.5 - 30), 0], 1e-11)
+def by_hand(x, head, shape):
+    terms = head * x / np.sqrt((x**2).mean(-1, keepdims=True) + 1)
+    padded = (1,) * (3 - len(shape)) + shape
+    return terms.sum(tuple(i for i, n in enumerate(padded) if n == 1)).reshape(shape)
 
 
-def test_a_limit_is_kept_under_a_root_or_a_log(target):
-    value, slope = target("root", [[0.0, 1e-10]], [1.0, 1.0])
-    assert_allclose([value, *slope], [1, 0, -1e-10 / 6], rtol=1e-13)
-    value, slope = target("logged", [[0.0, 1e-20]], [1.0, 1.0])
-    assert_allclose([value, *slope], [np.log(2), 0.25, 0.25], rtol=1e-13)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_in_the_engine(shape):
+    x, weight, head = arrays(shape)
+    weight, head = Tensor(weight), Tensor(head)
+    weight.attach_grad(), head.attach_grad()
+    with autograd.record():
+        y = ops.rms_norm(x, weight, eps=1)
+    [slope] = autograd.grad(y, [weight], head, create_graph=True)
+    np.testing.assert_allclose(slope.numpy(), by_hand(x, head.numpy(), shape), atol=1e-12)
+    [back] = autograd.grad(slope, [head], Tensor(weight.numpy()))
+    np.testing.assert_allclose(back.numpy(), y.numpy(), atol=1e-12)
 
 
-def test_a_shift_or_a_scale_still_reaches_a_weighted_term(target):
-    value, slope = target("logged", [[1e3, 0.0]], [1.0, 1.0])
-    assert_allclose([value, *slope], [1e3 - np.log(1e3), 0.999, 0], rtol=1e-13)
-    assert_allclose(target("moment", [[1e200, 1e200]], [1.0, 2.0])[0], 1.5)
-    assert_allclose(target("utility", [[800.0, 0.0]], [-800.0, 0.0])[0], 2)
-    assert_allclose(target("densities", [[40.0, 40.0]], [40.0, 50.0])[0], 2)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_in_jax(shape):
+    jax = pytest.importorskip("jax")
+    from gen_ops.ops import jax_ops
 
-
-def test_padding_may_hold_nan(target):
-    value, slope = target("padded", [[np.nan, 1.0]], [0.0, 1.0])
-    assert_allclose([value, *slope], [np.log(np.cosh(1)), 0, np.tanh(1)])
-
-
-def test_a_weight_counts_once_wherever_it_stands(target):
-    assert_allclose(target("divided", [[1.0]], [3.0])[0], 1.5 * np.tanh(1))
-    assert_allclose(target("constant", [[1.0]], [3.0])[0], 1 + 3 * np.log1p(np.pi))
+    x, weight, head = (each.astype(np.float32) for each in arrays(shape))
+    slope = jax.jit(jax.grad(lambda w: (jax_ops.rms_norm(x, w, eps=1) * head).sum()))
+    assert "gen_ops_v1" in slope.lower(weight).as_text()
+    np.testing.assert_allclose(slope(weight), by_hand(x, head, shape), atol=1e-4)
