@@ -70,7 +70,7 @@ def _built(
     check_primitives(spec.results)
     stretches = Stretches(subject_of(spec, ZERO), solver)
     roots = [_regrouped(root, levels) for root in spec.results]
-    shifted, caveats = _shifted(roots, stretches, spec, levels)
+    shifted, caveats = _shifted(stretches.hidden(roots), stretches, spec, levels)
     for stretch in stretches.found:
         # A function of a reduced value has no variable of the op for a domain to narrow.
         declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
@@ -116,7 +116,6 @@ def _regrouped(root: Expr, levels: Levels) -> Expr:
 def _shifted(
     roots: Sequence[Expr], stretches: Stretches, spec: OpSpec, levels: Levels
 ) -> tuple[list[Expr], tuple[str, ...]]:
-    roots = stretches.hidden(roots)
     # A param is always inside its domain. Any other variable may not be.
     domains = {param.name: param.domain for param in spec.params}
     shift = Shifter(levels, domains, [each.name for each in spec.inputs])

@@ -10,11 +10,12 @@ from gen_ops.symbolic.primitives import LOGARITHMS
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import REDUCTIONS, is_rowwise
 
+from ..graph.exponentials import EXPONENTIALS
 from ..graph.inners import narrows
 from .near_zero import HOLE, faults_near_zero
 from .symbols import whole_power
 
-GROWING = {"exp", "exp2", "expm1", "sinh", "cosh", "sigmoid"}
+GROWING = {*EXPONENTIALS, "sigmoid"}
 _FACTORS = ("mul", "div", "neg", "abs", "add", "sub", "select", "sqrt", "pow")
 # These can bring what has left a float's range back into it.
 _WATCHING = LOGARITHMS | {"mul", "div", "sqrt", "cbrt", "hypot", "pow"}

@@ -6,9 +6,8 @@ passes on to a log, a root or a ratio, and the weight of a logarithm.
 
 from __future__ import annotations
 
-import functools
 import itertools
-import operator
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -167,12 +166,15 @@ class Stretches:
             return None
         if node.op == "select" and self._is_a_mask(node.args[0], node.args[1:]):
             return None
+        return self._with_weights_outside(node)
+
+    def _with_weights_outside(self, node: Expr) -> Expr:
         above, below = _factors(node)
         weights = [w for w in above if self._is_a_mask(w, {*above} - {w} | {*below})]
         rest = substitute(node, dict.fromkeys(weights, ONE))
         if not weights or not rest.variables & self._arrays:
             return self._of_entries(node)
-        weight = functools.reduce(operator.mul, weights)
+        weight = math.prod(weights, start=ONE)
         may_offset = any(each.op in GROWING and soars(each) for each in above)
         product = self._of_entries(node) if may_offset else weight * self._of_entries(rest)
         return select(call("ne", weight, 0), product, 0)

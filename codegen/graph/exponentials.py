@@ -35,7 +35,7 @@ from .polynomial import Polynomial, expand
 from .signs import open_range
 
 _LOGS = {"log": ONE, "log2": call("log", 2), "log10": call("log", 10)}
-_GROWING = ("exp", "exp2", "expm1", "sinh", "cosh")
+EXPONENTIALS = ("exp", "exp2", "expm1", "sinh", "cosh")
 _ON_LOGS = {"mul": "add", "div": "sub", "pow": "mul"}
 _DEEPEST = 4  # choices of the largest term that are opened; a long sum would grow as its square
 # Steps through which an overflow passes.
@@ -80,7 +80,7 @@ def sigmoids_need_a_shift(roots: Sequence[Expr], params: Collection[str]) -> boo
     below = [node.args[1] for node in nodes if node.op == "div"]
     below += (node.args[0] for node in nodes if node.op in (*_LOGS, "log1p", "sqrt"))
     below += (n.args[0] for n in nodes if n.op == "pow" and n.args[1].value < 1)
-    grows = any(node.op in (*_GROWING, "softplus") for node in nodes)
+    grows = any(node.op in (*EXPONENTIALS, "softplus") for node in nodes)
     return grows or any(node.op == "sigmoid" for node in postorder(below, shown))
 
 
@@ -107,7 +107,7 @@ class Shifter:
 
     def overflows(self, node: Expr) -> bool:
         """Whether it is an exponential whose exponent has no bound."""
-        return (node.op in _GROWING and self._is_unbounded(node)) or self._grows(node)
+        return (node.op in EXPONENTIALS and self._is_unbounded(node)) or self._grows(node)
 
     def _visit(self, node: Expr, args: list[Value]) -> Value:
         typed = rebuild(node, [arg.plain for arg in args])

@@ -25,7 +25,7 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
 
 from .norms import is_unit
-from .signs import as_expm1, with_exact_ties
+from .signs import as_expm1, log1p_of, with_exact_ties
 from .squares import with_squares
 
 # Their slopes are real where they are not.
@@ -45,8 +45,8 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
                 return term
             case "softplus", (x,):
                 return call("log1p", call("exp", x))
-            case "log", (x,) if x.op == "add" and ONE in x.args:
-                return call("log1p", x.args[x.args[0] is ONE])
+            case "log", (x,) if careful := log1p_of(x):
+                return careful
             case "pow", (x, p) if x.op == "abs" and p.op == "number" and p.value % 2 == 0:
                 return x.args[0] ** p
         return as_a_quotient(old, args)
@@ -55,7 +55,7 @@ def in_standard_form(root: Expr, levels: Levels) -> Expr:
 
 
 def in_careful_terms(root: Expr) -> Expr:
-    """The identities that every kind of op gets first."""
+    """The identities that an elementwise or row-wise formula gets first."""
     return functools.reduce(fold, (with_exact_ties, by_addition, with_squares), root)
 
 

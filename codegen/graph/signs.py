@@ -34,6 +34,11 @@ def as_expm1(old: Expr, args: list[Expr]) -> Expr:
     return rebuild(old, args)
 
 
+def log1p_of(x: Expr) -> Expr | None:
+    """The logarithm of `x`, if it is 1 plus something."""
+    return call("log1p", x.args[x.args[0] is ONE]) if x.op == "add" and ONE in x.args else None
+
+
 def with_exact_ties(old: Expr, args: list[Expr]) -> Expr:
     """A step for `fold`. As typed, `min(0, exp(x) - 1)` ties at any tiny `x`, at half its slope."""
     is_at_zero = old.op in _KINKS and sum(arg is not ZERO for arg in args) == 1
@@ -44,8 +49,8 @@ def _vanishing(node: Expr) -> Expr:
     match node.op, node.args:
         case "mul" | "div" | "neg", factors:
             return rebuild(node, list(map(_vanishing, factors)))
-        case "log", (x,) if x.op == "add" and ONE in x.args:
-            return call("log1p", x.args[x.args[0] is ONE])
+        case "log", (x,) if careful := log1p_of(x):
+            return careful
         case "sub", (p, half) if p.op == "sigmoid" and half is ONE / 2:
             return call("tanh", p.args[0] / 2) / 2
     return as_expm1(node, list(node.args))
