@@ -148,10 +148,11 @@ class Collector:
         return total
 
     def opened(self, symbol: Expr) -> Polynomial:
-        """`symbol` multiplied out, if it is a polynomial."""
+        """`symbol` multiplied out, if it is a polynomial, apart from a step that is too long."""
 
         def visit(node: Expr, args: list[Polynomial]) -> Polynomial:
-            if not self._symbols.homes(node):
+            products = math.prod(len(arg.terms) for arg in args)
+            if not self._symbols.homes(node) or products > _MOST_PRODUCTS:
                 return Polynomial.of(node)
             if power := whole_power(node):
                 return math.prod(args[:1] * power, start=Polynomial.of(ONE))

@@ -29,7 +29,7 @@ from gen_ops.symbolic.primitives import exp, log, sqrt
 
 from ..graph.polynomial import Polynomial, expand
 from ..stabilise.propose.series import series
-from .gaps import gap
+from .gaps import gap, midpoint
 from .symbols import Symbols
 
 SPECIAL = ("erf", "erfc", "lgamma", "digamma", "polygamma")
@@ -94,15 +94,15 @@ def _of_tails(formula: Expr, pair: _Pair) -> list[Regime]:
     if weight.op == "number" and weight.value < 0:
         weight, p, q = -weight, q, p
     width = gap(p, q)
-    middle = p + width / 2
+    middle = midpoint(p, q)
     narrow = all_of(call("le", abs(x), ONE / 2) for x in (width, width * middle))
     mean = _mean_of_a_bell(middle * width, width * width / 2)
     is_left, logarithm = call("lt", p + q, 0), log(pair.total)
     if pair.others is not ZERO or weight.op != "number" or logarithm not in postorder([formula]):
         near = 2 / sqrt(PI) * width * exp(-(middle * middle)) * mean
-        masses = [(narrow, near), (is_left, call("erfc", -q) - call("erfc", -p))]
+        masses = [(is_left, call("erfc", -q) - call("erfc", -p))]
         masses += [(call("le", 0, p + q), call("erfc", p) - call("erfc", q))]
-        return [
+        return [_regime(narrow, formula, pair.total, pair.others, weight * near)] + [
             Regime(condition, substitute(formula, {pair.total: weight * mass + pair.others}))
             for condition, mass in masses
         ]
@@ -117,7 +117,7 @@ def _of_tails(formula: Expr, pair: _Pair) -> list[Regime]:
         (call("eq", q, INF), tail(p), ZERO),
         (call("eq", p, -INF), tail(-q), ZERO),
         (call("lt", width, 0), NAN, ZERO),
-        (narrow, ZERO, log(2 * weight / sqrt(PI)) + log(width) - middle * middle + log(mean)),
+        (narrow, log(width), log(2 * weight / sqrt(PI)) - middle * middle + log(mean)),
         (is_left, band(-q, -p), ZERO),
         (call("le", 0, p + q), band(p, q), ZERO),
     ]

@@ -30,6 +30,18 @@ def gap(a: Expr, b: Expr, is_a_band: bool = False) -> Expr:
     return gap(*found, is_a_band) if found and found != (a, b) else _summed(b - a).expr()
 
 
+def midpoint(a: Expr, b: Expr) -> Expr:
+    """`(a + b)/2`, without the half widths that cancel between the ends of a bin."""
+    match a.op if a.op == b.op else "", a.args, b.args:
+        case "neg", (x,), (y,):
+            return -midpoint(x, y)
+        case "mul" | "div", (x, shared), (y, same) if shared is same:
+            return call(a.op, midpoint(x, y), shared)
+        case "mul", (shared, x), (same, y) if shared is same:
+            return shared * midpoint(x, y)
+    return (_summed(a + b) * Polynomial.of(ONE / 2)).expr()
+
+
 def _scaled(op: str, a: Expr, b: Expr, factor: Expr, is_a_band: bool) -> Expr:
     if is_a_band and as_term(factor).terms[0][1] < 0:
         a, b, factor = b, a, -factor

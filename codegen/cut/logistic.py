@@ -20,7 +20,7 @@ from ..graph.inners import is_rational
 from ..graph.limits import as_chord
 from ..graph.machine import RARELY
 from .differences import Regime
-from .gaps import as_exponentials, band, gap, negative_bases, step
+from .gaps import as_exponentials, band, gap, midpoint, negative_bases, step
 from .symbols import Symbols, whole_power
 
 _MOST_TERMS = 3  # of a sum of exponentials, since each has a regime
@@ -47,6 +47,11 @@ def by_gaps(formula: Expr, symbols: Symbols) -> tuple[Expr, list[Regime]]:
                     all_of(call("lt", abs(x), 1) for x in (a, b)),
                     log(call("sinh", gap(b, a) / 2) / 2) - even,
                 )
+                if (middle := midpoint(a, b)).size < a.size:  # a bin about its centre
+                    top, is_near = call("tanh", gap(b, a) / 4), call("lt", abs(middle), 1)
+                    fall = 1 + (call("sinh", middle / 2) / call("cosh", gap(b, a) / 4)) ** 2
+                    central[product] = is_near, top / fall
+                    central[logs[product]] = is_near, log(top) - log(fall)
                 return product
             case "sub", (p, q) if p.op == q.op == "tan" and (turn := step(*q.args, *p.args)):
                 return call("sin", turn) / (call("cos", *p.args) * call("cos", *q.args))
