@@ -16,10 +16,10 @@ from .near_zero import HOLE, faults_near_zero
 from .symbols import whole_power
 
 GROWING = {*EXPONENTIALS, "sigmoid"}
-_FACTORS = ("mul", "div", "neg", "abs", "add", "sub", "select", "sqrt", "pow")
+FACTORS = ("mul", "div", "neg", "abs", "add", "sub", "select", "sqrt", "pow")
 # These can bring what has left a float's range back into it.
 _WATCHING = LOGARITHMS | {"mul", "div", "sqrt", "cbrt", "hypot", "pow"}
-_ORDINARY = 0.7  # for a variable that is not the one at fault
+ORDINARY = 0.7  # for a variable that is not the one at fault
 
 
 def watched(node: Expr, arg: Expr, arrays: frozenset[str]) -> frozenset[str]:
@@ -52,7 +52,7 @@ def has_a_hole(node: Expr) -> bool:
         return False
     forms = [node, *(substitute(node, {u: variable("_inner")}) for u in narrows([node])[node][-1:])]
     return any(
-        HOLE in faults_near_zero(form, dict.fromkeys(form.variables - {name}, _ORDINARY))
+        HOLE in faults_near_zero(form, dict.fromkeys(form.variables - {name}, ORDINARY))
         for form in forms
         for name in form.args[1].variables
         if all(name in n.variables for n in growing_factors(form))
@@ -72,14 +72,14 @@ def offset_exponents(nodes: Sequence[Expr]) -> set[Expr]:
 
 
 def growing_factors(node: Expr) -> list[Expr]:
-    return [n for n in spine([node], *_FACTORS) if n.op in GROWING]
+    return [n for n in spine([node], *FACTORS) if n.op in GROWING]
 
 
 def soars(root: Expr) -> bool:
     """Whether a numerator has an exponential, whose overflow a small weight could make up for."""
 
     def visit(node: Expr, args: list[bool]) -> bool:
-        inherits = node.op in (*_FACTORS, *REDUCTIONS) and any(
+        inherits = node.op in (*FACTORS, *REDUCTIONS) and any(
             args[:1] if node.op == "div" else args
         )
         return inherits or (node.op in GROWING and value_range(node, {})[1] == math.inf)

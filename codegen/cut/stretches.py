@@ -18,6 +18,7 @@ from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     ONE,
+    TRUE,
     ZERO,
     Expr,
     call,
@@ -31,10 +32,9 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.primitives import LOGARITHMS
-from gen_ops.symbolic.ranges import value_range
-from gen_ops.symbolic.rows import LENGTH, REDUCTIONS, Levels, is_rowwise
+from gen_ops.symbolic.rows import REDUCTIONS, Levels, is_rowwise
 
-from ..graph.identities import in_standard_form, may_hide_a_slope, with_conventions
+from ..graph.identities import in_standard_form, with_conventions
 from ..graph.inners import narrows
 from ..graph.machine import RARELY, to_machine, without_mark
 from ..graph.norms import is_huge
@@ -43,6 +43,8 @@ from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
 from ..verify.simulate import Simulator
+from .far_factors import beyond_a_shift, carried, exposed
+from .gather import gathered, is_piecewise_polynomial
 from .in_sight import (
     GROWING,
     growing_factors,
@@ -54,7 +56,6 @@ from .in_sight import (
 )
 from .near_zero import HOLE, faults_near_zero
 from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
-from .symbols import whole_power
 from .tips import with_curved_tips, without_tips
 from .weighted_logs import EXACT, has_ordinary_zeros, has_sum_at_a_log, is_unmasked, weighted_logs
 
@@ -70,6 +71,7 @@ class Stretch:
     subject: Subject
     plain: Mapping[Wrt, Expr]
     stable: Stabilised
+    unmasked: Expr = TRUE  # elsewhere the row's masks give the result
 
     def tower(self, dtype: Dtype, wrt: Wrt = ()) -> Expr:
         """A partial's stable form, whose declared slopes are those of the next order."""
@@ -90,7 +92,7 @@ class Stretch:
     def _with_rare_marks(self, node: Expr, args: list[Expr]) -> Expr:
         if node.op != RARELY:
             return without_mark(node, args)
-        return _rarely(call("and", to_machine(self.subject.serves), *args))
+        return _rarely(call("and", to_machine(self.unmasked), *args))
 
 
 class Stretches:
@@ -99,20 +101,23 @@ class Stretches:
         self._made: dict[Expr, Expr] = {}
         self._scalable: set[Expr] = set()  # functions of a norm, which the identities could scale
         self._shiftable: set[Expr] = set()  # with a hole, and an exponential that they could shift
+        self._beyond: set[Expr] = set()  # a shift
+        self._exposed: set[Expr] = set()
         self._arrays = frozenset({*whole.inputs, *whole.data})
         self.found: list[Stretch] = []
 
     def hidden(self, roots: Sequence[Expr]) -> list[Expr]:
         """`roots` with each stretch as one node, which no identity looks into."""
         roots, tips = with_curved_tips(roots, self._whole)
-        roots = [fold(regrouped(root, self._whole), _gathered) for root in roots]
+        roots = [gathered(regrouped(root, self._whole), self._arrays) for root in roots]
         nodes, seen = postorder(roots), dict.fromkeys(roots, frozenset[str]())
         offset = offset_exponents(nodes)
+        self._beyond, self._exposed = beyond_a_shift(roots), exposed(roots, self._whole.params)
         for node in (node for node in reversed(nodes) if node in seen):
             is_bare = node.variables.isdisjoint(seen[node])  # no identity above it looks inside
             if node not in offset and (made := self._stretch(node, is_bare)):
                 self._made[node] = made
-                seen |= dict.fromkeys(made.args[1:], self._arrays)
+                seen |= dict.fromkeys({*made.args[1:]} - {node}, self._arrays)
             elif not (node.op == "mul" and weighted_logs(node)):
                 for arg in node.args:
                     seen[arg] = seen[node].union(
@@ -157,8 +162,9 @@ class Stretches:
         return typed and self._before_a_reduction(typed, is_bare)
 
     def _before_a_reduction(self, node: Expr, is_bare: bool) -> Expr | None:
-        is_exact = _is_exact(node) and not _is_flat_polynomial(node)
-        if is_exact or (not is_bare and is_wanted(node) and not has_a_hole(node)):
+        is_exact = is_piecewise_polynomial(node) and not _is_flat_polynomial(node)
+        is_left = not is_bare and is_wanted(node) and node not in self._beyond
+        if is_exact or (is_left and not has_a_hole(node)):
             return None
         if not is_bare and growing_factors(node):
             self._shiftable.add(node)
@@ -182,7 +188,7 @@ class Stretches:
     def _is_a_mask(self, node: Expr, others: Iterable[Expr]) -> bool:
         """Whether it is of data that `others` do not use, and so would only burden their search."""
         own = set(self._whole.data).difference(*(other.variables for other in others))
-        return bool(node.variables) and node.variables <= own and _is_exact(node)
+        return bool(node.variables) and node.variables <= own and is_piecewise_polynomial(node)
 
     def _of_entries(self, node: Expr) -> Expr:
         whole, used = self._whole, node.variables
@@ -195,8 +201,16 @@ class Stretches:
         subject = Subject(
             node, inputs or data, data if inputs else (), params, domains, order, in_row=True
         )
-        subject = replace(subject, serves=is_unmasked(node))
-        return self._add(node, subject, list(map(variable, subject.names)))
+        operands, unmasked = list(map(variable, subject.names)), is_unmasked(node)
+
+        def added(formula: Expr, serves: Expr) -> Expr:
+            own = replace(subject, formula=formula, serves=call("and", unmasked, serves))
+            return self._add(formula, own, operands, unmasked)
+
+        if node in self._exposed and (made := carried(subject, added)):
+            self._shiftable.discard(node)
+            return made
+        return added(node, TRUE)
 
     def _after_a_reduction(self, node: Expr) -> Expr | None:
         """A function of one inner value, with a step or a cancellation that no identity knows."""
@@ -251,8 +265,11 @@ class Stretches:
                 return self._add(node, subject, [inner, *map(variable, params)])
         return None
 
-    def _add(self, typed: Expr, subject: Subject, operands: Sequence[Expr]) -> Expr:
-        self.found.append(Stretch(without_tips(typed) or typed, subject, *self._solver(subject)))
+    def _add(
+        self, typed: Expr, subject: Subject, operands: Sequence[Expr], unmasked: Expr = TRUE
+    ) -> Expr:
+        typed = without_tips(typed) or typed
+        self.found.append(Stretch(typed, subject, *self._solver(subject), unmasked))
         return call(_STRETCH, number(len(self.found) - 1), *operands)
 
 
@@ -269,16 +286,6 @@ def _factors(node: Expr) -> tuple[list[Expr], list[Expr]]:
     return above + more, below + under
 
 
-def _is_exact(node: Expr) -> bool:
-    """Whether `node` is a polynomial in pieces, whose plain partials are as good as any."""
-
-    def is_exact(n: Expr) -> bool:
-        by_constant = n.op == "div" and not n.args[1].variables
-        return n.op in EXACT or by_constant or not n.variables or (whole_power(n) or 0) > 0
-
-    return all(map(is_exact, postorder([node]))) and not may_hide_a_slope(node)
-
-
 def _is_flat_polynomial(node: Expr) -> bool:
     """Whether it is one of a single value whose lowest terms cancel, as Tukey's loss is."""
     inners = narrows([node])[node]
@@ -292,29 +299,11 @@ def _faults(function: Expr, params: Mapping[str, float]) -> set[str]:
     return faults_near_zero(typed, params)
 
 
-def _gathered(old: Expr, args: list[Expr]) -> Expr:
-    """What may cancel against a mean joins its terms: `1 - mean(g)` is `mean(1 - g)`."""
-    node = rebuild(old, args)
-    outer = node.args[0] if node.op == "row_sum" else node
-    for i, side in enumerate(outer.args if outer.op in ("add", "sub") else ()):
-        other, is_mean = outer.args[1 - i], side.op == "div" and side.args[1] is LENGTH
-        if not is_mean or side.args[0].op != "row_sum" or is_rowwise([other]):
-            continue
-        [term] = side.args[0].args
-        joined = call(outer.op, *((other, term) if i else (term, other)))
-        low, _ = value_range(call("mul", term, other if outer.op == "add" else -other), {})
-        if low >= 0 or is_rowwise([term]) or _is_exact(term):
-            continue
-        if node.op == "row_sum":
-            return call("row_sum", joined)
-        if not other.variables:
-            return call("row_sum", joined) / LENGTH
-    return node
-
-
 def _may_cancel(body: Expr) -> bool:
     """Whether a sum in it has two moving terms, or is 0 where the variable is."""
-    sums = (n for n in postorder([body]) if n.op in ("add", "sub") and not _is_exact(n))
+    sums = (
+        n for n in postorder([body]) if n.op in ("add", "sub") and not is_piecewise_polynomial(n)
+    )
     at_zero = Simulator([_INNER.name], [(0.0,)], "float64")
     return any(
         all(term.variables for term in n.args) or at_zero.value(to_machine(n))[0] == 0 for n in sums

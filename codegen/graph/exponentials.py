@@ -31,6 +31,7 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise, masked
 
 from .identities import is_centred
+from .machine import RARELY
 from .polynomial import Polynomial, expand
 from .signs import open_range
 
@@ -68,20 +69,28 @@ def is_dominated(total: Expr) -> Expr:
     return call("and", call("le", 1, total), call("lt", total, 2))
 
 
-def sigmoids_need_a_shift(roots: Sequence[Expr], params: Collection[str]) -> bool:
-    """A sigmoid can only underflow. That matters beside an exponential that may overflow, and in a
-    divisor, a root or a logarithm to which no constant or param is added."""
+def unfloored(
+    roots: Sequence[Expr], params: Collection[str], through: Collection[str] | None = None
+) -> list[Expr]:
+    """The steps of a divisor, a root or a logarithm to which no constant or param is added."""
 
     def shown(node: Expr) -> tuple[Expr, ...]:
         floors = (a for a in node.args if a is not ZERO and a.variables <= {*params})
-        return () if node.op in ("add", "max") and any(floors) else node.args
+        is_open = through is None or node.op in through
+        return node.args if is_open and not (node.op in ("add", "max") and any(floors)) else ()
 
     nodes = postorder(roots)
     below = [node.args[1] for node in nodes if node.op == "div"]
     below += (node.args[0] for node in nodes if node.op in (*_LOGS, "log1p", "sqrt"))
     below += (n.args[0] for n in nodes if n.op == "pow" and n.args[1].value < 1)
-    grows = any(node.op in (*EXPONENTIALS, "softplus") for node in nodes)
-    return grows or any(node.op == "sigmoid" for node in postorder(below, shown))
+    return postorder(below, shown)
+
+
+def sigmoids_need_a_shift(roots: Sequence[Expr], params: Collection[str]) -> bool:
+    """A sigmoid can only underflow. That matters beside an exponential that may overflow, and where
+    it is `unfloored`."""
+    grows = any(node.op in (*EXPONENTIALS, "softplus") for node in postorder(roots))
+    return grows or any(node.op == "sigmoid" for node in unfloored(roots, params))
 
 
 class Shifter:
@@ -197,6 +206,9 @@ class Shifter:
             case "cosh", (power,):
                 up = self._linear(power)
                 return self._added(Split(ONE / 2, up), Split(ONE / 2, -up))
+            case "sinh", (power,) if self._is_unbounded(node):
+                size = call("expm1", -2 * (far := select(call("lt", power, 0), -power, power)))
+                return Split(select(call("lt", power, 0), size, -size) / 2, self._linear(far))
         return None
 
     def _linear(self, power: Expr) -> Polynomial:
@@ -251,7 +263,8 @@ class Shifter:
         if a == b:
             return a
         choice = select(condition, self._power(a), self._power(b))
-        self._choices[choice] = condition, a, b
+        if condition.op != RARELY:  # which would keep another choice from being opened
+            self._choices[choice] = condition, a, b
         return Polynomial.of(choice)
 
     def _added(self, a: Split, b: Split) -> Split:

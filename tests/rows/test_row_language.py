@@ -34,7 +34,7 @@ def test_list_shows_the_axis(listing):
 
 def test_an_exponential_that_cannot_be_shifted_is_reported(listing):
     assert "no shift was found" not in listing('expr = "log(sum(expm1(-abs(x))))"').stdout
-    said = listing('expr = "log(sum(sinh(x*tanh(x))))"').stdout
-    assert "no shift was found for the exponential in sum(sinh(x*tanh(x)))" in said
+    assert "no shift was found" not in listing('expr = "log(sum(sinh(x*tanh(x))))"').stdout
     assert "no shift was found" not in listing('expr = "log(sum(sinh(tanh(x))))"').stdout
-    assert "no shift was found" in listing('params = { b = 2.0 }\nexpr = "log(sum(b**x))"').stdout
+    said = listing('params = { b = 2.0 }\nexpr = "log(sum(b**x))"').stdout
+    assert "no shift was found for the exponential in sum(b**x)" in said
