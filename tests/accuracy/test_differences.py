@@ -28,6 +28,11 @@ inputs = ["a", "b"]
 expr = "log(ndtr(b) - ndtr(a))"
 order = 1
 
+[ops.bin]
+inputs = ["s"]
+data = ["z"]
+expr = "-log(ndtr((z + 2**-30)*exp(-s)) - ndtr((z - 2**-30)*exp(-s)))"
+
 [ops.aft]
 inputs = ["f"]
 data = ["lo", "hi"]
@@ -93,6 +98,12 @@ def test_a_band_of_the_normal(package, exactly, a, b):
 def test_a_band_has_no_warning_and_is_nan_when_reversed(package):
     assert "loses digits" not in package.band.__doc__
     assert np.isnan(package.band.derivative("a")([2.0, 100.0], [1.0, 90.0])).all()
+
+
+def test_a_narrow_bin_has_almost_no_curvature_by_its_log_scale(package):
+    # At the centre the loss is s + w**2/6 + ..., for the half width w = 2**-30*exp(-s).
+    found = package.bin.derivative("s", "s")(np.array([0.3, -1.7]), 0.0)
+    assert found == pytest.approx(2.0**-60 * np.exp([-0.6, 3.4]) * 2 / 3, rel=1e-13, abs=0)
 
 
 def test_a_censored_time_with_an_open_end(package):

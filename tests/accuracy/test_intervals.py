@@ -32,6 +32,18 @@ inputs = ["f"]
 data = ["lo", "hi"]
 expr = "-log(exp(-exp(lo - f)) - exp(-exp(hi - f)))"
 
+[ops.pixel]
+inputs = ["m", "s"]
+data = ["y"]
+domain = { s = "(0, inf)" }
+expr = "-log(sigmoid((y + 0.5 - m)/s) - sigmoid((y - 0.5 - m)/s))"
+
+[ops.count]
+inputs = ["m"]
+data = ["y"]
+order = 2
+expr = "ndtr(y + 1 - m) - ndtr(y - m)"
+
 [ops.increment]
 inputs = ["k"]
 data = ["t"]
@@ -82,6 +94,19 @@ def test_a_weibull_time_between_two_visits(package, lo, hi):
 @pytest.mark.parametrize(("lo", "hi"), [(1.0, 1 + 2.0**-40), (-60.0, -59.0), (9.0, 10.0)])
 def test_a_band_of_the_extreme_value_distribution(package, lo, hi):
     check(package.gumbel, lambda f: between(lambda t: mp.exp(t - f), lo, hi), [0.3], lo, hi)
+
+
+@pytest.mark.parametrize("m", [2.0**-30, -0.25, 3.0, 500.0])
+def test_a_logistic_bin_about_its_centre(package, m):
+    def loss(m, s):
+        return -mp.log(1 / (1 + mp.exp((m - 0.5) / s)) - 1 / (1 + mp.exp((m + 0.5) / s)))
+
+    check(package.pixel, loss, [m, 2.0], 0.0)
+
+
+@pytest.mark.parametrize("m", [0.25, -3.0, 8.0])
+def test_a_bin_of_the_normal_with_no_logarithm(package, m):
+    check(package.count, lambda m: mp.ncdf(1 - m) - mp.ncdf(-m), [m], 0.0)
 
 
 def test_a_negative_base_keeps_its_whole_powers(package):

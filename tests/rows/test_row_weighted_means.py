@@ -23,6 +23,8 @@ OTHERS = {
     "utility": "sum(softmax(w)*exp(x))",
     "densities": "sum(exp(-x**2)) * (1 / sum(exp(-w**2)))",
     "divided": "sum(tanh(x)/(2/w))",
+    "parted": "sum(softmax(w)*sin(x)/x)",
+    "hazard": "sum(softmax(w)*exp(-x**2)/erfc(x))",
     "constant": "sum(x + w*log(1 + pi))",
 }
 
@@ -54,6 +56,12 @@ def test_a_shift_or_a_scale_still_reaches_a_weighted_term(target):
     assert_allclose(target("moment", [[1e200, 1e200]], [1.0, 2.0])[0], 1.5)
     assert_allclose(target("utility", [[800.0, 0.0]], [-800.0, 0.0])[0], 2)
     assert_allclose(target("densities", [[40.0, 40.0]], [40.0, 50.0])[0], 2)
+
+
+def test_a_weight_may_stand_before_a_quotient_with_no_brackets(target):
+    value, slope = target("parted", [[0.0, 2.0]], [1.0, 1.0])
+    assert_allclose([value, slope[0]], [(1 + np.sin(2) / 2) / 2, 0])
+    assert_allclose(target("hazard", [[30.0, 2.0]], [1.0, 1.0])[0], np.mean(1 / erfcx([30, 2])))
 
 
 def test_padding_may_hold_nan(target):
