@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic import naming
 from gen_ops.symbolic.caveat import NO_LIMIT
 from gen_ops.symbolic.expr import Expr, dumps, is_exact, value_only
@@ -36,9 +37,8 @@ def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
 
 
 def _without_rows(spec: OpSpec, stabiliser: Stabiliser) -> Op:
-    def build(atom: OpSpec) -> Op:
-        [formula] = atom.results
-        return Op(atom, (_result(atom, 0, *solve(subject_of(atom, formula), stabiliser)),))
+    def build(atom: OpSpec, subject: Subject) -> Op:
+        return Op(atom, (_result(atom, 0, *solve(subject, stabiliser)),))
 
     if spec.is_shaped:
         return build_shaped(spec, build)

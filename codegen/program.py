@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeAlias, TypeVar
 
+from gen_ops.symbolic.calculus import atom_step
 from gen_ops.symbolic.caveat import Caveat
 from gen_ops.symbolic.expr import NAN, TRUE, Expr, call, number, variable
 from gen_ops.symbolic.naming import Wrt, row_kernel
@@ -279,7 +280,7 @@ class Shaped:
     formulas: tuple[str, ...]  # of each result as typed, for `gen_ops.symbolic.expr.loads`
     stable: tuple[str, ...]  # the same, in the form that is computed and differentiated
     commutes: bool  # whether mixed derivatives are the same in any order
-    atoms: tuple[Op, ...]  # elementwise ops of one input, which that form calls by name
+    atoms: tuple[Op, ...]  # elementwise ops, which that form calls by name
     kernels: tuple[ShapedKernel, ...]  # by rising order
     caveats: tuple[str, ...]  # besides those of the atoms
     scalars: tuple[Result, ...] = ()  # for a C header and custom targets, if nothing has a shape
@@ -300,3 +301,9 @@ def partial_label(inputs: Sequence[str], wrt: Wrt) -> str:
     runs = [(inputs[i], len(list(run))) for i, run in itertools.groupby(wrt)]
     below = " ".join(f"d{name}" + (f"^{count}" if count > 1 else "") for name, count in runs)
     return f"d/{below}" if len(wrt) == 1 else f"d^{len(wrt)}/{below}"
+
+
+def atom_forms(atoms: Iterable[Op], dtype: Dtype) -> dict[str, Program]:
+    """What each step that calls one of a shaped op's `atoms`, or a partial of one, computes."""
+    partials = ((atom.spec.name, each) for atom in atoms for each in atom.results[0].partials)
+    return {atom_step(name, each.wrt): each.kernel.full[dtype] for name, each in partials}

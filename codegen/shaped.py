@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from gen_ops.accuracy.subject import Subject
 from gen_ops.standalone.entries import EntryGraphs
-from gen_ops.symbolic.calculus import ATOM_PREFIX, differentiate
-from gen_ops.symbolic.domain import REALS, Domain, Interval
+from gen_ops.symbolic.calculus import differentiate
 from gen_ops.symbolic.expr import (
     FALSE,
     Expr,
@@ -23,14 +22,14 @@ from gen_ops.symbolic.expr import (
     postorder,
     rebuild,
     substitute,
+    variable,
 )
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import Levels, is_rowwise
 from gen_ops.symbolic.shapes import ARRAY, entries, shape_of
-from gen_ops.symbolic.text import to_text
 
-from .cut.entry_stretches import stretches
+from .cut.entry_atoms import EntryAtoms
 from .cut.false_kinks import Forms, past_false_kinks
 from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, radicals_of
 from .cut.tips import with_curved_tips
@@ -42,26 +41,24 @@ from .graph.identities import (
     as_a_quotient,
     by_addition,
     by_half_angle,
-    is_weighted_log,
-    masked_log,
     with_conventions,
     with_nan_slopes,
 )
-from .graph.inners import X
 from .graph.limits import as_chord, with_limits
 from .graph.machine import to_machine
 from .graph.radicals import SMOOTH, Radicals
 from .graph.signs import with_exact_ties
 from .graph.squares import with_squares
-from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel
+from .program import DTYPES, ByDtype, Dtype, Op, Shaped, ShapedKernel, atom_forms
 from .safety import reach
 from .schedule.differentiable import in_plain_products
 from .schedule.lower import lower
-from .spec import OpSpec, Variable
+from .spec import OpSpec
 from .stabilise import Stabilised
 from .verify.limits import by_entry, missed_limits
 from .verify.rules import check_primitives
 
+_Builder: TypeAlias = Callable[[OpSpec, Subject], Op]
 _MOST_KERNELS = 3  # the value and two backward passes; each is about three times the one before
 
 
@@ -70,61 +67,39 @@ def is_a_vector_in_parts(spec: OpSpec) -> bool:
     arrays = len(spec.inputs) + len(spec.data)
     if len(spec.inputs) < 3 or (arrays == 3 and len(spec.results) == 1) or is_rowwise(spec.results):
         return False
-    inputs = {variable.name for variable in spec.inputs}
+    inputs = {each.name for each in spec.inputs}
     removed = _without_radicals(spec)[1].removed
     return any(radical.op == "sqrt" and len(radical.variables & inputs) > 2 for radical in removed)
 
 
-def build_shaped(spec: OpSpec, build: Callable[[OpSpec], Op]) -> Op:
+def build_shaped(spec: OpSpec, build: _Builder) -> Op:
     """`build` makes the elementwise op that each atom is."""
     return past_false_kinks(spec, by_entry(spec), entries, functools.partial(_built, build))
 
 
-def _built(
-    build: Callable[[OpSpec], Op], spec: OpSpec, last_caveats: tuple[str, ...]
-) -> tuple[Op, Forms]:
+def _built(build: _Builder, spec: OpSpec, last_caveats: tuple[str, ...]) -> tuple[Op, Forms]:
     check_primitives(spec.results)
     roots, radicals, tips = _without_radicals(spec)
     caveats = angle_caveats(roots)
     roots = with_limits(roots, functools.partial(is_smooth, order=spec.order))
-    atoms: dict[str, OpSpec] = {}
-
-    def atom(body: Expr, domain: Domain, argument: Expr) -> Expr:
-        digest = hashlib.sha256(repr((body, domain, spec.order)).encode()).hexdigest()
-        name, text = ATOM_PREFIX + digest[:8], to_text(body, one_line=True)
-        atoms[name] = OpSpec(
-            name, (Variable("x", domain),), (body,), order=spec.order, formula=text
-        )
-        return call(name, argument)
+    atoms = EntryAtoms(spec)
 
     def smooth(node: Expr, args: list[Expr]) -> Expr:
         if node.op != SMOOTH:
             return rebuild(node, args)
-        return atom(radicals.bodies[int(args[0].value)], NOT_NEGATIVE, args[1])
+        return atoms.of_one(radicals.bodies[int(args[0].value)], NOT_NEGATIVE, args[1])
 
     roots = _everywhere(_everywhere(roots, smooth), with_scaled_cones)
-    inners = stretches(roots, pooled := pooled_exponentials(roots))
-
-    def stretch(node: Expr, args: list[Expr]) -> Expr:
-        if not (inner := inners.get(node)):
-            is_product = node.op == "mul" and all(map(levels.varies, args))
-            hides_a_log = is_product and is_weighted_log(*node.args) > is_weighted_log(*args)
-            return masked_log(*args) if hides_a_log else rebuild(node, args)
-        is_positive = value_range(inner, {})[0] >= 0
-        domain = radicals.domains.get(inner.name, NOT_NEGATIVE if is_positive else REALS)
-        domain = domain if isinstance(domain, Interval) else REALS
-        return atom(substitute(node, {inner: X}), domain, known[inner])
-
-    known: dict[Expr, Expr] = {}
+    pooled = pooled_exponentials(roots)
+    roots = [substitute(root, tips) for root in atoms.placed(roots, pooled)]
     params = {param.name: param.domain for param in spec.params}
     levels = Levels(params)  # so that the identities of rows take every other variable for a row
-    roots = [substitute(fold(root, stretch, known), tips) for root in roots]
-    if pooled:
+    if pooled or pooled_exponentials(roots):
         shift = Shifter(levels, params, by_entry(spec).inputs)
         roots = shift([identities.in_standard_form(r, levels) for r in roots])
     stable = [with_nan_slopes(with_conventions(root, levels, params), params) for root in roots]
-    used = dict.fromkeys(node.op for node in postorder(stable) if node.op in atoms)
-    built = tuple(build(atoms[name]) for name in used)
+    used = dict.fromkeys(node.op for node in postorder(stable) if node.op in atoms.found)
+    built = tuple(build(*atoms.found[name]) for name in used)
     in_steps = functools.partial(_written_out, atoms=built, dtype="float64")
     forms = _everywhere(entries(*stable), in_plain_products)
     shaped = Shaped(
@@ -161,13 +136,13 @@ def by_partial(
 
 def _written_out(roots: Sequence[Expr], atoms: Sequence[Op], dtype: Dtype) -> list[Expr]:
     """`roots` as a machine's steps, with each atom's stable form in place of its call."""
-    by_name = {atom.spec.name: atom.results[0].partials for atom in atoms}
+    forms = atom_forms(atoms, dtype)
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
-        if not (partials := by_name.get(node.op.rstrip("'"))):
+        if node.op not in forms:
             return rebuild(node, args)
-        [form] = partials[node.op.count("'")].kernel.full[dtype].graphs([X.name])
-        return substitute(form, {X: args[0]})
+        [form] = forms[node.op].graphs(names := [f"_{i}" for i in range(len(args))])
+        return substitute(form, dict(zip(map(variable, names), args, strict=True)))
 
     return _everywhere(list(map(to_machine, roots)), visit)
 

@@ -842,7 +842,13 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
 
     # ---- gen_ops/symbolic/calculus.py ----
 
-    ATOM_PREFIX = "_atom_"  # of a step that has kernels of its own, and a prime for each derivative
+    ATOM_PREFIX = "_atom_"  # of a step that has kernels of its own
+
+    def atom_step(step: str, wrt: Iterable[int]) -> str:
+        """A partial of an atom's `step`. Each derivative adds a prime, then its position unless
+        0."""
+        name, *marks = step.split("'")
+        return "'".join([name, *sorted([*marks, *(str(i or "") for i in wrt)])])
 
     def local_slopes(node: Expr) -> list[tuple[int, Expr]]:
         """(position, slope) for each argument that a primitive's or a declared result moves
@@ -850,7 +856,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
         if node.op == "declared":
             slopes = [(i, node.args[i + 1]) for i in range(1, len(node.args), 2)]
         elif node.op.startswith(ATOM_PREFIX):
-            slopes = [(0, call(node.op + "'", *node.args))]
+            slopes = [(i, call(atom_step(node.op, [i]), *node.args)) for i in range(len(node.args))]
         else:
             rules = enumerate(PRIMITIVES[node.op].slopes)
             slopes = [(i, rule(*node.args)) for i, rule in rules if node.args[i].variables]
@@ -2694,11 +2700,12 @@ class _Sweep:
 
 
 def _atom(op: str) -> _Function | None:
-    """An atom's step is its name, with a prime for each derivative."""
+    """An atom's step is its name, then a prime for each derivative, and its position unless 0."""
     if not op.startswith("_"):
         return None
-    rule, wrt = _RULES[op.rstrip("'")], (0,) * op.count("'")
-    return lambda x: rule.arrays.astype(rule.partial(0, wrt, [x]), x.dtype)
+    name, *marks = op.split("'")
+    rule, wrt = _RULES[name], tuple(int(mark or 0) for mark in marks)
+    return lambda *given: rule.arrays.astype(rule.partial(0, wrt, given), given[0].dtype)
 
 
 # ---- gen_ops/standalone/jax_shaped.py ----

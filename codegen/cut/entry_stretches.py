@@ -1,4 +1,4 @@
-"""The parts of an op with shapes that are functions of one inner value. Each becomes an atom."""
+"""The parts of an op with shapes that become atoms. Most are functions of one inner value."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from gen_ops.symbolic.primitives import LOGARITHMS
 
 from ..graph.identities import may_hide_a_slope
 from ..graph.inners import X, is_rational, narrows
+from .entry_joints import Joints
 from .near_zero import faults_near_zero
 
 # Alone, these have accurate plain slopes.
@@ -18,20 +19,30 @@ _SUMS = ("add", "sub")
 _MODEST = 2**8  # a weight that can wait until after an atom, which then serves every weight
 
 
-def stretches(roots: Sequence[Expr], shifted: Collection[Expr]) -> dict[Expr, Expr]:
-    """The widest that need a search, each with its inner value. None hides one of `shifted`."""
+def stretches(
+    roots: Sequence[Expr], shifted: Collection[Expr], joints: Joints
+) -> dict[Expr, tuple[Expr, ...]]:
+    """The widest that need a search, each with its arguments. None hides one of `shifted`."""
     chains, found, reached = narrows(roots), {}, set(roots)
+
+    def arguments(node: Expr) -> tuple[Expr, ...]:
+        if node.op in CONDITIONS or _is_weighted(node):
+            return ()
+        seen = spine([node], *_SUMS, *LOGARITHMS, "mul", "div", "neg", "pow", "select")
+        if any(n in shifted for n in seen):
+            return ()
+        if (several := joints.arguments(node)) or not chains[node]:
+            return several
+        # A gamma function needs no more of its argument than the rounded value.
+        ends = [n.args[-1] for n in (node, *chains[node]) if "gamma" in n.op]
+        inner = next((n for n in chains[node] if n in ends), chains[node][-1])
+        return (inner,) * _is_hard(substitute(node, {inner: X}))
+
     for node in reversed(postorder(roots)):
-        if node not in reached or node.op == "stop_grad":
-            continue
-        if chains[node] and node.op not in CONDITIONS and not _is_weighted(node):
-            # A gamma function needs no more of its argument than the rounded value.
-            ends = [n.args[-1] for n in (node, *chains[node]) if "gamma" in n.op]
-            inner = next((n for n in chains[node] if n in ends), chains[node][-1])
-            seen = spine([node], *_SUMS, *LOGARITHMS, "mul", "div", "neg", "pow", "select")
-            if _is_hard(substitute(node, {inner: X})) and not any(n in shifted for n in seen):
-                found[node] = inner
-        reached.update([found[node]] if node in found else node.args)
+        if node in reached and node.op != "stop_grad":
+            if given := arguments(node):
+                found[node] = given
+            reached.update(given or node.args)
     return found
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from gen_ops.symbolic.expr import Expr, call, fold, postorder, rebuild
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, REDUCTIONS, is_rowwise
@@ -19,24 +21,46 @@ def gathered(root: Expr, arrays: frozenset[str]) -> Expr:
             return node
         own = factor.variables & arrays
         is_reduced = any(n.variables & own for n in postorder([node]) if n.op in REDUCTIONS)
-        return node if is_reduced else _beside_its_kin(node.args[0], node.op, factor, own) or node
+        if is_reduced:
+            return node
+        return _beside_its_kin(node.args[0], node.op, factor, own, _is_rowwise) or node
 
     return fold(fold(root, with_factors), _with_terms)
 
 
-def _beside_its_kin(product: Expr, op: str, factor: Expr, own: frozenset[str]) -> Expr | None:
-    """`product` times or over `factor`, which joins an elementwise one of the arrays `own`."""
-    if product.op not in ("mul", "div", "neg") or not is_rowwise([product]):
+def gathered_entries(root: Expr, is_wanted: Callable[[Expr], bool]) -> Expr:
+    """The same for a formula that is written out by entry, and for the factors that are wanted."""
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        if node.op not in ("mul", "div") or not is_wanted(factor := node.args[1]):
+            return node
+        own = factor.variables
+        joined = _beside_its_kin(node.args[0], node.op, factor, own, lambda n: n.variables - own)
+        return joined or node
+
+    return fold(root, visit)
+
+
+def _is_rowwise(node: Expr) -> bool:
+    return is_rowwise([node])
+
+
+def _beside_its_kin(
+    product: Expr, op: str, factor: Expr, own: frozenset[str], is_apart: Callable[[Expr], object]
+) -> Expr | None:
+    """`product` times or over `factor`, which joins a factor of `own` that is not apart."""
+    if product.op not in ("mul", "div", "neg") or not is_apart(product):
         return None
     for i, side in reversed(list(enumerate(product.args))):
-        is_kin = bool(side.variables & own) and not is_rowwise([side])
+        is_kin = bool(side.variables & own) and not is_apart(side)
         if product.op == "div" and i:
             if is_kin and op == "mul":
                 return product.args[0] * (factor / side)
             continue
         is_plain = op == "mul" and any(map(is_piecewise_polynomial, (side, factor)))
         joined = call(op, side, factor) if is_kin and not is_plain else None
-        if joined := joined or _beside_its_kin(side, op, factor, own):
+        if joined := joined or _beside_its_kin(side, op, factor, own, is_apart):
             return rebuild(product, [*product.args[:i], joined, *product.args[i + 1 :]])
     return None
 

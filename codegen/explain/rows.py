@@ -44,7 +44,10 @@ def story_of(op: Op) -> RowStory | None:
         forms=tuple(to_text(value_only(fold(loads(text), named))) for text in shaped.stable),
         operations={title_of(k.order): str(len(k.program.steps)) for k in shaped.kernels},
         caveats=tuple(caveats(op)),
-        stretches=tuple(f"{atoms[a.spec.name]}(x) = {a.spec.formula}" for a in shaped.atoms),
+        stretches=tuple(
+            f"{name}({', '.join(v.name for v in atom.spec.variables)}) = {atom.spec.formula}"
+            for name, atom in zip(atoms.values(), shaped.atoms, strict=True)
+        ),
     )
 
 

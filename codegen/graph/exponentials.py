@@ -31,7 +31,6 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise, masked
 
 from .identities import is_centred
-from .machine import RARELY
 from .polynomial import Polynomial, expand
 from .signs import open_range
 
@@ -263,8 +262,7 @@ class Shifter:
         if a == b:
             return a
         choice = select(condition, self._power(a), self._power(b))
-        if condition.op != RARELY:  # which would keep another choice from being opened
-            self._choices[choice] = condition, a, b
+        self._choices[choice] = condition, a, b
         return Polynomial.of(choice)
 
     def _added(self, a: Split, b: Split) -> Split:

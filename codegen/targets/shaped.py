@@ -7,7 +7,18 @@ from collections.abc import Iterator, Sequence
 
 from gen_ops.symbolic.shapes import shape_of
 
-from ..program import Argument, Constant, Dtype, Op, Operand, Program, Shaped, Step, Temporary
+from ..program import (
+    Argument,
+    Constant,
+    Dtype,
+    Op,
+    Operand,
+    Program,
+    Shaped,
+    Step,
+    Temporary,
+    atom_forms,
+)
 from ..spec import OpSpec
 from .names import Names
 from .rows import KernelNames, title_of
@@ -50,12 +61,12 @@ def entry_labels(spec: OpSpec, shaped: Shaped) -> Iterator[KernelNames]:
 
 def written_out(program: Program, shaped: Shaped, dtype: Dtype) -> Program:
     """A shaped kernel's program in primitives, selects and conditions alone."""
-    atoms = {atom.spec.name: atom.results[0].partials for atom in shaped.atoms}
+    atoms = atom_forms(shaped.atoms, dtype)
     steps: dict[Step, Temporary] = {}
 
     def add(op: str, *operands: Operand) -> Operand:
-        if op.rstrip("'") in atoms:
-            return copy(atoms[op.rstrip("'")][op.count("'")].kernel.full[dtype], operands)[0]
+        if op in atoms:
+            return copy(atoms[op], operands)[0]
         if op in ("times", "both"):
             tests = [add("ne", x, Constant(0)) for x in operands[: 1 + (op == "both")]]
             test = add("and", *tests) if tests[1:] else tests[0]

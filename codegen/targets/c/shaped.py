@@ -10,7 +10,7 @@ from dataclasses import astuple, replace
 from math import prod
 from typing import NamedTuple
 
-from gen_ops.symbolic.calculus import ATOM_PREFIX
+from gen_ops.symbolic.calculus import ATOM_PREFIX, atom_step
 
 from ...program import DTYPES, FAR, Argument, Dtype, Op, Program, Shaped, Step
 from ...spec import OpSpec
@@ -33,8 +33,8 @@ class Element(NamedTuple):
 
 
 def _callee(step: str) -> str:
-    name = step.rstrip("'")
-    return f"{name.lstrip('_')}_d{len(step) - len(name)}"
+    name, *marks = step.split("'")
+    return "_".join([name.lstrip("_"), f"d{len(marks)}", *filter(None, marks)])
 
 
 def _either_way(program: Program, count: int) -> Program:
@@ -49,15 +49,18 @@ def _either_way(program: Program, count: int) -> Program:
 
 
 def atom_functions(atom: Op) -> Iterator[str]:
-    def text(name: str, program: Program, dtype: Dtype | None) -> str:
-        printer = CPrinter(program, ["x", RARE], dtype)
-        body = printer.statements([("return {};", printer.program.results[0])])
-        head = f"GEN_INLINE gen_real GEN_T({name})(GEN_UNUSED gen_real x, GEN_UNUSED bool *{RARE})"
-        return block(head, body)
+    given = [variable.name for variable in atom.spec.variables]
+    names = [f"v_{identifier(name)}" for name in given] if given[1:] else given
 
-    for order, partial in enumerate(atom.results[0].partials):
-        name = _callee(atom.spec.name + "'" * order)
-        forms = {dtype: _either_way(partial.kernel.full[dtype], 1) for dtype in DTYPES}
+    def text(name: str, program: Program, dtype: Dtype | None) -> str:
+        printer = CPrinter(program, [*names, RARE], dtype)
+        body = printer.statements([("return {};", printer.program.results[0])])
+        listed = [*(f"GEN_UNUSED gen_real {x}" for x in names), f"GEN_UNUSED bool *{RARE}"]
+        return block(f"GEN_INLINE gen_real GEN_T({name})({', '.join(listed)})", body)
+
+    for partial in atom.results[0].partials:
+        name = _callee(atom_step(atom.spec.name, partial.wrt))
+        forms = {dtype: _either_way(partial.kernel.full[dtype], len(names)) for dtype in DTYPES}
         both = paired(*forms.values())
         each = by_dtype({dtype: text(name, forms[dtype], dtype) for dtype in DTYPES})
         yield f"/* {partial.label} */\n{text(name, both, None) if both else each}"

@@ -214,8 +214,9 @@ class _Sweep:
 
 
 def _atom(op: str) -> _Function | None:
-    """An atom's step is its name, with a prime for each derivative."""
+    """An atom's step is its name, then a prime for each derivative, and its position unless 0."""
     if not op.startswith("_"):
         return None
-    rule, wrt = _RULES[op.rstrip("'")], (0,) * op.count("'")
-    return lambda x: rule.arrays.astype(rule.partial(0, wrt, [x]), x.dtype)
+    name, *marks = op.split("'")
+    rule, wrt = _RULES[name], tuple(int(mark or 0) for mark in marks)
+    return lambda *given: rule.arrays.astype(rule.partial(0, wrt, given), given[0].dtype)

@@ -8,7 +8,13 @@ from collections.abc import Iterable, Sequence
 from .expr import CONDITIONS, ZERO, Expr, call, fold, select
 from .primitives import PRIMITIVES
 
-ATOM_PREFIX = "_atom_"  # of a step that has kernels of its own, and a prime for each derivative
+ATOM_PREFIX = "_atom_"  # of a step that has kernels of its own
+
+
+def atom_step(step: str, wrt: Iterable[int]) -> str:
+    """A partial of an atom's `step`. Each derivative adds a prime, then its position unless 0."""
+    name, *marks = step.split("'")
+    return "'".join([name, *sorted([*marks, *(str(i or "") for i in wrt)])])
 
 
 def local_slopes(node: Expr) -> list[tuple[int, Expr]]:
@@ -16,7 +22,7 @@ def local_slopes(node: Expr) -> list[tuple[int, Expr]]:
     if node.op == "declared":
         slopes = [(i, node.args[i + 1]) for i in range(1, len(node.args), 2)]
     elif node.op.startswith(ATOM_PREFIX):
-        slopes = [(0, call(node.op + "'", *node.args))]
+        slopes = [(i, call(atom_step(node.op, [i]), *node.args)) for i in range(len(node.args))]
     else:
         rules = enumerate(PRIMITIVES[node.op].slopes)
         slopes = [(i, rule(*node.args)) for i, rule in rules if node.args[i].variables]
