@@ -28,6 +28,7 @@ from .cut.poles import angle_caveats
 from .cut.row_poles import pole_caveats
 from .cut.stretches import Solver, Stretches
 from .graph import identities
+from .graph.clamps import with_flat_gradients
 from .graph.dekker import with_product_errors
 from .graph.distances import with_distances
 from .graph.exponentials import Shifter, sigmoids_need_a_shift
@@ -118,7 +119,7 @@ def _shifted(
 ) -> tuple[list[Expr], tuple[str, ...]]:
     # A param is always inside its domain. Any other variable may not be.
     domains = {param.name: param.domain for param in spec.params}
-    shift = Shifter(levels, domains, [each.name for each in spec.inputs])
+    shift = Shifter(levels, domains, inputs := [each.name for each in spec.inputs])
     whole = list(map(in_logistic_terms, roots))
     if sigmoids_need_a_shift(whole, domains):
         whole = [fold(root, identities.without_sigmoid) for root in roots]
@@ -128,6 +129,7 @@ def _shifted(
     forms = [identities.with_conventions(form, levels, domains) for form in forms]
     forms = [identities.with_nan_slopes(form, domains, in_row=True) for form in forms]
     forms = with_scaled_quotients(forms, levels)
+    forms = [with_flat_gradients(form, inputs, stretches.shown) for form in forms]
     forms = [identities.with_marks(identities.with_exact_centring(form)) for form in forms]
     forms = [fold(form, by_signs) for form in forms]
     caveats = (

@@ -34,6 +34,7 @@ from .cut.false_kinks import Forms, past_false_kinks
 from .cut.poles import NOT_NEGATIVE, angle_caveats, is_smooth, radicals_of
 from .cut.tips import with_curved_tips
 from .graph import identities
+from .graph.clamps import with_flat_gradients
 from .graph.cones import with_scaled_cones
 from .graph.entries import in_standard_form, pooled_exponentials, with_signs_outside
 from .graph.exponentials import Shifter
@@ -94,10 +95,12 @@ def _built(build: _Builder, spec: OpSpec, last_caveats: tuple[str, ...]) -> tupl
     roots = [substitute(root, tips) for root in atoms.placed(roots, pooled)]
     params = {param.name: param.domain for param in spec.params}
     levels = Levels(params)  # so that the identities of rows take every other variable for a row
+    inputs = by_entry(spec).inputs
     if pooled or pooled_exponentials(roots):
-        shift = Shifter(levels, params, by_entry(spec).inputs)
+        shift = Shifter(levels, params, inputs)
         roots = shift([identities.in_standard_form(r, levels) for r in roots])
     stable = [with_nan_slopes(with_conventions(root, levels, params), params) for root in roots]
+    stable = [with_flat_gradients(root, inputs, atoms.typed) for root in stable]
     used = dict.fromkeys(node.op for node in postorder(stable) if node.op in atoms.found)
     built = tuple(build(*atoms.found[name]) for name in used)
     in_steps = functools.partial(_written_out, atoms=built, dtype="float64")

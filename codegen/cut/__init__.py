@@ -11,6 +11,7 @@ from gen_ops.symbolic.expr import Expr, is_exact
 from gen_ops.symbolic.naming import Wrt
 
 from ..derive import derive
+from ..graph.clamps import with_flat_roots
 from ..graph.identities import in_careful_terms
 from ..stabilise import Pole, Stabilised, stabilised
 from ..verify.simulate import Simulator
@@ -38,7 +39,8 @@ def solve(
 ) -> tuple[Mapping[Wrt, Expr], Stabilised]:
     """The plain and the stable partials. `stabiliser` is asked for each atom, and may cache it."""
     if is_exact(subject.formula):
-        subject = replace(subject, formula=in_careful_terms(without_idle_abs(subject.formula)))
+        formula = in_careful_terms(without_idle_abs(subject.formula))
+        subject = replace(subject, formula=with_flat_roots(formula, subject.inputs))
     plain = derive(subject.formula, subject.inputs, subject.order)
     symbols = Symbols(bare := replace(subject, formula=without_patches(subject)))
     atoms = Atoms(subject, stabiliser)

@@ -75,6 +75,18 @@ class EntryAtoms:
 
         return [fold(root, visit, known) for root in roots]
 
+    def typed(self, root: Expr) -> Expr:
+        """`root` with each atom's formula in place of its call."""
+
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            if node.op not in self.found:
+                return rebuild(node, args)
+            _, subject = self.found[node.op]
+            names = map(variable, subject.names)
+            return substitute(subject.formula, dict(zip(names, args, strict=True)))
+
+        return fold(root, visit)
+
     def _exposed(self, roots: Sequence[Expr], stretched: Collection[Expr]) -> set[Expr]:
         """Those that would be shifted if they were exponentials, and whose underflow would show."""
         shown = {*unfloored(roots, self._params, FACTORS)}.intersection(stretched)

@@ -91,7 +91,7 @@ def marked_values(stage: Stage, defaults: Mapping[Expr, Expr]) -> Stage:
         if old.op in ("same", "stop_grad", "declared"):
             return args[0]
         node = rebuild(old, args)
-        if node.op != "pow" or not (levels.varies(node) and args[1].variables):
+        if not (old.op == node.op == "pow" and levels.varies(node) and args[1].variables):
             return node
         (x, p), usually = args, constant(substitute(args[1], defaults))
         if usually not in _WHOLE:
