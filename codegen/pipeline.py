@@ -26,6 +26,7 @@ from .spec import OpSpec
 from .stabilise import Stabilised, subject_of
 from .stabilise.specialise import Special, specialise
 from .verify.limits import by_entry
+from .verify.lost_slopes import lost_slopes
 
 
 def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
@@ -33,7 +34,8 @@ def build_op(spec: OpSpec, stabiliser: Stabiliser = stabilise_atom) -> Op:
     if is_rowwise(spec.results):
         return build_rowwise(spec, functools.partial(solve, stabiliser=stabiliser))
     remarks = flat_spots(spec.results, replace(by_entry(spec), order=spec.order), entries)
-    return replace(_without_rows(spec, stabiliser), remarks=remarks)
+    op = _without_rows(spec, stabiliser)
+    return replace(op, remarks=remarks + op.remarks)
 
 
 def _without_rows(spec: OpSpec, stabiliser: Stabiliser) -> Op:
@@ -46,14 +48,15 @@ def _without_rows(spec: OpSpec, stabiliser: Stabiliser) -> Op:
     if is_a_vector_in_parts(spec) and (shaped := build_shaped(spec, build).shaped):
         scalars = (_result(spec, i, *by_partial(shaped, i, subject)) for i, subject in subjects)
         return Op(spec, (), shaped=replace(shaped, scalars=tuple(scalars)))
-    results = []
+    results, remarks = [], list[str]()
     for i, subject in subjects:
         plain, stable = solve(subject, stabiliser)
         if _failures(stable) and not subject.has_slow_path:
             second = stabiliser(replace(subject, asks_for_slow_path=True))
             stable = min(stable, second, key=_failures)
         results.append(_result(spec, i, plain, stable, specialise(spec, subject.formula, stable)))
-    return Op(spec, tuple(results))
+        remarks += lost_slopes(subject, stable.forms)
+    return Op(spec, tuple(results), remarks=tuple(remarks))
 
 
 def _failures(stable: Stabilised) -> int:

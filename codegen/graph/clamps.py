@@ -24,14 +24,16 @@ from gen_ops.symbolic.expr import (
     spine,
     substitute,
 )
+from gen_ops.symbolic.primitives import PRIMITIVES
 
 from .polynomial import expand, whole
 
 # Each is 0 where its first argument is.
 _THROUGH = {"neg", "abs", "div", "sqrt", "cbrt", "expm1", "log1p", "erf", "sin", "tan"}
 _THROUGH |= {"sinh", "tanh", "asin", "atan", "asinh", "atanh"}
+_AT_ZERO = dict.fromkeys(("exp", "exp2", "cos", "cosh", "erfc"), ONE) | {"sigmoid": ONE / 2}
 _PIECES = ("max", "min", "select")
-_MOST_SPLITS, _MOST_STEPS = 2, 12  # of a sum that is tried on each side of its clamps
+_MOST_SPLITS, _MOST_STEPS = 3, 12  # of a sum that is tried on each side of its clamps
 
 
 def with_flat_roots(root: Expr, inputs: Collection[str]) -> Expr:
@@ -59,14 +61,19 @@ def with_flat_roots(root: Expr, inputs: Collection[str]) -> Expr:
 
 def with_flat_gradients(root: Expr, inputs: Collection[str], typed: Callable[[Expr], Expr]) -> Expr:
     """For a row or an op with shapes. `typed` opens the parts that were stabilised."""
+    inside = _Flat(inputs, "lt")
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
+        is_opaque = old.op not in PRIMITIVES and typed(old).op != old.op
+        if is_opaque and any(map(_is_a_root, postorder([typed(old)]))):
+            pairs = zip(map(inside, map(typed, old.args)), args, strict=True)
+            args = [select(c, call("stop_grad", x), x) if x.variables else x for c, x in pairs]
         if not _is_a_root(node := rebuild(old, args)):
             return node
         is_zero = all_of([call("eq", args[0], 0), *_is_positive(node)])
         if _is_learned(node, inputs):
             node = select(is_zero, args[0] ** call("stop_grad", args[1]), node)
-        return select(call("and", is_zero, _Flat(inputs, "lt")(typed(old.args[0]))), 0, node)
+        return select(call("and", is_zero, inside(typed(old.args[0]))), 0, node)
 
     return fold(root, visit)
 
@@ -78,6 +85,10 @@ def _is_a_root(node: Expr) -> bool:
 
 def _is_learned(node: Expr, inputs: Collection[str]) -> bool:
     return node.op == "pow" and not node.args[1].variables.isdisjoint(inputs)
+
+
+def _bare(node: Expr) -> Expr:
+    return node.args[0] if node.op == "neg" else node
 
 
 def _is_positive(power: Expr) -> list[Expr]:
@@ -101,6 +112,8 @@ class _Flat:
             match node.op:
                 case "mul":
                     return call("or", *args)
+                case "log":
+                    return self._cancelled(node.args[0] - 1, splits)
                 case "pow":
                     return all_of([args[0], *_is_positive(node)])
                 case "add" | "sub" if not all(map(whole, node.args)):  # a norm has slope 0 at 0
@@ -116,7 +129,8 @@ class _Flat:
     def _cancelled(self, total: Expr, splits: int) -> Expr:
         """As `1 - min(x, 1)` is on one side of its clamp."""
         steps = spine([total], "add", "sub", "neg", "mul", "pow")
-        pieces = [n for n in steps if n.op in (*_PIECES, "abs") and n.variables]
+        pieces = [n for n in steps if n.op in (*_PIECES, *_AT_ZERO, "abs") and self._sides(n)]
+        pieces += (n for n in steps if n.op == "row_max" and _bare(n.args[0]) in steps)
         if not (pieces and splits) or len(steps) > _MOST_STEPS:
             return FALSE
         sides = ((c, substitute(total, {pieces[-1]: x})) for c, x in self._sides(pieces[-1]))
@@ -131,6 +145,11 @@ class _Flat:
             points = (n.variables for n in postorder([condition]) if n.op in ("eq", "ne"))
             is_wide = all(names.isdisjoint(self.inputs) for names in points)
             return [(condition, a), (call("not", condition), b)] * is_wide
+        if piece.op in _AT_ZERO:
+            is_flat = self(piece.args[0])
+            return [(is_flat, _AT_ZERO[piece.op])] * (is_flat is not FALSE)
+        if piece.op == "row_max":  # for the entry that holds it, as in `x - min(x)`
+            return [(call("eq", piece.args[0], piece), piece.args[0])]
         if piece.op == "abs":
             return [(call(self.below, 0, x := piece.args[0]), x), (call(self.below, x, 0), -x)]
         a, b = piece.args

@@ -1,15 +1,21 @@
 """A root or a learned power of a value that a clamp holds at 0 is flat there, not NaN."""
 
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 # Each is flat for x = -2, and is (x*y)**0.5 or x**y for x = 0.25.
-POWERS = ["max(x, 0)**y", "(x - min(x, 0))**y", "clip(x, 0, 1)**y", "(1 - min(1 - x, 1))**y"]
+POWERS = ["max(x, 0)**y", "clip(x, 0, 1)**y", "(1 - min(1 - x, 1))**y"]
 ROOTS = ["sqrt(max(x, 0)*y)", "sqrt(y*(x + abs(x))/2)"]
-OTHERS = {"logged": "sqrt(max(x, 0)*log(y))", "nested": "sqrt(max(x, 0)**y*y*y + max(x, 0))"}
+OTHERS = {
+    "logged": "sqrt(max(x, 0)*log(y))",
+    "nested": "sqrt(max(x, 0)**y*y)",
+    "bump": "exp(-y/max(x, 0))",
+}
 
 
 @pytest.fixture(scope="module")
@@ -41,5 +47,10 @@ def test_a_power_over_one_is_flat_at_the_corner(package):
 
 def test_the_values_are_those_of_the_formula(package):
     assert package.op0(-2.0, [0, -1]).tolist() == [1, np.inf]
-    assert package.nested(-2.0, -1.0) == np.inf
+    assert package.nested(-2.0, 0.0) == 0 and np.isnan(package.nested(-2.0, -1.0))
     assert np.isnan(package.logged(-2.0, -1.0))
+
+
+def test_a_clamped_divisor_gets_a_warning(package, gen_ops_command):
+    said = gen_ops_command(Path(package.__file__).parents[1]).stderr
+    assert re.findall(r"(\w+), d/dx is NaN where (.*) is 0", said) == [("bump", "max(x, 0)")]

@@ -10,6 +10,8 @@ FORMULAS = {
     "shine": "max(sum(x), 0)**r",
     "spread": "sqrt(sum(max(x, 0)*r))",
     "capped": "r*sqrt(sum(tanh(max(x, 0))))",
+    "failed": "r*sqrt(1 - exp(-sum(max(x, 0))))",
+    "raised": "r*sum(sqrt(x - min(x)))",
 }
 
 
@@ -37,9 +39,13 @@ def test_a_power_mean_learns_its_power_past_a_zero(run, name, low, r):
     assert_allclose(run(name, [low, 2, low], r), [value, 0, value / 2, 0, value * np.log(3) / r**2])
 
 
-@pytest.mark.parametrize("name", ["pooled", "shine", "spread", "capped"])
+@pytest.mark.parametrize("name", ["pooled", "shine", "spread", "capped", "failed"])
 def test_nothing_moves_when_all_is_clamped(run, name):
     assert_array_equal(run(name, [-1, -2, -3], 0.5), 0)
+
+
+def test_the_least_entry_less_itself_has_no_slope(run):
+    assert_allclose(run("raised", [2, 1, 5], 1.0), [3, 0.5, -0.75, 0.25, 3])
 
 
 def test_a_true_pole_or_a_nan_is_not_hidden(run):
