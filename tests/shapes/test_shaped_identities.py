@@ -85,11 +85,6 @@ def package(generate):
     return generate(FORMULAS)
 
 
-@pytest.fixture(params=["c", "numpy"])
-def op(request, package):
-    return lambda name: getattr(package, name).on_backend(request.param)
-
-
 def gradient(function, x, *others, result=None):
     def one(x):
         y = function(x, *others)

@@ -60,11 +60,6 @@ def package(generate):
     return generate(FORMULAS)
 
 
-@pytest.fixture(params=["c", "numpy"])
-def op(request, package):
-    return lambda name: getattr(package, name).on_backend(request.param)
-
-
 @pytest.mark.parametrize("point", [(50.0, 0, 1), (-900.0, 0, 1), (1.0, 2, 2 + 2.0**-40)])
 def test_the_mass_between_two_entries(op, point):
     def loss(f, low, high):
