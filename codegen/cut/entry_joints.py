@@ -62,7 +62,7 @@ class Joints:
 
     def arguments(self, node: Expr) -> tuple[Expr, ...]:
         """Those of `node` as such an atom, the inputs first, if it needs to be one and can be."""
-        if len(node.variables) < 2 or node.op in CONDITIONS or not is_steep(node):
+        if len(node.variables) < 2 or not is_steep(node):
             return ()
         if node.op in ("mul", "div") and node.args[0].variables.isdisjoint(node.args[1].variables):
             return ()  # it can only overflow, and its factors are quicker apart
@@ -83,11 +83,9 @@ class Joints:
         owner, domain = self._owners.get(argument.name), self.domain(argument)
         if owner and owner.default is not None:
             return (owner.default,)
-        return (
-            domain.values
-            if isinstance(domain, FiniteSet)
-            else (*(x for x in _VALUES if x in domain),)
-        )
+        if isinstance(domain, FiniteSet):
+            return domain.values
+        return tuple(x for x in _VALUES if x in domain)
 
 
 def body_of(node: Expr, arguments: Sequence[Expr], names: Iterable[str]) -> Expr:

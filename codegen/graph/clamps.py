@@ -45,16 +45,15 @@ def with_flat_roots(root: Expr, inputs: Collection[str]) -> Expr:
             return node
         pairs = (n for n in postorder(args[:1]) if n.op in ("mul", "div", "add", "sub"))
         is_mixed = any(all(a.variables for a in n.args) and inside(n) is not FALSE for n in pairs)
-        is_real = call("le", args[0], 0) if is_mixed else TRUE  # its other factor may be NaN
-        form = node
-        if is_learned := _is_learned(node, inputs):
-            form = select(
-                all_of([to_the_corner(args[0]), is_real, call("lt", 1, args[1])]), 0, node
-            )
-        power = args[1] if node.op == "pow" else ONE
-        is_flat = all_of([inside(args[0]), is_real, call("le", 0, power)])
-        there = select(call("lt", 0, power), 0, 1)
-        return select(is_flat, there, form) if is_mixed or is_learned else node
+        is_learned = _is_learned(node, inputs)
+        if not (is_mixed or is_learned):
+            return node
+        base, power = args[0], args[1] if node.op == "pow" else ONE
+        is_real = call("le", base, 0) if is_mixed else TRUE  # its other factor may be NaN
+        if is_learned:
+            node = select(all_of([to_the_corner(base), is_real, call("lt", 1, power)]), 0, node)
+        is_flat = all_of([inside(base), is_real, call("le", 0, power)])
+        return select(is_flat, select(call("lt", 0, power), 0, 1), node)
 
     return fold(root, visit)
 
@@ -64,8 +63,8 @@ def with_flat_gradients(root: Expr, inputs: Collection[str], typed: Callable[[Ex
     inside = _Flat(inputs, "lt")
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        is_opaque = old.op not in PRIMITIVES and typed(old).op != old.op
-        if is_opaque and any(map(_is_a_root, postorder([typed(old)]))):
+        opened = old if old.op in PRIMITIVES else typed(old)
+        if opened.op != old.op and any(map(_is_a_root, postorder([opened]))):
             pairs = zip(map(inside, map(typed, old.args)), args, strict=True)
             args = [select(c, call("stop_grad", x), x) if x.variables else x for c, x in pairs]
         if not _is_a_root(node := rebuild(old, args)):

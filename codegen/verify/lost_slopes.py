@@ -23,11 +23,13 @@ _POINTS, _FEWEST = 128, 8  # tried, and those that make a region
 
 
 def lost_slopes(subject: Subject, forms: Mapping[Wrt, ByDtype[Expr]]) -> Iterator[str]:
+    steps = [n for n in postorder([subject.formula]) if n.variables and n.op in ("div", "log")]
+    if not steps:
+        return
     sampler = Sampler(subject, "float64", "lost slopes")
     rows = [sampler.near_one() for _ in range(_POINTS)]
     value = Simulator(subject.names, rows, "float64").value
     is_finite = np.isfinite(value(forms[()].float64))
-    steps = [n for n in postorder([subject.formula]) if n.variables and n.op in ("div", "log")]
     for wrt in (wrt for wrt in forms if len(wrt) == 1):
         is_lost = is_finite & np.isnan(value(forms[wrt].float64))
         for step in steps:
