@@ -1,4 +1,4 @@
-"""Many short rows run side by side, and each must come out as it does alone."""
+"""Many short rows run side by side or in stacks, and each must come out as it does alone."""
 
 import math
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gen_ops import Tensor, autograd, func, native, ops
+from gen_ops.native.fused import FEWEST_ELEMENTS
 from gen_ops.native.rows import RowKernel
 from numpy.testing import assert_allclose, assert_array_equal
 
 ROWS, FEW = 549, 183  # too few to be bundled
+STACKED = 250  # entries of a row
 ODD = [math.inf, -math.inf, math.nan, 0.0, 3e38, 1e-30, 60.0]
 
 
@@ -25,17 +27,17 @@ def passes(op, inputs, *data, **keywords):
     return [t.numpy() for t in (value, *slopes, *autograd.grad(slopes[0], xs, head))]
 
 
-def drawn(count, length, dtype):
-    """Arrays of rows, a tenth of which have an odd entry or are huge."""
+def drawn(count, length, dtype, odd):
+    """Arrays of rows, of which `odd` have an odd entry or are huge."""
     random = np.random.default_rng(length)
     arrays = random.uniform(0.1, 3, (count, ROWS, length)).astype(dtype)
-    for row in random.choice(ROWS, ROWS // 10):
+    for row in random.choice(ROWS, odd):
         arrays[random.integers(count), row, random.integers(length) :] = random.choice(ODD)
     return arrays
 
 
-def assert_as_alone(op, length, dtype):
-    arrays = [*drawn(len(op.inputs) + len(op.data), length, dtype)]
+def assert_as_alone(op, length, dtype, odd=ROWS // 10):
+    arrays = [*drawn(len(op.inputs) + len(op.data), length, dtype, odd)]
     for name in op.labels:
         arrays[len(op.inputs) + op.data.index(name)] = np.arange(ROWS) % length
 
@@ -56,13 +58,33 @@ def test_a_row_keeps_its_bits(name, length, dtype):
     assert_as_alone(getattr(ops, name), length, dtype)
 
 
-def test_every_formula_keeps_its_bits(rows):
+def with_one_result(rows):
     found = [op for op in vars(rows).values() if hasattr(op, "labels")]
     found = [op for op in found if op.order > 1 and not op._definition.returns_tuple]
     assert len(found) > 20
-    for op in found:
+    return found
+
+
+def test_every_formula_keeps_its_bits(rows):
+    for op in with_one_result(rows):
         for dtype in ("float32", "float64"):
             assert_as_alone(op, 7, dtype)
+
+
+@pytest.mark.parametrize("name", ["ignoring", "layer_norm"])
+def test_a_row_of_a_stack_keeps_its_bits(name, rows):
+    assert FEW * STACKED < FEWEST_ELEMENTS < ROWS * STACKED
+    assert_as_alone(getattr(rows, name), STACKED, "float32", odd=2)
+
+
+def test_every_formula_keeps_its_bits_in_a_stack(rows):
+    for op in with_one_result(rows):
+        assert_as_alone(op, STACKED, "float32", odd=2)
+
+
+def test_a_stack_takes_labels_that_are_ignored(rows):
+    z, labels = np.zeros((ROWS, STACKED)), np.where(np.arange(ROWS) % 2, -100, 5)
+    assert_allclose(rows.ignoring(z, labels), (labels > 0) * math.log(STACKED))
 
 
 def test_the_plan_bundles_only_many_short_rows():

@@ -1,11 +1,12 @@
 """A large pass runs as a kernel that is compiled for its dtypes and layout."""
 
+import functools
 import math
 
 import numpy as np
 import pytest
 from gen_ops import ops as engine_ops
-from gen_ops.native import compiler, fused, fused_rows, grid, tensors
+from gen_ops.native import compiler, fused, fused_rows, grid, rows
 
 torch = pytest.importorskip("torch")
 from gen_ops.ops import torch_ops as ops  # noqa: E402
@@ -39,7 +40,7 @@ def both_ways(monkeypatch, torch_ops):
 
     built = []
     monkeypatch.setattr(grid, "build_loop", noted(grid.build_loop))
-    monkeypatch.setattr(tensors, "plan_fusion", noted(tensors.plan_fusion))
+    monkeypatch.setattr(rows, "plan_fusion", noted(rows.plan_fusion))
     yield both_ways
     forget()
 
@@ -171,3 +172,44 @@ def test_a_long_middle_axis_keeps_its_digits(both_ways):
     x[:, 0] = 0
     _, found = both_ways(lambda: ops.logsumexp(x, dim=1))
     torch.testing.assert_close(found.double(), x.double().logsumexp(1), rtol=1.2e-7, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("length", [64, 77, 1100])
+def test_a_stack_of_rows_keeps_their_bits(length, dtype, both_ways):
+    x, (weight, bias) = values(70, length, dtype=dtype), values(2, length, dtype=dtype)
+    labels = torch.arange(-70, 0) % length  # some lie where the last two groups overlap
+    x[40] += 100
+    x[9, -1] = x[10, -20] = 30
+    assert_same(both_ways(lambda: passes(ops.layer_norm, x, weight, bias)))
+    if length < 100:
+        assert_same(both_ways(lambda: passes(lambda z: ops.softmax_cross_entropy(z, labels), x)))
+
+
+def test_a_stack_of_rows_that_are_not_evenly_spaced(both_ways):
+    queries, weight = values(9, 3, 5, 72)[:, 0], values(72)  # five heads of three projections
+    assert_same(both_ways(lambda: passes(ops.rms_norm, queries, weight, order=2)))
+    scales, eps = values(9, 1, 72), values(9, 5, 1).abs()
+    norm = functools.partial(ops.rms_norm, eps=eps)
+    assert_same(both_ways(lambda: passes(norm, queries, scales)))
+
+
+def test_a_stack_with_masks_far_rows_and_a_bad_label(both_ways):
+    x, labels = values(600, 70), torch.zeros(600, dtype=torch.int64)
+    x[1, 5:], x[300], x[400, 69], x[500] = -math.inf, x[300] * 1e-30, math.nan, -math.inf
+    assert_same(both_ways(lambda: passes(ops.softmax, x)))
+    _, found = both_ways(lambda: ops.l2_normalize(x, eps=1e-36))
+    assert found[300].norm() == pytest.approx(1)
+    labels[599] = 70
+    with pytest.raises(IndexError, match="label = 70"):
+        ops.softmax_cross_entropy(x, labels)
+
+
+def test_it_is_the_stack_that_runs(both_ways, monkeypatch):
+    def planted(name):
+        return fused.header(name).replace("result = value;", "result = -(value);")
+
+    monkeypatch.setattr(fused_rows, "header", planted)
+    x, weight = values(9, 3, 5, 72)[:, 0], values(72)
+    right, wrong = both_ways(lambda: ops.rms_norm(x, weight))
+    assert torch.equal(wrong, -right)

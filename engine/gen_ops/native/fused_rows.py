@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import re
 import struct
@@ -10,16 +11,39 @@ from collections.abc import Collection, Mapping, Sequence
 from ..core.arrays import Shape
 from .fused import BFLOAT16, FEWEST_ELEMENTS, FLOAT16, ITEM_SIZES, STREAMED_BYTES, Fuser, header
 from .grid import Strided, merged_axes
-from .rows import RowDescriptor
 
 _LANES = 32
 # Side by side. With fewer rows the runs of memory are too short, and with more the cache too small.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_BYTES = 48, 256, 1 << 22
+# The longest rows that gain by a stack. A kernel that takes any row has more steps than the op's
+# own for an ordinary one, and so needs shorter rows.
+_LONGEST_STACKED, _LONGEST_STACKED_IN_FULL = 512, 320
+_STACK, _STACKED_ENTRIES = 16, 3072  # rows fill a vector; two, if they still fit the cache
+_MACROS = "rows_stacked.h", "rows_across.h"
 _HALVES = {BFLOAT16, FLOAT16}
+
+
+class RowDescriptor(ctypes.Structure):
+    """`gen_ops_row_kernel` of `src/row.h`."""
+
+    _fields_ = (
+        *((n, ctypes.c_int) for n in ("item_size", "operands", "results", "scratch", "cost")),
+        ("kinds", ctypes.c_char_p),
+        *((name, ctypes.c_void_p) for name in ("row", "usual")),
+    )
 
 
 def _by_array(values: Mapping[int, object], otherwise: object) -> str:
     return f"({''.join(f'a == {a} ? {value} : ' for a, value in values.items())}{otherwise})"
+
+
+def _stack(length: int, is_checked: bool, is_bundled: bool, saves_a_pass: bool) -> int:
+    """How many contiguous rows go together, or 0 if the op's own kernel is as quick."""
+    if length < _LANES or (length > _LANES and is_bundled):
+        return 0
+    if length > (_LONGEST_STACKED if is_checked else _LONGEST_STACKED_IN_FULL):
+        return int(is_checked and saves_a_pass)
+    return 2 * _STACK if 2 * _STACK * length <= _STACKED_ENTRIES else _STACK
 
 
 def plan_fusion(
@@ -29,6 +53,7 @@ def plan_fusion(
     shape: Shape,
     arrays: Sequence[Strided | None],
     summed: Collection[int],
+    is_bundled: bool,
 ) -> bytes | None:
     """The `fusion` of `src/rows.h`, if one pays. `arrays` are the operands and the results, with
     None for a result that is not wanted."""
@@ -46,13 +71,13 @@ def plan_fusion(
         return None
     if is_across := all(downs[a] == ITEM_SIZES[x.stored] for a, x in large.items()):
         most = min(_MOST_ROWS, _MOST_BYTES // (length * size))
-        pays = grain = max((k for k in range(_FEWEST_ROWS, most + 1) if even % k == 0), default=0)
-    else:
-        is_dense = all(x.strides[-1] == ITEM_SIZES[x.stored] for x in large.values())
-        is_whole = length > _LANES and length % _LANES == 0
+        together = max((k for k in range(_FEWEST_ROWS, most + 1) if even % k == 0), default=0)
+    elif all(x.strides[-1] == ITEM_SIZES[x.stored] for x in large.values()):
         streams = math.prod(shape) * size >= STREAMED_BYTES  # which gains more than summing here
-        saves_a_pass = bool(formats & _HALVES or (summed and not streams))
-        pays, grain = is_dense and is_whole and is_checked and saves_a_pass, 0
+        saves_a_pass = bool(formats & _HALVES or length % _LANES or (summed and not streams))
+        together = _stack(length, is_checked, is_bundled, saves_a_pass)
+    else:
+        return None
     uses = [
         "IN_PLACE" if a in large else "SUMMED" if a in summed else "SHARED" if x else "UNWANTED"
         for a, x in enumerate(arrays)
@@ -63,14 +88,16 @@ def plan_fusion(
         "REAL": f"gen_real_f{8 * size}",
         "IS_ACROSS": int(is_across),
         "IS_CHECKED": int(is_checked),
-        "MOST_ROWS": _MOST_ROWS,
+        "IS_RAGGED": int(length % _LANES != 0),
+        "MOST_ROWS": _MOST_ROWS if is_across else together,
         "GIVEN": len(arrays),
         "ALL": len(arrays) + kernel.scratch,
         "FORMAT(a)": _by_array({a: x.stored for a, x in large.items()}, 0),
         "USE(a)": _by_array(dict(enumerate(uses)), "IN_PLACE"),
     }
     text = "".join(f"#define {name} {value}\n" for name, value in macros.items())
-    text += header("formats.h") + header("fused_rows.h")
-    if not (address := pays and fuser.build(text)):
+    text += "".join(map(header, ["formats.h", _MACROS[is_across], "fused_rows.h"]))
+    if not (address := together and fuser.build(text)):
         return None
-    return struct.pack("3P", address, is_across, grain) + bytes(use == "IN_PLACE" for use in uses)
+    in_place = bytes(use == "IN_PLACE" for use in uses)
+    return struct.pack("3P", address, is_across, together) + in_place

@@ -6,7 +6,7 @@ import array
 import ctypes
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +63,12 @@ class Launch(NamedTuple):
 class Strided(NamedTuple):
     stored: int  # its dtype's code in `src/storage.h`
     strides: Shape  # in bytes, and 0 where it is broadcast
+
+    @classmethod
+    def of(cls, stored: int, shape: Shape, strides: Iterable[int], ndim: int) -> Strided:
+        """An array, broadcast to so many axes."""
+        own = (0 if length == 1 else stride for length, stride in zip(shape, strides, strict=True))
+        return cls(stored, (*[0] * (ndim - len(shape)), *own))
 
 
 class Partial(NamedTuple):

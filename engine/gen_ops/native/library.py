@@ -107,7 +107,7 @@ class Library:
         return kernel
 
     def row_kernel(self, name: str) -> RowKernel:
-        return RowKernel(self.shared, name, lambda: self._deferred)
+        return RowKernel(self.shared, name, lambda: self._deferred, self.fuser)
 
     def _make_ufunc(self, name: str, heads: int) -> np.ufunc:
         if heads not in (0, 1, 2):

@@ -13,6 +13,9 @@ import numpy as np
 
 from ..core.arrays import Shape
 from .compiler import Unavailable
+from .fused import Fuser
+from .fused_rows import RowDescriptor, plan_fusion
+from .grid import Strided
 from .runtime import recycling, request, runtime
 
 _PIECE_WORK = 1_500_000  # cost times bytes: a few microseconds
@@ -27,16 +30,6 @@ _LANES = 32
 _MOST_BUNDLED_BYTES, _FEWEST_BUNDLED = 192, 512
 _PLANS = 64
 _empty, _object = np.empty, ctypes.py_object
-
-
-class RowDescriptor(ctypes.Structure):
-    """`gen_ops_row_kernel` of `src/row.h`."""
-
-    _fields_ = (
-        *((n, ctypes.c_int) for n in ("item_size", "operands", "results", "scratch", "cost")),
-        ("kinds", ctypes.c_char_p),
-        *((name, ctypes.c_void_p) for name in ("row", "usual")),
-    )
 
 
 class _Bundles(ctypes.Structure):
@@ -65,9 +58,13 @@ class RowKernel:
     """
 
     def __init__(
-        self, shared: ctypes.CDLL, name: str, deferred: Callable[[], ctypes.CDLL] | None = None
+        self,
+        shared: ctypes.CDLL,
+        name: str,
+        deferred: Callable[[], ctypes.CDLL] | None = None,
+        fuser: Fuser | None = None,
     ) -> None:
-        self._name, self._deferred = name, deferred or (lambda: shared)
+        self._name, self._deferred, self._fuser = name, deferred or (lambda: shared), fuser
         try:
             pair = (RowDescriptor * 2).in_dll(shared, f"gen_ops_row_v1_{name}")
         except ValueError:
@@ -80,6 +77,7 @@ class RowKernel:
         self._variables = RowDescriptor.in_dll(shared, "gen_ops_row_v1_value").operands
         self._run = runtime().gen_ops_run_rows
         self.plan = functools.lru_cache(_PLANS)(self._make_plan)
+        self._fusion_of = functools.lru_cache(_PLANS)(self._plan_for_layouts)
 
     @functools.cached_property
     def bundled(self) -> dict[int, int]:
@@ -99,16 +97,36 @@ class RowKernel:
         shape: Shape,
         wanted: Sequence[Shape | None],
     ) -> list[Any]:
-        words, shapes, is_large, _, _ = self.plan(dtype.itemsize, shape, *wanted)
+        words, shapes, is_large, _, _ = plan = self.plan(dtype.itemsize, shape, *wanted)
         allocate: Any = _recycled if is_large else _empty
         results = []
         for size in shapes:
             results.append(None if size is None else allocate(size, dtype))
-        if self._run(words, _object((*operands, *results))):
+        arrays, fusion = (*operands, *results), None
+        if is_large:
+            layouts = (None if x is None else (x.shape, x.strides) for x in arrays)
+            fusion = self._fusion_of(dtype.itemsize, shape, plan, *layouts)
+        if self._run(words, _object(arrays), fusion):
             raise MemoryError(f"no memory for the working copies of a row of {shape[-1]}")
         for i in self._zeros:
             results[i] = None if (target := wanted[i]) is None else np.zeros(target, dtype)
         return results
+
+    def fusion(
+        self, item_size: int, shape: Shape, plan: _Plan, arrays: Sequence[Strided | None]
+    ) -> bytes | None:
+        """The `fusion` of `src/rows.h` for these operands and results, if one pays."""
+        if not self._fuser or any(run for _, run in plan.sums):
+            return None
+        kernel = RowDescriptor.from_address(self.addresses[item_size])
+        summed = [a for a, (period, _) in enumerate(plan.sums, kernel.operands) if period]
+        return plan_fusion(self._fuser, self._name, kernel, shape, arrays, summed, plan.is_bundled)
+
+    def _plan_for_layouts(
+        self, item_size: int, shape: Shape, plan: _Plan, *layouts: tuple[Shape, Shape] | None
+    ) -> bytes | None:
+        arrays = [each and Strided.of(item_size == 8, *each, len(shape)) for each in layouts]
+        return self.fusion(item_size, shape, plan, arrays)
 
     def _make_plan(self, item_size: int, shape: Shape, *wanted: Shape | None) -> _Plan:
         rows, length = math.prod(shape[:-1]), shape[-1]
@@ -134,10 +152,10 @@ class RowKernel:
         words = address, is_bundled, grain, self._variables
         return _Plan(
             request=request(*words, len(shape), *shape, *itertools.chain(*sums)),
-            shapes=shapes,
+            shapes=tuple(shapes),
             is_large=rows * length >= _RECYCLED_SIZE,
             is_bundled=is_bundled,
-            sums=sums,
+            sums=tuple(sums),
         )
 
 

@@ -16,10 +16,8 @@ from torch import Tensor
 
 from ..core.arrays import Shape
 from ..symbolic.naming import row_kernel
-from .fused_rows import plan_fusion
 from .grid import Launch, Partial, Strided, plan_grid
 from .library import Library
-from .rows import RowDescriptor
 from .runtime import runtime
 
 # For each dtype of a kernel, those that it reads, with their codes in `src/storage.h`.
@@ -164,7 +162,7 @@ class Kernels:
         }
         targets |= {slot: (*targets[slot][:-1], width) for slot, width in widths if slot in targets}
         wanted = [None if slot is None else targets[slot] for slot in slots[1]]
-        kernel = self._row_kernel(name := row_kernel(order))
+        kernel = self._row_kernel(row_kernel(order))
         plan = kernel.plan(dtype.itemsize, shape, *wanted)
         for slot, size in zip(slots[1], plan.shapes, strict=True):
             if slot is None or size is None:
@@ -178,19 +176,15 @@ class Kernels:
                 view = job.stage(slot, size, functools.partial(finish, slot))
             describe(slot, view, dtype)
         described = array.array("q", words).tobytes()
-        descriptor = RowDescriptor.from_address(kernel.addresses[dtype.itemsize])
-        summed = [a for a, (period, _) in enumerate(plan.sums, len(slots[0])) if period]
-        fuser = None if any(run for _, run in plan.sums) else self._fuser
-        fusion = fuser and plan_fusion(fuser, name, descriptor, shape, arrays, summed)
+        fusion = kernel.fusion(dtype.itemsize, shape, plan, arrays)
         run = runtime().gen_ops_run_tensor_rows
         job.run = functools.partial(run, plan.request, described, fusion)
         return job
 
 
 def _strided(x: Tensor, dtype: torch.dtype, shape: Shape) -> Strided:
-    pairs = zip(x.shape, x.stride(), strict=True)
-    strides = (0 if length == 1 else stride * x.itemsize for length, stride in pairs)
-    return Strided(_STORED[dtype][x.dtype], (*[0] * (len(shape) - x.ndim), *strides))
+    strides = (stride * x.itemsize for stride in x.stride())
+    return Strided.of(_STORED[dtype][x.dtype], x.shape, strides, len(shape))
 
 
 def _add_up(partial: Partial, output: Tensor, sums: Tensor) -> None:

@@ -68,6 +68,10 @@ static void move(plan *p, int a, char *bundle, ptrdiff_t row, ptrdiff_t count) {
             gen_ops_load(bundle + done * size, ROWS * size, size, &turned, width, some);
         else
             copy(bundle + done * sizeof(int64_t), 8, turned.data, v->down, some, sizeof(int64_t));
+        /* The processor does not foresee the next rows, since these were not read in order. */
+        if (v->down < CACHE_LINE || v->down != width * stored_size(v->stored)) continue;
+        for (ptrdiff_t i = ROWS * v->down; i < (ROWS + some) * v->down; i += CACHE_LINE)
+            __builtin_prefetch((const void *)((uintptr_t)turned.data + i), 0, 2);
     }
     if (v->stored == LABEL) check_labels(p, bundle, sizeof(int64_t), count);
 }

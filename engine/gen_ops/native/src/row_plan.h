@@ -55,6 +55,9 @@ static inline void check_labels(plan *p, const char *first, ptrdiff_t apart, ptr
     if (misses) p->faults |= LABEL_OUT_OF_RANGE;
 }
 
+/* Whether a step has overflowed or underflowed since the last call. The processor keeps note. */
+bool gen_ops_left_the_range(void);
+
 /* The first array that may show a row's need of float64, just after a kernel has returned
    `is_checked`: an operand if some step left the range, or else a result, or none at all. */
 int gen_ops_first_suspect(const plan *p, bool is_checked);

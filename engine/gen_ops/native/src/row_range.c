@@ -5,8 +5,7 @@
 #include "aligned.h"
 #include "row_plan.h"
 
-/* Whether a step has overflowed or underflowed since the last call. The processor keeps note. */
-static bool left_the_range(void) {
+bool gen_ops_left_the_range(void) {
     const bool has_left = fetestexcept(FE_OVERFLOW | FE_UNDERFLOW);
     if (has_left) feclearexcept(FE_OVERFLOW | FE_UNDERFLOW);
     return has_left;
@@ -15,7 +14,7 @@ static bool left_the_range(void) {
 int gen_ops_first_suspect(const plan *p, bool is_checked) {
     const gen_ops_row_kernel *k = p->kernel;
     if (k->item_size == 8) return k->operands + k->results;
-    return left_the_range() ? 0 : k->operands + is_checked * k->results;
+    return gen_ops_left_the_range() ? 0 : k->operands + is_checked * k->results;
 }
 
 /* Magnitudes are in the order of their bits, with NaN last. */
@@ -70,7 +69,7 @@ void gen_ops_run_row(plan *p, ptrdiff_t n, void *const *rows) {
     for (int a = 0; a < p->kernel->operands && left; a++)
         if (p->kernel->kinds[a] == 'r')
             copy((char *)rows[a] + n * size, size, (char *)rows[a] + (n - 1) * size, 0, left, size);
-    left_the_range(); /* in another row */
+    gen_ops_left_the_range(); /* in another row */
     const int first = gen_ops_first_suspect(p, p->kernel->row(n, rows, next));
     if (!gen_ops_extreme_rows(p, n, rows, first, false)) return;
     const gen_ops_row_kernel *k = p->kernel + 1;

@@ -203,7 +203,7 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
     p.streams = n * size >= SHORTEST_STREAMED && worth_streaming(rows * n * size);
     if (!rows) return 0;
     if (!p.period) p.period = rows, p.grain = round_up(p.grain, p.batch);
-    if (f && f->is_across) p.grain = f->grain;
+    if (f && f->is_across) p.grain = f->together;
     const ptrdiff_t pieces = rows / p.period * pieces_a_period(&p);
     for (int a = k->operands; a < given; a++)
         if (sums[a - k->operands].period && !(summed[a] = malloc(pieces * n * size + 1)))
@@ -223,12 +223,12 @@ static int run(const row_request *r, const array *const *arrays, const int *stor
     return p.faults;
 }
 
-/* On a tuple of NumPy arrays, with None for a result that is not wanted. */
-int gen_ops_run_rows(const row_request *r, const char *tuple) {
+/* On a tuple of NumPy arrays, with None for a result that is not wanted. `f` may be null. */
+int gen_ops_run_rows(const row_request *r, const char *tuple, const fusion *f) {
     const int given = kernel_of(r)->operands + kernel_of(r)->results;
     const array *arrays[given];
     for (int a = 0; a < given; a++) arrays[a] = array_at(&r->python, tuple, a);
-    return run(r, arrays, NULL, NULL);
+    return run(r, arrays, NULL, f);
 }
 
 int gen_ops_run_tensor_rows(const row_request *r, const tensor *words, const fusion *f,

@@ -27,12 +27,12 @@ typedef struct {
 
 /* A kernel that `native/fused_rows.py` has compiled. */
 typedef struct {
-    /* `count` rows of `n`. The bytes of each array go from entry to entry, from row to row, and to
-       what is prefetched. Returns false if a row is not ordinary. */
+    /* `count` rows of `n`. The bytes of each array go along a pass, from row to row, and to what is
+       prefetched. Returns false if a row is not ordinary. */
     bool (*run)(ptrdiff_t n, void *const *arrays, const ptrdiff_t *steps, const ptrdiff_t *apart,
                 const ptrdiff_t *ahead, ptrdiff_t count);
     intptr_t is_across; /* whether it is the rows that lie side by side, and not their entries */
-    intptr_t grain;     /* if so, in place of the request's */
+    intptr_t together;  /* the most rows that go through a pass together */
     char in_place[];    /* for each operand and result */
 } fusion;
 
