@@ -166,7 +166,7 @@ static void find_next(const grid *g, const block *b, block *next) {
     }
 }
 
-/* Lists the cache lines that `next` has and `b` lacks, for the arrays that are dense. */
+/* Lists the cache lines that `next` has and `b` lacks, for dense or interleaved arrays. */
 static ptrdiff_t list_lines(const request *r, const block *b, const block *next, uintptr_t *lines,
                             ptrdiff_t most) {
     ptrdiff_t count = 0;
@@ -179,9 +179,10 @@ static ptrdiff_t list_lines(const request *r, const block *b, const block *next,
         ptrdiff_t bytes = step * (turned ? next->rows : next->n);
         if (apart == bytes) bytes *= runs, runs = 1;
         const ptrdiff_t each = (bytes + CACHE_LINE - 1) / CACHE_LINE;
-        if (step != stored_size(v->stored) || count + runs * each > most) continue;
+        if (step <= 0 || step > 2 * stored_size(v->stored) || count + runs * each > most) continue;
         /* A converted array is read in bursts, which no processor follows. */
-        if (runs == 1 && FOLLOWS_STREAMS && v->stored == as_computed(r->size)) continue;
+        if (runs == 1 && FOLLOWS_STREAMS && v->stored == as_computed(r->size) && step == r->size)
+            continue;
         for (uintptr_t start = (uintptr_t)v->data; runs--; start += apart, count += each)
             for (ptrdiff_t i = 0; i < each; i++) lines[count + i] = start + i * CACHE_LINE;
     }

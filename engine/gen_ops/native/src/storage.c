@@ -31,6 +31,7 @@ enum { LONG_RUN = 32, SHORT_RUN = 8 };
     MOVER(real##_from_##name, real, type, {                                                        \
         if (across == sizeof *b) EACH_RUN(a[i] = from(b[i]));                                      \
         if (across == 0) EACH_RUN(a[i] = from(b[0]));                                              \
+        if (across == 2 * sizeof *b) { RUN(0, n, a[i] = from(b[2 * i])); done = n; }                \
         for (; done < n; done++) a[done] = from(*(type *)(data + done * across));                  \
     })
 #define STORER(real, name, type, to, whole_runs)                                                   \
