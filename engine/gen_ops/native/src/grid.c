@@ -169,6 +169,7 @@ static void find_next(const grid *g, const block *b, block *next) {
 /* Lists the cache lines that `next` has and `b` lacks, for dense or interleaved arrays. */
 static ptrdiff_t list_lines(const request *r, const block *b, const block *next, uintptr_t *lines,
                             ptrdiff_t most) {
+    const bool widens = !((const launch *)operand_at(r, r->operands + r->outputs))->kernel->loop;
     ptrdiff_t count = 0;
     for (int a = 0; a < r->operands + r->outputs * !r->streams; a++) {
         const view *v = next->views + a;
@@ -181,8 +182,8 @@ static ptrdiff_t list_lines(const request *r, const block *b, const block *next,
         const ptrdiff_t each = (bytes + CACHE_LINE - 1) / CACHE_LINE;
         if (step <= 0 || step > 2 * stored_size(v->stored) || count + runs * each > most) continue;
         /* A converted array is read in bursts, which no processor follows. */
-        if (runs == 1 && FOLLOWS_STREAMS && v->stored == as_computed(r->size) && step == r->size)
-            continue;
+        const bool is_converted = widens || step != r->size || v->stored != as_computed(r->size);
+        if (runs == 1 && FOLLOWS_STREAMS && !is_converted) continue;
         for (uintptr_t start = (uintptr_t)v->data; runs--; start += apart, count += each)
             for (ptrdiff_t i = 0; i < each; i++) lines[count + i] = start + i * CACHE_LINE;
     }
