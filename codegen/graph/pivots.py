@@ -7,8 +7,8 @@ digits of their difference, and of its gradient.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
 from gen_ops.symbolic.expr import (
     INF,
@@ -30,6 +30,8 @@ from gen_ops.symbolic.rows import Levels, masked, times
 from .exponentials import is_dominated
 from .polynomial import Polynomial, expand, vanishes
 
+_Key: TypeAlias = tuple[Expr, ...]  # the arguments of a pivot
+
 
 class Offset(NamedTuple):
     """`rest + share * pivot`."""
@@ -42,17 +44,23 @@ class Offset(NamedTuple):
 
 def without_pivots(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
     roots = list(roots)
-    while found := next((n for n in postorder(roots) if n.op in ("pivot", "centred")), None):
-        canceller = _Canceller(found.args, levels)
+    while keys := [n.args for n in postorder(roots) if n.op in ("pivot", "centred")]:
+        canceller = _Canceller(keys[0], [key for key in keys if key[:2] == keys[0][:2]], levels)
         roots = [canceller(root) for root in roots]
     return _with_masks(roots, levels)
 
 
 class _Canceller:
-    def __init__(self, key: Sequence[Expr], levels: Levels) -> None:
+    def __init__(self, key: _Key, alike: Iterable[_Key], levels: Levels) -> None:
+        """`alike` have other masks on the same row. Where one entry leads both, they cancel too."""
         self._levels, self._u = levels, key[0]
-        self._pivot, self._centred = _written_out(*key)
-        self._known: dict[Expr, tuple[Expr, Offset | None]] = {
+        self._pivot, self._centred, lead = _written_out(*key)
+        self._known: dict[Expr, tuple[Expr, Offset | None]] = {}
+        for other in alike:
+            is_same = call("eq", lead, _written_out(*other)[2])
+            pivot = call("pivot", *other)
+            self._known[pivot] = pivot, Offset(ZERO, Polynomial.of(ONE), True, is_same)
+        self._known |= {
             call("pivot", *key): (self._pivot, Offset(ZERO, Polynomial.of(ONE), has_pivot=True)),
             call("centred", *key): (self._centred, None),
             self._u: (self._u, Offset(self._centred, Polynomial.of(ONE))),
@@ -111,8 +119,8 @@ class _Canceller:
         return None
 
 
-def _written_out(u: Expr, sign: Expr, kept: Expr, *slopes: Expr) -> tuple[Expr, Expr]:
-    """The pivot, and `u` minus it.
+def _written_out(u: Expr, sign: Expr, kept: Expr, *slopes: Expr) -> tuple[Expr, Expr, Expr]:
+    """The pivot, `u` minus it, and the entry that it follows, or NaN.
 
     Any pivot gives the same function. It is frozen, unless one entry dominates a sum: then it
     follows that entry, whose gradient becomes minus the sum of the others, and not 1 - p.
@@ -124,9 +132,9 @@ def _written_out(u: Expr, sign: Expr, kept: Expr, *slopes: Expr) -> tuple[Expr, 
     dominated = any_of(is_dominated(call("row_sum", select(kept, term, 0))) for term in terms)
     # No entry equals NaN, which spares a second comparison for every element. The gap would not
     # do: where a compiler fuses a product in `u` with the subtraction, it is not 0.
-    leads = call("and", kept, call("eq", u, select(dominated, frozen, NAN)))
+    leads = call("and", kept, call("eq", u, lead := select(dominated, frozen, NAN)))
     pivot = select(dominated, call("row_sum", select(leads, u, 0)), frozen)
-    return call("same", frozen, pivot), call("same", gap, select(leads, 0, u - pivot))
+    return call("same", frozen, pivot), call("same", gap, select(leads, 0, u - pivot)), lead
 
 
 def _with_masks(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
