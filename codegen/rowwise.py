@@ -25,6 +25,7 @@ from .cut.false_kinks import Forms, past_false_kinks
 from .cut.guards import flat_spots
 from .cut.logistic import in_logistic_terms
 from .cut.poles import angle_caveats
+from .cut.row_differences import with_differences_in_sight
 from .cut.row_poles import pole_caveats
 from .cut.stretches import Solver, Stretches
 from .graph import identities
@@ -41,7 +42,7 @@ from .graph.places import ShortRow
 from .graph.quotients import with_scaled_quotients, with_scaled_shares
 from .graph.remainders import with_remainders
 from .graph.signs import by_signs
-from .graph.words import in_words, quoted
+from .graph.words import in_words
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
 from .schedule.branches import with_branches
 from .schedule.differentiable import differentiable
@@ -76,7 +77,7 @@ def _built(
         # A function of a reduced value has no variable of the op for a domain to narrow.
         declared = None if is_rowwise([stretch.typed]) else subject_of(spec, ZERO).domains
         warnings = summarised([stretch.stable.caveats], declared)
-        caveats += tuple(f"in {quoted(stretch.typed)}, {warning}" for warning in warnings)
+        caveats += tuple(f"in {stretch.title}, {warning}" for warning in warnings)
     caveats += angle_caveats(roots, is_rowwise)
     forms = computed([unmarked(stretches.shown(form, "float64")) for form in shifted], levels)
     caveats += pole_caveats(subject_of(spec, ZERO), spec.results, forms) + last_caveats
@@ -110,6 +111,7 @@ def _built(
 def _regrouped(root: Expr, levels: Levels) -> Expr:
     """Sums that would cancel against each other become one, before its terms are stabilised."""
     root = identities.in_careful_terms(fold(root, identities.by_half_angle))
+    root = with_differences_in_sight(root, levels)
     root = with_remainders(with_central_moments(root), levels)
     return with_picked_rows(with_distances(root, levels), levels)
 

@@ -2001,18 +2001,18 @@ class _RowRule(_Rule):
 
     def rescued(self, order: int, operands: Sequence[Any], *rest: Any) -> Any:
         """As `run`, on arrays whose values can be read. A float32 row of finite operands is
-        computed in float64 if its results are not finite, or if an operand is far from 1."""
+        computed in float64 if its results are not finite, or if an entry is far from 1."""
         arrays, xp, results = self.arrays, self.arrays.xp, self.run(order, operands, *rest)
         if not _is_float32(operands[0]):
             return results
         is_lost, is_given = False, True
         for i, x in enumerate([*operands, *results]):
             if i not in self.labels and hasattr(x, "dtype"):
-                peak = arrays.row_max(xp.abs(xp.atleast_1d(x)))
+                peak = arrays.row_max(size := xp.abs(xp.atleast_1d(x)))
                 is_lost = is_lost | ~(peak < (_FAR if i < len(operands) else math.inf))
                 is_given = is_given & ((peak < math.inf) | (i >= len(operands)))
                 if i < self.first_param:
-                    is_lost = is_lost | (peak > 0) & (peak < 1 / _FAR)
+                    is_lost = is_lost | (arrays.row_max(xp.where(size < 1 / _FAR, size, 0)) > 0)
         if not xp.any(is_lost := is_lost & is_given):
             return results
         wide = [x if i in self.labels else arrays.widen(x) for i, x in enumerate(operands)]
@@ -3731,7 +3731,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="5122e6b2")
+_op = _registered(build="25201167")
 
 
 def _log_value(x: Any) -> Any:

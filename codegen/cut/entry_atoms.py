@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.calculus import ATOM_PREFIX
-from gen_ops.symbolic.domain import REALS, Domain, Interval
+from gen_ops.symbolic.domain import Domain
 from gen_ops.symbolic.expr import (
     TRUE,
     Expr,
@@ -31,17 +31,19 @@ from ..graph.identities import is_weighted_log, masked_log
 from ..graph.inners import X
 from ..graph.machine import unmarked
 from ..spec import OpSpec, Variable
-from .entry_joints import Joints, body_of, is_steep
+from ..verify.limits import by_entry
 from .entry_stretches import stretches
 from .far_factors import carried
 from .gather import gathered_entries
 from .in_sight import FACTORS
-from .weighted_logs import is_unmasked
+from .joints import Joints, is_steep
 
 
 class EntryAtoms:
     def __init__(self, spec: OpSpec) -> None:
-        self._order, self._joints = spec.order, Joints(spec)
+        owners = {name: v.name for v in spec.variables for name in v.entries}
+        self._order = spec.order
+        self._joints = Joints(replace(by_entry(spec), order=spec.order), owners)
         self._params = [param.name for param in spec.params]
         self.found: dict[str, tuple[OpSpec, Subject]] = {}  # by name
 
@@ -65,7 +67,7 @@ class EntryAtoms:
                 is_product = node.op == "mul" and all(map(levels.varies, args))
                 hides_a_log = is_product and is_weighted_log(*node.args) > is_weighted_log(*args)
                 return masked_log(*args) if hides_a_log else rebuild(node, args)
-            subject = self._subject(node, arguments[node])
+            subject = self._joints.subject(node, arguments[node])
             called = functools.partial(self._called, subject)
             far = carried(subject, called) if node in exposed else None
             pairs = zip(subject.names, arguments[node], strict=True)
@@ -92,25 +94,6 @@ class EntryAtoms:
         shown = {*unfloored(roots, self._params, FACTORS)}.intersection(stretched)
         tried = [substitute(root, {node: exp(node) for node in shown}) for root in roots]
         return {node.args[0] for node in pooled_exponentials(tried) if node.op == "exp"} & shown
-
-    def _subject(self, node: Expr, arguments: Sequence[Expr]) -> Subject:
-        is_joint = len(arguments) > 1
-        names = self._joints.names(arguments) if is_joint else (X.name,)
-        count = sum(map(self._joints.moves, arguments)) if is_joint else 1
-        # A label may be smoothed, and so be outside its set.
-        domains = (
-            d if isinstance(d, Interval) else REALS for d in map(self._joints.domain, arguments)
-        )
-        return Subject(
-            body := body_of(node, arguments, names),
-            inputs=names[:count] or names,
-            data=names[count:] if count else (),
-            params={},
-            domains=dict(zip(names, domains, strict=True)),
-            order=self._order if count else 0,
-            in_row=is_joint,
-            serves=is_unmasked(body) if is_joint else TRUE,
-        )
 
     def _called(self, whole: Subject, formula: Expr, serves: Expr) -> Expr:
         name = self._named(

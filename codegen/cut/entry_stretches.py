@@ -9,7 +9,7 @@ from gen_ops.symbolic.primitives import LOGARITHMS
 
 from ..graph.identities import may_hide_a_slope
 from ..graph.inners import X, is_rational, narrows
-from .entry_joints import Joints
+from .joints import Joints
 from .near_zero import faults_near_zero
 
 # Alone, these have accurate plain slopes.

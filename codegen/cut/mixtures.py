@@ -70,7 +70,7 @@ def _factors(node: Expr, power: int = 1) -> _Factors:
 
 def _odds(p: Expr, q: Expr, symbols: Symbols) -> Expr | None:
     """The log-odds of the weight `p`, if `q` is `1 - p`."""
-    if p is 1 - q:
+    if p is 1 - q and q.variables:
         return -odds if (odds := _odds(q, p, symbols)) else None
     odds = log_odds(p)
     return odds if odds and (q is 1 - p or log_odds(q) is -odds) else None

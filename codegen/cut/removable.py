@@ -51,7 +51,7 @@ def candidates(subject: Subject) -> Iterator[tuple[Expr, Expr]]:
     """Each variable with a value at which a sum or a logarithm is 0: a number, or a later one."""
     for node in postorder([subject.formula]):
         line = expand(node.args[0] - 1 if node.op == "log" else node)
-        for moving in (x for x in line.atoms() if x.name):
+        for moving in (x for x in line.atoms() if x.name in subject.names):
             domain, rate = subject.domain(moving.name), line.slope(moving)
             if rate.atoms() or not isinstance(domain, Interval):
                 continue

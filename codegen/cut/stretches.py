@@ -39,6 +39,7 @@ from ..graph.inners import narrows
 from ..graph.machine import RARELY, to_machine, without_mark
 from ..graph.norms import is_huge
 from ..graph.radicals import radical_of
+from ..graph.words import quoted
 from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
@@ -54,8 +55,10 @@ from .in_sight import (
     soars,
     watched,
 )
+from .joints import is_nested
 from .near_zero import HOLE, faults_near_zero
 from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
+from .row_joints import joint
 from .tips import with_curved_tips, without_tips
 from .weighted_logs import EXACT, has_ordinary_zeros, has_sum_at_a_log, is_unmasked, weighted_logs
 
@@ -69,9 +72,17 @@ _SHIFTED = EXACT | LOGARITHMS | GROWING - {"sinh"} | {"div", "pow", "sqrt", "sof
 class Stretch:
     typed: Expr
     subject: Subject
+    operands: Sequence[Expr]  # what the subject's variables stand for
     plain: Mapping[Wrt, Expr]
     stable: Stabilised
     unmasked: Expr = TRUE  # elsewhere the row's masks give the result
+
+    @property
+    def title(self) -> str:
+        """As a warning names it."""
+        pairs = zip(self.subject.names, self.operands, strict=True)
+        legend = " and ".join(f"{name} = {quoted(x)}" for name, x in pairs if x.name != name)
+        return f"{quoted(self.subject.formula)} with {legend}" if legend else quoted(self.typed)
 
     def tower(self, dtype: Dtype, wrt: Wrt = ()) -> Expr:
         """A partial's stable form, whose declared slopes are those of the next order."""
@@ -99,6 +110,7 @@ class Stretches:
     def __init__(self, whole: Subject, solver: Solver) -> None:
         self._whole, self._solver = whole, solver
         self._made: dict[Expr, Expr] = {}
+        self._masked: dict[Expr, Expr] = {}  # where a function of reduced values does not serve
         self._scalable: set[Expr] = set()  # functions of a norm, which the identities could scale
         self._shiftable: set[Expr] = set()  # with a hole, and an exponential that they could shift
         self._beyond: set[Expr] = set()  # a shift
@@ -127,16 +139,17 @@ class Stretches:
         for node in (node for node in nodes if node in seen):
             new = self._made.get(node, node)
             known[node] = rebuild(new, [known.get(arg, arg) for arg in new.args])
-            if node in self._scalable and node in self._made:
-                inner = new.args[1]
-                typed = substitute(node, {inner: known[inner]})
-                known[node] = select(is_huge(known[inner]), typed, known[node])
-            elif node in self._made:
-                is_masked = call("not", is_unmasked(node))
-                mark = is_masked if has_ordinary_zeros(node) else _rarely(is_masked)
-                known[node] = select(mark, node, known[node])
-                if node in self._shiftable:
-                    known[node] = select(is_huge(abs(known[node])), node, known[node])
+            if node not in self._made:
+                continue
+            given = {x: known[x] for x in new.args[1:] if new.op == _STRETCH and is_rowwise([x])}
+            typed = substitute(node, given)
+            if node in self._scalable:
+                known[node] = select(is_huge(known[new.args[1]]), typed, known[node])
+                continue
+            is_masked = substitute(self._masked.get(node) or _is_masked(node), given)
+            known[node] = select(is_masked, typed, known[node])
+            if node in self._shiftable:
+                known[node] = select(is_huge(abs(known[node])), typed, known[node])
         return [substitute(known[root], tips) for root in roots]
 
     def shown(self, root: Expr, dtype: Dtype | None = None) -> Expr:
@@ -156,8 +169,8 @@ class Stretches:
         if node.op in CONDITIONS or not node.variables & self._arrays:
             return None
         if is_rowwise([node]):
-            found = self._after_a_reduction(node)
-            return found or self._with_params(node, is_bare)
+            found = self._after_a_reduction(node, is_bare)
+            return found or self._with_params(node, is_bare) or self._of_several(node, is_bare)
         typed = without_tips(node)
         return typed and self._before_a_reduction(typed, is_bare)
 
@@ -212,7 +225,7 @@ class Stretches:
             return made
         return added(node, TRUE)
 
-    def _after_a_reduction(self, node: Expr) -> Expr | None:
+    def _after_a_reduction(self, node: Expr, is_bare: bool) -> Expr | None:
         """A function of one inner value, with a step or a cancellation that no identity knows."""
         for inner in (n for n in postorder([node])[:-1] if is_rowwise([n])):
             body = substitute(node, {inner: variable("_inner")})
@@ -223,7 +236,7 @@ class Stretches:
             if steps <= _SHIFTED:
                 has_a_norm = any(n.variables and radical_of(n) for n in postorder([body]))
                 faults, grows = _faults(body, {}), any(n.op in GROWING for n in postorder([inner]))
-                is_needed = bool(faults) or _may_cancel(body)
+                is_needed = bool(faults) or _may_cancel(body) or (is_bare and is_nested(body))
                 is_needed = is_needed or (has_a_norm and is_smooth(body, self._whole.order))
                 if not is_needed or (grows and HOLE not in faults):
                     return None
@@ -265,12 +278,25 @@ class Stretches:
                 return self._add(node, subject, [inner, *map(variable, params)])
         return None
 
+    def _of_several(self, node: Expr, is_bare: bool) -> Expr | None:
+        if not (found := (is_bare or not is_wanted(node)) and joint(node, self._whole)):
+            return None
+        subject, operands = found
+        given = dict(zip(map(variable, subject.names), operands, strict=True))
+        self._masked[node] = substitute(_is_masked(subject.formula), given)
+        return self._add(node, subject, operands, subject.serves)
+
     def _add(
         self, typed: Expr, subject: Subject, operands: Sequence[Expr], unmasked: Expr = TRUE
     ) -> Expr:
         typed = without_tips(typed) or typed
-        self.found.append(Stretch(typed, subject, *self._solver(subject), unmasked))
+        self.found.append(Stretch(typed, subject, operands, *self._solver(subject), unmasked))
         return call(_STRETCH, number(len(self.found) - 1), *operands)
+
+
+def _is_masked(node: Expr) -> Expr:
+    condition = call("not", is_unmasked(node))
+    return condition if has_ordinary_zeros(node) else _rarely(condition)
 
 
 def _rarely(condition: Expr) -> Expr:

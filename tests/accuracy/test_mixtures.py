@@ -25,6 +25,10 @@ inputs = ["a"]
 data = ["b"]
 expr = "log(exp(-(b - 1)**2)/(1 + exp(-a)) + exp(-(b - 1.125)**2)/(1 + exp(a)))"
 
+[ops.fixed_weights]
+inputs = ["a", "b"]
+expr = "log(0.75*exp(-a**2) + 0.25*exp(-b**2))"
+
 [ops.yeo_johnson]
 inputs = ["a", "b"]
 expr = "2*(((a + 1)**b - 1)/b if a >= 0 else -((1 - a)**(2 - b) - 1)/(2 - b))"
@@ -39,6 +43,7 @@ TYPED = {
     "zero_inflated": lambda a, b: -mixed(a, 1, exp(-exp(b))),
     "dispersed": lambda a, b: mixed(a, 1, (b / (b + 3)) ** b),
     "two_bells": lambda a, b: mixed(a, exp(-((b - 1) ** 2)), exp(-((b - 1.125) ** 2))),
+    "fixed_weights": lambda a, b: log(0.75 * exp(-(a**2)) + 0.25 * exp(-(b**2))),
     "yeo_johnson": lambda a, b: (
         2 * (((a + 1) ** b - 1) / b if a >= 0 else -((1 - a) ** (2 - b) - 1) / (2 - b))
     ),
@@ -47,6 +52,7 @@ POINTS = {
     "zero_inflated": [(0.5, -30), (-3, -20), (40, 1), (-40, 5), (-2, 0.5), (30, -12)],
     "dispersed": [(30, 100), (-2, 1e-9), (2, 1e-9), (-1, 1e18), (-50, 7)],
     "two_bells": [(0.5, 1.0625), (-20, 1), (3, 70)],
+    "fixed_weights": [(40, 40.125), (0.5, -2)],
     "yeo_johnson": [(1e-12, 1.5), (3, 1e-9), (-3, 2 + 2**-20), (-1e-9, -4)],
 }
 

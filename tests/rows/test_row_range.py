@@ -15,6 +15,7 @@ FORMULAS = {
     "field": ("(a - b) / norm(a - b)**3", -2),
     "log_ratio": ("log(sum(a*a)) - log(sum(b*b))", 0),
     "pooled": ("sum(a/b**2) / sum(1/b**2) / mean(b)", 0),
+    "harmonic": ("1 / sum(b/a)", 0),
     "smoothed": ("(2*sum(a*b) + 1e-60) / (sum(a**2 + b**2) + 1e-60)", 0),
 }
 ROWS, SECOND = np.array([[[1, -2, 3, 0.5], [2, 1, 4, -1]], [[1, 1, -2, 3], [-1, 2, 1, 1]]])
@@ -58,6 +59,13 @@ def test_float32_far_from_1(package, name, scale, implementation):
 @pytest.mark.parametrize("name", ["log_ratio", "pooled"])
 def test_a_row_that_no_rule_scales_is_computed_in_float64(package, name, scale, implementation):
     test_float32_far_from_1(package, name, scale, implementation)
+
+
+@pytest.mark.parametrize("implementation", ["c", "numpy", "torch"])
+def test_one_tiny_entry_takes_its_row_to_float64(package, implementation):
+    run, ones = runner(package.__name__, "harmonic", 2, implementation), np.ones(3, "f4")
+    _, (slope, _), _ = run([np.float32([1e-30, 1, 2]), ones], [np.float32(1)], [ones] * 2, {})
+    assert_allclose(slope, [1, 0, 0], rtol=1e-6)
 
 
 @pytest.mark.parametrize(("count", "length"), [(600, 4), (40, 64), (3, 2000)])

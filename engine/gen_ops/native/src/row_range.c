@@ -22,19 +22,18 @@ static inline int32_t magnitude(float x) {
     return (union { float value; int32_t bits; }){x}.bits & INT32_MAX;
 }
 
-/* A bit for each of so many rows, side by side, whose largest magnitude is `most` or more, or is
-   under `least` and not 0. */
+/* A bit for each of so many rows, side by side, with a magnitude of `most` or more, or under `least`
+   and not 0. */
 static inline __attribute__((always_inline)) uint32_t
 outside(const float *entries, ptrdiff_t n, int rows, float least, float most) {
-    int32_t peaks[GEN_OPS_LANES] = {0};
+    int32_t found[GEN_OPS_LANES] = {0};
     uint32_t bits = 0;
     for (ptrdiff_t j = 0; j < n; j++, entries += rows)
-        for (int i = 0; i < rows; i++)
-            peaks[i] = magnitude(entries[i]) > peaks[i] ? magnitude(entries[i]) : peaks[i];
-    for (int i = 0; i < rows; i++) {
-        const bool is_tiny = (peaks[i] != 0) & (peaks[i] < magnitude(least));
-        bits |= (uint32_t)(is_tiny | (peaks[i] >= magnitude(most))) << i;
-    }
+        for (int i = 0; i < rows; i++) {
+            const int32_t size = magnitude(entries[i]);
+            found[i] |= ((size != 0) & (size < magnitude(least))) | (size >= magnitude(most));
+        }
+    for (int i = 0; i < rows; i++) bits |= (uint32_t)found[i] << i;
     return bits;
 }
 
@@ -47,7 +46,7 @@ static uint32_t array_outside(const plan *p, int a, const float *entries, ptrdif
 }
 
 /* Most underflow is harmless, as in the tail of a softmax. Only a huge operand could bring it back,
-   or dividing by a tiny row. */
+   or dividing by a tiny one. */
 uint32_t gen_ops_extreme_rows(const plan *p, ptrdiff_t n, void *const *arrays, int first,
                               bool is_bundle) {
     const gen_ops_row_kernel *k = p->kernel;
