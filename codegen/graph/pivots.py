@@ -125,7 +125,7 @@ def _written_out(u: Expr, sign: Expr, kept: Expr, *slopes: Expr) -> tuple[Expr, 
     Any pivot gives the same function. It is frozen, unless one entry dominates a sum: then it
     follows that entry, whose gradient becomes minus the sum of the others, and not 1 - p.
     """
-    peak = call("row_peak", select(kept, times(sign, u) if not sign.variables else sign * u, -INF))
+    peak = call("row_peak", select(kept, times(sign, u) if sign.op == "number" else sign * u, -INF))
     frozen = select(call("lt", abs(peak), INF), sign * peak, 0)
     gap = u - frozen
     terms = (call("exp", (expand(slope) * Polynomial.of(gap)).expr()) for slope in slopes)

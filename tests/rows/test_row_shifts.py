@@ -1,5 +1,7 @@
 """A sum of exponentials is shifted by one of its own entries, however the row is made."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -184,3 +186,8 @@ def test_a_share_of_high_powers_is_scaled(target, size, t):
     value, slope = target("sharpened_share", [x], head=[1.0, 0.0], t=t)
     share = softmax(np.log(x) / t)
     assert_allclose([*value, *slope], [*share, *(share.prod() / t / x * [1, -1])], rtol=1e-11)
+
+
+def test_an_exponent_whose_constant_factor_has_no_known_sign(generate):
+    op = generate('[ops.f]\nexpr = "logsumexp(gamma(4/3)*exp(x))"').f
+    assert_allclose(op(np.array([10.0, 0])), math.exp(10) * math.gamma(4 / 3))
