@@ -6,7 +6,6 @@ passes on to a log, a root or a ratio, and the weight of a logarithm.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +13,6 @@ from typing import TypeAlias
 
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.calculus import differentiate
-from gen_ops.symbolic.domain import REALS, Domain
 from gen_ops.symbolic.expr import (
     CONDITIONS,
     ONE,
@@ -31,19 +29,15 @@ from gen_ops.symbolic.expr import (
     variable,
 )
 from gen_ops.symbolic.naming import Wrt
-from gen_ops.symbolic.primitives import LOGARITHMS
-from gen_ops.symbolic.rows import REDUCTIONS, Levels, is_rowwise
+from gen_ops.symbolic.rows import is_rowwise
 
-from ..graph.identities import in_standard_form, with_conventions
 from ..graph.inners import narrows
 from ..graph.machine import RARELY, to_machine, without_mark
 from ..graph.norms import is_huge
-from ..graph.radicals import radical_of
 from ..graph.words import quoted
 from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
-from ..verify.simulate import Simulator
 from .far_factors import beyond_a_shift, carried, exposed
 from .gather import gathered, is_piecewise_polynomial
 from .in_sight import (
@@ -55,17 +49,15 @@ from .in_sight import (
     soars,
     watched,
 )
-from .joints import is_nested
-from .near_zero import HOLE, faults_near_zero
-from .poles import NOT_NEGATIVE, is_never_negative, is_smooth, regrouped
-from .row_joints import joint
+from .near_zero import faults_near_zero
+from .poles import regrouped
+from .reduced import reduced_part
 from .tips import with_curved_tips, without_tips
-from .weighted_logs import EXACT, has_ordinary_zeros, has_sum_at_a_log, is_unmasked, weighted_logs
+from .weighted_logs import has_ordinary_zeros, has_sum_at_a_log, is_unmasked, weighted_logs
 
 Solver: TypeAlias = Callable[[Subject], tuple[Mapping[Wrt, Expr], Stabilised]]
 _STRETCH = "stretch"  # (its number, its operands)
 _INNER = variable("u")
-_SHIFTED = EXACT | LOGARITHMS | GROWING - {"sinh"} | {"div", "pow", "sqrt", "softplus"}
 
 
 @dataclass(frozen=True)
@@ -169,8 +161,7 @@ class Stretches:
         if node.op in CONDITIONS or not node.variables & self._arrays:
             return None
         if is_rowwise([node]):
-            found = self._after_a_reduction(node, is_bare)
-            return found or self._with_params(node, is_bare) or self._of_several(node, is_bare)
+            return self._after_a_reduction(node, is_bare)
         typed = without_tips(node)
         return typed and self._before_a_reduction(typed, is_bare)
 
@@ -226,64 +217,14 @@ class Stretches:
         return added(node, TRUE)
 
     def _after_a_reduction(self, node: Expr, is_bare: bool) -> Expr | None:
-        """A function of one inner value, with a step or a cancellation that no identity knows."""
-        for inner in (n for n in postorder([node])[:-1] if is_rowwise([n])):
-            body = substitute(node, {inner: variable("_inner")})
-            if body.variables != {"_inner"} or is_rowwise([body]):
-                continue
-            body = substitute(body, {variable("_inner"): _INNER})
-            steps = {n.op for n in postorder([body])}
-            if steps <= _SHIFTED:
-                has_a_norm = any(n.variables and radical_of(n) for n in postorder([body]))
-                faults, grows = _faults(body, {}), any(n.op in GROWING for n in postorder([inner]))
-                is_needed = bool(faults) or _may_cancel(body) or (is_bare and is_nested(body))
-                is_needed = is_needed or (has_a_norm and is_smooth(body, self._whole.order))
-                if not is_needed or (grows and HOLE not in faults):
-                    return None
-                if "sqrt" in steps and is_never_negative(inner):
-                    self._scalable.add(node)
-            domain: Domain = NOT_NEGATIVE if is_never_negative(inner) else REALS
-            subject = Subject(
-                body, (_INNER.name,), (), {}, {_INNER.name: domain}, self._whole.order
-            )
-            [above, *others] = (n for n in postorder([body]) if _INNER in n.args)
-            # A root or a log of a multiple of a sum is the identities', unless all is smooth at 0.
-            is_scaled = above.op in ("mul", "div") and not all(a.variables for a in above.args)
-            is_root = above.op in ("sqrt", "pow", "log")
-            if others or not (is_scaled or (is_root and not is_smooth(body, subject.order))):
-                return self._add(node, subject, [inner])
-        return None
-
-    def _with_params(self, node: Expr, is_bare: bool) -> Expr | None:
-        """A function of one reduction and of params, whose last step fails where that is small."""
-        whole, steps = self._whole, postorder([node])
-        u = next(variable("u" * k) for k in itertools.count(1) if "u" * k not in whole.params)
-        for inner in (n for n in steps if n.op in REDUCTIONS):
-            body = substitute(node, {inner: variable("_inner")})
-            params = {name: x for name, x in whole.params.items() if name in body.variables}
-            if is_rowwise([body]) or body.variables != {"_inner", *params} or not params:
-                continue
-            if any(n.op in GROWING for n in (postorder([inner]) if is_bare else steps)):
-                return None
-            if call("sqrt", inner) in steps:  # `regrouped` has done what a norm allows
-                return None
-            earlier = (_faults(arg, params) for arg in body.args if arg.op not in CONDITIONS)
-            if _faults(body, params).difference(*earlier):
-                domains = {name: whole.domain(name) for name in params}
-                domains[u.name] = NOT_NEGATIVE if is_never_negative(inner) else REALS
-                if is_never_negative(inner) and any(map(radical_of, postorder([body]))):
-                    self._scalable.add(node)
-                body = substitute(body, {variable("_inner"): u})
-                subject = Subject(body, (u.name,), (), params, domains, whole.order)
-                return self._add(node, subject, [inner, *map(variable, params)])
-        return None
-
-    def _of_several(self, node: Expr, is_bare: bool) -> Expr | None:
-        if not (found := (is_bare or not is_wanted(node)) and joint(node, self._whole)):
+        if not (part := reduced_part(node, self._whole, is_bare)):
             return None
-        subject, operands = found
-        given = dict(zip(map(variable, subject.names), operands, strict=True))
-        self._masked[node] = substitute(_is_masked(subject.formula), given)
+        subject, operands, is_scalable = part
+        if is_scalable:
+            self._scalable.add(node)
+        if subject.in_row:
+            given = dict(zip(map(variable, subject.names), operands, strict=True))
+            self._masked[node] = substitute(_is_masked(subject.formula), given)
         return self._add(node, subject, operands, subject.serves)
 
     def _add(
@@ -316,21 +257,3 @@ def _is_flat_polynomial(node: Expr) -> bool:
     """Whether it is one of a single value whose lowest terms cancel, as Tukey's loss is."""
     inners = narrows([node])[node]
     return bool(inners and faults_near_zero(substitute(node, {inners[-1]: _INNER}), {}))
-
-
-def _faults(function: Expr, params: Mapping[str, float]) -> set[str]:
-    """Those that the identities would leave."""
-    levels = Levels(function.variables)
-    typed = with_conventions(in_standard_form(function, levels), levels, {})
-    return faults_near_zero(typed, params)
-
-
-def _may_cancel(body: Expr) -> bool:
-    """Whether a sum in it has two moving terms, or is 0 where the variable is."""
-    sums = (
-        n for n in postorder([body]) if n.op in ("add", "sub") and not is_piecewise_polynomial(n)
-    )
-    at_zero = Simulator([_INNER.name], [(0.0,)], "float64")
-    return any(
-        all(term.variables for term in n.args) or at_zero.value(to_machine(n))[0] == 0 for n in sums
-    )
