@@ -44,10 +44,16 @@ class Offset(NamedTuple):
 
 def without_pivots(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
     roots = list(roots)
-    while keys := [n.args for n in postorder(roots) if n.op in ("pivot", "centred")]:
-        canceller = _Canceller(keys[0], [key for key in keys if key[:2] == keys[0][:2]], levels)
+    while keys := _keys(roots):
+        # A key that holds a pivot must wait until that is written out.
+        alike = [key for key in keys if key[:2] == keys[0][:2] and not _keys(key)]
+        canceller = _Canceller(keys[0], alike, levels)
         roots = [canceller(root) for root in roots]
     return _with_masks(roots, levels)
+
+
+def _keys(roots: Sequence[Expr]) -> list[_Key]:
+    return [node.args for node in postorder(roots) if node.op in ("pivot", "centred")]
 
 
 class _Canceller:
