@@ -31,7 +31,8 @@ outside(const float *entries, ptrdiff_t n, int rows, float least, float most) {
     for (ptrdiff_t j = 0; j < n; j++, entries += rows)
         for (int i = 0; i < rows; i++) {
             const int32_t size = magnitude(entries[i]);
-            found[i] |= ((size != 0) & (size < magnitude(least))) | (size >= magnitude(most));
+            found[i] |= (size != 0) & (size < magnitude(least));
+            found[i] |= size >= magnitude(most);
         }
     for (int i = 0; i < rows; i++) bits |= (uint32_t)found[i] << i;
     return bits;
