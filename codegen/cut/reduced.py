@@ -62,15 +62,13 @@ def _of_one(node: Expr, whole: Subject, is_bare: bool) -> Part | None:
         body = substitute(body, {variable("_inner"): _INNER})
         steps = {n.op for n in postorder([body])}
         if steps <= _SHIFTED:
-            has_a_norm = any(n.variables and radical_of(n) for n in postorder([body]))
             faults, grows = _faults(body, {}), any(n.op in GROWING for n in postorder([inner]))
             is_needed = bool(faults) or _may_cancel(body) or (is_bare and is_nested(body))
-            is_needed = is_needed or (has_a_norm and is_smooth(body, whole.order))
+            is_needed = is_needed or (_has_a_root(body) and is_smooth(body, whole.order))
             if not is_needed or (grows and HOLE not in faults):
                 return None
             is_scalable |= "sqrt" in steps and is_never_negative(inner)
-        domain: Domain = NOT_NEGATIVE if is_never_negative(inner) else REALS
-        subject = Subject(body, (_INNER.name,), (), {}, {_INNER.name: domain}, whole.order)
+        subject = Subject(body, (_INNER.name,), (), {}, {_INNER.name: _domain(inner)}, whole.order)
         [above, *others] = (n for n in postorder([body]) if _INNER in n.args)
         # A root or a log of a multiple of a sum is the identities', unless all is smooth at 0.
         is_scaled = above.op in ("mul", "div") and not all(a.variables for a in above.args)
@@ -96,7 +94,7 @@ def _with_params(node: Expr, whole: Subject, is_bare: bool) -> Part | None:
         earlier = (_faults(arg, params) for arg in body.args if arg.op not in CONDITIONS)
         if _faults(body, params).difference(*earlier):
             domains = {name: whole.domain(name) for name in params}
-            domains[u.name] = NOT_NEGATIVE if is_never_negative(inner) else REALS
+            domains[u.name] = _domain(inner)
             is_scalable = is_never_negative(inner) and any(map(radical_of, postorder([body])))
             body = substitute(body, {variable("_inner"): u})
             subject = Subject(body, (u.name,), (), params, domains, whole.order)
@@ -111,7 +109,7 @@ def _of_several(node: Expr, whole: Subject, is_bare: bool) -> Part | None:
         return None
     values = {f"_{i}": value for i, value in enumerate(_reduced_values(node))}
     moving = moving_nodes([node], whole.inputs)
-    domains = {n: NOT_NEGATIVE if is_never_negative(x) else REALS for n, x in values.items()}
+    domains = {name: _domain(value) for name, value in values.items()}
     inputs = (*whole.inputs, *(name for name, value in values.items() if value in moving))
     named = replace(whole, inputs=inputs, domains={**whole.domains, **domains})
     joints = Joints(named, {name: name for name in whole.names})
@@ -139,6 +137,10 @@ def _reduced_values(root: Expr) -> list[Expr]:
 
     nodes = postorder([root], lambda node: () if is_whole(node) else node.args)
     return list(filter(is_whole, nodes))
+
+
+def _domain(value: Expr) -> Domain:
+    return NOT_NEGATIVE if is_never_negative(value) else REALS
 
 
 def _is_beyond_a_shift(node: Expr) -> bool:

@@ -45,9 +45,10 @@ class Offset(NamedTuple):
 def without_pivots(roots: Sequence[Expr], levels: Levels) -> list[Expr]:
     roots = list(roots)
     while keys := _keys(roots):
+        first, *others = dict.fromkeys(keys)
         # A key that holds a pivot must wait until that is written out.
-        alike = [key for key in keys if key[:2] == keys[0][:2] and not _keys(key)]
-        canceller = _Canceller(keys[0], alike, levels)
+        alike = [key for key in others if key[:2] == first[:2] and not _keys(key)]
+        canceller = _Canceller(first, alike, levels)
         roots = [canceller(root) for root in roots]
     return _with_masks(roots, levels)
 
