@@ -39,8 +39,9 @@ from .graph.norms import with_scaled_norms
 from .graph.picks import with_picked_rows
 from .graph.pivots import without_pivots
 from .graph.places import ShortRow
-from .graph.quotients import with_scaled_quotients, with_scaled_shares
-from .graph.remainders import with_remainders
+from .graph.quotients import with_scaled_quotients
+from .graph.remainders import with_remainders, with_shares_near_one
+from .graph.shares import with_leading_weights, with_scaled_shares
 from .graph.signs import by_signs
 from .graph.words import in_words
 from .program import Dtype, Op, Program, RowKernel, RowResult, Rows
@@ -122,6 +123,7 @@ def _shifted(
     # A param is always inside its domain. Any other variable may not be.
     domains = {param.name: param.domain for param in spec.params}
     shift = Shifter(levels, domains, inputs := [each.name for each in spec.inputs])
+    roots = [with_shares_near_one(root, levels, inputs) for root in roots]
     whole = list(map(in_logistic_terms, roots))
     if sigmoids_need_a_shift(whole, domains):
         whole = [fold(root, identities.without_sigmoid) for root in roots]
@@ -133,7 +135,7 @@ def _shifted(
     forms = with_scaled_quotients(forms, levels)
     forms = [with_flat_gradients(form, inputs, stretches.shown) for form in forms]
     forms = [identities.with_marks(identities.with_exact_centring(form)) for form in forms]
-    forms = [fold(form, by_signs) for form in forms]
+    forms = [with_leading_weights(fold(form, by_signs), levels, inputs, domains) for form in forms]
     caveats = (
         f"value: can overflow, as no shift was found for the exponential in {in_words(node)}"
         for node in map(stretches.shown, dict.fromkeys(shift.unshifted))

@@ -1441,7 +1441,7 @@ def _engine() -> tuple[_Function, Any, _Function, Any]:
                 yield term, grad
             case "row_max", (term,):
                 is_largest = select(call("eq", term, node), 1, 0)
-                yield term, times(grad, is_largest / call("row_sum", is_largest))
+                yield term, masked(grad, is_largest / call("row_sum", is_largest))
             case "pick", (term, label):
                 yield term, select(call("ne", call("one_hot", label), 0), grad, 0)
             case "select", (condition, chosen, otherwise):
@@ -3731,7 +3731,7 @@ _SPELLINGS.update({
     "sqrt": torch.sqrt, "tan": torch.tan, "tanh": torch.tanh,
     "trigamma_rise": _MATHS.expansion("trigamma_rise"), "trunc": torch.trunc,
 })
-_op = _registered(build="25201167")
+_op = _registered(build="5646d391")
 
 
 def _log_value(x: Any) -> Any:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 
 from gen_ops.symbolic.expr import Expr, call, fold, postorder, rebuild
 from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH, REDUCTIONS, is_rowwise
 
 from ..graph.identities import may_hide_a_slope
+from ..graph.polynomial import as_term
+from ..graph.shares import divisors_terms
 from .symbols import whole_power
-from .weighted_logs import EXACT
+from .weighted_logs import EXACT, weighted_logs
 
 
 def gathered(root: Expr, arrays: frozenset[str]) -> Expr:
@@ -26,6 +28,30 @@ def gathered(root: Expr, arrays: frozenset[str]) -> Expr:
         return _beside_its_kin(node.args[0], node.op, factor, own, _is_rowwise) or node
 
     return fold(fold(root, with_factors), _with_terms)
+
+
+def with_weights_apart(
+    roots: Sequence[Expr], inputs: Collection[str]
+) -> tuple[list[Expr], set[Expr]]:
+    """Each term of a mean with learned weights as its weight times the rest, and those products.
+    They must not be stretches, so that the mean's two sums have the very same weight."""
+    weights = [
+        term
+        for term in divisors_terms(postorder(roots))
+        if any(x.op != "exp" and x.variables & {*inputs} for x in as_term(term).atoms())
+    ]
+    products = set()
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        is_open = old.op == "row_sum" and args[0] not in weights and not weighted_logs(args[0])
+        for weight in weights if is_open else ():
+            rest = as_term(args[0]) * (own := as_term(weight)).reciprocal()
+            if rest and {*own.atoms()}.isdisjoint(rest.atoms()):
+                products.add(product := weight * rest.expr())
+                return call("row_sum", product)
+        return rebuild(old, args)
+
+    return [fold(root, visit) for root in roots], products
 
 
 def gathered_entries(root: Expr, is_wanted: Callable[[Expr], bool]) -> Expr:

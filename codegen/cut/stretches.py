@@ -39,7 +39,7 @@ from ..program import Dtype
 from ..stabilise import Stabilised
 from ..stabilise.conventions import off_set
 from .far_factors import beyond_a_shift, carried, exposed
-from .gather import gathered, is_piecewise_polynomial
+from .gather import gathered, is_piecewise_polynomial, with_weights_apart
 from .in_sight import (
     GROWING,
     growing_factors,
@@ -114,12 +114,13 @@ class Stretches:
         """`roots` with each stretch as one node, which no identity looks into."""
         roots, tips = with_curved_tips(roots, self._whole)
         roots = [gathered(regrouped(root, self._whole), self._arrays) for root in roots]
+        roots, weighted = with_weights_apart(roots, self._whole.inputs)
         nodes, seen = postorder(roots), dict.fromkeys(roots, frozenset[str]())
-        offset = offset_exponents(nodes)
+        left = offset_exponents(nodes) | weighted
         self._beyond, self._exposed = beyond_a_shift(roots), exposed(roots, self._whole.params)
         for node in (node for node in reversed(nodes) if node in seen):
             is_bare = node.variables.isdisjoint(seen[node])  # no identity above it looks inside
-            if node not in offset and (made := self._stretch(node, is_bare)):
+            if node not in left and (made := self._stretch(node, is_bare)):
                 self._made[node] = made
                 seen |= dict.fromkeys({*made.args[1:]} - {node}, self._arrays)
             elif not (node.op == "mul" and weighted_logs(node)):

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
@@ -18,9 +17,7 @@ from gen_ops.symbolic.expr import (
     Expr,
     call,
     fold,
-    postorder,
     rebuild,
-    select,
     spine,
     substitute,
 )
@@ -30,7 +27,6 @@ from .norms import is_unit, peak_of, unit_for
 
 _UNIT = "unit"  # of the largest of its arguments; it is spelt out once the quotient is whole
 _HIGHEST = 16  # degree, since each is a multiplication
-_FAR_LOG = 10  # of a row's largest power; a smaller one is computed as typed
 
 
 class _Term(NamedTuple):
@@ -38,39 +34,6 @@ class _Term(NamedTuple):
 
     mantissa: Expr
     degrees: Counter[Expr]
-
-
-def with_scaled_shares(root: Expr, levels: Levels) -> Expr:
-    """`x**p/sum(x**p)` is the same for any multiple of `x`, whatever the row's `p` is."""
-    for power in postorder([root]):
-        base, p = power.args if power.op == "pow" else (ONE, ONE)
-        if levels.varies(base) and p.variables and not levels.varies(p):
-            lead = call("stop_grad", abs(call("row_peak", abs(base) * call("sign", p))))
-            is_far = call("lt", _FAR_LOG, abs(p * call("log", lead)))
-            scaled = (base * select(is_far, unit_for(lead), 1)) ** p
-            root = fold(root, rebuild, _shares(root, power, scaled))
-    return root
-
-
-def _shares(root: Expr, power: Expr, scaled: Expr) -> dict[Expr, Expr]:
-    """Each quotient in which a factor of `power` would cancel, with `scaled` in its place."""
-    found = {}
-
-    def degree(node: Expr, args: list[float]) -> float:
-        match node.op, args:
-            case "div", [a, b] if a == b != 0:
-                found[node] = substitute(node, {power: scaled})
-                return 0
-            case "mul" | "div", [a, b]:
-                return a + b if node.op == "mul" else a - b
-            case "pow", [a, _] if k := _exponent(node):
-                return a * k
-            case "add" | "sub" | "neg" | "row_sum" | "pick", [a, *_]:
-                return a if node.op == "pick" or a == args[-1] else math.nan
-        return math.nan if any(args) else 0
-
-    fold(root, degree, {power: 1.0})
-    return found
 
 
 def with_scaled_quotients(roots: Sequence[Expr], levels: Levels) -> list[Expr]:

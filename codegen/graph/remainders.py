@@ -5,7 +5,10 @@ In `log(sum(exp(z)) - exp(z[label]))` nothing is left of the others once the lab
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
+
 from gen_ops.symbolic.expr import (
+    INF,
     ONE,
     ZERO,
     Expr,
@@ -14,25 +17,84 @@ from gen_ops.symbolic.expr import (
     postorder,
     rebuild,
     select,
+    spine,
     substitute,
 )
+from gen_ops.symbolic.primitives import exp
 from gen_ops.symbolic.rows import REDUCTIONS, Levels
 
 from .distances import is_normalised
+from .machine import RARELY
+from .shares import as_a_ratio
+
+_NEAR_ONE = ONE / 8  # a share that is further from 1 loses under three bits
 
 
 def with_remainders(root: Expr, levels: Levels) -> Expr:
     def visit(old: Expr, args: list[Expr]) -> Expr:
         node = rebuild(old, args)
-        if node.op == "sub" and not levels.varies(node):
-            whole, part = args
-            for row, others in _splits(part):
-                is_all = whole is ONE and part.op == "row_sum" and is_normalised(row)
-                if is_all or whole is call("row_sum", row):
-                    return call("row_sum", others)
+        if node.op != "sub" or levels.varies(node):
+            return node
+        if args[0] is ONE and args[1].op == "div" and args[1].args[0].op == "row_sum":
+            part, whole = args[1].args
+            return rest / whole if (rest := _remainder(whole, part)) else node
+        return _remainder(*args) or node
+
+    return fold(root, visit)
+
+
+def with_shares_near_one(root: Expr, levels: Levels, inputs: Collection[str]) -> Expr:
+    """A rare branch for where a model is nearly sure and right, and its loss would round to 0."""
+
+    def visit(old: Expr, args: list[Expr]) -> Expr:
+        node = rebuild(old, args)
+        if levels.varies(node):
+            return _beside_a_label(node, inputs) or node
+        sides: Sequence[Expr] = as_a_ratio(node) if node.op == "sub" else ()
+        if node.op == "log":
+            sides = as_a_ratio(args[0]) or (args[0], ONE)
+        for sign, (part, whole) in ((1, sides), (-1, sides[::-1])) if sides else ():
+            masked_out = _remainder(whole, part) if _is_masked(part, inputs) else None
+            if rest := masked_out or _other_term(whole, part):
+                is_near = call(RARELY, call("lt", abs(node), _NEAR_ONE))
+                return select(is_near, sign * call("log1p", -(rest / whole)), node)
         return node
 
     return fold(root, visit)
+
+
+def _beside_a_label(node: Expr, inputs: Collection[str]) -> Expr | None:
+    """`softmax(z) - y`, as in a Brier score, through the `1 - p` that keeps its digits."""
+    for sign, (p, y) in ((1, node.args), (-1, node.args[::-1])) if node.op == "sub" else ():
+        if is_normalised(p) and p.args[0].op == "exp" and y.variables.isdisjoint(inputs):
+            is_near = call(RARELY, call("lt", 1 - _NEAR_ONE, p))
+            return select(is_near, sign * ((1 - y) - (1 - p)), node)
+    return None
+
+
+def _other_term(whole: Expr, part: Expr) -> Expr | None:
+    """What was added to the sum `part`, or to each of its terms."""
+    if part.op != "row_sum":
+        return None
+    total, own = (whole.args[0], part.args[0]) if whole.op == "row_sum" else (whole, part)
+    if total.op != "add" or own not in total.args:
+        return None
+    other = total.args[total.args[0] is own]
+    return other if total is whole else call("row_sum", other)
+
+
+def _is_masked(total: Expr, inputs: Collection[str]) -> bool:
+    """A learned factor is no mask, but a value that is seldom 1."""
+    steps = spine(total.args if total.op == "row_sum" else (), "mul", "exp")
+    return any(n.op == "select" or n.variables.isdisjoint(inputs) for n in steps)
+
+
+def _remainder(whole: Expr, part: Expr) -> Expr | None:
+    for row, others in _splits(part):
+        is_all = whole is ONE and part.op == "row_sum" and is_normalised(row)
+        if is_all or whole is call("row_sum", row):
+            return call("row_sum", others)
+    return None
 
 
 def _splits(part: Expr) -> list[tuple[Expr, Expr]]:
@@ -41,6 +103,9 @@ def _splits(part: Expr) -> list[tuple[Expr, Expr]]:
         match part.args[0].op, part.args[0].args:
             case "select", (condition, a, b) if ZERO in (a, b):
                 return [(a + b, select(condition, b, a))]
+            case "exp", (choice,) if choice.op == "select" and -INF in choice.args:
+                condition, a, b = choice.args
+                return [(exp(b if a is -INF else a), exp(select(condition, b, a)))]
             case "mul", (a, b):
                 return [(a, (1 - b) * a), (b, (1 - a) * b)]
     outside = postorder([part], lambda node: () if node.op in REDUCTIONS else node.args)

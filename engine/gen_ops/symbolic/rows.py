@@ -146,7 +146,7 @@ def _shares(
             yield term, grad
         case "row_max", (term,):
             is_largest = select(call("eq", term, node), 1, 0)
-            yield term, times(grad, is_largest / call("row_sum", is_largest))
+            yield term, masked(grad, is_largest / call("row_sum", is_largest))
         case "pick", (term, label):
             yield term, select(call("ne", call("one_hot", label), 0), grad, 0)
         case "select", (condition, chosen, otherwise):
