@@ -11,17 +11,27 @@ import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gen_ops.accuracy.subject import Subject
 from gen_ops.symbolic.balls import ball, precision
-from gen_ops.symbolic.calculus import differentiate
+from gen_ops.symbolic.calculus import differentiate, local_slopes
 from gen_ops.symbolic.domain import REALS, Domain, FiniteSet, Interval
-from gen_ops.symbolic.expr import CONDITIONS, TRUE, Expr, is_exact, postorder, substitute, variable
+from gen_ops.symbolic.expr import (
+    CONDITIONS,
+    TRUE,
+    ZERO,
+    Expr,
+    is_exact,
+    postorder,
+    substitute,
+    variable,
+)
 from gen_ops.symbolic.primitives import LOGARITHMS
 from gen_ops.symbolic.ranges import value_range
 
 from ..graph.inners import X, is_elementwise, is_rational, narrows
+from ..graph.polynomial import RULES
 from ..verify.ball_program import BallProgram
 from .differences import SPECIAL
 from .in_sight import GROWING
@@ -36,8 +46,9 @@ _STEEP = {*GROWING, *LOGARITHMS, *SPECIAL, "softplus", "tanh", "asinh", "atanh",
 _VALUES = (0, 0.7, 0.7 + 1e-7, 1, 1 + 1e-7, 1e-7, -1e-7, 2.3, -1.3, 45, -45, 900, -900, 1e9)
 _HEAVIEST = 100  # of data that only multiplies, as a label does in a cross-entropy
 _MOST_POINTS = 600
-_TOLERANCE = 2.0**-43  # 512 roundings
+_EPS, _TOLERANCE = 2.0**-52, 2.0**-43  # 512 roundings
 _FLOOR, _CEILING = 1e-280, 1e300
+_Values = tuple[tuple[float, ...], ...]  # those that each argument is tried at
 
 
 class Joints:
@@ -66,7 +77,7 @@ class Joints:
     def arguments(self, node: Expr, can_shift: bool = False) -> tuple[Expr, ...]:
         """Those of `node` as such a function, the inputs first, if it needs to be one and can be.
         With `can_shift`, an exponential that leaves the range is no reason."""
-        if len(node.variables) < 2 or not is_steep(node):
+        if len(node.variables) < 2 or not _may_fail(node):
             return ()
         if node.op in ("mul", "div") and node.args[0].variables.isdisjoint(node.args[1].variables):
             return ()  # it can only overflow, and its factors are quicker apart
@@ -83,7 +94,9 @@ class Joints:
             return ()
         steep = {name for n in postorder([node]) if is_steep_step(n) for name in n.variables}
         tried = (self._tried(leaf, is_a_weight=steep.isdisjoint(leaf.variables)) for leaf in found)
-        return tuple(found) * _fails(body, tuple(tried), can_shift)
+        values, inputs = tuple(tried), sum(map(self._moves, found)) * bool(self._whole.order)
+        fails = _fails(body, values, can_shift) or _slopes_cancel(body, values, inputs)
+        return tuple(found) * fails
 
     def _moves(self, argument: Expr) -> bool:
         return not argument.variables.isdisjoint(self._whole.inputs)
@@ -116,6 +129,13 @@ def body_of(node: Expr, arguments: Sequence[Expr], names: Iterable[str]) -> Expr
     return substitute(node, dict(zip(arguments, map(variable, names), strict=False)))
 
 
+def _may_fail(node: Expr) -> bool:
+    """With no steep step, only a share can, such as `a/(a + b)`, whose slope cancels near 1."""
+    is_share = node.op == "div" and not node.args[0].variables.isdisjoint(node.args[1].variables)
+    subtracts = any(n.op in ("sub", "neg") and n.variables for n in postorder([node]))
+    return is_steep(node) or (is_share and not subtracts)
+
+
 def is_steep(node: Expr) -> bool:
     """Whether it holds a function with a tail, or with a value that cancels against its like."""
     return any(map(is_steep_step, postorder([node])))
@@ -138,7 +158,7 @@ def _leaves(node: Expr) -> list[Expr]:
         steps = postorder([node], lambda n: () if n in ends else n.args)
         return [n for n in steps if n.name or n in ends]
 
-    for each in reversed(postorder([node])):
+    for each in reversed(postorder([node])[:-1]):
         is_open = len(each.variables) > 1 and not any(each.variables & n.variables for n in inner)
         if is_open and each.op not in CONDITIONS and not is_steep(each):
             others = (leaf for leaf in leaves([each]) if leaf is not each)
@@ -147,7 +167,7 @@ def _leaves(node: Expr) -> list[Expr]:
 
 
 @functools.cache
-def _fails(body: Expr, values: tuple[tuple[float, ...], ...], can_shift: bool) -> bool:
+def _fails(body: Expr, values: _Values, can_shift: bool) -> bool:
     """Whether its last step is 0/0, or loses more to the rounding of its operands than its
     conditioning allows. A function of one inner value counts as one step, since that is an atom."""
     names = _NAMES[: len(values)]
@@ -155,8 +175,7 @@ def _fails(body: Expr, values: tuple[tuple[float, ...], ...], can_shift: bool) -
         arg for arg in body.args if arg.variables and arg.op not in CONDITIONS
     ]
     slots = {arg: variable(f"_{i}") for i, arg in enumerate(operands)}
-    moves = (abs(variable(name) * differentiate(body, name)) for name in names)
-    exact = BallProgram([body, sum(moves, abs(body)), *slots], names)
+    exact = BallProgram([body, _with_conditioning(body, names), *slots], names)
     last = BallProgram([substitute(body, slots)], [*names, *(s.name for s in slots.values())])
 
     def is_lost(point: Sequence[float]) -> bool:
@@ -172,6 +191,40 @@ def _fails(body: Expr, values: tuple[tuple[float, ...], ...], can_shift: bool) -
         [found] = last([*at, *(ball(float(x)) for x in given)])
         return not found.is_finite() or abs(found - value) > _TOLERANCE * scale
 
+    return _holds_anywhere(is_lost, values)
+
+
+@functools.cache
+def _slopes_cancel(body: Expr, values: _Values, inputs: int) -> bool:
+    """Whether an input's paths through the operands of the last step cancel, beyond what the
+    conditioning of their sum allows. So they do by `s` in `s*tanh(u/s)`, for a small `u`."""
+    names = _NAMES[: len(values)]
+
+    def cancels(name: str) -> bool:
+        pairs = local_slopes(body) if body.op in RULES else ()
+        paths = [slope * differentiate(body.args[i], name) for i, slope in pairs]
+        if sum(path is not ZERO for path in paths) < 2:
+            return False
+        slope = sum(paths, ZERO)
+        sizes = BallProgram([abs(slope), sum(map(abs, paths), ZERO)], names)
+        scale = BallProgram([_with_conditioning(slope, names)], names)
+
+        def is_lost(point: Sequence[float]) -> bool:
+            size, total = sizes(at := list(map(ball, point)))
+            is_suspect = _FLOOR < size < (bound := total * _EPS / _TOLERANCE) < _CEILING
+            return is_suspect and scale(at)[0] < bound
+
+        return _holds_anywhere(is_lost, values)
+
+    return any(map(cancels, names[:inputs]))
+
+
+def _with_conditioning(function: Expr, names: Iterable[str]) -> Expr:
+    moves = (abs(variable(name) * differentiate(function, name)) for name in names)
+    return sum(moves, abs(function))
+
+
+def _holds_anywhere(test: Callable[[Sequence[float]], bool], values: _Values) -> bool:
     points = list(itertools.product(*values))
     with precision(512):
-        return any(map(is_lost, random.Random(0).sample(points, min(len(points), _MOST_POINTS))))
+        return any(map(test, random.Random(0).sample(points, min(len(points), _MOST_POINTS))))

@@ -105,7 +105,7 @@ def _with_params(node: Expr, whole: Subject, is_bare: bool) -> Part | None:
 def _of_several(node: Expr, whole: Subject, is_bare: bool) -> Part | None:
     """A function of reduced values and variables that fails as typed, as a likelihood may of its
     `dot(w, x)` and its label."""
-    if not is_steep(node) or (not is_bare and is_wanted(node)) or without_tips(node) is not node:
+    if (not is_bare and is_wanted(node)) or without_tips(node) is not node:
         return None
     values = {f"_{i}": value for i, value in enumerate(_reduced_values(node))}
     moving = moving_nodes([node], whole.inputs)

@@ -101,3 +101,21 @@ def test_a_cross_entropy_on_a_sum_needs_no_search_with_its_label():
 def test_the_length_may_be_a_term_beside_a_divisor():
     op = define("(n + len(w))/2*log(1 + sum(w**2)/n)", inputs=["w"], params={"n": 4.0})
     assert_allclose(op(np.array([2.0, 2.0])), 3 * np.log(3))
+
+
+ROBUST = {  # a `u = dot(x, x)` at which one slope cancels, and the loss for mpmath
+    "u/(u + s**2)": (1e12, lambda u, s: u / (u + s**2)),
+    "s**2*log(1 + u/s**2)": (1e-12, lambda u, s: s**2 * mp.log(1 + u / s**2)),
+}
+
+
+@pytest.mark.parametrize("shape", [{}, {"x": [3]}], ids=["row", "shaped"])
+@pytest.mark.parametrize("formula", ROBUST)
+def test_a_slope_that_alone_cancels(formula, shape):
+    u, loss = ROBUST[formula]
+    op = define(f"u = dot(x, x)\n{formula}", inputs=["x", "s"], shape=shape, order=1)
+    x, s = np.array([u**0.5, 0, 0]), np.array(1.5)
+    with mp.workdps(100):
+        by_u, by_s = (float(mp.diff(loss, (x[0] ** 2, 1.5), n)) for n in ((1, 0), (0, 1)))
+    assert_allclose(func.grad(lambda x: op(x, s))(x), 2 * x * by_u, rtol=1e-13)
+    assert_allclose(func.grad(lambda s: op(x, s))(s), by_s, rtol=1e-13)
