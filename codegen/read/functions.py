@@ -24,6 +24,7 @@ from gen_ops.symbolic.rows import is_rowwise
 from gen_ops.symbolic.validity import not_real
 
 from ..errors import did_you_mean
+from .reductions import AS_IN_TORCH, REDUCING
 from .shapes import SHAPE_FUNCTIONS, by_entry, is_shaped
 from .syntax import Refusal
 
@@ -68,7 +69,7 @@ def _log(x: Expr, base: Expr = E) -> Expr:
 
 def _extreme(op: str, a: Expr, /, *others: Expr, **options: Expr) -> Value:
     if not others:
-        return apply(op, SHAPE_FUNCTIONS[f"a{op}"], [a], options)
+        return apply(op, REDUCING[f"a{op}"], [a], options)
     return apply(op, lambda *values: reduce(partial(call, op), values), [a, *others], options)
 
 
@@ -110,6 +111,7 @@ _BY_NAME: Mapping[str, Function] = {
     **{name: _primitive(name, primitive.arity) for name, primitive in PRIMITIVES.items()},
     **SHORTHANDS,
     **SHAPE_FUNCTIONS,
+    **REDUCING,
     "clamp": _clip,
     "clip": _clip,
     "isfinite": _isfinite,
@@ -129,7 +131,8 @@ FUNCTIONS: Mapping[str, Function] = {
     "maximum": lambda a, b, /: call("max", a, b),
     "minimum": lambda a, b, /: call("min", a, b),
 }
-_WHOLE = {*SHAPE_FUNCTIONS.values(), FUNCTIONS["max"], FUNCTIONS["min"]}
+_WHOLE = {FUNCTIONS[name] for name in (*SHAPE_FUNCTIONS, *REDUCING, "max", "min")}
+_WHOLE |= {*AS_IN_TORCH.values()}
 
 
 def accepts(function: Function, args: Sequence[object], keywords: Mapping[str, object]) -> bool:

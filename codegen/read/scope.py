@@ -18,10 +18,14 @@ from ..spec import OpSpec
 from .constants import bounded, literal
 from .functions import CONSTANTS, FUNCTIONS, PREFIXES, Function, Value, accepts
 from .limits import MAX_INLINED_STEPS
+from .reductions import AS_IN_TORCH, along_a_vector
 from .rows import check_label, depends_on
-from .shapes import along_a_vector, by_entry, is_shaped
+from .shapes import by_entry, is_shaped
 from .standard import spec_of, standard_ops
 from .syntax import Refusal
+
+_IN_ORDER = {"argmax", "argmin", "argsort", "cumprod", "cumsum", "diff", "logcumsumexp", "median"}
+_IN_ORDER |= {"quantile", "sort", "topk"}
 
 
 class AlreadyReported(Exception):
@@ -66,6 +70,8 @@ class Scope:
             if (spec := self.ops[name]) is None:
                 raise AlreadyReported
             return name, _Inliner(spec, self)
+        if name in AS_IN_TORCH and ast.unparse(node).startswith("torch."):
+            return name, AS_IN_TORCH[name]
         keywords = {keyword.arg or "": None for keyword in call.keywords}
         if name in FUNCTIONS and accepts(FUNCTIONS[name], call.args, keywords):
             return name, FUNCTIONS[name]
@@ -83,6 +89,11 @@ class Scope:
             raise Refusal(
                 f"that library's {name} may differ from the standard op; to call the standard "
                 f"op, write {name}(...) with no prefix"
+            )
+        if name in _IN_ORDER:  # the function with the nearest name would be another one
+            raise Refusal(
+                f"a formula has no {name}, since it does not go by the order of a row; compute "
+                "that before the call, and pass it in"
             )
         ops = [*filter(self._is_other_op, self.ops), *self._standard] if bare else []
         raise Refusal(f"unknown function {name!r}{did_you_mean(name, [*FUNCTIONS, *ops])}")
