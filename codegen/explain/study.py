@@ -110,8 +110,8 @@ class Study:
         names, kernel = self.subject.names, partial.kernel
         naive = lower([to_machine(graph(partial.plain, names))], names)
         full, usual = kernel.full[dtype], kernel.usual[dtype]
-        rare = f", {len(full.steps)} with the rare branches" if usual else ""
-        return f"{_count(usual or full)}{rare}; the naive form has {_count(naive)}"
+        tests = " with the tests for rare inputs" * bool(usual)
+        return f"{_count(usual or full)}{tests}; the naive form has {_count(naive)}"
 
 
 def studies(op: Op) -> list[Study]:
