@@ -33,6 +33,7 @@ from .graph.clamps import with_flat_gradients
 from .graph.dekker import with_product_errors
 from .graph.distances import with_distances
 from .graph.exponentials import Shifter, sigmoids_need_a_shift
+from .graph.extremes import with_extreme_scores
 from .graph.machine import decided, to_machine, unmarked
 from .graph.moments import with_central_moments
 from .graph.norms import with_scaled_norms
@@ -112,7 +113,7 @@ def _built(
 def _regrouped(root: Expr, levels: Levels) -> Expr:
     """Sums that would cancel against each other become one, before its terms are stabilised."""
     root = identities.in_careful_terms(fold(root, identities.by_half_angle))
-    root = with_differences_in_sight(root, levels)
+    root = with_differences_in_sight(with_extreme_scores(root), levels)
     root = with_remainders(with_central_moments(root), levels)
     return with_picked_rows(with_distances(root, levels), levels)
 

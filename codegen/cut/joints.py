@@ -212,7 +212,7 @@ def _slopes_cancel(body: Expr, values: _Values, inputs: int) -> bool:
         def is_lost(point: Sequence[float]) -> bool:
             size, total = sizes(at := list(map(ball, point)))
             is_suspect = _FLOOR < size < (bound := total * _EPS / _TOLERANCE) < _CEILING
-            return is_suspect and scale(at)[0] < bound
+            return bool(is_suspect and scale(at)[0] < bound)
 
         return _holds_anywhere(is_lost, values)
 

@@ -315,7 +315,7 @@ class Shifter:
         if len(groups) > 1:
             # An inner sum's shift stays with its row, where it cancels.
             shared = shared.grouped(lambda atom: atom.op == "pivot").get(ONE, Polynomial())
-            groups = {(row.exponent - shared).expr(): Polynomial.of(ONE)}
+            groups = {self._power(row.exponent - shared): Polynomial.of(ONE)}
         [(u, slope)] = groups.items()
         # An entry whose weight is 0 must not set the shift, or all the others could underflow.
         weight = _weight(row.mantissa, u, self._levels)

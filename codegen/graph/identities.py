@@ -22,7 +22,7 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.primitives import LOGARITHMS, PRIMITIVES
 from gen_ops.symbolic.ranges import value_range
-from gen_ops.symbolic.rows import LENGTH, Levels, mark, masked
+from gen_ops.symbolic.rows import LENGTH, Levels, is_rowwise, mark, masked
 
 from .norms import is_unit
 from .signs import as_expm1, log1p_of, with_exact_ties
@@ -123,8 +123,10 @@ def with_conventions(root: Expr, levels: Levels, domains: Mapping[str, Domain]) 
     def visit(old: Expr, args: list[Expr]) -> Expr:
         node = as_expm1(old, args)
         match node.op, node.args:
-            case "mul", (a, b) if levels.varies(a) and levels.varies(b) and is_weighted_log(a, b):
-                return masked_log(a, b)
+            case "mul", (a, b) if is_weighted_log(a, b):
+                weight, log = (b, a) if _is_log(a) else (a, b)
+                if levels.varies(weight) and (levels.varies(log) or is_rowwise([log])):
+                    return masked_log(a, b)
         return _with_curved_square(node, domains)
 
     return fold(root, visit)

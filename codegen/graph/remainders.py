@@ -14,6 +14,7 @@ from gen_ops.symbolic.expr import (
     Expr,
     call,
     fold,
+    number,
     postorder,
     rebuild,
     select,
@@ -21,24 +22,35 @@ from gen_ops.symbolic.expr import (
     substitute,
 )
 from gen_ops.symbolic.primitives import exp
-from gen_ops.symbolic.rows import REDUCTIONS, Levels
+from gen_ops.symbolic.rows import REDUCTIONS, Levels, is_rowwise
 
 from .distances import is_normalised
 from .machine import RARELY
 from .shares import as_a_ratio
 
 _NEAR_ONE = ONE / 8  # a share that is further from 1 loses under three bits
+_NEARLY_ALL = 1 - _NEAR_ONE
 
 
 def with_remainders(root: Expr, levels: Levels) -> Expr:
+    """`1 - share` stays as typed unless the share is near 1. For a small one it is the slopes of
+    the others that would cancel."""
+
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        node = rebuild(old, args)
-        if node.op != "sub" or levels.varies(node):
+        if levels.varies(node := rebuild(old, args)):
             return node
-        if args[0] is ONE and args[1].op == "div" and args[1].args[0].op == "row_sum":
-            part, whole = args[1].args
-            return rest / whole if (rest := _remainder(whole, part)) else node
-        return _remainder(*args) or node
+        match node.op, args:
+            case "sub", [one, rest] if one is ONE and rest.op == "sub" and rest.args[0] is ONE:
+                return rest.args[1]  # as in a noisy OR
+            case "sub", [one, share] if one is ONE:
+                part, whole = as_a_ratio(share) or (share, ONE)
+                if part.op == "row_sum" and (others := _remainder(whole, part)):
+                    return select(call("lt", _NEARLY_ALL, share), others / whole, node)
+            case "sub", [whole, part]:
+                return _remainder(whole, part) or node
+            case "log", [x] if x.op == "select" and _is_nearly_all(x.args[0]):
+                return select(x.args[0], *(call("log", side) for side in x.args[1:]))
+        return node
 
     return fold(root, visit)
 
@@ -50,6 +62,8 @@ def with_shares_near_one(root: Expr, levels: Levels, inputs: Collection[str]) ->
         node = rebuild(old, args)
         if levels.varies(node):
             return _beside_a_label(node, inputs) or node
+        if _is_nearly_all(node):  # only now, since the trial of a stretch takes no mark
+            return call(RARELY, node)
         sides: Sequence[Expr] = as_a_ratio(node) if node.op == "sub" else ()
         if node.op == "log":
             sides = as_a_ratio(args[0]) or (args[0], ONE)
@@ -63,11 +77,15 @@ def with_shares_near_one(root: Expr, levels: Levels, inputs: Collection[str]) ->
     return fold(root, visit)
 
 
+def _is_nearly_all(test: Expr) -> bool:
+    return test.op == "lt" and test.args[0] is _NEARLY_ALL and is_rowwise([test])
+
+
 def _beside_a_label(node: Expr, inputs: Collection[str]) -> Expr | None:
     """`softmax(z) - y`, as in a Brier score, through the `1 - p` that keeps its digits."""
     for sign, (p, y) in ((1, node.args), (-1, node.args[::-1])) if node.op == "sub" else ():
         if is_normalised(p) and p.args[0].op == "exp" and y.variables.isdisjoint(inputs):
-            is_near = call(RARELY, call("lt", 1 - _NEAR_ONE, p))
+            is_near = call(RARELY, call("lt", _NEARLY_ALL, p))
             return select(is_near, sign * ((1 - y) - (1 - p)), node)
     return None
 
@@ -108,6 +126,8 @@ def _splits(part: Expr) -> list[tuple[Expr, Expr]]:
                 return [(exp(b if a is -INF else a), exp(select(condition, b, a)))]
             case "mul", (a, b):
                 return [(a, (1 - b) * a), (b, (1 - a) * b)]
+            case "pow", (a, power) if power is number(2):
+                return [(a, (1 - a) * a)]
     outside = postorder([part], lambda node: () if node.op in REDUCTIONS else node.args)
     ends = [node for node in outside if node.op in REDUCTIONS]
     labels = {node.args[1] for node in ends if node.op == "pick"}
