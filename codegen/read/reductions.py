@@ -8,14 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 
 import numpy as np
-from gen_ops.symbolic.expr import ONE, ZERO, Expr, call
+from gen_ops.symbolic.expr import INF, ONE, ZERO, Expr, call, number
 from gen_ops.symbolic.primitives import sqrt
+from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH
 from gen_ops.symbolic.shapes import entries, packed, shape_of
 
 from .rows import ROW_FUNCTIONS
 from .shapes import by_entry, grid, indexed, is_shaped, listed, total, whole_number
 from .syntax import Refusal
+
+_TWO = number(2)
 
 
 def _reduction(
@@ -47,8 +50,31 @@ def _reduction(
     return function
 
 
-def _row_norm(x: Expr, /, *axis: Expr, **options: Expr) -> Expr:
-    return call("sqrt", ROW_FUNCTIONS["sum"](x**2, *axis, **options))
+def _norm(
+    x: Expr,
+    /,
+    ord: Expr | None = None,
+    axis: Expr | None = None,
+    *,
+    p: Expr | None = None,
+    dim: Expr | None = None,
+    keepdims: Expr = ZERO,
+    keepdim: Expr = ZERO,
+) -> Expr:
+    """Its second argument is the power, as in NumPy and PyTorch."""
+    power = p or ord or _TWO
+    if is_shaped(power) or (not power.variables and value_range(power, {})[1] <= 0):
+        raise Refusal("the second argument of norm is its power, over 0; name an axis with `axis=`")
+    if (p or ord) and len(shape_of(x)) > 1 and not (axis or dim):
+        raise Refusal("the libraries differ on a matrix's norm of a given power; write it out")
+    name, term, root = "sum", lambda entry: abs(entry) ** power, lambda total: total ** (1 / power)
+    if power is _TWO:
+        term, root = lambda entry: entry**2, sqrt
+    elif power is INF:
+        name, term, root = "amax", abs, lambda largest: largest
+    reduced = REDUCING[name](by_entry(term, x), axis, dim=dim, keepdims=keepdims, keepdim=keepdim)
+    found: Expr = by_entry(root, reduced)
+    return found
 
 
 def _spread(last_step: Callable[[Expr], Expr], usual: Expr) -> Callable[..., Expr]:
@@ -102,7 +128,8 @@ _SPREADS: Mapping[str, Callable[[Expr], Expr]] = {"std": sqrt, "var": lambda var
 REDUCING: Mapping[str, Callable[..., Expr]] = {
     **{name: _reduction(rule, ROW_FUNCTIONS[name]) for name, rule in _REDUCED.items()},
     **{name: _spread(last_step, ZERO) for name, last_step in _SPREADS.items()},
-    "norm": _reduction(lambda items: sqrt(total([x**2 for x in items])), _row_norm),
+    "norm": _norm,
+    "vector_norm": _norm,
     "prod": _reduction(partial(reduce, operator.mul), _row_product),
 }
 # With the prefix `torch.`, they divide by one less than the count, as PyTorch does.

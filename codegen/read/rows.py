@@ -19,7 +19,7 @@ from gen_ops.symbolic.rows import (
 from ..spec import OpSpec
 from .syntax import Refusal
 
-_LAST = -ONE
+LAST = -ONE
 
 
 def _sum(x: Expr) -> Expr:
@@ -38,14 +38,13 @@ def _reduction(rule: Callable[[Expr], Expr]) -> Callable[..., Expr]:
     def function(
         x: Expr,
         /,
-        axis: Expr = _LAST,
+        axis: Expr = LAST,
         *,
-        dim: Expr = _LAST,
+        dim: Expr = LAST,
         keepdims: Expr = ONE,
         keepdim: Expr = ONE,
     ) -> Expr:
-        if axis is not _LAST or dim is not _LAST:
-            raise Refusal("a formula reduces along its row; choose the axis when you call the op")
+        check_axes(axis, dim)
         return rule(x)
 
     return function
@@ -59,6 +58,11 @@ ROW_FUNCTIONS: Mapping[str, Callable[..., Expr]] = {
     "mean": _reduction(lambda x: _sum(x) / LENGTH),
     "sum": _reduction(_sum),
 }
+
+
+def check_axes(*axes: Expr) -> None:
+    if any(axis is not LAST for axis in axes):
+        raise Refusal("a formula reduces along its row; choose the axis when you call the op")
 
 
 def check_label(label: Expr, data: Collection[str]) -> None:

@@ -19,7 +19,7 @@ from .constants import bounded, literal
 from .functions import CONSTANTS, FUNCTIONS, PREFIXES, Function, Value, accepts
 from .limits import MAX_INLINED_STEPS
 from .reductions import AS_IN_TORCH, along_a_vector
-from .rows import check_label, depends_on
+from .rows import LAST, check_axes, check_label, depends_on
 from .shapes import by_entry, is_shaped
 from .standard import spec_of, standard_ops
 from .syntax import Refusal
@@ -133,12 +133,18 @@ class _Inliner:
             for v in spec.params
             if v.default is not None
         ]
+        own = {v.name for v in spec.variables}
+        self._axes = [
+            name for name in ("axis", "dim") if is_rowwise(spec.results) and name not in own
+        ]
+        optional += [Parameter(name, Parameter.KEYWORD_ONLY, default=LAST) for name in self._axes]
         self.__signature__ = Signature(required + optional)
 
     def __call__(self, /, *args: Expr, **keywords: Expr) -> Value:
         spec, caller = self._spec, self._caller
         bound = self.__signature__.bind(*args, **keywords)
         bound.apply_defaults()
+        check_axes(*map(bound.arguments.pop, self._axes))
         known, length = self._arguments(bound.arguments)
         for label in sorted(labels_of(spec.results)) if not length else ():
             check_label(bound.arguments[label], caller.data)

@@ -109,6 +109,8 @@ def transpose(a: Expr, /) -> Expr:
 
 
 def matmul(a: Expr, b: Expr, /) -> Expr:
+    if not is_shaped(a, b):
+        raise Refusal("`@` takes variables with a `shape`; along a row, write dot(a, b)")
     if not (is_shaped(a) and is_shaped(b)) or shape_of(a)[-1] != shape_of(b)[0]:
         raise Refusal(f"the shapes {listed(a, b)} do not fit a product of vectors or matrices")
     return _value(grid(a) @ grid(b))

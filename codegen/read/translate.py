@@ -128,6 +128,10 @@ def _combine(
             return TRUE if truth else FALSE
         case ast.Constant(value=int(value) | float(value)):
             return literal(value, source.segment(node))
+        case ast.Constant(value=None):
+            raise Refusal(
+                "a formula has no None; leave the argument out, or write inf for no bound"
+            )
         case ast.Constant():
             raise Refusal("the only constants in a formula are real numbers")
         case ast.Name() | ast.Attribute():

@@ -23,6 +23,11 @@ def listing(tmp_path, gen_ops_command):
         ('expr = "g(x, 1)"\n[ops.g]\ndata = ["k"]\nexpr = "x[k]"', "declared under `data`"),
         ('expr = "sum(x, axis=0)"', "choose the axis when you call"),
         ('expr = "x + max(1)"', "reduce a row"),
+        ('expr = "softmax(x, dim=0)"', "choose the axis when you call"),
+        ('expr = "norm(x, -1)"', "is its power, over 0"),
+        ('shape = { x = [2, 2] }\nexpr = "norm(x, 1)"', "the libraries differ"),
+        ('expr = "x @ x"', "write dot(a, b)"),
+        ('expr = "clip(x, 0, None)"', "write inf for no bound"),
         ('expr = "prod(x)"', "write exp(sum(log(...)))"),
         ('expr = "median(x)"', "compute that before the call"),
         ('expr = "g(x, sum(x))"\n[ops.g]\ndata = ["y"]\nexpr = "x*y"', "gives no gradient for 'y'"),
@@ -56,10 +61,18 @@ def test_an_exponential_that_cannot_be_shifted_is_reported(listing):
         ("torch.var(x, -1)", "var(x, ddof=1)"),
         ("torch.std(x, dim=-1, unbiased=False)", "std(x)"),
         ("torch.std(x, correction=2)", "std(x, ddof=2)"),
+        ("np.linalg.norm(x, 1)", "sum(abs(x))"),
+        ("torch.norm(x, p=p, dim=-1)", "sum(abs(x)**p)**(1/p)"),
+        ("torch.linalg.vector_norm(x, inf)", "max(abs(x))"),
+        ("norm(x, 2, -1)", "sqrt(sum(x**2))"),
+        ("softmax(x, dim=-1)", "softmax(x)"),
+        ("torch.clamp_min(x, 0) + torch.clamp_max(x, max=1)", "clip(x, min=0) + clip(x, max=1)"),
+        ("where(x > 0, torch.zeros_like(x), F.logsigmoid(x))", "0 if x > 0 else log(sigmoid(x))"),
+        ("sum(np.ones_like(x))*x", "len(x)*x"),
         ("var = 2*x\nnp.var(var)", "var(2*x)"),
     ],
 )
-def test_a_variance_divides_as_its_library_does(pasted, meant):
+def test_a_pasted_function_means_what_it_does_in_its_library(pasted, meant):
     assert read_formula(pasted).results == read_formula(meant).results
 
 
