@@ -221,6 +221,8 @@ class RowKernel:
     usual: Program | None
     rounds_alike: bool = True  # whether `usual` gives the same bits, and so may be passed over
     branched: Program | None = None  # as `program`, but with the `branch` of `schedule.branches`
+    # Whether short rows often fail `usual`, and would get the same bits from `program` alone.
+    fails_short_rows: bool = False
 
     @property
     def name(self) -> str:

@@ -50,7 +50,13 @@ from .schedule.branches import with_branches
 from .schedule.differentiable import differentiable
 from .schedule.lower import lower
 from .schedule.share import share_magnitudes
-from .schedule.usual import has_a_shorter_form, marked_values, ordinary, usual_values
+from .schedule.usual import (
+    has_a_shorter_form,
+    has_other_steps,
+    marked_values,
+    ordinary,
+    usual_values,
+)
 from .spec import OpSpec
 from .stabilise import subject_of
 from .verify.rules import check_primitives
@@ -159,6 +165,7 @@ def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowK
     assumed = ordinary(stage.results, Levels(stage.per_row))
     defaults = {variable(p.name): number(p.default) for p in spec.params if p.default is not None}
     quick = stage._replace(results=assumed.forms)
+    is_often_odd = assumed.rounds_alike and assumed.has_a_pivot
     for order in itertools.count():
         names = [*extras, *stage.operands]
         full = computed(stage.results, Levels(stage.per_row))
@@ -175,6 +182,7 @@ def _kernels(stage: Stage, extras: Sequence[str], spec: OpSpec) -> Iterator[RowK
             usual=_lowered(usual, names) if usual else None,
             rounds_alike=rounds_alike,
             branched=_lowered(branched, names) if branched else None,
+            fails_short_rows=is_often_odd and not has_other_steps(marked.results),
         )
         stage = stage.backward()
         if assumed.rounds_alike:  # a shorter graph's gradients might be added up in another order

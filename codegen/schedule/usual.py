@@ -46,6 +46,7 @@ class Ordinary(NamedTuple):
     forms: tuple[Expr, ...]
     unless: list[Expr]  # the conditions that were taken to be false
     rounds_alike: bool  # whether it gives the very bits of the forms for any row
+    has_a_pivot: bool  # which one entry of a short row often dominates
 
 
 def ordinary(forms: Sequence[Expr], levels: Levels) -> Ordinary:
@@ -79,7 +80,8 @@ def ordinary(forms: Sequence[Expr], levels: Levels) -> Ordinary:
 
     known: dict[Expr, Expr] = {}
     simpler = tuple(fold(form, visit, known) for form in forms)
-    return Ordinary(simpler, same_bits + other_bits, not other_bits)
+    has_a_pivot = any(test.op == "and" for test in same_bits)
+    return Ordinary(simpler, same_bits + other_bits, not other_bits, has_a_pivot)
 
 
 def marked_values(stage: Stage, defaults: Mapping[Expr, Expr]) -> Stage:
@@ -110,9 +112,14 @@ def has_rare_branches(roots: Iterable[Expr]) -> bool:
 
 
 def has_a_shorter_form(roots: Sequence[Expr]) -> bool:
-    """Only an ordinary row may take the error of a product from a fused multiply-add."""
+    return has_rare_branches(roots) or has_other_steps(roots)
+
+
+def has_other_steps(roots: Sequence[Expr]) -> bool:
+    """Only an ordinary row may take the error of a product from a fused multiply-add, or the form
+    of a function that vectorises."""
     forms = [to_machine(unmarked(root)) for root in roots]
-    return has_rare_branches(roots) or with_product_errors(forms) != forms
+    return any(node.op in FAR for node in postorder(roots)) or with_product_errors(forms) != forms
 
 
 def without_rare_branches(node: Expr, args: list[Expr]) -> Expr:

@@ -142,3 +142,9 @@ def test_jax_bundles_them_too():
     wanted = slopes(x.astype(float), weight.astype(float))
     for got, exact in zip(step(x, weight), wanted, strict=True):
         assert_allclose(got, exact, rtol=1e-4, atol=1e-4)
+
+
+def test_short_rows_of_a_softmax_are_bundled_in_full(rows):
+    """One entry often dominates them, and each such row would be computed again alone."""
+    code = Path(rows.__file__).with_name("c").joinpath("partial_label.c").read_text("utf-8")
+    assert "GEN_TRY(usual_backward1)" in code and "BUNDLES(backward1, row_backward1_f32" in code

@@ -18,6 +18,7 @@ _REDUCTIONS = ("row_sum", "row_max", "row_peak")
 _TESTING = ("pow", "mod", "is_far")  # these compare an exponent, or their operands
 _WORTH_KEEPING = 6  # multiplications; anything cheaper is computed again in a later pass
 _LONG_STEP, _LONG_PASS = 12, 200  # an `exp` or the like; and a pass that is slow to compile
+_DEAREST_BUNDLE = 5  # times the cost of the form for ordinary rows
 _PASS_DEPTH = 4  # levels of indentation
 _MEMORY_COST = 8  # of streaming one row, in multiplications
 
@@ -45,6 +46,10 @@ class RowFunction:
         self.name = kernel.name
         # A row's bits may not depend on whether the run time tried `usual` on it.
         self.tries_usual = kernel.usual is not None and not kernel.rounds_alike
+        # A row that fails in a bundle is computed alone, which takes as long as ten in full.
+        costs = [cost(p, range(len(p.steps))) for p in (kernel.program, kernel.usual) if p]
+        is_whole = kernel.fails_short_rows and costs[0] <= _DEAREST_BUNDLE * costs[-1]
+        self.bundled = f"{'usual' if self.tries_usual and not is_whole else 'row'}_{self.name}"
         self._names = [f"v_{identifier(name)}" for name in names.arguments]
         self._outputs = [f"out_{identifier(name)}" for name in names.results]
         self._first = 1 + len(rows.labels)  # the position of the first operand

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-import re
 import struct
 from collections.abc import Collection, Mapping, Sequence
 
@@ -58,11 +57,11 @@ def plan_fusion(
     """The `fusion` of `src/rows.h`, if one pays. `arrays` are the operands and the results, with
     None for a result that is not wanted."""
     size, length = kernel.item_size, shape[-1]
-    functions = re.search(rf"GEN_OPS_ROW_BUNDLES\({name}, (\w+), (\w+)\)", fuser.code)
-    if not (functions and "GEN_ARRAYS(" in fuser.code and math.prod(shape) >= FEWEST_ELEMENTS):
+    if "GEN_ARRAYS(" not in fuser.code or math.prod(shape) < FEWEST_ELEMENTS:
         return None
-    function = functions[1 + (size == 8)]
-    is_checked = function.startswith("usual")  # which gives up on any row that is not ordinary
+    single, _, both = fuser.code.partition("#else /* read once for each dtype")
+    own = single if size == 4 and "#elif GEN_OPS_BITS == 32" in single else both
+    is_checked = f"GEN_TRY(usual_{name})" in own  # which gives up on any row that is not ordinary
     known = [x or Strided(0, (0,) * len(shape)) for x in arrays]
     even, downs = merged_axes(shape[:-1], known, tuple(range(len(shape), 0, -1)))[-1]
     large = {a: x for a, x in enumerate(known) if downs[a] and kernel.kinds[a] == ord("r")}
@@ -84,7 +83,7 @@ def plan_fusion(
     ]
     macros = {
         "SOURCE": f'"{fuser.file}"',
-        "KERNEL": function,
+        "KERNEL": f"{'usual' if is_checked else 'row'}_{name}_f{8 * size}",
         "REAL": f"gen_real_f{8 * size}",
         "IS_ACROSS": int(is_across),
         "IS_CHECKED": int(is_checked),
