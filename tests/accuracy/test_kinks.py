@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from flint import arb, ctx
-from gen_ops import Tensor, autograd
+from gen_ops import Tensor, autograd, func
 from gen_ops.accuracy.reference import Reference
 from gen_ops.codegen.derive import derive
 from gen_ops.codegen.pipeline import build_op
@@ -168,3 +168,8 @@ def test_a_side_that_rounds_to_zero_is_no_tie(generate, shape, typed, above, bel
         y = op(x)
     [slope] = autograd.grad(y, [x], Tensor(np.ones(y.shape)))
     assert slope.numpy() == pytest.approx([above, below])
+
+
+def test_an_op_that_is_given_one_value_twice_has_its_curvature(generate):
+    op = generate('[ops.larger]\ninputs = ["a", "b"]\nexpr = "max(a, b)**2"').larger
+    assert func.grad(func.grad(lambda x: op(x, x)))(np.array(1.5)) == 2

@@ -116,3 +116,20 @@ def test_a_row_that_cancels_its_bits_is_unknown_and_not_zero(far, slope):
     formulas = read_formula("sum(log(1 + erf(x)))").results
     [gradient] = RowReference(formulas, {"x": [far, 0.0]}, 2).gradients(["x"], [1.0])
     assert gradient[0] == pytest.approx(slope, rel=1e-9, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "slopes", "curve"),
+    [
+        ("max(a, b)**2", (1.5, 1.5), [1.5, 1.5], 2),
+        ("max(a, b)**2", (0.0, 0.0), [0, 0], 2),
+        ("max(a, b, c)**2", (1.5, 1.5, 1.5), [0.75, 0.75, 1.5], 2),
+        ("exp(min(max(a, b), c))", (0.0, 0.0, 0.0), [0.25, 0.25, 0.5], 1),
+        ("sqrt(1 + abs(a - b) + abs(b - c))", (1.5, 1.5, 1.5), [0, 0, 0], 0),
+    ],
+)
+def test_the_partials_at_a_tie_add_up_to_those_along_it(text, at, slopes, curve):
+    found = values(Reference(subject(text))(at))
+    assert [found[i,] for i in range(len(at))] == pytest.approx(slopes)
+    pairs = ((i, j) for i in range(len(at)) for j in range(len(at)))
+    assert sum(found[min(pair), max(pair)] for pair in pairs) == pytest.approx(curve)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..symbolic.balls import Ball, ball, magnitude, precision
@@ -25,6 +25,7 @@ _NEARER_INFINITY = (7, 8, 9)  # for formulas that cancel beyond any precision fu
 _DIRECTIONS = ((1.0, 0.4375, 1.8125, 0.6875, 1.3125), (0.5625, -1.1875, 0.8125, 1.6875, -0.3125))
 # For a corner of the domain, where one of those alone is real and would agree with itself.
 _SAME_SIGNS = ((0.6875, 1.5625, 0.3125, 1.1875, 0.8125), (1.4375, -0.3125, 1.0625, 0.5625, -1.8125))
+_Side = dict[Wrt, Estimate] | Place  # the limits from one direction, or why there are none
 
 
 class Status(enum.IntEnum):
@@ -74,7 +75,7 @@ class Reference:
             return Truth(dict.fromkeys(self.wrts, Status.FREE), {})
         known = {wrt: estimate for wrt, estimate in found.partials.items() if settled(estimate)}
         if found.place == Place.TIE and () in known:
-            known |= self._across_tie(row, known[()])
+            known |= self._across_tie(row, known)
         status = dict.fromkeys(self.wrts, Status.UNKNOWN)
         # Real here but not beside it, as a negative base is when its whole exponent moves.
         status |= {w: Status.FREE for w, e in found.partials.items() if not e.value.is_finite()}
@@ -112,9 +113,7 @@ class Reference:
                 break
         return found
 
-    def _approach(
-        self, points: Sequence[Sequence[Ball]], finer: int
-    ) -> dict[Wrt, Estimate] | Place:
+    def _approach(self, points: Sequence[Sequence[Ball]], finer: int) -> _Side:
         """The limits along `points` of the partials that have one, or why there are none."""
         rungs = []
         for point in points:
@@ -124,34 +123,49 @@ class Reference:
         limits = {wrt: _limit([rung.partials[wrt] for rung in rungs]) for wrt in self.wrts}
         return {wrt: limit for wrt, limit in limits.items() if limit is not None}
 
-    def _sides(self, row: Row, moved: int) -> list[dict[Wrt, Estimate] | Place]:
+    def _sides(self, row: Row, moved: int) -> list[_Side]:
         """Limits from opposite pairs of directions, moving the first `moved` variables."""
-        below = sum(max(0, -math.frexp(x)[1]) + max(0, math.frexp(x)[1]) for x in row)
-        sides: list[dict[Wrt, Estimate] | Place] = []
+        sides: list[_Side] = []
         for direction in (*_DIRECTIONS, *_SAME_SIGNS)[: 4 if moved > 1 else 1]:
             if direction in _SAME_SIGNS and Place.NOT_REAL not in sides:
                 break
-            slopes = [direction[i % 5] * (1 + i // 5 / 8) * (i < moved) for i in range(len(row))]
-            for sign in (1, -1):
-                with precision(4 * below + 1024):
-                    points = [
-                        [
-                            x + sign * s * ball((1, -k - below))
-                            for x, s in zip(row, slopes, strict=True)
-                        ]
-                        for k in _RUNGS
-                    ]
-                sides.append(self._approach(points, _RUNGS[-1] + below if any(row) else 0))
+            slopes = [direction[i % 5] * (1 + i // 5 / 8) for i in range(moved)]
+            sides += self._both_ways(row, slopes)
         return sides
 
-    def _across_tie(self, row: Row, value: Estimate) -> dict[Wrt, Estimate]:
+    def _both_ways(self, row: Row, slopes: Sequence[float]) -> Iterator[_Side]:
+        """The first variables move by `slopes`, and the rest stay."""
+        below = sum(abs(math.frexp(x)[1]) for x in row)
+        slopes = [*slopes, *[0.0] * (len(row) - len(slopes))]
+        for sign in (1, -1):
+            with precision(4 * below + 1024):
+                steps = (sign * ball((1, -k - below)) for k in _RUNGS)
+                points = [[x + s * h for x, s in zip(row, slopes, strict=True)] for h in steps]
+            yield self._approach(points, _RUNGS[-1] + below if any(row) else 0)
+
+    def _across_tie(self, row: Row, known: Mapping[Wrt, Estimate]) -> dict[Wrt, Estimate]:
         """The partials whose one-sided limits agree, if the op is continuous here."""
-        sides = self._sides(row, len(self.subject.inputs))
-        limits = [side for side in sides if isinstance(side, dict)]
-        agreed = {wrt: _agreed([side.get(wrt) for side in limits]) for wrt in self.wrts}
-        if len(limits) < len(sides) or _agreed([agreed[()], value]) is None:
-            return {}
-        return {wrt: e for wrt, e in agreed.items() if wrt and e and e.value.is_finite()}
+
+        def agreeing(sides: Sequence[_Side]) -> dict[Wrt, Estimate]:
+            limits = [side for side in sides if isinstance(side, dict)]
+            agreed = {wrt: _agreed([side.get(wrt) for side in limits]) for wrt in self.wrts}
+            if len(limits) < len(sides) or _agreed([agreed[()], known[()]]) is None:
+                return {}
+            found = {wrt: e for wrt, e in agreed.items() if e and e.value.is_finite()}
+            # Half of a Hessian from its limits and half from the rules of a kink is neither.
+            kinked = {(i, len(wrt)) for wrt in self.wrts if wrt not in found for i in wrt}
+            whole = {wrt for wrt in found if kinked.isdisjoint((i, len(wrt)) for i in wrt)}
+            whole |= {wrt for wrt in found if len({*wrt}) == 1 and wrt[1:] in found}
+            return {wrt: limit for wrt, limit in found.items() if wrt and wrt in whole}
+
+        moved = len(self.subject.inputs)
+        found = agreeing(sides := self._sides(row, moved))
+        if moved < 2 or all(_agreed([limit, known.get(wrt)]) for wrt, limit in found.items()):
+            return found
+        # Where three tie in a `max`, one may have led on none of those sides. Here each does.
+        for turn in range(moved):
+            sides += self._both_ways(row, [4.3125 ** ((i + turn) % moved) for i in range(moved)])
+        return agreeing(sides)
 
     def _at_singularity(self, row: Row) -> Truth:
         if _hides_limits(row):
