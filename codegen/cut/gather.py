@@ -43,12 +43,13 @@ def with_weights_apart(
     products = set()
 
     def visit(old: Expr, args: list[Expr]) -> Expr:
-        is_open = old.op == "row_sum" and args[0] not in weights and not weighted_logs(args[0])
-        for weight in weights if is_open else ():
+        is_top = old.op == "row_sum" or (old.op == "div" and is_rowwise(args[1:]))
+        is_open = is_top and not (args[0] in weights or is_rowwise(args[:1]))
+        for weight in weights if is_open and not weighted_logs(args[0]) else ():
             rest = as_term(args[0]) * (own := as_term(weight)).reciprocal()
             if rest and {*own.atoms()}.isdisjoint(rest.atoms()):
                 products.add(product := weight * rest.expr())
-                return call("row_sum", product)
+                return rebuild(old, [product, *args[1:]])
         return rebuild(old, args)
 
     return [fold(root, visit) for root in roots], products

@@ -19,6 +19,7 @@ from gen_ops.symbolic.expr import (
     TRUE,
     ZERO,
     Expr,
+    any_of,
     call,
     fold,
     number,
@@ -31,6 +32,7 @@ from gen_ops.symbolic.expr import (
 from gen_ops.symbolic.naming import Wrt
 from gen_ops.symbolic.rows import is_rowwise
 
+from ..graph.conditions import unless_hidden
 from ..graph.inners import narrows
 from ..graph.machine import RARELY, to_machine, without_mark
 from ..graph.norms import is_huge
@@ -49,6 +51,7 @@ from .in_sight import (
     soars,
     watched,
 )
+from .joints import is_steep
 from .near_zero import faults_near_zero
 from .poles import regrouped
 from .reduced import reduced_part
@@ -132,6 +135,9 @@ class Stretches:
         for node in (node for node in nodes if node in seen):
             new = self._made.get(node, node)
             known[node] = rebuild(new, [known.get(arg, arg) for arg in new.args])
+            if node in weighted and node.op == "mul" and node.args[1] in self._made:
+                weight, term = (known[arg] for arg in node.args)
+                known[node] = weight * unless_hidden(term, weight)
             if node not in self._made:
                 continue
             given = {x: known[x] for x in new.args[1:] if new.op == _STRETCH and is_rowwise([x])}
@@ -226,6 +232,9 @@ class Stretches:
         if subject.in_row:
             given = dict(zip(map(variable, subject.names), operands, strict=True))
             self._masked[node] = substitute(_is_masked(subject.formula), given)
+        if subject.in_row and not is_steep(subject.formula):  # the identities can scale its sums
+            sizes = [abs(operand) for operand in operands if is_rowwise([operand])]
+            self._masked[node] = _rarely(any_of(map(is_huge, [*sizes, *(1 / x for x in sizes)])))
         return self._add(node, subject, operands, subject.serves)
 
     def _add(

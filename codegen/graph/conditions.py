@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from gen_ops.symbolic.expr import FALSE, INF, ZERO, Expr, any_of, call, postorder, spine
+from gen_ops.symbolic.expr import FALSE, INF, ZERO, Expr, any_of, call, postorder, select, spine
 
 # An infinity or NaN in these operands of a step shows in its result.
 _SHOWN = dict.fromkeys(("add", "sub", "mul"), 2)
@@ -53,3 +53,9 @@ def must_be_finite(test: Expr) -> Expr | None:
 
 def _operands(node: Expr) -> tuple[Expr, ...]:
     return node.args[: _SHOWN.get(node.op, 0)]
+
+
+def unless_hidden(factor: Expr, other: Expr) -> Expr:
+    """`factor`, or 0 where it is not finite and the `other` factor of its product is 0."""
+    is_finite = call("lt", abs(factor), INF)
+    return select(call("or", call("ne", other, 0), is_finite), factor, 0)

@@ -25,6 +25,8 @@ from gen_ops.symbolic.expr import (
 )
 from gen_ops.symbolic.rows import LENGTH, Levels, moving_nodes
 
+from ..graph.conditions import unless_hidden
+
 # Their slopes are finite whatever their arguments are.
 _HARMLESS = ("add", "sub", "neg", "select", "row_sum")
 _MOST_MULTIPLIED = 8
@@ -70,7 +72,7 @@ def _in_plain_steps(node: Expr, args: list[Expr]) -> Expr:
 
 def in_plain_products(node: Expr, args: list[Expr]) -> Expr:
     if node.op == "masked":
-        return _unless_hidden(*args) * _unless_hidden(*args[::-1])
+        return unless_hidden(*args) * unless_hidden(*args[::-1])
     return rebuild(node, args)
 
 
@@ -82,11 +84,6 @@ def _power(base: Expr, exponent: Expr) -> Expr:
     for _ in range(int(abs(exponent.value))):
         product *= base
     return product if exponent.value > 0 else 1 / product
-
-
-def _unless_hidden(factor: Expr, other: Expr) -> Expr:
-    is_finite = call("lt", abs(factor), INF)
-    return select(call("or", call("ne", other, 0), is_finite), factor, 0)
 
 
 def _is_scaling(node: Expr) -> bool:

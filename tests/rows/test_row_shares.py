@@ -24,6 +24,9 @@ CASES = {
 }
 OTHERS = {
     "neighbours": "-sum(y*log(x**-2/sum(x**-2)))",
+    "squash": "sum(x**2)/(sum(x**2) + 2*max(y))",
+    "rectified": "sum(max(x, 0)*exp(y))/sum(max(x, 0))",
+    "far": "sum(ndtr(x)/sum(ndtr(x))*(sin(y)/y))",
     "worst": "cosh(max(x + y))",
 }
 
@@ -75,3 +78,17 @@ def test_a_point_at_infinity_has_no_weight_beside_one_that_leads(target):
 def test_an_infinite_slope_of_a_largest_entry_leaves_the_others_0(target):
     _, slope = target("worst", [[1e3, 0.0]], [0.0, 0.0])
     assert slope.tolist() == [np.inf, 0]
+
+
+def test_a_share_of_two_sums_is_still_scaled(target):
+    assert_allclose(target("squash", [[1e200, 1.0]], [1.0, 1.0])[0], 1)
+    assert_allclose(target("squash", [[1e8, 0.0]], [1.0, 1.0])[1], [4e-24, 0])
+
+
+def test_a_learned_weight_of_0_hides_an_overflow(target):
+    value, slope = target("rectified", [[1.0, -1.0]], [1.0, 1e3])
+    assert_allclose([value, *slope], [np.e, 0, 0])
+
+
+def test_weights_that_all_underflow(target):
+    assert_allclose(target("far", [[-800.0, -900.0]], [1.0, 2.0])[0], np.sin(1))
