@@ -5,7 +5,7 @@ In `log(sum(exp(z)) - exp(z[label]))` nothing is left of the others once the lab
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from gen_ops.symbolic.expr import (
     INF,
@@ -43,7 +43,7 @@ def with_remainders(root: Expr, levels: Levels) -> Expr:
             case "sub", [one, rest] if one is ONE and rest.op == "sub" and rest.args[0] is ONE:
                 return rest.args[1]  # as in a noisy OR
             case "sub", [one, share] if one is ONE:
-                part, whole = as_a_ratio(share) or (share, ONE)
+                part, whole = _over(share)
                 if part.op == "row_sum" and (others := _remainder(whole, part)):
                     return select(call("lt", _NEARLY_ALL, share), others / whole, node)
             case "sub", [whole, part]:
@@ -64,9 +64,7 @@ def with_shares_near_one(root: Expr, levels: Levels, inputs: Collection[str]) ->
             return _beside_a_label(node, inputs) or node
         if _is_nearly_all(node):  # only now, since the trial of a stretch takes no mark
             return call(RARELY, node)
-        sides: Sequence[Expr] = as_a_ratio(node) if node.op == "sub" else ()
-        if node.op == "log":
-            sides = as_a_ratio(args[0]) or (args[0], ONE)
+        sides = as_a_ratio(node) if node.op == "sub" else _over(*args) if node.op == "log" else ()
         for sign, (part, whole) in ((1, sides), (-1, sides[::-1])) if sides else ():
             masked_out = _remainder(whole, part) if _is_masked(part, inputs) else None
             if rest := masked_out or _other_term(whole, part):
@@ -75,6 +73,10 @@ def with_shares_near_one(root: Expr, levels: Levels, inputs: Collection[str]) ->
         return node
 
     return fold(root, visit)
+
+
+def _over(share: Expr) -> tuple[Expr, ...]:
+    return share.args if share.op == "div" else (share, ONE)
 
 
 def _is_nearly_all(test: Expr) -> bool:

@@ -76,9 +76,11 @@ def divisors_terms(nodes: Iterable[Expr]) -> list[Expr]:
 
 
 def _with_lead(share: Expr, term: Expr, row: Expr, degrees: Mapping[Expr, float]) -> Expr:
+    """`row` is a factor of the divisor's `term`. It and each `eps` are multiplied by `one`, which
+    is worth 1 but has the slope of one over the leading entry."""
     peak = call("row_peak", size := abs(term))
     dominates = call(RARELY, call("lt", call("row_sum", size), peak * (1 + _MOST_BESIDE)))
-    leads = call("eq", size, peak)
+    leads = call("lt", peak / 2, size)  # a compiler may round `size` in two ways
     lead = select(dominates, call("row_sum", select(leads, row, 0)), 1)
     one = call("stop_grad", lead) / lead
     is_scaled = call("and", call("not", leads), call("lt", abs(row), INF))

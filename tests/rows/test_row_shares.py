@@ -27,6 +27,7 @@ OTHERS = {
     "squash": "sum(x**2)/(sum(x**2) + 2*max(y))",
     "rectified": "sum(max(x, 0)*exp(y))/sum(max(x, 0))",
     "far": "sum(ndtr(x)/sum(ndtr(x))*(sin(y)/y))",
+    "log_ratio": "1 - (log(sum(y*exp(x))) - logsumexp(x))",
     "worst": "cosh(max(x + y))",
 }
 
@@ -92,3 +93,7 @@ def test_a_learned_weight_of_0_hides_an_overflow(target):
 
 def test_weights_that_all_underflow(target):
     assert_allclose(target("far", [[-800.0, -900.0]], [1.0, 2.0])[0], np.sin(1))
+
+
+def test_the_logarithm_of_a_share_is_no_share(target):
+    assert_allclose(target("log_ratio", [[0.0, 1.0]], [9.0, 9.0])[0], 1 - np.log(9))
