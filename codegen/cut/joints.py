@@ -131,9 +131,10 @@ def body_of(node: Expr, arguments: Sequence[Expr], names: Iterable[str]) -> Expr
 
 def _may_fail(node: Expr) -> bool:
     """With no steep step, only a share can, such as `a/(a + b)`, whose slope cancels near 1."""
+    if is_steep(node):
+        return True
     is_share = node.op == "div" and not node.args[0].variables.isdisjoint(node.args[1].variables)
-    subtracts = any(n.op in ("sub", "neg") and n.variables for n in postorder([node]))
-    return is_steep(node) or (is_share and not subtracts)
+    return is_share and not any(n.op in ("sub", "neg") and n.variables for n in postorder([node]))
 
 
 def is_steep(node: Expr) -> bool:

@@ -229,10 +229,10 @@ class Stretches:
         subject, operands, is_scalable = part
         if is_scalable:
             self._scalable.add(node)
-        if subject.in_row:
+        if subject.in_row and is_steep(subject.formula):
             given = dict(zip(map(variable, subject.names), operands, strict=True))
             self._masked[node] = substitute(_is_masked(subject.formula), given)
-        if subject.in_row and not is_steep(subject.formula):  # the identities can scale its sums
+        elif subject.in_row:  # the identities can scale its sums
             sizes = [abs(operand) for operand in operands if is_rowwise([operand])]
             self._masked[node] = _rarely(any_of(map(is_huge, [*sizes, *(1 / x for x in sizes)])))
         return self._add(node, subject, operands, subject.serves)

@@ -26,10 +26,7 @@ from gen_ops.symbolic.rows import REDUCTIONS, Levels, is_rowwise
 
 from .distances import is_normalised
 from .machine import RARELY
-from .shares import as_a_ratio
-
-_NEAR_ONE = ONE / 8  # a share that is further from 1 loses under three bits
-_NEARLY_ALL = 1 - _NEAR_ONE
+from .shares import NEARLY_ALL, as_a_ratio
 
 
 def with_remainders(root: Expr, levels: Levels) -> Expr:
@@ -45,7 +42,7 @@ def with_remainders(root: Expr, levels: Levels) -> Expr:
             case "sub", [one, share] if one is ONE:
                 part, whole = _over(share)
                 if part.op == "row_sum" and (others := _remainder(whole, part)):
-                    return select(call("lt", _NEARLY_ALL, share), others / whole, node)
+                    return select(call("lt", NEARLY_ALL, share), others / whole, node)
             case "sub", [whole, part]:
                 return _remainder(whole, part) or node
             case "log", [x] if x.op == "select" and _is_nearly_all(x.args[0]):
@@ -68,7 +65,7 @@ def with_shares_near_one(root: Expr, levels: Levels, inputs: Collection[str]) ->
         for sign, (part, whole) in ((1, sides), (-1, sides[::-1])) if sides else ():
             masked_out = _remainder(whole, part) if _is_masked(part, inputs) else None
             if rest := masked_out or _other_term(whole, part):
-                is_near = call(RARELY, call("lt", abs(node), _NEAR_ONE))
+                is_near = call(RARELY, call("lt", abs(node), 1 - NEARLY_ALL))
                 return select(is_near, sign * call("log1p", -(rest / whole)), node)
         return node
 
@@ -80,14 +77,14 @@ def _over(share: Expr) -> tuple[Expr, ...]:
 
 
 def _is_nearly_all(test: Expr) -> bool:
-    return test.op == "lt" and test.args[0] is _NEARLY_ALL and is_rowwise([test])
+    return test.op == "lt" and test.args[0] is NEARLY_ALL and is_rowwise([test])
 
 
 def _beside_a_label(node: Expr, inputs: Collection[str]) -> Expr | None:
     """`softmax(z) - y`, as in a Brier score, through the `1 - p` that keeps its digits."""
     for sign, (p, y) in ((1, node.args), (-1, node.args[::-1])) if node.op == "sub" else ():
         if is_normalised(p) and p.args[0].op == "exp" and y.variables.isdisjoint(inputs):
-            is_near = call(RARELY, call("lt", _NEARLY_ALL, p))
+            is_near = call(RARELY, call("lt", NEARLY_ALL, p))
             return select(is_near, sign * ((1 - y) - (1 - p)), node)
     return None
 

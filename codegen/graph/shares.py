@@ -25,7 +25,7 @@ from .machine import RARELY
 from .norms import unit_for
 
 _FAR_LOG = 10  # of a row's largest power; a smaller one is computed as typed
-_MOST_BESIDE = ONE / 7  # of a term; with more in the others, its slope loses under three bits
+NEARLY_ALL = 7 * ONE / 8  # a share that is further from 1 loses under three bits
 _FACTORS = ("mul", "masked", "div", "neg", "abs", "pow", "sqrt", "select")
 _FLOORED = ("add", "max")
 
@@ -79,7 +79,7 @@ def _with_lead(share: Expr, term: Expr, row: Expr, degrees: Mapping[Expr, float]
     """`row` is a factor of the divisor's `term`. It and each `eps` are multiplied by `one`, which
     is worth 1 but has the slope of one over the leading entry."""
     peak = call("row_peak", size := abs(term))
-    dominates = call(RARELY, call("lt", call("row_sum", size), peak * (1 + _MOST_BESIDE)))
+    dominates = call(RARELY, call("lt", call("row_sum", size), peak * (1 / NEARLY_ALL)))
     leads = call("lt", peak / 2, size)  # a compiler may round `size` in two ways
     lead = select(dominates, call("row_sum", select(leads, row, 0)), 1)
     one = call("stop_grad", lead) / lead

@@ -14,7 +14,7 @@ from gen_ops.symbolic.ranges import value_range
 from gen_ops.symbolic.rows import LENGTH
 from gen_ops.symbolic.shapes import entries, packed, shape_of
 
-from .rows import ROW_FUNCTIONS
+from .rows import LAST, ROW_FUNCTIONS
 from .shapes import by_entry, grid, indexed, is_shaped, listed, total, whole_number
 from .syntax import Refusal
 
@@ -36,7 +36,7 @@ def _reduction(
         keepdim: Expr = ZERO,
     ) -> Expr:
         if not is_shaped(x):
-            return of_a_row(x, axis or -ONE, dim=dim or -ONE)
+            return of_a_row(x, axis or LAST, dim=dim or LAST)
         if not (along := axis or dim):
             return rule(entries(x))
         shape, at = shape_of(x), whole_number(along)
@@ -67,7 +67,7 @@ def _norm(
         raise Refusal("the second argument of norm is its power, over 0; name an axis with `axis=`")
     if (p or ord) and len(shape_of(x)) > 1 and not (axis or dim):
         raise Refusal("the libraries differ on a matrix's norm of a given power; write it out")
-    name, term, root = "sum", lambda entry: abs(entry) ** power, lambda total: total ** (1 / power)
+    name, term, root = "sum", lambda entry: abs(entry) ** power, lambda sizes: sizes ** (1 / power)
     if power is _TWO:
         term, root = lambda entry: entry**2, sqrt
     elif power is INF:
